@@ -1,0 +1,1 @@
+"""Exact methods: tabulating a problem and solving its table."""

@@ -1,0 +1,1 @@
+"""The verbs that run policies and methods on a problem."""

@@ -1,0 +1,42 @@
+"""Checks of the options that users pass."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from playout.errors import PlayoutError
+
+T = TypeVar("T")
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an int of at least `least`. A whole float such as 1e6 is accepted."""
+    if not (_is_number(value) and least <= value < 2**63 and value == int(value)):
+        raise PlayoutError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def real(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
+) -> float:
+    """`value` as a finite float from `low` to `high`; `strict` leaves the two ends out."""
+    if not (_is_number(value) and math.isfinite(value) and low <= value <= high) or (
+        strict and value in (low, high)
+    ):
+        left, right = "()" if strict else "[]"
+        raise PlayoutError(
+            f"{name} must be a finite number in {left}{low:g}, {high:g}{right}, not {value!r}."
+        )
+    return float(value)
+
+
+def one_of(name: str, value: T, choices: Collection[T]) -> T:
+    """`value`, which must be among `choices`."""
+    if value not in tuple(choices):
+        raise PlayoutError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

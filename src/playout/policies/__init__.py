@@ -1,0 +1,1 @@
+"""Policies in every form, and their storage."""

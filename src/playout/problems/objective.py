@@ -1,0 +1,44 @@
+"""What a problem asks to be maximised."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from playout.errors import PlayoutError
+from playout.options import one_of, real, whole
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The discounted total reward, over `horizon` steps if set, or the long-run `average` reward per step.
+
+    `time_limit` is no part of the objective: it only cuts simulated episodes short.
+    """
+
+    discount: float = 1.0
+    horizon: int | None = None
+    average: bool = False
+    time_limit: int | None = None
+
+    @classmethod
+    def of(cls, problem: Any) -> Self:
+        """The checked objective that a problem's attributes declare."""
+        objective = cls(
+            real("discount", problem.discount, 0, 1),
+            None if problem.horizon is None else whole("horizon", problem.horizon),
+            bool(one_of("average", problem.average, (False, True))),
+            None if problem.time_limit is None else whole("time_limit", problem.time_limit),
+        )
+        if objective.average and (objective.discount < 1 or objective.horizon):
+            raise PlayoutError("average=True cannot be combined with a discount or a horizon: choose one.")
+        return objective
+
+    @property
+    def step_limit(self) -> int | None:
+        """The most steps that a scored episode can have."""
+        return min(filter(None, (self.horizon, self.time_limit)), default=None)
+
+    def __str__(self) -> str:
+        if self.average:
+            return "average reward per step"
+        total = "total reward" if self.discount == 1 else f"total reward, discount {self.discount:g}"
+        return f"{total}, over {self.horizon:,} steps" if self.horizon else total

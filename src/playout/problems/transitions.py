@@ -1,0 +1,28 @@
+"""The exact form of a problem, as the solvers read it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Transitions(NamedTuple):
+    """A sparse table with S states, P allowed state-action pairs and N successors.
+
+    The pairs of state `s` are `first_pair[s]:first_pair[s + 1]`, at least one, by rising action. The
+    successors of pair `p` are `first_successor[p]:first_successor[p + 1]`, distinct, in any order, each with
+    a positive probability. Those probabilities and `ending[p]` sum to 1.
+    """
+
+    first_pair: np.ndarray  # int64 (S + 1,)
+    action: np.ndarray  # int32 (P,): an index into the problem's actions.
+    reward: np.ndarray  # float64 (P,): the expected reward, to the player who acts.
+    ending: np.ndarray  # float64 (P,): the probability that the step ends the episode.
+    first_successor: np.ndarray  # int64 (P + 1,)
+    successor: np.ndarray  # int32 (N,)
+    probability: np.ndarray  # float64 (N,)
+    start: np.ndarray  # float64 (S,): the distribution of the first state.
+    player: np.ndarray  # int8 (S,): who is to move; all 0 unless the problem is a game.
+
+    @property
+    def n_states(self) -> int:
+        return len(self.start)

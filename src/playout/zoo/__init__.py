@@ -1,0 +1,1 @@
+"""Ready problems, written as users would write them."""
