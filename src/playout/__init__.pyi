@@ -5,3 +5,4 @@ from .errors import InterpretedWarning as InterpretedWarning
 from .errors import ModelError as ModelError
 from .errors import PlayoutError as PlayoutError
 from .problems.model import Model as Model
+from .problems.table import Table as Table

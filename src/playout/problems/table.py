@@ -1,0 +1,177 @@
+"""A problem given by its transition probabilities and rewards."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from playout.problems import table_build
+from playout.problems.objective import Objective
+from playout.problems.table_build import Parts
+from playout.problems.transitions import Transitions
+
+if TYPE_CHECKING:
+    from playout.engine.codec import Codec
+
+
+class Table:
+    """A problem from arrays, with states `0..S-1` and actions `0..A-1`. It keeps its own copy of them.
+
+    - `transitions`: dense `(S, A, S)`, or SciPy sparse `(S * A, S)` with row `s * A + a` for each pair.
+    - `rewards`: `(S, A)`, or `(S, A, S)` if they depend on the next state.
+    - `start`: a distribution, one state, or `{state: probability}`; uniform by default.
+    - `allowed`: `(S, A)` flags. The transitions and rewards of the other pairs are not read.
+    - `terminal`: `(S,)` flags or a list of states. Entering one ends the episode; its own rows are not read.
+
+    Entering a state that no action leaves or pays anything in also ends the episode, except under `average`.
+    """
+
+    discount: float
+    horizon: int | None
+    average: bool
+    time_limit: int | None
+
+    def __init__(
+        self,
+        transitions: Any,
+        rewards: Any,
+        start: Any = None,
+        allowed: Any = None,
+        terminal: Any = None,
+        discount: float = 1.0,
+        horizon: int | None = None,
+        average: bool = False,
+        time_limit: int | None = None,
+    ) -> None:
+        objective = Objective.of(Objective(discount, horizon, average, time_limit))
+        parts, n_actions = table_build.from_arrays(transitions, rewards, start, allowed, terminal)
+        self._hold(parts, None, range(n_actions), objective, "table")
+
+    @classmethod
+    def from_transitions(
+        cls,
+        transitions: Transitions,
+        *,
+        actions: Sequence[Any],
+        states: Sequence[Any] | None = None,
+        codec: Codec | None = None,
+        keys: np.ndarray | None = None,
+        objective: Objective = Objective(),  # noqa: B008
+        name: str = "table",
+        is_game: bool = False,
+    ) -> Self:
+        """Hold `transitions` as they are, unchecked. The states are `states`, or `keys` under `codec`."""
+        table = cls.__new__(cls)
+        table._hold(Parts(transitions), states, actions, objective, name)
+        table.codec, table.keys, table.is_game = codec, keys, is_game
+        return table
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        state: Any,
+        action: Any,
+        next_state: Any,
+        probability: Any,
+        reward: Any,
+        done: Any,
+        *,
+        states: Sequence[Any],
+        actions: Sequence[Any],
+        start: Any = None,
+        objective: Objective = Objective(),  # noqa: B008
+        name: str = "table",
+        where: Callable[[int], str] | None = None,
+    ) -> Self:
+        """A table from six columns with a row per outcome, in any order.
+
+        The first three hold positions in the labels `states` and `actions`. A pair with no row is not
+        allowed, and a state with no row is terminal. `start` is by default uniform over the other states.
+        `where(row)` names a row in errors.
+        """
+        columns = state, action, next_state, probability, reward, done
+        table = cls.__new__(cls)
+        table._hold(
+            table_build.from_outcomes(columns, states, actions, start, where),
+            states,
+            actions,
+            objective,
+            name,
+        )
+        return table
+
+    def _hold(
+        self,
+        parts: Parts,
+        states: Sequence[Any] | None,
+        actions: Sequence[Any],
+        objective: Objective,
+        name: str,
+    ) -> None:
+        vars(self).update(asdict(objective))
+        self.name, self.actions, self.is_game = name, actions, False
+        self.codec: Codec | None = None
+        self.keys: np.ndarray | None = None
+        self._parts, self._states = parts, states
+        self._derived: dict[Any, Any] = {}
+
+    @property
+    def n_states(self) -> int:
+        return self._parts.transitions.n_states
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions)
+
+    @property
+    def states(self) -> Sequence[Any]:
+        """The states' labels, in the order of the table's rows."""
+        if self._states is None:
+            if self.codec is None or self.keys is None:
+                return range(self.n_states)
+            self._states = [self.codec.decode(key) for key in self.keys]
+        return self._states
+
+    @property
+    def start(self) -> np.ndarray:
+        """The probability of starting in each of `states`."""
+        return self._parts.transitions.start
+
+    @property
+    def terminal(self) -> np.ndarray:
+        """For each of `states`, whether entering it ends the episode."""
+        terminal, absorbing = self._parts.terminal, self._parts.absorbing
+        if terminal is None or absorbing is None:
+            return np.zeros(self.n_states, bool)
+        return terminal if self.average else terminal | absorbing
+
+    @property
+    def transitions(self) -> Transitions:
+        """The table as the solvers read it."""
+        stated, terminal = self._parts.transitions, self.terminal
+        if not terminal.any():
+            return stated
+        return self.derived("transitions", lambda: table_build.ending_at(stated, terminal))._replace(
+            start=self.start
+        )
+
+    def derived(self, name: str, make: Callable[[], Any]) -> Any:
+        """What `make` builds from the transitions: made once, and shared with this table's copies."""
+        key = name, bool(self.average)
+        if key not in self._derived:
+            self._derived[key] = make()
+        return self._derived[key]
+
+    def starting(self, start: Any) -> Self:
+        """This table with another start: a distribution, one state, or `{state: probability}`."""
+        table = copy.copy(self)
+        stated = self._parts.transitions._replace(start=table_build.start_distribution(start, self.states))
+        table._parts = self._parts._replace(transitions=stated)
+        return table
+
+    def __repr__(self) -> str:
+        return f"Table({self.n_states:,} states, {self.n_actions:,} actions, {Objective.of(self)})"

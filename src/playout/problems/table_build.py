@@ -1,0 +1,290 @@
+"""Checked `Transitions` from a user's arrays or from a list of outcomes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.errors import PlayoutError, TooLargeError
+from playout.problems.table_kernels import TOLERANCE, absorbing, gather
+from playout.problems.transitions import Transitions
+
+
+class Outcomes(NamedTuple):
+    """What a step can bring, unmerged, for sampling. Those of pair `p` are `first[p]:first[p + 1]`."""
+
+    first: np.ndarray  # int64 (P + 1,)
+    next_state: np.ndarray  # int32
+    probability: np.ndarray  # float64
+    reward: np.ndarray  # float64
+    done: np.ndarray  # bool
+
+
+class Parts(NamedTuple):
+    """A table as it was stated: entering an end state does not yet count as an ending."""
+
+    transitions: Transitions
+    outcomes: Outcomes | None = None
+    terminal: np.ndarray | None = None  # bool (S,): the states declared to end an episode.
+    absorbing: np.ndarray | None = None  # bool (S,): the states that are never left and pay nothing.
+
+
+class _Rows(NamedTuple):
+    """Each pair's entries `begin:end` of `chances`. Without `columns`, each has one for every state."""
+
+    begin: np.ndarray
+    end: np.ndarray
+    columns: np.ndarray | None
+    chances: np.ndarray
+
+
+def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, terminal: Any) -> tuple[Parts, int]:
+    """The table, sharing no memory with the arguments, and its number of actions."""
+    rows, n_states, n_actions = _matrix_rows(transitions)
+    shape = n_states, n_actions
+    terminal = _terminal_mask(terminal, n_states)
+    allowed = np.ones(shape, bool) if allowed is None else _flags("allowed", allowed, shape)
+    counts = np.count_nonzero(allowed, axis=1) if not allowed.all() else np.full(n_states, n_actions)
+    if (stuck := (counts == 0) & ~terminal).any():
+        raise PlayoutError(
+            f"State {stuck.argmax()} has no allowed action. Allow one, or name the state in terminal=."
+        )
+    allowed[counts == 0], counts[counts == 0] = True, n_actions
+    pairs = slice(None) if allowed.all() else np.flatnonzero(allowed)
+    first_pair = _offsets(counts)
+    action = np.tile(np.arange(n_actions, dtype=np.int32), n_states)[pairs]
+    over = np.repeat(terminal, counts) if terminal.any() else np.zeros(len(action), bool)
+    begin, end = rows.begin[pairs], rows.end[pairs]
+    rows = rows._replace(begin=begin, end=np.where(over, begin, end) if over.any() else end)
+
+    def name(pair: Any) -> str:
+        return f"state {np.searchsorted(first_pair, pair, 'right') - 1}, action {action[pair]}"
+
+    ending = over.astype(float)
+    first, successor, probability = _gathered(rows, np.zeros(n_states, bool), ending, name)
+    rewards, outcomes = _numbers("rewards", rewards), None
+    if rewards.shape == (*shape, n_states):
+        pair = np.repeat(np.arange(len(action)), np.diff(first))
+        paid = rewards.reshape(-1, n_states)[np.arange(allowed.size)[pairs][pair], successor]
+        outcomes = Outcomes(first, successor, probability, paid, np.zeros(len(paid), bool))
+        reward = np.bincount(pair, probability * paid, len(action)).astype(float, copy=False)
+        pays = np.bincount(pair, paid != 0, len(action)) > 0
+    elif rewards.shape in (shape, (allowed.size,)):
+        reward = np.where(over, 0.0, rewards.reshape(-1)[pairs])
+        pays = reward != 0
+    else:
+        raise PlayoutError(
+            f"rewards must have shape (states, actions) = {shape}, or {(*shape, n_states)} to depend on the "
+            f"next state, not {rewards.shape}."
+        )
+    if not (finite := np.isfinite(reward)).all():
+        bad = finite.argmin()
+        hint = " Use allowed= to rule an action out." if reward[bad] == -np.inf else ""
+        raise PlayoutError(f"The reward of {name(bad)} is {reward[bad]}: rewards must be finite.{hint}")
+    start = start_distribution(start, range(n_states))
+    table = Transitions(
+        first_pair, action, reward, ending, first, successor, probability, start, np.zeros(n_states, np.int8)
+    )
+    return Parts(table, outcomes, terminal, absorbing(first_pair, pays, ending, first, successor)), n_actions
+
+
+def from_outcomes(
+    columns: Sequence[Any],
+    states: Sequence[Any],
+    actions: Sequence[Any],
+    start: Any,
+    where: Callable[[int], str] | None,
+) -> Parts:
+    """The table whose outcomes are the rows of `columns`: see `Table.from_outcomes`."""
+    kinds = np.int64, np.int64, np.int64, float, float, bool
+    state, action, next_state, probability, reward, done = map(np.asarray, columns, kinds)
+    n_states, n_actions = len(states), len(actions)
+
+    def refuse(faulty: np.ndarray, message: Callable[[int], str]) -> None:
+        if faulty.any():
+            row = int(faulty.argmax())
+            raise PlayoutError(f"{where(row) if where else f'Outcome {row}'}: {message(row)}")
+
+    if not len(state):
+        raise PlayoutError("A table needs at least one outcome.")
+    for what, numbers, count in (
+        ("state", state, n_states),
+        ("action", action, n_actions),
+        ("next state", next_state, n_states),
+    ):
+        refuse((numbers < 0) | (numbers >= count), lambda _, what=what: f"the table has no such {what}.")  # type: ignore[misc]
+    refuse(
+        ~((probability >= 0) & (probability <= 1 + TOLERANCE)),
+        lambda row: f"the probability is {probability[row]:g}, but must be from 0 to 1.",
+    )
+    refuse(~np.isfinite(reward), lambda row: f"the reward is {reward[row]}, but must be finite.")
+    terminal = np.bincount(state, minlength=n_states) == 0
+    refuse(
+        terminal[next_state] & ~done & (probability > 0),
+        lambda row: (
+            f"the next state {states[next_state[row]]!r} has no allowed action, as no row starts from it. "
+            "Check its spelling, give it rows, or mark the steps into it as done."
+        ),
+    )
+
+    # An end state gets every action, with no outcome: whatever a policy does there, the episode is over.
+    key = state * n_actions + action
+    order = np.argsort(key, kind="stable")
+    key = key[order]
+    idle = (np.flatnonzero(terminal)[:, None] * n_actions + np.arange(n_actions)).ravel()
+    pairs = np.sort(np.r_[key[np.r_[True, key[1:] != key[:-1]]], idle], kind="stable")
+    bounds = np.r_[np.searchsorted(key, pairs), len(key)]
+    pair_state, pair_action = np.divmod(pairs, n_actions)
+
+    def name(pair: int) -> str:
+        place = f" ({where(int(order[bounds[pair]]))})" if where else ""
+        return f"state {states[pair_state[pair]]!r}, action {actions[pair_action[pair]]!r}{place}"
+
+    outcomes = Outcomes(
+        bounds, next_state[order].astype(np.int32), probability[order], reward[order], done[order]
+    )
+    target = np.where(outcomes.done, np.int32(n_states), outcomes.next_state)
+    ending = terminal[pair_state].astype(float)
+    rows = _Rows(bounds[:-1], bounds[1:], target, outcomes.probability)
+    first, successor, merged = _gathered(rows, np.arange(n_states + 1) == n_states, ending, name)
+    pair = np.repeat(np.arange(len(pairs)), np.diff(bounds))
+    outcomes.probability[:] /= np.bincount(pair, outcomes.probability)[pair]
+    paid = outcomes.probability * outcomes.reward
+    first_pair = _offsets(np.bincount(pair_state, minlength=n_states))
+    table = Transitions(
+        first_pair,
+        pair_action.astype(np.int32),
+        np.bincount(pair, paid, len(pairs)),
+        ending,
+        first,
+        successor,
+        merged,
+        start_distribution(~terminal / np.count_nonzero(~terminal) if start is None else start, states),
+        np.zeros(n_states, np.int8),
+    )
+    pays = np.bincount(pair, paid != 0, len(pairs)) > 0
+    return Parts(table, outcomes, terminal, absorbing(first_pair, pays, ending, first, successor))
+
+
+def ending_at(table: Transitions, ends: np.ndarray) -> Transitions:
+    """`table` with every step into one of the states `ends` counted as the end of the episode."""
+    rows = _Rows(table.first_successor[:-1], table.first_successor[1:], table.successor, table.probability)
+    ending = table.ending.copy()
+    first, successor, probability = _gathered(rows, ends, ending, str)
+    return table._replace(ending=ending, first_successor=first, successor=successor, probability=probability)
+
+
+def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
+    """A probability for each state, from None (uniform), an array, one state, or {state: probability}."""
+    if start is None:
+        return np.full(len(states), 1 / len(states))
+    if isinstance(start, Mapping) or np.isscalar(start) or (isinstance(start, tuple) and start in states):
+        rows = {state: row for row, state in enumerate(states)}
+        given, start = start if isinstance(start, Mapping) else {start: 1.0}, [0.0] * len(states)
+        for state, chance in given.items():
+            if state not in rows:
+                raise PlayoutError(f"start names the state {state!r}, which the table does not have.")
+            start[rows[state]] = chance
+    chances = _numbers("start", start)
+    if chances.shape != (len(states),):
+        raise PlayoutError(
+            f"start must be one state, or a probability for each of the {len(states):,} states, "
+            f"not an array of shape {chances.shape}."
+        )
+    if not (valid := chances >= 0).all():
+        bad = int(valid.argmin())
+        raise PlayoutError(f"start gives state {states[bad]!r} the probability {chances[bad]:g}.")
+    if abs(chances.sum() - 1) > TOLERANCE:
+        raise PlayoutError(f"The probabilities in start sum to {chances.sum():.9g}, not 1.")
+    return chances / chances.sum()
+
+
+def _gathered(
+    rows: _Rows, ends: np.ndarray, ending: np.ndarray, name: Callable[[int], str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`first_successor`, `successor` and `probability`, or an error that has the faulty pair's `name`."""
+    dense = rows.columns is None
+    columns = np.empty(0, np.int32) if rows.columns is None else rows.columns
+    size = np.count_nonzero(rows.chances) if dense else len(rows.chances)
+    first, successor, probability = (
+        np.empty(len(ending) + 1, np.int64),
+        np.empty(size, np.int32),
+        np.empty(size),
+    )
+    pair = gather(
+        rows.begin, rows.end, columns, rows.chances, dense, ends, ending, first, successor, probability
+    )
+    if pair < 0:
+        return first, successor[: first[-1]], probability[: first[-1]]
+    chances = rows.chances[rows.begin[pair] : rows.end[pair]]
+    if not (valid := (chances >= 0) & (chances < np.inf)).all():
+        raise PlayoutError(f"The probabilities of {name(pair)} include {chances[valid.argmin()]:g}.")
+    if abs(chances.sum() - 1) <= TOLERANCE:
+        raise PlayoutError(f"A next state of {name(pair)} is outside 0 to {len(ends) - 1}.")
+    hint = "" if chances.any() else " If the action cannot be taken there, say so with allowed= or terminal=."
+    raise PlayoutError(f"The probabilities of {name(pair)} sum to {chances.sum():.9g}, not 1.{hint}")
+
+
+def _matrix_rows(transitions: Any) -> tuple[_Rows, int, int]:
+    """The rows of a dense or sparse array, and its numbers of states and actions."""
+    sparse = hasattr(transitions, "tocsr")
+    matrix = transitions if sparse else _numbers("transitions", transitions)
+    shape = matrix.shape
+    n_states, n_pairs = shape[-1] if shape else 0, int(np.prod(shape[:-1]))
+    if not (n_states and n_pairs) or not (
+        (len(shape) == 3 and shape[0] == n_states) or (len(shape) == 2 and n_pairs % n_states == 0)
+    ):
+        swapped = len(shape) == 3 and shape[1] == shape[2]
+        raise PlayoutError(
+            "transitions must have shape (states, actions, states), or (states * actions, states) if sparse, "
+            f"not {shape}.{' If actions come first, pass transitions.swapaxes(0, 1).' if swapped else ''}"
+        )
+    if n_states >= 2**31 - 1:
+        raise TooLargeError(f"A table holds fewer than {2**31 - 1:,} states, not {n_states:,}.")
+    if sparse:
+        matrix = matrix.reshape(n_pairs, n_states).tocsr()
+        bounds, columns = matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices)
+        chances = _numbers("transitions", matrix.data)
+        if bounds[0] < 0 or bounds[-1] > min(len(columns), len(chances)) or (bounds[1:] < bounds[:-1]).any():
+            raise PlayoutError("transitions is not a well-formed sparse matrix: its indptr is out of order.")
+    else:
+        bounds, columns, chances = np.arange(n_pairs + 1) * n_states, None, matrix.reshape(-1)
+    return _Rows(bounds[:-1], bounds[1:], columns, chances), n_states, n_pairs // n_states
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+        if array.dtype.kind in "biufO":
+            return np.asarray(array, float, order="C")
+    except (TypeError, ValueError):
+        pass
+    raise PlayoutError(f"{name} must be one rectangular array of real numbers.")
+
+
+def _flags(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    array = values if getattr(values, "dtype", None) == np.dtype(bool) else _numbers(name, values)
+    array = np.asarray(array)
+    if array.shape != shape:
+        raise PlayoutError(f"{name} must have shape {shape}, not {array.shape}.")
+    if not ((array == 0) | (array == 1)).all():
+        raise PlayoutError(f"{name} must hold only True and False.")
+    return array.astype(bool, order="C")
+
+
+def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
+    """A flag for each state, from flags or from the numbers of the terminal states."""
+    mask = np.zeros(n_states, bool)
+    if terminal is None:
+        return mask
+    given = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
+    if given.dtype == bool or given.ndim > 1 or (len(given) == n_states and np.isin(given, (0, 1)).all()):
+        return _flags("terminal", given, (n_states,))
+    if not (known := np.isin(_numbers("terminal", given), np.arange(n_states))).all():
+        raise PlayoutError(f"terminal names {given[known.argmin()]}, but the states are 0 to {n_states - 1}.")
+    mask[given.astype(int)] = True
+    return mask
+
+
+def _offsets(counts: np.ndarray) -> np.ndarray:
+    return np.r_[0, np.cumsum(counts)]
