@@ -1,0 +1,1 @@
+"""playout timed beside its fastest peers. Run `python -m benchmarks [name ...]` from the repository."""
