@@ -1,0 +1,76 @@
+"""What the verbs read from the command line: a problem, a policy, states and numbers."""
+
+import ast
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+import playout as po
+from playout.errors import PlayoutError
+from playout.options import whole
+
+Command = Callable[..., Any]
+WORDS = {"true": True, "false": False, "none": None}
+
+
+def literal(text: str) -> Any:
+    """The Python value that `text` spells, such as 4, 0.5, true or (1, 2); otherwise the text itself."""
+    try:
+        return WORDS[text.lower()] if text.lower() in WORDS else ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        return text
+
+
+def assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
+    """The names and values in repeated `option name=value` arguments."""
+    values = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        name = name.strip().replace("-", "_")
+        if not (equals and name.isidentifier()):
+            raise PlayoutError(f"{option} takes name=value, not {text!r}.")
+        values[name] = literal(value)
+    return values
+
+
+class Count(click.ParamType):
+    """A whole number, which may be written 1e6 or 1_000_000."""
+
+    name = "n"
+
+    def __init__(self, least: int = 1) -> None:
+        self.least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        return whole(param.opts[0] if param else "A count", literal(str(value)), self.least)
+
+
+COUNT = Count()
+seed_option = click.option("--seed", type=Count(0), help="Fixes the result.")
+
+
+def problem_options(command: Command) -> Command:
+    """Add PROBLEM and the options that change it. The command receives the loaded `problem`."""
+
+    @click.argument("problem")
+    @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a parameter.")
+    @click.option("--discount", type=float, help="Maximise the discounted total reward.")
+    @click.option("--horizon", metavar="N|none", help="Count this many steps only.")
+    @click.option("--average/--no-average", default=None, help="Maximise the long-run reward per step.")
+    @click.option("--time-limit", metavar="N|none", help="Cut simulated episodes after this many steps.")
+    @functools.wraps(command)
+    def with_problem(problem: str, settings: tuple[str, ...], **options: Any) -> Any:
+        changes = assignments(settings, "--set")
+        for name in "discount", "horizon", "average", "time_limit":
+            if (value := options.pop(name)) is not None:
+                changes[name] = literal(str(value))
+        return command(problem=po.problem(problem, **changes), **options)
+
+    return with_problem
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set, so that the library's defaults apply to the others."""
+    return {name: value for name, value in options.items() if value is not None}
