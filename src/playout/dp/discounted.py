@@ -1,0 +1,26 @@
+"""The discounted total over an unlimited number of steps."""
+
+import numpy as np
+
+from playout.dp import reshape
+from playout.dp.bellman import Optimum
+from playout.dp.effort import Effort
+from playout.dp.iteration import Iteration
+from playout.problems.transitions import Transitions
+
+
+def solve_discounted(table: Transitions, discount: float, tolerance: float, effort: Effort) -> Optimum:
+    """Iterate until the bounds of MacQueen (1966) meet; they hold for the greedy policy's value too."""
+    reach = 1 / (1 - discount)
+    last = Iteration(reshape.with_endings(table), discount, effort)
+    for goal in 0.9 * tolerance / reach, 0.0:
+        last.converge(goal)
+        values, size, rounding = last.backed_up, last.change.size, last.rounding
+        if last.closed:
+            values, size = values + discount * reach * last.change.middle, last.change.half_span
+            rounding = max(rounding, last.bellman.rounding(values))
+        # Rounding counts twice: in the sweep, and as the slack within which the policy keeps its action.
+        bound = reach * (discount * size + 2 * rounding)
+        if bound <= tolerance:
+            break
+    return Optimum(values, last.choice, float(np.nextafter(bound, np.inf)) if bound else 0.0, reach)

@@ -1,0 +1,73 @@
+"""Minimax for undiscounted games in which positions can recur. Play that never ends pays nothing more."""
+
+import numpy as np
+
+from playout.dp import graph, reshape
+from playout.dp.bellman import Bellman, NotConvergedError, Optimum, UnboundedError
+from playout.dp.effort import Effort
+from playout.dp.total import WAY_OUT, solve_total
+from playout.problems.transitions import Transitions
+
+PATIENCE = 20_000  # Sweeps in which the change must halve.
+
+
+def solve_game(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
+    """Find a strategy for each player by value iteration; the best replies to the two bound the value."""
+    order = np.argsort(graph.components(table), kind="stable")
+    game = reshape.keep(table, np.ones(len(table.reward), bool), order)
+    bellman, values = Bellman(game, 1.0), np.zeros(game.n_states)
+    for goal in tolerance * 1e-3, tolerance * 1e-6, 0.0:
+        margin = 4 * _iterate(bellman, values, goal, effort)
+        choice = _strategies(bellman, values, margin)
+        try:
+            upper, lower = (_best_reply(game, choice, player, values, tolerance, effort) for player in (0, 1))
+        except UnboundedError:
+            continue
+        bound = max(
+            np.abs(upper.values - values).max() + upper.error_bound,
+            np.abs(lower.values + values).max() + lower.error_bound,
+        )
+        if bound <= max(tolerance, 4 * (upper.error_bound + lower.error_bound)):
+            place = np.argsort(order)
+            return Optimum(values[place], game.action[choice][place].astype(np.int64), bound, upper.reach)
+    raise _unsettled()
+
+
+def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: Effort) -> float:
+    mark, waited = np.inf, 0
+    while waited < PATIENCE:
+        rounding = bellman.rounding(values)
+        size = bellman.improve(values, values, rounding).size
+        effort.count(size)
+        if size <= max(goal, rounding):
+            return size + bellman.rounding(values)
+        mark, waited = (size, 0) if size < mark / 2 else (mark, waited + 1)
+    raise _unsettled()
+
+
+def _strategies(bellman: Bellman, values: np.ndarray, margin: float) -> np.ndarray:
+    """Of tied moves, a player who is ahead takes one that brings the end nearer whatever the reply."""
+    game, choice = bellman.table, bellman.choice.copy()
+    tied = bellman.regret(values) <= margin
+    for player, lead in (0, values), (1, -values):
+        mine = game.player == player
+        onward = graph.attractor(
+            game, tied, exits=game.ending > 0, targets=lead <= margin, opposed=~mine
+        ).choice
+        choice = np.where(mine & (onward >= 0), onward, choice)
+    return choice
+
+
+def _best_reply(
+    game: Transitions, choice: np.ndarray, player: int, values: np.ndarray, tolerance: float, effort: Effort
+) -> Optimum:
+    usable = (game.player == player)[reshape.owners(game)]
+    usable[choice] = True
+    problem = reshape.solitaire(reshape.keep(game, usable), player)
+    return solve_total(problem, tolerance / 4, effort.aside(), guess=-values if player else values)
+
+
+def _unsettled() -> NotConvergedError:
+    return NotConvergedError(
+        f"The game's total does not settle: play can collect rewards for ever. {WAY_OUT}"
+    )

@@ -1,0 +1,209 @@
+"""Iterating values until they satisfy the Bellman equation of a total reward.
+
+Nothing here needs to be right for an error bound to hold: bounds rest only on the last, plain sweep.
+At discount 1 some policy must be sure to end, and every policy that is not must lose without bound.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from playout.dp import graph, reshape
+from playout.dp.bellman import Bellman, Change
+from playout.dp.effort import Effort
+from playout.dp.linear import DENSE, Equations
+from playout.problems.transitions import Transitions
+
+BOLDNESS = 0.75, 0.4, 0.0  # How far sweeps in place overshoot; each is dropped for the next if it misleads.
+SWEEPS_A_ROUND = 12
+
+
+class Iteration:
+    """Values and a policy on their way to the optimum.
+
+    After `converge`, `backed_up` is one plain sweep from `values`, `change` is the range of their difference, and
+    `rounding` bounds the error of each entry.
+    """
+
+    def __init__(
+        self, table: Transitions, discount: float, effort: Effort, values: np.ndarray | None = None
+    ) -> None:
+        self.table, self.discount, self.effort = table, discount, effort
+        self.bellman = Bellman(table, discount)
+        self.values = np.zeros(table.n_states) if values is None else values.copy()
+        self.backed_up = np.empty(table.n_states)
+        # With no endings, adding a constant to the values adds a known constant to their backup.
+        self.closed = not table.ending.any()
+        self.equations = Equations(discount)
+        self.change, self.rounding, self.goal = Change(-np.inf, np.inf), 0.0, 0.0
+
+    @property
+    def choice(self) -> np.ndarray:
+        return self.bellman.choice
+
+    def converge(self, goal: float) -> Iteration:
+        """Go on until the change is within `goal`, rounding included, or is no more than rounding."""
+        self.goal = goal
+        if self.effort.method == "value-iteration" or self.table.player.any():
+            self._value_iteration()
+        elif self.effort.method == "policy-iteration":
+            self._policy_iteration()
+        elif not self._modified_policy_iteration():
+            self._iterate_in_order()
+        return self
+
+    def _size(self, change: Change) -> float:
+        return change.half_span if self.closed else change.size
+
+    def _is_done(self) -> bool:
+        """Improve the policy by one plain sweep, and say whether that found the values good enough."""
+        self.rounding = self.bellman.rounding(self.values)
+        self.change = self.bellman.improve(self.values, self.backed_up, self.rounding)
+        self.rounding = max(self.rounding, self.bellman.rounding(self.backed_up))
+        self.effort.count(self._size(self.change))
+        return self._size(self.change) <= self._enough()
+
+    def _enough(self) -> float:
+        return max(self.goal - 2 * self.rounding, self.rounding)
+
+    def _advance(self) -> None:
+        self.values, self.backed_up = self.backed_up, self.values
+
+    def _value_iteration(self) -> None:
+        """Sutton & Barto, section 4.4."""
+        while not self._is_done():
+            self._advance()
+
+    def _policy_iteration(self) -> None:
+        """Sutton & Barto, section 4.3."""
+        self._evaluate()
+        while not self._is_done():
+            self._advance()
+            self._evaluate()
+
+    def _evaluate(self, budget: float = np.inf) -> None:
+        policy = reshape.chain(self.table, self.choice)
+        if self.discount == 1:
+            stuck = graph.way_out(policy).distance < 0
+            if stuck.any():
+                self.choice[stuck] = graph.way_out(self.table).choice[stuck]
+                policy = reshape.chain(self.table, self.choice)
+        self.values, _ = self.equations.solve(policy, self.values, self.goal / 4, budget)
+
+    def _modified_policy_iteration(self) -> bool:
+        """Evaluate each policy only roughly (Puterman, 1994, section 6.5); give up where that is slow."""
+        for _ in range(40):
+            if self._is_done():
+                return True
+            self._advance()
+            if not self._follow():
+                break
+        return False
+
+    def _follow(self) -> bool:
+        """Sweep the policy until its own error is well below what the next improvement will bring."""
+        self.bellman.pack()
+        first = self._size(self.change)
+        settled = self.change.switches / self.table.n_states
+        wanted = max(first * min(0.05, settled**1.5), self._enough() / 2)
+        size = checked = first
+        for sweep in range(1, 200):
+            change = self.bellman.follow(self.values, self.backed_up)
+            self._advance()
+            size = self._size(change)
+            if size <= wanted:
+                break
+            if sweep % 8 == 0:
+                if size > checked / 4 and not self._extrapolate() and sweep > 8:
+                    return False
+                checked = size
+        return True
+
+    def _extrapolate(self) -> bool:
+        """If each sweep now repeats the last one's change, scaled, add all those to come (Aitken)."""
+        before = self.values - self.backed_up
+        self.bellman.follow(self.values, self.backed_up)
+        self._advance()
+        return not self.closed and _leap(self.values, before, self.values - self.backed_up)
+
+    def _iterate_in_order(self) -> None:
+        """For tables that mix slowly: sweep in place, in the order in which value flows."""
+        if self.table.n_states <= DENSE:
+            self._policy_iteration()
+            return
+        order, distance = _flow_order(self.table, self.values)
+        table = reshape.keep(self.table, np.ones(len(self.table.reward), bool), order)
+        # Sweeps in place carry good news far and bad news one step, so start from below, facing the good news.
+        steps = min(10.0 * (distance.max() + 1), 1 / (1 - self.discount) if self.discount < 1 else np.inf)
+        ordered = Iteration(
+            table, self.discount, self.effort, self.values[order] + min(self.change.low, 0) * steps
+        )
+        nearer = Bellman(table._replace(reward=np.zeros_like(table.reward)), 1.0)
+        nearer.improve(-distance[order].astype(float), ordered.backed_up)
+        ordered.choice[:], ordered.goal = nearer.choice, self.goal
+        ordered._alternate()
+        self.values[order], self.backed_up[order] = ordered.values, ordered.backed_up
+        self.choice[order] = table.action[ordered.choice]
+        self.change, self.rounding = ordered.change, ordered.rounding
+
+    def _alternate(self) -> None:
+        """Give equal, doubling budgets to sweeps in place and to policy iteration: either can be far faster."""
+        boldness, budget = list(BOLDNESS), 600
+        while not self._relax(boldness, budget // SWEEPS_A_ROUND):
+            limit = self.equations.work + budget
+            while self.equations.work < limit:
+                self._evaluate(budget)
+                if self._is_done():
+                    return
+                self._advance()
+            budget *= 2
+
+    def _relax(self, boldness: list[float], rounds: int) -> bool:
+        """Modified policy iteration by over-relaxed Gauss-Seidel sweeps."""
+        values, bellman = self.values, self.bellman
+        safe, safe_size, age = values.copy(), np.inf, 0
+        for _ in range(rounds):
+            self.rounding = bellman.rounding(values)
+            size = bellman.improve(values, values, self.rounding if self.change.low < 0 else 0.0).size
+            self.effort.count(size)
+            if size <= self._enough() and self._is_done():
+                return True
+            if size < safe_size:
+                safe[:], safe_size, age = values, size, 0
+            elif boldness[0] and (size > 30 * safe_size or (age := age + 1) > 30):
+                del boldness[0]
+                values[:], age = safe, 0
+                bellman.forget()
+            bellman.pack(boldness[0])
+            first = bellman.relax(values).size
+            for _ in range(SWEEPS_A_ROUND - 1):
+                latest = bellman.relax(values).size
+                if latest <= self._enough() / 2 or not latest <= 30 * first:
+                    break
+            if not latest < 1e100:
+                values[:] = safe
+                boldness[:] = [0.0]
+                bellman.forget()
+        return False
+
+
+def _leap(values: np.ndarray, before: np.ndarray, after: np.ndarray) -> bool:
+    peak = np.abs(before).argmax()
+    if not 0 < after[peak] * before[peak] < before[peak] ** 2 * (1 - 1e-10):
+        return False
+    ratio = after[peak] / before[peak]
+    if np.abs(after - ratio * before).max() > 0.3 * (1 - ratio) * abs(after[peak]):
+        return False
+    values += ratio / (1 - ratio) * after
+    return True
+
+
+def _flow_order(table: Transitions, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """States by component, successors first, and within one by their distance from its best states."""
+    component = graph.components(table)
+    best = np.full(component.max() + 1, -np.inf)
+    np.maximum.at(best, component, values)
+    mean = np.minimum(best, np.bincount(component, values) / np.bincount(component))
+    peaks = values >= (best - 0.3 * (best - mean))[component]
+    found = graph.attractor(table, np.ones(len(table.reward), bool), targets=peaks, within=component)
+    return found.order[np.argsort(component[found.order], kind="stable")], found.distance

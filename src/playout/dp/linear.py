@@ -1,0 +1,147 @@
+"""Evaluating a policy by solving its linear equations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from playout.dp.slices import aside
+from playout.problems.transitions import Transitions
+
+DENSE = 400  # Up to this many states, NumPy alone solves the equations in a few milliseconds.
+LARGEST_FACTORING = 2e11  # Operations, by an estimate from the matrix's bandwidth.
+SPLIT = 1e-9
+
+Solver = Callable[[np.ndarray], np.ndarray]
+
+
+class Equations:
+    """Solves v = r + discount P v for one policy after another, by the way that served the last one.
+
+    Given each state's `group`, it solves h = r - gain + P h instead, with one gain for each group and with h
+    averaging zero over the group's share of `start`. A policy with several recurrent classes in a group has no
+    such solution; the values then returned rank its classes by gain, far apart, which is what improving it needs.
+    """
+
+    def __init__(self, discount: float, group: np.ndarray | None = None) -> None:
+        self.discount, self.group = discount, group
+        self.direct = False
+        self.work = 0.0  # In sweeps of one policy, roughly.
+
+    def solve(
+        self, chain: Transitions, guess: np.ndarray, goal: float, budget: float = math.inf
+    ) -> tuple[np.ndarray, bool]:
+        """Better values than `guess`, and whether each equation holds to within `goal` or to rounding."""
+        size = chain.n_states
+        matrix = self._matrix(chain)
+        spare = np.zeros(matrix.shape[0] - size)
+        known, x = np.r_[chain.reward, spare], np.r_[guess, spare]
+        split = np.r_[np.full(size, 0.0 if self.group is None else SPLIT), spare]
+        if size <= DENSE:
+            self.work += 20
+            x = _refine(matrix, known, x, goal, lambda left: _solve_dense(matrix + np.diag(split), left))
+        else:
+            x = self._solve_sparse(matrix, known, x, split, goal, budget, size)
+        floor = 1e-14 * np.abs(x).max() if self.group is None else 1e-11 * np.abs(known).max()
+        return x[:size].copy(), bool(np.abs(known - matrix @ x).max() <= max(goal, floor))
+
+    def _matrix(self, chain: Transitions) -> Any:
+        size, states = chain.n_states, np.arange(chain.n_states)
+        row = np.repeat(states, np.diff(chain.first_successor))
+        parts = [(states, states, np.ones(size)), (row, chain.successor, -self.discount * chain.probability)]
+        if self.group is not None:
+            first = np.flatnonzero(chain.start)
+            parts.append((states, size + self.group, np.ones(size)))
+            parts.append((size + self.group[first], first, chain.start[first]))
+        rows, columns, entries = map(np.concatenate, zip(*parts))
+        order = int(rows.max()) + 1
+        if size <= DENSE:
+            return np.bincount(rows * order + columns, entries, order * order).reshape(order, order)
+        from scipy import sparse
+
+        return sparse.csr_array((entries, (rows, columns)), shape=(order, order))
+
+    def _solve_sparse(
+        self,
+        matrix: Any,
+        known: np.ndarray,
+        x: np.ndarray,
+        split: np.ndarray,
+        goal: float,
+        budget: float,
+        size: int,
+    ) -> np.ndarray:
+        """Iterate while that is cheaper than factoring would be, then factor."""
+        from scipy import sparse
+        from scipy.sparse import linalg
+
+        if not self.direct:
+            operations = _factoring_operations(matrix[:size, :size])
+            cost = 100 + operations / matrix.nnz / 50 if operations <= LARGEST_FACTORING else math.inf
+            steps = int(min(cost, budget, 20_000) / 8) + 1
+            x = _refine(matrix, known, x, goal, lambda left: self._iterate(matrix, left, goal, steps))
+            if cost > budget or cost == math.inf or np.abs(known - matrix @ x).max() <= goal:
+                return x
+            self.direct = True
+        try:
+            factors = aside(linalg.splu, (matrix + sparse.diags_array(split)).tocsc())
+        except RuntimeError:  # Singular, to the precision of floats.
+            return x
+        self.work += 100 + 50 * factors.nnz / matrix.nnz
+        return _refine(matrix, known, x, goal, factors.solve)
+
+    def _iterate(self, matrix: Any, left: np.ndarray, goal: float, steps: int) -> np.ndarray:
+        from scipy.sparse.linalg import bicgstab
+        from threadpoolctl import threadpool_limits
+
+        def count(_: np.ndarray) -> None:
+            self.work += 4
+
+        self.work += 20
+        scale = np.abs(left).max()  # SciPy's tests for a breakdown are absolute.
+        with threadpool_limits(1), np.errstate(all="ignore"):  # Threads would change the order of sums.
+            step, _ = bicgstab(
+                matrix, left / scale, rtol=1e-12, atol=goal / scale, maxiter=steps, callback=count
+            )
+        return scale * step if np.abs(left - scale * (matrix @ step)).max() < scale else np.zeros_like(left)
+
+
+def _refine(matrix: Any, known: np.ndarray, x: np.ndarray, goal: float, solver: Solver) -> np.ndarray:
+    """Iterative refinement: solve for what the equations still lack."""
+    for _ in range(3):
+        left = known - matrix @ x
+        if np.abs(left).max() <= goal:
+            break
+        step = solver(left)
+        if not (step.any() and np.isfinite(step).all()):
+            break
+        x = x + step
+    return x
+
+
+def _solve_dense(matrix: np.ndarray, left: np.ndarray) -> np.ndarray:
+    try:
+        return np.linalg.solve(matrix, left)
+    except np.linalg.LinAlgError:
+        return np.zeros_like(left)
+
+
+def _factoring_operations(matrix: Any) -> float:
+    """The work of factoring within the band that a good order gives; a sparse factoring seldom needs more."""
+    from scipy.sparse import csgraph
+
+    linked = (matrix + matrix.T).tocsr()
+    # A state that many lead to, such as a renewal, would widen the band, yet costs only one dense column.
+    degree = np.diff(linked.indptr)
+    plain = np.flatnonzero(degree <= 10 * np.sqrt(len(degree)))
+    hubs = len(degree) - len(plain)
+    if len(plain) == 0:
+        return float(hubs) ** 3
+    linked = linked[plain][:, plain]
+    place = np.argsort(csgraph.reverse_cuthill_mckee(linked, symmetric_mode=True))
+    entries, earliest = linked.tocoo(), place.copy()
+    np.minimum.at(earliest, entries.row, place[entries.col])
+    return float(((place - earliest + float(hubs)) ** 2).sum()) + float(hubs) ** 3

@@ -1,0 +1,33 @@
+"""The optimum of a table under any objective."""
+
+from playout.dp import graph, reshape
+from playout.dp.average import solve_average
+from playout.dp.bellman import Optimum
+from playout.dp.discounted import solve_discounted
+from playout.dp.effort import Effort
+from playout.dp.games import solve_game
+from playout.dp.induction import solve_acyclic, solve_horizon
+from playout.dp.total import solve_total
+from playout.errors import PlayoutError
+from playout.problems.objective import Objective
+from playout.problems.transitions import Transitions
+
+
+def optimise(table: Transitions, objective: Objective, tolerance: float, effort: Effort) -> Optimum:
+    """The optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part."""
+    is_game, discount = table.player.any(), objective.discount
+    if objective.horizon:
+        return solve_horizon(table, discount, objective.horizon, effort)
+    if objective.average:
+        if is_game:
+            raise PlayoutError("A game cannot be solved under average=True. Give it a discount or a horizon.")
+        return solve_average(table, tolerance, effort)
+    if is_game or (discount == 1 and effort.method == "auto"):
+        table = reshape.with_endings(table)
+        if (order := graph.backward_order(table)) is not None:
+            return solve_acyclic(table, discount, order, effort)
+    if is_game and effort.method == "policy-iteration":
+        raise PlayoutError('Policy iteration can cycle in a game whose positions recur. Use method="auto".')
+    if discount < 1:
+        return solve_discounted(table, discount, tolerance, effort)
+    return (solve_game if is_game else solve_total)(table, tolerance, effort)

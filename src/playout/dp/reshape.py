@@ -1,0 +1,153 @@
+"""Tables made from other tables. They may list a successor twice; `action` gives a pair's place in the original."""
+
+import numpy as np
+
+from playout.dp import walks
+from playout.dp.slices import interruptibly
+from playout.problems.transitions import Transitions
+
+
+def owners(table: Transitions) -> np.ndarray:
+    """The state of each pair."""
+    return np.repeat(np.arange(table.n_states, dtype=np.int32), np.diff(table.first_pair))
+
+
+def signs(table: Transitions) -> np.ndarray:
+    """What turns player 0's value of each state into that of the player to move, and back."""
+    return 1.0 - 2.0 * table.player
+
+
+def take(
+    table: Transitions, pairs: np.ndarray, owner: np.ndarray, label: np.ndarray | None = None
+) -> Transitions:
+    """The table of `pairs`, which now belong to the rising states `owner`.
+
+    `label` gives each old state its new number. A label of -1 turns arriving there into an ending, and a pair
+    of -1 ends at once with no reward.
+    """
+    if label is None:
+        label, start, player = np.arange(table.n_states), table.start, table.player
+    else:
+        kept = label >= 0
+        start = np.bincount(label[kept], table.start[kept])
+        player = np.zeros(len(start), np.int8)
+        player[label[kept]] = table.player[kept]
+    size = int((table.first_successor[pairs + 1] - table.first_successor[pairs]).sum(where=pairs >= 0))
+    copy = Transitions(
+        first_pair=offsets(np.bincount(owner, minlength=len(start))),
+        action=pairs.astype(np.int32),
+        reward=np.empty(len(pairs)),
+        ending=np.empty(len(pairs)),
+        first_successor=np.zeros(len(pairs) + 1, np.int64),
+        successor=np.empty(size, np.int32),
+        probability=np.empty(size),
+        start=start,
+        player=player,
+    )
+    interruptibly(table, walks.copy_rows, table, pairs, label.astype(np.int32, copy=False), copy)
+    size = copy.first_successor[-1]
+    return copy._replace(successor=copy.successor[:size], probability=copy.probability[:size])
+
+
+def keep(table: Transitions, usable: np.ndarray, states: np.ndarray | None = None) -> Transitions:
+    """The table of the usable pairs; given `states`, of only those, in that order."""
+    if states is None:
+        pairs = np.flatnonzero(usable)
+        return take(table, pairs, owners(table)[pairs])
+    label = np.full(table.n_states, -1, np.int32)
+    label[states] = np.arange(len(states))
+    counts = np.diff(table.first_pair)[states]
+    pairs = np.arange(counts.sum()) + np.repeat(table.first_pair[states] - offsets(counts)[:-1], counts)
+    owner = np.repeat(np.arange(len(states)), counts)
+    wanted = usable[pairs]
+    return take(table, pairs[wanted], owner[wanted], label)
+
+
+def chain(table: Transitions, choice: np.ndarray) -> Transitions:
+    """The table that leaves each state only its chosen pair."""
+    return take(table, choice, np.arange(table.n_states))
+
+
+def collapse(
+    table: Transitions, group: np.ndarray, inside: np.ndarray, may_stop: bool = True
+) -> tuple[Transitions, np.ndarray]:
+    """Merge each group of states into one that lacks the `inside` pairs, and may stop instead.
+
+    Also returns each state's new number; the groups keep theirs.
+    """
+    n_groups, alone = group.max() + 1, group < 0
+    label = group.copy()
+    label[alone] = n_groups + np.arange(alone.sum())
+    pairs = np.flatnonzero(~inside)
+    owner = label[owners(table)[pairs]]
+    if may_stop:
+        pairs, owner = np.r_[pairs, np.full(n_groups, -1)], np.r_[owner, np.arange(n_groups)]
+    order = np.argsort(owner, kind="stable")
+    return take(table, pairs[order], owner[order], label), label
+
+
+def with_stops(table: Transitions, states: np.ndarray, prize: np.ndarray) -> tuple[Transitions, np.ndarray]:
+    """Give each of `states` (a mask) one more pair, which ends with its `prize`. Also returns each pair's origin."""
+    places = table.first_pair[1:][states]
+    pairs = np.insert(np.arange(len(table.reward)), places, -1)
+    extended = take(table, pairs, np.insert(owners(table), places, np.flatnonzero(states)))
+    extended.reward[pairs < 0] = prize[states]
+    return extended, pairs
+
+
+def mix(table: Transitions, weight: np.ndarray, bound: np.ndarray | None = None) -> Transitions:
+    """Replace the pairs of each `bound` state (by default, all) by their average under `weight`."""
+    owner = owners(table)
+    free = np.zeros(len(owner), bool) if bound is None else ~bound[owner]
+    pairs = np.flatnonzero(free | (weight > 0))
+    taken, owner, weight = take(table, pairs, owner[pairs]), owner[pairs], np.where(free, 1.0, weight)[pairs]
+    first = np.flatnonzero(free[pairs] | np.r_[True, owner[1:] != owner[:-1]])
+    taken.probability[:] *= np.repeat(weight, np.diff(taken.first_successor))
+    return taken._replace(
+        first_pair=offsets(np.bincount(owner[first])),
+        action=taken.action[first],
+        reward=np.add.reduceat(weight * taken.reward, first),
+        ending=np.add.reduceat(weight * taken.ending, first),
+        first_successor=taken.first_successor[np.r_[first, len(pairs)]],
+    )
+
+
+def solitaire(table: Transitions, player: int = 0) -> Transitions:
+    """A game as a one-player problem with `player`'s rewards; right once the other has no choices left."""
+    if not (player or table.player.any()):
+        return table
+    mine = (table.player == player)[owners(table)]
+    return table._replace(
+        reward=np.where(mine, table.reward, -table.reward), player=np.zeros_like(table.player)
+    )
+
+
+def absorbing(table: Transitions) -> np.ndarray:
+    """The states in which every action stays put and pays nothing: endings in all but name."""
+    lengths = np.diff(table.first_successor)
+    pairs = np.flatnonzero((lengths == 1) & (table.reward == 0))
+    owner = np.searchsorted(table.first_pair, pairs, "right") - 1
+    loops = owner[table.successor[table.first_successor[pairs]] == owner]
+    return np.bincount(loops, minlength=table.n_states) == np.diff(table.first_pair)
+
+
+def with_endings(table: Transitions) -> Transitions:
+    """The same states and pairs, where arriving in an absorbing state is an ending."""
+    ends = absorbing(table)
+    if not ends.any():
+        return table
+    arrives = ends[table.successor]
+    pair = np.repeat(np.arange(len(table.reward)), np.diff(table.first_successor))
+    return table._replace(
+        ending=table.ending + np.bincount(pair[arrives], table.probability[arrives], len(table.reward)),
+        first_successor=offsets(~arrives)[table.first_successor],
+        successor=table.successor[~arrives],
+        probability=table.probability[~arrives],
+    )
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Where each of a run of segments begins, and where the last one ends."""
+    first = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=first[1:])
+    return first

@@ -1,0 +1,60 @@
+"""Running kernels over a table in short slices, side by side where that pays."""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+
+from playout.problems.transitions import Transitions
+
+T = TypeVar("T")
+
+SLICE = 1 << 24  # Successors in a slice: a few hundredths of a second.
+WORTH_A_THREAD = 150_000
+
+
+class Slices:
+    """Ranges of states that hold about equal work. `first_work` counts it, as `first_pair` counts pairs."""
+
+    def __init__(self, first_work: np.ndarray) -> None:
+        size = len(first_work) - 1
+        self.work = int(first_work[-1]) + size
+        self.threads = max(1, min(len(os.sched_getaffinity(0)), self.work // WORTH_A_THREAD))
+        count = self.threads * (1 + self.work // (SLICE * self.threads))
+        cuts = np.searchsorted(first_work, np.arange(1, count) * (first_work[-1] / count)).tolist()
+        self.ranges = list(zip([0, *cuts], [*cuts, size]))
+        self.pool = ThreadPoolExecutor(self.threads - 1) if self.threads > 1 else None
+
+    def in_turn(self, kernel: Callable[..., T], *arguments: Any) -> list[T]:
+        return [kernel(*states, *arguments) for states in self.ranges]
+
+    def at_once(self, kernel: Callable[..., T], *arguments: Any) -> list[T]:
+        if self.pool is None:
+            return self.in_turn(kernel, *arguments)
+        results = []
+        for first in range(0, len(self.ranges), self.threads):
+            mine, *others = self.ranges[first : first + self.threads]
+            running = [self.pool.submit(kernel, *states, *arguments) for states in others]
+            results += [kernel(*mine, *arguments), *(future.result() for future in running)]
+        return results
+
+
+def interruptibly(table: Transitions, function: Callable[..., T], *arguments: Any) -> T:
+    """Call a function that cannot be sliced; for a large table on a thread, which Ctrl-C leaves behind."""
+    return function(*arguments) if len(table.successor) < SLICE // 4 else aside(function, *arguments)
+
+
+def aside(function: Callable[..., T], *arguments: Any) -> T:
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future.result()
