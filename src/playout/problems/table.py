@@ -11,10 +11,12 @@ import numpy as np
 
 from playout.problems import table_build
 from playout.problems.objective import Objective
-from playout.problems.table_build import Parts
+from playout.problems.table_build import Outcomes, Parts
 from playout.problems.transitions import Transitions
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from playout.engine.codec import Codec
 
 
@@ -157,6 +159,31 @@ class Table:
             return stated
         return self.derived("transitions", lambda: table_build.ending_at(stated, terminal))._replace(
             start=self.start
+        )
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """What each pair of `transitions` can bring, as it was stated, for sampling."""
+        return table_build.listed(self._parts, self.terminal)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per outcome, in the form that `po.problem` reads from a frame or a file."""
+        import pandas as pd
+
+        table, outcomes = self._parts.transitions, self.outcomes
+        pair = np.repeat(np.arange(len(table.action)), np.diff(outcomes.first))
+        state = np.repeat(np.arange(self.n_states), np.diff(table.first_pair))[pair]
+        states, actions = (pd.Series(list(labels)).to_numpy() for labels in (self.states, self.actions))
+        return pd.DataFrame(
+            {
+                "state": states[state],
+                "action": actions[table.action[pair]],
+                "next_state": states[outcomes.next_state],
+                "probability": outcomes.probability,
+                "reward": outcomes.reward,
+                "done": outcomes.done,
+                "start": self.start[state],
+            }
         )
 
     def derived(self, name: str, make: Callable[[], Any]) -> Any:

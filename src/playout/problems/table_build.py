@@ -103,7 +103,7 @@ def from_outcomes(
     def refuse(faulty: np.ndarray, message: Callable[[int], str]) -> None:
         if faulty.any():
             row = int(faulty.argmax())
-            raise PlayoutError(f"{where(row) if where else f'Outcome {row}'}: {message(row)}")
+            raise PlayoutError(f"In {where(row) if where else f'outcome {row}'}: {message(row)}")
 
     if not len(state):
         raise PlayoutError("A table needs at least one outcome.")
@@ -174,6 +174,28 @@ def ending_at(table: Transitions, ends: np.ndarray) -> Transitions:
     return table._replace(ending=ending, first_successor=first, successor=successor, probability=probability)
 
 
+def listed(parts: Parts, ends: np.ndarray) -> Outcomes:
+    """Every pair's outcomes, at least one. An ending that names no next state stays in its own."""
+    table, outcomes = parts.transitions, parts.outcomes
+    if outcomes is None:
+        reward = np.repeat(table.reward, np.diff(table.first_successor))
+        outcomes = Outcomes(
+            table.first_successor, table.successor, table.probability, reward, np.zeros(len(reward), bool)
+        )
+        unlisted = table.ending > 0
+    else:
+        unlisted = np.diff(outcomes.first) == 0
+    outcomes = outcomes._replace(done=outcomes.done | ends[outcomes.next_state])
+    if not unlisted.any():
+        return outcomes
+    state = np.repeat(np.arange(table.n_states), np.diff(table.first_pair))
+    added: tuple = state[unlisted], table.ending[unlisted], table.reward[unlisted], True
+    columns = (
+        np.insert(column, outcomes.first[1:][unlisted], more) for column, more in zip(outcomes[1:], added)
+    )
+    return Outcomes(outcomes.first + _offsets(unlisted), *columns)
+
+
 def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
     """A probability for each state, from None (uniform), an array, one state, or {state: probability}."""
     if start is None:
@@ -228,7 +250,7 @@ def _gathered(
 def _matrix_rows(transitions: Any) -> tuple[_Rows, int, int]:
     """The rows of a dense or sparse array, and its numbers of states and actions."""
     sparse = hasattr(transitions, "tocsr")
-    matrix = transitions if sparse else _numbers("transitions", transitions)
+    matrix: Any = transitions if sparse else _numbers("transitions", transitions)
     shape = matrix.shape
     n_states, n_pairs = shape[-1] if shape else 0, int(np.prod(shape[:-1]))
     if not (n_states and n_pairs) or not (

@@ -1,0 +1,61 @@
+"""A `Table` from a file or frame with a row per outcome, and back."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playout.errors import PlayoutError
+from playout.problems.reading import Labels, Sheet, read_sheet
+from playout.problems.table import Table
+
+COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "start"
+
+
+def read_table(source: Any) -> Table:
+    """Read the columns `state, action, next_state, probability, reward`, and `done` and `start` if there."""
+    sheet = read_sheet(source, COLUMNS)
+    for name in COLUMNS[:5]:
+        sheet.index(name)
+    probability, reward = sheet.numbers("probability"), sheet.numbers("reward")
+    done = sheet.flags("done") if "done" in sheet else np.zeros(len(sheet), bool)
+    states, (state, next_state) = _as_met(sheet.labels("state", "next_state", blank=[None, done]))
+    actions, (action,) = _as_met(sheet.labels("action"))
+    return Table.from_outcomes(
+        state,
+        action,
+        np.where(next_state < 0, state, next_state),
+        probability,
+        reward,
+        done,
+        states=states,
+        actions=actions,
+        start=_start(sheet, state, len(states)) if "start" in sheet else None,
+        name=Path(sheet.title).name,
+        where=sheet.where,
+    )
+
+
+def _as_met(labels: Labels) -> Labels:
+    """Put text in the order in which the file first gives it. Numbers stay sorted."""
+    if not any(isinstance(value, str) for value in labels.values):
+        return labels
+    codes = np.concatenate(labels.codes)
+    first = np.full(len(labels.values) + 1, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    order = np.argsort(first[:-1])
+    rank = np.r_[np.argsort(order), -1]
+    return Labels([labels.values[code] for code in order], [rank[codes] for codes in labels.codes])
+
+
+def _start(sheet: Sheet, state: np.ndarray, n_states: int) -> np.ndarray:
+    """Each state's chance of coming first: the same on all its rows, or on one of them and 0 on the rest."""
+    given, start = sheet.numbers("start"), np.zeros(n_states)
+    np.maximum.at(start, state, given)
+    sheet.refuse(given < 0, "start", "a probability cannot be negative.")
+    sheet.refuse(
+        (given != 0) & (given != start[state]), "start", "another row gives this state another chance."
+    )
+    if not start.any():
+        raise PlayoutError(f"The column 'start' of {sheet.title} gives no state a chance of coming first.")
+    return start
