@@ -1,5 +1,7 @@
 """Minimax for undiscounted games in which positions can recur. Play that never ends pays nothing more."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from playout.dp import graph, reshape
@@ -15,22 +17,30 @@ def solve_game(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
     """Find a strategy for each player by value iteration; the best replies to the two bound the value."""
     order = np.argsort(graph.components(table), kind="stable")
     game = reshape.keep(table, np.ones(len(table.reward), bool), order)
-    bellman, values = Bellman(game, 1.0), np.zeros(game.n_states)
-    for goal in tolerance * 1e-3, tolerance * 1e-6, 0.0:
-        margin = 4 * _iterate(bellman, values, goal, effort)
-        choice = _strategies(bellman, values, margin)
+    for values, choice in _candidates(game, tolerance, effort):
         try:
             upper, lower = (_best_reply(game, choice, player, values, tolerance, effort) for player in (0, 1))
         except UnboundedError:
             continue
-        bound = max(
-            np.abs(upper.values - values).max() + upper.error_bound,
-            np.abs(lower.values + values).max() + lower.error_bound,
-        )
-        if bound <= max(tolerance, 4 * (upper.error_bound + lower.error_bound)):
+        if not np.isfinite(gap := np.abs(upper.values + lower.values).max()):
+            continue
+        error = max(upper.error_bound, lower.error_bound)
+        if gap / 2 + error <= max(tolerance, 2 * error):
             place = np.argsort(order)
-            return Optimum(values[place], game.action[choice][place].astype(np.int64), bound, upper.reach)
+            values, choice = (upper.values - lower.values) / 2, game.action[choice].astype(np.int64)
+            return Optimum(values[place], choice[place], float(gap / 2 + error), max(upper.reach, lower.reach))
     raise _unsettled()
+
+
+def _candidates(game: Transitions, tolerance: float, effort: Effort) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Values and strategies to try.
+
+    A free loop can keep alive a value that only an early sweep believed in; a slight discount wears that away.
+    """
+    for discount, goal in (1.0, 1e-3), (1.0, 0.0), (0.99, 1e-3), (0.9999, 1e-3):
+        bellman, values = Bellman(game, discount), np.zeros(game.n_states)
+        margin = 4 * _iterate(bellman, values, goal * tolerance, effort)
+        yield values, _strategies(bellman, values, margin)
 
 
 def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: Effort) -> float:
