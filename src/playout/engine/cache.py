@@ -90,9 +90,21 @@ class FunctionCache(caching.NullCache):
         self.key = key
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        stored = load(f"{self.key}{signature}")
+        stored = load(f"{self.key}{signature}") if _is_portable(signature) else None
         return stored and compiler.CompileResult._rebuild(context, *stored)
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not result.library.has_dynamic_globals:
+        if _is_portable(signature) and not result.library.has_dynamic_globals:
             save(f"{self.key}{signature}", result._reduce())
+
+
+def _is_portable(kinds: Any) -> bool:
+    """Whether these Numba types mean the same in every process: none rests on a class of the user's."""
+    for kind in kinds:
+        owner = getattr(kind, "instance_class", None)
+        if owner and not owner.__module__.startswith("playout."):
+            return False
+        inner = [*getattr(kind, "types", ()), getattr(kind, "dtype", None), getattr(kind, "type", None)]
+        if not _is_portable(part for part in inner if part is not None):
+            return False
+    return True

@@ -1,0 +1,241 @@
+"""Translating between a problem's own states and the rows of words that kernels see."""
+
+import functools
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from playout.engine.index import StateIndex
+from playout.engine.layout import Layout, Misfit, common_layout, from_description, layout_of
+from playout.errors import PlayoutError, UnknownStateError
+
+
+class Codec(ABC):
+    """States as rows of `width` int64 words; an array of such rows is called `keys`."""
+
+    width: int
+
+    @abstractmethod
+    def pack(self, state: Any) -> bytes:
+        """The state's words, or `Misfit`."""
+
+    @abstractmethod
+    def unpack(self, words: bytes) -> Any:
+        """The state that `pack` gave these words."""
+
+    @abstractmethod
+    def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
+        """A column for each of the states' fields. Unnamed fields are called after `name`."""
+
+    def assemble(self, cells: Iterator[Any]) -> Any:
+        """The state whose columns, in order, hold the next cells."""
+        return next(cells)
+
+    def plain(self, keys: np.ndarray) -> tuple["Codec", np.ndarray]:
+        """The same states in the simplest codec that holds them, which is the one to store or compare."""
+        return self, keys
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """The codec as JSON, which `codec_from_description` reads."""
+
+    def encode(self, state: Any) -> np.ndarray:
+        try:
+            return np.frombuffer(bytearray(self.pack(state)), np.int64)
+        except Misfit as misfit:
+            raise UnknownStateError(f"{state!r} is not a state of this problem: {misfit}.") from None
+
+    def decode(self, words: np.ndarray) -> Any:
+        return self.unpack(words.tobytes())
+
+    def encode_all(self, states: Iterable[Any]) -> np.ndarray:
+        return np.array([self.encode(state) for state in states], np.int64).reshape(-1, self.width)
+
+    def adopt(self, source: "Codec", keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`source`'s keys in this codec's words, and for each whether this codec holds it."""
+        source, keys = source.plain(keys) if source is not self else (source, keys)
+        held = np.ones(len(keys), bool)
+        if source is self or self._reads(source):
+            return keys, held
+        adopted = np.zeros((len(keys), self.width), np.int64)
+        for row, words in enumerate(keys):
+            try:
+                adopted[row] = self.encode(source.decode(words))
+            except UnknownStateError:
+                held[row] = False
+        return adopted, held
+
+    def _reads(self, source: "Codec") -> bool:
+        return False
+
+
+class Packed(Codec):
+    """States that all fit one layout, which compiled code can read and write."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.width = layout, max(layout.width, 1)
+
+    def pack(self, state: Any) -> bytes:
+        return self.layout.pack(state) or bytes(8)
+
+    def unpack(self, words: bytes) -> Any:
+        return self.layout.unpack(words)
+
+    def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
+        bare = name == "state" and getattr(self.layout, "names", ())
+        return self.layout.columns(keys, "" if bare else name)
+
+    def assemble(self, cells: Iterator[Any]) -> Any:
+        return self.layout.assemble(cells)
+
+    def describe(self) -> dict[str, Any]:
+        return {"layout": self.layout.describe()}
+
+    def _reads(self, source: Codec) -> bool:
+        if not isinstance(source, Packed) or source.layout.signature() != self.layout.signature():
+            return False
+        for (mine, _), (theirs, _) in zip(self.layout.leaves(), source.layout.leaves()):
+            getattr(mine, "known", {}).update(getattr(theirs, "known", {}))
+        return True
+
+
+class Boxed(Codec):
+    """Any hashable states, for the interpreter.
+
+    The last word is 0 for a state that fits `layout`, or else the state's number, from 1, in `kept`.
+    """
+
+    def __init__(self, layout: Layout | None = None, kept: Iterable[Any] = ()) -> None:
+        self.layout, self.width = layout, 1 + (layout.width if layout else 0)
+        self.kept = list(kept)
+        self.numbers = {state: number for number, state in enumerate(self.kept, 1)}
+
+    def pack(self, state: Any) -> bytes:
+        reason = f"a {type(state).__name__} is not hashable; use a tuple"
+        if self.layout:
+            try:
+                return self.layout.pack(state) + bytes(8)
+            except Misfit as misfit:
+                reason = str(misfit)
+        try:
+            with _keeping:
+                if state not in self.numbers:
+                    self.kept.append(state)
+                    self.numbers[state] = len(self.kept)
+        except TypeError:
+            raise Misfit(reason) from None
+        return np.int64(self.numbers[state]).tobytes().rjust(8 * self.width, b"\0")
+
+    def unpack(self, words: bytes) -> Any:
+        number = memoryview(words).cast("q")[-1]
+        return self.layout.unpack(words) if self.layout and not number else self.kept[number - 1]
+
+    def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
+        codec, plain = self.plain(keys)
+        return {name: np.fromiter(map(self.decode, keys), object)} if codec is self else codec.columns(plain, name)
+
+    def assemble(self, cells: Iterator[Any]) -> Any:
+        return self.layout.assemble(cells) if self.layout else next(cells)
+
+    def plain(self, keys: np.ndarray) -> tuple[Codec, np.ndarray]:
+        if self.layout and self.layout.width and not keys[:, -1].any():
+            return Packed(self.layout), np.ascontiguousarray(keys[:, :-1])
+        return self, keys
+
+    def describe(self) -> dict[str, Any]:
+        return {"layout": self.layout and self.layout.describe(), "kept": [describe_value(s) for s in self.kept]}
+
+
+_keeping = threading.Lock()
+
+
+class Listed(Codec):
+    """A table's states: the one word is a row of `keys`, which are in the words of `inner`."""
+
+    width = 1
+
+    def __init__(self, inner: Codec, keys: np.ndarray, index: StateIndex | None = None) -> None:
+        self.inner, self.keys = inner, keys
+        if index is not None:
+            self.index = index
+
+    @classmethod
+    def of(cls, labels: Sequence[Any]) -> "Listed":
+        """The codec for distinct hashable labels."""
+        codec = codec_for(labels)
+        return cls(codec, codec.encode_all(labels))
+
+    @functools.cached_property
+    def index(self) -> StateIndex:
+        return StateIndex.of(self.keys)
+
+    def pack(self, state: Any) -> bytes:
+        row = self.index.find(np.frombuffer(bytearray(self.inner.pack(state)), np.int64))
+        if row < 0:
+            raise Misfit("the table does not have it")
+        return np.int64(row).tobytes()
+
+    def unpack(self, words: bytes) -> Any:
+        return self.inner.decode(self.keys[memoryview(words).cast("q")[0]])
+
+    def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
+        return self.inner.columns(self.keys[keys[:, 0]], name)
+
+    def assemble(self, cells: Iterator[Any]) -> Any:
+        return self.inner.assemble(cells)
+
+    def plain(self, keys: np.ndarray) -> tuple[Codec, np.ndarray]:
+        return self.inner.plain(self.keys[keys[:, 0]])
+
+    def describe(self) -> dict[str, Any]:
+        raise TypeError("store the codec that plain() gives")
+
+    def adopt(self, source: Codec, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if source is self:
+            return super().adopt(source, keys)
+        inner, held = self.inner.adopt(source, keys)
+        rows = self.index.rows(inner)
+        return np.maximum(rows, 0).reshape(-1, 1), held & (rows >= 0)
+
+
+def codec_for(values: Sequence[Any]) -> Codec:
+    """A codec that holds all of `values`: packed if they share a layout."""
+    try:
+        codec = Packed(common_layout(values))
+        for value in values:
+            codec.pack(value)
+    except Misfit:
+        return Boxed()
+    return codec
+
+
+def codec_from_description(description: Mapping[str, Any]) -> Codec:
+    layout = description["layout"] and from_description(description["layout"])
+    return Boxed(layout, map(value_from_description, description["kept"])) if "kept" in description else Packed(layout)
+
+
+def describe_value(value: Any) -> Any:
+    """One state or action as JSON, which `value_from_description` reads."""
+    try:
+        codec = Packed(layout_of(value))
+        return {**codec.describe(), "words": codec.encode(value).tolist()}
+    except Misfit:
+        if type(value) in (tuple, frozenset):
+            return {type(value).__name__: [describe_value(item) for item in value]}
+        if value is None or type(value) is int:
+            return value
+        raise PlayoutError(
+            f"{value!r} cannot be stored without pickle. Use numbers, strings, Enum members, tuples or frozensets."
+        ) from None
+
+
+def value_from_description(description: Any) -> Any:
+    if not isinstance(description, dict):
+        return description
+    if "words" in description:
+        return codec_from_description(description).decode(np.array(description["words"], np.int64))
+    [(kind, items)] = description.items()
+    return {"tuple": tuple, "frozenset": frozenset}[kind](map(value_from_description, items))

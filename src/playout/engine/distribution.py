@@ -1,0 +1,66 @@
+"""A discrete distribution, prepared once and drawn with `rng.draw`."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.engine.alias import alias_table
+from playout.engine.draws import SUM_TOLERANCE
+from playout.engine.tape import MAX_BRANCHES, TAIL
+from playout.errors import PlayoutError, TooLargeError
+
+
+class Distribution:
+    """`Distribution(values, probabilities)`, or `Distribution(d)` for a frozen SciPy discrete distribution.
+
+    An infinite tail is cut where 1e-12 of the probability is left, which the last value absorbs.
+    """
+
+    def __init__(self, values: Any, probabilities: Any = None) -> None:
+        if probabilities is None:
+            values, probabilities = _from_scipy(values)
+        self.values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
+        shares = np.array(list(probabilities), np.float64)
+        if shares.shape != (len(self.values),):
+            raise PlayoutError(f"A Distribution has {len(self.values)} values and {shares.size} probabilities.")
+        if not (shares >= 0).all():
+            raise PlayoutError(f"A Distribution's probabilities must be at least 0, and one is {shares.min()}.")
+        if abs(shares.sum() - 1) > max(SUM_TOLERANCE, 5e-7 * (np.asarray(probabilities).dtype == np.float32)):
+            raise PlayoutError(f"A Distribution's probabilities must sum to 1, not {shares.sum():.12g}.")
+        self.table = alias_table(shares / shares.sum())
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self.table.probabilities.copy()
+
+    def __repr__(self) -> str:
+        values = np.array2string(np.fromiter(self.values, object), separator=", ", threshold=12)
+        return f"Distribution({values}, {np.array2string(self.probabilities, separator=', ', threshold=12)})"
+
+
+def _from_scipy(frozen: Any) -> tuple[np.ndarray, np.ndarray]:
+    if not hasattr(frozen, "pmf"):
+        raise PlayoutError(
+            "Distribution takes values and their probabilities, or a frozen SciPy discrete distribution such "
+            f"as scipy.stats.poisson(5), not {type(frozen).__name__}."
+        )
+    low, high = frozen.support()
+    if np.isnan(low):
+        raise PlayoutError("This SciPy distribution has invalid parameters.")
+    listed = getattr(frozen, "dist", frozen)
+    if hasattr(listed, "xk"):
+        return listed.xk + (low - listed.xk[0]), listed.pk
+    middle, reach = frozen.median(), 16
+    while frozen.sf(middle + reach) > TAIL or frozen.cdf(middle - reach) > TAIL:
+        reach *= 2
+        if reach > MAX_BRANCHES:
+            raise TooLargeError(f"This distribution has more than {MAX_BRANCHES:,} likely values: cap it.")
+    if high - low < MAX_BRANCHES:
+        values = np.arange(low, high + 1)
+    else:
+        values = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
+        values = values[: np.argmax(frozen.sf(values) <= TAIL) + 1]
+    shares = frozen.pmf(values)
+    shares[0] += frozen.cdf(values[0] - 1)
+    shares[-1] += frozen.sf(values[-1])
+    return (values if (values % 1).any() else values.astype(np.int64)), shares

@@ -1,0 +1,82 @@
+"""Turning a fault in the user's code into one message that shows the user's line."""
+
+import inspect
+import linecache
+import os
+import sys
+import sysconfig
+import traceback
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from playout.errors import InterpretedWarning, ModelError, PlayoutError
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_LIBRARIES = (_PACKAGE, *{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen")
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+
+    def say(self, message: str) -> str:
+        """`message`, whose first line follows the place and comes before the source line."""
+        first, *rest = message.split("\n")
+        source = linecache.getline(self.file, self.line).strip()
+        return "\n".join([f"{Path(self.file).name}:{self.line}: {first}", *[f"    {source}"] * bool(source), *rest])
+
+
+def code_of(function: Any) -> CodeType | None:
+    """The code that runs when a function, method, partial or callable object is called."""
+    function = inspect.unwrap(getattr(function, "func", function))
+    return getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+
+
+def place_of(function: Any) -> Place:
+    code = code_of(function)
+    return Place(code.co_filename, code.co_firstlineno) if code else Place(repr(function), 0)
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_LIBRARIES) and not file.startswith(_PACKAGE + "zoo")
+
+
+def explain(error: Exception, function: Any, context: str) -> PlayoutError:
+    """The error to raise for an exception that came out of the user's `function`."""
+    place = home = place_of(function)
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_filename == home.file or not is_library(frame.f_code.co_filename):
+            place = Place(frame.f_code.co_filename, line)
+    if isinstance(error, PlayoutError):
+        first, *rest = str(error).split("\n")
+        return type(error)(place.say("\n".join([first, context, *rest])))
+    return ModelError(place.say(f"{type(error).__name__}: {error}\n{context}"))
+
+
+def return_place(function: Any, call: Callable[[], Any]) -> Place:
+    """The line at which `function` returns when `call` runs it."""
+    code, places, previous = code_of(function), [place_of(function)], sys.getprofile()
+
+    def watch(frame: FrameType, event: str, _: Any) -> None:
+        if event == "return" and frame.f_code is code:
+            places.append(Place(frame.f_code.co_filename, frame.f_lineno))
+
+    sys.setprofile(watch)
+    try:
+        with suppress(Exception):
+            call()
+    finally:
+        sys.setprofile(previous)
+    return places[-1]
+
+
+def warn_interpreted(place: Place, subject: str, reason: str) -> None:
+    message = f"{subject} runs in the interpreter, about 100 times slower than compiled: {reason}"
+    warnings.warn_explicit(place.say(message), InterpretedWarning, "playout", 0, registry=_warned)
+
+
+_warned: dict[Any, Any] = {}

@@ -1,0 +1,210 @@
+"""Objects whose attributes compiled code reaches through one pointer."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import typeof, types
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import (
+    NativeValue,
+    is_jitted,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+from playout.engine.cache import digest, source_digest
+from playout.engine.jit import inlined
+
+WORD = ir.IntType(64)
+_SCALARS = {types.int64: np.int64, types.float64: np.float64, types.boolean: np.bool_}
+
+
+class Struct:
+    """Fields shared between Python and compiled code, with methods that both can call.
+
+    A field is a bool, int, float, C-contiguous array, `Entry`, another struct or a tuple of those. Python
+    may assign a new value of the same type, such as a larger array; compiled code may assign numbers.
+    Attributes that are not passed to `__init__` stay in Python. An `@inlined` method is always compiled;
+    a plain method runs as Python when Python calls it.
+    """
+
+    def __init__(self, /, **fields: Any) -> None:
+        # Word 0 leads back to this object, for calls into Python.
+        layout, size = {}, 1
+        for name, value in fields.items():
+            layout[name] = typeof(value), size
+            size += width(layout[name][0])
+        words = np.zeros(size + 8, np.int64)  # The spare cache line keeps threads' structs apart.
+        words[0] = id(self)
+        vars(self).update(_words=words, _address=words.ctypes.data, _layout=layout, _numbers={})
+        vars(self).update(_numba_type_=StructType(type(self), layout))
+        for name, (kind, at) in layout.items():
+            if kind in _SCALARS:
+                self._numbers[name] = words[at : at + 1].view(_SCALARS[kind]).data
+            self._store(name, fields[name])
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["_numbers"][name][0]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}") from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._numbers:
+            self._numbers[name][0] = value
+        elif name not in self._layout:
+            object.__setattr__(self, name, value)
+        elif typeof(value) == self._layout[name][0]:
+            self._store(name, value)
+        else:
+            raise TypeError(f"{name} holds {self._layout[name][0]}, not {typeof(value)}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = {name: getattr(self, name) for name in self._layout}
+        extras = {k: v for k, v in vars(self).items() if k not in fields and not k.startswith("_")}
+        return _rebuild, (type(self), fields, extras)
+
+    def _store(self, name: str, value: Any) -> None:
+        if name in self._numbers:
+            self._numbers[name][0] = value
+        else:
+            at, words = self._layout[name][1], self._pack(value)
+            self._words[at : at + len(words)] = words
+            vars(self)[name] = value
+
+    def _pack(self, value: Any) -> list[int]:
+        if isinstance(value, tuple):
+            return [word for item in value for word in self._pack(item)]
+        if isinstance(value, np.ndarray):
+            if not value.flags.c_contiguous:
+                raise TypeError("a struct's arrays must be C-contiguous")
+            return [value.ctypes.data, *value.shape]
+        if isinstance(value, Struct):
+            return [value._address]
+        if hasattr(value, "as_words"):
+            return value.as_words(self._numba_type_)
+        if isinstance(value, float | np.floating):
+            return [int.from_bytes(np.asarray(value).tobytes(), "little", signed=True)]
+        return [0 if value is None else int(getattr(value, "value", value))]
+
+
+def _rebuild(cls: type[Struct], fields: dict[str, Any], extras: dict[str, Any]) -> Struct:
+    struct = object.__new__(cls)
+    Struct.__init__(struct, **fields)
+    vars(struct).update(extras)
+    return struct
+
+
+def width(kind: Any) -> int:
+    """How many words a field of this Numba type takes."""
+    if isinstance(kind, types.BaseTuple):
+        return sum(map(width, kind))
+    return 1 + kind.ndim if isinstance(kind, types.Array) else 1
+
+
+class StructType(types.Type):
+    def __init__(self, cls: type, layout: dict[str, tuple[Any, int]]) -> None:
+        self.instance_class, self.layout = cls, layout
+        sources = [source_digest(base.__module__) for base in cls.__mro__[:-1]]
+        fields = [(name, str(kind)) for name, (kind, _) in layout.items()]
+        super().__init__(f"{cls.__name__}_{digest(cls.__module__, sources, fields)[:16]}")
+
+    @property
+    def key(self) -> tuple[str, type]:
+        return self.name, self.instance_class
+
+
+register_model(StructType)(models.OpaqueModel)
+
+
+@unbox(StructType)
+def _unbox(struct: StructType, value: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(value, "_address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+def bind(owner: Any, function: Any) -> Any:
+    """The Numba type of a compiled `function` as a method of values of type `owner`."""
+    method = typeof(function)
+
+    class Method(AbstractTemplate):
+        key = (owner, method)
+
+        def generic(self, args: Any, kwargs: Any) -> Any:
+            return method.get_call_type(self.context, (owner, *args), kwargs).as_method()
+
+    @lower_builtin(Method.key, type(owner), types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compiled = context.get_function(method, signature)
+        context.add_linking_libs(compiled.libs)
+        return compiled(builder, args)
+
+    return types.BoundFunction(Method, owner)
+
+
+_compile_method = functools.cache(inlined)
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> Any:
+        if name in struct.layout:
+            return struct.layout[name][0]
+        method = getattr(struct.instance_class, name, None)
+        return method and bind(struct, method if is_jitted(method) else _compile_method(method))
+
+
+def slot(context: Any, builder: Any, base: Any, at: int, kind: Any = types.int64) -> Any:
+    """Emit a pointer to a value of type `kind` that is stored `at` words from `base`."""
+    word = builder.gep(builder.bitcast(base, WORD.as_pointer()), [WORD(at)], inbounds=True)
+    return builder.bitcast(word, context.get_data_type(kind).as_pointer())
+
+
+def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """Emit an array that owns nothing, so that the optimiser deletes its reference counting."""
+    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    itemsize = WORD(context.get_abi_sizeof(item))
+    strides = [itemsize]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    data = builder.bitcast(data, item.as_pointer())
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=itemsize, meminfo=None)
+    return array._getvalue()
+
+
+def _load(context: Any, builder: Any, base: Any, kind: Any, at: int) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        items = []
+        for item in kind:
+            items.append(_load(context, builder, base, item, at))
+            at += width(item)
+        return context.make_tuple(builder, kind, items)
+    if isinstance(kind, types.Array):
+        data = builder.load(slot(context, builder, base, at, types.voidptr))
+        shape = [builder.load(slot(context, builder, base, at + 1 + i)) for i in range(kind.ndim)]
+        return view(context, builder, kind, data, shape)
+    return context.unpack_value(builder, kind, slot(context, builder, base, at, kind))
+
+
+@lower_getattr_generic(StructType)
+def _get(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
+    return _load(context, builder, base, *struct.layout[name])
+
+
+@lower_setattr_generic(StructType)
+def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    kind, at = signature.args[0].layout[name]
+    if kind not in _SCALARS:
+        raise TypeError(f"compiled code can assign only numbers to a struct, and {name} holds {kind}")
+    value = context.cast(builder, args[1], signature.args[1], kind)
+    context.pack_value(builder, kind, value, slot(context, builder, args[0], at, kind))

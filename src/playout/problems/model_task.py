@@ -1,0 +1,51 @@
+"""A user's `Model`, made ready to run."""
+
+import copy
+import dataclasses
+from typing import Any
+
+from playout.engine.actions import Actions
+from playout.engine.cache import digest
+from playout.engine.freeze import fingerprint
+from playout.engine.program import Program
+from playout.engine.simulator import Simulator
+from playout.errors import ModelError
+from playout.problems.model import Model
+from playout.problems.objective import Objective
+from playout.problems.task import Task
+
+
+class ModelTask(Task):
+    def __init__(self, model: Any) -> None:
+        self.problem, self.name = copy.copy(model), type(model).__name__  # Later assignments change nothing.
+        for name, form in ("start", "start(self, rng)"), ("step", "step(self, state, action, rng)"):
+            if getattr(type(model), name, None) in (None, getattr(Model, name)):
+                raise ModelError(f"{self.name} needs a method {form}.")
+        if not hasattr(type(model), "actions") and not hasattr(model, "actions"):
+            raise ModelError(f"{self.name} needs actions, the values that step receives: actions = range(4).")
+        if callable(model.actions) and not isinstance(model.actions, type):
+            raise ModelError(
+                f"{self.name}.actions must be a sequence or a property, not a method. "
+                "To forbid actions in some states, add allowed(self, state, action)."
+            )
+        self.objective, self.actions = Objective.of(model), Actions(model.actions)
+        self.program = Program(self.problem, self.actions)
+        self.codec, self.is_game = self.program.codec, self.program.interpreter.is_game
+        self.route = "compiled" if self.program.is_compiled else "interpreted"
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.program.fingerprint, fingerprint(self.actions.labels))
+
+    def simulator(self) -> Simulator:
+        return self.program.simulator()
+
+    def enumerator(self) -> Simulator:
+        return self.program.enumerator()
+
+    def settings(self) -> dict[str, Any]:
+        fields = dataclasses.fields(self.problem) if dataclasses.is_dataclass(self.problem) else None
+        names = vars(self.problem) if fields is None else [field.name for field in fields if field.init]
+        values = {name: getattr(self.problem, name) for name in names if not name.startswith("_")}
+        parameters = {name: value for name, value in values.items() if len(repr(value)) <= 200}
+        return {**super().settings(), **parameters}

@@ -1,0 +1,77 @@
+"""A problem made ready to run: the only form in which methods see one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from playout.engine.index import StateIndex
+from playout.errors import NotEnumerableError, PlayoutError
+
+if TYPE_CHECKING:
+    from playout.engine.actions import Actions
+    from playout.engine.codec import Codec
+    from playout.engine.simulator import Simulator
+    from playout.problems.objective import Objective
+    from playout.problems.table import Table
+
+
+class Task(ABC):
+    """What every kind of problem offers. `problems.load.prepare` makes one."""
+
+    problem: Any
+    """What the user gave, with its objective. Another process can prepare it again."""
+
+    name: str
+    objective: Objective
+    actions: Actions
+    codec: Codec
+
+    route: str
+    """What stands behind the simulator: "compiled", "table", "interpreted" or "gymnasium"."""
+
+    is_game = False
+
+    can_set_state = True
+    """Whether `sim.state` is the whole state, so that writing it moves the simulator there."""
+
+    n_states: int | None = None
+    """Set if every encoded state is one word below this number."""
+
+    table: Table | None = None
+    """The problem's exact table, if it needs no enumeration."""
+
+    @property
+    def is_python(self) -> bool:
+        """Whether stepping holds the GIL, so that only processes can share the work."""
+        return self.route in ("interpreted", "gymnasium")
+
+    @property
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the dynamics, without the objective, that is the same in every process."""
+
+    @abstractmethod
+    def simulator(self) -> Simulator:
+        """A new, independent simulator. Seed it with `sim.rng.restart(seed, MODEL, episode)`."""
+
+    def enumerator(self) -> Simulator:
+        """A new simulator that draws from its tape."""
+        raise NotEnumerableError(
+            f"{self.name} can only be stepped, so its outcomes cannot be listed. "
+            "Use a method that samples: playout learn, playout evaluate."
+        )
+
+    def new_index(self, capacity: int = 256) -> StateIndex:
+        """An index for this problem's states, dense if they are already numbered."""
+        return StateIndex(self.codec.width, self.n_states or capacity, dense=self.n_states is not None)
+
+    def place(self, state: Any) -> Any:
+        """The words of a state that the user wants to begin from."""
+        if not self.can_set_state:
+            raise PlayoutError(f"{self.name} cannot be put in a chosen state: it can only be reset.")
+        return self.codec.encode(state)
+
+    def settings(self) -> dict[str, Any]:
+        """The problem and its objective, for a result's `options`."""
+        return {"problem": self.name, **vars(self.objective)}
