@@ -66,15 +66,21 @@ class Change(NamedTuple):
         return (self.high + self.low) / 2
 
 
+def worth_evaluating(change: float, unsettled: float) -> float:
+    """The change at which to stop evaluating a policy, if that share of its actions has just switched."""
+    return change * min(0.3, unsettled**0.5)
+
+
 class Bellman:
     """Sweeps of a table, for the best action or for the policy in `choice`."""
 
-    def __init__(self, table: Transitions, discount: float, choice: np.ndarray | None = None) -> None:
+    def __init__(self, table: Transitions, discount: float) -> None:
         self.table, self.discount = table, float(discount)
-        self.choice = (table.first_pair[:-1] if choice is None else choice).copy()
         self.slices = Slices(table.first_successor[table.first_pair] + table.first_pair)
-        self.room = np.empty(table.n_states, np.int64)
-        self.slices.at_once(sweeps.measure, table, self.room)
+        self.room, self.choice = np.empty(table.n_states, np.int64), np.empty(table.n_states, np.int64)
+        self.slices.at_once(sweeps.survey, table, self.room, self.choice)
+        self._drift = self._boldness = 0.0
+        self._seen: np.ndarray | None = None  # The values of the last sweep, if its leads still count.
         self.precision = (int(self.room.max()) + 8) * ROUNDOFF
 
     def rounding(self, values: np.ndarray) -> float:
@@ -85,8 +91,31 @@ class Bellman:
         return float(self.precision * largest)
 
     def improve(self, values: np.ndarray, out: np.ndarray, slack: float = 0.0) -> Change:
-        run = self.slices.in_turn if out is values else self.slices.at_once
-        return Change.of(run(sweeps.improve, self.table, self.discount, values, out, self.choice, slack))
+        """One sweep for the best actions, whose policy `follow` and `relax` then use."""
+        run, drift = self.slices.at_once, np.inf
+        if out is values:
+            run, self._seen = self.slices.in_turn, None
+        else:
+            drift = self._drift_to(values)
+        backup = self.table, self.discount, values, out, self.choice, self._policy[0]
+        return Change.of(run(sweeps.improve, *backup, (slack, drift, self._boldness)))
+
+    def _drift_to(self, values: np.ndarray) -> float:
+        if self._seen is None:
+            self._policy[0].safe_until[:] = self._drift = 0.0
+            self._seen = values.copy()
+            return 0.0
+        step = np.subtract(values, self._seen, out=self._seen)
+        low, high = step.min(), step.max()
+        moved = high - low if self.closed else max(high, 0) - min(low, 0)
+        self._drift += float(moved + 8 * (self.rounding(values) + self.precision * (max(high, -low) + self._drift)))
+        self._seen[:] = values
+        return self._drift
+
+    @functools.cached_property
+    def closed(self) -> bool:
+        """With no endings, adding a constant to the values adds a known constant to their backup."""
+        return not self.table.ending.any()
 
     def ahead(self, values: np.ndarray) -> np.ndarray:
         """For each pair, the expected value of the next state."""
@@ -105,14 +134,9 @@ class Bellman:
     def _for_mover(self, by_pair: np.ndarray) -> np.ndarray:
         return by_pair * signs(self.table)[owners(self.table)] if self.table.player.any() else by_pair
 
-    def pack(self, boldness: float = 0.0) -> None:
-        """Make `follow` and `relax` use the present `choice`."""
-        rows, slices = self._policy
-        slices.at_once(sweeps.pack, self.table, self.discount, self.choice, rows, boldness)
-
-    def forget(self) -> None:
-        """Make the next `pack` start afresh, as it must for a new boldness."""
-        self._policy[0].pair[:] = -1
+    def embolden(self, boldness: float) -> None:
+        """Set how far `relax` overshoots, from the next `improve` on."""
+        self._boldness, self._policy[0].pair[:] = boldness, -1
 
     def follow(self, values: np.ndarray, out: np.ndarray) -> Change:
         rows, slices = self._policy
@@ -127,6 +151,7 @@ class Bellman:
         size, first = self.table.n_states, offsets(self.room)
         rows = sweeps.Rows(
             pair=np.full(size, -1),
+            safe_until=np.zeros(size),
             begin=first[:-1],
             end=np.empty(size, np.int64),
             reward=np.empty(size),

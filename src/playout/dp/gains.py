@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from playout.dp import reshape
-from playout.dp.bellman import Bellman
+from playout.dp.bellman import Bellman, worth_evaluating
 from playout.dp.effort import Effort
 from playout.dp.linear import DENSE, Equations
 from playout.problems.transitions import Transitions
@@ -90,8 +90,8 @@ class Gains:
         np.subtract(self.backed_up, level if len(level) == 1 else level[self.group], out=self.bias)
 
     def _follow(self, stride: float) -> None:
-        self.bellman.pack()
-        wanted = max(self.span * min(0.05, (self.switches / self.table.n_states) ** 1.5), self.goal / 2)
+        unsettled = self.switches / self.table.n_states if self.effort.iterations > 1 else 1.0
+        wanted = max(worth_evaluating(self.span, unsettled), self.goal / 2)
         for _ in range(20):
             change = self.bellman.follow(self.bias, self.backed_up)
             self._move(stride)

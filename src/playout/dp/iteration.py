@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, Change
+from playout.dp.bellman import Bellman, Change, worth_evaluating
 from playout.dp.effort import Effort
 from playout.dp.linear import DENSE, Equations
 from playout.problems.transitions import Transitions
@@ -32,8 +32,7 @@ class Iteration:
         self.bellman = Bellman(table, discount)
         self.values = np.zeros(table.n_states) if values is None else values.copy()
         self.backed_up = np.empty(table.n_states)
-        # With no endings, adding a constant to the values adds a known constant to their backup.
-        self.closed = not table.ending.any()
+        self.closed = self.bellman.closed
         self.equations = Equations(discount)
         self.change, self.rounding, self.goal = Change(-np.inf, np.inf), 0.0, 0.0
 
@@ -92,29 +91,28 @@ class Iteration:
 
     def _modified_policy_iteration(self) -> bool:
         """Evaluate each policy only roughly (Puterman, 1994, section 6.5); give up where that is slow."""
-        for _ in range(40):
+        if not self.values.any():  # A sweep from zero needs no look at the successors.
+            self.values = self.table.reward[self.choice]
+        for round_ in range(100):
             if self._is_done():
                 return True
             self._advance()
-            if not self._follow():
+            unsettled = self.change.switches / self.table.n_states if round_ else 1.0
+            if not self._follow(max(worth_evaluating(self._size(self.change), unsettled), self._enough() / 2)):
                 break
         return False
 
-    def _follow(self) -> bool:
-        """Sweep the policy until its own error is well below what the next improvement will bring."""
-        self.bellman.pack()
-        first = self._size(self.change)
-        settled = self.change.switches / self.table.n_states
-        wanted = max(first * min(0.05, settled**1.5), self._enough() / 2)
-        size = checked = first
-        for sweep in range(1, 200):
-            change = self.bellman.follow(self.values, self.backed_up)
+    def _follow(self, wanted: float) -> bool:
+        """Sweep the policy until its change is down to `wanted`, unless that is slow."""
+        # Sweeps in place would lose what a closed table has for free: the constant part of its values.
+        slow, checked = 0.8 if self.closed else 0.4, self._size(self.change)
+        for sweep in range(1, 1000):
+            size = self._size(self.bellman.follow(self.values, self.backed_up))
             self._advance()
-            size = self._size(change)
             if size <= wanted:
                 break
             if sweep % 8 == 0:
-                if size > checked / 4 and not self._extrapolate() and sweep > 8:
+                if size > slow * checked and not self._extrapolate() and sweep > 8:
                     return False
                 checked = size
         return True
@@ -162,28 +160,24 @@ class Iteration:
         """Modified policy iteration by over-relaxed Gauss-Seidel sweeps."""
         values, bellman = self.values, self.bellman
         safe, safe_size, age = values.copy(), np.inf, 0
+        bellman.embolden(boldness[0])
         for _ in range(rounds):
             self.rounding = bellman.rounding(values)
             size = bellman.improve(values, values, self.rounding if self.change.low < 0 else 0.0).size
             self.effort.count(size)
             if size <= self._enough() and self._is_done():
                 return True
+            age += 1
             if size < safe_size:
                 safe[:], safe_size, age = values, size, 0
-            elif boldness[0] and (size > 30 * safe_size or (age := age + 1) > 30):
+            first = latest = bellman.relax(values).size
+            for _ in range(SWEEPS_A_ROUND - 1):
+                if self._enough() / 2 < latest <= 30 * first:
+                    latest = bellman.relax(values).size
+            if boldness[0] and (age > 30 or not max(size, latest) <= 30 * safe_size):
                 del boldness[0]
                 values[:], age = safe, 0
-                bellman.forget()
-            bellman.pack(boldness[0])
-            first = bellman.relax(values).size
-            for _ in range(SWEEPS_A_ROUND - 1):
-                latest = bellman.relax(values).size
-                if latest <= self._enough() / 2 or not latest <= 30 * first:
-                    break
-            if not latest < 1e100:
-                values[:] = safe
-                boldness[:] = [0.0]
-                bellman.forget()
+                bellman.embolden(boldness[0])
         return False
 
 

@@ -22,19 +22,21 @@ folded = compiler(forceinline=True, _nrt=False, fastmath={"contract"})
 
 
 class Rows(NamedTuple):
-    """The rows of one policy, packed close. Each state has room for its longest row."""
+    """The discounted rows of one policy, packed close. Each state has room for its longest row."""
 
     pair: np.ndarray  # int64 (S,): the pair whose row is held, or -1.
+    safe_until: np.ndarray  # float64 (S,): the drift in values up to which that pair is sure to be the best.
     begin: np.ndarray  # int64 (S,)
     end: np.ndarray  # int64 (S,)
     reward: np.ndarray  # float64 (S,)
-    stride: np.ndarray  # float64 (S,): the multiple of its residual by which a sweep in place moves a value.
+    stride: np.ndarray  # float64 (S,): the multiple of its residual by which `relax` moves a value.
     successor: np.ndarray  # int32
     probability: np.ndarray  # float64
 
 
-@folded
-def expectation(rows: Transitions | Rows, begin: int, end: int, values: np.ndarray) -> float:
+@compiler(forceinline=True, _nrt=False, fastmath={"contract", "reassoc"})
+def long_expectation(rows: Transitions | Rows, begin: int, end: int, values: np.ndarray) -> float:
+    """`expectation`, summed in any order so that vector instructions can do it."""
     total = 0.0
     for i in range(uint64(begin), uint64(end)):
         total += rows.probability[i] * values[uint32(rows.successor[i])]
@@ -42,16 +44,51 @@ def expectation(rows: Transitions | Rows, begin: int, end: int, values: np.ndarr
 
 
 @folded
+def expectation(rows: Transitions | Rows, begin: int, end: int, values: np.ndarray) -> float:
+    if end - begin >= 16:
+        return long_expectation(rows, begin, end, values)
+    total = 0.0
+    for i in range(uint64(begin), uint64(end)):
+        total += rows.probability[i] * values[uint32(rows.successor[i])]
+    return total
+
+
+@folded
+def backup(rows: Rows, state: int, values: np.ndarray) -> float:
+    return rows.reward[state] + expectation(rows, rows.begin[state], rows.end[state], values)
+
+
+@folded
 def ahead(table: Transitions, pair: int, values: np.ndarray) -> float:
     """The expected value of the state that follows `pair`; 0 for an ending."""
     starts = table.first_successor
-    return expectation(table, starts[uint64(pair)], starts[uint64(pair + 1)], values)
+    return expectation(table, starts[uint64(pair)], starts[uint64(pair) + uint64(1)], values)
 
 
 @sweep
 def look_ahead(first: int, last: int, table: Transitions, values: np.ndarray, out: np.ndarray) -> None:
     for pair in range(table.first_pair[first], table.first_pair[last]):
         out[pair] = ahead(table, pair, values)
+
+
+@folded
+def pack(table: Transitions, discount: float, state: int, pair: int, rows: Rows, boldness: float) -> None:
+    """Hold the row of `pair`.
+
+    The state's stride solves its equation as if it moved together with the share `boldness` of the successors
+    that a sweep has yet to reach. At 0 that only solves for its own self-loop.
+    """
+    slot, stays, later = uint64(rows.begin[state]), 0.0, 0.0
+    for i in range(uint64(table.first_successor[pair]), uint64(table.first_successor[pair + 1])):
+        successor, probability = uint32(table.successor[i]), discount * table.probability[i]
+        rows.successor[slot], rows.probability[slot] = successor, probability
+        stays += probability if successor == state else 0.0
+        later += probability if successor > state else 0.0
+        slot += uint64(1)
+    rows.pair[state], rows.end[state] = pair, slot
+    rows.reward[state] = (1 - 2 * table.player[state]) * table.reward[pair]
+    leaves = 1 - stays
+    rows.stride[state] = 1 / (leaves - boldness * min(later, 0.4 * leaves)) if leaves > 1e-12 else 1.0
 
 
 @sweep
@@ -63,28 +100,37 @@ def improve(
     values: np.ndarray,
     out: np.ndarray,
     choice: np.ndarray,
-    slack: float,
+    rows: Rows,
+    settings: tuple[float, float, float],
 ) -> tuple[float, float, int]:
     """Back up the best action (Sutton & Barto, section 4.4); return the change's range and the switches.
 
-    `choice` keeps a state's pair unless another beats it by more than `slack`, so ties cannot cycle.
+    `choice` keeps a state's pair unless another beats it by more than `slack`, so ties cannot cycle. `drift` totals
+    how far values have moved against each other; a pair has no rival until that uses up its lead (Hastings, 1976).
     """
+    slack, drift, boldness = settings
     low, high, switches = np.inf, -np.inf, 0
     for state in range(uint64(first), uint64(last)):
-        sign = 1.0 - 2.0 * table.player[state]
         held = choice[state]
-        best, kept, greedy = -np.inf, -np.inf, held
-        for pair in range(table.first_pair[state], table.first_pair[state + uint64(1)]):
-            q = table.reward[uint64(pair)] + sign * discount * ahead(table, pair, values)
-            kept = q if pair == held else kept
-            greedy = pair if q > best else greedy
-            best = max(best, q)
-        switch = kept < best - slack
-        choice[state] = greedy if switch else held
-        switches += switch
-        change = sign * best - values[state]
+        if drift < rows.safe_until[state] and rows.pair[state] == held:
+            value = backup(rows, state, values)
+        else:
+            sign = 1.0 - 2.0 * table.player[state]
+            best, second, kept, greedy = -np.inf, -np.inf, -np.inf, held
+            for pair in range(table.first_pair[state], table.first_pair[state + uint64(1)]):
+                q = table.reward[uint64(pair)] + sign * discount * ahead(table, pair, values)
+                kept = q if pair == held else kept
+                greedy = pair if q > best else greedy
+                best, second = max(best, q), max(second, min(best, q))
+            value, switch = sign * best, kept < best - slack
+            choice[state] = chosen = greedy if switch else held
+            switches += switch
+            rows.safe_until[state] = drift + best - second if chosen == greedy else 0.0
+            if rows.pair[state] != chosen:
+                pack(table, discount, state, chosen, rows, boldness)
+        change = value - values[state]
         low, high = min(low, change), max(high, change)
-        out[state] = sign * best
+        out[state] = value
     return low, high, switches
 
 
@@ -119,41 +165,11 @@ def improve_briefly(
 
 
 @sweep
-def pack(
-    first: int,
-    last: int,
-    table: Transitions,
-    discount: float,
-    choice: np.ndarray,
-    rows: Rows,
-    boldness: float,
-) -> None:
-    """Copy the rows that `choice` has changed.
-
-    A state's stride solves its equation as if it moved together with the share `boldness` of the
-    successors that a sweep has yet to reach. At 0 that only solves for its own self-loop.
-    """
-    for state in range(first, last):
-        pair = choice[state]
-        if rows.pair[state] != pair:
-            slot, stays, later = uint64(rows.begin[state]), 0.0, 0.0
-            for i in range(uint64(table.first_successor[pair]), uint64(table.first_successor[pair + 1])):
-                successor, probability = table.successor[i], discount * table.probability[i]
-                rows.successor[slot], rows.probability[slot] = successor, probability
-                stays += probability if successor == state else 0.0
-                later += probability if successor > state else 0.0
-                slot += uint64(1)
-            rows.pair[state], rows.end[state], rows.reward[state] = pair, slot, table.reward[pair]
-            leaves = 1 - stays
-            rows.stride[state] = 1 / (leaves - boldness * min(later, 0.4 * leaves)) if leaves > 1e-12 else 1.0
-
-
-@sweep
 def follow(first: int, last: int, rows: Rows, values: np.ndarray, out: np.ndarray) -> tuple[float, float]:
     """Back up one policy (Sutton & Barto, section 4.1); return the change's range."""
     low, high = np.inf, -np.inf
     for state in range(uint64(first), uint64(last)):
-        out[state] = rows.reward[state] + expectation(rows, rows.begin[state], rows.end[state], values)
+        out[state] = backup(rows, state, values)
         change = out[state] - values[state]
         low, high = min(low, change), max(high, change)
     return low, high
@@ -164,21 +180,22 @@ def relax(first: int, last: int, rows: Rows, values: np.ndarray) -> tuple[float,
     """`follow` in place, each state by its own stride."""
     low, high = np.inf, -np.inf
     for state in range(uint64(first), uint64(last)):
-        target = rows.reward[state] + expectation(rows, rows.begin[state], rows.end[state], values)
-        change = target - values[state]
+        change = backup(rows, state, values) - values[state]
         values[state] += rows.stride[state] * change
         low, high = min(low, change), max(high, change)
     return low, high
 
 
 @sweep
-def measure(first: int, last: int, table: Transitions, room: np.ndarray) -> None:
-    """The length of each state's longest row."""
-    for state in range(first, last):
-        longest = 0
-        for pair in range(uint64(table.first_pair[state]), uint64(table.first_pair[state + 1])):
+def survey(first: int, last: int, table: Transitions, room: np.ndarray, greediest: np.ndarray) -> None:
+    """The length of each state's longest row, and its pair with the best reward."""
+    for state in range(uint64(first), uint64(last)):
+        longest, best, greedy = 0, -np.inf, uint64(0)
+        for pair in range(uint64(table.first_pair[state]), uint64(table.first_pair[state + uint64(1)])):
             longest = max(longest, table.first_successor[pair + uint64(1)] - table.first_successor[pair])
-        room[state] = longest
+            greedy = pair if table.reward[pair] > best else greedy
+            best = max(best, table.reward[pair])
+        room[state], greediest[state] = longest, greedy
 
 
 @sweep
