@@ -49,4 +49,9 @@ def lake(side=300, shuffled=False):
     return _matrix(landing, 1 / 3), rewards, 0.999
 
 
-TABLES = {"garnet": garnet, "inventory": inventory, "lake": lake, "shuffled lake": lambda: lake(shuffled=True)}
+TABLES = {
+    "garnet": garnet,
+    "inventory": inventory,
+    "lake": lake,
+    "shuffled lake": lambda: lake(shuffled=True),
+}

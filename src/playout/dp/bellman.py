@@ -108,7 +108,9 @@ class Bellman:
         step = np.subtract(values, self._seen, out=self._seen)
         low, high = step.min(), step.max()
         moved = high - low if self.closed else max(high, 0) - min(low, 0)
-        self._drift += float(moved + 8 * (self.rounding(values) + self.precision * (max(high, -low) + self._drift)))
+        self._drift += float(
+            moved + 8 * (self.rounding(values) + self.precision * (max(high, -low) + self._drift))
+        )
         self._seen[:] = values
         return self._drift
 

@@ -28,11 +28,15 @@ def solve_game(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
         if gap / 2 + error <= max(tolerance, 2 * error):
             place = np.argsort(order)
             values, choice = (upper.values - lower.values) / 2, game.action[choice].astype(np.int64)
-            return Optimum(values[place], choice[place], float(gap / 2 + error), max(upper.reach, lower.reach))
+            return Optimum(
+                values[place], choice[place], float(gap / 2 + error), max(upper.reach, lower.reach)
+            )
     raise _unsettled()
 
 
-def _candidates(game: Transitions, tolerance: float, effort: Effort) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _candidates(
+    game: Transitions, tolerance: float, effort: Effort
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Values and strategies to try.
 
     A free loop can keep alive a value that only an early sweep believed in; a slight discount wears that away.

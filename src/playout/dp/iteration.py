@@ -16,6 +16,7 @@ from playout.problems.transitions import Transitions
 
 BOLDNESS = 0.75, 0.4, 0.0  # How far sweeps in place overshoot; each is dropped for the next if it misleads.
 SWEEPS_A_ROUND = 12
+FIRST_BUDGET = 600  # Sweeps of one policy.
 
 
 class Iteration:
@@ -33,7 +34,7 @@ class Iteration:
         self.values = np.zeros(table.n_states) if values is None else values.copy()
         self.backed_up = np.empty(table.n_states)
         self.closed = self.bellman.closed
-        self.equations = Equations(discount)
+        self.equations, self.leapt = Equations(discount), False
         self.change, self.rounding, self.goal = Change(-np.inf, np.inf), 0.0, 0.0
 
     @property
@@ -98,31 +99,52 @@ class Iteration:
                 return True
             self._advance()
             unsettled = self.change.switches / self.table.n_states if round_ else 1.0
-            if not self._follow(max(worth_evaluating(self._size(self.change), unsettled), self._enough() / 2)):
-                break
+            if not self._follow(
+                max(worth_evaluating(self._size(self.change), unsettled), self._enough() / 2)
+            ):
+                if not self.leapt:
+                    break
+                self.leapt = (
+                    False  # One slow part, now too faint to extrapolate, is easy for a linear solver.
+                )
+                self._evaluate(FIRST_BUDGET)
         return False
 
     def _follow(self, wanted: float) -> bool:
         """Sweep the policy until its change is down to `wanted`, unless that is slow."""
         # Sweeps in place would lose what a closed table has for free: the constant part of its values.
         slow, checked = 0.8 if self.closed else 0.4, self._size(self.change)
+        misfit = np.inf
         for sweep in range(1, 1000):
             size = self._size(self.bellman.follow(self.values, self.backed_up))
             self._advance()
             if size <= wanted:
                 break
             if sweep % 8 == 0:
-                if size > slow * checked and not self._extrapolate() and sweep > 8:
-                    return False
+                if size > slow * checked:
+                    before, misfit = misfit or np.inf, self._extrapolate()
+                    if misfit > before / 4:
+                        return False
                 checked = size
         return True
 
-    def _extrapolate(self) -> bool:
-        """If each sweep now repeats the last one's change, scaled, add all those to come (Aitken)."""
+    def _extrapolate(self) -> float:
+        """If each sweep now repeats the last one's change, scaled, add all those to come (Aitken).
+
+        Returns 0 if so, and otherwise by what share the repetition is off.
+        """
         before = self.values - self.backed_up
         self.bellman.follow(self.values, self.backed_up)
         self._advance()
-        return not self.closed and _leap(self.values, before, self.values - self.backed_up)
+        after, peak = self.values - self.backed_up, np.abs(before).argmax()
+        if self.closed or not 0 < (ratio := after[peak] / before[peak]) < 1 - 1e-10:
+            return 1.0
+        misfit = np.abs(after - ratio * before).max() / abs(after[peak])
+        if misfit > 0.3 * (1 - ratio):
+            return misfit
+        self.values += ratio / (1 - ratio) * after
+        self.leapt = True
+        return 0.0
 
     def _iterate_in_order(self) -> None:
         """For tables that mix slowly: sweep in place, in the order in which value flows."""
@@ -146,7 +168,7 @@ class Iteration:
 
     def _alternate(self) -> None:
         """Give equal, doubling budgets to sweeps in place and to policy iteration: either can be far faster."""
-        boldness, budget = list(BOLDNESS), 600
+        boldness, budget = list(BOLDNESS), FIRST_BUDGET
         while not self._relax(boldness, budget // SWEEPS_A_ROUND):
             limit = self.equations.work + budget
             while self.equations.work < limit:
@@ -160,14 +182,19 @@ class Iteration:
         """Modified policy iteration by over-relaxed Gauss-Seidel sweeps."""
         values, bellman = self.values, self.bellman
         safe, safe_size, age = values.copy(), np.inf, 0
+        size, crawling = np.inf, 0
         bellman.embolden(boldness[0])
         for _ in range(rounds):
             self.rounding = bellman.rounding(values)
-            size = bellman.improve(values, values, self.rounding if self.change.low < 0 else 0.0).size
+            change = bellman.improve(values, values, self.rounding if self.change.low < 0 else 0.0)
+            size, before = change.size, size
             self.effort.count(size)
             if size <= self._enough() and self._is_done():
                 return True
             age += 1
+            crawling = crawling + 1 if change.switches == 0 and 0.6 * before < size < before else 0
+            if crawling == 4:  # The policy has settled and only its values lag.
+                break
             if size < safe_size:
                 safe[:], safe_size, age = values, size, 0
             first = latest = bellman.relax(values).size
@@ -179,17 +206,6 @@ class Iteration:
                 values[:], age = safe, 0
                 bellman.embolden(boldness[0])
         return False
-
-
-def _leap(values: np.ndarray, before: np.ndarray, after: np.ndarray) -> bool:
-    peak = np.abs(before).argmax()
-    if not 0 < after[peak] * before[peak] < before[peak] ** 2 * (1 - 1e-10):
-        return False
-    ratio = after[peak] / before[peak]
-    if np.abs(after - ratio * before).max() > 0.3 * (1 - ratio) * abs(after[peak]):
-        return False
-    values += ratio / (1 - ratio) * after
-    return True
 
 
 def _flow_order(table: Transitions, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
