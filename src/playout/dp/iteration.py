@@ -94,21 +94,20 @@ class Iteration:
         """Evaluate each policy only roughly (Puterman, 1994, section 6.5); give up where that is slow."""
         if not self.values.any():  # A sweep from zero needs no look at the successors.
             self.values = self.table.reward[self.choice]
-        for round_ in range(100):
-            if self._is_done():
-                return True
+        sizes: list[float] = []
+        patience = 8 if self.closed else 4
+        while not self._is_done():
             self._advance()
-            unsettled = self.change.switches / self.table.n_states if round_ else 1.0
-            if not self._follow(
-                max(worth_evaluating(self._size(self.change), unsettled), self._enough() / 2)
-            ):
-                if not self.leapt:
-                    break
-                self.leapt = (
-                    False  # One slow part, now too faint to extrapolate, is easy for a linear solver.
-                )
+            unsettled = self.change.switches / self.table.n_states if sizes else 1.0
+            sizes.append(self._size(self.change))
+            if len(sizes) > patience and sizes[-1] > sizes[-1 - patience] / 2:
+                return False
+            if not self._follow(max(worth_evaluating(sizes[-1], unsettled), self._enough() / 2)):
+                if unsettled or not self.leapt:
+                    return False
+                self.leapt = False  # One slow part, now too faint to extrapolate, is easy for a linear solver.
                 self._evaluate(FIRST_BUDGET)
-        return False
+        return True
 
     def _follow(self, wanted: float) -> bool:
         """Sweep the policy until its change is down to `wanted`, unless that is slow."""
