@@ -200,5 +200,13 @@ class Table:
         table._parts = self._parts._replace(transitions=stated)
         return table
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_derived": {}}
+
+    def __copy__(self) -> Self:
+        table = object.__new__(type(self))
+        vars(table).update(vars(self))
+        return table
+
     def __repr__(self) -> str:
         return f"Table({self.n_states:,} states, {self.n_actions:,} actions, {Objective.of(self)})"

@@ -1,0 +1,77 @@
+"""A `Table`, made ready to run."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playout.engine.actions import Actions
+from playout.engine.alias import alias_table
+from playout.engine.cache import digest
+from playout.engine.codec import Listed, Packed
+from playout.engine.entry import Entry
+from playout.engine.index import StateIndex
+from playout.engine.layout import Number
+from playout.engine.simulator import Simulator
+from playout.engine.struct import Struct
+from playout.problems import table_sampler
+from playout.problems.objective import Objective
+from playout.problems.task import Task
+
+if TYPE_CHECKING:
+    from playout.problems.table import Table
+
+
+class TableTask(Task):
+    """The alias tables are built for the first simulator, so exact methods never pay for them."""
+
+    route = "table"
+    table: Table
+
+    def __init__(self, table: Table) -> None:
+        self.problem = self.table = copy.copy(table)
+        self.name, self.is_game, self.n_states = table.name, table.is_game, table.n_states
+        self.objective, self.actions = Objective.of(table), Actions(table.actions)
+        self.codec = table.derived("codec", self._codec)
+
+    def _codec(self) -> Listed:
+        table = self.table
+        if table.codec is not None and table.keys is not None:
+            return Listed(table.codec, table.keys)
+        if table.states == range(table.n_states):
+            index = StateIndex(1, table.n_states, dense=True)
+            return Listed(Packed(Number(int)), index.keys, index)
+        return Listed.of(table.states)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        from playout.engine.freeze import fingerprint
+
+        table = self.table
+        labels = table.states if table.keys is None else table.keys
+        arrays = *table.transitions, *table.outcomes
+        return digest([fingerprint(part) for part in (labels, self.actions.labels, *arrays)])
+
+    @cached_property
+    def _start(self) -> Struct:
+        states = np.flatnonzero(self.table.start)
+        return Struct(states=states, table=alias_table(self.table.start[states]))
+
+    def simulator(self) -> Simulator:
+        table, n_actions = self.table, len(self.actions)
+        sampler = table.derived(
+            "sampler", lambda: table_sampler.Sampler(table.transitions, table.outcomes, n_actions)
+        )
+        has_mask = len(sampler.action) < table.n_states * n_actions
+        return Simulator(
+            1,
+            n_actions,
+            start=Entry(table_sampler.start, self._start),
+            step=Entry(table_sampler.step, sampler),
+            allowed=Entry(table_sampler.allowed, sampler) if has_mask else None,
+            choices=Entry(table_sampler.choices, sampler) if has_mask else None,
+            player=Entry(table_sampler.player, sampler) if self.is_game else None,
+        )
