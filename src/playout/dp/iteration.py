@@ -100,7 +100,7 @@ class Iteration:
             self._advance()
             unsettled = self.change.switches / self.table.n_states if sizes else 1.0
             sizes.append(self._size(self.change))
-            if len(sizes) > patience and sizes[-1] > sizes[-1 - patience] / 2:
+            if len(sizes) > patience and sizes[-1] > max(sizes[-1 - patience :]) / 2:
                 return False
             if not self._follow(max(worth_evaluating(sizes[-1], unsettled), self._enough() / 2)):
                 if unsettled or not self.leapt:
