@@ -1,0 +1,81 @@
+"""A Gymnasium environment as a problem. Importing this module does not import Gymnasium."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import threading
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from playout.errors import PlayoutError
+from playout.problems.objective import Objective
+
+if TYPE_CHECKING:
+    import gymnasium
+
+_lending = threading.RLock()
+_borrowers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # By id(env.unwrapped).
+
+
+@dataclasses.dataclass(repr=False, eq=False)
+class Environment:
+    """What `po.problem` returns for a Gymnasium environment, id or factory."""
+
+    env: gymnasium.Env
+    name: str
+    factory: Callable[..., gymnasium.Env] | None = None
+    parameters: dict[str, Any] = dataclasses.field(default_factory=dict)
+    masks: bool | None = None
+    """Whether to obey the action mask. None obeys any but Taxi's, which is only advice."""
+    route: str = "auto"
+    """"step" always steps the real environment; "table" trusts its `P`; "auto" swaps it if that is safe."""
+    discount: float = 1.0
+    horizon: int | None = None
+    average: bool = False
+    time_limit: int | None = None
+
+    def lend(self, borrower: Any) -> gymnasium.Env:
+        """An environment that nothing else steps while `borrower` lives: `env` itself only if it is free.
+
+        An id or a factory always gives a new one, so that no run sees what another left in a wrapper.
+        """
+        if self.factory is not None:
+            made = self.factory(**self.parameters)
+            if made.unwrapped is not self.env.unwrapped:  # Unlike `lambda: env`.
+                return made
+        with _lending:
+            if _borrowers.setdefault(id(self.env.unwrapped), borrower) is borrower:
+                return self.env
+        return self.duplicate()
+
+    def duplicate(self) -> gymnasium.Env:
+        """A copy of `env` that is the same problem once it is reset."""
+        try:
+            clone = copy.deepcopy(self.env)
+        except Exception as error:
+            raise PlayoutError(
+                f"This needs a second {self.name}, and the one given cannot be copied ({error}). "
+                "Pass its id, or a function that makes one."
+            ) from error
+        # Box2D and MuJoCo environments are rebuilt from their arguments, without any later settings.
+        for name, value in vars(self.env.unwrapped).items():
+            if isinstance(value, int | float | str):
+                vars(clone.unwrapped)[name] = value
+        return clone
+
+    def __copy__(self) -> Environment:
+        return dataclasses.replace(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({"env": None} if self.factory else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self.factory:
+            self.env = self.factory(**self.parameters)
+
+    def __repr__(self) -> str:
+        limit = f", cut at {self.time_limit:,} steps" if self.time_limit else ""
+        return f"Environment({self.name}, {Objective.of(self)}{limit})"

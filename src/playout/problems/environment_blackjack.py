@@ -1,0 +1,53 @@
+"""The exact table of Gymnasium's Blackjack, which has no `P`."""
+
+import functools
+from collections import Counter
+
+import numpy as np
+
+from playout.problems.table import Table
+
+CARDS = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
+
+
+@functools.cache
+def blackjack_table(natural: bool, sab: bool) -> Table:
+    """Blackjack under these rule options, with its observations as the states.
+
+    The observation of a natural is also that of a hand drawn to a soft 21, which earns no bonus. So with a
+    bonus those ten observations have two rows each, and every policy earns what it does in Gymnasium. Looking
+    one up finds the natural.
+    """
+    from playout.zoo.blackjack import HIT, STICK, Blackjack, Hand, with_card
+
+    @functools.cache
+    def dealer_ends(total: int, ace: int, cards: int) -> dict[tuple[int, bool], float]:
+        if total >= 17:
+            return {(total, total == 21 and cards == 2): 1.0}
+        ends: Counter = Counter()
+        for card, chance in CARDS.items():
+            following = dealer_ends(*with_card(total, ace, card), cards + 1)
+            ends.update({end: chance * share for end, share in following.items()})
+        return ends
+
+    rules, bonus = Blackjack(natural, sab), bool(natural or sab)
+    hands = [(total, ace, False) for ace in (0, 1) for total in range(12 if ace else 4, 22)]
+    states = [(hand, dealer) for hand in hands + [(21, 1, True)] * bonus for dealer in CARDS]
+    rows = {state: row for row, state in enumerate(states)}
+    start, outcomes = np.zeros(len(rows)), []
+    for first in CARDS:
+        for second in CARDS:
+            total, ace = with_card(*with_card(0, 0, first), second)
+            for dealer, chance in CARDS.items():
+                start[rows[(total, ace, bonus and total == 21), dealer]] += (
+                    CARDS[first] * CARDS[second] * chance
+                )
+    for ((total, ace, is_natural), dealer), row in rows.items():
+        for end, chance in dealer_ends(*with_card(0, 0, dealer), 1).items():
+            outcomes.append((row, STICK, row, chance, rules.payout(total, is_natural, *end), True))
+        for card, chance in CARDS.items():
+            after = rows.get(((*with_card(total, ace, card), False), dealer))
+            bust = after is None
+            outcomes.append((row, HIT, row if bust else after, chance, -1.0 if bust else 0.0, bust))
+    labels = [Hand(total, dealer, ace) for (total, ace, _), dealer in states]
+    return Table.from_outcomes(*zip(*outcomes), states=labels, actions=(STICK, HIT), start=start)

@@ -1,0 +1,169 @@
+"""A real Gymnasium environment behind a simulator's entries."""
+
+import math
+import weakref
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from playout.engine.actions import Actions
+from playout.engine.codec import Codec
+from playout.engine.entry import Entry, call
+from playout.engine.faults import explain, place_of
+from playout.engine.interpreted import brief
+from playout.engine.jit import compiler
+from playout.engine.layout import Misfit
+from playout.engine.simulator import Simulator
+from playout.engine.struct import Struct
+from playout.errors import ModelError, PlayoutError
+from playout.problems.environment import Environment
+from playout.problems.environment_spaces import action_maker, joint_mask, writer
+from playout.problems.environment_wrappers import stripped
+
+MALFORMED = Misfit, TypeError, ValueError, LookupError, OverflowError
+
+
+class Driver:
+    """Steps one environment, which it borrows at its first episode.
+
+    The environment is seeded whenever `sim.rng` was moved since the last reset, and otherwise carries on with
+    its own random numbers. Seeding costs as much as several steps, so a learner should seldom restart `rng`.
+    """
+
+    def __init__(self, problem: Environment, codec: Codec, actions: Actions, masked: bool) -> None:
+        self.problem, self.codec, self.actions, self.masked = problem, codec, actions, masked
+        self.action = action_maker(problem.env.action_space, actions.labels)
+        self.mask = np.ones(len(actions), bool)
+        self.mask_is_plain = isinstance(problem.env.action_space, spaces.Discrete)
+        self.env: Any = None
+        self.seeded_at: int | None = None
+
+    def simulator(self) -> Simulator:
+        entries = {"start": Entry.python(self.start), "step": Entry.python(self.step)}
+        if self.masked:
+            data = Struct(mask=self.mask, refuse=Entry.python(self.refuse_dead_end))
+            entries |= {"allowed": Entry(_allowed, data), "choices": Entry(_choices, data)}
+        sim = Simulator(self.codec.width, len(self.actions), tape=None, **entries)
+        self.write = writer(self.problem.env.observation_space, self.codec, sim.state)
+        self.rng, sim.driver = sim.rng, self
+        return sim
+
+    def borrow(self) -> None:
+        self.use(env := self.problem.lend(self))
+        if env.unwrapped is not self.problem.env.unwrapped:
+            weakref.finalize(self, env.close)
+
+    def use(self, env: Any) -> None:
+        """Step `env` from now on."""
+        self.env = stripped(env, self.problem.time_limit)
+        self.ask_mask = mask_method(self.env)
+
+    def start(self, sim: Simulator, _: int) -> None:
+        if self.env is None:
+            self.borrow()
+        try:
+            if self.rng.position == self.seeded_at:
+                outcome = self.env.reset()
+            else:
+                outcome = self.env.reset(
+                    seed=self.rng.position % 2**32
+                )  # As much as NumPy's old seed() takes.
+                self.seeded_at = self.rng.position = ~self.rng.position
+        except Exception as error:
+            raise explain(error, self.env.unwrapped.reset, "In reset().") from error
+        sim.truncated = False
+        if not (isinstance(outcome, tuple) and len(outcome) == 2 and isinstance(outcome[1], Mapping)):
+            raise self.fault("reset", f"reset must return (observation, info), not {brief(outcome)}")
+        try:
+            self.write(outcome[0])
+            if self.masked:
+                self.read_mask(*outcome)
+        except MALFORMED as error:
+            raise self.diagnosis("reset", outcome[0], error) from error
+
+    def step(self, sim: Simulator, action: int) -> bool:
+        try:
+            outcome = self.env.step(self.action(action))
+        except Exception as error:
+            where = f"In state {brief(self.codec.decode(sim.state))}, with action {self.actions[action]!r}."
+            raise explain(error, self.env.unwrapped.step, where) from error
+        try:
+            observation, reward, terminated, truncated, info = outcome
+        except (TypeError, ValueError):
+            form = "(observation, reward, terminated, truncated, info)"
+            raise self.fault("step", f"step must return {form}, not {brief(outcome)}") from None
+        try:
+            if type(reward) is not float:
+                reward = float(reward.item() if type(reward) is np.ndarray else reward)
+            if not math.isfinite(reward):
+                raise ValueError
+        except MALFORMED:
+            raise self.fault("step", f"the reward is {brief(reward)}, and must be a finite number") from None
+        sim.reward = reward
+        try:
+            self.write(observation)
+            if self.masked and not terminated:
+                self.read_mask(observation, info)
+        except MALFORMED as error:
+            if not terminated:  # Nothing acts on a last observation, and many lie just outside the space.
+                raise self.diagnosis("step", observation, error) from error
+        if truncated and not terminated:
+            sim.truncated = True
+            self.mask |= not self.mask.any()
+        return bool(terminated)
+
+    def read_mask(self, observation: Any, info: Any) -> None:
+        mask = self.ask_mask() if self.ask_mask else given_mask(observation, info)
+        if mask is None:
+            self.mask[:] = True
+        elif self.mask_is_plain and len(mask) == len(self.mask):
+            self.mask[:] = mask
+        else:
+            self.mask[:] = joint_mask(mask, self.problem.env.action_space)
+
+    def refuse_dead_end(self, sim: Simulator, _: int) -> None:
+        state = brief(self.codec.decode(sim.state))
+        raise self.fault("step", f"the mask allows no action in state {state}, yet the episode has not ended")
+
+    def diagnosis(self, method: str, observation: Any, error: Exception) -> PlayoutError:
+        """The error for an observation or a mask that could not be read."""
+        try:
+            self.write(observation)
+        except MALFORMED:
+            space = self.problem.env.observation_space
+            return self.fault(method, f"the observation {brief(observation)} does not fit {space}: {error}")
+        if isinstance(error, Misfit):
+            return self.fault(method, str(error))
+        return explain(error, self.ask_mask or getattr(self.env.unwrapped, method), "In the action mask.")
+
+    def fault(self, method: str, message: str) -> ModelError:
+        return ModelError(place_of(getattr(self.env.unwrapped, method)).say(f"{message}."))
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The `action_masks` method of the environment or of a wrapper, as SB3-Contrib has it."""
+    method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
+    return method if callable(method) else None
+
+
+def given_mask(observation: Any, info: Any) -> Any:
+    """The action mask that came with an observation, or None."""
+    if "action_mask" in info:
+        return info["action_mask"]
+    return observation.get("action_mask") if isinstance(observation, dict) else None
+
+
+@compiler()
+def _allowed(data: Any, sim: Simulator, action: int) -> int:
+    return 1 if data.mask[action] else 0
+
+
+@compiler()
+def _choices(data: Any, sim: Simulator, _: int) -> int:
+    count = 0
+    for action in range(len(data.mask)):
+        sim.choices[count] = action
+        count += data.mask[action]
+    return count if count else call(data.refuse, sim, 0)

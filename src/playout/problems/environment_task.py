@@ -1,0 +1,89 @@
+"""A Gymnasium environment that is stepped as it is, made ready to run."""
+
+import functools
+import inspect
+from typing import Any
+
+from gymnasium import spaces
+
+from playout.engine.actions import Actions
+from playout.engine.cache import digest
+from playout.engine.freeze import fingerprint
+from playout.engine.simulator import Simulator
+from playout.errors import NotEnumerableError
+from playout.problems.environment import Environment
+from playout.problems.environment_driver import Driver, given_mask, mask_method
+from playout.problems.environment_spaces import action_labels, state_codec
+from playout.problems.environment_twins import mask_is_advice
+from playout.problems.environment_wrappers import REDUNDANT, is_one_of, wrappers
+from playout.problems.objective import Objective
+from playout.problems.task import Task
+
+MAX_DENSE = 100_000  # A larger Discrete space is indexed as its states are met.
+
+
+class EnvironmentTask(Task):
+    """`reason` says why neither a table nor a compiled twin stands in for the environment."""
+
+    route = "gymnasium"
+    can_set_state = False
+
+    def __init__(self, problem: Environment, reason: str) -> None:
+        self.problem, self.name, self.reason = problem, problem.name, reason
+        self.objective = Objective.of(problem)
+        self.observation_space = space = problem.env.observation_space
+        self.actions = Actions(action_labels(problem.env.action_space))
+        self.codec = state_codec(space)
+        if isinstance(space, spaces.Discrete) and space.start == 0 and space.n <= MAX_DENSE:
+            self.n_states = int(space.n)
+
+    @functools.cached_property
+    def has_mask(self) -> bool:
+        """Whether there is an action mask to obey. Finding out may take a reset and a step."""
+        problem = self.problem
+        if problem.masks is False:
+            return False
+        if problem.masks or mask_method(problem.env):
+            return True
+        if mask_is_advice(problem.env):
+            return False
+        borrower = Driver(problem, self.codec, self.actions, masked=False)
+        borrower.borrow()
+        try:
+            first = borrower.env.reset(seed=0)
+            if given_mask(*first) is not None:
+                return True
+            observation, *_, info = borrower.env.step(borrower.action(0))
+            return given_mask(observation, info) is not None
+        except Exception:  # Running the environment in earnest says what is wrong, and where.
+            return False
+
+    @property
+    def fingerprint(self) -> str:
+        env = self.problem.env
+        layers = [layer for layer in wrappers(env) if not is_one_of(layer, REDUNDANT)] + [env.unwrapped]
+        shape = repr(env.observation_space), repr(env.action_space), self.problem.masks
+        return digest(self.name, shape, [_identity(layer) for layer in layers])
+
+    def simulator(self) -> Simulator:
+        return Driver(self.problem, self.codec, self.actions, self.has_mask).simulator()
+
+    def enumerator(self) -> Simulator:
+        raise NotEnumerableError(
+            f"{self.name} can only be stepped, so its outcomes cannot be listed: {self.reason}.\n"
+            "Use a method that samples (playout learn, playout evaluate), or write it as a po.Model."
+        )
+
+    def settings(self) -> dict[str, Any]:
+        problem = self.problem
+        chosen = {"masks": problem.masks, "route": None if problem.route == "auto" else problem.route}
+        return super().settings() | problem.parameters | {k: v for k, v in chosen.items() if v is not None}
+
+
+def _identity(layer: Any) -> tuple[str, str]:
+    """The class of an environment or wrapper, and its arguments as far as they show."""
+    names = inspect.signature(type(layer).__init__).parameters.keys() - {"env", "render_mode"}
+    arguments = {name: value for name, value in vars(layer).items() if name in names}
+    arguments |= getattr(vars(layer).get("spec"), "kwargs", None) or vars(layer).get("_saved_kwargs", {})
+    arguments.pop("render_mode", None)
+    return type(layer).__qualname__, fingerprint(sorted(arguments.items()))

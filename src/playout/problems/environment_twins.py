@@ -1,0 +1,106 @@
+"""Tables and compiled models that stand in for Gymnasium environments, where they are the same problem."""
+
+from collections.abc import Callable
+from typing import Any
+
+from playout.errors import PlayoutError
+from playout.problems.environment import Environment
+from playout.problems.environment_blackjack import blackjack_table
+from playout.problems.environment_wrappers import HARMLESS, is_one_of, wrappers
+from playout.problems.table import Table
+
+_TAXI = "gymnasium.envs.toy_text.taxi.TaxiEnv"
+
+
+class NoTwin(Exception):
+    """Nothing is known to be the same problem as an environment; the message says why."""
+
+
+def twin_of(problem: Environment) -> Any:
+    """The `Table` or `Model` with the same observations, actions, rewards and endings, or `NoTwin`."""
+    env = problem.env.unwrapped
+    if problem.route == "step":
+        raise NoTwin('route="step" was asked for')
+    if problem.route == "table":
+        return listed_table(env, problem)
+    for wrapper in wrappers(problem.env):
+        if not is_one_of(wrapper, HARMLESS):
+            raise NoTwin(f"the wrapper {type(wrapper).__name__} may change the problem")
+    if (known := _known_class(env)) is None:
+        hint = '; if its P is the whole truth, say route="table" in po.problem' if hasattr(env, "P") else ""
+        raise NoTwin(f"its code is not that of an environment with a known table or twin{hint}")
+    if hasattr(env, "action_masks") and problem.masks is not False:
+        raise NoTwin("it has action masks of its own")
+    return TWINS[known](env, problem)
+
+
+def mask_is_advice(env: Any) -> bool:
+    """Whether the actions that `info["action_mask"]` leaves out are legal all the same."""
+    return any(_place(kind) == _TAXI for kind in type(env.unwrapped).__mro__)
+
+
+def listed_table(env: Any, problem: Environment) -> Table:
+    """The table that `env.P` lists as `P[state][action] = [(probability, next_state, reward, done), ...]`."""
+    start = getattr(env, "initial_state_distrib", getattr(env, "isd", None))
+    try:
+        states, actions = (range(s.start, s.start + s.n) for s in (env.observation_space, env.action_space))
+        mask = env.action_mask if problem.masks and mask_is_advice(env) else None
+        rows = [
+            (state - states.start, index, after - states.start, chance, reward, done)
+            for state in states
+            for index, action in enumerate(actions)
+            if mask is None or mask(state)[index]
+            for chance, after, reward, done in env.P[state].get(action, ())
+        ]
+        if start is None or not rows:
+            raise AttributeError("initial_state_distrib" if rows else "P is empty")
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise PlayoutError(
+            f"Cannot read the table of {problem.name} ({type(error).__name__}: {error}). It needs Discrete "
+            "spaces, initial_state_distrib, and P[state][action] = [(probability, next_state, reward, done)]."
+        ) from error
+    return Table.from_outcomes(
+        *zip(*rows),
+        states=states,
+        actions=actions,
+        start=start,
+        name=problem.name,
+        where=lambda row: f"P[{states[rows[row][0]]}][{actions[rows[row][1]]}]",
+    )
+
+
+def _taxi(env: Any, problem: Environment) -> Table:
+    if env.fickle_passenger:
+        raise NoTwin("its table leaves out the fickle passenger")
+    return listed_table(env, problem)
+
+
+TWINS: dict[str, Callable[[Any, Environment], Any]] = {
+    "gymnasium.envs.toy_text.blackjack.BlackjackEnv": lambda env, _: blackjack_table(env.natural, env.sab),
+    "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv": listed_table,
+    "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": listed_table,
+    _TAXI: _taxi,
+}
+"""For each known class, a function of the unwrapped environment that gives its twin or raises `NoTwin`.
+
+It must read the environment's attributes as they are now, since users change them after making it.
+"""
+
+
+def _known_class(env: Any) -> str | None:
+    """The class in `TWINS` that `env` derives from, provided that it runs only that class's code."""
+    known = next((kind for kind in type(env).__mro__ if _place(kind) in TWINS), None)
+    if known is None:
+        return None
+    for name, method in vars(known).items():
+        if hasattr(method, "__globals__") and name not in ("__init__", "render", "close"):
+            running = getattr(getattr(env, name), "__func__", None)
+            if running is not method or method.__globals__["__name__"] != known.__module__:
+                return None
+    added = (kind for kind in type(env).__mro__ if kind not in known.__mro__)
+    computed = any(isinstance(member, property) for kind in added for member in vars(kind).values())
+    return None if computed else _place(known)
+
+
+def _place(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"

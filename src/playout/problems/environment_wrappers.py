@@ -1,0 +1,47 @@
+"""What an environment's wrappers do to it."""
+
+import copy
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
+
+REDUNDANT = OrderEnforcing, PassiveEnvChecker, TimeLimit  # The simulator does their work.
+HARMLESS = *REDUNDANT, RecordEpisodeStatistics  # They change no observation, reward or ending.
+
+
+def wrappers(env: gymnasium.Env) -> list[Any]:
+    """The wrappers around an environment, the outermost first."""
+    return [env, *wrappers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+
+
+def is_one_of(wrapper: Any, kinds: tuple[type, ...]) -> bool:
+    """Whether `wrapper` is exactly of one of these classes, with no method replaced."""
+    return type(wrapper) in kinds and not {"step", "reset"} & vars(wrapper).keys()
+
+
+def own_time_limit(env: gymnasium.Env) -> int | None:
+    """The number of steps after which its wrappers cut an episode."""
+    limits = [wrapper._max_episode_steps for wrapper in wrappers(env) if is_one_of(wrapper, (TimeLimit,))]
+    return min(limits, default=None)
+
+
+def stripped(env: Any, time_limit: int | None) -> gymnasium.Env:
+    """`env` as it is to be stepped under `time_limit`, which the caller enforces. `env` is not changed.
+
+    A limit inside other wrappers stays unless it was lifted, as they may count on seeing each episode end.
+    """
+    own = own_time_limit(env)
+    while is_one_of(env, REDUNDANT):
+        env = env.env
+    return _unlimited(env) if own is not None and (time_limit is None or time_limit > own) else env
+
+
+def _unlimited(env: Any) -> gymnasium.Env:
+    if own_time_limit(env) is None:
+        return env
+    if is_one_of(env, (TimeLimit,)):
+        return _unlimited(env.env)
+    outer = copy.copy(env)
+    outer.env = _unlimited(env.env)
+    return outer

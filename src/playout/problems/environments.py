@@ -1,0 +1,86 @@
+"""From a Gymnasium environment, id or factory to a task."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import gymnasium
+
+from playout.errors import PlayoutError
+from playout.options import one_of
+from playout.problems import load
+from playout.problems.environment import Environment
+from playout.problems.environment_twins import NoTwin, twin_of
+from playout.problems.environment_wrappers import own_time_limit
+from playout.problems.objective import Objective
+from playout.problems.task import Task
+
+
+def configure(
+    source: Any, *, masks: bool | None = None, route: str | None = None, **parameters: Any
+) -> Environment:
+    """`source` as a new `Environment`. `parameters` go to `gymnasium.make` or to the factory."""
+    if isinstance(source, Environment):
+        problem = dataclasses.replace(source)
+    elif isinstance(source, str) or callable(source):
+        problem, parameters = _made(source, parameters), {}
+    else:
+        problem = Environment(_checked(source), _name(source), time_limit=own_time_limit(source))
+    if parameters:
+        if problem.factory is None:
+            raise PlayoutError(
+                f"{problem.name} is already made, so {', '.join(parameters)} cannot be set. "
+                "Pass its id or a function that makes it, or set that in gymnasium.make."
+            )
+        remade = _made(problem.factory, problem.parameters | parameters)
+        if problem.time_limit == own_time_limit(problem.env):
+            problem.time_limit = remade.time_limit
+        problem.env, problem.parameters = remade.env, remade.parameters
+    if masks is not None:
+        problem.masks = bool(one_of("masks", masks, (True, False)))
+    if route is not None:
+        problem.route = one_of("route", route, ("auto", "step", "table"))
+    return problem
+
+
+def prepare(problem: Environment) -> Task:
+    """The task of the environment's table or compiled twin if it has one, else one that steps it."""
+    try:
+        twin = twin_of(problem)
+    except NoTwin as reason:
+        from playout.problems.environment_task import EnvironmentTask
+
+        return EnvironmentTask(problem, str(reason))
+    task = load.prepare(load.problem(twin, **vars(Objective.of(problem))))
+    task.name = problem.name
+    return task
+
+
+def _made(source: Any, parameters: dict[str, Any]) -> Environment:
+    factory = functools.partial(gymnasium.make, source) if isinstance(source, str) else source
+    try:
+        env = _checked(factory(**parameters))
+    except PlayoutError:
+        raise
+    except Exception as error:
+        name = source if isinstance(source, str) else getattr(source, "__name__", "the environment")
+        reason = str(error).partition(" was raised from the environment creator")[0]
+        raise PlayoutError(f"Cannot make {name}: {type(error).__name__}: {reason}") from error
+    if isinstance(source, str):  # Another process may not have the id registered.
+        factory = functools.partial(gymnasium.make, gymnasium.spec(env.unwrapped.spec.id))
+    return Environment(env, _name(env), factory, parameters, time_limit=own_time_limit(env))
+
+
+def _checked(env: Any) -> Any:
+    if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
+        raise PlayoutError("Pass one environment, its id or a function that makes it, not a vector of them.")
+    if not isinstance(env, gymnasium.Env):
+        raise PlayoutError(f"Expected a gymnasium.Env, not {type(env).__name__}.")
+    for space in "observation_space", "action_space":
+        if not isinstance(getattr(env, space, None), gymnasium.Space):
+            raise PlayoutError(f"{_name(env)} has no {space}: set it in __init__.")
+    return env
+
+
+def _name(env: Any) -> str:
+    return getattr(env.unwrapped.spec, "id", None) or type(env.unwrapped).__name__

@@ -1,0 +1,139 @@
+"""Any problem as a Gymnasium environment, for other libraries."""
+
+import enum
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from playout.engine.faults import explain
+from playout.engine.random import MODEL
+from playout.errors import PlayoutError
+from playout.options import one_of
+from playout.problems import load
+from playout.problems.environment import Environment
+from playout.problems.environment_wrappers import stripped
+
+
+def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:
+    """`problem` as a Gymnasium environment, whose action `i` is the problem's `actions[i]`.
+
+    A table's observations are its row numbers. A model's are its `features`, or else its state's numbers, as
+    float32. `info` holds the `state` itself, and the `action_mask` that `action_masks()` also gives.
+
+    Most libraries ignore masks, so the `"nearest"` allowed action in the list replaces a `forbidden` one, and
+    `info["action"]` names the action taken. With `"raise"` it is an error. A horizon terminates an episode, and
+    a time limit truncates it.
+    """
+    one_of("forbidden", forbidden, ("nearest", "raise"))
+    problem = load.problem(problem)
+    if not isinstance(problem, Environment):
+        return Exported(problem, forbidden)
+    limit = min(filter(None, (problem.horizon, problem.time_limit)), default=None)
+    env = stripped(problem.factory(**problem.parameters) if problem.factory else problem.env, limit)
+    return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
+
+
+class Exported(gymnasium.Env):
+    """A model or table, stepped by its compiled simulator."""
+
+    def __init__(self, problem: Any, forbidden: str) -> None:
+        self.task = task = load.prepare(problem)
+        if task.is_game:
+            raise PlayoutError(f"{task.name} has two players, and a Gymnasium environment has only one.")
+        self.forbidden, self.sim, self.steps, self.running = forbidden, task.simulator(), 0, False
+        self.sim.start()
+        self.mask = self._list_allowed()
+        self.action_space = spaces.Discrete(len(task.actions))
+        if task.n_states is not None:
+            self.observation_space: spaces.Space = spaces.Discrete(task.n_states)
+        else:
+            largest, shape = np.finfo(np.float32).max, self._observe({})[0].shape
+            self.observation_space = spaces.Box(-largest, largest, shape, np.float32)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        """Begin an episode, in `options["state"]` if that is given."""
+        super().reset(seed=seed)
+        self.sim.rng.restart(int(self.np_random.integers(2**62)), MODEL, 0)
+        if options and "state" in options:
+            self.sim.state[:] = self.task.place(options["state"])
+        else:
+            self.sim.start()
+        self.steps, self.running, self.mask = 0, True, self._list_allowed()
+        return self._observe({})
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if not self.running:
+            raise PlayoutError("Call reset() before the first step, and after each episode's end.")
+        task, index = self.task, self._choose(action)
+        reward, done = self.sim.step(index)
+        self.steps += 1
+        terminated = done or self.steps == task.objective.horizon
+        truncated = not terminated and self.steps == task.objective.time_limit
+        self.running = not (terminated or truncated)
+        if (
+            not done
+        ):  # A finished state may allow nothing, and some libraries sample from its mask regardless.
+            self.mask = self._list_allowed()
+        observation, info = self._observe({"action": task.actions[index]})
+        return observation, reward, terminated, truncated, info
+
+    def action_masks(self) -> np.ndarray:
+        """For each action, whether it is allowed now."""
+        return self.mask.astype(bool)
+
+    def _choose(self, action: Any) -> int:
+        index = np.asarray(action).item() if np.size(action) == 1 else None
+        if not (isinstance(index, int) and 0 <= index < len(self.mask)):
+            raise PlayoutError(f"An action is a number from 0 to {len(self.mask) - 1}, not {action!r}.")
+        if self.mask[index]:
+            return index
+        if self.forbidden == "raise":
+            state = self.task.codec.decode(self.sim.state)
+            raise PlayoutError(f"Action {index} ({self.task.actions[index]!r}) is not allowed in {state!r}.")
+        allowed = np.flatnonzero(self.mask)
+        return int(allowed[np.abs(allowed - index).argmin()])
+
+    def _list_allowed(self) -> np.ndarray:
+        mask, count = np.zeros(len(self.task.actions), np.int8), self.sim.list_allowed()
+        mask[self.sim.choices[:count]] = 1
+        return mask
+
+    def _observe(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        state = self.task.codec.decode(self.sim.state)
+        info |= {"state": state, "action_mask": self.mask.copy()}
+        if self.task.n_states is not None:
+            return int(self.sim.state[0]), info
+        return self._features(self.task.codec.decode(self.sim.state)), info
+
+    def _features(self, state: Any) -> np.ndarray:
+        features = getattr(self.task.problem, "features", None)
+        try:
+            seen = state if features is None else features(state)
+        except Exception as error:
+            raise explain(error, features, f"In state {state!r}.") from error
+        if isinstance(seen, np.ndarray) and features is not None:
+            return np.array(seen, np.float32, ndmin=1)
+        return np.array(_numbers(seen), np.float32)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        plain = {name: value for name, value in vars(self).items() if name not in ("task", "sim")}
+        return self.task.problem, self.task.codec.decode(self.sim.state), self.sim.rng.position, plain
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        problem, state, position, plain = saved
+        vars(self).update(plain, task=load.prepare(problem))
+        self.sim = self.task.simulator()
+        self.sim.state[:], self.sim.rng.position = self.task.codec.encode(state), position
+
+
+def _numbers(value: Any) -> list[float]:
+    """The numbers in a state, in order. An Enum member that is no number counts as its position."""
+    if isinstance(value, dict | tuple | list):
+        return [x for part in (value.values() if isinstance(value, dict) else value) for x in _numbers(part)]
+    if isinstance(value, int | float | np.number | np.bool_ | np.ndarray):
+        return np.ravel(value).tolist()
+    if isinstance(value, enum.Enum):
+        return [list(type(value)).index(value)]
+    raise PlayoutError(f"{value!r} in the state is not a number: give the model a features(self, state).")
