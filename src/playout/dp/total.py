@@ -6,6 +6,7 @@ first, which leaves the Bellman equation one solution, and the bound comes from 
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,10 +16,10 @@ from playout.dp.bellman import Bellman, NotConvergedError, Optimum, UnboundedErr
 from playout.dp.effort import Effort
 from playout.dp.gains import gains_within
 from playout.dp.iteration import Iteration
+from playout.dp.lengths import longest_good_episode, shortest_of_best
 from playout.problems.transitions import Transitions
 
 WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
-LONGEST = 1e14  # Expected steps beyond which floats cannot tell a long episode from an endless one.
 
 
 def solve_total(
@@ -26,11 +27,12 @@ def solve_total(
     tolerance: float,
     effort: Effort,
     guess: np.ndarray | None = None,
-    may_rest: bool = True,
+    may_rest: bool = True, flatten: bool = True,
 ) -> Optimum:
     """The optimal totals; minus infinity in states from which a loss for ever cannot be avoided.
 
-    With `may_rest`, staying for ever in a loop that pays nothing counts as an ending.
+    With `may_rest`, staying for ever in a loop that pays nothing counts as an ending. `flatten` allows a
+    second, slower way to a bound.
     """
     table = reshape.with_endings(table) if may_rest else table
     loop, inside = graph.end_components(table, table.reward == 0)
@@ -46,92 +48,45 @@ def solve_total(
         return _solve_where_alive(table, alive[label], tolerance, effort, may_rest)
     if guess is not None:
         guess = np.bincount(label, guess) / np.bincount(label)
-    last, goal, bound = Iteration(merged, 1.0, effort, guess), tolerance * 1e-4, np.inf
+    last, goal = Iteration(merged, 1.0, effort, guess), tolerance * 1e-4
+    resting = inside if may_rest else np.zeros_like(inside)
     while True:
         residual = last.converge(goal).change.size + 2 * last.rounding
         at_floor = last.change.size <= last.rounding
-        steps = _longest_good_episode(last, residual, LONGEST if at_floor else tolerance / residual, effort)
-        if steps < LONGEST and (at_floor or residual * steps <= tolerance / 2):
-            values, bound = last.values[label], residual * steps
-            resting = inside if may_rest else np.zeros_like(inside)
-            choice, loss = _shortest_of_best(table, values, resting, residual, bound, tolerance, effort)
-            if at_floor or loss <= tolerance:
-                return Optimum(values, choice, max(bound, loss), steps)
-        elif at_floor:
-            raise NotConvergedError(
-                "Play that is all but optimal can go on for so long that no error bound can be proved. "
-                + WAY_OUT
-            )
-        goal = min(goal, residual) * (
-            1e-3 if steps >= LONGEST else min(0.1, tolerance / (8 * residual * steps))
-        )
+        steps = longest_good_episode(last, residual, np.inf if at_floor else 1e3 * tolerance / residual, effort)
+        if at_floor or residual * steps <= tolerance / 5:
+            break
+        goal = min(goal, residual) * max(1e-4, min(0.1, tolerance / (10 * residual * steps)))
+    values, bound = last.values[label], residual * steps
+    if bound > tolerance and flatten:
+        bound = min(bound, _bound_by_plateaus(merged, last.values, tolerance, effort))
+    if bound < np.inf and (len(table.reward) > table.n_states or steps == np.inf):
+        choice, loss = shortest_of_best(table, values, resting, residual, 2 * bound + tolerance, effort)
+    else:
+        choice, loss = table.first_pair[:-1], 0.0
+    if not (bound := max(bound, loss)) < np.inf:
+        raise NotConvergedError(f"Good play can go on for so long that no error bound can be proved. {WAY_OUT}")
+    return Optimum(values, choice, bound, min(steps, bound / residual) if residual else steps)
 
 
-def _longest_good_episode(last: Iteration, residual: float, limit: float, effort: Effort) -> float:
-    """A number W such that no policy earns more than `values + residual * W`; infinity if none is found.
+def _bound_by_plateaus(table: Transitions, values: np.ndarray, tolerance: float, effort: Effort) -> float:
+    """How far the optimum can lie above `values`, for tables in which good play can dawdle almost for ever.
 
-    If w falls by 1 with each nearly greedy action, and the others lose more than they can add to w, then a
-    backup cannot raise `values + residual * w`, which must then lie above the optimum.
+    Dawdling happens among states of almost equal value. Merging those gives each the actions of all, which can only
+    raise the optimum, and takes the dawdling out.
     """
-    table, owner = last.table, reshape.owners(last.table)
-    regret = last.bellman.regret(last.values) - last.rounding
-    good, steps = regret <= 4 * residual, None
-    while residual:
-        near = reshape.keep(table, good)
-        if len(near.reward) > near.n_states and graph.end_components(near, near.ending == 0)[1].any():
-            return np.inf
-        steps = _steps(near, 1.0, 0.1, effort, steps)[0]
-        if steps.max() > limit:
-            break
-        rise = last.bellman.ahead(steps) - steps[owner] + 1
-        tempting = ~good & (regret < residual * rise)
-        if not tempting.any():
-            break
-        good |= regret < residual * steps.max()
-    return 1.0 if steps is None else float(steps.max())
-
-
-def _steps(
-    table: Transitions, sign: float, accuracy: float, effort: Effort, guess: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The policy with the longest (`sign` 1) or shortest (-1) episodes, and a bound on their expected lengths."""
-    if (graph.way_out(table).distance < 0).any():
-        return np.full(table.n_states, np.inf), table.first_pair[:-1]
-    counting = table._replace(reward=np.full(len(table.reward), sign))
-    last = Iteration(counting, 1.0, effort.aside(), guess).converge(accuracy)
-    short = last.change.size + 2 * last.rounding
-    return (sign * last.values / (1 - short) if short < 1 else np.full(table.n_states, np.inf)), last.choice
-
-
-def _shortest_of_best(
-    table: Transitions,
-    values: np.ndarray,
-    resting: np.ndarray,
-    residual: float,
-    bound: float,
-    tolerance: float,
-    effort: Effort,
-) -> tuple[np.ndarray, float]:
-    """The policy that ends soonest by actions that tie for best, and how far below `values` it can fall."""
-    bellman, owner = Bellman(table, 1.0), reshape.owners(table)
-    if len(owner) == table.n_states:
-        return bellman.choice, bound
-    regret = bellman.regret(values) + bellman.rounding(values)
-    least = 2 * residual
-    margin = max(least, min(2 * bound, tolerance))
-    while True:
-        tied = regret <= margin
-        # Only where no tied action leads to an ending does the policy stay in a loop.
-        stuck = graph.attractor(table, tied, exits=table.ending > 0).distance < 0
-        rests = resting & (stuck & (np.abs(values) <= margin))[owner]
-        pairs = np.flatnonzero(tied)
-        options = reshape.take(table, np.where(rests[pairs], -1, pairs), owner[pairs])
-        steps, choice = _steps(options, -1.0, 1e-4, effort)
-        forgone = values[rests[pairs[choice]]].max(initial=0.0)
-        loss = float(regret[pairs[choice]].max(initial=0.0) * steps.max() + forgone)
-        if loss <= tolerance or margin == least:
-            return pairs[choice], loss
-        margin = max(least, min(margin / 4, tolerance / steps.max()))
+    bound, order = np.inf, np.argsort(values)
+    for step in tolerance * 1e-3, tolerance * 1e-5, tolerance * 1e-1:
+        group = np.empty(table.n_states, np.int32)
+        group[order] = np.r_[0, np.cumsum(np.diff(values[order]) > step)]
+        inside = graph.staying(table, group, (table.reward <= 0) & (table.ending == 0))
+        if group.max() + 1 < table.n_states and bound > tolerance:
+            with suppress(UnboundedError, NotConvergedError):
+                flat = reshape.collapse(table, group, inside, may_stop=False)[0]
+                guess = np.bincount(group, values) / np.bincount(group)
+                above = solve_total(flat, tolerance / 2, effort.aside(), guess, may_rest=False, flatten=False)
+                bound = min(bound, max(0.0, (above.values[group] - values).max()) + above.error_bound)
+    return bound
 
 
 def _level_loops(table: Transitions, effort: Effort) -> tuple[np.ndarray, np.ndarray, float] | None:
