@@ -16,6 +16,7 @@ from playout.problems.transitions import Transitions
 
 BOLDNESS = 0.75, 0.4, 0.0  # How far sweeps in place overshoot; each is dropped for the next if it misleads.
 SWEEPS_A_ROUND = 12
+SETBACKS = 30  # Policies no better than an earlier one, before rounding takes the blame.
 FIRST_BUDGET = 600  # Sweeps of one policy.
 
 
@@ -35,6 +36,7 @@ class Iteration:
         self.backed_up = np.empty(table.n_states)
         self.closed = self.bellman.closed
         self.equations, self.leapt = Equations(discount), False
+        self.record, self.setbacks = -np.inf, 0
         self.change, self.rounding, self.goal = Change(-np.inf, np.inf), 0.0, 0.0
 
     @property
@@ -43,7 +45,7 @@ class Iteration:
 
     def converge(self, goal: float) -> Iteration:
         """Go on until the change is within `goal`, rounding included, or is no more than rounding."""
-        self.goal = goal
+        self.goal, self.record, self.setbacks = goal, -np.inf, 0
         if self.effort.method == "value-iteration" or self.table.player.any():
             self._value_iteration()
         elif self.effort.method == "policy-iteration":
@@ -61,7 +63,12 @@ class Iteration:
         self.change = self.bellman.improve(self.values, self.backed_up, self.rounding)
         self.rounding = max(self.rounding, self.bellman.rounding(self.backed_up))
         self.effort.count(self._size(self.change))
-        return self._size(self.change) <= self._enough()
+        return self._size(self.change) <= self._enough() or self.setbacks > SETBACKS
+
+    @property
+    def at_floor(self) -> bool:
+        """Whether rounding stands in the way of anything better."""
+        return self._size(self.change) <= self.rounding or self.setbacks > SETBACKS
 
     def _enough(self) -> float:
         return max(self.goal - 2 * self.rounding, self.rounding)
@@ -88,7 +95,12 @@ class Iteration:
             if stuck.any():
                 self.choice[stuck] = graph.way_out(self.table).choice[stuck]
                 policy = reshape.chain(self.table, self.choice)
-        self.values, _ = self.equations.solve(policy, self.values, self.goal / 4, budget)
+        self.values, solved = self.equations.solve(policy, self.values, self.goal / 4, budget)
+        if solved or self.equations.direct:
+            # In exact arithmetic each policy is better than the last.
+            total = float(self.values.sum())
+            self.setbacks += total <= self.record + self.rounding * len(self.values)
+            self.record = max(self.record, total)
 
     def _modified_policy_iteration(self) -> bool:
         """Evaluate each policy only roughly (Puterman, 1994, section 6.5); give up where that is slow."""
@@ -163,7 +175,7 @@ class Iteration:
         ordered._alternate()
         self.values[order], self.backed_up[order] = ordered.values, ordered.backed_up
         self.choice[order] = table.action[ordered.choice]
-        self.change, self.rounding = ordered.change, ordered.rounding
+        self.change, self.rounding, self.setbacks = ordered.change, ordered.rounding, ordered.setbacks
 
     def _alternate(self) -> None:
         """Give equal, doubling budgets to sweeps in place and to policy iteration: either can be far faster."""

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from playout.dp.slices import aside
+from playout.engine.running import run
 from playout.problems.transitions import Transitions
 
 DENSE = 400  # Up to this many states, NumPy alone solves the equations in a few milliseconds.
 LARGEST_FACTORING = 2e11  # Operations, by an estimate from the matrix's bandwidth.
-SPLIT = 1e-9
+# Added to the diagonal, to keep the equations of a policy that all but never ends, or has several classes, solvable.
+LEAK, SPLIT = 1e-13, 1e-9
 
 Solver = Callable[[np.ndarray], np.ndarray]
 
@@ -39,9 +40,9 @@ class Equations:
         matrix = self._matrix(chain)
         spare = np.zeros(matrix.shape[0] - size)
         known, x = np.r_[chain.reward, spare], np.r_[guess, spare]
-        split = np.r_[np.full(size, 0.0 if self.group is None else SPLIT), spare]
+        split = np.r_[np.full(size, SPLIT if self.group is not None else LEAK * (self.discount == 1)), spare]
         if size <= DENSE:
-            self.work += 20
+            self.work, self.direct = self.work + 20, True
             x = _refine(matrix, known, x, goal, lambda left: _solve_dense(matrix + np.diag(split), left))
         else:
             x = self._solve_sparse(matrix, known, x, split, goal, budget, size)
@@ -87,7 +88,7 @@ class Equations:
                 return x
             self.direct = True
         try:
-            factors = aside(linalg.splu, (matrix + sparse.diags_array(split)).tocsc())
+            factors = run(linalg.splu, (matrix + sparse.diags_array(split)).tocsc())
         except RuntimeError:  # Singular, to the precision of floats.
             return x
         self.work += 100 + 50 * factors.nnz / matrix.nnz

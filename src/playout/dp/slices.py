@@ -1,13 +1,12 @@
 """Running kernels over a table in short slices, side by side where that pays."""
 
-import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
 
+from playout.engine.running import run, thread_count
 from playout.problems.transitions import Transitions
 
 T = TypeVar("T")
@@ -22,7 +21,7 @@ class Slices:
     def __init__(self, first_work: np.ndarray) -> None:
         size = len(first_work) - 1
         self.work = int(first_work[-1]) + size
-        self.threads = max(1, min(len(os.sched_getaffinity(0)), self.work // WORTH_A_THREAD))
+        self.threads = max(1, min(thread_count(), self.work // WORTH_A_THREAD))
         count = self.threads * (1 + self.work // (SLICE * self.threads))
         cuts = np.searchsorted(first_work, np.arange(1, count) * (first_work[-1] / count)).tolist()
         self.ranges = list(zip([0, *cuts], [*cuts, size]))
@@ -44,17 +43,4 @@ class Slices:
 
 def interruptibly(table: Transitions, function: Callable[..., T], *arguments: Any) -> T:
     """Call a function that cannot be sliced; for a large table on a thread, which Ctrl-C leaves behind."""
-    return function(*arguments) if len(table.successor) < SLICE // 4 else aside(function, *arguments)
-
-
-def aside(function: Callable[..., T], *arguments: Any) -> T:
-    future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(function(*arguments))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future.result()
+    return run(function, *arguments, here=len(table.successor) < SLICE // 4)

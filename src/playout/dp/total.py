@@ -52,9 +52,9 @@ def solve_total(
     resting = inside if may_rest else np.zeros_like(inside)
     while True:
         residual = last.converge(goal).change.size + 2 * last.rounding
-        at_floor = last.change.size <= last.rounding
-        steps = longest_good_episode(last, residual, np.inf if at_floor else 1e3 * tolerance / residual, effort)
-        if at_floor or residual * steps <= tolerance / 5:
+        limit = np.inf if last.at_floor else 1e3 * tolerance / residual
+        steps = longest_good_episode(last, residual, limit, effort)
+        if last.at_floor or residual * steps <= tolerance / 5:
             break
         goal = min(goal, residual) * max(1e-4, min(0.1, tolerance / (10 * residual * steps)))
     values, bound = last.values[label], residual * steps
