@@ -33,10 +33,10 @@ def inventory(shelf=31, orders=11, demands=21):
     return _matrix(np.ravel_multi_index(after, shape), chance), -np.repeat(cost, orders, 1), 0.99
 
 
-def lake(side=300, shuffled=False):
-    """A slippery grid with 2% holes, whose one reward is in the far corner: news travels slowly."""
+def lake(side=300, shuffled=False, holes=0.02):
+    """A slippery grid with holes, whose one reward is in the far corner: news travels slowly."""
     over, goal = side * side, side * side - 1
-    is_end = np.r_[False, np.random.default_rng(0).random(over)[1:-1] < 0.02, True, True]
+    is_end = np.r_[False, np.random.default_rng(0).random(over)[1:-1] < holes, True, True]
     row, column = np.divmod(np.arange(over + 1), side)
     heading = (np.arange(4)[:, None] + [-1, 0, 1]) % 4
     down, right = np.array([0, 1, 0, -1])[heading], np.array([-1, 0, 1, 0])[heading]

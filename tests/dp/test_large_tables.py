@@ -106,3 +106,14 @@ def test_threads_and_slices_change_nothing(objective, monkeypatch):
     monkeypatch.setenv("PLAYOUT_THREADS", "3")
     split = optimise(table, objective, 1e-6, Effort())
     assert np.array_equal(whole.values, split.values) and np.array_equal(whole.choice, split.choice)
+
+
+def test_a_lake_on_which_good_play_can_dawdle_almost_for_ever():
+    table = table_of(*lake(32, holes=0.1))
+    best = optimise(table, Objective(), 1e-6, Effort())
+    policy = reshape.chain(table, best.choice)
+    moves = sparse.csr_array((policy.probability, policy.successor, policy.first_successor), (1025, 1025))
+    earned = np.linalg.solve(np.eye(1025) - moves, policy.reward)
+    assert best.error_bound <= 1e-6
+    np.testing.assert_allclose(best.values, earned, 0, best.error_bound + 1e-10)
+    np.testing.assert_allclose(best.values, linear_program(table, Objective()), 0, 1e-5)

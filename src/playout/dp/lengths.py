@@ -35,7 +35,12 @@ def longest_good_episode(last: Iteration, residual: float, limit: float, effort:
 
 
 def shortest_of_best(
-    table: Transitions, values: np.ndarray, resting: np.ndarray, residual: float, margin: float, effort: Effort
+    table: Transitions,
+    values: np.ndarray,
+    resting: np.ndarray,
+    residual: float,
+    margin: float,
+    effort: Effort,
 ) -> tuple[np.ndarray, float]:
     """The policy that ends soonest by actions that tie for best, and how far below `values` it can fall.
 

@@ -27,7 +27,8 @@ def solve_total(
     tolerance: float,
     effort: Effort,
     guess: np.ndarray | None = None,
-    may_rest: bool = True, flatten: bool = True,
+    may_rest: bool = True,
+    flatten: bool = True,
 ) -> Optimum:
     """The optimal totals; minus infinity in states from which a loss for ever cannot be avoided.
 
@@ -59,13 +60,18 @@ def solve_total(
         goal = min(goal, residual) * max(1e-4, min(0.1, tolerance / (10 * residual * steps)))
     values, bound = last.values[label], residual * steps
     if bound > tolerance and flatten:
-        bound = min(bound, _bound_by_plateaus(merged, last.values, tolerance, effort))
+        # States that are all but never left satisfy their equations with any value, unless it slowly fades.
+        faded = Iteration(merged, 1 - 1e-13, effort.aside(), last.values).converge(0.0).values
+        if (flat := _bound_by_plateaus(merged, faded, tolerance, effort)) < bound:
+            values, bound, steps = faded[label], flat, np.inf
     if bound < np.inf and (len(table.reward) > table.n_states or steps == np.inf):
         choice, loss = shortest_of_best(table, values, resting, residual, 2 * bound + tolerance, effort)
     else:
         choice, loss = table.first_pair[:-1], 0.0
     if not (bound := max(bound, loss)) < np.inf:
-        raise NotConvergedError(f"Good play can go on for so long that no error bound can be proved. {WAY_OUT}")
+        raise NotConvergedError(
+            f"Good play can go on for so long that no error bound can be proved. {WAY_OUT}"
+        )
     return Optimum(values, choice, bound, min(steps, bound / residual) if residual else steps)
 
 
