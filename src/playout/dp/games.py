@@ -15,7 +15,8 @@ PATIENCE = 20_000  # Sweeps in which the change must halve.
 
 def solve_game(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
     """Find a strategy for each player by value iteration; the best replies to the two bound the value."""
-    order = np.argsort(graph.components(table), kind="stable")
+    # Successors first; within a component, the positions that were found later tend to be the successors.
+    order = np.argsort(-graph.components(table), kind="stable")[::-1]
     game = reshape.keep(table, np.ones(len(table.reward), bool), order)
     for values, choice in _candidates(game, tolerance, effort):
         try:
@@ -78,7 +79,7 @@ def _best_reply(
     usable = (game.player == player)[reshape.owners(game)]
     usable[choice] = True
     problem = reshape.solitaire(reshape.keep(game, usable), player)
-    return solve_total(problem, tolerance / 4, effort.aside(), guess=-values if player else values)
+    return solve_total(problem, tolerance / 4, effort.aside(), -values if player else values, above_only=True)
 
 
 def _unsettled() -> NotConvergedError:

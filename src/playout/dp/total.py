@@ -29,11 +29,12 @@ def solve_total(
     guess: np.ndarray | None = None,
     may_rest: bool = True,
     flatten: bool = True,
+    above_only: bool = False,
 ) -> Optimum:
     """The optimal totals; minus infinity in states from which a loss for ever cannot be avoided.
 
     With `may_rest`, staying for ever in a loop that pays nothing counts as an ending. `flatten` allows a
-    second, slower way to a bound.
+    second, slower way to a bound. With `above_only` there is no policy, and the bound only caps the optimum.
     """
     table = reshape.with_endings(table) if may_rest else table
     loop, inside = graph.end_components(table, table.reward == 0)
@@ -64,7 +65,7 @@ def solve_total(
         faded = Iteration(merged, 1 - 1e-13, effort.aside(), last.values).converge(0.0).values
         if (flat := _bound_by_plateaus(merged, faded, tolerance, effort)) < bound:
             values, bound, steps = faded[label], flat, np.inf
-    if bound < np.inf and (len(table.reward) > table.n_states or steps == np.inf):
+    if bound < np.inf and not above_only and (len(table.reward) > table.n_states or steps == np.inf):
         choice, loss = shortest_of_best(table, values, resting, residual, 2 * bound + tolerance, effort)
     else:
         choice, loss = table.first_pair[:-1], 0.0
@@ -90,7 +91,9 @@ def _bound_by_plateaus(table: Transitions, values: np.ndarray, tolerance: float,
             with suppress(UnboundedError, NotConvergedError):
                 flat = reshape.collapse(table, group, inside, may_stop=False)[0]
                 guess = np.bincount(group, values) / np.bincount(group)
-                above = solve_total(flat, tolerance / 2, effort.aside(), guess, may_rest=False, flatten=False)
+                above = solve_total(
+                    flat, tolerance / 2, effort.aside(), guess, may_rest=False, flatten=False, above_only=True
+                )
                 bound = min(bound, max(0.0, (above.values[group] - values).max()) + above.error_bound)
     return bound
 
