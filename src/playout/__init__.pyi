@@ -1,10 +1,12 @@
 from . import zoo as zoo
+from .dp.tabulate import tabulate as tabulate
 from .engine.distribution import Distribution as Distribution
 from .engine.random import Random as Random
 from .errors import InterpretedWarning as InterpretedWarning
 from .errors import ModelError as ModelError
 from .errors import PlayoutError as PlayoutError
 from .problems.export import to_gymnasium as to_gymnasium
+from .policies.policy import Policy as Policy
 from .problems.load import problem as problem
 from .problems.model import Model as Model
 from .problems.table import Table as Table

@@ -19,9 +19,13 @@ class Actions:
 
     def __init__(self, labels: Iterable[Any]) -> None:
         if isinstance(labels, set | frozenset) or not hasattr(labels, "__len__"):
-            raise PlayoutError(f"actions must be a sequence such as range(4) or ['stay', 'go'], not {labels!r}.")
+            raise PlayoutError(
+                f"actions must be a sequence such as range(4) or ['stay', 'go'], not {labels!r}."
+            )
         if len(labels) > MAX_ACTIONS:  # type: ignore[arg-type]
-            raise TooLargeError(f"There are more than {MAX_ACTIONS:,} actions. Split a choice over several steps.")
+            raise TooLargeError(
+                f"There are more than {MAX_ACTIONS:,} actions. Split a choice over several steps."
+            )
         self.labels = tuple(map(_hashable, labels))
         if not self.labels:
             raise PlayoutError("actions is empty: a problem needs at least one action.")
@@ -55,7 +59,11 @@ class Actions:
     @functools.cached_property
     def keys(self) -> np.ndarray:
         """The labels in the words of `codec`."""
-        return np.array(self.labels).reshape(-1, 1) if self._are_small_ints else self.codec.encode_all(self.labels)
+        return (
+            np.array(self.labels).reshape(-1, 1)
+            if self._are_small_ints
+            else self.codec.encode_all(self.labels)
+        )
 
     @functools.cached_property
     def _are_small_ints(self) -> bool:

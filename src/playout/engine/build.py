@@ -34,7 +34,9 @@ _built: dict[str, Built | Uncompilable] = {}
 
 
 @global_compiler_lock
-def build(key: str, data: Struct, owner: Struct, define: Callable[[], tuple[Mapping[str, Any], Any]]) -> Built:
+def build(
+    key: str, data: Struct, owner: Struct, define: Callable[[], tuple[Mapping[str, Any], Any]]
+) -> Built:
     """The entries that `define` gives by name, with its findings. `key` digests all that they depend on."""
     key = cache.digest(key, str(typeof(owner)), cache.source_digest(define.__module__))
     if key not in _built:
@@ -52,7 +54,9 @@ def _load(key: str) -> Built | None:
         return None
     code, findings = stored
     codegen = cpu_target.target_context.codegen()
-    return _link({name: (symbol, codegen.unserialize_library(c)) for name, (symbol, c) in code.items()}, findings)
+    return _link(
+        {name: (symbol, codegen.unserialize_library(c)) for name, (symbol, c) in code.items()}, findings
+    )
 
 
 def _compile(key: str, data: Struct, owner: Struct, define: Callable[[], Any]) -> Built:
@@ -64,13 +68,17 @@ def _compile(key: str, data: Struct, owner: Struct, define: Callable[[], Any]) -
             result = compile_entry(function, typeof(data), typeof(owner))
             libraries[name] = result.fndesc.llvm_func_name, result.library
     if not any(library.has_dynamic_globals for _, library in libraries.values()):
-        code = {name: (symbol, lib.serialize_using_object_code()) for name, (symbol, lib) in libraries.items()}
+        code = {
+            name: (symbol, lib.serialize_using_object_code()) for name, (symbol, lib) in libraries.items()
+        }
         cache.save(key, (code, findings))
     return _link(libraries, findings)
 
 
 def _link(libraries: dict[str, tuple[str, Any]], findings: Any) -> Built:
-    addresses = {name: library.get_pointer_to_function(symbol) for name, (symbol, library) in libraries.items()}
+    addresses = {
+        name: library.get_pointer_to_function(symbol) for name, (symbol, library) in libraries.items()
+    }
     return Built(addresses, findings, [library for _, library in libraries.values()])
 
 
@@ -80,7 +88,9 @@ def _diagnose(error: Exception) -> Uncompilable:
     places = [Place(file, int(line)) for file, line in re.findall(r'File "(.+?)", line (\d+)', report)]
     place = next((place for place in places if not is_library(os.path.abspath(place.file))), None)
     lines = (line.strip() for line in report.splitlines())
-    reason = next((line for line in lines if line and not line.startswith("Failed in ")), type(error).__name__)
+    reason = next(
+        (line for line in lines if line and not line.startswith("Failed in ")), type(error).__name__
+    )
     return Uncompilable(f"Numba cannot compile this ({re.sub(r'_[0-9a-f_]{16,}', '', reason)[:200]}).", place)
 
 
@@ -101,7 +111,9 @@ class Backstop:
             answer = entry(owner, number)
             if not self.used:
                 self.used = True
-                warn_interpreted(self.place, f"part of {self.subject}", "some calls need more than compiled code has.")
+                warn_interpreted(
+                    self.place, f"part of {self.subject}", "some calls need more than compiled code has."
+                )
             return answer
 
         return take_over

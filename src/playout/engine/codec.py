@@ -135,7 +135,11 @@ class Boxed(Codec):
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         codec, plain = self.plain(keys)
-        return {name: np.fromiter(map(self.decode, keys), object)} if codec is self else codec.columns(plain, name)
+        return (
+            {name: np.fromiter(map(self.decode, keys), object)}
+            if codec is self
+            else codec.columns(plain, name)
+        )
 
     def assemble(self, cells: Iterator[Any]) -> Any:
         return self.layout.assemble(cells) if self.layout else next(cells)
@@ -146,14 +150,17 @@ class Boxed(Codec):
         return self, keys
 
     def describe(self) -> dict[str, Any]:
-        return {"layout": self.layout and self.layout.describe(), "kept": [describe_value(s) for s in self.kept]}
+        return {
+            "layout": self.layout and self.layout.describe(),
+            "kept": [describe_value(s) for s in self.kept],
+        }
 
 
 _keeping = threading.Lock()
 
 
 class Listed(Codec):
-    """A table's states: the one word is a row of `keys`, which are in the words of `inner`."""
+    """A list of states. The one word is a row of `keys`, which are in the words of `inner`."""
 
     width = 1
 
@@ -172,9 +179,26 @@ class Listed(Codec):
     def index(self) -> StateIndex:
         return StateIndex.of(self.keys)
 
+    @functools.cached_property
+    def labels(self) -> list[Any]:
+        return [self.inner.decode(words) for words in self.keys]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Listed, (self.inner, self.keys)
+
+    def row(self, state: Any) -> int:
+        """The state's row, or -1 if it is not listed; `UnknownStateError` if it is no state at all."""
+        return self.index.find(self.inner.encode(state))
+
+    def frame(self) -> dict[str, np.ndarray]:
+        """A column for each field of the listed states."""
+        return self.inner.columns(self.keys)
+
     def pack(self, state: Any) -> bytes:
-        row = self.index.find(np.frombuffer(bytearray(self.inner.pack(state)), np.int64))
-        if row < 0:
+        if (row := self.index.find(np.frombuffer(bytearray(self.inner.pack(state)), np.int64))) < 0:
             raise Misfit("the table does not have it")
         return np.int64(row).tobytes()
 
@@ -214,7 +238,11 @@ def codec_for(values: Sequence[Any]) -> Codec:
 
 def codec_from_description(description: Mapping[str, Any]) -> Codec:
     layout = description["layout"] and from_description(description["layout"])
-    return Boxed(layout, map(value_from_description, description["kept"])) if "kept" in description else Packed(layout)
+    return (
+        Boxed(layout, map(value_from_description, description["kept"]))
+        if "kept" in description
+        else Packed(layout)
+    )
 
 
 def describe_value(value: Any) -> Any:

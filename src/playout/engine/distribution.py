@@ -22,9 +22,13 @@ class Distribution:
         self.values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
         shares = np.array(list(probabilities), np.float64)
         if shares.shape != (len(self.values),):
-            raise PlayoutError(f"A Distribution has {len(self.values)} values and {shares.size} probabilities.")
+            raise PlayoutError(
+                f"A Distribution has {len(self.values)} values and {shares.size} probabilities."
+            )
         if not (shares >= 0).all():
-            raise PlayoutError(f"A Distribution's probabilities must be at least 0, and one is {shares.min()}.")
+            raise PlayoutError(
+                f"A Distribution's probabilities must be at least 0, and one is {shares.min()}."
+            )
         if abs(shares.sum() - 1) > max(SUM_TOLERANCE, 5e-7 * (np.asarray(probabilities).dtype == np.float32)):
             raise PlayoutError(f"A Distribution's probabilities must sum to 1, not {shares.sum():.12g}.")
         self.table = alias_table(shares / shares.sum())

@@ -27,7 +27,9 @@ class Place(NamedTuple):
         """`message`, whose first line follows the place and comes before the source line."""
         first, *rest = message.split("\n")
         source = linecache.getline(self.file, self.line).strip()
-        return "\n".join([f"{Path(self.file).name}:{self.line}: {first}", *[f"    {source}"] * bool(source), *rest])
+        return "\n".join(
+            [f"{Path(self.file).name}:{self.line}: {first}", *[f"    {source}"] * bool(source), *rest]
+        )
 
 
 def code_of(function: Any) -> CodeType | None:

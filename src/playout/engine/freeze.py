@@ -56,7 +56,9 @@ def fingerprint(value: Any, depth: int = 0) -> str:
     """Text that changes when the value does, and is the same in every process."""
     if isinstance(value, np.ndarray) and value.dtype.kind != "O":
         return f"{value.dtype}{value.shape}{hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()}"
-    if value is None or isinstance(value, int | float | complex | str | bytes | range | np.generic | enum.Enum):
+    if value is None or isinstance(
+        value, int | float | complex | str | bytes | range | np.generic | enum.Enum
+    ):
         return f"{type(value).__name__}({value!r})"
     if depth > 20:
         return ""
@@ -82,4 +84,8 @@ def _parts(value: Any) -> Any:
         return value.items()
     if isinstance(value, tuple | list | set | frozenset | np.ndarray):
         return value
-    return vars(value).items() if isinstance(value, Distribution) or hasattr(value, "__dataclass_fields__") else ()
+    return (
+        vars(value).items()
+        if isinstance(value, Distribution) or hasattr(value, "__dataclass_fields__")
+        else ()
+    )

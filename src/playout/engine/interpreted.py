@@ -21,7 +21,9 @@ def brief(value: Any) -> str:
     return text if len(text) <= 300 else f"{text[:300]}..."
 
 
-def guarded(function: Any, call: Callable[[], Any], check: Callable[[Any], Any], rng: Any, where: Callable[[], str]) -> Any:
+def guarded(
+    function: Any, call: Callable[[], Any], check: Callable[[Any], Any], rng: Any, where: Callable[[], str]
+) -> Any:
     """`check(call())`, where `call` runs the user's `function` and `check` may raise `Misfit`."""
     position = rng and rng.position
     try:
@@ -44,11 +46,15 @@ class Interpreter:
 
     def __init__(self, model: Any, actions: Actions) -> None:
         self.model, self.actions = model, actions
-        self.has_mask, self.is_game = (getattr(model, name, None) is not None for name in ("allowed", "player"))
+        self.has_mask, self.is_game = (
+            getattr(model, name, None) is not None for name in ("allowed", "player")
+        )
 
     def start(self, rng: Any, store: Callable[[Any], Any]) -> Any:
         start = self.model.start
-        return guarded(start, lambda: start(rng), lambda state: _stored(state, store), rng, lambda: "In start().")
+        return guarded(
+            start, lambda: start(rng), lambda state: _stored(state, store), rng, lambda: "In start()."
+        )
 
     def step(self, state: Callable[[], Any], action: int, rng: Any, store: Callable[[Any], Any]) -> Any:
         """`store(next_state)`, the reward and done. An episode may end on None, which is not stored."""
@@ -74,7 +80,11 @@ class Interpreter:
             return True
         allowed, label = self.model.allowed, self.actions[action]
         return guarded(
-            allowed, lambda: allowed(state(), label), lambda x: _truth("allowed", x), None, lambda: _where(state, label)
+            allowed,
+            lambda: allowed(state(), label),
+            lambda x: _truth("allowed", x),
+            None,
+            lambda: _where(state, label),
         )
 
     def choices(self, state: Callable[[], Any]) -> list[int]:
@@ -114,10 +124,14 @@ def _stored(state: Any, store: Callable[[Any], Any]) -> Any:
             raise Misfit("it is None; is a return missing?")
         return store(state)
     except Misfit as misfit:
-        raise Misfit(f"the state {brief(state)} cannot be kept, because {misfit}. States keep one shape") from None
+        raise Misfit(
+            f"the state {brief(state)} cannot be kept, because {misfit}. States keep one shape"
+        ) from None
 
 
-def python_entries(interpreter: Interpreter, codec: Codec, source: str) -> dict[str, Callable[[Simulator, int], Any]]:
+def python_entries(
+    interpreter: Interpreter, codec: Codec, source: str
+) -> dict[str, Callable[[Simulator, int], Any]]:
     """The simulator's entries by name, drawing from its attribute `source`: "rng" or "tape"."""
 
     def state_of(sim: Simulator) -> Callable[[], Any]:

@@ -240,7 +240,11 @@ class Group(Layout):
 
     def join(self, other: Layout) -> Layout:
         alike = isinstance(other, Group) and len(other.fields) == len(self.fields)
-        if not (isinstance(other, Group) and alike and (self.names == other.names or tuple in (self.cls, other.cls))):
+        if not (
+            isinstance(other, Group)
+            and alike
+            and (self.names == other.names or tuple in (self.cls, other.cls))
+        ):
             raise Misfit(f"{other} stands where there was {self}")
         named = self if self.names else other
         return Group([a.join(b) for a, b in zip(self.fields, other.fields)], named.cls, named.names)
@@ -266,7 +270,11 @@ class Group(Layout):
             yield from field.leaves(at + start)
 
     def __str__(self) -> str:
-        return f"a {self.cls.__name__} of ({', '.join(self.names)})" if self.names else f"a tuple of {len(self.fields)}"
+        return (
+            f"a {self.cls.__name__} of ({', '.join(self.names)})"
+            if self.names
+            else f"a tuple of {len(self.fields)}"
+        )
 
 
 def layout_of(value: Any) -> Layout:
@@ -307,7 +315,9 @@ def from_description(description: Mapping[str, Any]) -> Layout:
     if kind not in ("enum", "group"):
         return Number({"bool": bool, "int": int, "float": float}[kind])
     module, path = description["class"]
-    cls: Any = functools.reduce(lambda owner, name: getattr(owner, "__dict__", {}).get(name), path.split("."), sys.modules.get(module))
+    cls: Any = functools.reduce(
+        lambda owner, name: getattr(owner, "__dict__", {}).get(name), path.split("."), sys.modules.get(module)
+    )
     name = path.rpartition(".")[2]
     if kind == "enum":
         if not (isinstance(cls, enum.EnumType) and Members(cls).describe() == description):
@@ -315,7 +325,9 @@ def from_description(description: Mapping[str, Any]) -> Layout:
             cls = base(name, description["members"])
         return Members(cls)
     names = tuple(description["names"])
-    if cls is not dict and not (isinstance(cls, type) and issubclass(cls, tuple) and getattr(cls, "_fields", ()) == names):
+    if cls is not dict and not (
+        isinstance(cls, type) and issubclass(cls, tuple) and getattr(cls, "_fields", ()) == names
+    ):
         cls = collections.namedtuple(name, names) if names else tuple
     return Group(map(from_description, description["fields"]), cls, names)
 

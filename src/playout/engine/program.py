@@ -122,10 +122,14 @@ class Program:
             sim.start() if made.action is None else sim.step(made.action)
 
     def _warn(self, failure: Uncompilable) -> None:
-        warn_interpreted(failure.place or place_of(self.model.step), type(self.model).__name__, failure.reason)
+        warn_interpreted(
+            failure.place or place_of(self.model.step), type(self.model).__name__, failure.reason
+        )
 
     def _interpret(self, source: str) -> dict[str, Entry]:
-        return {name: Entry.python(f) for name, f in python_entries(self.interpreter, self.codec, source).items()}
+        return {
+            name: Entry.python(f) for name, f in python_entries(self.interpreter, self.codec, source).items()
+        }
 
     def _data(self, backstop: Backstop) -> Struct:
         return Struct(model=self._parameters, actions=self.actions.keys, **backstop.fields())
@@ -138,17 +142,24 @@ class Program:
 
     def _build(self, layout: Layout, source: str) -> Built:
         assert isinstance(self.actions.codec, Packed)
-        action_layout, names = self.actions.codec.layout, list(python_entries(self.interpreter, Packed(layout), source))
+        action_layout, names = (
+            self.actions.codec.layout,
+            list(python_entries(self.interpreter, Packed(layout), source)),
+        )
         data = self._data(Backstop(dict.fromkeys(names, print), place_of(self.model.step), ""))
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
         def define() -> tuple[dict[str, Any], Any]:
             rng = typeof(getattr(sim, source))
-            findings = _settle(self._parameters, layout, numba_type(action_layout), rng) if source == "rng" else []
+            findings = (
+                _settle(self._parameters, layout, numba_type(action_layout), rng) if source == "rng" else []
+            )
             entries = _entries(functools.reduce(widen, findings, layout), action_layout, source)
             return {name: entries[name] for name in (names if source == "rng" else names[:2])}, findings
 
-        return build(digest(self._code, type_key(layout), type_key(action_layout), source, names), data, sim, define)
+        return build(
+            digest(self._code, type_key(layout), type_key(action_layout), source, names), data, sim, define
+        )
 
 
 def _settle(model: Any, layout: Layout, action: Any, rng: Any) -> list[Any]:
@@ -156,7 +167,9 @@ def _settle(model: Any, layout: Layout, action: Any, rng: Any) -> list[Any]:
 
     def returned(name: str, *kinds: Any) -> Any:
         function, arguments = getattr(type(model), name), (typeof(model), *kinds)
-        return function.get_call_template(arguments, {}) and function.overloads[arguments].signature.return_type
+        return (
+            function.get_call_template(arguments, {}) and function.overloads[arguments].signature.return_type
+        )
 
     findings = [needs(returned("start", rng))]
     while True:
@@ -199,7 +212,9 @@ def _entries(layout: Layout, action_layout: Layout, source: str) -> dict[str, An
 
     def allowed(data: Any, sim: Any, action: int) -> int:
         try:
-            return 1 if data.model.allowed(read(sim.state), read_action(data.actions[np.uint64(action)])) else 0
+            return (
+                1 if data.model.allowed(read(sim.state), read_action(data.actions[np.uint64(action)])) else 0
+            )
         except Exception:
             return call(data.python_allowed, sim, action)
 

@@ -139,6 +139,7 @@ class Actor(Struct):
         weigh: Entry | None = None,
         begin: Entry | None = None,
         tape: Tape | None = None,
+        label_width: int = 1,
     ) -> None:
         super().__init__(
             sim=sim,
@@ -147,6 +148,7 @@ class Actor(Struct):
             weigh_entry=weigh or Entry(_weigh_certain, None),
             begin_entry=begin or NOTHING,
             probabilities=private(sim.n_actions, np.float64),
+            label=private(label_width),  # Where a compiled function leaves the words of its action.
             tape=tape or _NO_TAPE,
         )
 
@@ -172,3 +174,14 @@ def _weigh_certain(_: None, actor: Actor, step: int) -> int:
     for other in range(len(actor.probabilities)):
         actor.probabilities[other] = other == action
     return 0
+
+
+class Reading(Struct):
+    """Numbers computed from a simulator's state, such as features or a value: `read()` fills `numbers`."""
+
+    def __init__(self, sim: Simulator, entry: Entry, size: int, dtype: Any = np.float64) -> None:
+        super().__init__(sim=sim, entry=entry, numbers=private(size, dtype))
+
+    @inlined
+    def read(self) -> None:
+        call(self.entry, self, 0)

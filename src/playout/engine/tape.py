@@ -13,9 +13,11 @@ from playout.engine.jit import compiler, inlined
 from playout.errors import NotEnumerableError, TooLargeError
 
 TAIL = 1e-12
-MAX_DRAWS, MAX_BRANCHES = 1000, 2_000_000
+MAX_DRAWS, MAX_BRANCHES, MAX_RUNS = 1000, 2_000_000, 20_000_000  # In one call; of one draw; of one call.
 
-_WAY_OUT = "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
+_WAY_OUT = (
+    "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
+)
 _LISTED = "exact methods need draws that can be listed, and "
 _UNIFORM = f"{_LISTED}rng.uniform() and rng.random(size) are continuous.{_WAY_OUT}"
 _NORMAL = f"{_LISTED}rng.normal() is continuous.{_WAY_OUT}"

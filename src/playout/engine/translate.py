@@ -126,7 +126,11 @@ class Translation:
                 yield from self._read(constant, scope)
 
     def _refuse_randomness(self, value: Any, name: str, place: Place | None = None) -> None:
-        if value is random or value is np.random or isinstance(getattr(value, "__self__", value), _FOREIGN_RANDOMNESS):
+        if (
+            value is random
+            or value is np.random
+            or isinstance(getattr(value, "__self__", value), _FOREIGN_RANDOMNESS)
+        ):
             raise ModelError(
                 (place or self.names[name]).say(
                     "this draws random numbers that playout cannot see, which would make exact answers wrong and "
@@ -147,7 +151,9 @@ class Translation:
             for name in names:
                 if not name.startswith("__") and hasattr(value, name):
                     self._code.append(name)
-                    setattr(namespace, name, self._constant(getattr(value, name), names, (*within, id(value))))
+                    setattr(
+                        namespace, name, self._constant(getattr(value, name), names, (*within, id(value)))
+                    )
             return namespace
         self._code.append(fingerprint(value))
         self.strings.update(strings_in(value))
@@ -166,7 +172,9 @@ def _is_known(value: Any) -> bool:
 def _is_namespace(value: Any) -> bool:
     if inspect.ismodule(value):
         return not _is_known(value)
-    return inspect.isclass(value) and not _is_known(value) and not issubclass(value, tuple | int | BaseException)
+    return (
+        inspect.isclass(value) and not _is_known(value) and not issubclass(value, tuple | int | BaseException)
+    )
 
 
 def _without_places(code: CodeType) -> CodeType:

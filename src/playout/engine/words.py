@@ -24,7 +24,9 @@ def numba_type(layout: Layout) -> Any:
         case Text():
             return SymbolType(None)
         case Members():
-            return types.IntEnumMember(layout.cls, types.int64) if layout.is_numeric else SymbolType(layout.cls)
+            return (
+                types.IntEnumMember(layout.cls, types.int64) if layout.is_numeric else SymbolType(layout.cls)
+            )
         case Array():
             return types.Array(from_dtype(layout.dtype), len(layout.shape), "C")
         case Group() if layout.cls is not dict:
@@ -66,7 +68,9 @@ def reader(layout: Layout) -> Any:
     @intrinsic
     def read(typing: Any, words: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _read(context, builder, context.make_array(words)(context, builder, args[0]).data, layout, 0)
+            return _read(
+                context, builder, context.make_array(words)(context, builder, args[0]).data, layout, 0
+            )
 
         return numba_type(layout)(words), emit
 
@@ -77,7 +81,9 @@ def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int) -> Any
     kind = numba_type(layout)
     if isinstance(layout, Group):
         fields = zip(layout.fields, layout.starts)
-        return context.make_tuple(builder, kind, [_read(context, builder, base, f, at + s) for f, s in fields])
+        return context.make_tuple(
+            builder, kind, [_read(context, builder, base, f, at + s) for f, s in fields]
+        )
     if isinstance(layout, Array):
         copy = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
         cgutils.raw_memcpy(builder, copy, slot(context, builder, base, at), WORD(layout.width), 8)
@@ -119,14 +125,20 @@ class _Plan:
             optional = self.context.make_helper(self.builder, kind, value)
             self.require(cgutils.as_bool_bit(self.builder, optional.valid))
             self.add(optional.data, kind.type, layout, at)
-        elif isinstance(layout, Group) and isinstance(kind, types.BaseTuple) and len(kind) == len(layout.fields):
+        elif (
+            isinstance(layout, Group)
+            and isinstance(kind, types.BaseTuple)
+            and len(kind) == len(layout.fields)
+        ):
             for i, (field, start) in enumerate(zip(layout.fields, layout.starts)):
                 self.add(self.builder.extract_value(value, i), kind[i], field, at + start)
         elif isinstance(layout, Array) and isinstance(kind, types.Array) and kind.ndim == len(layout.shape):
             self.add_array(value, kind, layout, at)
         elif isinstance(layout, Number | Text | Members):
             word = self.word(value, kind, layout)
-            self.stores.append(lambda: self.builder.store(word, slot(self.context, self.builder, self.base, at)))
+            self.stores.append(
+                lambda: self.builder.store(word, slot(self.context, self.builder, self.base, at))
+            )
         else:
             raise TypingError(f"{kind} stands where there is {layout}")
 
@@ -135,17 +147,23 @@ class _Plan:
         if isinstance(kind, SymbolType) and isinstance(wanted, SymbolType):
             if kind == wanted or (kind.is_text and wanted.is_text):
                 return value
-        elif isinstance(kind, types.Number | types.Boolean | types.IntEnumMember) and not isinstance(wanted, SymbolType):
+        elif isinstance(kind, types.Number | types.Boolean | types.IntEnumMember) and not isinstance(
+            wanted, SymbolType
+        ):
             kind = kind.dtype if isinstance(kind, types.IntEnumMember) else kind
             if wanted == types.float64:
                 number = context.cast(builder, value, kind, wanted)
                 self.require(builder.fcmp_ordered("ord", number, number))
-                return builder.bitcast(builder.fadd(number, number.type(0.0)), WORD)  # -0.0 and 0.0 are one state.
+                return builder.bitcast(
+                    builder.fadd(number, number.type(0.0)), WORD
+                )  # -0.0 and 0.0 are one state.
             if isinstance(kind, types.Float):
                 self.require(builder.fcmp_ordered("<", value, value.type(2.0**63)))
                 self.require(builder.fcmp_ordered(">", value, value.type(-(2.0**63))))
                 value = builder.select(self.fits, value, value.type(0.0))
-                self.require(builder.fcmp_ordered("==", builder.sitofp(builder.fptosi(value, WORD), value.type), value))
+                self.require(
+                    builder.fcmp_ordered("==", builder.sitofp(builder.fptosi(value, WORD), value.type), value)
+                )
             return context.cast(builder, value, kind, types.int64)
         raise TypingError(f"{kind} stands where there is {layout}")
 

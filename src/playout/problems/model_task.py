@@ -4,6 +4,8 @@ import copy
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from playout.engine.actions import Actions
 from playout.engine.cache import digest
 from playout.engine.freeze import fingerprint
@@ -42,6 +44,11 @@ class ModelTask(Task):
 
     def enumerator(self) -> Simulator:
         return self.program.enumerator()
+
+    def examples(self) -> np.ndarray:
+        return self.codec.encode_all(
+            [call.state for call in self.program.trial.calls if call.state is not None][:50]
+        )
 
     def settings(self) -> dict[str, Any]:
         fields = dataclasses.fields(self.problem) if dataclasses.is_dataclass(self.problem) else None

@@ -5,13 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from playout.engine.entry import Entry
 from playout.engine.index import StateIndex
+from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError, PlayoutError
 
 if TYPE_CHECKING:
     from playout.engine.actions import Actions
     from playout.engine.codec import Codec
-    from playout.engine.simulator import Simulator
     from playout.problems.objective import Objective
     from playout.problems.table import Table
 
@@ -62,11 +65,31 @@ class Task(ABC):
             "Use a method that samples: playout learn, playout evaluate."
         )
 
+    def bystander(self) -> Simulator:
+        """A simulator for asking about states, never stepped. It knows masks only if its state can be set."""
+        if self.can_set_state:
+            return self.simulator()
+        idle = Entry.python(lambda sim, number: None)
+        return Simulator(self.codec.width, len(self.actions), start=idle, step=idle)
+
+    def mask(self, state: Any) -> np.ndarray:
+        """For each action, whether it is allowed in `state`, as far as a bystander knows."""
+        sim, allowed = self.bystander(), np.zeros(len(self.actions), bool)
+        sim.state[:] = self.codec.encode(state)
+        allowed[sim.choices[: sim.list_allowed()]] = True
+        return allowed
+
+    def examples(self) -> np.ndarray:
+        """The keys of a few states, on which compiled policies are checked against the interpreter."""
+        if self.n_states:
+            return np.linspace(0, self.n_states - 1, min(self.n_states, 50)).astype(np.int64).reshape(-1, 1)
+        return np.empty((0, self.codec.width), np.int64)
+
     def new_index(self, capacity: int = 256) -> StateIndex:
         """An index for this problem's states, dense if they are already numbered."""
         return StateIndex(self.codec.width, self.n_states or capacity, dense=self.n_states is not None)
 
-    def place(self, state: Any) -> Any:
+    def place(self, state: Any) -> np.ndarray:
         """The words of a state that the user wants to begin from."""
         if not self.can_set_state:
             raise PlayoutError(f"{self.name} cannot be put in a chosen state: it can only be reset.")

@@ -1,0 +1,128 @@
+"""The exact table of a problem that was written as a simulator."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.dp.reach import Reach
+from playout.engine.codec import Listed
+from playout.errors import PlayoutError
+from playout.options import whole
+from playout.policies.policy import Policy
+from playout.problems.load import prepare
+from playout.problems.table import Table
+from playout.problems.task import Task
+from playout.problems.transitions import Transitions
+
+MAX_STATES = 20_000_000
+_SPARE_STATES = (
+    100_000  # How far past a horizon it is worth going, to give every state a value at every step.
+)
+
+
+class Exact(NamedTuple):
+    """A problem's transitions, and which states their rows are."""
+
+    transitions: Transitions
+    states: Listed
+    """In the words of the task's codec."""
+
+    shares: np.ndarray | None = None
+    """If a policy was followed, its probability for each pair; the pairs that it never takes are left out."""
+
+    depth: np.ndarray | None = None
+    """If the search stopped at a number of steps, the first step at which each state can be met.
+
+    The states that only the last step reaches stay where they are for no reward, so a state's value is right
+    only from its own depth on.
+    """
+
+
+def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
+    """The problem's exact `Table`: its reachable states, found by rerunning `step` for each outcome of its draws.
+
+    The table keeps the problem's states and actions as labels, and each pair's expected reward.
+    """
+    task = prepare(problem)
+    if task.table is not None:
+        return task.table
+    found = exact(task, steps=task.objective.horizon, max_states=max_states)
+    return Table.from_transitions(
+        found.transitions,
+        actions=task.actions.labels,
+        codec=task.codec,
+        keys=found.states.keys,
+        objective=task.objective,
+        name=task.name,
+        is_game=task.is_game,
+    )
+
+
+def exact(
+    task: Task,
+    *,
+    start: np.ndarray | None = None,
+    policy: Policy | None = None,
+    steps: int | None = None,
+    max_states: int = MAX_STATES,
+) -> Exact:
+    """The transitions from the problem's start, or from the encoded state `start`.
+
+    A bound `policy` and a number of `steps` are leave to list less, which a ready table has no use for.
+    """
+    max_states = min(whole("max_states", max_states), 2**31 - 2)
+    if task.table is not None:
+        transitions, index = task.table.transitions, task.new_index()
+        if start is not None:
+            transitions = transitions._replace(start=1.0 * (np.arange(index.size) == start[0]))
+        return Exact(transitions, Listed(task.codec, index.keys, index))
+    follows = policy is not None and not policy.uses_step
+    reach = Reach(task, start, policy if follows else None, max_states)
+    if steps is None:
+        reach.extend()
+        return _finish(reach, follows, None)
+    levels = [reach.known.size]  # How many states can be met by each step.
+    while len(levels) <= steps and reach.expanded < levels[-1]:
+        reach.extend(levels[-1])
+        levels.append(reach.known.size)
+    try:
+        reach.extend(levels[-1] + min(_SPARE_STATES // (100 if task.is_python else 1), max_states))
+    except PlayoutError:  # No run gets this far.
+        return _finish(reach, follows, levels)
+    return _finish(reach, follows, levels if reach.expanded < reach.known.size else None)
+
+
+def _finish(reach: Reach, follows: bool, levels: list[int] | None) -> Exact:
+    columns, size, depth = reach.columns, reach.known.size, None
+    if levels is not None:
+        inner, size = levels[-2:]
+        columns, depth = _close(columns, inner, size), np.searchsorted(levels, np.arange(size), side="right")
+    transitions = Transitions(
+        first_pair=np.append(0, columns["pair_count"].cumsum()),
+        first_successor=np.append(0, columns["successor_count"].cumsum()),
+        start=np.pad(reach.start, (0, size - len(reach.start))),
+        **{
+            name: columns[name]
+            for name in ("action", "reward", "ending", "successor", "probability", "player")
+        },
+    )
+    states = Listed(reach.task.codec, reach.known.keys[:size], reach.known if levels is None else None)
+    return Exact(transitions, states, columns["share"] if follows else None, depth)
+
+
+def _close(columns: dict[str, np.ndarray], inner: int, size: int) -> dict[str, np.ndarray]:
+    """Keep the rows of the first `inner` states, and let each of the rest, up to `size`, loop on itself."""
+    pairs = columns["pair_count"][:inner].sum()
+    successors, outer = columns["successor_count"][:pairs].sum(), np.arange(inner, size)
+    parts = {
+        "player": (inner, 0),
+        "pair_count": (inner, 1),
+        "successor": (successors, outer),
+        "probability": (successors, 1),
+    }
+    parts |= dict.fromkeys(("action", "reward", "ending"), (pairs, 0))
+    parts |= dict.fromkeys(("share", "successor_count"), (pairs, 1))
+    return {
+        name: np.append(columns[name][:kept], np.full(len(outer), fill, columns[name].dtype))
+        for name, (kept, fill) in parts.items()
+    }

@@ -1,0 +1,45 @@
+"""A policy that the user wrote as a function."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from playout.engine.function import StateFunction
+from playout.engine.rule import Rule
+from playout.engine.simulator import Actor, Simulator
+from playout.policies.policy import Policy
+from playout.problems.task import Task
+
+
+class FunctionPolicy(Policy):
+    """`function(state)`, perhaps with `rng` and `step`. Its probabilities come from enumerating its draws."""
+
+    def __init__(self, function: Callable[..., Any], task: Task) -> None:
+        self.task, self.actions = task, task.actions
+        self.function = StateFunction(function, task.codec)
+        self.rule = Rule(self.function, task.actions, task.bystander(), task.examples())
+        self.uses_step, self.is_python = self.function.takes_step, self.rule.is_python
+        self._local = threading.local()
+
+    @property
+    def fingerprint(self) -> str:
+        return self.function.fingerprint
+
+    def weights(self, state: Any, step: int) -> np.ndarray:
+        if not hasattr(self._local, "actor"):
+            self._local.actor = self.actor(self.task.bystander(), weigh=True)
+        actor = self._local.actor
+        actor.sim.state[:] = self.task.codec.encode(state)
+        actor.weigh(step)
+        return actor.probabilities.copy()
+
+    def bind(self, task: Task) -> Policy:
+        return self if task is self.task else FunctionPolicy(self.function.function, task)
+
+    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+        return self.rule.actor(sim, weigh)
+
+    def __repr__(self) -> str:
+        return self.function.name

@@ -1,0 +1,209 @@
+"""A policy that looks each state up in a table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from playout.engine.actions import Actions
+from playout.engine.cache import digest
+from playout.engine.codec import Listed
+from playout.engine.entry import Entry, call
+from playout.engine.freeze import fingerprint
+from playout.engine.interpreted import brief
+from playout.engine.jit import compiler, inlined
+from playout.engine.simulator import Actor, Simulator
+from playout.engine.struct import Struct
+from playout.errors import PlayoutError, UnknownStateError
+from playout.policies.policy import Policy
+from playout.policies.uniform import weigh_evenly
+from playout.policies.values import side_by_side
+from playout.results import Grid, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from playout.problems.task import Task
+
+UNKNOWN = -1
+
+
+class TablePolicy(Policy):
+    """An action, or a probability for each action, in each of `states`.
+
+    - `choices`: action indices `(T, S)`, or `UNKNOWN`. T is 1 unless the choice depends on the step.
+    - `shares`: instead, probabilities `(S, A)`; a row of zeros is unknown.
+    - `guesses`: in an unknown state, take a random allowed action rather than raise.
+    - `task`: the problem, if `states.inner` is its codec.
+    """
+
+    def __init__(
+        self,
+        states: Listed,
+        actions: Actions,
+        *,
+        choices: np.ndarray | None = None,
+        shares: np.ndarray | None = None,
+        guesses: bool = False,
+        task: Task | None = None,
+    ) -> None:
+        self.states, self.actions, self.guesses, self.task = states, actions, guesses, task
+        self.is_random = shares is not None
+        self.shares = (
+            np.empty((0, len(actions))) if shares is None else np.ascontiguousarray(shares, np.float64)
+        )
+        if choices is None:
+            choices = np.where(self.shares.any(axis=1), self.shares.argmax(axis=1), UNKNOWN)
+        self.choices = np.ascontiguousarray(np.atleast_2d(choices), np.int32)
+        self.uses_step = len(self.choices) > 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"task": None}
+
+    def __call__(self, state: Any, step: int = 0) -> Any:
+        choice = self._choice(self.states.row(state), step)
+        return super().__call__(state, step) if self.is_random or choice == UNKNOWN else self.actions[choice]
+
+    def weights(self, state: Any, step: int) -> np.ndarray:
+        row = self.states.row(state)
+        if (choice := self._choice(row, step)) != UNKNOWN:
+            return (
+                self.shares[row].copy() if self.is_random else 1.0 * (np.arange(len(self.actions)) == choice)
+            )
+        if not self.guesses:
+            raise UnknownStateError(f"The policy has no action for state {brief(state)}.")
+        allowed = self.allowed(state)
+        return allowed / allowed.sum()
+
+    def allowed(self, state: Any) -> np.ndarray:
+        """The actions among which it guesses in a state that it never saw."""
+        return self.task.mask(state) if self.task else np.ones(len(self.actions), bool)
+
+    def _choice(self, row: int, step: int) -> int:
+        if self.uses_step and not 0 <= step < len(self.choices):
+            raise PlayoutError(
+                f"The policy covers steps 0 to {len(self.choices) - 1}, and was asked for step {step}."
+            )
+        return UNKNOWN if row < 0 else self.choices[step if self.uses_step else 0, row]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(fingerprint((self.states.keys, self.choices, self.shares, self.guesses)))
+
+    def bind(self, task: Task) -> TablePolicy:
+        if task is self.task:
+            return self
+        keys, held = task.codec.adopt(self.states.inner, self.states.keys)
+        if len(held) and not held.any():
+            example = brief(self.states.inner.decode(self.states.keys[0]))
+            raise PlayoutError(f"The policy is for another problem: {task.name} has no state like {example}.")
+        states = (
+            Listed(task.codec, keys, self.states.index)
+            if keys is self.states.keys
+            else Listed(task.codec, keys[held])
+        )
+        used = (
+            self.shares[held].any(axis=0)
+            if self.is_random
+            else np.bincount(self.choices[:, held].ravel() + 1, minlength=len(self.actions) + 1)[1:]
+        )
+        indices = np.full(len(self.actions) + 1, UNKNOWN)  # The last place keeps UNKNOWN as it is.
+        for action in np.flatnonzero(used):
+            indices[action] = task.actions.index(self.actions[action])
+        if not self.is_random:
+            return TablePolicy(
+                states, task.actions, choices=indices[self.choices[:, held]], guesses=self.guesses, task=task
+            )
+        shares = np.zeros((len(states), len(task.actions)))
+        shares[:, indices[:-1][used]] = self.shares[held][:, used]
+        return TablePolicy(states, task.actions, shares=shares, guesses=self.guesses, task=task)
+
+    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+        table = Struct(
+            index=self.states.index,
+            choices=self.choices,
+            shares=self.shares,
+            guesses=self.guesses,
+            complain=Entry.python(self._complain),
+        )
+        return Actor(sim, Entry(_act, table), Entry(_weigh, table))
+
+    def _complain(self, actor: Actor, step: int) -> NoReturn:
+        state = self.states.inner.decode(actor.sim.state)
+        taken = np.flatnonzero(self.weights(state, step))
+        forbidden = next(self.actions[action] for action in taken if not actor.sim.allowed(action))
+        raise PlayoutError(
+            f"The policy takes action {forbidden!r} in state {brief(state)}, where it is not allowed."
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each state and its action, with the step or the probability where they matter."""
+        import pandas as pd
+
+        if self.is_random:
+            rows, actions = np.nonzero(self.shares)
+            before, after = {}, {"probability": self.shares[rows, actions]}
+        else:
+            steps, rows = np.nonzero(self.choices != UNKNOWN)
+            actions, before, after = self.choices[steps, rows], {"step": steps} if self.uses_step else {}, {}
+        labels = self.actions.codec.columns(self.actions.keys[actions], "action")
+        return pd.DataFrame(
+            side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
+        )
+
+    def summary(self) -> Summary:
+        known = np.flatnonzero(self.choices[0] != UNKNOWN)
+        rows = [[brief(self.states.decode(np.array([row]))), self._describe(row)] for row in known[:10]]
+        title = f"Policy over {len(known):,} states" + f" and {len(self.choices):,} steps" * self.uses_step
+        notes = ["In a state that it never saw, it takes a random allowed action."] * self.guesses
+        caption = f"The first {len(rows)} states" if len(known) > len(rows) else ""
+        return Summary(title, grids=[Grid(caption, ["state", "action"], rows)], notes=notes)
+
+    def _describe(self, row: int) -> str:
+        if not self.is_random:
+            return repr(self.actions[self.choices[0, row]])
+        return ", ".join(
+            f"{self.actions[a]!r}: {self.shares[row, a]:.3g}" for a in np.flatnonzero(self.shares[row])[:8]
+        )
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+@inlined
+def _look_up(table: Struct, actor: Actor, step: int) -> tuple[int, int]:
+    """The state's row and its choice, which is `UNKNOWN` only if the policy guesses."""
+    row, layer = table.index.find(actor.sim.state), step if len(table.choices) > 1 else 0
+    choice = table.choices[layer, row] if row >= 0 and layer < len(table.choices) else UNKNOWN
+    if choice == UNKNOWN and (layer >= len(table.choices) or not table.guesses):
+        call(table.complain, actor, step)
+    return row, choice
+
+
+@compiler()
+def _act(table: Struct, actor: Actor, step: int) -> int:
+    row, choice = _look_up(table, actor, step)
+    if choice == UNKNOWN:
+        return actor.sim.random_action(actor.rng)
+    action = actor.rng.pick(table.shares[row]) if len(table.shares) else choice
+    if not actor.sim.allowed(action):
+        call(table.complain, actor, step)
+    return action
+
+
+@compiler()
+def _weigh(table: Struct, actor: Actor, step: int) -> int:
+    row, choice = _look_up(table, actor, step)
+    if choice == UNKNOWN:
+        return weigh_evenly(None, actor, step)
+    for action in range(len(actor.probabilities)):
+        actor.probabilities[action] = (
+            table.shares[row, action] if len(table.shares) else 1.0 * (action == choice)
+        )
+        if actor.probabilities[action] > 0 and not actor.sim.allowed(action):
+            call(table.complain, actor, step)
+    return 0

@@ -1,0 +1,46 @@
+"""The policy that takes each allowed action equally often."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.engine.entry import Entry
+from playout.engine.jit import compiler
+from playout.engine.simulator import Actor, Simulator
+from playout.policies.policy import Policy
+from playout.problems.task import Task
+
+
+class RandomPolicy(Policy):
+    fingerprint = "random"
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.actions = task, task.actions
+
+    def weights(self, state: Any, step: int) -> np.ndarray:
+        allowed = self.task.mask(state)
+        return allowed / allowed.sum()
+
+    def bind(self, task: Task) -> Policy:
+        return RandomPolicy(task)
+
+    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+        return Actor(sim, Entry(_act, None), Entry(weigh_evenly, None))
+
+    def __repr__(self) -> str:
+        return "random"
+
+
+@compiler()
+def _act(_: None, actor: Actor, step: int) -> int:
+    return actor.sim.random_action(actor.rng)
+
+
+@compiler()
+def weigh_evenly(_: None, actor: Actor, step: int) -> int:
+    for action in range(len(actor.probabilities)):
+        actor.probabilities[action] = 0.0
+    count = actor.sim.list_allowed()
+    for i in range(count):
+        actor.probabilities[actor.sim.choices[i]] = 1 / count
+    return 0

@@ -1,0 +1,147 @@
+"""Numbers by state, or by state and action, looked up by the problem's own labels."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from playout.engine.actions import Actions
+from playout.engine.codec import Listed
+from playout.engine.interpreted import brief
+from playout.errors import PlayoutError, UnknownStateError
+from playout.results import Grid
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def side_by_side(fields: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The state's fields, then `columns`. A field with a column's name gets the prefix `state_`."""
+    return {f"state_{name}" if name in columns else name: field for name, field in fields.items()} | dict(
+        columns
+    )
+
+
+class Values:
+    """`values[state]`; `np.asarray(values)` follows `values.states`.
+
+    `layers[step]` is the array for a step, and has one layer unless there is a horizon; it may be computed on
+    demand. A state that is not listed has the value `missing` if that is given, and is an error otherwise.
+    """
+
+    def __init__(
+        self, listed: Listed, layers: Any, name: str = "value", missing: float | None = None
+    ) -> None:
+        self.listed, self.layers, self.name, self.missing = listed, layers, name, missing
+        self._step, self._array = 0, None
+
+    @property
+    def states(self) -> list[Any]:
+        return self.listed.labels
+
+    @property
+    def array(self) -> np.ndarray:
+        if self._array is None:
+            self._array = self.layers[self._step]
+        return self._array
+
+    def at(self, step: int) -> Self:
+        """The numbers at a later step, counted from 0."""
+        if len(self.layers) == 1 and step >= 0:
+            return self
+        if not 0 <= step < len(self.layers):
+            raise PlayoutError(
+                f"There are values for steps 0 to {len(self.layers) - 1}, not for step {step}."
+            )
+        later = copy.copy(self)
+        later._step, later._array = step, None
+        return later
+
+    def _row(self, state: Any) -> Any:
+        if (row := self.listed.row(state)) >= 0:
+            return self.array[row]
+        if self.missing is None:
+            raise UnknownStateError(
+                f"There is no {self.name} for state {brief(state)}: no episode reaches it, except perhaps as its end."
+            )
+        return np.full(self.array.shape[1:], self.missing)
+
+    def __getitem__(self, state: Any) -> Any:
+        return self._row(state).item()
+
+    def __contains__(self, state: Any) -> bool:
+        try:
+            row = self.listed.row(state)
+        except UnknownStateError:
+            return False
+        return row >= 0 and not np.isnan(self.array[row]).all()
+
+    def __len__(self) -> int:
+        return len(self.listed)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.states)
+
+    def items(self) -> Iterator[tuple[Any, Any]]:
+        return zip(self.states, self.array.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.array, dtype)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each state, under its own field names."""
+        import pandas as pd
+
+        return pd.DataFrame(side_by_side(self.listed.frame(), {self.name: self.array}))
+
+    def _grid(self, header: list[str]) -> Grid:
+        rows = [
+            [brief(self.listed.inner.decode(words)), *(f"{x:.6g}" for x in np.ravel(numbers)[: len(header)])]
+            for words, numbers in zip(self.listed.keys[:10], self.array)
+        ]
+        return Grid(
+            f"The first 10 of {len(self):,} states" if len(self) > 10 else "", ["state", *header], rows
+        )
+
+    def grid(self) -> Grid:
+        return self._grid([self.name])
+
+    def __repr__(self) -> str:
+        return self.grid().text()
+
+    def _repr_html_(self) -> str:
+        return self.grid().html()
+
+
+class QValues(Values):
+    """`q[state, action]`, from `(S, A)` layers. A forbidden action has -inf, and an unknown one NaN."""
+
+    def __init__(
+        self, listed: Listed, actions: Actions, layers: Any, name: str = "q", missing: float | None = None
+    ) -> None:
+        super().__init__(listed, layers, name, missing)
+        self._actions = actions
+
+    @property
+    def actions(self) -> tuple[Any, ...]:
+        return self._actions.labels
+
+    def __getitem__(self, pair: Any) -> Any:
+        if type(pair) is not tuple or len(pair) != 2:
+            raise UnknownStateError(f"Look up {self.name}[state, action], not {self.name}[{brief(pair)}].")
+        return self._row(pair[0])[self._actions.index(pair[1])].item()
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each allowed pair whose number is known."""
+        import pandas as pd
+
+        rows, actions = np.nonzero(np.isfinite(self.array))
+        labels = self._actions.codec.columns(self._actions.keys[actions], "action")
+        fields = self.listed.inner.columns(self.listed.keys[rows])
+        return pd.DataFrame(side_by_side(fields, labels | {self.name: self.array[rows, actions]}))
+
+    def grid(self) -> Grid:
+        return self._grid([repr(action) for action in self.actions[:8]])
