@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from playout import zoo
 from playout.errors import PlayoutError
+from playout.problems.environment import Environment
 from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE, arguments, build, rebuild
@@ -100,15 +101,16 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
                 f"It has {', '.join(known)}."
             )
         return x.starting(parameters["start"]) if parameters else copy.copy(x)
-    from playout.problems.environment import Environment
-
     if isinstance(x, Environment) and not parameters and masks is None:
         return copy.copy(x)
     if hasattr(x, "start") and hasattr(x, "step") and not hasattr(x, "reset"):
         raise PlayoutError(f"{kind.__name__} must derive from po.Model: class {kind.__name__}(po.Model).")
     if callable(x) and not hasattr(x, "reset"):
         with blaming("making the problem", getattr(getattr(x, "__code__", None), "co_filename", None)):
-            sample = x(**parameters)
+            is_route = str(parameters.get("route")) in ("auto", "step", "table")  # Not the factory's, then.
+            sample = x(
+                **{name: parameters[name] for name in parameters if not (is_route and name == "route")}
+            )
         if isinstance(sample, Model | Table | Environment):
             return _made(sample, {}, objective, masks)
         if not hasattr(sample, "reset"):
@@ -152,7 +154,7 @@ def _only_problem(module: ModuleType) -> Any:
     }
     found: dict[str, Any] = dict(
         {name: kind for name, kind in own.items() if issubclass(kind, Model) and kind.step is not Model.step}
-        or {name: value for name, value in public.items() if isinstance(value, Model | Table)}
+        or {name: value for name, value in public.items() if isinstance(value, Model | Table | Environment)}
         or {name: kind for name, kind in own.items() if hasattr(kind, "step") or issubclass(kind, Model)}
     )
     file = Path(str(module.__file__)).name

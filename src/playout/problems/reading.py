@@ -71,6 +71,15 @@ class Sheet:
             raise PlayoutError(f"There is no column {name!r} in {self.title}, which has {listed}.{hint}")
         return found[0]
 
+    def spanning(self, name: str) -> list[str]:
+        """The column of this name, or else those of its fields, such as state_0 and state_1, or state.row."""
+        if name in self:
+            return [self.names[self.index(name)]]
+        prefix = re.compile(
+            r"[\s_]?".join(map(re.escape, re.split(r"[\s_]", name))) + r"[._ ]\S", re.IGNORECASE
+        )
+        return [known for known in self.names if prefix.match(known)]
+
     def where(self, row: int, name: str | None = None) -> str:
         """The place of a row (counted from 0) or a cell, as the user would look it up."""
         place = f"{self.title}, {self._source.row(int(row))}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from playout.options import whole
 from playout.problems import table_build
 from playout.problems.objective import Objective
 from playout.problems.table_build import Outcomes, Parts
@@ -105,6 +106,24 @@ class Table:
             name,
         )
         return table
+
+    @classmethod
+    def from_log(cls, log: Any, discount: float = 1.0, *, min_visits: int = 10, **columns: Any) -> Table:
+        """The table that a log's counts estimate. `columns` name its columns, as in `po.evaluate_log`.
+
+        Only actions taken `min_visits` times in a state are allowed there. A state with none allows just its
+        commonest, which stands for carrying on as the log did. If a clock stopped the episodes and there is
+        no discount, the horizon is their length. `po.improve_log` also judges the best policy of such a table.
+        """
+        from playout.problems.log import read_log
+        from playout.problems.table_log import counted_table
+
+        objective, min_visits = Objective.of(Objective(discount)), whole("min_visits", min_visits)
+        rows = read_log(log, ["state", "action", "reward"], ["probability"], **columns)
+        rows.require_discrete("A table")
+        if discount == 1 and rows.longest > 1 and rows.cut.any():
+            objective = Objective(horizon=rows.longest)
+        return counted_table(rows, objective, min_visits)
 
     def _hold(
         self,

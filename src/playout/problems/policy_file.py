@@ -1,0 +1,91 @@
+"""A policy written as a table, read without regard to any problem."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.errors import PlayoutError
+from playout.problems.cells import label
+from playout.problems.reading import Sheet, read_sheet
+from playout.problems.sources import column_key
+
+ROUNDING = 0.005
+"""How far probabilities that were saved with few digits may miss summing to 1."""
+
+_OWN = "action", "probability", "step"
+_BESIDE = {"value", "q", "visits", "error"}  # What results write next to a policy.
+
+
+class PolicyRows(NamedTuple):
+    fields: list[str]
+    """The columns that hold the state. With none the state is `()`; with several, a tuple."""
+    uses_step: bool
+    choices: dict[tuple[Any, int], dict[Any, float]]
+    """`{(state, step): {action: probability}}`. The step is 0 unless the policy uses it."""
+
+
+def open_policy(source: Any, fields: Collection[str] = ()) -> Sheet:
+    return read_sheet(source, [*_OWN, "state", *fields])
+
+
+def state_columns(sheet: Sheet) -> list[str]:
+    """The columns that would be taken for the state in a table with a row per state and action."""
+    taken = set(map(column_key, [*_OWN, *sheet.spanning("action")])) | _BESIDE
+    return [name for name in sheet.names if name and column_key(name) not in taken]
+
+
+def read_policy_rows(source: Any, fields: Collection[str] = (), action: str = "action") -> PolicyRows:
+    """Read a row per state and action, with optional `probability` and `step`, or a column per action.
+
+    The state's columns are those of `fields` that the table has; failing that, "state", or all the others.
+    """
+    sheet = open_policy(source, [*fields, action])
+    acting = sheet.spanning(action) or sheet.spanning("action")
+    own = [name for name in fields if name in sheet] or sheet.spanning("state")
+    taken = set(map(column_key, [*acting, *own]))
+    others = [name for name in state_columns(sheet) if column_key(name) not in taken]
+    if not acting and not (own and others):
+        sheet.index(action)
+    chances = [
+        _chances(sheet, name) for name in (["probability"] * ("probability" in sheet) if acting else others)
+    ]
+    if acting and not own:
+        own = others
+    states, (state,) = sheet.labels(own) if own else ([()], [np.zeros(len(sheet), int)])
+    uses_step = "step" in sheet and "step" not in map(column_key, own)
+    step = sheet.numbers("step") if uses_step else np.zeros(len(sheet))
+    sheet.refuse((step < 0) | (step % 1 != 0), "step", "a step is a whole number, from 0.")
+
+    if acting:
+        actions, (codes,) = sheet.labels(acting)
+        shares = chances[0].tolist() if chances else [1.0] * len(sheet)
+        rows = [{actions[code]: share} for code, share in zip(codes, shares)]
+    else:
+        rows = [dict(zip(map(label, others), shares)) for shares in np.transpose(chances).tolist()]
+    choices: dict[tuple[Any, int], dict[Any, float]] = {}
+    places = {}
+    for row, (code, moment, choice) in enumerate(zip(state, step.astype(int).tolist(), rows)):
+        known = choices.setdefault(key := (states[code], moment), {})
+        if known and (not chances or known.keys() & choice.keys()):
+            advice = "" if chances else " To give it several actions, add a column named probability."
+            raise PlayoutError(
+                f"In {sheet.where(row)}: state {key[0]!r} was already given an action.{advice}"
+            )
+        known.update(choice)
+        places[key] = row
+    for key, choice in choices.items():
+        if abs((total := sum(choice.values())) - 1) > 4 * ROUNDING:
+            raise PlayoutError(
+                f"In {sheet.where(places[key])}: the probabilities of state {key[0]!r} sum to {total:.6g}, not 1."
+            )
+        choices[key] = {action: share / total for action, share in choice.items()}
+    return PolicyRows(own, uses_step, choices)
+
+
+def _chances(sheet: Sheet, name: str) -> np.ndarray:
+    values = sheet.numbers(name)
+    sheet.refuse(
+        (values < 0) | (values > 1), name, lambda row: f"the probability {values[row]:g} is outside [0, 1]."
+    )
+    return values
