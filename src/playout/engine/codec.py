@@ -164,16 +164,19 @@ class Listed(Codec):
 
     width = 1
 
-    def __init__(self, inner: Codec, keys: np.ndarray, index: StateIndex | None = None) -> None:
+    def __init__(
+        self, inner: Codec, keys: np.ndarray, index: StateIndex | None = None, repeats: bool = False
+    ) -> None:
         self.inner, self.keys = inner, keys
+        self.repeats = repeats  # Whether some rows look alike to a policy. A look-up finds the last of them.
         if index is not None:
             self.index = index
 
     @classmethod
     def of(cls, labels: Sequence[Any]) -> "Listed":
-        """The codec for distinct hashable labels."""
+        """The codec for hashable labels."""
         codec = codec_for(labels)
-        return cls(codec, codec.encode_all(labels))
+        return cls(codec, codec.encode_all(labels), repeats=len(set(labels)) < len(labels))
 
     @functools.cached_property
     def index(self) -> StateIndex:
@@ -187,7 +190,7 @@ class Listed(Codec):
         return len(self.keys)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Listed, (self.inner, self.keys)
+        return Listed, (self.inner, self.keys, None, self.repeats)
 
     def row(self, state: Any) -> int:
         """The state's row, or -1 if it is not listed; `UnknownStateError` if it is no state at all."""

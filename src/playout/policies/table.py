@@ -57,6 +57,11 @@ class TablePolicy(Policy):
             choices = np.where(self.shares.any(axis=1), self.shares.argmax(axis=1), UNKNOWN)
         self.choices = np.ascontiguousarray(np.atleast_2d(choices), np.int32)
         self.uses_step = len(self.choices) > 1
+        if isinstance(table := states.inner, Listed) and table.repeats:  # Rows that look alike act alike.
+            rows = states.index.rows(table.index.rows(table.keys).reshape(-1, 1))
+            self.states, rows = Listed(table, np.argwhere(rows >= 0)), rows[rows >= 0]
+            self.choices = np.ascontiguousarray(self.choices[:, rows])
+            self.shares = self.shares[rows] if self.is_random else self.shares
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"task": None}
