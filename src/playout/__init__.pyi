@@ -1,4 +1,6 @@
 from . import zoo as zoo
+from .dp.solution import Solution as Solution
+from .dp.solve import solve as solve
 from .dp.tabulate import tabulate as tabulate
 from .engine.distribution import Distribution as Distribution
 from .engine.random import Random as Random
@@ -7,6 +9,7 @@ from .errors import ModelError as ModelError
 from .errors import PlayoutError as PlayoutError
 from .problems.export import to_gymnasium as to_gymnasium
 from .policies.policy import Policy as Policy
+from .policies.prediction import Prediction as Prediction
 from .problems.load import problem as problem
 from .problems.model import Model as Model
 from .problems.table import Table as Table

@@ -19,8 +19,8 @@ def solve_discounted(table: Transitions, discount: float, tolerance: float, effo
         if last.closed:
             values, size = values + discount * reach * last.change.middle, last.change.half_span
             rounding = max(rounding, last.bellman.rounding(values))
-        # Rounding counts twice: in the sweep, and as the slack within which the policy keeps its action.
-        bound = reach * (discount * size + 2 * rounding)
+        # Rounding is in the sweep, in the slack within which the policy keeps its action, and in any shift.
+        bound = reach * (discount * size + (2 + last.closed) * rounding)
         if bound <= tolerance:
             break
     return Optimum(values, last.choice, float(np.nextafter(bound, np.inf)) if bound else 0.0, reach)

@@ -91,7 +91,7 @@ class Gains:
 
     def _follow(self, stride: float) -> None:
         unsettled = self.switches / self.table.n_states if self.effort.iterations > 1 else 1.0
-        wanted = max(worth_evaluating(self.span, unsettled), self.goal / 2)
+        wanted = max(worth_evaluating(self.span, unsettled), self.goal / 20)
         for _ in range(20):
             change = self.bellman.follow(self.bias, self.backed_up)
             self._move(stride)

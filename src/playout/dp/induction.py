@@ -4,12 +4,12 @@ Each step can lose its rounding twice: in the backup, and in a tie that goes to 
 """
 
 import numpy as np
-import psutil
 
 from playout.dp import sweeps
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.errors import TooLargeError
+from playout.memory import available_bytes
 from playout.problems.transitions import Transitions
 
 
@@ -53,7 +53,7 @@ def solve_horizon(
 
 
 def require_memory(size: int, horizon: int, n_states: int) -> None:
-    if size > psutil.virtual_memory().available / 2:
+    if size > 1 << 26 and size > available_bytes() / 2:
         raise TooLargeError(
             f"Values for {n_states:,} states at each of {horizon:,} steps need {size / 2**30:,.1f} GiB. "
             "Shorten the horizon, or use discount or average in its place."

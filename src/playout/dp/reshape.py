@@ -95,20 +95,18 @@ def with_stops(table: Transitions, states: np.ndarray, prize: np.ndarray) -> tup
     return extended, pairs
 
 
-def mix(table: Transitions, weight: np.ndarray, bound: np.ndarray | None = None) -> Transitions:
-    """Replace the pairs of each `bound` state (by default, all) by their average under `weight`."""
-    owner = owners(table)
-    free = np.zeros(len(owner), bool) if bound is None else ~bound[owner]
-    pairs = np.flatnonzero(free | (weight > 0))
-    taken, owner, weight = take(table, pairs, owner[pairs]), owner[pairs], np.where(free, 1.0, weight)[pairs]
-    first = np.flatnonzero(free[pairs] | np.r_[True, owner[1:] != owner[:-1]])
+def mix(table: Transitions, weight: np.ndarray) -> Transitions:
+    """The table that leaves each state one pair: the average of its own under `weight`."""
+    pairs = np.flatnonzero(weight)
+    taken, weight = take(table, pairs, owners(table)[pairs]), weight[pairs]
+    first = taken.first_pair[:-1]
     taken.probability[:] *= np.repeat(weight, np.diff(taken.first_successor))
     return taken._replace(
-        first_pair=offsets(np.bincount(owner[first])),
+        first_pair=np.arange(table.n_states + 1),
         action=taken.action[first],
         reward=np.add.reduceat(weight * taken.reward, first),
         ending=np.add.reduceat(weight * taken.ending, first),
-        first_successor=taken.first_successor[np.r_[first, len(pairs)]],
+        first_successor=taken.first_successor[taken.first_pair],
     )
 
 

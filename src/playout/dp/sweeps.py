@@ -206,3 +206,23 @@ def deepen(first: int, last: int, table: Transitions, order: np.ndarray, depth: 
         for i in range(table.first_successor[begin], table.first_successor[end]):
             depth[state] = max(depth[state], depth[table.successor[i]])
         depth[state] += 1
+
+
+@sweep
+def push(
+    first: int, last: int, table: Transitions, weight: np.ndarray, chance: np.ndarray, out: np.ndarray
+) -> tuple[float, float]:
+    """Add to `out` where each state's `chance` goes next; return the expected reward and its expected size."""
+    reward = stake = 0.0
+    for state in range(first, last):
+        if chance[state] > 0:
+            for pair in range(table.first_pair[state], table.first_pair[state + 1]):
+                taken = chance[state] * weight[pair]
+                if taken > 0:
+                    reward += (1 - 2 * table.player[state]) * taken * table.reward[pair]
+                    stake += taken * abs(table.reward[pair])
+                    for i in range(
+                        uint64(table.first_successor[pair]), uint64(table.first_successor[pair + 1])
+                    ):
+                        out[uint32(table.successor[i])] += taken * table.probability[i]
+    return reward, stake

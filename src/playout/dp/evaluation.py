@@ -1,0 +1,192 @@
+"""What a given policy is worth, exactly."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from playout.dp import reshape
+from playout.dp.answers import TOLERANCE, from_start, labelled
+from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
+from playout.dp.effort import Effort
+from playout.dp.following import Follower, Sides
+from playout.dp.forward import Score, score_within_limit, steady, walk
+from playout.dp.induction import require_memory, solve_horizon
+from playout.dp.optimise import optimise
+from playout.dp.tabulate import MAX_STATES, Exact, exact
+from playout.errors import PlayoutError
+from playout.options import real
+from playout.policies.forms import as_policy
+from playout.policies.policy import Policy
+from playout.policies.prediction import Prediction
+from playout.problems.load import prepare
+from playout.problems.objective import Objective
+from playout.problems.task import Task
+from playout.problems.transitions import Transitions
+from playout.progress import progress
+
+WORTH_LISTING = 50_000  # States, when a prediction lists those that its policy does not reach.
+
+
+def predict_exactly(
+    problem: Any, policy: Any, *, tolerance: float = TOLERANCE, max_states: int | None = None
+) -> Prediction:
+    """A policy's values under the problem's objective, of which a time limit is no part.
+
+    They cover every state if the policy has an answer in each and there are at most `max_states` (for a table, any
+    number), and otherwise the states that the policy reaches.
+    """
+    task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
+    bound, horizon = as_policy(policy, task), task.objective.horizon
+    if bound.uses_step and not horizon:
+        raise _needs_an_end("a horizon")
+    with suppress(
+        PlayoutError
+    ):  # Whatever matters to the states that the policy reaches is raised again below.
+        few = WORTH_LISTING // (50 if task.is_python else 1)
+        return _predict(
+            task, bound, exact(task, steps=horizon, max_states=max_states or few), True, tolerance
+        )
+    found = exact(task, policy=bound, steps=horizon, max_states=max_states or MAX_STATES)
+    return _predict(task, bound, found, False, tolerance)
+
+
+def evaluate_exactly(
+    problem: Any,
+    policy: Any,
+    *,
+    start: Any = None,
+    opponent: Any = None,
+    tolerance: float = TOLERANCE,
+    max_states: int = MAX_STATES,
+) -> Score:
+    """What simulating a policy would show, time limit included, from the problem's start or the state `start`.
+
+    In a game it is the first mover's score in self-play; or, given an `opponent`, the policy's mean over both sides.
+    """
+    task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
+    bound, words = as_policy(policy, task), None if start is None else task.place(start)
+    if opponent is None:
+        return _score(task, bound, None, words, tolerance, max_states)
+    if not task.is_game:
+        raise PlayoutError(f"{task.name} has one player, so it takes no opponent.")
+    other = as_policy(opponent, task)
+    first = _score(task, Sides(task, bound, other), 0, words, tolerance, max_states)
+    second = _score(task, Sides(task, other, bound), 1, words, tolerance, max_states)
+    return Score(*((a + b) / 2 for a, b in zip(first, second)))
+
+
+def best_possible(problem: Any, *, tolerance: float = TOLERANCE, max_states: int = MAX_STATES) -> Score:
+    """The most that `evaluate_exactly` can give for any policy, one that watches the clock included."""
+    task = prepare(problem)
+    objective, limit = task.objective, task.objective.step_limit
+    table = exact(task, steps=limit, max_states=max_states).transitions
+    with progress("Solving") as update:
+        effort = Effort(update=update)
+
+        def best(charge: float = 0.0) -> Score:
+            if limit:
+                charged = table._replace(reward=table.reward - charge)
+                optimum = solve_horizon(charged, objective.discount, limit, effort, every_step=False)
+            else:
+                optimum = optimise(table, objective, tolerance, effort)
+            return from_start(table.start, optimum, tolerance, reshape.signs(table))
+
+        if not (limit and objective.average):
+            return best()
+        # The gain is the charge per step at which the best episode breaks even. Secants find it from below.
+        previous, charge = float(table.reward.min()) - 1, float(table.reward.min())
+        before, now = best(previous), best(charge)
+        while abs(now.mean) > max(tolerance / 2, now.error_bound):
+            previous, charge = charge, charge + now.mean * (charge - previous) / (before.mean - now.mean)
+            before, now = now, best(charge)
+        return Score(charge, abs(now.mean) + now.error_bound)
+
+
+def _score(
+    task: Task, policy: Policy, side: int | None, start: np.ndarray | None, tolerance: float, max_states: int
+) -> Score:
+    """The score of the player `side`, or of whoever moves first."""
+    objective, limit = task.objective, task.objective.step_limit
+    if policy.uses_step and not limit:
+        raise _needs_an_end("a horizon or a time limit")
+    found = exact(task, start=start, policy=policy, steps=limit, max_states=max_states)
+    follower = Follower(task, found, policy)
+    if policy.uses_step:
+        return score_within_limit(found.transitions, objective, follower.weights, side)
+    table, weight = (found := follower.reached()).transitions, _shares(found)
+    if limit:
+        return score_within_limit(table, objective, steady(weight), side)
+    sign = reshape.signs(table) if side is None else 1.0 - 2 * side
+    return from_start(table.start, _values(table, weight, objective, tolerance), tolerance, sign)
+
+
+def _shares(found: Exact) -> np.ndarray:
+    assert found.shares is not None
+    return found.shares
+
+
+def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, tolerance: float) -> Prediction:
+    follower, objective = Follower(task, found, policy), task.objective
+    if policy.uses_step:
+        best = _values_by_step(follower, objective, everywhere)
+    elif everywhere:
+        acting = np.ones(len(found.states), bool) if found.depth is None else found.depth < objective.horizon
+        weight = follower.weights(acting)
+        weight[found.transitions.first_pair[:-1][~acting]] = 1.0
+        best = _values(found.transitions, weight, objective, tolerance)
+    else:
+        found = follower.reached()
+        best = _values(found.transitions, _shares(found), objective, tolerance)
+    score = from_start(found.transitions.start, best, tolerance, reshape.signs(found.transitions))
+    values, q = labelled(task, found, best)
+    return Prediction(
+        value=score.mean,
+        error_bound=score.error_bound,
+        values=values,
+        q=q,
+        options=task.settings() | {"method": "exact", "tolerance": tolerance},
+        facts={"objective": str(objective), "method": "exact"},
+        notes=["Only the states and actions that the policy reaches have values."] * (not everywhere),
+    )
+
+
+def _values(table: Transitions, weight: np.ndarray, objective: Objective, tolerance: float) -> Optimum:
+    """Player 0's values under a policy that ignores the step."""
+    chain = reshape.solitaire(reshape.mix(table, weight))
+    with progress("Evaluating") as update:
+        best = optimise(chain, objective, 0.9 * tolerance, Effort(update=update))
+    return replace(best, error_bound=best.error_bound + best.reach * _mixing_error(table, weight))
+
+
+def _values_by_step(follower: Follower, objective: Objective, everywhere: bool) -> Optimum:
+    table, depth, horizon = follower.table, follower.found.depth, objective.horizon or 0
+    require_memory(9 * horizon * table.n_states, horizon, table.n_states)
+    met = np.zeros((horizon, table.n_states), bool)
+    if everywhere:
+        met[:] = True if depth is None else depth <= np.arange(horizon)[:, None]
+    else:
+        for number, step in enumerate(walk(table, table.start, follower.weights, horizon)):
+            met[number] = step.before > 0
+    bellman, values, error = Bellman(table, objective.discount), np.zeros((horizon + 1, table.n_states)), 0.0
+    for number in reversed(range(horizon)):
+        weight, q = follower.weights(met[number], number), bellman.q(values[number + 1])
+        values[number] = reshape.signs(table) * np.add.reduceat(weight * q, table.first_pair[:-1])
+        error += bellman.rounding(values[number : number + 2]) + 2 * _mixing_error(
+            table._replace(reward=q), weight
+        )
+    values[:-1][~met] = np.nan
+    return Optimum(values, bellman.choice, error, horizon)
+
+
+def _mixing_error(table: Transitions, weight: np.ndarray) -> float:
+    """The rounding in a state's average reward, which matters where large rewards cancel."""
+    terms = int(np.add.reduceat(weight > 0, table.first_pair[:-1], dtype=np.int64).max())
+    return (terms > 1) * (terms + 2) * ROUNDOFF * float(np.abs(weight * table.reward).max()) * terms
+
+
+def _needs_an_end(what: str) -> PlayoutError:
+    return PlayoutError(
+        f"The policy depends on the step, so exact methods need {what}. Set one, or simulate."
+    )

@@ -1,0 +1,134 @@
+"""Any policy as a weight on each pair of a table."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.dp import reshape
+from playout.dp.tabulate import Exact
+from playout.engine.codec import Listed
+from playout.engine.entry import Entry
+from playout.engine.jit import compiler, kernel
+from playout.engine.running import Pace, run
+from playout.engine.simulator import Actor, Simulator
+from playout.engine.struct import Struct
+from playout.policies.policy import Policy
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
+    from playout.problems.transitions import Transitions
+
+
+class Follower:
+    """Asks a bound policy about the states of a table, and only about those that matter."""
+
+    def __init__(self, task: Task, found: Exact, policy: Policy) -> None:
+        self.found, self.table = found, found.transitions
+        self.actor = policy.actor(task.bystander(), weigh=True)
+        self.is_python, self.pace = policy.is_python or task.is_python, Pace(256)
+        self.is_over = np.zeros(self.table.n_states, bool) if task.table is None else task.table.terminal
+
+    def weights(self, states: np.ndarray, step: int = 0, spread: bool = False) -> np.ndarray:
+        """Each pair's probability in `states` (a mask), which with `spread` gains all the states that follow."""
+        weight, queue = np.zeros(len(self.table.reward)), np.empty(len(states), np.int64)
+        head, tail = 0, np.count_nonzero(states)
+        queue[:tail] = np.flatnonzero(states)
+        work = (
+            self.actor,
+            self.table,
+            self.found.states.keys,
+            self.is_over,
+            step,
+            weight,
+            queue,
+            states,
+            spread,
+        )
+        while head < tail:
+            with self.pace.slice() as size:
+                head, tail = run(_weigh, *work, head, tail, head + size, here=self.is_python)
+        return weight
+
+    def reached(self) -> Exact:
+        """The part of the table that a policy which ignores the step reaches from the start."""
+        if self.found.shares is not None:
+            return self.found
+        seen = self.table.start > 0
+        weight = self.weights(seen, spread=True)
+        part = reshape.keep(self.table, weight > 0, np.flatnonzero(seen))
+        states = Listed(self.found.states.inner, self.found.states.keys[seen])
+        return Exact(part._replace(action=self.table.action[part.action]), states, weight[part.action])
+
+
+@kernel
+def _weigh(
+    actor: Actor,
+    table: Transitions,
+    keys: np.ndarray,
+    is_over: np.ndarray,
+    step: int,
+    weight: np.ndarray,
+    queue: np.ndarray,
+    seen: np.ndarray,
+    spread: bool,
+    head: int,
+    tail: int,
+    stop: int,
+) -> tuple[int, int]:
+    while head < min(tail, stop):
+        state = queue[head]
+        head += 1
+        if is_over[state]:
+            weight[table.first_pair[state]] = 1.0
+            continue
+        actor.sim.set_state(keys[state])
+        actor.weigh(step)
+        for pair in range(table.first_pair[state], table.first_pair[state + 1]):
+            weight[pair] = actor.probabilities[table.action[pair]]
+            if spread and weight[pair] > 0:
+                for successor in table.successor[
+                    table.first_successor[pair] : table.first_successor[pair + 1]
+                ]:
+                    if not seen[successor]:
+                        seen[successor], queue[tail] = True, successor
+                        tail += 1
+    return head, tail
+
+
+class Sides(Policy):
+    """Two bound policies as one, each moving for its own player."""
+
+    def __init__(self, task: Task, first: Policy, second: Policy) -> None:
+        self.task, self.actions, self.sides = task, task.actions, (first, second)
+        self.uses_step, self.is_python = (
+            first.uses_step or second.uses_step,
+            first.is_python or second.is_python,
+        )
+
+    def weights(self, state: Any, step: int) -> np.ndarray:
+        sim = self.task.bystander()
+        sim.state[:] = self.task.codec.encode(state)
+        return self.sides[sim.player()].weights(state, step)
+
+    def bind(self, task: Task) -> Policy:
+        return Sides(task, *(side.bind(task) for side in self.sides))
+
+    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+        both = Struct(first=self.sides[0].actor(sim, weigh), second=self.sides[1].actor(sim, weigh))
+        return Actor(sim, Entry(_act_in_turn, both), Entry(_weigh_in_turn, both))
+
+
+@compiler()
+def _act_in_turn(both: Struct, actor: Actor, step: int) -> int:
+    return (both.second if actor.sim.player() else both.first).act(step)
+
+
+@compiler()
+def _weigh_in_turn(both: Struct, actor: Actor, step: int) -> int:
+    mover = both.second if actor.sim.player() else both.first
+    mover.weigh(step)
+    for action in range(len(actor.probabilities)):
+        actor.probabilities[action] = mover.probabilities[action]
+    return 0

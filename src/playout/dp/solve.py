@@ -1,0 +1,62 @@
+"""`po.solve`."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from playout.dp.answers import TOLERANCE, from_start, labelled
+from playout.dp.effort import METHODS, Effort
+from playout.dp.optimise import optimise
+from playout.dp.reshape import signs
+from playout.dp.solution import Solution
+from playout.dp.tabulate import MAX_STATES, exact
+from playout.options import one_of, real, whole
+from playout.policies.table import UNKNOWN, TablePolicy
+from playout.problems.load import prepare
+from playout.progress import progress
+
+
+def solve(
+    problem: Any,
+    method: str = "auto",
+    tolerance: float = TOLERANCE,
+    *,
+    max_states: int = MAX_STATES,
+    max_iterations: int = Effort.max_iterations,
+) -> Solution:
+    """An optimal policy and its value, with a bound of at most `tolerance` on the error.
+
+    `method` is "value-iteration" or "policy-iteration" as the textbook has them, or "auto", the fastest sound one.
+    Games are solved by minimax. A time limit is no part of the objective; a horizon is.
+    """
+    began = time.perf_counter()
+    one_of("method", method, METHODS)
+    tolerance, max_iterations = (
+        real("tolerance", tolerance, 0, strict=True),
+        whole("max_iterations", max_iterations),
+    )
+    task = prepare(problem)
+    found = exact(task, steps=task.objective.horizon, max_states=max_states)
+    table = found.transitions
+    with progress("Solving") as update:
+        effort = Effort(method, max_iterations, update)
+        best = optimise(table, task.objective, 0.99 * tolerance, effort)
+    value, error_bound, _ = from_start(table.start, best, tolerance, signs(table))
+    choices = table.action[best.choice]
+    if found.depth is not None:
+        choices[found.depth > np.arange(len(choices))[:, None]] = UNKNOWN
+    values, q = labelled(task, found, best)
+    return Solution(
+        value=value,
+        error_bound=error_bound,
+        policy=TablePolicy(found.states, task.actions, choices=choices, task=task),
+        values=values,
+        q=q,
+        iterations=effort.iterations,
+        seconds=time.perf_counter() - began,
+        options=task.settings() | {"method": method, "tolerance": tolerance},
+        objective=task.objective,
+        _table=table,
+        _best=best,
+    )

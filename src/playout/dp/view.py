@@ -1,0 +1,71 @@
+"""A policy as a small table, in the user's own field names."""
+
+import enum
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from playout.engine.interpreted import brief
+from playout.policies.table import UNKNOWN, TablePolicy
+from playout.policies.values import Values
+from playout.results import Grid
+
+ROWS, WIDTH, MAP_ROWS = 16, 100, 32
+
+
+def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable[[], np.ndarray]) -> Grid:
+    """A map if states are two small numbers; otherwise a list of them all, or of the most visited."""
+    rows = np.flatnonzero(policy.choices[0] != UNKNOWN)
+    when = " at step 0" * policy.uses_step
+    if len(rows) <= WIDTH * MAP_ROWS and (grid := _map(policy, rows, when)):
+        return grid
+    caption = f"Policy{when}"
+    if len(rows) > ROWS:
+        often = visits()
+        rows = np.argpartition(-often, ROWS)[:ROWS]
+        rows = rows[often[rows] > 0]
+        caption += f", in the {'states' if len(rows) > 1 else 'state'} that it visits most"
+    fields = _fields(policy, rows)
+    if len(fields) > 10:
+        fields = {"state": np.array([brief(policy.states.decode(row[None])) for row in rows])}
+    order = np.lexsort(
+        [field.astype(str) if field.dtype == object else field for field in fields.values()][::-1]
+    )
+    lines = [
+        [
+            *(_text(field[i]) for field in fields.values()),
+            _action(policy, rows[i]),
+            f"{values.array[rows[i]]:.6g}",
+        ]
+        for i in order
+    ]
+    return Grid(caption, [*fields, "action", name], lines)
+
+
+def _map(policy: TablePolicy, rows: np.ndarray, when: str) -> Grid | None:
+    fields = _fields(policy, rows)
+    if len(fields) != 2 or any(field.dtype.kind not in "iu" for field in fields.values()):
+        return None
+    (down, ys), (across, xs) = (np.unique(field, return_inverse=True) for field in fields.values())
+    if not 1 < len(down) <= MAP_ROWS or not 1 < len(across) <= WIDTH:
+        return None
+    lines = [[str(y), *["."] * len(across)] for y in down]
+    for row, y, x in zip(rows, ys, xs):
+        lines[y][1 + x] = _action(policy, row)
+    grid = Grid(
+        "Policy{}, by {} (down) and {} (across)".format(when, *fields), ["", *map(str, across)], lines
+    )
+    return grid if max(map(len, grid.text().splitlines())) <= WIDTH else None
+
+
+def _fields(policy: TablePolicy, rows: np.ndarray) -> dict[str, np.ndarray]:
+    return policy.states.inner.columns(policy.states.keys[rows])
+
+
+def _action(policy: TablePolicy, row: int) -> str:
+    return _text(policy.actions[policy.choices[0, row]])
+
+
+def _text(value: Any) -> str:
+    return value.name if isinstance(value, enum.Enum) else str(value)[:40]

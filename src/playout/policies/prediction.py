@@ -1,0 +1,62 @@
+"""What a policy is worth, state by state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from playout.policies.values import QValues, Values, side_by_side
+from playout.results import Result, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Prediction(Result):
+    """A policy's `value` from the start, and its `values` and `q` elsewhere.
+
+    An exact prediction has an `error_bound`. A sampled one has the `visits` to each state and, where the method gives
+    them, the standard `errors` of `values` and the `standard_error` of `value`. All three follow `values.states`.
+    """
+
+    value: float
+    values: Values
+    options: Mapping[str, Any]
+    q: QValues | None = None
+    error_bound: float | None = None
+    standard_error: float | None = None
+    visits: Values | None = None
+    errors: Values | None = None
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """More lines to print, such as the objective and the method."""
+    notes: Sequence[str] = ()
+
+    exported = "value", "error_bound", "standard_error"
+
+    def summary(self) -> Summary:
+        if self.error_bound is not None:
+            value = bounded(self.value, self.error_bound)
+        elif self.standard_error is not None:
+            value = f"{self.value:.6g}, with a standard error of {self.standard_error:.2g}"
+        else:
+            value = f"{self.value:.6g}"
+        facts = {"value": value, **self.facts, "states": f"{len(self.values):,}"}
+        return Summary(
+            f"A policy's value in {self.options['problem']}", facts, [self.values.grid()], self.notes
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each state: its value, and its visits and error if there are any."""
+        import pandas as pd
+
+        columns = {"value": self.values, "visits": self.visits, "error": self.errors}
+        known = {name: column.array for name, column in columns.items() if column is not None}
+        return pd.DataFrame(side_by_side(self.values.listed.frame(), known))
+
+
+def bounded(value: float, error_bound: float) -> str:
+    """An exact answer in words. The bound is rounded up, so that the printed one holds too."""
+    shown = f"{value + 0.0:,.6f}" if abs(value) >= 1e-3 or not value else f"{value:.6e}"
+    return f"{shown}, to within {1.05 * error_bound:.1e}" if error_bound else shown
