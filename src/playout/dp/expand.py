@@ -144,10 +144,19 @@ def merge(expander: Expander, before: int) -> None:
 
 
 @kernel
-def wander(sim: Simulator, actor: Actor, rng: Random, seen: StateIndex, tries: int) -> None:
-    """Sample steps from the newest states in `seen`: a fast way to meet many, if there are many."""
-    for _ in range(min(tries, seen.room())):
-        back = rng.below(min(1 << rng.below(12), seen.size))
-        sim.set_state(seen.keys[seen.size - 1 - back])
-        if not sim.step(actor.act(0))[1]:
+def wander(sim: Simulator, actor: Actor, rng: Random, seen: StateIndex, tries: int) -> int:
+    """Walk at random, often going back to the newest states in `seen`; return the number of steps taken.
+
+    It is a fast way to meet many states, if there are many.
+    """
+    done = True
+    for step in range(tries):
+        if seen.room() == 0:
+            return step
+        if done or rng.below(16) == 0:
+            back = rng.below(min(1 << rng.below(6), seen.size))
+            sim.set_state(seen.keys[seen.size - 1 - back])
+        done = sim.step(actor.act(0))[1]
+        if not done:
             seen.add(sim.state)
+    return tries

@@ -1,6 +1,7 @@
 """Finding the reachable states breadth first, on all cores, in an order that no thread count changes."""
 
 import functools
+import itertools
 from typing import NoReturn
 
 import numpy as np
@@ -71,7 +72,7 @@ class Reach:
         if threads == 1 or waiting < size / 16:
             return [(first, min(first + (size if threads == 1 else size // 8), stop))]
         edges = [first + min(waiting, size * threads) * i // threads for i in range(threads + 1)]
-        return list(zip(edges, edges[1:]))
+        return list(itertools.pairwise(edges))
 
     def _round(self, blocks: list[tuple[int, int]]) -> None:
         working, before = self.expanders[: len(blocks)], self.known.size
@@ -127,31 +128,24 @@ class Reach:
         """Refuse now if sampling meets too many states: it is far quicker than listing their outcomes."""
         seen, sim = StateIndex.of(self.known.keys[: self.known.size]), self.task.simulator()
         actor, rng, pace, tried = self.policy.actor(sim), Random(0, 2), Pace(), 0
-        while tried < 50_000 + 20 * (seen.size - self.known.size):
-            if seen.size > self.max_states or (seen.room() == 0 and not _fits(4 * seen.keys.nbytes)):
+        while tried < 200_000 + 20 * (seen.size - self.known.size):
+            if seen.size > self.max_states or (seen.room() == 0 and not _fits(12 * seen.keys.nbytes)):
                 self._refuse(seen, f"More than {min(seen.size - 1, self.max_states):,} states are reachable")
             if seen.room() == 0:
-                seen.grow(min(4 * seen.size, self.max_states + 1))
+                seen.grow(min(8 * seen.size, self.max_states + 1))
             with pace.slice() as tries:
-                run(expand.wander, sim, actor, rng, seen, tries)
-            tried += tries
+                tried += run(expand.wander, sim, actor, rng, seen, min(tries, 1 << 22))
 
     def _refuse(self, index: StateIndex, reason: str) -> NoReturn:
-        sample = index.keys[: index.size : max(1, index.size // 100_000)]
-        fields = Listed(
-            self.task.codec, np.concatenate([sample, index.keys[index.size - 1 : index.size]])
-        ).frame()
-        name = max(
-            fields,
-            key=lambda name: len(
-                set(map(repr, fields[name]) if fields[name].dtype == object else fields[name].tolist())
-            ),
-        )
+        newest_first = index.keys[: index.size][:: -max(1, index.size // 100_000)]
+        fields = Listed(self.task.codec, newest_first.copy()).frame()
+        name = max(fields, key=lambda name: len(set(map(repr, fields[name].tolist()))))
         values = fields[name]
         span = f" ({values.min():,} to {values.max():,})" if values.dtype.kind in "iuf" else ""
         raise TooLargeError(
             f"{reason}. The field that keeps growing is {name}{span}.\n"
-            "Bound it in allowed() or step(), raise max_states, or use a method that samples: playout learn, playout plan."
+            "Bound it in allowed() or step(), raise max_states, or use a method that samples: "
+            "playout learn, playout plan."
         )
 
     def _refuse_outcomes(self, expander: Expander) -> NoReturn:

@@ -252,7 +252,7 @@ def describe_value(value: Any) -> Any:
     """One state or action as JSON, which `value_from_description` reads."""
     try:
         codec = Packed(layout_of(value))
-        return {**codec.describe(), "words": codec.encode(value).tolist()}
+        return {**codec.describe(), "words": memoryview(codec.pack(value)).cast("q").tolist()}
     except Misfit:
         if type(value) in (tuple, frozenset):
             return {type(value).__name__: [describe_value(item) for item in value]}

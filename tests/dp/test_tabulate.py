@@ -1,0 +1,115 @@
+"""Tabulation against hand-worked tables and against sampling."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import playout as po
+from playout.problems.load import prepare
+
+
+class Tank(NamedTuple):
+    open: bool
+    level: int
+
+
+@dataclass
+class Reservoir(po.Model):
+    """Rain fills it, the release drains it, and one day in ten it may burst."""
+
+    capacity: int = 4
+    dice: int = 0
+    last_level: int = 10**9
+
+    actions = (0, 2)
+
+    def start(self, rng):
+        return Tank(False, rng.integers(2))
+
+    def allowed(self, tank, release):
+        return release <= tank.level
+
+    def step(self, tank, release, rng):
+        for _ in range(self.dice):
+            rng.integers(6)
+        if tank.level > self.last_level:
+            raise ValueError("overflow")
+        level = min(tank.level - release + rng.binomial(3, 0.5), self.capacity)
+        burst = level == self.capacity and rng.random() < 0.1
+        return Tank(release > 0, level), release - 50 * burst, burst
+
+
+def outcomes(table, state, action):
+    t, row = table.transitions, table.states.index(state)
+    [pair] = [
+        p for p in range(t.first_pair[row], t.first_pair[row + 1]) if table.actions[t.action[p]] == action
+    ]
+    span = slice(*t.first_successor[pair : pair + 2])
+    return (
+        {table.states[s]: p for s, p in zip(t.successor[span], t.probability[span])},
+        t.reward[pair],
+        t.ending[pair],
+    )
+
+
+def test_a_row_worked_by_hand():
+    table = po.tabulate(Reservoir())
+    successors, reward, ending = outcomes(table, Tank(False, 2), 0)
+    assert successors == pytest.approx({(False, 2): 1 / 8, (False, 3): 3 / 8, (False, 4): 0.45})
+    assert (reward, ending) == pytest.approx((-2.5, 0.05))
+    assert dict(zip(table.states, table.start))[Tank(False, 1)] == 0.5
+    assert len(table.states) == 10
+
+
+def test_sampled_frequencies_agree_with_the_table():
+    task, counts = prepare(Reservoir()), Counter()
+    sim = task.simulator()
+    for _ in range(8000):
+        sim.state[:] = task.codec.encode((True, 4))
+        counts[None if sim.step(1)[1] else task.codec.decode(sim.state)] += 1
+    successors, _, ending = outcomes(po.tabulate(Reservoir()), Tank(True, 4), 2)
+    chances = successors | {None: ending}
+    assert (
+        stats.chisquare([counts[key] for key in chances], [8000 * p for p in chances.values()]).pvalue > 1e-3
+    )
+
+
+@pytest.mark.parametrize("problem", [po.zoo.LostSales(lead_time=4), Reservoir(capacity=3000)])
+def test_the_table_is_the_same_whatever_the_thread_count(problem, monkeypatch):
+    tables = []
+    for threads in "1", "2", "5":
+        monkeypatch.setenv("PLAYOUT_THREADS", threads)
+        tables.append(po.tabulate(problem))
+    for table in tables[1:]:
+        assert np.array_equal(table.keys, tables[0].keys)
+        assert all(map(np.array_equal, table.transitions, tables[0].transitions))
+
+
+@pytest.mark.parametrize("last_level", [10**9, 7])
+def test_a_horizon_bounds_states_that_would_grow_or_fail_later(last_level):
+    table = po.tabulate(po.problem(Reservoir(capacity=10**9, last_level=last_level), horizon=3))
+    assert max(tank.level for tank in table.states) == 10
+
+
+@pytest.mark.parametrize("max_states", [1000, 1_500_000])
+def test_too_many_states_names_the_field_that_grows(max_states):
+    with pytest.raises(
+        po.PlayoutError, match=r"states are reachable. The field that keeps growing is level \("
+    ):
+        po.tabulate(Reservoir(capacity=10**12, last_level=10**12), max_states=max_states)
+
+
+def test_too_many_outcomes_names_the_call():
+    with pytest.raises(po.PlayoutError, match=r"test_tabulate.py:\d+: step, in state Tank.*outcomes"):
+        po.tabulate(Reservoir(dice=30))
+
+
+def test_a_fault_deep_in_the_search_names_the_line_and_the_state():
+    with pytest.raises(
+        po.ModelError, match=r'overflow\n    raise ValueError\("overflow"\)\nIn state Tank.*level=90[123]'
+    ):
+        po.tabulate(Reservoir(capacity=10**9, last_level=900))

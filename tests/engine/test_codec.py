@@ -1,0 +1,74 @@
+"""States survive the trip to words, to JSON and to another codec."""
+
+import enum
+import json
+import pickle
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from playout.engine.codec import Boxed, Listed, codec_for, codec_from_description
+from playout.engine.index import StateIndex
+from playout.errors import UnknownStateError
+
+
+class Weather(enum.Enum):
+    SUN = (0, 1)
+    RAIN = (1, 0)
+
+
+class Day(NamedTuple):
+    stock: int
+    price: float
+    weather: Weather
+    note: str
+    orders: tuple
+
+
+DAYS = [Day(-3, 0, Weather.SUN, "a", (True, 2)), Day(2**62, 0.25, Weather.RAIN, "é", (False, 5))]
+ODD = [(1, 2), (1, 2, 3), frozenset({"x"}), None, 2**70]
+
+
+@pytest.mark.parametrize("states", [DAYS, ODD, ["low", "high"], [(), ()]])
+def test_states_come_back_from_a_stored_codec(states):
+    codec = codec_for(states)
+    keys = codec.encode_all(states)
+    stored = codec_from_description(json.loads(json.dumps(codec.describe())))
+    assert [stored.decode(words) for words in keys] == states
+
+
+def test_equal_states_have_equal_words():
+    codec = codec_for([(0.5, np.ones(3, np.float32))])
+    assert (codec.encode((0, [0, 1, 2])) == codec.encode((-0.0, np.array([-0.0, 1, 2])))).all()
+
+
+@pytest.mark.parametrize("state", [(1.5, [0, 0]), (1, [0, 0, 0]), (1, [0.5, 0]), (1,), "a", (2**64, [0, 0])])
+def test_a_state_that_would_be_changed_is_refused(state):
+    with pytest.raises(UnknownStateError):
+        codec_for([(1, np.zeros(2, np.int8))]).encode(state)
+
+
+def test_columns_carry_the_field_names():
+    columns = Listed.of(DAYS).frame()
+    assert list(columns) == ["stock", "price", "weather", "note", "orders_0", "orders_1"]
+    assert [column[1] for column in columns.values()] == [2**62, 0.25, Weather.RAIN, "é", False, 5]
+
+
+def test_adopting_finds_the_states_that_two_codecs_share():
+    source, target = Boxed(), Listed.of([(1, 2), (3, 4)])
+    keys, held = target.adopt(source, source.encode_all([(3, 4), "other", (5, 6), (1, 2)]))
+    assert held.tolist() == [True, False, False, True]
+    assert keys[held, 0].tolist() == [1, 0]
+
+
+def test_the_index_numbers_states_as_a_dict_would():
+    index, rows = StateIndex(3, capacity=1), {}
+    for state in np.random.default_rng(0).integers(-4, 4, (2000, 3)):
+        if index.room() == 0:
+            index.grow()
+        assert index.add(state) == rows.setdefault(tuple(state), len(rows))
+    copy = pickle.loads(pickle.dumps(index))
+    index.clear()
+    assert copy.rows(np.array([*rows, (9, 9, 9)])).tolist() == [*rows.values(), -1]
+    assert (index.rows(np.array(list(rows))) == -1).all()
