@@ -153,9 +153,11 @@ class TablePolicy(Policy):
             steps, rows = np.nonzero(self.choices != UNKNOWN)
             actions, before, after = self.choices[steps, rows], {"step": steps} if self.uses_step else {}, {}
         labels = self.actions.codec.columns(self.actions.keys[actions], "action")
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
         )
+        repeats = isinstance(self.states.inner, Listed) and self.states.inner.repeats
+        return frame.drop_duplicates(ignore_index=True) if repeats else frame
 
     def summary(self) -> Summary:
         known = np.flatnonzero(self.choices[0] != UNKNOWN)

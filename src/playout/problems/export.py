@@ -22,8 +22,8 @@ def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:
     A table's observations are its row numbers. A model's are its `features`, or else its state's numbers, as
     float32. `info` holds the `state` itself, and the `action_mask` that `action_masks()` also gives.
 
-    Most libraries ignore masks, so the `"nearest"` allowed action in the list replaces a `forbidden` one, and
-    `info["action"]` names the action taken. With `"raise"` it is an error. A horizon terminates an episode, and
+    Most libraries ignore masks, so the `"nearest"` allowed action replaces a `forbidden` one, and
+    `info["action"]` names the action taken; `"raise"` makes it an error. A horizon terminates an episode, and
     a time limit truncates it.
     """
     one_of("forbidden", forbidden, ("nearest", "raise"))
@@ -74,7 +74,7 @@ class Exported(gymnasium.Env):
         self.running = not (terminated or truncated)
         if (
             not done
-        ):  # A finished state may allow nothing, and some libraries sample from its mask regardless.
+        ):  # A finished state may allow nothing, yet some libraries sample from its mask.
             self.mask = self._list_allowed()
         observation, info = self._observe({"action": task.actions[index]})
         return observation, reward, terminated, truncated, info
