@@ -93,6 +93,8 @@ def test_the_table_is_the_same_whatever_the_thread_count(problem, monkeypatch):
 def test_a_horizon_bounds_states_that_would_grow_or_fail_later(last_level):
     table = po.tabulate(po.problem(Reservoir(capacity=10**9, last_level=last_level), horizon=3))
     assert max(tank.level for tank in table.states) == 10
+    with pytest.raises(po.PlayoutError, match="only the first 3 steps"):
+        prepare(po.problem(table, horizon=4))
 
 
 @pytest.mark.parametrize("max_states", [1000, 1_500_000])

@@ -47,7 +47,7 @@ def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
     if task.table is not None:
         return task.table
     found = exact(task, steps=task.objective.horizon, max_states=max_states)
-    return Table.from_transitions(
+    table = Table.from_transitions(
         found.transitions,
         actions=task.actions.labels,
         codec=task.codec,
@@ -56,6 +56,8 @@ def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
         name=task.name,
         is_game=task.is_game,
     )
+    table.depth = found.depth
+    return table
 
 
 def exact(
@@ -75,7 +77,7 @@ def exact(
         transitions, index = task.table.transitions, task.new_index()
         if start is not None:
             transitions = transitions._replace(start=1.0 * (np.arange(index.size) == start[0]))
-        return Exact(transitions, Listed(task.codec, index.keys, index))
+        return Exact(transitions, Listed(task.codec, index.keys, index), depth=task.table.depth)
     follows = policy is not None and not policy.uses_step
     reach = Reach(task, start, policy if follows else None, max_states)
     if steps is None:

@@ -38,6 +38,9 @@ class Table:
     average: bool
     time_limit: int | None
 
+    depth: np.ndarray | None = None
+    """Set if `po.tabulate` stopped at the horizon: the first step at which each state can be met."""
+
     def __init__(
         self,
         transitions: Any,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from playout.engine.index import StateIndex
 from playout.engine.layout import Number
 from playout.engine.simulator import Simulator
 from playout.engine.struct import Struct
+from playout.errors import PlayoutError
 from playout.problems import table_sampler
 from playout.problems.objective import Objective
 from playout.problems.task import Task
@@ -36,6 +37,20 @@ class TableTask(Task):
         self.name, self.is_game, self.n_states = table.name, table.is_game, table.n_states
         self.objective, self.actions = Objective.of(table), Actions(table.actions)
         self.codec = table.derived("codec", self._codec)
+        self._check_depth(table.start > 0)
+
+    def place(self, state: Any) -> np.ndarray:
+        words = super().place(state)
+        self._check_depth(words)
+        return words
+
+    def _check_depth(self, starts: np.ndarray) -> None:
+        depth = self.table.depth
+        if depth is not None and depth[starts].max() + (self.objective.horizon or np.inf) > depth.max():
+            raise PlayoutError(
+                f"This table holds only the first {depth.max()} steps from the start, the horizon that it was "
+                "tabulated with. Change the problem first and then tabulate it."
+            )
 
     def _codec(self) -> Listed:
         table = self.table
