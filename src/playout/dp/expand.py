@@ -21,6 +21,9 @@ class Expander(Struct):
     if `follows` is set.
     """
 
+    n_pairs: int
+    n_successors: int
+
     def __init__(self, sim: Simulator, actor: Actor, follows: bool, known: StateIndex) -> None:
         super().__init__(
             sim=sim,

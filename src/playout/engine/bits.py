@@ -25,7 +25,7 @@ def multiply_high(typing: Any, a: Any, b: Any) -> Any:
 
 
 @inlined
-def mix(word: int) -> np.uint64:
+def mix(word: Any) -> np.uint64:
     """Scramble a word (the output function of SplitMix64; Steele, Lea and Flood 2014)."""
     x = np.uint64(word)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -34,6 +34,6 @@ def mix(word: int) -> np.uint64:
 
 
 @inlined
-def advance(word: int, steps: int) -> np.int64:
+def advance(word: Any, steps: Any) -> Any:
     """`word + steps * GOLDEN`, wrapping. Signed overflow would be undefined."""
     return np.int64(np.uint64(word) + np.uint64(steps) * np.uint64(GOLDEN))

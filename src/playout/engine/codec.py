@@ -85,7 +85,7 @@ class Packed(Codec):
         return self.layout.unpack(words)
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
-        bare = name == "state" and getattr(self.layout, "names", ())
+        bare = name == "state" and bool(getattr(self.layout, "names", None))
         return self.layout.columns(keys, "" if bare else name)
 
     def assemble(self, cells: Iterator[Any]) -> Any:

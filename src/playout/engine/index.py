@@ -38,6 +38,9 @@ class StateIndex(Struct):
     Compiled code cannot allocate: a kernel returns when `room()` is low, and Python calls `grow`.
     """
 
+    keys: np.ndarray
+    size: int
+
     def __init__(self, width: int, capacity: int = 256, dense: bool = False) -> None:
         keys = np.arange(capacity).reshape(-1, 1) if dense else np.empty((0, width), np.int64)
         super().__init__(dense=dense, size=len(keys), shift=0, slots=np.empty(0, np.int32), keys=keys)

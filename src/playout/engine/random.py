@@ -28,6 +28,8 @@ def settle_seed(seed: int | None) -> int:
 class Random(Draws):
     """The random numbers that a model or policy receives (SplitMix64). Its whole state is `position`."""
 
+    position: Any
+
     def __init__(self, seed: int | None = None, stream: int = MODEL) -> None:
         super().__init__(position=0, memo=np.zeros(_MEMO_SIZE, np.int64))
         self.restart(settle_seed(seed), stream, 0)
@@ -36,13 +38,13 @@ class Random(Draws):
     def restart(self, seed: int, stream: int, episode: int) -> None:
         """Move to the numbers that this seed gives this stream in this episode."""
         position = mix(advance(seed, 1))
-        position = mix(advance(position, stream + 1))  # type: ignore[arg-type]
-        self.position = np.int64(mix(advance(position, episode + 1)))  # type: ignore[arg-type]
+        position = mix(advance(position, stream + 1))
+        self.position = np.int64(mix(advance(position, episode + 1)))
 
     @inlined
     def bits(self) -> np.uint64:
-        self.position = advance(self.position, 1)  # type: ignore[arg-type]
-        return mix(self.position)  # type: ignore[arg-type]
+        self.position = advance(self.position, 1)
+        return mix(self.position)
 
     @inlined
     def unit(self) -> float:
