@@ -99,11 +99,12 @@ class FunctionCache(caching.NullCache):
 
 
 def _is_portable(kinds: Any) -> bool:
-    """Whether these Numba types mean the same in every process: none rests on a class of the user's."""
+    """Whether these Numba types mean the same in every process: all rest only on playout's own classes."""
     for kind in kinds:
-        owner = getattr(kind, "instance_class", None)
-        if owner and not owner.__module__.startswith("playout."):
-            return False
+        if owner := getattr(kind, "instance_class", None):
+            home = sys.modules.get(owner.__module__)
+            if not owner.__module__.startswith("playout.") or getattr(home, owner.__name__, None) is not owner:
+                return False
         inner = [*getattr(kind, "types", ()), getattr(kind, "dtype", None), getattr(kind, "type", None)]
         if not _is_portable(part for part in inner if part is not None):
             return False

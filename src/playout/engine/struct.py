@@ -111,13 +111,17 @@ def width(kind: Any) -> int:
 class StructType(types.Type):
     def __init__(self, cls: type, layout: dict[str, tuple[Any, int]]) -> None:
         self.instance_class, self.layout = cls, layout
+        self.types = tuple(kind for kind, _ in layout.values())
         sources = [source_digest(base.__module__) for base in cls.__mro__[:-1]]
         fields = [(name, str(kind)) for name, (kind, _) in layout.items()]
         super().__init__(f"{cls.__name__}_{digest(cls.__module__, sources, fields)[:16]}")
 
     @property
-    def key(self) -> tuple[str, type]:
-        return self.name, self.instance_class
+    def key(self) -> tuple[Any, ...]:
+        return self.name, self.instance_class, self.types
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 register_model(StructType)(models.OpaqueModel)
