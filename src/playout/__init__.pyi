@@ -7,9 +7,10 @@ from .engine.random import Random as Random
 from .errors import InterpretedWarning as InterpretedWarning
 from .errors import ModelError as ModelError
 from .errors import PlayoutError as PlayoutError
-from .problems.export import to_gymnasium as to_gymnasium
+from .experiments.check import check as check
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
+from .problems.export import to_gymnasium as to_gymnasium
 from .problems.load import problem as problem
 from .problems.model import Model as Model
 from .problems.table import Table as Table

@@ -12,6 +12,7 @@ from playout.errors import PlayoutError
 
 VERBS = {
     "solve": "Find the optimal policy and its value exactly.",
+    "check": "Look for modelling mistakes, and say which methods apply.",
     "list": "Show the ready-made problems.",
 }
 INTERRUPTED = 130  # The shell's status for Ctrl-C.

@@ -70,7 +70,7 @@ class EnvironmentTask(Task):
 
     def enumerator(self) -> Simulator:
         raise NotEnumerableError(
-            f"{self.name} can only be stepped, so its outcomes cannot be listed: {self.reason}.\n"
+            f"{self.name} has no exact table, because {self.reason}.\n"
             "Use a method that samples (playout learn, playout evaluate), or write it as a po.Model."
         )
 

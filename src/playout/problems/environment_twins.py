@@ -28,7 +28,7 @@ def twin_of(problem: Environment) -> Any:
             raise NoTwin(f"the wrapper {type(wrapper).__name__} may change the problem")
     if (known := _known_class(env)) is None:
         hint = '; if its P is the whole truth, say route="table" in po.problem' if hasattr(env, "P") else ""
-        raise NoTwin(f"its code is not that of an environment with a known table or twin{hint}")
+        raise NoTwin(f"playout does not know its code{hint}")
     if hasattr(env, "action_masks") and problem.masks is not False:
         raise NoTwin("it has action masks of its own")
     return TWINS[known](env, problem)

@@ -1,0 +1,159 @@
+"""`po.check`: whether a problem is sound, and which methods suit it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from playout.dp.solve import solve
+from playout.dp.tabulate import tabulate
+from playout.engine.random import settle_seed
+from playout.errors import ModelError, PlayoutError, TooLargeError
+from playout.experiments.mistakes import Play, look, play
+from playout.options import whole
+from playout.problems.load import prepare
+from playout.problems.table import Table
+from playout.problems.task import Task
+from playout.results import Result, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ROUTES = {
+    "compiled": "compiled",
+    "table": "from its table",
+    "interpreted": "in the interpreter",
+    "gymnasium": "by stepping the Gymnasium environment",
+}
+
+
+class Fit(NamedTuple):
+    """Whether a method can take the problem (None: the check could not tell), and a remark on that."""
+
+    works: bool | None
+    note: str = ""
+
+
+@dataclass(repr=False)
+class Checkup(Result):
+    """What `po.check` found. `n_states` is None if the states could not all be listed."""
+
+    route: str
+    n_states: int | None
+    n_actions: int
+    warnings: list[str]
+    methods: dict[str, Fit]
+    facts: dict[str, str]
+    options: Mapping[str, Any]
+
+    exported = ("route", "n_states", "n_actions", "warnings", "methods")
+
+    def summary(self) -> Summary:
+        words = {True: "yes", False: "no", None: "perhaps"}
+        methods = {
+            name: ": ".join(filter(None, [words[f.works], f.note])) for name, f in self.methods.items()
+        }
+        count = len(self.warnings)
+        verdict = f"{count} warning{'s' * (count > 1)}" if count else "no mistakes found"
+        notes = [f"Warning: {warning}" for warning in self.warnings]
+        return Summary(f"{self.options['problem']}: {verdict}", self.facts | methods, notes=notes)
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(
+            [(name, *fit) for name, fit in self.methods.items()], columns=["method", *Fit._fields]
+        )
+
+
+def check(problem: Any, *, max_states: int = 300_000, seed: int | None = 0) -> Checkup:
+    """Play the problem at random and list up to `max_states` of its states, looking for mistakes.
+
+    A fault is raised, with the line at fault. What is only suspicious goes in the result's `warnings`.
+    """
+    task, seed, max_states = prepare(problem), settle_seed(seed), whole("max_states", max_states)
+    seen = play(task, seed)
+    warnings = list(look(task, seen, seed))
+    table, exact = _listed(task, max(1, max_states // 100) if task.is_python else max_states)
+    warnings += _oddities(task, seen, table)
+    ended = f"{seen.done.sum():,} of {seen.episodes:,} episodes ended"
+    facts = {
+        "objective": str(task.objective) + ", for two players" * task.is_game,
+        "runs": ROUTES[task.route],
+        "states": f"{table.n_states:,}, such as " if table else "such as ",
+        "actions": f"{len(task.actions):,}: {task.actions}",
+        "random play": f"{len(seen.done):,} steps; {ended}; rewards {seen.rewards.min() + 0:g} to {seen.rewards.max() + 0:g}",
+    }
+    facts["states"] += " ".join(repr(task.codec.decode(seen.keys[-1])).split())[:120]
+    options = task.settings() | {"max_states": max_states, "seed": seed}
+    methods = {"solve": exact} | _sampling_methods(task, seen, table)
+    return Checkup(task.route, table and table.n_states, len(task.actions), warnings, methods, facts, options)
+
+
+def _listed(task: Task, max_states: int) -> tuple[Table | None, Fit]:
+    """The exact table if it is small enough, and whether `solve` works."""
+    table, objective = None, task.objective
+    try:
+        table = tabulate(task, max_states=max_states)
+        if objective.discount == 1 and not objective.horizon:  # The others always have an answer.
+            solve(table)
+    except ModelError:
+        raise
+    except PlayoutError as error:
+        reason = str(error).partition("\n")[0]
+        if isinstance(error, TooLargeError) and "states are reachable" in reason:
+            return None, Fit(None, f"more than {max_states:,} states, where the check stopped counting")
+        return table, Fit(False, reason)
+    return table, Fit(True)
+
+
+def _oddities(task: Task, seen: Play, table: Table | None) -> Iterator[str]:
+    """What seems amiss: for certain if there is a table, or else as far as random play shows."""
+    objective, allowed = task.objective, seen.ever_allowed.copy()
+    pays, ends, where = seen.rewards.any(), seen.done.any(), f" in {len(seen.done):,} random steps"
+    if table is not None:
+        exact, where = table.transitions, ""
+        pays, ends, allowed[exact.action] = pays or exact.reward.any(), exact.ending.any(), True
+    if not pays:
+        yield f"Every reward is 0{where}, so there is nothing to learn from."
+    if not ends and objective.discount == 1 and not (objective.horizon or objective.average):
+        yield f"No episode ends{where}, so the total reward may be endless. Set discount, horizon or average."
+    if not allowed.all():
+        never = [repr(task.actions[action]) for action in np.flatnonzero(~allowed)]
+        yield f"These actions are never allowed{where}: {', '.join(never[:8])}{', ...' * (len(never) > 8)}."
+    if objective.horizon and objective.time_limit and objective.time_limit < objective.horizon:
+        yield f"The time limit, {objective.time_limit:,}, cuts simulated episodes before the horizon."
+
+
+def _sampling_methods(task: Task, seen: Play, table: Table | None) -> dict[str, Fit]:
+    objective = task.objective
+    endless = not (seen.done.any() or (table is not None and table.transitions.ending.any()))
+    tabular = deep = Fit(True)
+    if task.is_game:
+        tabular = deep = Fit(False, "it has one player; games need solve or MCTS")
+    elif table is None and _is_continuous(task, seen):
+        tabular = Fit(False, "the states are continuous; use DQN")
+    monte_carlo, evaluate = tabular, Fit(True)
+    if tabular.works and objective.average:
+        monte_carlo = Fit(False, "it needs episodes, which an average has not; use QLearning")
+    elif endless and objective.discount == 1 and not (objective.step_limit or objective.average):
+        evaluate = Fit(None, "only for a policy whose episodes end")
+        monte_carlo = evaluate if tabular.works else tabular
+    search = Fit(True) if task.can_set_state else Fit(None, "only if a copy of the environment is faithful")
+    return {
+        "evaluate": evaluate,
+        "MonteCarlo": monte_carlo,
+        "TD, QLearning, Sarsa": tabular,
+        "DQN": deep,
+        "MCTS": search,
+    }
+
+
+def _is_continuous(task: Task, seen: Play) -> bool:
+    """Whether a field holds fractions that hardly ever recur."""
+    keys = seen.keys[: max(2, 100_000 // task.codec.width)]
+    columns = (column for column in task.codec.columns(keys).values() if column.dtype.kind == "f")
+    return any((column % 1).any() and len(np.unique(column)) > len(column) / 2 for column in columns)
