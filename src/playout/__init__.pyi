@@ -8,9 +8,13 @@ from .errors import InterpretedWarning as InterpretedWarning
 from .errors import ModelError as ModelError
 from .errors import PlayoutError as PlayoutError
 from .experiments.check import check as check
+from .experiments.learn import learn as learn
+from .experiments.run import Run as Run
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
 from .problems.export import to_gymnasium as to_gymnasium
 from .problems.load import problem as problem
 from .problems.model import Model as Model
 from .problems.table import Table as Table
+from .training.schedules import Linear as Linear
+from .training.schedules import PerVisit as PerVisit

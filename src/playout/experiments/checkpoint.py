@@ -1,0 +1,170 @@
+"""Saving a run as it goes, so that the same call resumes it exactly."""
+
+from __future__ import annotations
+
+import _thread
+import glob
+import json
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from playout.engine.codec import Boxed, Codec, Packed, codec_from_description
+from playout.errors import PlayoutError
+from playout.files import PathLike, replacing
+from playout.results import plain
+from playout.training.snapshot import refill, snapshot
+
+if TYPE_CHECKING:
+    from playout.training.learner import Learner
+
+FORMAT, VERSION = "playout checkpoint", 1
+_PATIENCE = 0.6  # Seconds that Ctrl-C waits for the slice under way.
+
+
+class Checkpoint:
+    """One file: whose run it is (`identity`), and the learner's state."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        self.header, self.arrays = self._read() if self.path.exists() else ({}, {})
+        try:
+            tempfile.TemporaryFile(dir=self.path.resolve().parent).close()
+        except OSError as error:
+            raise PlayoutError(f"Cannot write {path}: {error.strerror}.") from error
+
+    @property
+    def seed(self) -> int | None:
+        """The saved run's seed, for a call that gives none."""
+        return self.header["identity"]["seed"] if self.header else None
+
+    def resume(self, learner: Learner, budget: dict[str, Any]) -> None:
+        """Bring a new learner to where the file left off, if there is one. Another run's file is refused."""
+        task = learner.task
+        identity = {f"the problem's {name}": value for name, value in vars(task.objective).items()}
+        identity |= {"problem": task.fingerprint, **learner.identity(), **budget, "seed": learner.seed}
+        self.identity = json.loads(json.dumps(plain(identity)))
+        if self.header:
+            self._refuse_other(self.header["identity"])
+            state, self.arrays = self.header["state"] | self.arrays, {}
+            if state["codec"]:
+                _relearn(task.codec, codec_from_description(state["codec"]))
+            refill(state, clock=learner.clock, curve=learner.curve)
+            learner.restore(state)
+        target = self.path.resolve()
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 8}.part"):  # Left by a kill.
+            draft.unlink(missing_ok=True)
+
+    def save(self, learner: Learner) -> None:
+        codec = learner.task.codec
+        state = learner.state() | snapshot(clock=learner.clock, curve=learner.curve)
+        state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
+        arrays = {name: np.ascontiguousarray(x) for name, x in state.items() if isinstance(x, np.ndarray)}
+        rest = {name: value for name, value in state.items() if name not in arrays}
+        header = {"format": FORMAT, "version": VERSION, "identity": self.identity, "state": rest}
+        with replacing(self.path) as draft:
+            save_file(arrays, draft, {"playout": json.dumps(header)})
+
+    @contextmanager
+    def keeping(self, learner: Learner, every: float) -> Iterator[Callable[[], None]]:
+        """Yield what to call between slices: it saves when that is due, at the end, and before Ctrl-C takes hold."""
+        due = time.monotonic() + every
+
+        def between() -> None:
+            nonlocal due
+            if interrupt.pending or learner.clock.finished or time.monotonic() >= due:
+                with interrupt.unhurried():
+                    self.save(learner)
+                due = time.monotonic() + every
+
+        with _Interrupt() as interrupt:
+            yield between
+
+    def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        try:
+            with safe_open(self.path, "np") as file:
+                header = json.loads(file.metadata()["playout"])
+                if (header["format"], header["version"]) == (FORMAT, VERSION):
+                    return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+            pass
+        raise PlayoutError(
+            f"{self.path} is not a checkpoint that this version can read, and was left as it is. Choose another path."
+        )
+
+    def _refuse_other(self, saved: dict[str, Any]) -> None:
+        for name, value in self.identity.items():
+            if (old := saved.get(name)) != value:
+                reason = f"{name} was {old}, and is now {value}"
+                if name == "problem":
+                    reason = "the problem, its code or its parameters differ"
+                raise PlayoutError(
+                    f"{self.path} is the checkpoint of another run: {reason}. "
+                    "Repeat that call to resume it, or choose another path to start afresh."
+                )
+
+
+def _relearn(codec: Codec, saved: Codec) -> None:
+    """Teach `codec` the strings and boxed states that the saved run had met, under the same words."""
+    assert isinstance(codec, Packed | Boxed) and isinstance(saved, Packed | Boxed)
+    if codec.layout and saved.layout:
+        old = Packed(saved.layout)
+        Packed(codec.layout).adopt(old, np.empty((0, old.width), np.int64))
+    for state in getattr(saved, "kept", ()):
+        if codec.pack(state) != saved.pack(state):
+            raise PlayoutError("This problem's states are numbered otherwise than in the checkpoint.")
+
+
+class _Interrupt:
+    """Holds Ctrl-C back until the slice has ended, since a learner stopped within one cannot be saved.
+
+    A second Ctrl-C, or a slice that will not end, goes through.
+    """
+
+    def __init__(self) -> None:
+        self.pending = False
+        self.timer = threading.Timer(_PATIENCE, _thread.interrupt_main)
+        self.active = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+        self.saving = False
+
+    def __enter__(self) -> _Interrupt:
+        if self.active:
+            signal.signal(signal.SIGINT, self._hear)
+        return self
+
+    def __exit__(self, kind: Any, *_: Any) -> None:
+        self.timer.cancel()
+        if self.active:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self.pending and kind is None:
+            raise KeyboardInterrupt
+
+    def _hear(self, *_: Any) -> None:
+        if self.pending:
+            raise KeyboardInterrupt
+        self.pending = True
+        if not self.saving:
+            self.timer.start()
+
+    @contextmanager
+    def unhurried(self) -> Iterator[None]:
+        """A block that the first Ctrl-C waits for, however long it takes."""
+        self.saving = True
+        if self.pending:
+            self.timer.cancel()
+        yield
+        self.saving = False
+        if self.pending:
+            raise KeyboardInterrupt

@@ -1,0 +1,82 @@
+"""What `po.learn` returns."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import playout as po
+from playout.results import Result, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from playout.policies.estimate import Estimate
+    from playout.policies.policy import Policy
+    from playout.training.learner import Learner
+
+
+class Run(Result):
+    """A finished run of a learning method."""
+
+    exported = "score", "steps", "episodes", "resumed_at", "seed", "seconds"
+
+    def __init__(self, learner: Learner, options: dict[str, Any], resumed_at: int, seconds: float) -> None:
+        self.learner, self.options, self.method, self.seed = learner, options, learner.method, learner.seed
+        self.steps: int = learner.clock.steps
+        self.episodes: int = learner.clock.episodes
+        self.resumed_at = resumed_at
+        """The step that a checkpoint had reached, or 0 for a fresh run."""
+        self.seconds = seconds
+        """The time that this call spent learning."""
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The learned policy, which does not explore."""
+        return self.learner.policy()
+
+    @cached_property
+    def behavior(self) -> Policy:
+        """The exploring policy, as it was at the end."""
+        return self.learner.behavior()
+
+    @cached_property
+    def q(self) -> Any:
+        """`q[state, action]`."""
+        return self.learner.q()
+
+    @cached_property
+    def curve(self) -> pd.DataFrame:
+        """The exploring policy's `return` and `length`, by `step` and `episode`.
+
+        A row is one episode, or in a run of more than 10,000 the mean of several.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(self.learner.curve.columns(self.learner.task.objective.average), copy=False)
+
+    @cached_property
+    def score(self) -> Estimate:
+        """The policy's value in the problem's own objective, from fresh episodes."""
+        return po.evaluate(self.learner.task, self.policy, seed=self.seed ^ 0x5C0BE)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The learning curve."""
+        return self.curve
+
+    def summary(self) -> Summary:
+        task, score = self.learner.task, self.score
+        facts = {
+            "objective": str(task.objective),
+            "score": f"{score.mean:.6g}  (95% interval {score.low:.6g} to {score.high:.6g}, on fresh episodes)",
+        }
+        if (recent := self.learner.curve.recent(task.objective.average)) is not None:
+            facts["while exploring"] = f"{recent:.6g} at the end"
+        facts["experience"] = f"{self.steps:,} steps, {self.episodes:,} episodes, {self.seconds:.3g} s"
+        if self.resumed_at:
+            facts["resumed at"] = f"step {self.resumed_at:,}"
+        facts |= self.learner.facts() | {"seed": str(self.seed)}
+        cut = f"{score.truncated:.1%} of the scored episodes were cut short."
+        return Summary(
+            f"{task.name}, learned by {self.method.name}", facts, notes=[cut] * (score.truncated > 0)
+        )

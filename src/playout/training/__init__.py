@@ -1,0 +1,1 @@
+"""What every method that learns from experience shares."""

@@ -1,0 +1,80 @@
+"""What `po.learn` asks of a method."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from playout.training.curve import Curve
+
+if TYPE_CHECKING:
+    from playout.policies.policy import Policy
+    from playout.problems.task import Task
+    from playout.training.clock import Clock
+
+
+class Method(ABC):
+    """A way of learning: a frozen dataclass of options, which `__post_init__` checks."""
+
+    name: ClassVar[str]
+    """What the command line calls it."""
+
+    @abstractmethod
+    def default_steps(self, task: Task) -> int:
+        """The budget when the user gives none."""
+
+    @abstractmethod
+    def learner(self, task: Task, clock: Clock, seed: int) -> Learner:
+        """A learner that has seen nothing, or a `PlayoutError` that names a better method for this task."""
+
+    def settings(self) -> dict[str, Any]:
+        """The method and its options, by name."""
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {"method": self.name, **{field.name: getattr(self, field.name) for field in fields}}
+
+
+class Learner(ABC):
+    """One run of a method. Nothing that it gives may depend on how the run was sliced, saved or restored."""
+
+    first_slice = 16
+    """The steps in the first slice, before any has been timed."""
+
+    def __init__(self, method: Method, task: Task, clock: Clock, seed: int) -> None:
+        self.method, self.task, self.clock, self.seed = method, task, clock, seed
+        self.curve = Curve(min(clock.max_episodes, clock.max_steps))
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Learn while `clock.running()`, counting on the clock and adding episodes to `curve`. It may stop sooner."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """All that has changed since it was made, apart from the clock and the curve: arrays and JSON, by name."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take up what `state` gave, in a learner that was just made. The clock and the curve are already set."""
+
+    @abstractmethod
+    def policy(self) -> Policy:
+        """The learned policy, which does not explore."""
+
+    @abstractmethod
+    def behavior(self) -> Policy:
+        """The exploring policy as it is now."""
+
+    @abstractmethod
+    def q(self) -> Any:
+        """The action values, as `q[state, action]`."""
+
+    def identity(self) -> dict[str, Any]:
+        """The options as JSON that is the same in every process. A checkpoint with another identity is refused."""
+        return self.method.settings()
+
+    def facts(self) -> dict[str, str]:
+        """Lines for the run's summary."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the run holds open. Called once, however the run ends, before `policy` and the others."""

@@ -1,0 +1,63 @@
+"""Rates that change as learning goes on: exploration, step sizes and learning rates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from playout.engine.jit import inlined
+from playout.errors import PlayoutError
+from playout.options import real
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Move evenly from `start` to `end` over the first `fraction` of the run, and stay there."""
+
+    start: float
+    end: float
+    fraction: float = 1.0
+
+    def __post_init__(self) -> None:
+        real("Linear's start", self.start, 0)
+        real("Linear's end", self.end, 0)
+        real("Linear's fraction", self.fraction, 0, 1)
+
+
+@dataclass(frozen=True)
+class PerVisit:
+    """`1 / N ** power` at the Nth visit: of the state for exploration, of the estimate for a step size."""
+
+    power: float = 1.0
+
+    def __post_init__(self) -> None:
+        real("PerVisit's power", self.power, 0, 1)
+
+
+Schedule = float | Linear | PerVisit
+
+Ramp = tuple[float, float, float]
+"""A number or a `Linear` as kernels hold it: the end, the start's distance from it, and 1 / fraction."""
+
+
+def check_schedule(name: str, schedule: Any, high: float = 1.0, *, per_visit: bool = True) -> None:
+    """Refuse an option that is not a number from 0 to `high`, or a schedule that stays within those."""
+    if isinstance(schedule, Linear):
+        real(name, max(schedule.start, schedule.end), 0, high)
+    elif not isinstance(schedule, PerVisit):
+        real(name, schedule, 0, high)
+    elif not per_visit:
+        raise PlayoutError(f"This method counts no visits, so {name} must be a number or a po.Linear.")
+
+
+def ramp(schedule: float | Linear) -> Ramp:
+    if not isinstance(schedule, Linear):
+        return float(schedule), 0.0, 0.0
+    if schedule.fraction == 0:
+        return ramp(schedule.end)
+    return float(schedule.end), float(schedule.start - schedule.end), 1 / schedule.fraction
+
+
+@inlined
+def ramp_at(ramp: Ramp, progress: float) -> float:
+    """The rate once the share `progress` of the run is done."""
+    end, distance, speed = ramp
+    return end + distance * max(1 - progress * speed, 0.0)

@@ -1,0 +1,94 @@
+"""The simulator that a learner practises on, which can be saved and restored at any step."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.entry import Entry, call
+from playout.engine.jit import compiler
+from playout.engine.random import MODEL
+from playout.engine.simulator import Simulator
+from playout.engine.struct import Struct
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
+
+_RESET = -1
+_MOVES_PER_SEED = 1000  # Seeding an environment costs as much as several steps.
+
+
+class World:
+    """`sim`, seeded once for the whole run: a learner never restarts `sim.rng`.
+
+    An environment's insides cannot be saved. So it is seeded afresh at an episode's start now and then, the
+    moves since then are noted, and restoring it plays them again.
+    """
+
+    def __init__(self, task: Task, seed: int) -> None:
+        self.sim = sim = task.simulator()
+        sim.rng.restart(seed, MODEL, -1)  # No scored episode has this number.
+        self.notes: Notes | None = None
+        if not task.can_set_state:
+            self.notes = notes = Notes(sim)
+            sim.start_entry, sim.step_entry = Entry(_start, notes), Entry(_step, notes)
+
+    def state(self) -> dict[str, Any]:
+        state = {"world.state": self.sim.state, "world.position": self.sim.rng.position}
+        if self.notes is not None:
+            moves = self.notes.moves[: self.notes.count]
+            state |= {"world.moves": moves, "world.position": self.notes.seeded_at}
+        return state
+
+    def restore(self, state: dict[str, Any]) -> bool:
+        """Go back to `state`. False if an environment ignores its seed: then begin a new episode."""
+        sim = self.sim
+        if self.notes is None:
+            sim.state[:], sim.rng.position = state["world.state"], state["world.position"]
+            return True
+        over = False
+        if len(state["world.moves"]):
+            sim.rng.position = state["world.position"]
+        for move in state["world.moves"].tolist():
+            if move == _RESET:
+                sim.start()
+                over = False
+            elif over or not sim.allowed(move):
+                return False
+            else:
+                over = sim.step(move)[1] or sim.truncated
+        return bool((sim.state == state["world.state"]).all())
+
+
+class Notes(Struct):
+    """The moves since an environment was last seeded. `real` has its own entries."""
+
+    def __init__(self, sim: Simulator) -> None:
+        real = Simulator(0, 0, start=sim.start_entry, step=sim.step_entry)
+        moves = np.empty(2 * _MOVES_PER_SEED, np.int32)
+        super().__init__(real=real, moves=moves, count=0, seeded_at=0, make_room=Entry.python(Notes.grow))
+
+    def grow(self, _: int) -> None:
+        self.moves = np.concatenate([self.moves, self.moves])
+
+    def add(self, move: int) -> None:
+        if self.count == len(self.moves):
+            call(self.make_room, self, 0)
+        self.moves[self.count] = move
+        self.count += 1
+
+
+@compiler()
+def _start(notes: Notes, sim: Simulator, _: int) -> int:
+    if notes.count == 0 or notes.count >= _MOVES_PER_SEED:
+        notes.count, notes.seeded_at = 0, sim.rng.position
+        sim.rng.position = np.int64(sim.rng.bits())  # An environment is seeded whenever its stream has moved.
+    notes.add(_RESET)
+    return call(notes.real.start_entry, sim, 0)
+
+
+@compiler()
+def _step(notes: Notes, sim: Simulator, action: int) -> int:
+    notes.add(action)
+    return call(notes.real.step_entry, sim, action)
