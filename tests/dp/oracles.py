@@ -89,10 +89,10 @@ def gain(problem, policy):
     return limit(matrix + np.outer(1 - matrix.sum(1), problem.start)) @ reward
 
 
-def over_steps(problem, policy_at, steps, discount=1.0):
+def over_steps(problem, by_step, discount=1.0):
     values = np.zeros(len(problem.start))
-    for step in reversed(range(steps)):
-        matrix, reward = problem.chain(policy_at(step))
+    for policy in reversed(by_step):
+        matrix, reward = problem.chain(policy)
         values = reward + discount * matrix @ values
     return values
 

@@ -77,7 +77,7 @@ def test_horizon(game):
             q = problem.reward + discount * sign[:, None] * (problem.moves @ truth)
             truth = sign * q.max(1, where=problem.allowed, initial=-np.inf)
             assert_within(best.values[step], truth, best, seed)
-        assert_within(truth, oracles.over_steps(problem, policy.__getitem__, horizon, discount), best, seed)
+        assert_within(truth, oracles.over_steps(problem, policy, discount), best, seed)
 
 
 @pytest.mark.parametrize("discount", [0.9, 1.0])

@@ -50,6 +50,9 @@ class Iteration:
             self._value_iteration()
         elif self.effort.method == "policy-iteration":
             self._policy_iteration()
+        elif self.table.n_states <= DENSE:  # Finishing exactly costs next to nothing.
+            self._modified_policy_iteration()
+            self._policy_iteration()
         elif not self._modified_policy_iteration():
             self._iterate_in_order()
         return self
@@ -161,9 +164,6 @@ class Iteration:
 
     def _iterate_in_order(self) -> None:
         """For tables that mix slowly: sweep in place, in the order in which value flows."""
-        if self.table.n_states <= DENSE:
-            self._policy_iteration()
-            return
         order, distance = _flow_order(self.table, self.values)
         table = reshape.keep(self.table, np.ones(len(self.table.reward), bool), order)
         # Sweeps in place carry good news far and bad news one step, so start from below, facing the good news.

@@ -43,7 +43,7 @@ class Equations:
         split = np.r_[np.full(size, SPLIT if self.group is not None else LEAK * (self.discount == 1)), spare]
         if size <= DENSE:
             self.work, self.direct = self.work + 20, True
-            x = _refine(matrix, known, x, goal, lambda left: _solve_dense(matrix + np.diag(split), left))
+            x = _refine(matrix, known, x, 0.0, lambda left: _solve_dense(matrix + np.diag(split), left))
         else:
             x = self._solve_sparse(matrix, known, x, split, goal, budget, size)
         floor = 1e-14 * np.abs(x).max() if self.group is None else 1e-11 * np.abs(known).max()
@@ -92,7 +92,7 @@ class Equations:
         except RuntimeError:  # Singular, to the precision of floats.
             return x
         self.work += 100 + 50 * factors.nnz / matrix.nnz
-        return _refine(matrix, known, x, goal, factors.solve)
+        return _refine(matrix, known, x, 0.0, factors.solve)
 
     def _iterate(self, matrix: Any, left: np.ndarray, goal: float, steps: int) -> np.ndarray:
         from scipy.sparse.linalg import bicgstab
@@ -114,7 +114,7 @@ def _refine(matrix: Any, known: np.ndarray, x: np.ndarray, goal: float, solver: 
     """Iterative refinement: solve for what the equations still lack."""
     for _ in range(3):
         left = known - matrix @ x
-        if np.abs(left).max() <= goal:
+        if np.abs(left).max() <= max(goal, 2e-16 * np.abs(x).max()):
             break
         step = solver(left)
         if not (step.any() and np.isfinite(step).all()):

@@ -73,7 +73,7 @@ class Solution(Result):
             "objective": str(objective) + ", for the player to move" * bool(table.player.any()),
             "value": bounded(self.value, self.error_bound),
             "size": f"{self.n_states:,} states, {len(table.reward):,} allowed actions in all",
-            "method": f"{method}: {self.iterations:,} iterations, {self.seconds:.2f} s",
+            "method": f"{method}: {self.iterations:,} iteration{'s' * (self.iterations != 1)}, {self.seconds:.2f} s",
         }
         if (
             abs(self.value_under_limit - self.value)
