@@ -1,5 +1,7 @@
 """The `playout` command. A verb's module, `playout.cli.VERB`, loads only when that verb is run."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -45,6 +47,11 @@ def playout(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line and exit: with status 1 and one message for anything that is the user's to fix."""
+    if (
+        arguments is None
+    ):  # The process is ours. Collecting Numba's lasting objects is a quarter of a small run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)  # type: ignore[assignment]
         try:
