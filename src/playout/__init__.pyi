@@ -10,6 +10,8 @@ from .errors import PlayoutError as PlayoutError
 from .experiments.check import check as check
 from .experiments.learn import learn as learn
 from .experiments.run import Run as Run
+from .experiments.evaluate import evaluate as evaluate
+from .policies.estimate import Estimate as Estimate
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
 from .problems.export import to_gymnasium as to_gymnasium

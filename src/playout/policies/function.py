@@ -41,5 +41,12 @@ class FunctionPolicy(Policy):
     def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
         return self.rule.actor(sim, weigh)
 
+    def portable(self) -> Any:
+        return self.function.function
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
     def __repr__(self) -> str:
         return self.function.name

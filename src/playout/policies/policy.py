@@ -29,6 +29,14 @@ class Policy(ABC):
     is_python = False
     """Whether its actors call into Python, and so hold the GIL."""
 
+    cost: float = 1.0
+    """Roughly how many steps of a small compiled model one choice is worth. Default budgets shrink by it."""
+
+    @property
+    def name(self) -> str:
+        """A few words for titles and options."""
+        return "Policy"
+
     @abstractmethod
     def weights(self, state: Any, step: int) -> np.ndarray:
         """The probability of each action, by index."""
@@ -45,6 +53,10 @@ class Policy(ABC):
     def fingerprint(self) -> str:
         """A digest of a bound policy's choices that is the same in every process, for checkpoints."""
         raise PlayoutError(f"A run that uses a {type(self).__name__} cannot be checkpointed.")
+
+    def portable(self) -> Any:
+        """What to pickle so that `as_policy` gives this policy in another process."""
+        return self
 
     def __call__(self, state: Any, step: int = 0) -> Any:
         """The action to take, at `step` (from 0) if that matters. A random policy draws one."""

@@ -12,7 +12,7 @@ from playout.problems.task import Task
 
 
 class RandomPolicy(Policy):
-    fingerprint = "random"
+    name = fingerprint = "random"
 
     def __init__(self, task: Task) -> None:
         self.task, self.actions = task, task.actions
@@ -26,6 +26,9 @@ class RandomPolicy(Policy):
 
     def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
         return Actor(sim, Entry(_act, None), Entry(weigh_evenly, None))
+
+    def portable(self) -> Any:
+        return "random"
 
     def __repr__(self) -> str:
         return "random"

@@ -1,0 +1,118 @@
+"""`po.evaluate`: what a policy earns."""
+
+import math
+from typing import Any
+
+from playout.engine.random import settle_seed
+from playout.errors import PlayoutError
+from playout.experiments.averages import Averages, play_averages
+from playout.experiments.scoring import Contest
+from playout.experiments.sharing import Players
+from playout.experiments.totals import Totals, play_totals
+from playout.options import real, whole
+from playout.policies.estimate import Estimate
+from playout.policies.intervals import bounded_interval, student_interval
+
+Sample = Totals | Averages
+
+
+def evaluate(
+    problem: Any,
+    policy: Any,
+    episodes: int | None = None,
+    steps: int | None = None,
+    *,
+    exact: bool = False,
+    start: Any = None,
+    opponent: Any = None,
+    side: int | None = None,
+    return_range: tuple[float, float] | None = None,
+    confidence: float = 0.95,
+    seed: int | None = None,
+) -> Estimate:
+    """What `policy` earns on `problem`, in the problem's objective and under its time limit.
+
+    - `episodes`, `steps`: how much to simulate, whichever is reached first. Under `average`, `episodes` counts
+      the independent runs that share the steps.
+    - `exact`: compute the value from the problem's table instead.
+    - `start`: the state in which every episode begins.
+    - `opponent`: in a game, the other player's policy. The two change sides each episode, unless `side` is the
+      policy's. With no opponent the policy plays both sides, and the value is the first mover's.
+    - `return_range`: the least and the most that an episode can earn (under `average`, a step). The interval
+      then allows for rewards too rare to have been seen.
+    - `seed`: policies that are scored with one seed meet the same luck.
+    """
+    episodes = None if episodes is None else whole("episodes", episodes)
+    steps = None if steps is None else whole("steps", steps)
+    confidence, return_range = real("confidence", confidence, 0, 1, strict=True), checked_range(return_range)
+    contest = Contest.of(problem, policy, opponent, side, start)
+    given = {"episodes": episodes, "steps": steps, "start": start, "side": side, "return_range": return_range}
+    options = contest.task.settings() | {"policy": contest.policy.name}
+    options |= {"opponent": contest.opponent.name} if contest.opponent else {}
+    options |= {name: value for name, value in given.items() if value is not None}
+    seed = settle_seed(seed)
+    sample = simulate(Players(contest, seed), episodes, steps)
+    estimate = estimate_from(sample, confidence, return_range)
+    estimate.title = f"{contest.policy.name} on {contest.task.name}: {contest.task.objective}"
+    estimate.options = options | {"confidence": confidence, "seed": seed}
+    if contest.task.is_game and isinstance(sample, Totals):
+        wins, losses = (sample.groups[name].sum() / estimate.episodes for name in ("wins", "losses"))
+        games = f"{wins:.1%} won, {max(1 - wins - losses, 0):.1%} drawn, {losses:.1%} lost"
+        estimate.facts = {**estimate.facts, "games": games}
+    return estimate
+
+
+def simulate(players: Players, episodes: int | None, steps: int | None) -> Sample:
+    return (play_averages if players.contest.task.objective.average else play_totals)(
+        players, episodes, steps
+    )
+
+
+def checked_range(given: Any) -> tuple[float, float] | None:
+    if given is None:
+        return None
+    try:
+        least, most = given
+    except (TypeError, ValueError):
+        raise PlayoutError(f"return_range must be a pair (least, most), not {given!r}.") from None
+    least = real("return_range's first number", least)
+    return least, real("return_range's second number", most, least)
+
+
+def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, float] | None) -> Estimate:
+    """The sample's mean, with the interval that suits what was seen and what is known."""
+    moments, (least, most), notes = sample.moments, sample.extremes, list(sample.notes)
+    count, steps = int(moments.size), int(sample.groups["steps"].sum())
+    rounding = 1e-9 * max(abs(least), abs(most))
+    if return_range and (least < return_range[0] - rounding or most > return_range[1] + rounding):
+        outside = least if least < return_range[0] - rounding else most
+        raise PlayoutError(
+            f"A return of {outside:g} was seen, outside return_range={return_range}. Widen it."
+        )
+    if not sample.is_settled:
+        low, high = return_range or (-math.inf, math.inf)
+    elif least == most and not sample.groups["drew"].any():
+        low, high = least, most
+    elif return_range:
+        low, high = bounded_interval(moments, confidence, *return_range)
+    elif most - least <= rounding and count > 1:
+        scale = max(abs(least), 1.0)
+        low, high = bounded_interval(moments, confidence, least - scale, most + scale)
+        notes.append(
+            f"All {count:,} {sample.unit} earned the same, though chance plays a part. The interval allows for "
+            f"rare ones that differ by up to {scale:g}. If they could differ by more, give return_range."
+        )
+    else:
+        low, high = student_interval(moments, confidence)
+    return Estimate(
+        moments.mean,
+        low - sample.slack,
+        high + sample.slack,
+        confidence,
+        standard_error=moments.standard_error,
+        episodes=count,
+        steps=steps,
+        truncated=sample.truncated,
+        facts={sample.unit: f"{count:,} ({steps:,} steps)"},
+        notes=notes,
+    )

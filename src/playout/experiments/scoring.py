@@ -1,0 +1,130 @@
+"""Playing one policy on one problem: the rules of the episodes, and who plays them."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from playout.engine.interpreted import brief
+from playout.engine.running import Pace
+from playout.errors import PlayoutError
+from playout.experiments import episodes
+from playout.experiments.episodes import ALTERNATE, BOTH, Match
+from playout.options import one_of
+from playout.policies.forms import as_policy
+from playout.policies.policy import Policy
+from playout.problems.load import prepare
+from playout.problems.task import Task
+
+NEGLIGIBLE = 1e-9
+"""A discounted episode stops once its rewards weigh less than this."""
+
+_PYTHON_COST = 100
+_ENDLESS_STEPS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Contest:
+    """A policy and, in a game, its opponent, bound to a problem."""
+
+    task: Task
+    policy: Policy
+    opponent: Policy | None
+    side: int
+    start: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, problem: Any, policy: Any, opponent: Any = None, side: Any = None, start: Any = None
+    ) -> Contest:
+        task = prepare(problem)
+        if opponent is not None and not task.is_game:
+            raise PlayoutError(f"opponent= is for games, and {task.name} has no player().")
+        if one_of("side", side, (None, 0, 1)) is not None and opponent is None:
+            raise PlayoutError("side= needs an opponent. Without one, the policy plays both sides.")
+        return cls(
+            task,
+            as_policy(policy, task),
+            None if opponent is None else as_policy(opponent, task),
+            BOTH if opponent is None else ALTERNATE if side is None else int(side),
+            None if start is None else task.place(start),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        start = None if self.start is None else self.task.codec.decode(self.start)
+        side = self.side if self.side in (0, 1) else None
+        opponent = self.opponent and self.opponent.portable()
+        return Contest.of, (self.task.problem, self.policy.portable(), opponent, side, start)
+
+    @property
+    def policies(self) -> list[Policy]:
+        return [self.policy] if self.opponent is None else [self.policy, self.opponent]
+
+    @property
+    def is_python(self) -> bool:
+        return self.task.is_python or any(policy.is_python for policy in self.policies)
+
+    @property
+    def cost(self) -> float:
+        """Roughly how many compiled steps one step is worth. Default budgets shrink by it."""
+        return max(_PYTHON_COST if self.is_python else 1, *(policy.cost for policy in self.policies))
+
+    @property
+    def limit(self) -> tuple[int, int]:
+        """The most steps in an episode, and what reaching them means."""
+        objective, limits = self.task.objective, []
+        if objective.horizon:
+            limits.append((objective.horizon, episodes.COMPLETE))
+        if objective.time_limit:
+            limits.append((objective.time_limit, episodes.CUT))
+        if objective.discount < 1:
+            fading = math.log(NEGLIGIBLE) / math.log(max(objective.discount, NEGLIGIBLE))
+            limits.append((math.ceil(fading), episodes.FADED))
+        if objective.average:
+            limits.append((1 << 62, episodes.COMPLETE))
+        return min(limits, default=(max(int(_ENDLESS_STEPS / self.cost), 10_000), episodes.ENDLESS))
+
+    def match(self, seed: int, weigh: bool = False) -> Match:
+        """The policies at work on a new simulator."""
+        sim = self.task.simulator()
+        if self.start is not None:
+            sim.fix_start(self.start)
+        actors = [policy.actor(sim, weigh) for policy in self.policies]
+        return Match(actors[0], actors[-1], self.side, seed, self.task.objective.discount, *self.limit)
+
+    def endless(self, match: Match) -> PlayoutError:
+        """The error for an episode that has reached a limit that means `ENDLESS`."""
+        state = brief(self.task.codec.decode(match.actor.sim.state))
+        return PlayoutError(
+            f"An episode of {self.task.name} has not ended after {match.step:,} steps; it is in state {state}. "
+            "Under this policy it may never end.\n"
+            "Give the problem a time_limit, or an objective that needs no end: discount, horizon or average."
+        )
+
+    def play(
+        self,
+        match: Match,
+        sheets: Iterator[np.ndarray],
+        stop: threading.Event,
+        report: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Fill in score sheets, in short slices, until there are no more or `stop` is set."""
+        kernel = episodes.play_runs if self.task.objective.average else episodes.play_episodes
+        pace = Pace(max(int(1000 / self.cost), 1))
+        for sheet in sheets:
+            match.row = 0
+            while match.row < len(sheet):
+                if stop.is_set():
+                    return
+                size = pace.size
+                with pace.slice():
+                    if not kernel(match.actor.sim, match, sheet, size):
+                        raise self.endless(match)
+                if match.row == len(sheet):  # The slice ended early, so its time says nothing.
+                    pace.size = min(pace.size, size)
+                report()

@@ -1,0 +1,92 @@
+"""Scoring by the total reward of independent episodes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.errors import PlayoutError
+from playout.experiments.episodes import FADED, GROUP
+from playout.experiments.scoring import NEGLIGIBLE
+from playout.policies.intervals import Moments
+from playout.progress import progress
+
+if TYPE_CHECKING:
+    from playout.experiments.sharing import Players
+
+DEFAULT_EPISODES, DEFAULT_STEPS, FEWEST_EPISODES = 100_000, 10_000_000, 30
+_GROUPS_PER_DOUBLING = 512
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The returns of episodes 0, 1, 2 and so on, in groups. Every scoring groups them alike, so any two pair."""
+
+    groups: np.ndarray
+    slack: float
+    """A bound on what the negligible rest of discounted episodes adds."""
+
+    unit = "episodes"
+    notes = ()
+    is_settled = True
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.groups["origin"] + self.groups["powers"][:, 0] / self.groups["size"]
+
+    @property
+    def moments(self) -> Moments:
+        sizes, (first, second, third) = self.groups["size"], self.groups["powers"].T
+        gap = first / sizes
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares, cubes = second - first * gap, third - 3 * second * gap + 2 * first * gap**2
+        return Moments.pooled(sizes, self.means, squares, cubes)
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        return float(self.groups["least"].min()), float(self.groups["most"].max())
+
+    @property
+    def truncated(self) -> float:
+        return float(self.groups["cut"].sum() / self.groups["size"].sum())
+
+
+def play_totals(players: Players, episodes: int | None, steps: int | None) -> Totals:
+    """Play `episodes`, or whole episodes for about `steps`, whichever is less."""
+    contest, fewest = players.contest, 2
+    if episodes is None and steps is None:
+        episodes, fewest = max(int(DEFAULT_EPISODES / contest.cost), 100), FEWEST_EPISODES
+        steps = max(int(DEFAULT_STEPS / contest.cost), 1)
+    most, groups = episodes or 1 << 61, np.zeros(0, GROUP)
+    goal = most if steps is None else min(fewest, most)
+    with progress("Evaluating", 1.0) as update:
+
+        def report(sheet: np.ndarray) -> None:
+            update(max(sheet["played"].sum() / most, sheet["steps"].sum() / (steps or math.inf)))
+
+        while (played := int(groups["size"].sum())) < goal:
+            known, groups = len(groups), np.append(groups, _groups(played, goal, most))
+            players.fill(groups[known:], functools.partial(report, groups))
+            if steps is not None and (taken := int(groups["steps"].sum())) < steps:
+                # A few episodes say little of the rest's length, so approach the budget in stages.
+                goal = min(math.ceil(groups["size"].sum() * min(steps / taken, 16 + played)), most)
+                goal += goal % 2 * (contest.opponent is not None and goal < most)
+    if not np.isfinite(groups["powers"][:, 0]).all():
+        raise PlayoutError("An episode's total reward is too large for a float. Scale the rewards down.")
+    rest = NEGLIGIBLE / (1 - contest.task.objective.discount) if contest.limit[1] == FADED else 0.0
+    return Totals(groups, rest * float(groups["peak"].max()))
+
+
+def _groups(first: int, goal: int, most: int) -> np.ndarray:
+    """Empty groups from episode `first` to at least `goal`, but not past `most`. They grow as they go."""
+    edges: list[Any] = [first]
+    while edges[-1] < goal:
+        size = 1 << max((edges[-1] // _GROUPS_PER_DOUBLING).bit_length() - 1, 0)
+        edges += range(edges[-1] + size, min(goal, 2 * size * _GROUPS_PER_DOUBLING) + size, size)
+    groups = np.zeros(len(edges) - 1, GROUP)
+    groups["first"], groups["size"] = edges[:-1], np.diff(np.minimum(edges, most))
+    return groups
