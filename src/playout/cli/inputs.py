@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from playout.options import whole
 
 Command = Callable[..., Any]
 WORDS = {"true": True, "false": False, "none": None}
+POLICY_HELP = '"random", "optimal", a saved policy, a table (policy.csv) or a function (file.py:name).'
 
 
 def literal(text: str) -> Any:
@@ -69,6 +71,23 @@ def problem_options(command: Command) -> Command:
         return command(problem=po.problem(problem, **changes), **options)
 
     return with_problem
+
+
+def read_policy(text: str, problem: Any) -> Any:
+    """The policy that an argument names: see `POLICY_HELP`."""
+    from playout.problems.scripts import is_script, load_script
+
+    if text == "random":
+        return text
+    if text == "optimal":
+        return po.solve(problem).policy
+    if is_script(text):
+        if (found := load_script(text)[1]) is None:
+            raise PlayoutError(f"Say which function in {text} is the policy: {text}:name.")
+        return found
+    if not os.path.exists(text):
+        raise PlayoutError(f"There is no file {text}. A policy is {POLICY_HELP}")
+    return po.load(text, problem)
 
 
 def given(**options: Any) -> dict[str, Any]:

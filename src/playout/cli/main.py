@@ -14,6 +14,7 @@ from playout.errors import PlayoutError
 
 VERBS = {
     "solve": "Find the optimal policy and its value exactly.",
+    "evaluate": "Score a policy, by simulation or exactly.",
     "check": "Look for modelling mistakes, and say which methods apply.",
     "list": "Show the ready-made problems.",
 }

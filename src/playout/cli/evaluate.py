@@ -1,0 +1,28 @@
+"""`playout evaluate`."""
+
+from typing import Any
+
+import click
+
+import playout as po
+from playout.cli.inputs import COUNT, POLICY_HELP, given, literal, problem_options, read_policy, seed_option
+from playout.cli.outputs import result_options
+
+
+@click.command("evaluate")
+@result_options("csv", "report")
+@problem_options
+@click.option("--policy", required=True, metavar="POLICY", help=POLICY_HELP)
+@click.option("--episodes", type=COUNT, help="Simulate this many episodes.")
+@click.option("--steps", type=COUNT, help="Simulate about this many steps.")
+@click.option("--exact", is_flag=True, help="Compute the value from the table instead.")
+@click.option("--start", metavar="STATE", help='Begin every episode in this state, such as "(13, 2, 1)".')
+@click.option("--opponent", metavar="POLICY", help="In a game, the other player's policy.")
+@click.option("--side", type=click.IntRange(0, 1), help="In a game, always be this player.")
+@click.option("--return-range", type=(float, float), metavar="LOW HIGH", help="What an episode can earn.")
+@click.option("--confidence", type=float, help="The interval's coverage.  [default: 0.95]")
+@seed_option
+def command(problem: Any, policy: str, opponent: str | None, start: str | None, **options: Any) -> Any:
+    """Score a policy on PROBLEM, under its time limit, with an interval."""
+    options |= {"start": start and literal(start), "opponent": opponent and read_policy(opponent, problem)}
+    return po.evaluate(problem, read_policy(policy, problem), **given(**options))
