@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.log_kernels import episode_order, is_ordered
-from playout.problems.reading import Sheet, factorize, read_sheet
+from playout.problems.log_kernels import episode_order, survey
+from playout.problems.reading import Sheet, read_sheet
 from playout.problems.sources import column_key
+from playout.problems.tally import tally
 
 ENDED, UNKNOWN = -1, -2
-"""In `Log.successor`: the episode ended, or it was cut and the log does not say what came next."""
+"""In `Log.endings`: the episode ended, or it was cut and the log does not say what came next."""
 
 USUAL_NAMES = {
     "episode": ("episode", "episode_id"),
@@ -42,10 +43,11 @@ class Pairs(NamedTuple):
     visits: np.ndarray
 
     @classmethod
-    def of(cls, state: np.ndarray, action: np.ndarray) -> Self:
-        width = int(action.max()) + 1
-        of_row, keys = factorize(state.astype(np.int64, copy=False) * width + action)
-        return cls(of_row, *np.divmod(keys, width), np.bincount(of_row))
+    def of(cls, state: np.ndarray, action: np.ndarray, width: int) -> Self:
+        key = np.multiply(state, width, dtype=np.int64)
+        key += action
+        of_row, keys, visits = tally(key)
+        return cls(of_row, *np.divmod(keys, width), visits)
 
     def frequencies(self) -> np.ndarray:
         """Each pair's share of its state's visits."""
@@ -129,22 +131,19 @@ class Log:
     @cached_property
     def pairs(self) -> Pairs:
         assert self.state is not None and self.action is not None
-        return Pairs.of(self.state, self.action)
+        return Pairs.of(self.state, self.action, len(self.actions))
 
     def behavior(self) -> np.ndarray:
         """Each row's logged probability or, if there is none, how often its action is taken in its state."""
         return self.pairs.frequencies()[self.pairs.of_row] if self.probability is None else self.probability
 
-    def successor(self, state: np.ndarray | None = None) -> np.ndarray:
-        """The state after each row, or `ENDED` or `UNKNOWN`. `state` stands in for the log's own states."""
-        own = self.state if state is None else state
-        assert own is not None
-        following, last = np.roll(own, -1).astype(np.int64, copy=False), self.first[1:] - 1
-        following[last] = np.where(self.cut, UNKNOWN, ENDED)
-        if self.next_state is not None and own is self.state:
-            last = last[self.cut if self.done is None else ~self.done[last]]
-            is_visited = np.r_[np.bincount(self.pairs.state, minlength=len(self.states)) > 0, False]
-            following[last] = np.where(is_visited[self.next_state[last]], self.next_state[last], UNKNOWN)
+    def endings(self) -> np.ndarray:
+        """What followed each episode's last row: a state that has rows of its own, `ENDED` or `UNKNOWN`."""
+        following, last = np.where(self.cut, UNKNOWN, ENDED), self.first[1:] - 1
+        if self.next_state is not None:
+            goes_on = self.cut if self.done is None else ~self.done[last]
+            after = self.next_state[last[goes_on]]
+            following[goes_on] = np.where(np.isin(after, self.pairs.state), after, UNKNOWN)
         return following
 
     def only(self, episodes: np.ndarray) -> Self:
@@ -282,20 +281,17 @@ def _episodes(
     if episode is None:
         return np.arange(len(sheet) + 1), None, 0
     groups, order = sheet.groups(episode), None
-    groups = groups.astype(np.int64, copy=False) if groups.dtype.kind in "biu" else factorize(groups)[0]
+    groups = groups.astype(np.int64, copy=False) if groups.dtype.kind in "biu" else tally(groups)[0]
     times = np.arange(len(sheet)) if step is None else sheet.times(step)
     times = times.astype(float if times.dtype.kind == "f" else np.int64, copy=False)
-    if not is_ordered(groups, times):
-        groups = factorize(groups)[0]
+    first, gaps, row = survey(groups, times)
+    if row >= 0:
+        groups = tally(groups)[0]
         order = episode_order(groups, times)
-        groups, times = groups[order], times[order]
-    continues = groups[1:] == groups[:-1]
-    if step is not None and order is not None and (repeats := continues & (times[1:] == times[:-1])).any():
-        row = repeats.argmax()
-        raise PlayoutError(
-            f"In {sheet.where(order[row + 1], step)}: duplicate step. The same episode has it in "
-            f"{sheet.where(order[row])}."
-        )
-    counts = step is not None and column_key(step) == "step"
-    gaps = int(np.count_nonzero(continues & (np.diff(times) > 1))) if counts else 0
-    return np.r_[0, np.flatnonzero(~continues) + 1, len(sheet)], order, gaps
+        first, gaps, row = survey(groups[order], times[order])
+        if row >= 0:
+            raise PlayoutError(
+                f"In {sheet.where(order[row], step)}: duplicate step. The same episode has it in "
+                f"{sheet.where(order[row - 1])}."
+            )
+    return first, order, gaps if column_key(step) == "step" else 0

@@ -6,14 +6,19 @@ from playout.engine.jit import routine
 
 
 @routine
-def is_ordered(episode: np.ndarray, time: np.ndarray) -> bool:
-    """Whether the rows rise strictly, by episode and then by time."""
+def survey(episode: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, int, int]:
+    """Where each episode begins, how often time jumps by more than 1, and the first row out of order or -1."""
+    first, count, gaps = np.empty(len(episode) + 1, np.int64), 1, 0
     for row in range(1, len(episode)):
-        if episode[row] < episode[row - 1] or (
-            episode[row] == episode[row - 1] and time[row] <= time[row - 1]
-        ):
-            return False
-    return True
+        if episode[row] > episode[row - 1]:
+            first[count] = row
+            count += 1
+        elif episode[row] < episode[row - 1] or time[row] <= time[row - 1]:
+            return first[:0], 0, row
+        else:
+            gaps += time[row] - time[row - 1] > 1
+    first[0], first[count] = 0, len(episode)
+    return first[: count + 1], gaps, -1
 
 
 @routine

@@ -14,6 +14,7 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.problems.cells import label
 from playout.problems.sources import Coded, Source, column_key, open_file, open_frame
+from playout.problems.tally import tally
 
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
 _DECIMAL_COMMA = re.compile(r"\s*[+\-\N{MINUS SIGN}]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?\s*")
@@ -162,7 +163,7 @@ class Sheet:
         for field in fields:
             codes = np.concatenate(field.codes)
             empty |= codes < 0
-            key, seen = factorize(key * len(field.values) + np.maximum(codes, 0))
+            key, seen, _ = tally(key * len(field.values) + np.maximum(codes, 0))
             rows = np.c_[rows[seen // len(field.values)], seen % len(field.values)]
         used = np.bincount(key[~empty], minlength=len(rows)) > 0
         key = np.where(empty, -1, (np.cumsum(used) - 1)[key])
@@ -177,8 +178,8 @@ class Sheet:
         column = self._source.column(self.index(name), "whole")
         if isinstance(column, Coded):
             return column
-        codes, seen = factorize(column)
-        return Coded(codes, (seen.astype("M8[us]") if seen.dtype.kind == "M" else seen).tolist())
+        codes, seen, _ = tally(column)
+        return Coded(codes, (seen.astype("M8[us]") if seen.dtype.kind == "M" else seen).tolist(), False)
 
     def _merged(self, columns: list[tuple[str, Coded]], blank: Sequence[np.ndarray | None]) -> Labels:
         """Give the columns' values one sorted numbering, so that the order of the rows does not matter."""
@@ -203,7 +204,7 @@ class Sheet:
             codes = (
                 column.codes if (recode[:-1] == np.arange(len(recode) - 1)).all() else recode[column.codes]
             )
-            if codes.min() < 0:
+            if column.may_lack or (recode[:-1] < 0).any():
                 self.refuse(
                     (codes < 0) & (True if may_be_blank is None else ~may_be_blank),
                     name,
@@ -225,7 +226,7 @@ class Sheet:
         return read
 
     def _parsed(self, name: str, column: Coded, parse: Callable[[Any], Any], what: str) -> np.ndarray:
-        codes, values = column
+        codes, values, _ = column
         missing = np.array([isinstance(value, str) and not value.strip() for value in values] + [True])
         parsed = [_attempt(parse, value) for value in values]
         faulty = np.array([value is None for value in parsed] + [True])[codes]
@@ -270,22 +271,6 @@ class Sheet:
                     f"the number has a point, but {self._commas} has a comma. Save the numbers with one "
                     "decimal mark and no thousands separators.",
                 )
-
-
-def factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each value's position among the sorted distinct values, and those values."""
-    if values.dtype.kind in "iu":
-        low, high = int(values.min()), int(values.max())
-        if high - low <= 2 * len(values) + 1024 and high < 2**63:
-            shifted = values.astype(np.int64, copy=False) - low if low else values
-            present = np.zeros(high - low + 1, bool)
-            present[shifted] = True
-            codes = (
-                shifted if present.all() and shifted.dtype.kind == "i" else (np.cumsum(present) - 1)[shifted]
-            )
-            return codes, np.flatnonzero(present) + low
-    seen, codes = np.unique(values, return_inverse=True)
-    return codes, seen
 
 
 def _attempt(parse: Callable[[Any], Any], value: Any) -> Any:

@@ -30,6 +30,7 @@ class Coded(NamedTuple):
 
     codes: np.ndarray
     values: list[Any]
+    may_lack: bool = True
 
 
 class Source(ABC):

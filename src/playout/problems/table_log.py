@@ -17,7 +17,8 @@ def counted_table(log: Log, objective: Objective, min_visits: int, *, keep_rare:
     stands for taking it in place of all the well-tried ones.
     """
     assert log.state is not None
-    pairs, successor, n_states = log.pairs, log.successor(), len(log.states)
+    pairs, successor, n_states = log.pairs, np.roll(log.state, -1).astype(np.int64), len(log.states)
+    successor[log.first[1:] - 1] = log.endings()
     reward = np.bincount(pairs.of_row, log.reward) / pairs.visits
 
     # Each pair's successors. One that was only ever seen where an episode was cut counts as an ending.

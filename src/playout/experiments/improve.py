@@ -1,0 +1,133 @@
+"""Learning a better policy from a log, with care (Laroche, Trichelair and Tachet des Combes, 2019)."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from playout.dp.solve import solve
+from playout.engine.actions import Actions
+from playout.engine.codec import Listed
+from playout.errors import PlayoutError, TooLargeError
+from playout.logs.evaluate import checked_settings, judge
+from playout.logs.ranges import Range, check_rewards
+from playout.logs.result import LogEstimate
+from playout.logs.support import by_pair
+from playout.options import real, whole
+from playout.policies.table import TablePolicy
+from playout.problems.log import Log, Names, read_log
+from playout.problems.objective import Objective
+from playout.problems.table_log import counted_table
+from playout.results import Grid, Summary
+
+MAX_CELLS = 200_000_000
+
+
+@dataclasses.dataclass(repr=False, eq=False, kw_only=True)
+class Improvement(LogEstimate):
+    """A policy learned from some of a log's episodes, and what the others say of it."""
+
+    policy: TablePolicy
+    changes: dict[Any, Any]
+    """The states in which the policy departs from the logging one, with the action that it prefers."""
+
+    exported = (*LogEstimate.exported, "changes")
+
+    def summary(self) -> Summary:
+        judged, count = super().summary(), len(self.changes)
+        rows = [[repr(state), repr(action)] for state, action in list(self.changes.items())[:10]]
+        caption = (
+            f"It departs from the logging policy in {count:,} of {len(self.policy.states.keys):,} states"
+        )
+        changes = Grid(
+            caption + f"; the {len(rows)} most visited" * (count > len(rows)), ["state", "prefers"], rows
+        )
+        note = (
+            f"Actions taken fewer than {self.options['min_visits']:,} times in a state keep their logged share. "
+            "Where it makes no change, it is judged as the logging policy itself."
+        )
+        return Summary(self.title, judged.facts, [changes], [note, *judged.notes])
+
+    def to_frame(self) -> Any:
+        """The policy, as a table that `po.evaluate_log` reads."""
+        return self.policy.to_frame()
+
+
+def improve_log(
+    log: Any,
+    discount: float = 1.0,
+    *,
+    min_visits: int = 10,
+    held_out: float = 0.5,
+    reward_range: Range | None = None,
+    return_range: Range | None = None,
+    confidence: float = 0.95,
+    estimate_probabilities: bool = False,
+    seed: int = 0,
+    **columns: Names,
+) -> Improvement:
+    """Learn a policy from a log with discrete states, and judge it on the `held_out` share of the episodes.
+
+    In each state, it gives the share of the actions that were taken at least `min_visits` times to the best of
+    them. `seed` fixes the split. The other options are those of `po.evaluate_log`.
+    """
+    settings = checked_settings(discount, reward_range, return_range, confidence)
+    own = {
+        "min_visits": whole("min_visits", min_visits),
+        "held_out": real("held_out", held_out, 0, 1, strict=True),
+        "seed": whole("seed", seed, 0),
+    }
+    needs = ["state", "action", "reward", *["probability"] * (not estimate_probabilities)]
+    rows = read_log(log, needs, ["target", *["probability"] * estimate_probabilities], (), **columns)
+    rows.require_discrete("Learning a policy")
+    if len(rows.states) * len(rows.actions) > MAX_CELLS:
+        raise TooLargeError(
+            f"The log has over {MAX_CELLS:,} combinations of state and action. Put them in bins."
+        )
+    check_rewards(rows, settings["reward_range"])
+    n_held = round(rows.n_episodes * held_out)
+    if not 0 < n_held < rows.n_episodes:
+        raise PlayoutError(
+            f"{rows.n_episodes} episodes are too few to learn from some and judge on the others."
+        )
+    is_held = np.random.default_rng(int(seed)).permutation(rows.n_episodes) < n_held
+    taught, held = rows.only(~is_held), rows.only(is_held)
+
+    shares, best = _learned(rows, taught, settings["discount"], int(min_visits))
+    target = np.where(best[held.state] < 0, held.behavior(), shares[held.state, held.action])
+    judged = judge(held, target, **settings)
+    judged.options = {**judged.options, **own}
+    judged.title = "Learned policy. " + judged.title.replace("logged", "held-out")
+    visits = np.bincount(rows.pairs.state, rows.pairs.visits, len(best))
+    changed = sorted(np.flatnonzero(best >= 0), key=lambda state: -visits[state])
+    return Improvement(
+        **vars(judged),
+        policy=TablePolicy(Listed.of(rows.states), Actions(rows.actions), shares=shares),
+        changes={rows.states[state]: rows.actions[best[state]] for state in changed},
+    )
+
+
+def _learned(log: Log, taught: Log, discount: float, min_visits: int) -> tuple[np.ndarray, np.ndarray]:
+    """The policy's probabilities `(S, A)`, and the action that it favours in each state, or -1 for no change."""
+    # The counted table may have loops that the real problem lacks, so it is always solved with a discount.
+    patience = taught.longest if taught.cut.any() and taught.longest > 1 else 100 * taught.lengths.mean()
+    table = counted_table(taught, Objective(min(discount, 1 - 1 / patience)), min_visits, keep_rare=True)
+    choose = solve(table, tolerance=1e-6 * max(float(np.abs(taught.reward).max()), 1e-9)).policy
+
+    pairs, seen = log.pairs, taught.pairs
+    logged, counts = np.zeros((2, len(log.states), len(log.actions)))
+    stated = None if log.probability is None else by_pair(pairs, log.probability)
+    logged[pairs.state, pairs.action] = pairs.frequencies() if stated is None else stated
+    counts[seen.state, seen.action] = seen.visits
+    is_tried, best = counts >= min_visits, np.full(len(log.states), -1)
+    shares = logged / np.maximum(logged.sum(1, keepdims=True), 1e-300)
+    numbers = {action: number for number, action in enumerate(log.actions)}
+    for state in np.flatnonzero(is_tried.sum(1) > 1):
+        # Counts from the held-out episodes must not shape the policy that they judge.
+        is_stated = stated is not None and logged[state].sum() <= 1 + 1e-9
+        shares[state] = (logged[state] if is_stated else counts[state] / counts[state].sum()) * ~is_tried[
+            state
+        ]
+        best[state] = numbers[choose(log.states[state])]
+        shares[state, best[state]] = 1 - shares[state].sum()
+    return shares, best

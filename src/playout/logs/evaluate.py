@@ -1,0 +1,182 @@
+"""`po.evaluate_log`: judge a new policy from a log of past decisions."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.engine.running import run_together
+from playout.errors import PlayoutError
+from playout.logs.diagnostics import diagnose
+from playout.logs.fitted import fitted_estimates
+from playout.logs.intervals import Interval, intervals, weight_limit
+from playout.logs.ranges import Range, checked_range, premise
+from playout.logs.result import LogEstimate
+from playout.logs.sampling import narrowings, weigh
+from playout.logs.support import support_of
+from playout.logs.targets import opened, target_probabilities
+from playout.options import real
+from playout.policies.estimate import Estimate
+from playout.policies.ratios import LARGEST
+from playout.problems.log import Log, Names, listed, read_log
+from playout.problems.policy_file import state_columns
+from playout.problems.reading import Sheet
+
+SAMPLING = "ordinary", "weighted", "per-decision", "weighted-per-decision"
+_ESTIMATED = (
+    "The logging probabilities were estimated from how often each action was taken in each state. That assumes "
+    "that the logged state is all that the decisions rested on, and that the logging policy never changed. If "
+    "something unrecorded swayed both the decisions and the rewards, the answer can be wrong by any amount."
+)
+
+
+def evaluate_log(
+    log: Any,
+    policy: Any = None,
+    target: str | None = None,
+    discount: float = 1.0,
+    *,
+    reward_range: Range | None = None,
+    return_range: Range | None = None,
+    confidence: float = 0.95,
+    estimate_probabilities: bool = False,
+    episode: str | None = None,
+    step: str | None = None,
+    state: Names = None,
+    action: Names = None,
+    reward: str | None = None,
+    probability: str | None = None,
+    next_state: Names = None,
+    done: str | None = None,
+) -> LogEstimate:
+    """Estimate a new policy's return per episode, and whether it beats the policy that made the log.
+
+    `log` is a CSV, TSV, Parquet or JSON Lines file, or a pandas or Polars frame. Give the new `policy` in any
+    form, or in `target` the column that holds its probability of each logged action.
+
+    The interval rests on `reward_range` or `return_range`, each `(lowest, highest)`. Without one it takes the
+    range of the log's rewards, and the verdict says so. `estimate_probabilities` counts the logging
+    probabilities from the log, for discrete states. The options from `episode` on name columns; a state may
+    span several.
+    """
+    if (policy is None) == (target is None):
+        raise PlayoutError(
+            "Give the new policy in one way: as policy=, or as target=, the column that holds its probability "
+            "of each logged action."
+        )
+    if target is not None and not isinstance(target, str):
+        raise PlayoutError(
+            f"target= is a column's name, not {type(target).__name__}. Pass a policy as policy=."
+        )
+    settings = checked_settings(discount, reward_range, return_range, confidence)
+    needs = ["reward", *["probability"] * (not estimate_probabilities)]
+    needs += ["state", "action"] if estimate_probabilities else ["action"] * (policy is not None)
+    columns = {"episode": episode, "step": step, "state": state, "action": action, "reward": reward}
+    columns |= {"probability": probability, "next_state": next_state, "done": done, "target": target}
+    policy = opened(policy, listed(state))
+    offered = state_columns(policy) if isinstance(policy, Sheet) else []
+    rows = read_log(log, needs, ["probability"] * estimate_probabilities, offered, **columns)
+    if estimate_probabilities:
+        rows.require_discrete("Estimating the probabilities")
+    chances = target_probabilities(policy, rows) if rows.target is None else rows.target
+    return judge(rows, chances, **settings)
+
+
+def checked_settings(discount: Any, reward_range: Any, return_range: Any, confidence: Any) -> dict[str, Any]:
+    """The keywords of `judge`."""
+    return {
+        "discount": real("discount", discount, 0, 1),
+        "reward_range": checked_range("reward_range", reward_range),
+        "return_range": checked_range("return_range", return_range),
+        "confidence": real("confidence", confidence, 0, 1, strict=True),
+    }
+
+
+def judge(
+    log: Log,
+    target: np.ndarray,
+    *,
+    discount: float,
+    reward_range: Range | None,
+    return_range: Range | None,
+    confidence: float,
+) -> LogEstimate:
+    """The answer for a policy that gives each row's action the probability `target`."""
+    is_estimated = log.probability is None
+    behavior = log.behavior()
+    discounts = discount ** np.arange(log.longest, dtype=float)
+    steps = log.first, log.reward, target, behavior, discounts
+
+    support = support_of(log, target, behavior)
+
+    def sample() -> tuple[Any, ...]:
+        returns, weights, shares, sampled = weigh(*steps)
+        diagnostics = diagnose(log, target, behavior, weights, shares, support)
+        bounds, provisos = premise(
+            log, returns, discounts, discount, reward_range, return_range, diagnostics.mean_weight
+        )
+        heaviest = weight_limit(None if is_estimated else support, bounds)
+        value, difference = intervals(
+            *narrowings(*steps, bounds), returns, bounds, heaviest, confidence, is_estimated
+        )
+        return float(returns.mean()), dict(zip(SAMPLING, sampled)), diagnostics, provisos, value, difference
+
+    def fit() -> Any:
+        return {} if support is None else fitted_estimates(log, support, target, behavior, discounts)
+
+    (logged, sampled, diagnostics, provisos, value, difference), fitted = run_together([sample, fit])
+    estimates = {
+        name: float(np.clip(value, -LARGEST, LARGEST))
+        for name, value in (sampled | fitted).items()
+        if not np.isnan(value)
+    }
+    if is_estimated:
+        provisos.append("the logged state is all that the decisions rested on")
+        diagnostics.messages.append(_ESTIMATED)
+
+    options = {
+        "log": log.sheet.title,
+        "discount": discount,
+        "reward_range": reward_range,
+        "return_range": return_range,
+        "estimate_probabilities": is_estimated,
+        **{role: name for role, name in log.names.items() if name is not None},
+    }
+    truncated = 0.0 if log.done is None else float(1 - log.done[log.first[1:] - 1].mean())
+    shared: dict[str, Any] = {
+        "confidence": confidence,
+        "episodes": log.n_episodes,
+        "steps": len(log.reward),
+        "truncated": truncated,
+        "options": options,
+    }
+    discounted = f", discount {discount:g}," * (discount < 1)
+    return LogEstimate(
+        **value._asdict(),
+        **shared,
+        title=f"Return per episode{discounted} from {log.n_episodes:,} logged episodes",
+        notes=[*diagnostics.messages, *_assumed(provisos, bool(reward_range or return_range))],
+        logged=logged,
+        difference=Estimate(**difference._asdict(), **shared, title="New policy less logging policy"),
+        verdict=_verdict(difference, provisos, diagnostics.probabilities_wrong),
+        provisos=provisos,
+        estimates=estimates,
+        diagnostics=diagnostics,
+    )
+
+
+def _verdict(difference: Interval, provisos: list[str], probabilities_wrong: bool) -> str:
+    if probabilities_wrong:
+        return "no verdict: the logged probabilities are evidently wrong"
+    if difference.low <= 0 <= difference.high:
+        return "cannot tell"
+    return (
+        ("better" if difference.low > 0 else "worse")
+        + ", provided that " * bool(provisos)
+        + " and ".join(provisos)
+    )
+
+
+def _assumed(provisos: list[str], has_range: bool) -> list[str]:
+    notes = [f"The intervals hold provided that {' and '.join(provisos)}."] * bool(provisos)
+    advice = "That range is the log's own. If worse or better can happen, state reward_range or return_range."
+    return notes if has_range else [*notes, advice]
