@@ -153,7 +153,7 @@ def test_refusals(problem, options, message):
 def test_a_small_problem_is_solved_without_scipy_solvers():
     script = (
         "import sys, playout as po\n"
-        "for name in 'gambler', 'lost-sales': repr(po.solve(name))\n"
+        "for average in False, True: repr(po.solve(po.problem('gambler', average=average)))\n"
         "print({'scipy.sparse', 'scipy.linalg', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

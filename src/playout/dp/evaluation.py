@@ -15,7 +15,7 @@ from playout.dp.forward import Score, score_within_limit, steady, walk
 from playout.dp.induction import require_memory, solve_horizon
 from playout.dp.optimise import optimise
 from playout.dp.tabulate import MAX_STATES, Exact, exact
-from playout.errors import PlayoutError
+from playout.errors import NotEnumerableError, PlayoutError
 from playout.options import real
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
@@ -38,7 +38,7 @@ def predict_exactly(
     number), and otherwise the states that the policy reaches.
     """
     task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
-    bound, horizon = as_policy(policy, task), task.objective.horizon
+    bound, horizon = _listable(policy, task), task.objective.horizon
     if bound.uses_step and not horizon:
         raise _needs_an_end("a horizon")
     with suppress(
@@ -66,12 +66,12 @@ def evaluate_exactly(
     In a game it is the first mover's score in self-play; or, given an `opponent`, the policy's mean over both sides.
     """
     task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
-    bound, words = as_policy(policy, task), None if start is None else task.place(start)
+    bound, words = _listable(policy, task), None if start is None else task.place(start)
     if opponent is None:
         return _score(task, bound, None, words, tolerance, max_states)
     if not task.is_game:
         raise PlayoutError(f"{task.name} has one player, so it takes no opponent.")
-    other = as_policy(opponent, task)
+    other = _listable(opponent, task)
     first = _score(task, Sides(task, bound, other), 0, words, tolerance, max_states)
     second = _score(task, Sides(task, other, bound), 1, words, tolerance, max_states)
     return Score(*((a + b) / 2 for a, b in zip(first, second)))
@@ -102,6 +102,15 @@ def best_possible(problem: Any, *, tolerance: float = TOLERANCE, max_states: int
             previous, charge = charge, charge + now.mean * (charge - previous) / (before.mean - now.mean)
             before, now = now, best(charge)
         return Score(charge, abs(now.mean) + now.error_bound)
+
+
+def _listable(policy: Any, task: Task) -> Policy:
+    bound = as_policy(policy, task)
+    if getattr(bound, "has_memory", False):
+        raise NotEnumerableError(
+            "A planner's choices depend on its own random searches, which cannot be listed. Evaluate it by simulation."
+        )
+    return bound
 
 
 def _score(

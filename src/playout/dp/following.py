@@ -36,7 +36,7 @@ class Follower:
     def weights(self, states: np.ndarray, step: int = 0, spread: bool = False) -> np.ndarray:
         """Each pair's probability in `states` (a mask), which with `spread` gains all the states that follow."""
         weight, queue = np.zeros(len(self.table.reward)), np.empty(len(states), np.int64)
-        head, tail = 0, np.count_nonzero(states)
+        head, tail = 0, int(np.count_nonzero(states))
         queue[:tail] = np.flatnonzero(states)
         work = (
             self.actor,

@@ -95,10 +95,11 @@ class Solution(Result):
         return Summary(f"Optimal policy for {self.options['problem']}", facts, [grid], notes)
 
     def _visits(self) -> np.ndarray:
-        """Roughly how often the policy is in each state."""
-        length = 1 if self.objective.horizon else int(np.clip(10_000_000 // self.n_states, 5, 60))
+        """Roughly how often the policy is in each state: at step 0 under a horizon, and late on under `average`."""
+        length = 1 if self.objective.horizon else int(np.clip(4_000_000 // self.n_states, 10, 100))
         steps = walk(self._table, self._table.start, certain(self._table, self._best.choice), length)
-        return sum((step.before for step in steps), np.zeros(self.n_states))
+        fading = 0.7 if self.objective.average and not self._table.ending.any() else 1.0
+        return functools.reduce(lambda seen, step: fading * seen + step.before, steps, np.zeros(self.n_states))
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state, and each step under a horizon: the action to take, and the value."""

@@ -190,10 +190,10 @@ def relax(first: int, last: int, rows: Rows, values: np.ndarray) -> tuple[float,
 def survey(first: int, last: int, table: Transitions, room: np.ndarray, greediest: np.ndarray) -> None:
     """The length of each state's longest row, and its pair with the best reward."""
     for state in range(uint64(first), uint64(last)):
-        longest, best, greedy = 0, -np.inf, uint64(0)
+        longest, best, greedy = 0, -np.inf, 0
         for pair in range(uint64(table.first_pair[state]), uint64(table.first_pair[state + uint64(1)])):
             longest = max(longest, table.first_successor[pair + uint64(1)] - table.first_successor[pair])
-            greedy = pair if table.reward[pair] > best else greedy
+            greedy = int(pair) if table.reward[pair] > best else greedy
             best = max(best, table.reward[pair])
         room[state], greediest[state] = longest, greedy
 

@@ -28,7 +28,7 @@ def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable
         caption += f", in the {'states' if len(rows) > 1 else 'state'} that it visits most"
     fields = _fields(policy, rows)
     if len(fields) > 10:
-        fields = {"state": np.array([brief(policy.states.decode(row[None])) for row in rows])}
+        fields = {"state": np.array([brief(policy.states.decode(np.array([row]))) for row in rows])}
     order = np.lexsort(
         [field.astype(str) if field.dtype == object else field for field in fields.values()][::-1]
     )
