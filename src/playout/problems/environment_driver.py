@@ -1,8 +1,8 @@
 """A real Gymnasium environment behind a simulator's entries."""
 
-import math
 import weakref
 from collections.abc import Callable, Mapping
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class Driver:
         self.action = action_maker(problem.env.action_space, actions.labels)
         self.mask = np.ones(len(actions), bool)
         self.mask_is_plain = isinstance(problem.env.action_space, spaces.Discrete)
+        self.takes_indices = self.mask_is_plain and actions[0] == 0
         self.env: Any = None
         self.seeded_at: int | None = None
 
@@ -47,6 +48,7 @@ class Driver:
             entries |= {"allowed": Entry(_allowed, data), "choices": Entry(_choices, data)}
         sim = Simulator(self.codec.width, len(self.actions), tape=None, **entries)
         self.write = writer(self.problem.env.observation_space, self.codec, sim.state)
+        self.reward = sim._numbers["reward"]  # Five times as fast as assigning to `sim.reward`.
         self.rng, sim.driver = sim.rng, self
         return sim
 
@@ -58,7 +60,7 @@ class Driver:
     def use(self, env: Any) -> None:
         """Step `env` from now on."""
         self.env = stripped(env, self.problem.time_limit)
-        self.ask_mask = mask_method(self.env)
+        self.env_step, self.ask_mask = self.env.step, mask_method(self.env) if self.masked else None
 
     def start(self, sim: Simulator, _: int) -> None:
         if self.env is None:
@@ -84,24 +86,17 @@ class Driver:
             raise self.diagnosis("reset", outcome[0], error) from error
 
     def step(self, sim: Simulator, action: int) -> bool:
+        """One step. Every line here adds to each step's cost, so the unusual is left to other methods."""
         try:
-            outcome = self.env.step(self.action(action))
+            outcome = self.env_step(action if self.takes_indices else self.action(action))
         except Exception as error:
             where = f"In state {brief(self.codec.decode(sim.state))}, with action {self.actions[action]!r}."
             raise explain(error, self.env.unwrapped.step, where) from error
         try:
             observation, reward, terminated, truncated, info = outcome
-        except (TypeError, ValueError):
-            form = "(observation, reward, terminated, truncated, info)"
-            raise self.fault("step", f"step must return {form}, not {brief(outcome)}") from None
-        try:
-            if type(reward) is not float:
-                reward = float(reward.item() if type(reward) is np.ndarray else reward)
-            if not math.isfinite(reward):
-                raise ValueError
+            self.reward[0] = reward if isfinite(reward) else self.odd_reward(outcome)
         except MALFORMED:
-            raise self.fault("step", f"the reward is {brief(reward)}, and must be a finite number") from None
-        sim.reward = reward
+            self.reward[0] = self.odd_reward(outcome)
         try:
             self.write(observation)
             if self.masked and not terminated:
@@ -109,10 +104,23 @@ class Driver:
         except MALFORMED as error:
             if not terminated:  # Nothing acts on a last observation, and many lie just outside the space.
                 raise self.diagnosis("step", observation, error) from error
-        if truncated and not terminated:
+        if terminated:
+            return True
+        if truncated:
             sim.truncated = True
-            self.mask |= not self.mask.any()
-        return bool(terminated)
+            if self.masked and not self.mask.any():
+                self.mask[:] = True
+        return False
+
+    def odd_reward(self, outcome: Any) -> float:
+        """A reward that came in an array; anything else is a fault."""
+        if not (isinstance(outcome, tuple | list) and len(outcome) == 5):
+            form = "(observation, reward, terminated, truncated, info)"
+            raise self.fault("step", f"step must return {form}, not {brief(outcome)}") from None
+        reward = outcome[1]
+        if isinstance(reward, np.ndarray) and reward.size == 1 and np.isfinite(reward).all():
+            return reward.item()
+        raise self.fault("step", f"the reward is {brief(reward)}, and must be a finite number") from None
 
     def read_mask(self, observation: Any, info: Any) -> None:
         mask = self.ask_mask() if self.ask_mask else given_mask(observation, info)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -44,6 +45,16 @@ def writer(space: Any, codec: Codec, words: np.ndarray) -> Writer:
 
 
 def _writer(space: Any, layout: Any, words: np.ndarray) -> Writer:
+    if isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):
+        pack_into, cells = struct.Struct(f"{len(space)}q").pack_into, words.data.cast("B")
+
+        def write_numbers(numbers: Any) -> None:
+            try:
+                pack_into(cells, 0, *numbers)
+            except struct.error:
+                cells[: 8 * len(space)] = layout.pack(numbers)
+
+        return write_numbers
     if isinstance(layout, Group):
         names: Any = layout.names or range(len(layout.fields))
         parts = [
@@ -59,13 +70,13 @@ def _writer(space: Any, layout: Any, words: np.ndarray) -> Writer:
 
         return write_group
     if isinstance(layout, Array):
-        shape, dtype = layout.shape, layout.dtype
-        cells = words[: layout.width].view(dtype)[: layout.size].reshape(shape)
+        shape, dtype, ndarray = layout.shape, layout.dtype, np.ndarray
+        view = words[: layout.width].view(dtype)[: layout.size].reshape(shape)
 
         def write_array(array: Any) -> None:
-            if type(array) is not np.ndarray or array.shape != shape or array.dtype is not dtype:
+            if type(array) is not ndarray or array.shape != shape or array.dtype is not dtype:
                 array = layout.unpack(layout.pack(array))
-            cells[...] = array
+            view[...] = array
 
         return write_array
     word, low, high = words.data, int(space.start), int(space.start + space.n)
