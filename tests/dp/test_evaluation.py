@@ -97,6 +97,7 @@ def test_against_an_opponent_the_policy_plays_both_sides(time_limit):
             )
             table = table_of(problem, discount=0.5, time_limit=time_limit)
             assert_score(evaluate_exactly(table, mine, opponent=theirs), (first - second) / 2)
+            assert_score(evaluate_exactly(table, mine, opponent=theirs, side=1), -second)
 
 
 def wavering(state, step, rng):

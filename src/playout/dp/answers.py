@@ -26,9 +26,8 @@ def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndar
     terms = start[first] * values
     bound = best.error_bound + (len(first) > 1) * 64 * ROUNDOFF * float(np.abs(terms).sum())
     # Floats cannot hold six decimals of a huge value; six digits then have to do, unless more were asked for.
-    if bound > tolerance and (
-        tolerance < TOLERANCE or bound > TOLERANCE * np.abs(best.values[np.isfinite(best.values)]).max()
-    ):
+    sizes = np.abs(best.values if best.gain is None else best.gain)
+    if bound > tolerance and (tolerance < TOLERANCE or bound > TOLERANCE * sizes[np.isfinite(sizes)].max()):
         raise NotConvergedError(
             f"Rounding keeps the error bound at {bound:.1e}, above the tolerance of {tolerance:g}. "
             f"Pass tolerance={2 * bound:.0e}, or discount more."

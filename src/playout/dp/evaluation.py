@@ -16,7 +16,7 @@ from playout.dp.induction import require_memory, solve_horizon
 from playout.dp.optimise import optimise
 from playout.dp.tabulate import MAX_STATES, Exact, exact
 from playout.errors import NotEnumerableError, PlayoutError
-from playout.options import real
+from playout.options import one_of, real
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.policies.prediction import Prediction
@@ -58,23 +58,26 @@ def evaluate_exactly(
     *,
     start: Any = None,
     opponent: Any = None,
+    side: int | None = None,
     tolerance: float = TOLERANCE,
     max_states: int = MAX_STATES,
 ) -> Score:
     """What simulating a policy would show, time limit included, from the problem's start or the state `start`.
 
-    In a game it is the first mover's score in self-play; or, given an `opponent`, the policy's mean over both sides.
+    In a game it is the first mover's score in self-play; or, given an `opponent`, the policy's score as the player
+    `side`, by default its mean over both sides.
     """
     task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
     bound, words = _listable(policy, task), None if start is None else task.place(start)
+    one_of("side", side, (None, 0, 1))
+    if not task.is_game and (opponent is not None or side):
+        raise PlayoutError(f"{task.name} has one player, so it takes no opponent and no side.")
     if opponent is None:
-        return _score(task, bound, None, words, tolerance, max_states)
-    if not task.is_game:
-        raise PlayoutError(f"{task.name} has one player, so it takes no opponent.")
+        return _score(task, bound, side, words, tolerance, max_states)
     other = _listable(opponent, task)
-    first = _score(task, Sides(task, bound, other), 0, words, tolerance, max_states)
-    second = _score(task, Sides(task, other, bound), 1, words, tolerance, max_states)
-    return Score(*((a + b) / 2 for a, b in zip(first, second)))
+    seatings = Sides(task, bound, other), Sides(task, other, bound)
+    scores = [_score(task, seatings[s], s, words, tolerance, max_states) for s in (0, 1) if side in (None, s)]
+    return Score(*(sum(figures) / len(scores) for figures in zip(*scores)))
 
 
 def best_possible(problem: Any, *, tolerance: float = TOLERANCE, max_states: int = MAX_STATES) -> Score:

@@ -121,10 +121,13 @@ class Gains:
                 return True
             if self.span < best_span:
                 best, best_span = self.bias.copy(), self.span
-            if repeated and budget == np.inf:  # Classes whose gains differ too little to rank this way.
-                self.bias = best
-                while not self._modified_policy_iteration(100):
-                    pass
+            if (
+                repeated and budget == np.inf
+            ):  # Rounding has made it cycle, so sweep for as long as that helps.
+                self.bias, before = best, np.inf
+                while not self._modified_policy_iteration(500) and self.span < 0.9 * before:
+                    before = self.span
+                self._is_done()
                 return True
         self.bias, self.span = best, best_span
         return False

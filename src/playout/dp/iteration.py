@@ -120,9 +120,8 @@ class Iteration:
             if not self._follow(max(worth_evaluating(sizes[-1], unsettled), self._enough() / 2)):
                 if unsettled or not self.leapt:
                     return False
-                self.leapt = (
-                    False  # One slow part, now too faint to extrapolate, is easy for a linear solver.
-                )
+                # One slow part, now too faint to extrapolate, is easy for a linear solver.
+                self.leapt = False
                 self._evaluate(FIRST_BUDGET)
         return True
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,8 +17,9 @@ from playout.problems.transitions import Transitions
 DENSE = 400  # Up to this many states, NumPy alone solves the equations in a few milliseconds.
 LARGEST_FACTORING = 2e11  # Operations, by an estimate from the matrix's bandwidth.
 # Added to the diagonal, to keep the equations of a policy that all but never ends, or has several classes, solvable.
-LEAK, SPLIT = 1e-13, 1e-9
+LEAK, SPLIT = 1e-13, 1e-11
 
+_limiting = threading.Lock()
 Solver = Callable[[np.ndarray], np.ndarray]
 
 
@@ -80,6 +84,7 @@ class Equations:
         from scipy.sparse import linalg
 
         if not self.direct:
+            goal = max(goal, 1e-15 * np.abs(x).max())
             operations = _factoring_operations(matrix[:size, :size])
             cost = 100 + operations / matrix.nnz / 50 if operations <= LARGEST_FACTORING else math.inf
             steps = int(min(cost, budget, 20_000) / 8) + 1
@@ -96,14 +101,13 @@ class Equations:
 
     def _iterate(self, matrix: Any, left: np.ndarray, goal: float, steps: int) -> np.ndarray:
         from scipy.sparse.linalg import bicgstab
-        from threadpoolctl import threadpool_limits
 
         def count(_: np.ndarray) -> None:
             self.work += 4
 
         self.work += 20
         scale = np.abs(left).max()  # SciPy's tests for a breakdown are absolute.
-        with threadpool_limits(1), np.errstate(all="ignore"):  # Threads would change the order of sums.
+        with _one_thread(), np.errstate(all="ignore"):
             step, _ = bicgstab(
                 matrix, left / scale, rtol=1e-12, atol=goal / scale, maxiter=steps, callback=count
             )
@@ -125,9 +129,24 @@ def _refine(matrix: Any, known: np.ndarray, x: np.ndarray, goal: float, solver: 
 
 def _solve_dense(matrix: np.ndarray, left: np.ndarray) -> np.ndarray:
     try:
-        return np.linalg.solve(matrix, left)
+        with _one_thread() if len(left) >= 100 else nullcontext():
+            return np.linalg.solve(matrix, left)
     except np.linalg.LinAlgError:
         return np.zeros_like(left)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """BLAS threads would make sums depend on the number of cores. The setting is shared, hence the lock."""
+    with _limiting, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def _factoring_operations(matrix: Any) -> float:
