@@ -1,5 +1,7 @@
+import enum
 import json
 import random
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -170,3 +172,47 @@ def changed(column, row, value):
 def test_bad_input_is_named(log, options, message):
     with pytest.raises(po.PlayoutError, match=message):
         po.evaluate_log(log, **{"policy": POLICY, **options})
+
+
+class Mood(enum.Enum):
+    CALM = "c"
+    WILD = "w"
+
+
+class Tack(enum.IntEnum):
+    PORT = 3
+    STARBOARD = 5
+
+
+class Boat(NamedTuple):
+    mood: Mood
+    place: int
+
+
+class Sailing(po.Model):
+    actions, horizon = list(Tack), 3
+
+    def start(self, rng):
+        return Boat(Mood.CALM, 0)
+
+    def step(self, boat, tack, rng):
+        mood = Mood.WILD if rng.random() < 0.4 else Mood.CALM
+        return (
+            Boat(mood, boat.place + (tack == Tack.PORT)),
+            1.0 * ((boat.mood == Mood.WILD) == (tack == Tack.PORT)),
+            False,
+        )
+
+
+def by_mood(boat):
+    return Tack.PORT if boat.mood is Mood.WILD else Tack.STARBOARD
+
+
+def test_what_record_writes_reads_straight_back(tmp_path):
+    log, best = po.record(Sailing(), "random", episodes=500, seed=0), po.solve(Sailing()).policy
+    log.to_csv(tmp_path / "log.csv")
+    best.save(tmp_path / "best.policy")
+    as_dict = {Boat(mood, place): by_mood(Boat(mood, place)) for mood in Mood for place in range(3)}
+    for source in log, tmp_path / "log.csv":
+        for policy in by_mood, as_dict, best, tmp_path / "best.policy":
+            assert po.evaluate_log(source, policy).estimates["weighted"] == pytest.approx(3)

@@ -53,9 +53,5 @@ def command(log: str, improve: bool, **options: Any) -> Any:
         return po.improve_log(log, **options)
     if click.get_current_context().params["save"] or options.keys() & {"min_visits", "held_out"}:
         raise PlayoutError("--save, --min-visits and --held-out go with --improve.")
-    from playout.logs.targets import is_readable
-
-    if not is_readable(options.get("policy", "random")):
-        options["policy"] = po.load(options["policy"])
     options.pop("seed", None)  # Judging draws nothing.
     return po.evaluate_log(log, **options)

@@ -13,13 +13,14 @@ from playout.engine.interpreted import brief, guarded
 from playout.engine.layout import Misfit
 from playout.engine.tape import Tape
 from playout.errors import ModelError, PlayoutError, UnknownStateError
+from playout.logs.matching import are_foreign, key, keys, picker, reviver
 from playout.policies.policy import Policy
 from playout.problems.cells import frozen
 from playout.problems.log import Log, Pairs
 from playout.problems.policy_file import open_policy, read_policy_rows
 from playout.problems.reading import Sheet
 from playout.problems.scripts import is_script, load_script
-from playout.problems.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, column_key, suffix
+from playout.problems.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, suffix
 from playout.problems.tally import tally
 
 Choice = Mapping[Any, float]
@@ -29,24 +30,18 @@ _REPEATS = 300  # How many calls of a function are made twice, to see that it ha
 _MAX_OUTCOMES = 1_000_000
 
 
-def is_readable(name: str) -> bool:
-    """Whether `opened` takes this name: "random", a table's file, or "file.py:function"."""
-    tables = *TEXT_SUFFIXES, *JSON_SUFFIXES, *PARQUET_SUFFIXES, ".xlsx"
-    return name == "random" or is_script(name) or suffix(Path(name)) in tables
-
-
 def opened(policy: Any, fields: list[str]) -> Any:
-    """A function in place of its name, and a `Sheet` in place of a table's file or frame."""
+    """What a file's name stands for: a function, a saved policy or, as for a data frame, a `Sheet`."""
     if isinstance(policy, str | os.PathLike) and (name := os.fspath(policy)) != "random":
-        if not is_readable(name):
-            raise PlayoutError(
-                f'{name!r} is not "random", a table or file.py:function. Open a saved policy with po.load first.'
-            )
-        if not is_script(name):
+        if is_script(name):
+            if (function := load_script(name)[1]) is None:
+                raise PlayoutError(f"Say which function is the policy: {name}:name.")
+            return function
+        if suffix(Path(name)) in (*TEXT_SUFFIXES, *JSON_SUFFIXES, *PARQUET_SUFFIXES, ".xlsx"):
             return open_policy(name, fields)
-        if (function := load_script(name)[1]) is None:
-            raise PlayoutError(f"Say which function is the policy: {name}:name.")
-        return function
+        from playout.policies.load import load
+
+        return load(name)
     return open_policy(policy, fields) if hasattr(type(policy), "columns") else policy
 
 
@@ -59,48 +54,32 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
         return _from_array(np.asarray(policy), log)
     choose, uses_step = _chooser(policy, log)
     situation, pairs, steps = log.state, log.pairs, log.longest if uses_step else 1
-    keys = np.arange(len(log.states))
+    situations = np.arange(len(log.states))
     if steps > 1:
-        situation, keys, _ = tally(log.state.astype(np.int64) * steps + log.steps)
+        situation, situations, _ = tally(log.state.astype(np.int64) * steps + log.steps)
         pairs = Pairs.of(situation, log.action, len(log.actions))
-    actions, chances = list(map(_key, log.actions)), []
-    choice: Choice = {}
-    current = -1
-    offered: set[Any] = set()
-    for code, action in zip(pairs.state.tolist(), pairs.action.tolist()):
+    codes = {key(action): code for code, action in enumerate(log.actions)}
+    offered: dict[Any, int] = {}  # Each of the policy's actions, with its code in the log or -1.
+    shares: dict[int, float] = {}
+    chances, current = [], -1
+    for code, logged in zip(pairs.state.tolist(), pairs.action.tolist()):
         if code != current:
-            state, step = divmod(int(keys[code]), steps)
+            (state, step), shares, current = divmod(int(situations[code]), steps), {}, code
             try:
-                choice, current = choose(log.states[state], step), code
+                choice = choose(log.states[state], step)
             except UnknownStateError as error:
                 log.refuse(situation == code, "state", str(error))
-            offered.update(choice)
-        chances.append(choice.get(actions[action], 0.0))
-    if not offered.intersection(actions) and any(map(_is_unlike(actions), offered)):
+            for action, share in choice.items():
+                if action not in offered:
+                    offered[action] = next((codes[form] for form in keys(action) if form in codes), -1)
+                shares[offered[action]] = share
+        chances.append(shares.get(logged, 0.0))
+    if max(offered.values()) < 0 and are_foreign(offered, codes):
         raise PlayoutError(
-            f"None of the policy's actions, {brief(list(offered)[:5])}, is among the log's, {brief(log.actions[:10])}."
+            f"None of the policy's actions, {brief(list(offered)[:5])}, is among the log's, "
+            f"{brief(log.actions[:10])}."
         )
     return np.array(chances)[pairs.of_row]
-
-
-def _is_unlike(actions: list[Any]) -> Callable[[Any], bool]:
-    """Whether an action is not just untried but of another kind than the log's, or another spelling of one."""
-    kinds = {isinstance(action, int | float) or type(action) for action in actions}
-    spellings = set(map(column_key, actions))
-    return lambda action: (
-        (isinstance(action, int | float) or type(action)) not in kinds or column_key(action) in spellings
-    )
-
-
-def _key(label: Any) -> Any:
-    """A label in the form in which it is compared: plain values in a flat tuple, or one alone."""
-    if type(label) in (int, str):
-        return label
-    label = frozen(label)
-    if not isinstance(label, tuple):
-        return label
-    parts = [part for item in map(_key, label) for part in (item if isinstance(item, tuple) else [item])]
-    return parts[0] if len(parts) == 1 else tuple(parts)
 
 
 def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
@@ -110,14 +89,15 @@ def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
         rows = read_policy_rows(policy, fields, log.columns("action")[0])
         if rows.fields:
             _need_states(log)
-        pick = _picker(rows.fields, fields)
-        table = {(_key(state), step): _keyed(choice) for (state, step), choice in rows.choices.items()}
+        pick = picker(rows.fields, fields)
+        table = {(key(state), step): choice for (state, step), choice in rows.choices.items()}
         return lambda state, step: _look_up(table, pick(state), step, rows.uses_step), rows.uses_step
     _need_states(log)
     if isinstance(policy, Policy):
         return _from_policy(policy, fields), policy.uses_step
     if isinstance(policy, Mapping):
-        table = {(_key(state), 0): _checked(state, choice) for state, choice in policy.items()}
+        choices = {state: _checked(state, choice) for state, choice in policy.items()}
+        table = {(form, 0): choice for state, choice in choices.items() for form in keys(state)}
         return lambda state, step: _look_up(table, state, 0, False), False
     if callable(policy):
         return _from_function(policy)
@@ -136,36 +116,21 @@ def _need_states(log: Log) -> None:
         )
 
 
-def _picker(wanted: list[str], fields: list[str]) -> Callable[[Any], Any]:
-    """A function that takes the `wanted` fields, in that order, out of a state with these `fields`."""
-    places = {column_key(field).removeprefix("state").strip("."): i for i, field in enumerate(fields)}
-    order = [places.get(column_key(name).removeprefix("state").strip(".")) for name in wanted]
-    if not wanted:
-        return lambda state: ()
-    if None in order or len(fields) == 1:
-        return lambda state: state
-    return lambda state: tuple(state[i] for i in order)
-
-
 def _look_up(table: Mapping[Any, Choice], state: Any, step: int, uses_step: bool) -> Choice:
     try:
-        return table[_key(state), step]
+        return table[key(state), step]
     except KeyError:
         raise UnknownStateError(
             f"the policy has no action for state {brief(state)}{f' at step {step}' * uses_step}."
         ) from None
 
 
-def _keyed(choice: Choice) -> Choice:
-    return {_key(action): share for action, share in choice.items() if share}
-
-
 def _checked(state: Any, choice: Any) -> Choice:
     if not isinstance(choice, Mapping):
-        return {_key(choice): 1.0}
+        return {_hashable(choice): 1.0}
     try:
         if min(choice.values()) >= 0 and abs(sum(choice.values()) - 1) <= 1e-6:
-            return _keyed(choice)
+            return choice
     except (TypeError, ValueError):
         pass
     raise PlayoutError(
@@ -174,14 +139,16 @@ def _checked(state: Any, choice: Any) -> Choice:
 
 
 def _from_policy(policy: Policy, fields: list[str]) -> Chooser:
-    actions, codec = list(map(_key, policy.actions)), getattr(policy, "states", None)
+    actions, codec = policy.actions, getattr(policy, "states", None)
+    layout = getattr(getattr(codec, "inner", None), "layout", None)
+    revive = reviver(getattr(leaf, "cls", None) for leaf, _ in (layout.leaves() if layout else ()))
     names = list(codec.columns(np.zeros((1, 1), np.int64))) if codec is not None and len(fields) > 1 else []
-    pick = _picker(names, fields)
+    pick = picker(names, fields)
 
     def choose(state: Any, step: int) -> Choice:
         if codec is not None and len(names) == len(fields) > 1:  # Columns back into the problem's own shape.
             state = codec.assemble(iter(pick(state)))
-        weights = policy.weights(state, step)
+        weights = policy.weights(revive(state), step)
         return {actions[action]: weights[action] for action in weights.nonzero()[0].tolist()}
 
     return choose
@@ -204,8 +171,8 @@ def _from_array(policy: np.ndarray, log: Log) -> np.ndarray:
         numbers.append(np.array([label if fits else 0 for label, fits in zip(labels, is_row)], int))
     pairs = log.pairs
     if policy.ndim == 1:
-        places = {_key(action): code for code, action in enumerate(log.actions)}
-        taken = np.array([places.get(_key(action), -1) for action in policy[numbers[0]].tolist()])
+        places = {key(action): code for code, action in enumerate(log.actions)}
+        taken = np.array([places.get(key(action), -1) for action in policy[numbers[0]].tolist()])
         return 1.0 * (taken[pairs.state] == pairs.action)[pairs.of_row]
     is_right = (policy >= 0).all(1) & (np.abs(policy.sum(1, dtype=float) - 1) <= 1e-6)
     for state in numbers[0][pairs.state][~is_right[numbers[0][pairs.state]]][:1].tolist():
@@ -220,6 +187,8 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
     except ValueError:  # A builtin, such as a dict's get.
         takes = []
     tape, repeats = Tape() if "rng" in takes else None, _REPEATS
+
+    revive = reviver(getattr(getattr(function, "func", function), "__globals__", {}).values())
 
     def enumerated(state: Any, step: int) -> Choice:
         extras = {name: value for name, value in (("rng", tape), ("step", step)) if name in takes}
@@ -241,7 +210,7 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
 
     def choose(state: Any, step: int) -> Choice:
         nonlocal repeats
-        choice = enumerated(state, step)
+        choice = enumerated(state := revive(state), step)
         times, repeats = -(-repeats // 10), repeats * 9 // 10
         if any(enumerated(state, step) != choice for _ in range(times)):
             raise ModelError(
@@ -258,4 +227,8 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
 def _action(answer: Any) -> Any:
     if answer is None or isinstance(answer, dict | set):
         raise Misfit(f"the policy must return an action, not {brief(answer)}")
-    return _key(answer)
+    return _hashable(answer)
+
+
+def _hashable(action: Any) -> Any:
+    return frozen(action) if isinstance(action, list | np.ndarray) else action

@@ -1,7 +1,9 @@
 """How one value is spelled in a CSV cell, for reading and for writing."""
 
 import ast
+import collections
 import enum
+import functools
 import re
 import unicodedata
 from contextlib import suppress
@@ -11,6 +13,8 @@ import numpy as np
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _REAL = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9][eE][+-][0-9]+)")
+_TUPLE = re.compile(r"\w*\(.*\)|\[.*\]")
+_MEMBER = re.compile(r"<(\w+\.\w+): [^<>]*>")  # How an Enum member prints inside a tuple.
 _SPREADSHEET_ALTERS = re.compile(r"[=+\-@].*|[0-9.(][0-9.,:/%eE+\- ]*(?:(?<=[0-9])\))?", re.DOTALL)
 
 
@@ -26,16 +30,19 @@ def label(text: str) -> Any:
         return float(signed)
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if text[:1] + text[-1:] in ("()", "[]"):
+    if _TUPLE.fullmatch(text):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            if isinstance(value := frozen(ast.literal_eval(text)), tuple):
-                hash(value)
+            value = _built(ast.parse(_MEMBER.sub(r"'\1'", text), mode="eval").body)
+            if isinstance(value, tuple):
                 return value
     return text or None
 
 
 def cell(value: Any) -> str:
     """`value` as `label` reads it back. Text that a spreadsheet would run or convert gets an apostrophe."""
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        fields = (f"{name}={frozen(field)!r}" for name, field in zip(value._fields, value))
+        return f"{type(value).__name__}({', '.join(fields)})"
     value = frozen(value)
     if isinstance(value, str):
         return f"'{value}" if _needs_guard(value) else value
@@ -55,6 +62,35 @@ def frozen(value: Any) -> Any:
     if isinstance(value, dict):
         value = tuple(value.values())
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
+
+
+@functools.lru_cache(1024)
+def named_tuple(name: str, fields: tuple[str, ...]) -> Any:
+    """A class for states that were read from a file. Its instances pickle without it."""
+    kind: Any = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
+    kind.__reduce__ = lambda state: (_restored, (name, fields, tuple(state)))
+    return kind
+
+
+def _restored(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return named_tuple(name, fields)(*values)
+
+
+def _built(node: ast.expr) -> Any:
+    """The value of a printed tuple, list or NamedTuple, or of one of their items. Nothing is run."""
+    if isinstance(node, ast.Tuple | ast.List):
+        return tuple(map(_built, node.elts))
+    if (
+        isinstance(node, ast.Call)
+        and len(node.args) == 1
+        and re.fullmatch(r"np\.\w+|array", ast.unparse(node.func))
+    ):
+        return _built(node.args[0])
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.keywords and not node.args:
+        kind = named_tuple(node.func.id, tuple(str(field.arg) for field in node.keywords))
+        return kind(*(_built(field.value) for field in node.keywords))
+    hash(value := ast.literal_eval(node))
+    return value
 
 
 def _needs_guard(text: str) -> bool:

@@ -1,6 +1,5 @@
 """The one reader of tables, policy tables and logs: columns by name, with errors that name the cell."""
 
-import collections
 import datetime
 import difflib
 import os
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.cells import label
+from playout.problems.cells import label, named_tuple
 from playout.problems.sources import Coded, Source, column_key, open_file, open_frame
 from playout.problems.tally import tally
 
@@ -171,7 +170,7 @@ class Sheet:
             [field.values[code] for code in codes] for field, codes in zip(fields, rows[used].T.tolist())
         )
         names = [re.sub(r"\W+", "_", name.strip()) for name in groups[0]]
-        kind: Any = collections.namedtuple("State", names, rename=True)  # type: ignore[misc]
+        kind = named_tuple("State", tuple(names))
         return Labels(list(map(kind, *parts)), np.split(key, len(groups)))
 
     def _coded(self, name: str) -> Coded:
