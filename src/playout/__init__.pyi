@@ -23,3 +23,5 @@ from .problems.model import Model as Model
 from .problems.table import Table as Table
 from .training.schedules import Linear as Linear
 from .training.schedules import PerVisit as PerVisit
+from .search.planner import MCTS as MCTS
+from .search.result import Search as Search

@@ -4,16 +4,21 @@ from importlib import import_module
 from typing import Any
 
 PROBLEMS = {
+    "2048": "game_2048:Game2048",
     "blackjack": "blackjack:Blackjack",
     "car-rental": "car_rental:CarRental",
     "cliff-walking": "gridworlds:CliffWalking",
+    "connect-four": "connect_four:ConnectFour",
+    "gamble": "gamble:Gamble",
     "gambler": "gambler:Gambler",
     "gridworld": "gridworlds:Gridworld",
     "jump-gridworld": "gridworlds:JumpGridworld",
     "lost-sales": "lost_sales:LostSales",
     "maximization-bias": "maximization_bias:MaximizationBias",
+    "pig": "pig:Pig",
     "random-walk": "random_walk:RandomWalk",
     "random-walk-19": "random_walk:RandomWalk19",
+    "tic-tac-toe": "tic_tac_toe:TicTacToe",
     "windy-gridworld": "gridworlds:WindyGridworld",
 }
 """Each problem's name, and the module and class that define it. Modules load on first use."""

@@ -1,0 +1,71 @@
+"""A planner at work inside another kernel, such as the one that scores policies."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from playout.engine.entry import Entry, call
+from playout.engine.index import copy_words, same_words
+from playout.engine.jit import compiler
+from playout.engine.simulator import Actor, Simulator, private
+from playout.engine.struct import Struct
+from playout.errors import PlayoutError
+from playout.search.thinking import Thinker, think
+
+
+def compiled_actor(sim: Simulator, thinker: Thinker, seed: int) -> Actor:
+    """An actor that never leaves compiled code. The thinker must have `sim`'s words and actions."""
+    data = Struct(thinker=thinker, seed=seed)
+    return _actor(sim, Entry(_forget, data), Entry(_decide, data))
+
+
+def python_actor(sim: Simulator, forget: Callable[[int], None], decide: Callable[[int], int]) -> Actor:
+    """An actor that calls `forget(number)` before each episode, and `decide(step)` for each action."""
+    return _actor(
+        sim,
+        Entry.python(lambda _, number: forget(number)),
+        Entry.python(lambda _, step: decide(step)),
+    )
+
+
+def _actor(sim: Simulator, forget: Entry, decide: Entry) -> Actor:
+    # The last answer is kept, so that weighing the actions and then acting take one search, and agree.
+    last = Struct(forget=forget, decide=decide, state=private(len(sim.state)), step=-1, action=0)
+    return Actor(sim, Entry(_act, last), begin=Entry(_begin, last))
+
+
+@compiler()
+def _begin(last: Struct, actor: Actor, _: int) -> int:
+    last.step = -1
+    return call(last.forget, last, np.int64(actor.rng.bits()))
+
+
+@compiler()
+def _act(last: Struct, actor: Actor, step: int) -> int:
+    sim = actor.sim
+    if sim.list_allowed() == 1:
+        return sim.choices[0]
+    if step != last.step or not same_words(last.state, sim.state):
+        copy_words(last.state, sim.state)
+        last.action = call(last.decide, last, step)
+        last.step = step
+        if not sim.allowed(last.action):
+            raise PlayoutError(
+                "The planner's problem allows an action that the problem being played does not."
+            )
+    return last.action
+
+
+@compiler()
+def _forget(data: Struct, _: Struct, number: int) -> int:
+    data.thinker.forget(data.seed, number)
+    return 0
+
+
+@compiler()
+def _decide(data: Struct, last: Struct, step: int) -> int:
+    data.thinker.ask(last.state, step)
+    think(data.thinker, math.inf)
+    tree = data.thinker.walker.tree
+    return np.int64(tree.edges[tree.favourite(0)].action)

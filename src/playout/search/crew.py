@@ -1,0 +1,116 @@
+"""The threads of one planner, each with a tree of its own (root parallelisation; Chaslot and others 2008)."""
+
+from __future__ import annotations
+
+import functools
+import math
+import time
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.running import SLICE_SECONDS, run_together
+from playout.errors import PlayoutError
+from playout.memory import available_bytes
+from playout.policies.forms import as_policy
+from playout.policies.uniform import RandomPolicy
+from playout.progress import progress
+from playout.search.leaves import leaf_readings
+from playout.search.outline import outline
+from playout.search.result import Search
+from playout.search.simulation import Walker
+from playout.search.thinking import REASONS, UNDER_WAY, Thinker, think
+from playout.search.tree import CELL_BYTES, MAX_CELLS, Tree
+
+if TYPE_CHECKING:
+    from playout.problems.environment_copies import Copies
+    from playout.problems.task import Task
+    from playout.search.settings import Settings
+
+
+class Recipe:
+    """What all crews of one planner share: its problem and options, checked and compiled."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        if not task.can_set_state:
+            from playout.problems.environment_copies import copyable
+
+            task = copyable(task)
+        self.task, self.settings = task, settings
+        self.limits, self.count = settings.limits(task), settings.count(task)
+        self.rollout = as_policy("random" if settings.rollout is None else settings.rollout, task)
+        self.leaf = None if settings.leaf_value is None else leaf_readings(settings.leaf_value, task)
+        self.is_python = task.is_python or self.rollout.is_python
+        self.threads = 1 if self.is_python else min(settings.threads, self.count)
+        least = self.threads * CELL_BYTES * (1 + len(task.actions))
+        if settings.max_memory < least:
+            raise PlayoutError(
+                f"max_memory is in bytes, and the root needs {least:,}, not {settings.max_memory:,}."
+            )
+        memory = max(least, min(settings.max_memory, available_bytes() // 3))
+        self.capacity = min(memory // self.threads // CELL_BYTES, MAX_CELLS)
+
+
+class Crew:
+    """Runs one search at a time."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.task = recipe, recipe.task
+        self.copies: Copies | None = None
+        if not self.task.can_set_state:
+            from playout.problems import environment_copies
+
+            self.copies = environment_copies.Copies(self.task)
+        self.thinkers = [self._thinker(i) for i in range(recipe.threads)]
+
+    def _thinker(self, number: int) -> Thinker:
+        recipe, settings = self.recipe, self.recipe.settings
+        sim = self.copies.sim if self.copies else self.task.simulator()
+        walker = Walker(
+            sim,
+            Tree(recipe.capacity),
+            self.task.objective,
+            recipe.limits,
+            settings.exploration,
+            actor=recipe.rollout.actor(sim),
+            is_random=isinstance(recipe.rollout, RandomPolicy),
+            leaf=recipe.leaf(sim) if recipe.leaf else None,
+            rewind=self.copies.rewind if self.copies else None,
+        )
+        share = (recipe.count + number) // recipe.threads
+        return Thinker(walker, share, settings.seconds, settings.tolerance)
+
+    def forget(self, seed: int, number: int) -> None:
+        """Drop the trees, and move to the random numbers of this seed and number."""
+        for i, thinker in enumerate(self.thinkers):
+            thinker.forget(seed, number ^ i)
+
+    def search(self, state: Any, words: np.ndarray, step: int, options: dict[str, Any]) -> Search:
+        began, working = time.perf_counter(), self.thinkers
+        for thinker in working:
+            thinker.ask(words, step)
+        with progress("Searching", 1) as update:
+            while working:
+                jobs = [functools.partial(think, thinker, 2 * SLICE_SECONDS) for thinker in working]
+                jobs[0]() if self.recipe.is_python else run_together(jobs)
+                working = [thinker for thinker in working if thinker.status == UNDER_WAY]
+                done, seconds = sum(thinker.done for thinker in self.thinkers), time.perf_counter() - began
+                share = max(done / self.recipe.count, seconds / (self.recipe.settings.seconds or math.inf))
+                update(share, f"{done:,} simulations")
+        walkers = [thinker.walker for thinker in self.thinkers]
+        largest = max(walker.tree.size for walker in walkers)
+        return Search(
+            state=state,
+            simulations=done,
+            reused=sum(thinker.reused for thinker in self.thinkers),
+            stopped_by=REASONS[min(thinker.status for thinker in self.thinkers)],
+            seconds=max(thinker.elapsed for thinker in self.thinkers),
+            memory=CELL_BYTES * sum(walker.tree.size for walker in walkers),
+            is_full=largest + len(self.task.actions) >= self.recipe.capacity,
+            truncated=sum(walker.cuts for walker in walkers)
+            / max(done, 1)
+            * self.recipe.limits.loses_rewards,
+            options=options,
+            _actions=self.task.actions,
+            _outlines=[outline(walker) for walker in walkers],
+        )

@@ -1,0 +1,78 @@
+"""Every form in which a user may give the value of a leaf."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from playout.engine.codec import Listed
+from playout.engine.entry import Entry
+from playout.engine.function import StateFunction
+from playout.engine.index import StateIndex
+from playout.engine.jit import compiler
+from playout.engine.numbers import Numbers
+from playout.engine.simulator import Reading, Simulator
+from playout.engine.struct import Struct
+from playout.errors import PlayoutError
+from playout.options import real
+from playout.policies.values import QValues, Values
+from playout.problems.task import Task
+
+
+def leaf_readings(leaf_value: Any, task: Task) -> Callable[[Simulator], Reading]:
+    """What makes, for each simulator of `task`, a reading of its state's value at the step passed to the entry."""
+    if isinstance(leaf_value, Mapping):
+        numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
+        leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), numbers)
+    if isinstance(leaf_value, Values):
+        table = _table(leaf_value, task)
+        return lambda sim: Reading(sim, Entry(_look_up, table), 1)
+    if not callable(leaf_value) and hasattr(leaf_value, "actions") and hasattr(leaf_value, "__getitem__"):
+        return _best_of(leaf_value, task)
+    if not callable(leaf_value):
+        hint = " Pass its .values or .q." if hasattr(leaf_value, "q") else ""
+        raise PlayoutError(
+            "leaf_value is a function of the state, a dict, or the values or q of a result, "
+            f"not a {type(leaf_value).__name__}.{hint}"
+        )
+    function = StateFunction(leaf_value, task.codec)
+    if function.takes_rng or function.takes_step:
+        raise PlayoutError(
+            function.place.say(f"a leaf value takes only the state, so {function.name} must too.")
+        )
+    return Numbers(function, 1, task.bystander(), task.examples()).reading
+
+
+def _table(values: Values, task: Task) -> Struct:
+    keys, held = task.codec.adopt(values.listed.inner, values.listed.keys)
+    if not held.any():
+        raise PlayoutError(f"leaf_value is for another problem: it has none of {task.name}'s states.")
+    keys, rows = np.unique(keys[held], axis=0, return_index=True)
+    steps = len(values.layers) if task.objective.horizon else 1
+    layers = np.empty((steps, len(keys)))
+    for step in range(steps):
+        layer = values.layers[step] if steps > 1 else values.array
+        layers[step] = (np.fmax.reduce(layer, axis=1) if isinstance(values, QValues) else layer)[held][rows]
+    layers[~np.isfinite(layers)] = np.nan
+    return Struct(index=StateIndex.of(keys), layers=layers)
+
+
+@compiler()
+def _look_up(table: Struct, reading: Reading, step: int) -> int:
+    row, layer = table.index.find(reading.sim.state), min(step, len(table.layers) - 1)
+    reading.numbers[0] = math.nan if row < 0 else table.layers[layer, row]
+    return 0
+
+
+def _best_of(q: Any, task: Task) -> Callable[[Simulator], Reading]:
+    """The highest `q[state, action]` over the allowed actions, for a q that is not a table."""
+
+    def read(reading: Reading, _: int) -> None:
+        sim = reading.sim
+        state = task.codec.decode(sim.state)
+        reading.numbers[0] = max(
+            q[state, task.actions[action]] for action in sim.choices[: sim.list_allowed()]
+        )
+
+    return lambda sim: Reading(sim, Entry.python(read), 1)

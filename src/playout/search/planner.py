@@ -1,0 +1,211 @@
+"""`po.MCTS`: a policy that plans."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.interpreted import brief
+from playout.engine.random import settle_seed
+from playout.errors import ModelError, PlayoutError
+from playout.options import whole
+from playout.policies.policy import Policy
+from playout.problems import load
+from playout.problems.task import Task
+from playout.search.acting import compiled_actor, python_actor
+from playout.search.crew import Crew, Recipe
+from playout.search.settings import MEMORY, Settings
+
+if TYPE_CHECKING:
+    from playout.engine.simulator import Actor, Simulator
+    from playout.search.result import Search
+
+
+class MCTS(Policy):
+    """Monte Carlo tree search in `problem`, from each state that it is asked about.
+
+    A search stops at the first of `simulations`, `seconds` and `tolerance` that is reached; with none of them,
+    after 10,000 simulations (1,000 where each step runs in Python).
+
+    - `exploration`: c in Q + c sqrt(log N / n). By default it follows the scale of the returns.
+    - `rollout`: any policy, for the steps beyond the tree. By default a random one.
+    - `leaf_value`: a function of the state, a dict, or a result's `values` or `q`, for the player to move. It
+      takes the rollout's place, or follows it if `rollout` or `rollout_depth` is given.
+    - `max_depth`, `rollout_depth`: the most steps that a simulation takes in the tree, and then beyond it.
+    - `threads`: how many trees share each search.
+    - `max_memory`: the bytes at which the trees stop growing.
+    """
+
+    name = "MCTS"
+    has_memory = True
+
+    def __init__(
+        self,
+        problem: Any,
+        simulations: int | None = None,
+        *,
+        seconds: float | None = None,
+        tolerance: float | None = None,
+        exploration: float | None = None,
+        rollout: Any = None,
+        leaf_value: Any = None,
+        max_depth: int | None = None,
+        rollout_depth: int | None = None,
+        threads: int = 1,
+        max_memory: int = MEMORY,
+        seed: int | None = None,
+    ) -> None:
+        self.settings = Settings(
+            *(simulations, seconds, tolerance, exploration, rollout, leaf_value),
+            *(max_depth, rollout_depth, threads, max_memory),
+        )
+        self.seed = settle_seed(seed)
+        self._salt = 0 if seed is None else self.seed  # Unseeded, it leaves a scorer's seed to fix the score.
+        self._prepare(load.prepare(problem))
+
+    def _prepare(self, task: Task) -> None:
+        self.problem, self._recipe = task.problem, Recipe(task, self.settings)
+        self.task = self._host = self._recipe.task
+        self.actions, self.uses_step = task.actions, task.objective.horizon is not None
+        self._lock = threading.RLock()
+        self._crew: Crew | None = None
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.problem, self.settings, self.seed, self._salt
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        problem, self.settings, self.seed, self._salt = state
+        self._prepare(load.prepare(problem))
+
+    def search(self, state: Any, step: int = 0, *, action_masks: Any = None) -> Search:
+        """Plan from `state`, which under a horizon is that of `step` (from 0).
+
+        On a Gymnasium environment that is planned in by copying, `state` is its latest observation, and
+        `action_masks` the mask that came in its `info`, if one did.
+        """
+        words, step = self.task.codec.encode(state), whole("step", step, 0)
+        if step >= (self.task.objective.horizon or step + 1):
+            raise PlayoutError(
+                f"Step {step} is past the horizon: the last is {self.task.objective.horizon - 1}."
+            )
+        with self._lock:
+            if self._crew is None:
+                self._crew = Crew(self._recipe)
+                self._crew.forget(self.seed, 0)
+            crew = self._crew
+            if crew.copies:
+                crew.copies.follow(self.problem.env, words, action_masks)
+            elif action_masks is not None:
+                raise PlayoutError(
+                    f"action_masks is for Gymnasium: {self.task.name} knows its allowed actions."
+                )
+            else:
+                self._refuse_finished(state, words, crew.thinkers[0].walker.sim)
+            self._crew = None  # A fault or Ctrl-C leaves a tree half updated, and perhaps a thread in it.
+            found = crew.search(state, words, step, self._options)
+            self._crew = crew
+        return found
+
+    def reset(self) -> None:
+        """Free the tree and go back to the seed, as if newly made."""
+        with self._lock:
+            self._crew = None
+
+    def _refuse_finished(self, state: Any, words: np.ndarray, sim: Simulator) -> None:
+        if self._terminal is not None and self._terminal[words[0]]:
+            raise PlayoutError(
+                f"The episode is finished in state {brief(state)}, so there is nothing to plan."
+            )
+        sim.state[:] = words
+        if sim.has_mask and not any(map(sim.allowed, range(sim.n_actions))):
+            raise ModelError(
+                f"No action is allowed in state {brief(state)}, so there is nothing to plan: is it finished?"
+            )
+
+    @functools.cached_property
+    def _terminal(self) -> np.ndarray | None:
+        return None if self.task.table is None else self.task.table.terminal
+
+    @functools.cached_property
+    def _options(self) -> dict[str, Any]:
+        options = vars(self.settings) | {"seed": self.seed}
+        for name in "rollout", "leaf_value":
+            if options[name] is not None and not isinstance(options[name], str):
+                options[name] = getattr(options[name], "__name__", type(options[name]).__name__)
+        return self.task.settings() | options
+
+    @property
+    def cost(self) -> float:
+        """About how many compiled steps one choice is worth."""
+        by_count = 20 * self._recipe.count * (1000 if self.task.is_python else 1)
+        if self.settings.seconds:
+            return min(by_count, 1e8 * self.settings.seconds)
+        return min(by_count, 1e7) if self.settings.tolerance else by_count
+
+    def __call__(self, state: Any, step: int = 0) -> Any:
+        return self.search(state, step).action
+
+    def weights(self, state: Any, step: int) -> np.ndarray:
+        return 1.0 * (np.arange(len(self.actions)) == self.actions.index(self(state, step)))
+
+    def _masked(self, observation: Any, mask: Any) -> np.ndarray:
+        """All the weight on the most visited of the mask's actions."""
+        if mask is None:
+            return self.weights(observation, 0)
+        found = self.search(observation, action_masks=None if self.task.can_set_state else mask)
+        mask = np.asarray(mask, bool).ravel()
+        if mask.shape != (len(self.actions),):
+            raise PlayoutError(f"action_masks needs {len(self.actions)} flags.")
+        visits = np.where(mask, [found.visits.get(action, -1) for action in self.actions], -1)
+        if visits.max() < 0:
+            raise PlayoutError(f"action_masks leaves none of the actions allowed in {brief(observation)}.")
+        return 1.0 * (np.arange(len(visits)) == visits.argmax())
+
+    def bind(self, task: Task) -> MCTS:
+        """A planner that acts in `task`. It still plans in its own problem, which may be only a model of it."""
+        if not self.task.can_set_state and task.can_set_state:
+            raise PlayoutError(
+                f"The planner copies a running {self.task.name}, and {task.name} is not one. "
+                "Give po.MCTS the same problem."
+            )
+        bound = object.__new__(type(self))
+        vars(bound).update(vars(self), _host=task, _crew=None, _lock=threading.RLock())
+        bound.actions = task.actions
+        bound.is_python = self._recipe.is_python or not bound._acts_compiled
+        return bound
+
+    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+        crew, host = Crew(self._recipe), self._host
+        if self._acts_compiled:
+            return compiled_actor(sim, crew.thinkers[0], self._salt)
+
+        def decide(step: int) -> int:
+            state = host.codec.decode(sim.state)
+            words = self.task.codec.encode(state)
+            if crew.copies:
+                crew.copies.follow(sim.driver.env, words, sim.driver.mask)
+            return host.actions.index(crew.search(state, words, step, self._options).action)
+
+        return python_actor(sim, functools.partial(crew.forget, self._salt), decide)
+
+    @property
+    def _acts_compiled(self) -> bool:
+        """Whether one thread can plan straight from the words of the host's simulator."""
+        own, host = self.task, self._host
+        if self._recipe.threads > 1 or not own.can_set_state or own.actions.labels != host.actions.labels:
+            return False
+        if own is host or (own.route == host.route == "table" and own.fingerprint == host.fingerprint):
+            return True
+        keys = np.empty((0, host.codec.width), np.int64)
+        return own.codec.adopt(host.codec, keys)[0] is keys
+
+    def __repr__(self) -> str:
+        defaults = {"threads": 1, "max_memory": MEMORY}
+        chosen = [name for name, value in vars(self.settings).items() if value is not None]
+        shown = [
+            f"{name}={self._options[name]}" for name in chosen if self._options[name] != defaults.get(name)
+        ]
+        return f"MCTS({', '.join([self.task.name, *shown])})"

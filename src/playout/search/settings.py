@@ -1,0 +1,93 @@
+"""A planner's options, and the limits that follow from them and the problem's objective."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from playout.errors import TooLargeError
+from playout.options import real, whole
+from playout.search.tree import MAX_VISITS
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
+
+SIMULATIONS, PYTHON_SIMULATIONS = 10_000, 1_000
+TOLERANCE_SIMULATIONS = 100_000_000  # Where a search that has only a tolerance gives up.
+MEMORY = 2**30
+MAX_THREADS = 1024
+MAX_DEPTH = 100_000
+NEGLIGIBLE = 1e-3  # The discounting at which a simulation ends.
+UNDISCOUNTED_STEPS, LONGEST_STEPS, AVERAGE_STEPS = 1_000, 10_000, 20
+NO_LIMIT = 2**60
+
+
+class Limits(NamedTuple):
+    """How far one simulation goes: `lookahead` steps in all, `max_depth` in the tree, `rollout_depth` after it."""
+
+    lookahead: int
+    max_depth: int
+    rollout_depth: int
+    loses_rewards: bool
+    """Whether a simulation that uses up the lookahead leaves out rewards that matter."""
+
+
+@dataclass
+class Settings:
+    simulations: int | None
+    seconds: float | None
+    tolerance: float | None
+    exploration: float | None
+    rollout: Any
+    leaf_value: Any
+    max_depth: int | None
+    rollout_depth: int | None
+    threads: int
+    max_memory: int
+
+    def __post_init__(self) -> None:
+        for name, least in ("simulations", 1), ("max_depth", 1), ("rollout_depth", 0):
+            if getattr(self, name) is not None:
+                setattr(self, name, whole(name, getattr(self, name), least))
+        for name, strict in ("seconds", True), ("tolerance", True), ("exploration", False):
+            if getattr(self, name) is not None:
+                setattr(self, name, real(name, getattr(self, name), 0, strict=strict))
+        self.threads, self.max_memory = whole("threads", self.threads), whole("max_memory", self.max_memory)
+        for name, most in ("simulations", MAX_VISITS), ("threads", MAX_THREADS):
+            if (getattr(self, name) or 0) > most:
+                raise TooLargeError(f"{name} must be at most {most:,}, not {getattr(self, name):,}.")
+
+    def count(self, task: Task) -> int:
+        """The most simulations in one search."""
+        if self.simulations or self.seconds:
+            return self.simulations or MAX_VISITS
+        if self.tolerance:
+            return TOLERANCE_SIMULATIONS
+        return PYTHON_SIMULATIONS if task.is_python else SIMULATIONS
+
+    def limits(self, task: Task) -> Limits:
+        objective, rollout_depth = task.objective, self.rollout_depth
+        if rollout_depth is None and self.leaf_value is not None and self.rollout is None:
+            rollout_depth = 0
+        max_depth = min(self.max_depth or MAX_DEPTH, MAX_DEPTH)
+        if objective.average:  # Only simulations of one length can be compared, as no step counts less.
+            beyond = AVERAGE_STEPS - 1 if rollout_depth is None else min(rollout_depth, NO_LIMIT)
+            return Limits((max_depth if self.max_depth else 1) + beyond, max_depth, NO_LIMIT, False)
+        if objective.horizon:
+            cut = NO_LIMIT
+        elif objective.discount < 1:
+            cut = LONGEST_STEPS
+        else:
+            cut = objective.time_limit or (LONGEST_STEPS if task.is_game else UNDISCOUNTED_STEPS)
+        fading = _steps_until_negligible(objective.discount)
+        if rollout_depth is None:
+            return Limits(min(cut, fading), max_depth, NO_LIMIT, cut < fading and self.leaf_value is None)
+        rollout_depth = min(rollout_depth, NO_LIMIT)
+        return Limits(min(cut + rollout_depth, fading), max_depth, rollout_depth, False)
+
+
+def _steps_until_negligible(discount: float) -> int:
+    if discount == 1:
+        return NO_LIMIT
+    return math.ceil(math.log(NEGLIGIBLE) / math.log(discount)) if discount else 1

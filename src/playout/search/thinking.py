@@ -1,0 +1,145 @@
+"""One search on one thread: placing the root, simulating, and knowing when to stop."""
+
+import math
+
+import numpy as np
+
+from playout.engine.clock import now
+from playout.engine.index import copy_words
+from playout.engine.jit import inlined, kernel
+from playout.engine.struct import Struct
+from playout.search.reuse import ANY_DEPTH, NOWHERE, find_state, keep_subtree
+from playout.search.settings import NO_LIMIT
+from playout.search.simulation import Walker, simulate
+from playout.search.tree import MAX_VISITS, key_of
+
+REASONS = "simulations", "seconds", "tolerance"
+COUNT, CLOCK, TOLERANCE, UNDER_WAY, ASKED = range(5)
+FIRST_CHECK = 500
+STREAM = 2
+_BATCH_SECONDS = 1e-5  # Between two readings of the clock, within a factor of four.
+
+
+class Thinker(Struct):
+    """A walker with a budget. `ask` sets it a question, and `think` works on it until `status` is a reason."""
+
+    walker: Walker
+    status: int
+    done: int
+    reused: int
+    elapsed: float
+
+    def __init__(self, walker: Walker, count: int, seconds: float | None, tolerance: float | None) -> None:
+        super().__init__(
+            walker=walker,
+            count=count,
+            seconds=seconds or math.inf,
+            tolerance=tolerance or 0.0,
+            status=COUNT,
+            step=0,
+            done=0,
+            reused=0,
+            began=0.0,
+            elapsed=0.0,
+            next_check=0,
+            earlier_best=0,  # The favourite edge, and its q, at the last check.
+            earlier_q=0.0,
+        )
+
+    @inlined
+    def forget(self, seed: int, number: int) -> None:
+        """Drop the tree, and move to the random numbers of this seed and number."""
+        self.walker.tree.size = 0
+        self.walker.rng.restart(seed, STREAM, number)
+
+    @inlined
+    def ask(self, state: np.ndarray, step: int) -> None:
+        copy_words(self.walker.root, state)
+        self.step, self.status = step, ASKED
+
+
+@kernel
+def think(thinker: Thinker, patience: float) -> None:
+    """Simulate until the search is over, or for `patience` seconds if that comes first."""
+    time, batch = now(), 1
+    pause = time + patience
+    if thinker.status == ASKED:
+        thinker.began = time
+        _begin(thinker)
+    last = min(thinker.count, MAX_VISITS - thinker.reused)
+    while thinker.status == UNDER_WAY and time < pause:
+        size = min(batch, last - thinker.done, thinker.next_check - thinker.done)
+        simulate(thinker.walker, size)
+        thinker.done += size
+        began, time = time, now()
+        thinker.elapsed = time - thinker.began
+        if thinker.done == thinker.next_check and _has_converged(thinker):
+            thinker.status = TOLERANCE
+        elif thinker.done == last:
+            thinker.status = COUNT
+        elif thinker.elapsed >= thinker.seconds:
+            thinker.status = CLOCK
+        if time - began < _BATCH_SECONDS:
+            batch = 2 * size
+        elif time - began > 4 * _BATCH_SECONDS:
+            batch = max(1, size // 2)
+
+
+@inlined
+def _begin(thinker: Thinker) -> None:
+    """Make the state asked about the root, keeping what the tree knows of it."""
+    walker, tree = thinker.walker, thinker.walker.tree
+    walker.salt = np.int64(walker.rng.bits())
+    found = _reusable(walker, thinker.step - walker.step)
+    if found == NOWHERE:
+        tree.size = 0
+        walker.return_to_root()
+        walker.add_node()
+    elif found:
+        keep_subtree(tree, found)
+    walker.step, walker.cuts = thinker.step, 0
+    walker.steps_left = max(1, min(walker.lookahead, walker.horizon - walker.step))
+    walker.actor.begin(walker.salt, 0)
+    for place in range(tree.nodes[0].edges):
+        walker.squares[place], walker.samples[place] = 0.0, 0
+    thinker.status, thinker.done, thinker.reused = UNDER_WAY, 0, tree.nodes[0].visits
+    thinker.next_check, thinker.earlier_best = FIRST_CHECK if thinker.tolerance else NO_LIMIT, 0
+
+
+@inlined
+def _reusable(walker: Walker, steps_since: int) -> int:
+    """The node whose counts hold for the new root, or `NOWHERE`."""
+    if walker.average and walker.has_leaf:
+        return NOWHERE  # Its values are spread over another number of steps.
+    if (
+        not walker.can_set_state
+    ):  # An observation may not be the whole state, so trust only the very next one.
+        return NOWHERE if walker.sim.has_mask else find_state(walker.tree, key_of(walker.root), 1)
+    if walker.horizon == NO_LIMIT:
+        return find_state(walker.tree, key_of(walker.root), ANY_DEPTH)
+    return NOWHERE if steps_since < 0 else find_state(walker.tree, key_of(walker.root), steps_since)
+
+
+@inlined
+def standard_error(walker: Walker, edge: int) -> float:
+    """Of a root edge's q, from the spread of this search's returns; NaN with fewer than two of them."""
+    samples = walker.samples[edge - 1]
+    if samples < 2:
+        return math.nan
+    return math.sqrt(walker.squares[edge - 1] / (samples - 1) / walker.tree.edges[edge].visits)
+
+
+@inlined
+def _has_converged(thinker: Thinker) -> bool:
+    """Whether the root's values have settled since there were half as many simulations."""
+    walker, edges, tolerance = thinker.walker, thinker.walker.tree.edges, thinker.tolerance
+    root, best = walker.tree.nodes[0], walker.tree.favourite(0)
+    settled = thinker.earlier_best != 0 and abs(edges[best].q - thinker.earlier_q) <= tolerance
+    settled &= 2 * standard_error(walker, best) <= tolerance
+    for other in range(1, 1 + root.edges):
+        margin = 2 * standard_error(walker, other)
+        if math.isnan(margin):
+            margin = (root.high - root.low) / math.sqrt(edges[other].visits)
+        settled &= edges[other].q + margin <= edges[best].q + tolerance
+    thinker.next_check, thinker.earlier_best, thinker.earlier_q = 2 * thinker.done, best, edges[best].q
+    return settled

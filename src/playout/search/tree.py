@@ -1,0 +1,133 @@
+"""The search tree: one array of 32-byte cells, each a node, an edge or an outcome.
+
+A node stands for a state, and its edges, one for each allowed action, fill the cells after it. The child of an
+edge whose step draws nothing is a node. The child of any other edge is the first of its outcomes, which form a
+binary search tree by key; each outcome's child is a node. No state is stored, and a state
+gets its node only when an action is first chosen in it, so a leaf costs one cell at most.
+
+A cell always lies after the cell that points to it. The root is cell 0, so a pointer of 0 means "none".
+"""
+
+from typing import Any
+
+import numpy as np
+
+from playout.engine.bits import advance, mix
+from playout.engine.jit import inlined
+from playout.engine.struct import Struct
+
+CELL_BYTES = 32
+MAX_CELLS = 2**31 - 1
+MAX_VISITS = 4_000_000_000  # Counts have 32 bits.
+
+
+def _cell(**fields: str) -> np.dtype:
+    return np.dtype(
+        {"names": list(fields), "formats": list(fields.values()), "itemsize": CELL_BYTES}, align=True
+    )
+
+
+NODE = _cell(key="u8", low="f8", high="f8", visits="u4", edges="u4")
+"""`low` and `high` are the extreme returns seen from the state."""
+
+EDGE = _cell(q="f8", doubt="f4", visits="u4", action="u4", child="u4", outcomes="u4", sign="f4")
+"""`doubt` is 1 / sqrt(visits). `q` is for the player who acts, whose `sign` is 1 for player 0 and -1 for player 1."""
+
+OUTCOME = _cell(key="u8", luck="i8", child="u4", lower="u4", upper="u4", count="u4")
+"""`luck` is the position of the random stream that gives this successor. `count` is of it and those under it."""
+
+
+@inlined
+def key_of(state: np.ndarray) -> np.uint64:
+    """64 bits that stand for a state. The words are scrambled apart, so that a wide state takes vector code."""
+    key = np.uint64(0)
+    for i in range(len(state)):
+        key += mix(state[i] ^ advance(0, i + 1))
+    return key
+
+
+class Tree(Struct):
+    """Up to `capacity` cells. The system lends the memory only as they come into use."""
+
+    size: int
+    nodes: np.ndarray
+    edges: np.ndarray
+    outcomes: np.ndarray
+    marks: np.ndarray
+    stack: np.ndarray
+
+    def __init__(self, capacity: int) -> None:
+        cells = np.empty(capacity * CELL_BYTES, np.uint8)
+        super().__init__(
+            size=0,
+            nodes=cells.view(NODE),
+            edges=cells.view(EDGE),
+            outcomes=cells.view(OUTCOME),
+            marks=np.empty(capacity, np.int32),
+            stack=np.empty((capacity, 2), np.int32),
+        )
+
+    def add_node(self, key: np.uint64, actions: np.ndarray, count: int, sign: float) -> int:
+        """A new node with an edge for each of `actions[:count]`, or 0 if the tree is full."""
+        at = self.size
+        if at + 1 + count > len(self.nodes):
+            return 0
+        self.size = at + 1 + count
+        node = self.nodes[at]
+        node.key, node.low, node.high, node.visits, node.edges = key, np.inf, -np.inf, 0, count
+        for i in range(count):
+            edge = self.edges[np.uint64(at + 1 + i)]
+            edge.q, edge.visits, edge.action, edge.child, edge.outcomes, edge.sign = (
+                0.0,
+                0,
+                actions[i],
+                0,
+                0,
+                sign,
+            )
+        return at
+
+    def find_outcome(self, edge: Any, key: np.uint64) -> int:
+        """The edge's outcome with this key, or 0. Keys are random, so the way down is short."""
+        at = edge.child
+        while at and self.outcomes[at].key != key:
+            outcome = self.outcomes[at]
+            at = outcome.lower if key < outcome.key else outcome.upper
+        return at
+
+    def nth_outcome(self, edge: Any, rank: int) -> int:
+        """The edge's outcome that has `rank` others before it."""
+        at = edge.child
+        while True:
+            outcome = self.outcomes[at]
+            before = self.outcomes[outcome.lower].count if outcome.lower else 0
+            if rank == before:
+                return at
+            at, rank = (outcome.lower, rank) if rank < before else (outcome.upper, rank - before - 1)
+
+    def add_outcome(self, edge: Any, key: np.uint64, luck: int) -> None:
+        """Note a new successor, unless the tree is full."""
+        at = self.size
+        if at == len(self.outcomes):
+            return
+        self.size = at + 1
+        new = self.outcomes[at]
+        new.key, new.luck, new.child, new.lower, new.upper, new.count = key, luck, 0, 0, 0, 1
+        edge.outcomes += 1
+        edge.child = edge.child or at
+        above = edge.child
+        while above != at:
+            outcome = self.outcomes[above]
+            outcome.count += 1
+            if key < outcome.key:
+                above = outcome.lower = outcome.lower or at
+            else:
+                above = outcome.upper = outcome.upper or at
+
+    def favourite(self, node: int) -> int:
+        """The node's most visited edge; among equals, the one with the highest q."""
+        best = node + 1
+        for at in range(node + 2, node + 1 + self.nodes[node].edges):
+            if (self.edges[at].visits, self.edges[at].q) > (self.edges[best].visits, self.edges[best].q):
+                best = at
+        return best
