@@ -216,3 +216,9 @@ def test_what_record_writes_reads_straight_back(tmp_path):
     for source in log, tmp_path / "log.csv":
         for policy in by_mood, as_dict, best, tmp_path / "best.policy":
             assert po.evaluate_log(source, policy).estimates["weighted"] == pytest.approx(3)
+
+
+def test_a_function_gets_arrays_where_the_log_has_them():
+    log = LOG.assign(state=list(np.eye(4)[LOG.state]))
+    expected = po.evaluate_log(LOG, lambda state: state % 2).estimates
+    assert po.evaluate_log(log, lambda state: state.argmax() % 2).estimates == pytest.approx(expected)

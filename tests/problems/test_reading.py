@@ -180,3 +180,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(ValueError, match="shorter"):
         write_csv(path, {"a": [1, 2], "b": [1]})
     assert path.read_text() == "old" and len(list(tmp_path.iterdir())) == 1
+
+
+def test_json_text_is_not_taken_for_a_date(tmp_path):
+    sheet = read_sheet(saved(tmp_path, '{"t": "05-01-2024"}\n{"t": "01-02-2024"}\n', "log.jsonl"))
+    assert sheet.labels("t").values == ["01-02-2024", "05-01-2024"]

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from playout.problems.cells import frozen
+from playout.problems.cells import HashedArray, frozen
 from playout.problems.sources import column_key
 
 _MEMBER_SPELLINGS = (
@@ -38,16 +38,18 @@ def _leaves(label: Any, spell: Callable[[Any], Any]) -> Iterator[Any]:
 
 
 def reviver(known: Iterable[Any]) -> Callable[[Any], Any]:
-    """A function that turns text such as "Move.UP" in a state back into a member of a `known` Enum class."""
+    """A function that gives a state back its arrays, and for text like "Move.UP" a `known` Enum's member."""
     kinds = (kind for kind in known if isinstance(kind, enum.EnumType))
     members: dict[str, Any] = {f"{kind.__name__}.{m.name}": m for kind in kinds for m in kind}
 
     def revive(label: Any) -> Any:
+        if isinstance(label, HashedArray):
+            return label.array.copy()
         if isinstance(label, tuple):
             return getattr(label, "_make", tuple)(map(revive, label))
         return members.get(label, label) if isinstance(label, str) else label
 
-    return revive if members else lambda label: label
+    return revive
 
 
 def picker(wanted: list[str], fields: list[str]) -> Callable[[Any], Any]:

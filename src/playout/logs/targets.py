@@ -15,7 +15,7 @@ from playout.engine.tape import Tape
 from playout.errors import ModelError, PlayoutError, UnknownStateError
 from playout.logs.matching import are_foreign, key, keys, picker, reviver
 from playout.policies.policy import Policy
-from playout.problems.cells import frozen
+from playout.problems.cells import hashable
 from playout.problems.log import Log, Pairs
 from playout.problems.policy_file import open_policy, read_policy_rows
 from playout.problems.reading import Sheet
@@ -127,7 +127,7 @@ def _look_up(table: Mapping[Any, Choice], state: Any, step: int, uses_step: bool
 
 def _checked(state: Any, choice: Any) -> Choice:
     if not isinstance(choice, Mapping):
-        return {_hashable(choice): 1.0}
+        return {hashable(choice): 1.0}
     try:
         if min(choice.values()) >= 0 and abs(sum(choice.values()) - 1) <= 1e-6:
             return choice
@@ -198,7 +198,7 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
         for _ in range(_MAX_OUTCOMES):
             action = guarded(
                 function,
-                lambda: function(state, **extras),
+                lambda: function(revive(state), **extras),
                 _action,
                 None,
                 lambda: f"In state {brief(state)}.",
@@ -210,7 +210,7 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
 
     def choose(state: Any, step: int) -> Choice:
         nonlocal repeats
-        choice = enumerated(state := revive(state), step)
+        choice = enumerated(state, step)
         times, repeats = -(-repeats // 10), repeats * 9 // 10
         if any(enumerated(state, step) != choice for _ in range(times)):
             raise ModelError(
@@ -227,8 +227,4 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
 def _action(answer: Any) -> Any:
     if answer is None or isinstance(answer, dict | set):
         raise Misfit(f"the policy must return an action, not {brief(answer)}")
-    return _hashable(answer)
-
-
-def _hashable(action: Any) -> Any:
-    return frozen(action) if isinstance(action, list | np.ndarray) else action
+    return hashable(answer)

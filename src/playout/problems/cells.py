@@ -64,6 +64,23 @@ def frozen(value: Any) -> Any:
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
+class HashedArray(tuple):
+    """An array's numbers as a tuple, with the `array` itself."""
+
+    array: np.ndarray
+
+
+def hashable(value: Any) -> Any:
+    """`value` with tuples for its arrays, lists and dicts. NamedTuples and Enum members stay as they are."""
+    if isinstance(value, np.ndarray):
+        hashed = HashedArray(value.ravel().tolist())
+        hashed.array = value
+        return hashed
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", tuple)(map(hashable, value))
+    return frozen(value) if isinstance(value, dict) else value
+
+
 @functools.lru_cache(1024)
 def named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     """A class for states that were read from a file. Its instances pickle without it."""

@@ -6,6 +6,8 @@ import gzip
 import itertools
 import re
 import tempfile
+import unicodedata
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,7 +17,7 @@ from typing import IO, Any, Literal, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.cells import frozen, label
+from playout.problems.cells import frozen, hashable, label
 
 TITLE_LINES = 100
 SEPARATORS = ",;\t|"
@@ -128,7 +130,7 @@ class _File(Source):
             )
             found = self.database.sql("SELECT value FROM seen ORDER BY text::code").fetchall()
             codes = self.fetch(f"coalesce(enum_code({name}::VARCHAR::code)::INTEGER, -1)")
-        read = (lambda text: label(text.strip('"'))) if kind == "JSON" else frozen
+        read = (lambda text: label(text.strip('"'))) if kind == "JSON" else _stored
         return Coded(np.asarray(codes), [read(value) for (value,) in found])
 
     def fetch(self, expression: str) -> np.ndarray:
@@ -153,7 +155,7 @@ class _File(Source):
             reason = " ".join(line[:200] for line in lines[:5]).partition("Error: ")[2]
             raise PlayoutError(f"Cannot read {self.path}: {reason.strip() or error}") from error
         except RuntimeError as error:
-            if isinstance(error.__cause__, KeyboardInterrupt):  # How DuckDB passes on Ctrl-C.
+            if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
                 raise KeyboardInterrupt from None
             raise
 
@@ -167,8 +169,10 @@ class _TypedFile(_File):
             if is_parquet:
                 rows = self.database.read_parquet(literal, hive_partitioning=False)
             else:
+                # The formats match nothing, so that DuckDB never guesses whether day or month comes first.
                 query = """FROM read_json(?, records = true, sample_size = -1, map_inference_threshold = -1,
-                                          field_appearance_threshold = 0, hive_partitioning = false)"""
+                                          field_appearance_threshold = 0, hive_partitioning = false,
+                                          dateformat = '~%Y', timestampformat = '~%Y')"""
                 self.database.execute(f"CREATE TABLE records AS {query}", [literal])
                 rows = self.database.table("records")
             self.names = list(rows.columns)
@@ -260,7 +264,7 @@ class _Pandas(Source):
         try:
             codes, values = series.factorize()
         except TypeError:  # Lists and arrays have no hash.
-            codes, values = series.map(frozen).factorize()
+            codes, values = series.map(hashable).factorize()
         return Coded(codes, list(map(_plain, values.tolist())))
 
     def row(self, row: int) -> str:
@@ -288,6 +292,11 @@ class _Polars(Source):
 
     def row(self, row: int) -> str:
         return f"row {row}"
+
+
+def _stored(value: Any) -> Any:
+    """A typed file's value as a label. Accents are spelled one way, as in a CSV file."""
+    return unicodedata.normalize("NFC", str(value)) if isinstance(value, str | uuid.UUID) else frozen(value)
 
 
 def _plain(value: Any) -> Any:
