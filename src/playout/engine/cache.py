@@ -64,10 +64,22 @@ def _platform() -> str:
     return digest(versions, cpu_target.target_context.codegen().magic_tuple(), numba.config.BOUNDSCHECK)
 
 
+class _Unpickler(pickle.Unpickler):
+    """Skips importing the Numba modules that a function was built from: machine code never reads them,
+    and some bring in SciPy, which takes longer than a small job."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if name != "_rebuild_env":
+            return found
+        return lambda home, *rest: found("numba" if home.startswith("numba.") else home, *rest)
+
+
 def load(key: str) -> Any:
     """What `save` stored under `key`, or None if it is missing or cut short."""
     try:
-        stored = pickle.loads(_path(key).read_bytes())
+        with _path(key).open("rb") as file:
+            stored = _Unpickler(file).load()
     except (OSError, EOFError, pickle.UnpicklingError):
         return None
     rtsys.initialize(cpu_target.target_context)

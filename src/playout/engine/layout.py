@@ -68,6 +68,9 @@ class Number(Layout):
     def __init__(self, kind: type) -> None:
         self.kind, self.format = kind, struct.Struct("d" if kind is float else "q")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Number, (self.kind,)
+
     def pack(self, value: Any) -> bytes:
         try:
             number = self.kind(value)
