@@ -15,6 +15,7 @@ from playout.errors import PlayoutError
 VERBS = {
     "solve": "Find the optimal policy and its value exactly.",
     "evaluate": "Score a policy, by simulation or exactly.",
+    "plan": "Choose actions by Monte Carlo tree search.",
     "check": "Look for modelling mistakes, and say which methods apply.",
     "log": "Judge a new policy from a log of past decisions.",
     "list": "Show the ready-made problems.",

@@ -54,7 +54,7 @@ class Recipe:
 class Crew:
     """Runs one search at a time."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, seed: int) -> None:
         self.recipe, self.task = recipe, recipe.task
         self.copies: Copies | None = None
         if not self.task.can_set_state:
@@ -62,6 +62,7 @@ class Crew:
 
             self.copies = environment_copies.Copies(self.task)
         self.thinkers = [self._thinker(i) for i in range(recipe.threads)]
+        self.forget(seed, 0)
 
     def _thinker(self, number: int) -> Thinker:
         recipe, settings = self.recipe, self.recipe.settings

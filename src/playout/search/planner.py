@@ -69,6 +69,7 @@ class MCTS(Policy):
     def _prepare(self, task: Task) -> None:
         self.problem, self._recipe = task.problem, Recipe(task, self.settings)
         self.task = self._host = self._recipe.task
+        self.is_python = self._recipe.is_python
         self.actions, self.uses_step = task.actions, task.objective.horizon is not None
         self._lock = threading.RLock()
         self._crew: Crew | None = None
@@ -86,26 +87,28 @@ class MCTS(Policy):
         On a Gymnasium environment that is planned in by copying, `state` is its latest observation, and
         `action_masks` the mask that came in its `info`, if one did.
         """
-        words, step = self.task.codec.encode(state), whole("step", step, 0)
-        if step >= (self.task.objective.horizon or step + 1):
-            raise PlayoutError(
-                f"Step {step} is past the horizon: the last is {self.task.objective.horizon - 1}."
-            )
+        if action_masks is not None and self.task.can_set_state:
+            raise PlayoutError(f"action_masks is for Gymnasium: {self.task.name} knows its allowed actions.")
+        step = whole("step", step, 0)
+        if step >= (horizon := self.task.objective.horizon or step + 1):
+            raise PlayoutError(f"Step {step} is past the horizon: the last is {horizon - 1}.")
+        return self._search(state, step, getattr(self.problem, "env", None), action_masks)
+
+    def search_in(self, sim: Simulator, task: Task, step: int) -> Search:
+        """Plan from where a simulator of `task` stands."""
+        env, mask = (None, None) if self.task.can_set_state else (sim.driver.env, sim.driver.mask)
+        return self._search(task.codec.decode(sim.state), step, env, mask)
+
+    def _search(self, state: Any, step: int, env: Any, mask: Any) -> Search:
+        words = self.task.codec.encode(state)
         with self._lock:
-            if self._crew is None:
-                self._crew = Crew(self._recipe)
-                self._crew.forget(self.seed, 0)
-            crew = self._crew
+            crew = self._crew or Crew(self._recipe, self.seed)
             if crew.copies:
-                crew.copies.follow(self.problem.env, words, action_masks)
-            elif action_masks is not None:
-                raise PlayoutError(
-                    f"action_masks is for Gymnasium: {self.task.name} knows its allowed actions."
-                )
+                crew.copies.follow(env, words, mask)
             else:
                 self._refuse_finished(state, words, crew.thinkers[0].walker.sim)
             self._crew = None  # A fault or Ctrl-C leaves a tree half updated, and perhaps a thread in it.
-            found = crew.search(state, words, step, self._options)
+            found = crew.search(state, words, step, self.options)
             self._crew = crew
         return found
 
@@ -130,7 +133,8 @@ class MCTS(Policy):
         return None if self.task.table is None else self.task.table.terminal
 
     @functools.cached_property
-    def _options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, Any]:
+        """The problem, the options and the seed, as plain values."""
         options = vars(self.settings) | {"seed": self.seed}
         for name in "rollout", "leaf_value":
             if options[name] is not None and not isinstance(options[name], str):
@@ -178,18 +182,18 @@ class MCTS(Policy):
         return bound
 
     def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
-        crew, host = Crew(self._recipe), self._host
+        crew, host = Crew(self._recipe, self._salt), self._host
         if self._acts_compiled:
             return compiled_actor(sim, crew.thinkers[0], self._salt)
+        own = self.bind(host)
 
-        def decide(step: int) -> int:
-            state = host.codec.decode(sim.state)
-            words = self.task.codec.encode(state)
-            if crew.copies:
-                crew.copies.follow(sim.driver.env, words, sim.driver.mask)
-            return host.actions.index(crew.search(state, words, step, self._options).action)
+        def forget(number: int) -> None:
+            crew.forget(self._salt, number)
+            own._crew = crew
 
-        return python_actor(sim, functools.partial(crew.forget, self._salt), decide)
+        return python_actor(
+            sim, forget, lambda step: host.actions.index(own.search_in(sim, host, step).action)
+        )
 
     @property
     def _acts_compiled(self) -> bool:
@@ -206,6 +210,6 @@ class MCTS(Policy):
         defaults = {"threads": 1, "max_memory": MEMORY}
         chosen = [name for name, value in vars(self.settings).items() if value is not None]
         shown = [
-            f"{name}={self._options[name]}" for name in chosen if self._options[name] != defaults.get(name)
+            f"{name}={self.options[name]}" for name in chosen if self.options[name] != defaults.get(name)
         ]
         return f"MCTS({', '.join([self.task.name, *shown])})"

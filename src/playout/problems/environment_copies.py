@@ -1,0 +1,231 @@
+"""Looking ahead in a Gymnasium environment by copying it, where a copy is faithful and cannot see the future."""
+
+import copy
+import dataclasses
+import inspect
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import HumanRendering, OrderEnforcing, RecordVideo, RenderCollection
+
+from playout.engine.entry import Entry
+from playout.engine.random import MODEL, Random
+from playout.errors import PlayoutError
+from playout.problems.environment_driver import given_mask
+from playout.problems.environment_task import EnvironmentTask
+from playout.problems.environment_wrappers import wrappers
+
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+_TRIAL_STEPS, _TRIAL_SEEDS, _TRIAL_PAIRS, _TRIAL_SECONDS = 30, 64, 8, 2.0
+
+
+class Snapshot:
+    """An environment as it is now, and copies of it that draw from generators of the snapshot's own."""
+
+    def __init__(self, env: Any, name: str) -> None:
+        base = env.unwrapped
+        windows = {
+            id(part): None for part in vars(base).values() if type(part).__module__.startswith("pygame")
+        }
+        is_toy = type(base).__module__.startswith("gymnasium.envs.toy_text") and hasattr(base, "P")
+        tables = {id(base.P): base.P} if is_toy else {}  # Large, and never changed by a step.
+        copied: dict[int, Any] = windows | tables
+        try:
+            self.env = copy.deepcopy(env, copied)
+        except Exception as error:
+            raise _refusal(name, f"it cannot be copied ({type(error).__name__}: {error})") from error
+        if getattr(base, "render_mode", None):
+            vars(self.env.unwrapped)["render_mode"] = None
+        sources = [
+            self.env.unwrapped.np_random,
+            *copied.values(),
+        ]  # Gymnasium makes its generator on first use.
+        self.sources = {
+            id(part): part for part in sources if isinstance(part, (*_GENERATORS, gymnasium.Space))
+        }
+        self.shared = (
+            self.sources | tables | {id(part): part for part in sources if isinstance(part, EnvSpec)}
+        )
+
+    def reseed(self, seed: int) -> None:
+        """Give the copies random numbers that owe nothing to the original's."""
+        rng = Random(seed)
+        for source in self.sources.values():
+            fresh = rng.below(2**32)
+            if isinstance(source, np.random.Generator):
+                source.bit_generator.state = type(source.bit_generator)(fresh).state
+            elif isinstance(source, gymnasium.Space):
+                source._np_random = np.random.default_rng(fresh)
+            else:
+                source.seed(fresh)
+
+    def copy(self) -> Any:
+        return copy.deepcopy(self.env, dict(self.shared))
+
+
+class Copies:
+    """A simulator that `rewind` puts on a new copy of the environment last followed."""
+
+    def __init__(self, task: Any) -> None:
+        self.task, self.sim = task, task.simulator()
+        self.rewind = Entry.python(self._rewind)
+
+    def follow(self, env: Any, words: np.ndarray, mask: Any) -> None:
+        """Plan from `env` as it is now. `words` are its observation, and `mask` what came with that, or None."""
+        if any(isinstance(layer, OrderEnforcing) and not layer.has_reset for layer in wrappers(env)):
+            raise PlayoutError(
+                f"{self.task.name} is planned in by copying it as it runs, and the planner's has not been reset. "
+                "Give po.MCTS the environment that you step, and ask about its latest observation."
+            )
+        self.snapshot, self.words, self.is_seeded = Snapshot(env, self.task.name), words, False
+        driver, observation = self.sim.driver, self.task.codec.decode(words)
+        if mask is not None and np.shape(mask) == driver.mask.shape:
+            driver.mask[:] = mask
+        elif driver.masked:
+            driver.use(self.snapshot.copy())
+            info = {} if mask is None else {"action_mask": mask}
+            if not driver.ask_mask and given_mask(observation, info) is None:
+                raise PlayoutError(
+                    f"{self.task.name} gives its action mask in info: pass action_masks=info['action_mask']."
+                )
+            driver.read_mask(observation, info)
+        self.mask = driver.mask.copy()
+
+    def _rewind(self, *_: Any) -> None:
+        sim = self.sim
+        if not self.is_seeded:
+            self.snapshot.reseed(sim.rng.below(2**62))
+            self.is_seeded = True
+        sim.driver.use(self.snapshot.copy())
+        sim.state[:], sim.driver.mask[:], sim.truncated = self.words, self.mask, False
+
+
+def copyable(task: Any) -> EnvironmentTask:
+    """`task` on an environment that the user is not stepping, or an error if copies of it would mislead."""
+    problem = task.problem
+    for layer in *wrappers(problem.env), problem.env.unwrapped:
+        if reason := _flaw(layer, problem.env):
+            raise _refusal(task.name, reason)
+    spare = Snapshot(problem.env, task.name).env
+    private = EnvironmentTask(dataclasses.replace(problem, env=spare, factory=None), task.reason)
+    with _global_randomness_kept():
+        trial = _Trial(private)
+        trial.check_faithful()
+        trial.check_nothing_hidden()
+    return private
+
+
+def _flaw(layer: Any, env: Any) -> str | None:
+    """Why copies of an environment or wrapper are no good, as far as shows without stepping it."""
+    if isinstance(layer, gymnasium.utils.EzPickle):
+        return "a copy is rebuilt from its arguments and loses its state, as with Box2D, MuJoCo and Atari"
+    if isinstance(layer, HumanRendering | RecordVideo | RenderCollection):
+        return f"the wrapper {type(layer).__name__} would render every simulation"
+    for name, function in vars(layer).items():
+        if inspect.isfunction(function):
+            seen = inspect.getclosurevars(function)
+            for value in *seen.nonlocals.values(), *seen.globals.values():
+                if isinstance(value, gymnasium.Env) and value.unwrapped is env.unwrapped:
+                    return (
+                        f"in a copy, the function {type(layer).__name__}.{name} would still use the original"
+                    )
+    return None
+
+
+class _Trial:
+    """Short random episodes that try out an environment's copies."""
+
+    def __init__(self, task: EnvironmentTask) -> None:
+        self.task, self.sim = task, task.simulator()
+        self.unused = Snapshot(task.problem.env, task.name)
+
+    def check_faithful(self) -> None:
+        """A copy, with its generators, must go on as the original does."""
+        for seed in range(3):
+            env, seen = self.begun(seed, steps=2 * seed)
+            mask, twin = self.sim.driver.mask.copy(), Snapshot(env, self.task.name).env
+            if seen and self.played(twin, mask, seed) != self.played(env, mask, seed):
+                reason = (
+                    "a copy does not go on as the original does: some state or randomness lies outside it"
+                )
+                raise _refusal(self.task.name, reason)
+
+    def check_nothing_hidden(self) -> None:
+        """Two episodes that look the same so far must, on the same new random numbers, go on the same."""
+        deadline = time.monotonic() + _TRIAL_SECONDS
+        for steps in 0, 1, 3:
+            earlier: dict[Any, Snapshot] = {}
+            pairs = 0
+            for seed in range(_TRIAL_SEEDS):
+                env, seen = self.begun(seed, steps)
+                mask, snapshot = self.sim.driver.mask.copy(), Snapshot(env, self.task.name)
+                if seen and earlier.setdefault(seen, snapshot) is not snapshot:
+                    pairs += 1
+                    if self.futures(earlier[seen], mask, seed) != self.futures(snapshot, mask, seed):
+                        reason = (
+                            "it holds something that its observations do not show, such as a face-down card"
+                        )
+                        raise _refusal(self.task.name, f"{reason}, and a copy would give that away")
+                if pairs == _TRIAL_PAIRS or time.monotonic() > deadline:
+                    break
+
+    def begun(self, seed: int, steps: int) -> tuple[Any, tuple[Any, ...]]:
+        """An environment some steps into an episode, and all that it has shown: nothing if it has ended."""
+        sim, env = self.sim, self.unused.copy()
+        _seed_globals(seed + _TRIAL_SEEDS)
+        sim.driver.use(env)
+        sim.rng.restart(seed, MODEL, 0)
+        sim.start()
+        seen = sim.state.tobytes(), sim.driver.mask.tobytes(), *self.played(env, sim.driver.mask, 0, steps)
+        return env, () if steps and seen[-1][-1] else seen
+
+    def futures(self, snapshot: Snapshot, mask: np.ndarray, seed: int) -> list[Any]:
+        found = []
+        for stream in range(3 * seed, 3 * seed + 3):
+            snapshot.reseed(stream)
+            found.append(self.played(snapshot.copy(), mask, stream))
+        return found
+
+    def played(self, env: Any, mask: np.ndarray, seed: int, steps: int = _TRIAL_STEPS) -> list[Any]:
+        """Each random step's observation, mask and reward, and whether it was the last."""
+        sim, rng, seen = self.sim, Random(seed), []
+        _seed_globals(seed)
+        sim.driver.use(env)
+        sim.driver.mask[:], sim.truncated = mask, False
+        for _ in range(steps):
+            reward, done = sim.step(sim.random_action(rng))
+            seen.append(
+                (done or (sim.state.tobytes(), sim.driver.mask.tobytes()), reward, done or sim.truncated)
+            )
+            if done or sim.truncated:
+                break
+        return seen
+
+
+def _seed_globals(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+
+
+@contextmanager
+def _global_randomness_kept() -> Iterator[None]:
+    """An environment may draw from `random` or `np.random`, so a trial seeds them, and then puts them back."""
+    pythons, numpys = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(pythons)
+        np.random.set_state(numpys)
+
+
+def _refusal(name: str, reason: str) -> PlayoutError:
+    return PlayoutError(
+        f"Cannot plan in {name} by copying it, because {reason}.\n"
+        "Write it as a po.Model, or use a method that only steps it: playout learn."
+    )
