@@ -22,7 +22,10 @@ SLOWING = "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"
 
 
 class Finished(NamedTuple):
-    """A whole process: its wall time, its peak resident memory and what it printed."""
+    """A whole process: its wall time, its peak resident memory and what it printed.
+
+    Linux counts the parent's memory at the launch too, so measure memory from a small process.
+    """
 
     seconds: float
     mebibytes: float

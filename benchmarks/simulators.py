@@ -5,7 +5,6 @@ import sys
 
 import playout as po
 from benchmarks.harness import agree, best_of, one_core, peer, process, row
-from playout.zoo.lost_sales import position
 
 PERIODS, BASE_STOCK = 32_000_000, 28
 
@@ -45,7 +44,9 @@ def large():
 
 
 def base_stock(stock):
-    return min(BASE_STOCK - position(stock), 8)  # DynaPlex's rule keeps the cap on an order.
+    return min(
+        BASE_STOCK - stock.on_hand - sum(stock.pipeline), 8
+    )  # DynaPlex's rule keeps the cap on an order.
 
 
 def simulation():
@@ -61,5 +62,5 @@ def simulation():
 
 def main():
     tiny()
-    simulation()
     large()
+    simulation()  # Last, since it makes this process large.

@@ -56,7 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
         try:
             sys.exit(playout.main(arguments, "playout", standalone_mode=False) or 0)
         except click.ClickException as error:

@@ -90,7 +90,9 @@ def check(problem: Any, *, max_states: int = 300_000, seed: int | None = 0) -> C
     facts["states"] += " ".join(repr(task.codec.decode(seen.keys[-1])).split())[:120]
     options = task.settings() | {"max_states": max_states, "seed": seed}
     methods = {"solve": exact} | _sampling_methods(task, seen, table)
-    return Checkup(task.route, table and table.n_states, len(task.actions), warnings, methods, facts, options)
+    return Checkup(
+        task.route, table.n_states if table else None, len(task.actions), warnings, methods, facts, options
+    )
 
 
 def _listed(task: Task, max_states: int) -> tuple[Table | None, Fit]:
@@ -122,7 +124,7 @@ def _oddities(task: Task, seen: Play, table: Table | None) -> Iterator[str]:
     if not ends and objective.discount == 1 and not (objective.horizon or objective.average):
         yield f"No episode ends{where}, so the total reward may be endless. Set discount, horizon or average."
     if not allowed.all():
-        never = [repr(task.actions[action]) for action in np.flatnonzero(~allowed)]
+        never = [repr(task.actions[action]) for action in np.flatnonzero(~allowed).tolist()]
         yield f"These actions are never allowed{where}: {', '.join(never[:8])}{', ...' * (len(never) > 8)}."
     if objective.horizon and objective.time_limit and objective.time_limit < objective.horizon:
         yield f"The time limit, {objective.time_limit:,}, cuts simulated episodes before the horizon."

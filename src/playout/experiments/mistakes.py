@@ -1,7 +1,6 @@
 """The usual modelling mistakes, looked for in a short spell of random play."""
 
 import copy
-import dataclasses
 import difflib
 import time
 from collections.abc import Iterator
@@ -70,7 +69,8 @@ def play(task: Task, seed: int, steps: int = STEPS) -> Play:
             taken.append((sim.state.copy(), action, *sim.step(action)))
             over = taken[-1][-1] or sim.truncated or age + 1 == task.objective.step_limit
             age = 0 if over else age + 1
-        return Play(*map(np.array, zip(*taken)), episodes, ever_allowed)  # type: ignore[call-arg]
+        keys, actions, rewards, done = map(np.array, zip(*taken))
+        return Play(keys, actions, rewards, done, episodes, ever_allowed)
 
     return run(walk, here=task.is_python)
 
@@ -131,9 +131,8 @@ def _check_features(task: Task, seen: Play) -> None:
 def _misnamed(model: Model) -> Iterator[str]:
     """Members that the model's own code never reads, under a name close to one that playout would read."""
     classes = [kind for kind in type(model).__mro__ if kind not in Model.__mro__]
-    fields = dataclasses.fields(model) if dataclasses.is_dataclass(model) else ()
     members = {name: value for kind in classes for name, value in vars(kind).items() if name[:2] != "__"}
-    defined = {*members, *(field.name for field in fields), *vars(model)}
+    defined = {*members, *vars(model)}
     read = {name for member in members.values() for name in _names(getattr(member, "fget", member))}
     for name in sorted(defined - read - {"actions", "start", "step", *MEMBERS}):
         for meant, aliases in MEMBERS.items():

@@ -1,7 +1,7 @@
 """The exact table of Gymnasium's Blackjack, which has no `P`."""
 
 import functools
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
@@ -24,10 +24,10 @@ def blackjack_table(natural: bool, sab: bool) -> Table:
     def dealer_ends(total: int, ace: int, cards: int) -> dict[tuple[int, bool], float]:
         if total >= 17:
             return {(total, total == 21 and cards == 2): 1.0}
-        ends: Counter = Counter()
+        ends: defaultdict[tuple[int, bool], float] = defaultdict(float)
         for card, chance in CARDS.items():
-            following = dealer_ends(*with_card(total, ace, card), cards + 1)
-            ends.update({end: chance * share for end, share in following.items()})
+            for end, share in dealer_ends(*with_card(total, ace, card), cards + 1).items():
+                ends[end] += chance * share
         return ends
 
     rules, bonus = Blackjack(natural, sab), bool(natural or sab)
@@ -46,8 +46,8 @@ def blackjack_table(natural: bool, sab: bool) -> Table:
         for end, chance in dealer_ends(*with_card(0, 0, dealer), 1).items():
             outcomes.append((row, STICK, row, chance, rules.payout(total, is_natural, *end), True))
         for card, chance in CARDS.items():
-            after = rows.get(((*with_card(total, ace, card), False), dealer))
-            bust = after is None
-            outcomes.append((row, HIT, row if bust else after, chance, -1.0 if bust else 0.0, bust))
+            after = (*with_card(total, ace, card), False), dealer
+            bust = after not in rows
+            outcomes.append((row, HIT, rows.get(after, row), chance, -1.0 if bust else 0.0, bust))
     labels = [Hand(total, dealer, ace) for (total, ace, _), dealer in states]
     return Table.from_outcomes(*zip(*outcomes), states=labels, actions=(STICK, HIT), start=start)

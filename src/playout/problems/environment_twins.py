@@ -1,5 +1,6 @@
 """Tables and compiled models that stand in for Gymnasium environments, where they are the same problem."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -93,9 +94,9 @@ def _known_class(env: Any) -> str | None:
     if known is None:
         return None
     for name, method in vars(known).items():
-        if hasattr(method, "__globals__") and name not in ("__init__", "render", "close"):
+        if inspect.isfunction(method) and name not in ("__init__", "render", "close"):
             running = getattr(getattr(env, name), "__func__", None)
-            if running is not method or method.__globals__["__name__"] != known.__module__:
+            if method.__globals__["__name__"] != known.__module__ or running is not method:
                 return None
     added = (kind for kind in type(env).__mro__ if kind not in known.__mro__)
     computed = any(isinstance(member, property) for kind in added for member in vars(kind).values())
