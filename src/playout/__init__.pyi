@@ -11,10 +11,12 @@ from .experiments.check import check as check
 from .experiments.learn import learn as learn
 from .experiments.run import Run as Run
 from .experiments.evaluate import evaluate as evaluate
+from .experiments.record import record as record
 from .policies.estimate import Estimate as Estimate
 from .experiments.improve import improve_log as improve_log
 from .logs.evaluate import evaluate_log as evaluate_log
 from .problems.export import to_gymnasium as to_gymnasium
+from .policies.load import load as load
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
 from .problems.export import to_gymnasium as to_gymnasium

@@ -51,6 +51,7 @@ class Match(Struct):
             done=False,
             side=0,
             step=0,
+            action=0,
             gain=0.0,
             weight=1.0,
             peak=0.0,  # The largest reward, in size.
@@ -80,21 +81,23 @@ class Match(Struct):
     @inlined
     def advance(self, sim: Simulator, most: int) -> int:
         """Take up to `most` steps of the episode, and return their number."""
-        step, gain, weight, peak, done = self.step, self.gain, self.weight, self.peak, False
+        step, action, gain, weight, peak, done = self.step, 0, self.gain, self.weight, self.peak, False
         actor, is_game, end = self.actor, sim.is_game, step + min(most, self.limit - step)
         while step < end and not done:
             if is_game and sim.player() != self.side:
-                reward, done = sim.step((actor if self.sides == BOTH else self.opponent).act(step))
+                action = (actor if self.sides == BOTH else self.opponent).act(step)
+                reward, done = sim.step(action)
                 reward = -reward
             else:
-                reward, done = sim.step(actor.act(step))
+                action = actor.act(step)
+                reward, done = sim.step(action)
             gain += weight * reward
             weight *= self.discount
             peak = max(peak, abs(reward))
             step += 1
             if sim.truncated:
                 break
-        taken = step - self.step
+        taken, self.action = step - self.step, action
         self.step, self.gain, self.weight, self.peak, self.done = step, gain, weight, peak, done
         self.under_way = not (done or sim.truncated or step == self.limit)
         return taken

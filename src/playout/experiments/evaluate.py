@@ -1,10 +1,12 @@
 """`po.evaluate`: what a policy earns."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playout.engine.random import settle_seed
-from playout.errors import PlayoutError
+from playout.errors import NotEnumerableError, PlayoutError
 from playout.experiments.averages import Averages, play_averages
 from playout.experiments.scoring import Contest
 from playout.experiments.sharing import Players
@@ -12,6 +14,9 @@ from playout.experiments.totals import Totals, play_totals
 from playout.options import real, whole
 from playout.policies.estimate import Estimate
 from playout.policies.intervals import bounded_interval, student_interval
+
+if TYPE_CHECKING:
+    from playout.dp.forward import Score
 
 Sample = Totals | Averages
 
@@ -29,6 +34,7 @@ def evaluate(
     return_range: tuple[float, float] | None = None,
     confidence: float = 0.95,
     seed: int | None = None,
+    executor: Any = None,
 ) -> Estimate:
     """What `policy` earns on `problem`, in the problem's objective and under its time limit.
 
@@ -41,6 +47,7 @@ def evaluate(
     - `return_range`: the least and the most that an episode can earn (under `average`, a step). The interval
       then allows for rewards too rare to have been seen.
     - `seed`: policies that are scored with one seed meet the same luck.
+    - `executor`: a `concurrent.futures` executor or a Dask `Client` to play on, in place of this machine's cores.
     """
     episodes = None if episodes is None else whole("episodes", episodes)
     steps = None if steps is None else whole("steps", steps)
@@ -50,16 +57,40 @@ def evaluate(
     options = contest.task.settings() | {"policy": contest.policy.name}
     options |= {"opponent": contest.opponent.name} if contest.opponent else {}
     options |= {name: value for name, value in given.items() if value is not None}
-    seed = settle_seed(seed)
-    sample = simulate(Players(contest, seed), episodes, steps)
-    estimate = estimate_from(sample, confidence, return_range)
+    if exact:
+        estimate, options = exact_estimate(contest), options | {"exact": True}
+    else:
+        seed = settle_seed(seed)
+        sample = simulate(Players(contest, seed, executor), episodes, steps)
+        estimate, options = estimate_from(sample, confidence, return_range), options | {"seed": seed}
+        if contest.task.is_game and isinstance(sample, Totals):
+            estimate.facts = {**estimate.facts, "games": _outcomes(sample)}
     estimate.title = f"{contest.policy.name} on {contest.task.name}: {contest.task.objective}"
-    estimate.options = options | {"confidence": confidence, "seed": seed}
-    if contest.task.is_game and isinstance(sample, Totals):
-        wins, losses = (sample.groups[name].sum() / estimate.episodes for name in ("wins", "losses"))
-        games = f"{wins:.1%} won, {max(1 - wins - losses, 0):.1%} drawn, {losses:.1%} lost"
-        estimate.facts = {**estimate.facts, "games": games}
+    estimate.options = options | {"confidence": estimate.confidence}
     return estimate
+
+
+def exact_estimate(contest: Contest) -> Estimate:
+    from playout.dp.evaluation import evaluate_exactly
+
+    for policy in contest.policies:
+        if policy.has_memory:
+            raise NotEnumerableError(f"{policy.name} plans as it goes, so it has no exact value. Simulate it.")
+    _, _, _, side, start = contest.arguments()
+    score = evaluate_exactly(contest.task, contest.policy, start=start, opponent=contest.opponent, side=side)
+    return bounded_estimate(score)
+
+
+def bounded_estimate(score: Score) -> Estimate:
+    mean, bound = float(score.mean), float(score.error_bound)
+    return Estimate(
+        mean, mean - bound, mean + bound, 1.0, standard_error=0.0, truncated=float(score.truncated), exact=True
+    )
+
+
+def _outcomes(sample: Totals) -> str:
+    games, wins, losses = (int(sample.groups[name].sum()) for name in ("size", "wins", "losses"))
+    return f"{wins:,} won, {games - wins - losses:,} drawn, {losses:,} lost"
 
 
 def simulate(players: Players, episodes: int | None, steps: int | None) -> Sample:

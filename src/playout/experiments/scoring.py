@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -55,11 +54,14 @@ class Contest:
             None if start is None else task.place(start),
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Any, ...]:
+        """What `of` makes this contest from, in any process."""
         start = None if self.start is None else self.task.codec.decode(self.start)
         side = self.side if self.side in (0, 1) else None
-        opponent = self.opponent and self.opponent.portable()
-        return Contest.of, (self.task.problem, self.policy.portable(), opponent, side, start)
+        return self.task.problem, self.policy.portable(), self.opponent and self.opponent.portable(), side, start
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Contest.of, self.arguments()
 
     @property
     def policies(self) -> list[Policy]:
@@ -97,30 +99,27 @@ class Contest:
         actors = [policy.actor(sim, weigh) for policy in self.policies]
         return Match(actors[0], actors[-1], self.side, seed, self.task.objective.discount, *self.limit)
 
-    def endless(self, match: Match) -> PlayoutError:
+    def endless(self, match: Match, advice: str = "Give") -> PlayoutError:
         """The error for an episode that has reached a limit that means `ENDLESS`."""
         state = brief(self.task.codec.decode(match.actor.sim.state))
         return PlayoutError(
             f"An episode of {self.task.name} has not ended after {match.step:,} steps; it is in state {state}. "
             "Under this policy it may never end.\n"
-            "Give the problem a time_limit, or an objective that needs no end: discount, horizon or average."
+            f"{advice} the problem a time_limit, or an objective that needs no end: discount, horizon or average."
         )
 
     def play(
         self,
         match: Match,
         sheets: Iterator[np.ndarray],
-        stop: threading.Event,
         report: Callable[[], None] = lambda: None,
     ) -> None:
-        """Fill in score sheets, in short slices, until there are no more or `stop` is set."""
+        """Fill in score sheets, in short slices."""
         kernel = episodes.play_runs if self.task.objective.average else episodes.play_episodes
-        pace = Pace(max(int(1000 / self.cost), 1))
+        pace = Pace(max(int(100 / self.cost), 1))
         for sheet in sheets:
             match.row = 0
             while match.row < len(sheet):
-                if stop.is_set():
-                    return
                 size = pace.size
                 with pace.slice():
                     if not kernel(match.actor.sim, match, sheet, size):

@@ -1,5 +1,6 @@
 """Every form in which a user may give a policy."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,11 +17,19 @@ from playout.problems.task import Task
 
 
 def as_policy(policy: Any, task: Task) -> Policy:
-    """A `Policy`, "random", a dict, an array or a function, as a policy bound to `task`."""
+    """A `Policy`, "random", a dict, an array, a function, a file or a data frame, as a policy bound to `task`."""
     if isinstance(policy, Policy):
         return policy.bind(task)
     if isinstance(policy, str) and policy == "random":
         return RandomPolicy(task)
+    if isinstance(policy, str | os.PathLike):
+        from playout.policies.load import load
+
+        return load(policy, task)
+    if hasattr(type(policy), "columns"):
+        from playout.policies.table_sheet import read_table_policy
+
+        return read_table_policy(policy, task)
     if isinstance(policy, Mapping):
         return _from_mapping(policy, task)
     if isinstance(policy, np.ndarray | list):

@@ -29,6 +29,9 @@ class Policy(ABC):
     is_python = False
     """Whether its actors call into Python, and so hold the GIL."""
 
+    has_memory = False
+    """Whether a choice depends on those before it in the episode, as a planner's does."""
+
     cost: float = 1.0
     """Roughly how many steps of a small compiled model one choice is worth. Default budgets shrink by it."""
 
@@ -74,33 +77,57 @@ class Policy(ABC):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, None]:
-        """`(action, None)` for one observation or a batch, as Stable-Baselines3 has it."""
+        """`(action, state)` for one observation or a batch, as Stable-Baselines3 has it.
+
+        A policy that depends on the step counts it in `state`, so pass that back in. For others it is None.
+        """
+        counts = self.uses_step and state is not None
+        steps = np.where(np.asarray(episode_start, bool), 0, state).ravel().tolist() if counts else [0]
         try:
-            weights = self._masked(observation, action_masks)
-        except UnknownStateError:
-            if isinstance(observation, np.ndarray) and observation.ndim > 0:
-                masks = [None] * len(observation) if action_masks is None else action_masks
-                batch = (
-                    self.predict(o, None, None, deterministic, mask)[0] for o, mask in zip(observation, masks)
-                )
-                return np.array(list(batch)), None
-            raise
-        return self.actions[int(weights.argmax()) if deterministic else self._rng.pick(weights)], None
+            index = self._choose(observation, steps[0], action_masks, deterministic)
+            return self.actions[index], steps[0] + 1 if self.uses_step else None
+        except UnknownStateError as error:
+            if not (batch := _unstack(observation)):
+                raise
+            refusal = error
+        if action_masks is not None and len(action_masks) != len(batch):
+            raise refusal
+        masks = [None] * len(batch) if action_masks is None else action_masks
+        steps = np.resize(steps, len(batch)).tolist()
+        try:
+            chosen = [self._choose(*case, deterministic) for case in zip(batch, steps, masks)]
+        except UnknownStateError as error:
+            raise UnknownStateError(f"{refusal} Nor is it a batch: {error}") from None
+        return np.array([self.actions[index] for index in chosen]), np.add(steps, 1) if self.uses_step else None
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `po.load` reads."""
         raise PlayoutError("Functions and planners are not saved: keep their code.")
 
-    def _masked(self, observation: Any, mask: Any) -> np.ndarray:
-        """The weights within a mask; where that leaves none, the mask's actions equally."""
-        weights = self.weights(observation, 0)
+    def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
+        """Weights, of any sum, for the actions in `mask`. Where the policy would take none, they are all equal."""
+        weights = self.weights(state, step) * mask
+        return weights if weights.any() else 1.0 * mask
+
+    def _choose(self, state: Any, step: int, mask: Any, deterministic: bool) -> int:
         if mask is None:
-            return weights
-        mask = np.asarray(mask, bool).ravel()
-        if mask.shape != weights.shape or not mask.any():
-            raise PlayoutError(f"action_masks needs {len(weights)} flags, at least one of them true.")
-        return weights * mask if (weights * mask).any() else 1.0 * mask
+            weights = self.weights(state, step)
+        elif (mask := np.asarray(mask, bool)).size == len(self.actions) and mask.any():
+            weights = self.weights_within(state, step, mask.ravel())
+        else:
+            refusal = UnknownStateError if mask.ndim > 1 else PlayoutError
+            raise refusal(f"action_masks needs {len(self.actions)} flags for each observation, at least one true.")
+        return int(weights.argmax()) if deterministic else self._rng.pick(weights)
 
     @functools.cached_property
     def _rng(self) -> Random:
         return Random(None, POLICY)
+
+
+def _unstack(batch: Any) -> list[Any]:
+    """The observations in an array or a list of them, or in a dict or a tuple of arrays; none in anything else."""
+    if isinstance(batch, dict):
+        return [dict(zip(batch, items)) for items in zip(*map(_unstack, batch.values()))]
+    if isinstance(batch, tuple):
+        return list(zip(*map(_unstack, batch)))
+    return list(batch) if isinstance(batch, list) or getattr(batch, "ndim", 0) > 0 else []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -24,9 +26,11 @@ from playout.results import Grid, Summary
 if TYPE_CHECKING:
     import pandas as pd
 
+    from playout.files import PathLike
     from playout.problems.task import Task
 
 UNKNOWN = -1
+_REMEMBERED = 1 << 18
 
 
 class TablePolicy(Policy):
@@ -37,6 +41,8 @@ class TablePolicy(Policy):
     - `guesses`: in an unknown state, take a random allowed action rather than raise.
     - `task`: the problem, if `states.inner` is its codec.
     """
+
+    name = "Table policy"
 
     def __init__(
         self,
@@ -57,6 +63,7 @@ class TablePolicy(Policy):
             choices = np.where(self.shares.any(axis=1), self.shares.argmax(axis=1), UNKNOWN)
         self.choices = np.ascontiguousarray(np.atleast_2d(choices), np.int32)
         self.uses_step = len(self.choices) > 1
+        self._rows: dict[Any, int] = {}
         if isinstance(table := states.inner, Listed) and table.repeats:  # Rows that look alike act alike.
             rows = states.index.rows(table.index.rows(table.keys).reshape(-1, 1))
             self.states, rows = Listed(table, np.argwhere(rows >= 0)), rows[rows >= 0]
@@ -64,33 +71,69 @@ class TablePolicy(Policy):
             self.shares = self.shares[rows] if self.is_random else self.shares
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"task": None}
+        return vars(self) | {"task": None, "masked": self.masked, "_rows": {}}
+
+    @functools.cached_property
+    def masked(self) -> bool:
+        """Whether its problem forbids some actions, so that a guess needs to know which."""
+        task = self.task
+        if not (self.guesses and task):
+            return False
+        return bool(task.bystander().has_mask if task.can_set_state else getattr(task, "has_mask", False))
 
     def __call__(self, state: Any, step: int = 0) -> Any:
-        choice = self._choice(self.states.row(state), step)
+        choice = self._choice(self._row(state), step)
         return super().__call__(state, step) if self.is_random or choice == UNKNOWN else self.actions[choice]
 
     def weights(self, state: Any, step: int) -> np.ndarray:
-        row = self.states.row(state)
+        row = self._row(state)
         if (choice := self._choice(row, step)) != UNKNOWN:
-            return (
-                self.shares[row].copy() if self.is_random else 1.0 * (np.arange(len(self.actions)) == choice)
-            )
+            if self.is_random:
+                return self.shares[row].copy()
+            weights = np.zeros(len(self.actions))
+            weights[choice] = 1.0
+            return weights
         if not self.guesses:
             raise UnknownStateError(f"The policy has no action for state {brief(state)}.")
         allowed = self.allowed(state)
         return allowed / allowed.sum()
 
+    def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
+        if self.guesses and self._choice(self._row(state), step) == UNKNOWN:
+            return 1.0 * mask
+        return super().weights_within(state, step, mask)
+
     def allowed(self, state: Any) -> np.ndarray:
         """The actions among which it guesses in a state that it never saw."""
-        return self.task.mask(state) if self.task else np.ones(len(self.actions), bool)
+        if not self.masked:
+            return np.ones(len(self.actions), bool)
+        if self.task and self.task.can_set_state:
+            return self.task.mask(state)
+        advice = "Call" if self.task else "Load it with po.load(path, problem), which has allowed(), or call"
+        raise UnknownStateError(
+            f"The policy never saw state {brief(state)}, and does not know which actions are allowed there. "
+            f"{advice} predict(observation, action_masks=...)."
+        )
+
+    def _row(self, state: Any) -> int:
+        """The state's row, or -1. Encoding is slow, so the answers for hashable states are remembered."""
+        try:
+            return self._rows[state]
+        except TypeError:
+            return self.states.row(state)
+        except KeyError:
+            pass
+        if len(self._rows) >= _REMEMBERED:
+            self._rows.clear()
+        row = self._rows[state] = self.states.row(state)
+        return row
 
     def _choice(self, row: int, step: int) -> int:
         if self.uses_step and not 0 <= step < len(self.choices):
             raise PlayoutError(
                 f"The policy covers steps 0 to {len(self.choices) - 1}, and was asked for step {step}."
             )
-        return UNKNOWN if row < 0 else self.choices[step if self.uses_step else 0, row]
+        return UNKNOWN if row < 0 else self.choices.item(step if self.uses_step else 0, row)
 
     @property
     def fingerprint(self) -> str:
@@ -141,6 +184,21 @@ class TablePolicy(Policy):
         raise PlayoutError(
             f"The policy takes action {forbidden!r} in state {brief(state)}, where it is not allowed."
         )
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy to a file that `po.load` reads. A name that ends in .csv gives `to_csv`."""
+        from playout.policies.table_file import store
+
+        if Path(path).suffix.lower() == ".csv":
+            self.to_csv(path)
+        else:
+            store(self, path)
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write `to_frame()` as a CSV file, which `po.load` reads."""
+        from playout.problems.writing import write_csv
+
+        write_csv(path, self.to_frame())
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state and its action, with the step or the probability where they matter."""

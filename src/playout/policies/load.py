@@ -1,0 +1,37 @@
+"""`po.load`: a policy from a file."""
+
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+from playout.errors import PlayoutError
+from playout.files import PathLike
+from playout.policies import storage
+from playout.policies.policy import Policy
+from playout.problems.load import prepare
+
+KINDS = {
+    "table policy": "playout.policies.table_file:restore",
+}
+"""For each kind of stored policy, where its `restore(stored, task, network)` is. Only this list is ever imported."""
+
+_SHEETS = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".xls"}
+
+
+def load(path: PathLike, problem: Any = None, network: Any = None) -> Policy:
+    """The policy that `policy.save` wrote, or that a CSV table spells out. Loading runs no code from the file.
+
+    Given its `problem`, a policy uses that problem's own classes and obeys its masks. One that needs the problem's
+    `features`, or the `network` that it was trained in, says so.
+    """
+    path = Path(path).expanduser()
+    task = None if problem is None else prepare(problem)
+    if not storage.is_stored(path) and path.suffix.lower() in _SHEETS:
+        from playout.policies.table_sheet import read_table_policy
+
+        return read_table_policy(path, task)
+    stored = storage.read(path)
+    if stored.kind not in KINDS:
+        raise PlayoutError(f"{path} holds a {stored.kind}, not a policy that this playout can load.")
+    with stored.checking():
+        return pkgutil.resolve_name(KINDS[stored.kind])(stored, task, network)

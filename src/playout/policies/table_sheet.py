@@ -1,0 +1,98 @@
+"""A table policy from a sheet in the user's own field names: a CSV file or a data frame."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from playout.engine.actions import Actions
+from playout.engine.codec import Codec, Listed
+from playout.engine.layout import Misfit
+from playout.errors import PlayoutError, TooLargeError, UnknownStateError
+from playout.policies.table import UNKNOWN, TablePolicy
+from playout.problems.cells import frozen
+from playout.problems.policy_file import PolicyRows, open_policy, read_policy_rows
+from playout.problems.reading import Sheet
+from playout.problems.task import Task
+
+MAX_CELLS = 500_000_000  # States times steps, or states times actions.
+
+
+def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
+    """A row for each state and its `action`, perhaps with a `step` or a `probability`; or a column per action."""
+    fields = list(task.codec.columns(np.zeros((0, task.codec.width), np.int64))) if task else []
+    sheet = open_policy(source, fields)
+    rows = read_policy_rows(sheet, _state_columns(sheet, fields))
+    states = list(dict.fromkeys(state for state, _ in rows.choices))
+    labels = list(dict.fromkeys(label for choice in rows.choices.values() for label in choice))
+    if task is None:
+        listed, actions, indices = Listed.of(states), Actions(labels), list(range(len(labels)))
+    else:
+        if not rows.fields or len(rows.fields) not in (1, len(fields)):
+            raise PlayoutError(
+                f"{sheet.title} needs a column for each field of the state ({', '.join(fields[:30])}), "
+                f"and has {', '.join(sheet.names[:30])}."
+            )
+        try:
+            listed, actions = _listed(states, task.codec, len(rows.fields) > 1), task.actions
+            indices = list(map(_action_finder(actions), labels))
+        except UnknownStateError as error:
+            raise PlayoutError(f"In {sheet.title}: {error}") from None
+    answers = _answers(sheet, rows, states, dict(zip(labels, indices)), len(actions))
+    return TablePolicy(listed, actions, task=task, **answers)
+
+
+def _state_columns(sheet: Sheet, fields: Sequence[str]) -> list[str]:
+    """The sheet's names for the fields, if it has them all. Some have the prefix `state_`."""
+    names = [f"state_{name}" if f"state_{name}" in sheet else name for name in fields]
+    missing = [name for name in names if name not in sheet]
+    if 0 < len(missing) < len(names) and "state" not in sheet:
+        sheet.index(missing[0])
+    return [] if missing else names
+
+
+def _listed(states: Sequence[Any], codec: Codec, is_spread: bool) -> Listed:
+    """The states in the problem's words. `is_spread` says that each is a flat tuple of cells."""
+    keys = codec.encode_all([codec.assemble(iter(state)) for state in states] if is_spread else states)
+    return Listed(codec, keys)
+
+
+def _action_finder(actions: Actions) -> Callable[[Any], int]:
+    by_cells = {frozen(label): index for index, label in enumerate(actions)}
+
+    def find(cells: Any) -> int:
+        if cells in by_cells:
+            return by_cells[cells]
+        try:
+            label = actions.codec.assemble(iter(cells)) if isinstance(cells, tuple) else cells
+        except (StopIteration, Misfit):
+            label = cells
+        return actions.index(label)
+
+    return find
+
+
+def _answers(
+    sheet: Sheet, rows: PolicyRows, states: Sequence[Any], indices: dict[Any, int], n_actions: int
+) -> dict[str, Any]:
+    """A `TablePolicy`'s `choices` or `shares`."""
+    numbers = {state: number for number, state in enumerate(states)}
+    taken = [
+        (step, numbers[state], indices[label], share)
+        for (state, step), choice in rows.choices.items()
+        for label, share in choice.items()
+        if share > 0
+    ]
+    step, row, action, share = map(np.array, zip(*taken))
+    is_random, n_steps = len(taken) > len(rows.choices), int(step.max()) + 1
+    if is_random and n_steps > 1:
+        raise PlayoutError(f"{sheet.title} both is random and depends on the step. Write that as a function.")
+    if len(states) * (n_actions if is_random else n_steps) > MAX_CELLS:
+        raise TooLargeError(f"{sheet.title} describes a table of more than {MAX_CELLS:,} cells.")
+    if is_random:
+        shares = np.zeros((len(states), n_actions))
+        np.add.at(shares, (row, action), share)
+        return {"shares": shares}
+    choices = np.full((n_steps, len(states)), UNKNOWN, np.int32)
+    choices[step, row] = action
+    return {"choices": choices}
