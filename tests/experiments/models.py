@@ -46,18 +46,16 @@ def random_table(seed, states=6, actions=3, **objective):
 
 
 @dataclass
-class Race(po.Model):
-    """Players take one or two counters in turn, and whoever takes the last wins."""
+class Solo(po.Model):
+    """Take one or two counters at a time; the last is worth 1."""
 
     counters: int = 7
 
     actions = (1, 2)
+    discount = 0.9
 
     def start(self, rng):
         return self.counters, 0
-
-    def player(self, state):
-        return state[1]
 
     def allowed(self, state, take):
         return take <= state[0]
@@ -65,6 +63,15 @@ class Race(po.Model):
     def step(self, state, take, rng):
         left = state[0] - take
         return (left, 1 - state[1]), 1.0 * (left == 0), left == 0
+
+
+class Race(Solo):
+    """Two players take turns, and whoever takes the last counter wins."""
+
+    discount = 1.0
+
+    def player(self, state):
+        return state[1]
 
 
 class Coins(gymnasium.Env):

@@ -9,16 +9,9 @@ import pytest
 import playout as po
 from playout.policies.forms import as_policy
 from playout.problems.load import prepare
-from tests.experiments.models import Race, figures
+from tests.experiments.models import Solo, figures
 
 STATES = [(left, player) for left in range(1, 8) for player in (0, 1) if (left, player) not in [(7, 1), (6, 0)]]
-
-
-class Solo(Race):
-    """The race without an opponent, against the clock."""
-
-    player = po.Model.__dict__.get("player")
-    discount = 0.9
 
 
 def careful(state, most=2):
