@@ -43,7 +43,11 @@ SCENARIOS = {
     "average, rewards that persist for 200 steps": (sticky(0.005), 0.5, {"steps": 50_000}),
     "average, a start that lasts 200 steps": (slow_start(0.005), 10, {"steps": 50_000}),
     "average, two recurrent classes, 80:20": (two_classes(0.2), 2, {"steps": 10_000}),
-    "average, a cycle of 7": (chain(np.roll(np.eye(7), 1, 1), np.arange(7), average=True), 3, {"steps": 4000}),
+    "average, a cycle of 7": (
+        chain(np.roll(np.eye(7), 1, 1), np.arange(7), average=True),
+        3,
+        {"steps": 4000},
+    ),
 }
 
 

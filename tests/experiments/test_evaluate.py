@@ -81,7 +81,7 @@ def test_memory_does_not_grow_with_episodes():
 
 
 def test_a_discounted_episode_that_never_ends_stops():
-    estimate = po.evaluate(chain([[1]], [1.0], discount=0.99), "random", episodes=3)
+    estimate = po.evaluate(chain([[1]], [1.0], discount=0.99), {0: 0}, episodes=3)
     assert estimate.low <= 100 <= estimate.high < estimate.low + 1e-6 and estimate.truncated == 0
     assert po.evaluate(chain([[1]], [2.0], discount=0.0), "random", episodes=3).mean == 2
 

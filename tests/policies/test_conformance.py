@@ -11,7 +11,9 @@ from playout.policies.forms import as_policy
 from playout.problems.load import prepare
 from tests.experiments.models import Solo, figures
 
-STATES = [(left, player) for left in range(1, 8) for player in (0, 1) if (left, player) not in [(7, 1), (6, 0)]]
+STATES = [
+    (left, player) for left in range(1, 8) for player in (0, 1) if (left, player) not in [(7, 1), (6, 0)]
+]
 
 
 def careful(state, most=2):

@@ -93,7 +93,9 @@ def test_foreign_and_missing_files(saved, tmp_path):
     with safe_open(saved, "numpy") as file:
         save_file({}, tmp_path / "newer", file.metadata() | {"version": "2"})
     messages = {"pickled": "not a file that", "weights": "not one that", "other": "holds a checkpoint"}
-    for name, message in (messages | {"newer": "newer playout", "missing": "Cannot read", "": "Cannot read"}).items():
+    for name, message in (
+        messages | {"newer": "newer playout", "missing": "Cannot read", "": "Cannot read"}
+    ).items():
         with pytest.raises(po.PlayoutError, match=message):
             po.load(tmp_path / name)
     with pytest.raises(po.PlayoutError, match="another problem"):

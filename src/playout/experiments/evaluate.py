@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from playout.engine.random import settle_seed
-from playout.errors import NotEnumerableError, PlayoutError
+from playout.errors import PlayoutError
 from playout.experiments.averages import Averages, play_averages
 from playout.experiments.scoring import Contest
 from playout.experiments.sharing import Players
@@ -73,9 +73,6 @@ def evaluate(
 def exact_estimate(contest: Contest) -> Estimate:
     from playout.dp.evaluation import evaluate_exactly
 
-    for policy in contest.policies:
-        if policy.has_memory:
-            raise NotEnumerableError(f"{policy.name} plans as it goes, so it has no exact value. Simulate it.")
     _, _, _, side, start = contest.arguments()
     score = evaluate_exactly(contest.task, contest.policy, start=start, opponent=contest.opponent, side=side)
     return bounded_estimate(score)
@@ -84,7 +81,13 @@ def exact_estimate(contest: Contest) -> Estimate:
 def bounded_estimate(score: Score) -> Estimate:
     mean, bound = float(score.mean), float(score.error_bound)
     return Estimate(
-        mean, mean - bound, mean + bound, 1.0, standard_error=0.0, truncated=float(score.truncated), exact=True
+        mean,
+        mean - bound,
+        mean + bound,
+        1.0,
+        standard_error=0.0,
+        truncated=float(score.truncated),
+        exact=True,
     )
 
 

@@ -64,7 +64,9 @@ def record(
     return log
 
 
-def _play(contest: Contest, seed: int, episodes: int | None, steps: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _play(
+    contest: Contest, seed: int, episodes: int | None, steps: int | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The log's rows, and the keys of the states that they number."""
     match, index = contest.match(seed, weigh=True), contest.task.new_index()
     if contest.task.objective.average and not contest.task.objective.time_limit:
@@ -91,7 +93,9 @@ def _play(contest: Contest, seed: int, episodes: int | None, steps: int | None) 
                     "Let it draw from a parameter named rng, and keep no memory."
                 )
             if 4 * (count * _ROW.itemsize + index.keys.nbytes) > memory:
-                raise TooLargeError(f"A log of more than {count:,} steps does not fit in memory. Record fewer.")
+                raise TooLargeError(
+                    f"A log of more than {count:,} steps does not fit in memory. Record fewer."
+                )
             update(max(match.row / episodes, count / steps))
     rows = np.concatenate(blocks)
     if not index.dense:
@@ -110,7 +114,12 @@ def _record(sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, e
         if not match.under_way:
             match.begin(sim, match.row)
         row = rows[count]
-        row.episode, row.step, row.state, row.player = match.row, match.step, index.add(sim.state), sim.player()
+        row.episode, row.step, row.state, row.player = (
+            match.row,
+            match.step,
+            index.add(sim.state),
+            sim.player(),
+        )
         match.actor.weigh(match.step)
         match.gain, match.weight = 0.0, 1.0
         match.advance(sim, 1)

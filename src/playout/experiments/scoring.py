@@ -58,7 +58,13 @@ class Contest:
         """What `of` makes this contest from, in any process."""
         start = None if self.start is None else self.task.codec.decode(self.start)
         side = self.side if self.side in (0, 1) else None
-        return self.task.problem, self.policy.portable(), self.opponent and self.opponent.portable(), side, start
+        return (
+            self.task.problem,
+            self.policy.portable(),
+            self.opponent and self.opponent.portable(),
+            side,
+            start,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Contest.of, self.arguments()
@@ -112,7 +118,7 @@ class Contest:
         self,
         match: Match,
         sheets: Iterator[np.ndarray],
-        report: Callable[[], None] = lambda: None,
+        report: Callable[[], Any] = lambda: None,
     ) -> None:
         """Fill in score sheets, in short slices."""
         kernel = episodes.play_runs if self.task.objective.average else episodes.play_episodes

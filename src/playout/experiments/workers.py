@@ -1,118 +1,122 @@
-"""Sending work to other processes, through the `concurrent.futures` interface."""
+"""Three ways to spread work: over threads, over helper processes, and over the user's own executor."""
 
 from __future__ import annotations
 
-import collections
+import functools
 import os
-import pickle
 import signal
 import sys
 import threading
-import uuid
-import warnings
-import weakref
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
-from contextlib import contextmanager, suppress
-from functools import cached_property
-from pathlib import Path
-from types import ModuleType
-from typing import Any
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from playout.engine.faults import is_library
-from playout.errors import InterpretedWarning, PlayoutError
+from playout.engine.running import run_together
+from playout.errors import PlayoutError
+from playout.experiments.parcel import own_modules
+
+T = TypeVar("T")
+Check = Callable[[], None]
+"""What long work calls between its slices. It raises if the work is no longer wanted."""
+
+HELP_AFTER_SECONDS = 0.4
+"""Work that ends sooner than this starts no process."""
 
 _IDLE_SECONDS = 60
-_ONE_THREAD = dict.fromkeys(("PLAYOUT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-_parcels: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
-_received: collections.deque[Parcel] = collections.deque(maxlen=2)  # Keeps the latest parcels open.
-_sealing = threading.RLock()
+_ONE_THREAD = dict.fromkeys(
+    ("PLAYOUT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
+)
 
 
-class Parcel:
-    """Something that any executor can send, with the user's own code inside. Each process opens it once."""
-
-    def __init__(self, contents: Any = None, token: str | None = None, sealed: bytes | None = None) -> None:
-        self.token = token or uuid.uuid4().hex
-        vars(self).update({"contents": contents} if sealed is None else {"sealed": sealed})
-        _parcels[self.token] = self
-
-    @cached_property
-    def contents(self) -> Any:
-        with _sealing:
-            warnings.simplefilter("ignore", InterpretedWarning)  # The sender has warned already.
-            return vars(self).get("contents") or pickle.loads(self.sealed)
-
-    @cached_property
-    def sealed(self) -> bytes:
-        import cloudpickle
-
-        with _sealing:
-            with suppress(Exception), _own_code_by_value():
-                return cloudpickle.dumps(self.contents)
-            try:
-                return cloudpickle.dumps(self.contents)
-            except Exception as error:
-                raise PlayoutError(
-                    f"The problem or policy cannot be sent to another process ({error}). "
-                    "For an environment, pass its id or a function that makes one."
-                ) from error
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _receive, (self.token, self.sealed)
+class _Unwanted(BaseException):
+    pass
 
 
-def _receive(token: str, sealed: bytes) -> Parcel:
-    if (parcel := _parcels.get(token)) is None:
-        _received.append(parcel := Parcel(token=token, sealed=sealed))
-    return parcel
+def on_threads(jobs: Sequence[Callable[[Check], Any]]) -> None:
+    """Run each job on a thread of its own. A fault in one, or Ctrl-C, stops all at their next check."""
+    stop = threading.Event()
 
+    def check() -> None:
+        if stop.is_set():
+            raise _Unwanted
 
-def _own_modules() -> list[ModuleType]:
-    """The user's modules, which a worker may lack or may hold in another state."""
-    return [
-        module
-        for name, module in list(sys.modules.items())
-        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
-        and module.__name__ == name
-        and name.partition(".")[0] not in ("playout", "__main__")
-        and file.endswith(".py")
-        and not is_library(file)
-        and not {"site-packages", "dist-packages"} & set(Path(file).parts)
-    ]
+    def work(job: Callable[[Check], Any]) -> None:
+        try:
+            with suppress(_Unwanted):
+                job(check)
+        except BaseException:
+            stop.set()
+            raise
 
-
-@contextmanager
-def _own_code_by_value() -> Iterator[None]:
-    import cloudpickle
-
-    before = cloudpickle.list_registry_pickle_by_value()
-    added = [module for module in _own_modules() if module.__name__ not in before]
-    for module in added:
-        cloudpickle.register_pickle_by_value(module)
     try:
-        yield
+        run_together([functools.partial(work, job) for job in jobs])
     finally:
-        for module in added:
-            cloudpickle.unregister_pickle_by_value(module)
+        stop.set()
 
 
-@contextmanager
-def local_processes(count: int) -> Iterator[futures.Executor]:
-    """Worker processes that never import the user's script. They serve later calls too, unless Ctrl-C ends them."""
-    import loky
+class Helpers:
+    """Processes that join in work that holds the GIL, once it has proved long. They never import the user's script.
 
-    files = [str(module.__file__) for module in _own_modules()]
-    stamp = os.getcwd(), tuple(sys.path), max(map(os.path.getmtime, filter(os.path.exists, files)), default=0)
-    pool = loky.get_reusable_executor(
-        count, timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(stamp,), env=_ONE_THREAD
-    )
-    try:
-        yield pool
-    except KeyboardInterrupt:
-        pool.shutdown(wait=False, kill_workers=True)
-        raise
+    This thread works too, so that it never waits for them to start, and it redoes whatever they fail at.
+    """
+
+    _warm_until = 0.0
+
+    def __init__(self, count: int) -> None:
+        self.count, self._pool, self._lock = count, None, threading.Lock()
+        now = time.monotonic()
+        self._due = now + HELP_AFTER_SECONDS / (10 if now < Helpers._warm_until else 1)
+
+    def share(
+        self,
+        items: Iterator[T],
+        here: Callable[[Iterator[T]], None],
+        there: Callable[[futures.Executor, T], None],
+        is_fit: Callable[[futures.Executor], bool],
+    ) -> None:
+        """Do each item `here` or `there`. A helper takes none until it `is_fit`."""
+        lent: dict[futures.Future, T] = {}
+        lending, over = threading.Lock(), threading.Event()
+
+        def serve() -> None:
+            with suppress(Exception):
+                if over.wait(self._due - time.monotonic()) or not is_fit(pool := self._start()):
+                    return
+                while not over.is_set():
+                    with lending:
+                        lent[outcome := futures.Future()] = item = next(items)
+                    try:
+                        outcome.set_result(there(pool, item))
+                    except BaseException as error:
+                        outcome.set_exception(error)
+                        return
+
+        try:
+            for _ in range(self.count):
+                threading.Thread(target=serve, daemon=True).start()
+            here(items)
+            with lending:
+                over.set()
+            here(lent[outcome] for outcome in as_they_finish(lent) if outcome.exception())
+        except BaseException:
+            over.set()
+            if self._pool is not None:
+                self._pool.shutdown(wait=False, kill_workers=True)
+            raise
+
+    def _start(self) -> futures.Executor:
+        import loky
+
+        files = filter(os.path.exists, [str(module.__file__) for module in own_modules()])
+        stamp = os.getcwd(), tuple(sys.path), max(map(os.path.getmtime, files), default=0)
+        with self._lock:
+            self._pool = pool = self._pool or loky.get_reusable_executor(
+                self.count, timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(stamp,), env=_ONE_THREAD
+            )
+        Helpers._warm_until = time.monotonic() + _IDLE_SECONDS
+        return pool
 
 
 def _settle_in(stamp: Any) -> None:
@@ -125,17 +129,42 @@ def as_executor(executor: Any) -> futures.Executor:
     if hasattr(executor, "get_executor"):
         return executor.get_executor(pure=False)
     if not hasattr(executor, "submit"):
-        raise PlayoutError(f"executor must be a concurrent.futures executor or a Dask Client, not {executor!r}.")
+        raise PlayoutError(
+            f"executor must be a concurrent.futures executor or a Dask Client, not {executor!r}."
+        )
     return executor
 
 
-def as_they_finish(submitted: Iterable[futures.Future]) -> Iterator[futures.Future]:
-    """Like `as_completed`, but it hears Ctrl-C everywhere, and cancels the rest if it is left early."""
-    waiting = set(submitted)
+def on_executor(
+    executor: futures.Executor,
+    calls: Sequence[tuple[Any, ...]],
+    receive: Callable[[int, Callable[[], Any]], None],
+) -> None:
+    """Submit each `(function, *arguments)`, and hand `receive` its position and a function that gives its result.
+
+    If the pool breaks, as the standard ones do when they lose a worker, the rest are done in this process.
+    """
+    submitted: dict[futures.Future, int] = {}
     try:
-        while waiting:
-            finished, waiting = futures.wait(waiting, 0.25, futures.FIRST_COMPLETED)
-            yield from finished
+        with suppress(futures.BrokenExecutor):
+            for position, call in enumerate(calls):
+                submitted[executor.submit(*call)] = position
+        lost = list(range(len(submitted), len(calls)))
+        for future in as_they_finish(submitted):
+            if future.cancelled() or isinstance(future.exception(), futures.BrokenExecutor):
+                lost.append(submitted[future])
+            else:
+                receive(submitted[future], future.result)
     finally:
-        for future in waiting:
+        for future in submitted:
             future.cancel()
+    for position in lost:
+        receive(position, functools.partial(*calls[position]))
+
+
+def as_they_finish(submitted: Iterable[futures.Future]) -> Iterator[futures.Future]:
+    """Like `as_completed`, whose endless wait is deaf to Ctrl-C on Windows."""
+    waiting = set(submitted)
+    while waiting:
+        finished, waiting = futures.wait(waiting, 0.25, futures.FIRST_COMPLETED)
+        yield from finished

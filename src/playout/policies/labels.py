@@ -42,7 +42,9 @@ def restore_states(stored: Stored, description: Any, keys: np.ndarray) -> Listed
         for leaf, at in codec.layout.leaves() if codec.layout else ():
             if isinstance(leaf, Text | Members):
                 codes = list(leaf.known if isinstance(leaf, Text) else leaf.members)
-                stored.require(np.isin(laid_out[:, at], codes).all(), "a state has a name that it does not list")
+                stored.require(
+                    np.isin(laid_out[:, at], codes).all(), "a state has a name that it does not list"
+                )
         if len(keys):
             codec.decode(keys[0])
     return Listed(codec, keys)

@@ -98,7 +98,9 @@ class Policy(ABC):
             chosen = [self._choose(*case, deterministic) for case in zip(batch, steps, masks)]
         except UnknownStateError as error:
             raise UnknownStateError(f"{refusal} Nor is it a batch: {error}") from None
-        return np.array([self.actions[index] for index in chosen]), np.add(steps, 1) if self.uses_step else None
+        return np.array([self.actions[index] for index in chosen]), np.add(
+            steps, 1
+        ) if self.uses_step else None
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `po.load` reads."""
@@ -116,7 +118,9 @@ class Policy(ABC):
             weights = self.weights_within(state, step, mask.ravel())
         else:
             refusal = UnknownStateError if mask.ndim > 1 else PlayoutError
-            raise refusal(f"action_masks needs {len(self.actions)} flags for each observation, at least one true.")
+            raise refusal(
+                f"action_masks needs {len(self.actions)} flags for each observation, at least one true."
+            )
         return int(weights.argmax()) if deterministic else self._rng.pick(weights)
 
     @functools.cached_property

@@ -1,0 +1,92 @@
+"""Sending a problem or a policy to another process, the user's own code included."""
+
+from __future__ import annotations
+
+import collections
+import pickle
+import sys
+import threading
+import uuid
+import warnings
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from playout.engine.faults import is_library
+from playout.errors import InterpretedWarning, PlayoutError
+
+_parcels: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
+_received: collections.deque[Parcel] = collections.deque(maxlen=4)  # Keeps the latest parcels open.
+_sealing = threading.RLock()
+
+
+class Parcel:
+    """Something that any executor can send, with the user's own code inside. Each process opens it once."""
+
+    def __init__(self, contents: Any = None, token: str | None = None, sealed: bytes | None = None) -> None:
+        self.token = token or uuid.uuid4().hex
+        vars(self).update({"contents": contents} if sealed is None else {"sealed": sealed})
+        _parcels[self.token] = self
+
+    @cached_property
+    def contents(self) -> Any:
+        with _sealing:
+            warnings.simplefilter("ignore", InterpretedWarning)  # The sender has warned already.
+            return pickle.loads(self.sealed)
+
+    @cached_property
+    def sealed(self) -> bytes:
+        import cloudpickle
+
+        with _sealing:
+            with suppress(Exception), _own_code_by_value():
+                return cloudpickle.dumps(self.contents)
+            try:
+                return cloudpickle.dumps(self.contents)
+            except Exception as error:
+                raise PlayoutError(
+                    f"The problem or policy cannot be sent to another process ({error}). "
+                    "For an environment, pass its id or a function that makes one."
+                ) from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _receive, (self.token, self.sealed)
+
+
+def _receive(token: str, sealed: bytes) -> Parcel:
+    if (parcel := _parcels.get(token)) is None:
+        _received.append(parcel := Parcel(token=token, sealed=sealed))
+    return parcel
+
+
+def own_modules() -> list[ModuleType]:
+    """The user's modules, which a worker may lack or may hold in another state."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and module.__name__ == name
+        and name.partition(".")[0] not in ("playout", "__main__")
+        and file.endswith(".py")
+        and not is_library(file)
+        and not {"site-packages", "dist-packages"} & set(Path(file).parts)
+    ]
+
+
+@contextmanager
+def _own_code_by_value() -> Iterator[None]:
+    import cloudpickle
+
+    before = cloudpickle.list_registry_pickle_by_value()
+    added = [module for module in own_modules() if module.__name__ not in before]
+    for module in added:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        yield
+    finally:
+        for module in added:
+            cloudpickle.unregister_pickle_by_value(module)
