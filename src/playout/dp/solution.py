@@ -12,6 +12,7 @@ import numpy as np
 from playout.dp.bellman import Optimum
 from playout.dp.forward import Score, certain, score_within_limit, walk
 from playout.dp.view import policy_grid
+from playout.engine.codec import Listed
 from playout.policies.prediction import bounded
 from playout.policies.table import TablePolicy
 from playout.policies.values import QValues, Values
@@ -104,5 +105,8 @@ class Solution(Result):
     def to_frame(self) -> pd.DataFrame:
         """A row for each state, and each step under a horizon: the action to take, and the value."""
         frame = self.policy.to_frame()
-        values = self.values.layers[: len(self.policy.choices)][self.policy.choices >= 0]
+        listed, states = self.policy.choices >= 0, self.policy.states.inner
+        if isinstance(states, Listed) and states.repeats:  # Only the row that a look-up finds.
+            listed &= states.index.rows(states.keys) == range(len(states))
+        values = self.values.layers[: len(listed)][listed]
         return frame.rename(columns={"value": "state_value"}).assign(value=values)

@@ -135,7 +135,7 @@ def _sampling_methods(task: Task, seen: Play, table: Table | None) -> dict[str, 
     endless = not (seen.done.any() or (table is not None and table.transitions.ending.any()))
     tabular = deep = Fit(True)
     if task.is_game:
-        tabular = deep = Fit(False, "it has one player; games need solve or MCTS")
+        tabular = deep = Fit(False, "it is for one player; use solve or MCTS")
     elif table is None and _is_continuous(task, seen):
         tabular = Fit(False, "the states are continuous; use DQN")
     monte_carlo, evaluate = tabular, Fit(True)
@@ -144,14 +144,25 @@ def _sampling_methods(task: Task, seen: Play, table: Table | None) -> dict[str, 
     elif endless and objective.discount == 1 and not (objective.step_limit or objective.average):
         evaluate = Fit(None, "only for a policy whose episodes end")
         monte_carlo = evaluate if tabular.works else tabular
-    search = Fit(True) if task.can_set_state else Fit(None, "only if a copy of the environment is faithful")
     return {
         "evaluate": evaluate,
         "MonteCarlo": monte_carlo,
         "TD, QLearning, Sarsa": tabular,
         "DQN": deep,
-        "MCTS": search,
+        "MCTS": _planning(task),
     }
+
+
+def _planning(task: Task) -> Fit:
+    if task.can_set_state:
+        return Fit(True)
+    from playout.problems.environment_copies import copyable
+
+    try:
+        copyable(task)
+    except PlayoutError as refusal:
+        return Fit(False, str(refusal).partition("\n")[0])
+    return Fit(True, "on copies of the environment")
 
 
 def _is_continuous(task: Task, seen: Play) -> bool:

@@ -215,7 +215,7 @@ class TablePolicy(Policy):
             side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
         )
         repeats = isinstance(self.states.inner, Listed) and self.states.inner.repeats
-        return frame.drop_duplicates(ignore_index=True) if repeats else frame
+        return frame.drop_duplicates(keep="last", ignore_index=True) if repeats else frame
 
     def summary(self) -> Summary:
         known = np.flatnonzero(self.choices[0] != UNKNOWN)

@@ -43,6 +43,7 @@ class Exported(gymnasium.Env):
         if task.is_game:
             raise PlayoutError(f"{task.name} has two players, and a Gymnasium environment has only one.")
         self.forbidden, self.sim, self.steps, self.running = forbidden, task.simulator(), 0, False
+        self.actions = task.actions
         self.sim.start()
         self.mask = self._list_allowed()
         self.action_space = spaces.Discrete(len(task.actions))
@@ -84,6 +85,8 @@ class Exported(gymnasium.Env):
         return self.mask.astype(bool)
 
     def _choose(self, action: Any) -> int:
+        if isinstance(action, str | tuple | enum.Enum) and not isinstance(action, int):
+            action = self.actions.index(action)  # No number could be mistaken for it.
         index = np.asarray(action).item() if np.size(action) == 1 else None
         if not (isinstance(index, int) and 0 <= index < len(self.mask)):
             raise PlayoutError(f"An action is a number from 0 to {len(self.mask) - 1}, not {action!r}.")
@@ -118,13 +121,13 @@ class Exported(gymnasium.Env):
         return np.array(_numbers(seen), np.float32)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        plain = {name: value for name, value in vars(self).items() if name not in ("task", "sim")}
+        plain = {name: value for name, value in vars(self).items() if name not in ("task", "sim", "actions")}
         return self.task.problem, self.task.codec.decode(self.sim.state), self.sim.rng.position, plain
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         problem, state, position, plain = saved
         vars(self).update(plain, task=load.prepare(problem))
-        self.sim = self.task.simulator()
+        self.sim, self.actions = self.task.simulator(), self.task.actions
         self.sim.state[:], self.sim.rng.position = self.task.codec.encode(state), position
 
 
