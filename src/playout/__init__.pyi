@@ -10,6 +10,8 @@ from .errors import PlayoutError as PlayoutError
 from .experiments.check import check as check
 from .experiments.learn import learn as learn
 from .experiments.run import Run as Run
+from .experiments.compare import compare as compare
+from .experiments.comparison import Comparison as Comparison
 from .experiments.evaluate import evaluate as evaluate
 from .experiments.record import record as record
 from .policies.estimate import Estimate as Estimate

@@ -35,7 +35,7 @@ class Averages:
     unit = "runs"
     slack = 0.0
 
-    def _rate(self, first: int, end: int) -> np.ndarray:
+    def rate(self, first: int, end: int) -> np.ndarray:
         return self.groups["rewards"][:, first:end].sum(axis=1) / self.groups["lengths"][:, first:end].sum(
             axis=1
         )
@@ -48,8 +48,8 @@ class Averages:
     @functools.cached_property
     def warm_up(self) -> int:
         """How many segments to leave out: twice as many as are seen to differ from the second half."""
-        late, unlike = self._rate(_HALF, SEGMENTS), 0
-        while unlike < _HALF and self._differ(self._rate(unlike, unlike + 1), late, 0.98):
+        late, unlike = self.rate(_HALF, SEGMENTS), 0
+        while unlike < _HALF and self._differ(self.rate(unlike, unlike + 1), late, 0.98):
             unlike += 1
         return min(2 * unlike + 1, _HALF + 2)
 
@@ -58,11 +58,11 @@ class Averages:
         """False if the reward per step is still moving in the part of the runs that counts."""
         middle = (self.warm_up + SEGMENTS) // 2
         confidence = 0.99 if self.warm_up > _HALF else 0.99999
-        return not self._differ(self._rate(self.warm_up, middle), self._rate(middle, SEGMENTS), confidence)
+        return not self._differ(self.rate(self.warm_up, middle), self.rate(middle, SEGMENTS), confidence)
 
     @property
     def means(self) -> np.ndarray:
-        return self._rate(self.warm_up, SEGMENTS)
+        return self.rate(self.warm_up, SEGMENTS)
 
     @property
     def moments(self) -> Moments:

@@ -7,7 +7,6 @@ import pickle
 import sys
 import threading
 import uuid
-import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from playout.engine.faults import is_library
-from playout.errors import InterpretedWarning, PlayoutError
+from playout.errors import PlayoutError
 
 _parcels: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
 _received: collections.deque[Parcel] = collections.deque(maxlen=4)  # Keeps the latest parcels open.
@@ -35,7 +34,6 @@ class Parcel:
     @cached_property
     def contents(self) -> Any:
         with _sealing:
-            warnings.simplefilter("ignore", InterpretedWarning)  # The sender has warned already.
             return pickle.loads(self.sealed)
 
     @cached_property

@@ -8,13 +8,14 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from playout.engine.running import run_together
-from playout.errors import PlayoutError
+from playout.errors import InterpretedWarning, PlayoutError
 from playout.experiments.parcel import own_modules
 
 T = TypeVar("T")
@@ -122,6 +123,7 @@ class Helpers:
 def _settle_in(stamp: Any) -> None:
     """Leave Ctrl-C to the parent. A new `stamp` brings new workers, so none runs code that has since been edited."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.simplefilter("ignore", InterpretedWarning)  # The parent has warned already.
 
 
 def as_executor(executor: Any) -> futures.Executor:

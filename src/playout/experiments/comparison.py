@@ -1,0 +1,225 @@
+"""What `po.compare` returns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from playout.errors import PlayoutError, UnknownStateError
+from playout.experiments.entries import values_text, with_values
+from playout.policies.estimate import Estimate
+from playout.results import Grid, Result, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from playout.policies.policy import Policy
+
+_SHOWN_SETTINGS = 5
+
+
+class Setting(NamedTuple):
+    """One point of a grid, and what it earned while tuning."""
+
+    parameters: Mapping[str, Any]
+    estimate: Estimate | None
+    error: str | None
+
+
+@dataclass(eq=False)
+class Row:
+    """One entry's results. If it failed, it has an `error` and no estimates."""
+
+    name: str
+    estimate: Estimate | None = None
+    difference: Estimate | None = None
+    """Its value minus the best entry's, on the same luck."""
+
+    gap: Estimate | None = None
+    """The optimum minus its value."""
+
+    tied: bool = False
+    """Whether it is the best entry, or cannot be told apart from it."""
+
+    seconds: float = 0.0
+    error: str | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    """The grid's values that won."""
+
+    sweep: Sequence[Setting] = ()
+    seeds: Sequence[int] = ()
+    """A method's training seeds. `scores` and `curves` follow them."""
+
+    scores: Sequence[Estimate] = field(default=(), repr=False)
+    curves: Sequence[Mapping[str, np.ndarray]] = field(default=(), repr=False)
+    find_policy: Callable[[], Policy] | None = field(default=None, repr=False)
+
+    @property
+    def label(self) -> str:
+        return with_values(self.name, self.parameters)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The entry's policy. A method's is that of its first seed."""
+        if self.find_policy is None:
+            raise PlayoutError(f"{self.name} failed: {self.error}")
+        return self.find_policy()
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {name: getattr(self.estimate, name, None) for name in ("mean", "low", "high", "truncated")}
+        for name in "difference", "gap":
+            for part, suffix in ("mean", ""), ("low", "_low"), ("high", "_high"):
+                figures[name + suffix] = getattr(getattr(self, name), part, None)
+        rest = {name: getattr(self, name) for name in ("tied", "seconds", "error")}
+        return {
+            "name": self.name,
+            **figures,
+            **rest,
+            "parameters": dict(self.parameters),
+            "seeds": list(self.seeds),
+        }
+
+
+@dataclass(repr=False, eq=False)
+class Comparison(Result):
+    """`rows`, the best first. `comparison[name]` is an entry's `Estimate`."""
+
+    rows: Sequence[Row]
+    optimum: Estimate | None
+    """The most that any policy can earn, where that is known."""
+
+    title: str
+    notes: Sequence[str]
+    options: Mapping[str, Any]
+
+    exported = "best", "tied", "optimum", "rows", "sweeps", "notes"
+
+    def __getitem__(self, name: str) -> Estimate:
+        if (row := self.row(name)).estimate is None:
+            raise PlayoutError(f"{name} failed: {row.error}")
+        return row.estimate
+
+    def __iter__(self) -> Iterator[str]:
+        return (row.name for row in self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def row(self, name: str) -> Row:
+        for row in self.rows:
+            if name in (row.name, row.label):
+                return row
+        raise UnknownStateError(f"There is no entry {name!r}. There are {', '.join(self)}.")
+
+    @property
+    def seed(self) -> int:
+        return self.options["seed"]
+
+    @property
+    def best(self) -> str | None:
+        """The name of the entry with the highest mean, unless all failed."""
+        return self.rows[0].name if self.rows[0].estimate else None
+
+    @property
+    def tied(self) -> list[str]:
+        """The other entries that cannot be told apart from the best."""
+        return [row.name for row in self.rows[1:] if row.tied]
+
+    @property
+    def policy(self) -> Policy:
+        """The best entry's policy."""
+        return self.rows[0].policy
+
+    @property
+    def sweeps(self) -> list[dict[str, Any]]:
+        """What each point of the grid earned while tuning."""
+        return [
+            {"name": row.name, "parameters": dict(point.parameters), "error": point.error}
+            | {name: getattr(point.estimate, name, None) for name in ("mean", "low", "high")}
+            for row in self.rows
+            for point in row.sweep
+        ]
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The methods' learning curves: `name`, `seed`, and the columns of `Run.curve`."""
+        import pandas as pd
+
+        frames = [
+            pd.DataFrame({"name": row.name, "seed": seed, **curve})
+            for row in self.rows
+            for seed, curve in zip(row.seeds, row.curves)
+        ]
+        none = pd.DataFrame(columns=["name", "seed", "step", "episode", "return", "length"])
+        return pd.concat(frames, ignore_index=True) if frames else none
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each entry."""
+        import pandas as pd
+
+        extras = [{"parameters": values_text(row.parameters), "seeds": len(row.seeds)} for row in self.rows]
+        frame = pd.DataFrame([row.to_dict() | extra for row, extra in zip(self.rows, extras)])
+        return frame.astype(dict.fromkeys(frame.columns[1 : frame.columns.get_loc("tied")], float))
+
+    def summary(self) -> Summary:
+        facts = {"best": self.rows[0].label} if self.best else {}
+        if self.optimum:
+            facts["best possible"] = self.optimum.brief()
+        header = ["", "value", f"{100 * self.options['confidence']:g}% interval", "against the best"]
+        header += ["gap to optimum"] * bool(self.optimum) + ["seconds"]
+        width = max(len(row.label) for row in self.rows)
+        lines = [[row.label.ljust(width), *self._cells(row), f"{row.seconds:.2f}"] for row in self.rows]
+        grids = [
+            Grid("", header, lines),
+            *(_sweep_grid(row) for row in self.rows if row.sweep and row.estimate),
+        ]
+        return Summary(self.title, facts | {"seed": str(self.seed)}, grids, [*self._verdicts(), *self.notes])
+
+    def _cells(self, row: Row) -> list[str]:
+        if row.estimate is None or row.difference is None:
+            return ["failed", "", "", *[""] * bool(self.optimum)]
+        mean, low, high = row.estimate.figures()
+        against = "best" if row is self.rows[0] else _give_or_take(row.difference) + " (tied)" * row.tied
+        cells = [mean, f"{low} to {high}", against]
+        if self.optimum and row.gap:
+            size = abs(self.optimum.mean)
+            share = f" ({row.gap.mean / size:.1%})" if row.gap.low > 0 and row.gap.mean < 10 * size else ""
+            cells.append(_give_or_take(row.gap) + share)
+        return cells
+
+    def _verdicts(self) -> Iterator[str]:
+        if tied := [row.label for row in self.rows[1:] if row.tied]:
+            yield f"{', '.join(tied)} cannot be told apart from {self.rows[0].label}."
+        if cut := [
+            f"{r.name} {r.estimate.truncated:.1%}" for r in self.rows if r.estimate and r.estimate.truncated
+        ]:
+            yield f"Episodes cut by the time limit: {', '.join(cut)}."
+        for row in self.rows:
+            yield from (f"{row.name}: {note}" for note in (row.estimate.notes if row.estimate else ()))
+        yield from (f"{row.name} failed: {row.error}" for row in self.rows if row.error)
+
+
+def _give_or_take(estimate: Estimate) -> str:
+    reach = max(estimate.high - estimate.mean, estimate.mean - estimate.low)
+    mean = estimate.figures()[0]
+    if reach == 0 or reach == math.inf or "e" in mean:
+        return mean + f" ± {reach:.2g}" * (reach > 0)
+    return f"{mean} ± {reach:,.{len(mean.partition('.')[2])}f}"
+
+
+def _sweep_grid(row: Row) -> Grid:
+    scored = sorted(
+        ((p.estimate, p.parameters) for p in row.sweep if p.estimate), key=lambda pair: -pair[0].mean
+    )
+    caption = f"Tuning {row.name}: the best {len(scored[:_SHOWN_SETTINGS])} of {len(row.sweep):,} settings"
+    if failed := len(row.sweep) - len(scored):
+        caption += f" ({failed:,} failed; see .sweeps)"
+    lines = [
+        [*map(str, point.values()), estimate.figures()[0]] for estimate, point in scored[:_SHOWN_SETTINGS]
+    ]
+    return Grid(caption, [*row.parameters, "value"], lines)

@@ -1,0 +1,196 @@
+"""What a comparison compares: policies, planners and methods, in any form, and their variants on a grid."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import playout as po
+from playout.errors import PlayoutError, TooLargeError
+from playout.experiments.methods import METHODS, _keywords, as_method, option_names
+from playout.policies.forms import as_policy
+from playout.policies.policy import Policy
+from playout.problems.scripts import suggestion
+from playout.training.learner import Method
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
+
+MAX_VARIANTS = 10_000
+DEFAULT_SIMULATIONS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A method or a bound policy, with the grid's values that made it; or the error that making it gave."""
+
+    name: str
+    contender: Any = None
+    parameters: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    error: str | None = None
+
+    @property
+    def learns(self) -> bool:
+        return isinstance(self.contender, Method)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Entry, (
+            self.name,
+            self.contender.portable() if isinstance(self.contender, Policy) else self.contender,
+        )
+
+
+def describe(error: Exception) -> str:
+    return str(error) if isinstance(error, PlayoutError) else f"{type(error).__name__}: {error}"
+
+
+def named(entries: Any) -> dict[str, Any]:
+    """A mapping as it is, or a list of entries under names of their own."""
+    if isinstance(entries, Mapping):
+        if not all(isinstance(name, str) for name in entries):
+            raise PlayoutError('Entries are named by text: {"my rule": rule, "learned": po.QLearning()}.')
+        return dict(entries)
+    found: dict[str, Any] = {}
+    for entry in entries if isinstance(entries, list | tuple) else [entries]:
+        add_entry(found, entry if isinstance(entry, str) else _name_of(entry), entry)
+    return found
+
+
+def add_entry(entries: dict[str, Any], name: str, entry: Any) -> None:
+    """Add it under `name`, numbered if that is taken."""
+    names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
+    entries[next(free for free in names if free not in entries)] = entry
+
+
+def _name_of(entry: Any) -> str:
+    function = getattr(entry, "func", entry)
+    name = (
+        getattr(entry, "name", None)
+        if isinstance(entry, Method | Policy)
+        else getattr(function, "__name__", None)
+    )
+    return with_values(name or type(entry).__name__, getattr(entry, "keywords", {}))
+
+
+def with_values(name: str, values: Mapping[str, Any]) -> str:
+    return f"{name}({values_text(values)})" if values else name
+
+
+def values_text(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def suitable(task: Task, is_solved: bool) -> dict[str, Any]:
+    """The entries for a comparison that names none."""
+    from playout.experiments.check import check
+
+    fits = {name: fit.works for name, fit in check(task, max_states=10_000).methods.items()}
+    tabular = fits["TD, QLearning, Sarsa"]
+    wanted = {
+        "optimal": is_solved or (task.is_game and fits["solve"]),
+        "q-learning": tabular,
+        "sarsa": tabular,
+        "monte-carlo": fits["MonteCarlo"],
+        "dqn": fits["DQN"] and not (is_solved or task.n_states),
+        "mcts": fits["MCTS"] and not (is_solved or task.is_python or task.objective.average),
+        "random": True,
+    }
+    return {name: name for name, works in wanted.items() if works}
+
+
+def variants(given: Mapping[str, Any], grid: Mapping[str, Any], task: Task) -> dict[str, list[Entry]]:
+    """Each entry, ready to run, at every point of the grid's options that it has."""
+    grid = {option: _values(option, values) for option, values in grid.items()}
+    found, known = {}, set()
+    for name, entry in given.items():
+        try:
+            entry = _resolve(entry, task)
+        except Exception as error:
+            found[name] = [Entry(name, error=describe(error))]
+            continue
+        known.update(options := _options(entry))
+        axes = {option: values for option, values in grid.items() if option in options}
+        if math.prod(map(len, axes.values())) > MAX_VARIANTS:
+            raise TooLargeError(
+                f"The grid gives {name} more than {MAX_VARIANTS:,} settings. Make it coarser."
+            )
+        points = [dict(zip(axes, point)) for point in itertools.product(*axes.values())]
+        found[name] = [_variant(name, entry, point, task) for point in points]
+    if (unknown := sorted(grid.keys() - known)) and not any(
+        e[0].error and not e[0].parameters for e in found.values()
+    ):
+        raise PlayoutError(
+            f"No entry has an option {unknown[0]!r} for the grid.{suggestion(unknown[0], known)}"
+        )
+    return found
+
+
+def _values(option: str, values: Any) -> list[Any]:
+    if isinstance(values, Iterable) and not isinstance(values, str):
+        if listed := list(itertools.islice(values, MAX_VARIANTS + 1)):
+            return [
+                value.item() if hasattr(value, "dtype") and not value.shape else value for value in listed
+            ]
+    raise PlayoutError(f"The grid needs a list of values for {option}, not {values!r}.")
+
+
+def _resolve(entry: Any, task: Task) -> Any:
+    """What a name or a class stands for."""
+    if isinstance(entry, type) and issubclass(entry, Method):
+        return as_method(entry)
+    if not isinstance(entry, str):
+        return entry
+    if _word(entry) in (*METHODS, "mcts"):
+        return as_contender(entry, task)
+    if entry == "optimal":  # Under a time limit, the best policy watches the clock.
+        limit = None if task.objective.average else task.objective.time_limit
+        return po.solve(po.problem(task.problem, horizon=task.objective.step_limit) if limit else task).policy
+    return entry
+
+
+def as_contender(text: str, problem: Any) -> Any:
+    """The method or planner that text such as "sarsa(n=4)" or "mcts(simulations=1000)" names."""
+    if _word(text) != "mcts":
+        return as_method(text)
+    options = _keywords("mcts", text.partition("(")[2] or ")")
+    known = inspect.signature(po.MCTS).parameters.keys() - {"problem"}
+    for name in options.keys() - known:
+        raise PlayoutError(f"mcts has no option {name!r}.{suggestion(name, known)}")
+    return po.MCTS(
+        problem, **({} if "seconds" in options else {"simulations": DEFAULT_SIMULATIONS}) | options
+    )
+
+
+def _word(text: str) -> str:
+    return text.partition("(")[0].strip().lower().replace("_", "-")
+
+
+def _options(entry: Any) -> list[str]:
+    if isinstance(entry, Policy):
+        return list(vars(entry.settings)) if hasattr(entry, "settings") else []
+    if dataclasses.is_dataclass(entry):
+        return option_names(entry)
+    with suppress(TypeError, ValueError):
+        return [name for name in list(inspect.signature(entry).parameters)[1:] if name not in ("rng", "step")]
+    return []
+
+
+def _variant(name: str, entry: Any, point: dict[str, Any], task: Task) -> Entry:
+    try:
+        if isinstance(entry, Method):
+            return Entry(name, as_method(entry, point), point)
+        if point and isinstance(entry, Policy) and isinstance(entry, po.MCTS):
+            entry = po.MCTS(entry.problem, **vars(entry.settings) | point)
+        elif point and dataclasses.is_dataclass(entry):
+            entry = dataclasses.replace(entry, **point)  # type: ignore[type-var]
+        elif point:
+            entry = functools.partial(entry, **point)
+        return Entry(name, as_policy(entry, task), point)
+    except Exception as error:
+        return Entry(name, None, point, describe(error))

@@ -1,0 +1,85 @@
+"""A folder that keeps a comparison's finished runs, each in a file named after all that it depends on."""
+
+import json
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from playout.engine.cache import digest
+from playout.engine.random import settle_seed
+from playout.errors import PlayoutError
+from playout.experiments.averages import Averages
+from playout.experiments.episodes import GROUP, RUN
+from playout.experiments.learn import make_clock
+from playout.experiments.totals import Totals
+from playout.experiments.trials import Outcome, Trial
+from playout.files import PathLike
+from playout.policies import storage
+from playout.results import plain
+
+_RUN, _SEED = "comparison run", "comparison seed"
+
+
+class Ledger:
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).expanduser()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise PlayoutError(
+                f"checkpoint must be a folder, and {folder} cannot be one: {error.strerror}."
+            ) from error
+
+    def settle_seed(self, seed: int | None) -> int:
+        """The user's seed, or else the one last used here."""
+        path = self.folder / "seed.safetensors"
+        if seed is None and path.exists():
+            seed = storage.read(path, _SEED).metadata.get("seed")
+        storage.write(path, _SEED, {"seed": (seed := settle_seed(seed))}, {})
+        return seed
+
+    def place(self, trial: Trial) -> Path | None:
+        """The trial's file, or None if it cannot be told whether a later trial is the same."""
+        contest, entry = trial.contest.contents, trial.entry.contents
+        task, budget = contest.task, trial.budget
+        try:
+            if entry.learns:
+                clock, _ = make_clock(entry.contender, task, None, budget.train_steps)
+                with closing(entry.contender.learner(task, clock, 0)) as learner:
+                    identity: Any = (
+                        learner.identity(),
+                        clock.max_steps,
+                        trial.training_seed,
+                        trial.keeps_policy,
+                    )
+            else:
+                identity = entry.contender.fingerprint
+            rules = contest.opponent and contest.opponent.fingerprint, contest.side, contest.start
+        except Exception:  # If the entry is at fault, its run says so.
+            return None
+        scoring = budget.episodes, budget.steps, trial.scoring_seed
+        text = json.dumps(plain([task.fingerprint, vars(task.objective), rules, identity, scoring]))
+        return self.folder / f"run-{digest(text)[:32]}.safetensors"
+
+    def keep(self, path: Path, outcome: Outcome) -> None:
+        assert outcome.sample is not None
+        groups = outcome.sample.groups
+        arrays = {name: groups[name] for name in groups.dtype.names or ()}
+        arrays |= {f"curve/{name}": column for name, column in outcome.curve.items()}
+        arrays["policy"] = np.frombuffer(outcome.saved_policy or b"", np.uint8)
+        facts = {"seconds": outcome.seconds, "slack": outcome.sample.slack, "curve": list(outcome.curve)}
+        storage.write(path, _RUN, facts, arrays)
+
+    def recall(self, path: Path) -> Outcome | None:
+        """The run in the file. One that is missing or damaged is simply run again."""
+        with suppress(PlayoutError), (stored := storage.read(path, _RUN)).checking():
+            facts, arrays = stored.metadata, stored.arrays
+            groups = np.zeros(len(arrays["size"]), GROUP if "powers" in arrays else RUN)
+            for name in groups.dtype.names or ():
+                groups[name] = arrays[name]
+            sample = Totals(groups, facts["slack"]) if groups.dtype == GROUP else Averages(groups)
+            curve = {name: arrays[f"curve/{name}"] for name in facts["curve"]}
+            return Outcome(sample, facts["seconds"], curve, arrays["policy"].tobytes() or None)
+        return None

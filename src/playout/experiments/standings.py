@@ -1,0 +1,88 @@
+"""An entry's value across its seeds, and its difference from another on the same luck."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from playout.experiments.averages import Averages
+from playout.experiments.episodes import SEGMENTS
+from playout.experiments.evaluate import Sample
+from playout.policies.estimate import Estimate
+from playout.policies.intervals import Moments, bounded_interval, student_interval, t_quantile
+
+
+def across_seeds(scores: Sequence[Estimate]) -> Estimate:
+    """A method's mean score. The seeds share their episodes, so averaging them does not lessen that error."""
+    if len(scores) == 1:
+        return dataclasses.replace(scores[0])
+    means, lows, highs, errors, cut = np.transpose(
+        [(score.mean, score.low, score.high, score.standard_error, score.truncated) for score in scores]
+    )
+    seeds, confidence = Moments.of(means), scores[0].confidence
+    reach = _seed_reach(means, confidence)
+    return Estimate(
+        seeds.mean,
+        seeds.mean - math.hypot(reach, (means - lows).mean()),
+        seeds.mean + math.hypot(reach, (highs - means).mean()),
+        confidence,
+        standard_error=math.hypot(seeds.standard_error, errors.mean()),
+        episodes=sum(score.episodes for score in scores),
+        steps=sum(score.steps for score in scores),
+        truncated=float(cut.mean()),
+        facts={"seeds": f"{len(scores)}, which scored from {means.min():.6g} to {means.max():.6g}"},
+        notes=list(dict.fromkeys(note for score in scores for note in score.notes)),
+    )
+
+
+def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confidence: float) -> Estimate:
+    """How much more one entry earns than another, each with a sample per seed, on the episodes that all played."""
+    samples = [*ours, *theirs]
+    sizes, means = _in_common(samples)
+    mine, other = means[: len(ours)], means[len(ours) :]
+    gaps = mine.mean(axis=0) - other.mean(axis=0)
+    count, mean, squares, cubes = Moments.pooled(sizes, gaps)
+    share = len(sizes) / count  # A group stands for as many episodes as it holds.
+    moments = Moments(len(sizes), mean, squares * share, cubes * share)
+    if not all(sample.is_settled for sample in samples):
+        low, high = -math.inf, math.inf
+    elif np.ptp(gaps) > 1e-9 * abs(means).max():
+        low, high = student_interval(moments, confidence)
+    elif any(sample.groups["drew"].any() for sample in samples):  # They may yet differ in a rare episode.
+        scale = max(1.0, *(abs(extreme) for sample in samples for extreme in sample.extremes))
+        low, high = bounded_interval(Moments(count, mean), confidence, mean - scale, mean + scale)
+    else:
+        low = high = mean
+    by_seed = [np.average(side, axis=1, weights=sizes) for side in (mine, other)]
+    reach = math.hypot(*(_seed_reach(side, confidence) for side in by_seed))
+    errors = [Moments.of(side).standard_error for side in by_seed if len(side) > 1]
+    slack = ours[0].slack + theirs[0].slack
+    return Estimate(
+        mean,
+        mean - math.hypot(reach, mean - low) - slack,
+        mean + math.hypot(reach, high - mean) + slack,
+        confidence,
+        standard_error=math.hypot(moments.standard_error, *errors),
+        episodes=int(count),
+        title="Paired difference",
+    )
+
+
+def _seed_reach(means: np.ndarray, confidence: float) -> float:
+    """The half-width due to training. Half-widths add in squares, each with its own quantile (Banerjee 1961)."""
+    return (
+        t_quantile(confidence, len(means) - 1) * Moments.of(means).standard_error if len(means) > 1 else 0.0
+    )
+
+
+def _in_common(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
+    """The sizes of the groups that all the samples have, and each sample's mean in each."""
+    count = min(len(sample.groups) for sample in samples)
+    if runs := [sample for sample in samples if isinstance(sample, Averages)]:
+        warm_up = max(sample.warm_up for sample in runs)
+        return np.ones(count), np.array([sample.rate(warm_up, SEGMENTS)[:count] for sample in runs])
+    count -= (
+        len({int(sample.groups["size"][count - 1]) for sample in samples}) > 1
+    )  # One's last group is short.
+    return samples[0].groups["size"][:count], np.array([sample.means[:count] for sample in samples])

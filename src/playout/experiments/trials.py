@@ -1,0 +1,181 @@
+"""The runs of a comparison: each trains an entry if it learns, and scores it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent import futures
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.engine.running import thread_count
+from playout.errors import PlayoutError
+from playout.experiments.entries import describe
+from playout.experiments.evaluate import Sample, simulate
+from playout.experiments.learn import drive, make_clock
+from playout.experiments.parcel import Parcel
+from playout.experiments.scoring import Contest
+from playout.experiments.sharing import Players
+from playout.experiments.workers import Check, Helpers, on_executor, on_threads
+from playout.policies.forms import as_policy
+from playout.policies.policy import Policy
+
+
+class Budget(NamedTuple):
+    train_steps: int | None
+    episodes: int | None
+    steps: int | None
+
+
+class Trial(NamedTuple):
+    """One run. The `entry` and the `contest`, whose policy is a stand-in, travel as parcels."""
+
+    contest: Parcel
+    entry: Parcel
+    budget: Budget
+    scoring_seed: int
+    training_seed: int | None = None
+    keeps_policy: bool = False
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What a trial gave. A learned `policy` that has been in a file or another process is its saved bytes."""
+
+    sample: Sample | None = None
+    seconds: float = 0.0
+    curve: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    policy: Policy | bytes | None = None
+    error: str | None = None
+
+    @property
+    def saved_policy(self) -> bytes | None:
+        if not isinstance(self.policy, Policy):
+            return self.policy
+        with suppress(PlayoutError), tempfile.TemporaryDirectory() as folder:
+            self.policy.save(path := Path(folder) / "policy")
+            return path.read_bytes()
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"policy": self.saved_policy}
+
+
+def attempt(trial: Trial, check: Check = lambda: None, cores: int = 1, executor: Any = None) -> Outcome:
+    contest, entry = trial.contest.contents, trial.entry.contents
+    outcome, began = Outcome(), time.perf_counter()
+    try:
+        policy = entry.contender
+        if trial.training_seed is not None:
+            clock, _ = make_clock(policy, contest.task, None, trial.budget.train_steps)
+            with closing(policy.learner(contest.task, clock, trial.training_seed)) as learner:
+                drive(learner, check)
+            policy, outcome.curve = learner.policy(), learner.curve.columns(contest.task.objective.average)
+            outcome.policy = policy if trial.keeps_policy else None
+        contest = dataclasses.replace(contest, policy=as_policy(policy, contest.task))
+        players = Players(contest, trial.scoring_seed, executor, cores, check)
+        outcome.sample = simulate(players, trial.budget.episodes, trial.budget.steps)
+    except Exception as error:
+        outcome.error = describe(error)
+    outcome.seconds = time.perf_counter() - began
+    return outcome
+
+
+def run_trials(
+    trials: Sequence[Trial],
+    executor: futures.Executor | None,
+    finish: Callable[[int, Outcome], None],
+    tick: Check,
+) -> None:
+    """Hand `finish` each trial's position and outcome, one at a time, as they come. Call `tick` now and then."""
+    cores, finishing = thread_count(), threading.Lock()
+
+    def done(position: int, outcome: Outcome) -> None:
+        with finishing:
+            finish(position, outcome)
+
+    def show() -> None:
+        with finishing:
+            tick()
+
+    # Learning cannot be split, so it goes first. The scoring of a slow policy is split among all the workers.
+    fixed = [i for i, trial in enumerate(trials) if trial.training_seed is None]
+    split = [i for i in fixed if len(trials) == 1 or _is_slow(trials[i].entry.contents.contender)]
+    whole = sorted(set(range(len(trials))) - set(fixed)) + sorted(set(fixed) - set(split))
+    if executor is not None:
+        _send(trials, whole, executor, done)
+    elif whole:
+        _run_locally(trials, whole, cores, done, show)
+    for position in split:
+        done(position, attempt(trials[position], show, cores, executor))
+
+
+def _is_slow(policy: Policy) -> bool:
+    return policy.cost > 100 or policy.is_python
+
+
+def _run_locally(
+    trials: Sequence[Trial],
+    positions: list[int],
+    cores: int,
+    done: Callable[[int, Outcome], None],
+    tick: Check,
+) -> None:
+    waiting, count = iter(positions), min(cores, len(positions))
+    is_python = trials[0].contest.contents.is_python
+
+    def here(taken: Iterable[int], check: Check = lambda: None) -> None:
+        def between() -> None:
+            check()
+            tick()
+
+        for position in taken:
+            done(position, attempt(trials[position], between, 1 if is_python else -(-cores // count)))
+
+    def there(pool: futures.Executor, position: int) -> None:
+        done(position, pool.submit(attempt, trials[position]).result())
+
+    def is_fit(pool: futures.Executor) -> bool:
+        contest = trials[0].contest
+        return pool.submit(_fingerprint, contest).result() == _fingerprint(contest)
+
+    if is_python:
+        Helpers(count - 1).share(waiting, here, there, is_fit)
+    else:
+        on_threads([functools.partial(here, waiting)] * count)
+
+
+def _fingerprint(parcel: Parcel) -> str:
+    contest: Contest = parcel.contents
+    return contest.task.fingerprint
+
+
+def _send(
+    trials: Sequence[Trial],
+    positions: list[int],
+    executor: futures.Executor,
+    done: Callable[[int, Outcome], None],
+) -> None:
+    sent = []
+    for position in positions:
+        try:
+            if isinstance(executor, futures.ThreadPoolExecutor) or trials[position].entry.sealed:
+                sent.append(position)
+        except PlayoutError as error:
+            done(position, Outcome(error=str(error)))
+
+    def receive(number: int, result: Callable[[], Outcome]) -> None:
+        try:
+            outcome = result()
+        except Exception as error:  # Such as a run that kills every worker that tries it.
+            outcome = Outcome(error=describe(error))
+        done(sent[number], outcome)
+
+    on_executor(executor, [(attempt, trials[position]) for position in sent], receive)
