@@ -16,6 +16,7 @@ VERBS = {
     "solve": "Find the optimal policy and its value exactly.",
     "evaluate": "Score a policy, by simulation or exactly.",
     "plan": "Choose actions by Monte Carlo tree search.",
+    "compare": "Compare policies and methods, against the optimum where it is known.",
     "check": "Look for modelling mistakes, and say which methods apply.",
     "log": "Judge a new policy from a log of past decisions.",
     "list": "Show the ready-made problems.",

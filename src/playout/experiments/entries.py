@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 import playout as po
 from playout.errors import PlayoutError, TooLargeError
 from playout.experiments.methods import METHODS, _keywords, as_method, option_names
@@ -132,12 +134,10 @@ def variants(given: Mapping[str, Any], grid: Mapping[str, Any], task: Task) -> d
 
 
 def _values(option: str, values: Any) -> list[Any]:
-    if isinstance(values, Iterable) and not isinstance(values, str):
-        if listed := list(itertools.islice(values, MAX_VARIANTS + 1)):
-            return [
-                value.item() if hasattr(value, "dtype") and not value.shape else value for value in listed
-            ]
-    raise PlayoutError(f"The grid needs a list of values for {option}, not {values!r}.")
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    if not (listed := list(itertools.islice(values, MAX_VARIANTS + 1)) if is_list else []):
+        raise PlayoutError(f"The grid needs a list of values for {option}, not {values!r}.")
+    return [value.item() if isinstance(value, np.generic) else value for value in listed]
 
 
 def _resolve(entry: Any, task: Task) -> Any:
