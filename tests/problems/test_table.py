@@ -61,6 +61,18 @@ def test_a_sparse_table_too_large_to_be_dense():
     assert table.transitions.successor[0] == 299_999
 
 
+@pytest.mark.parametrize("form", [np.array, lambda chances: sparse.csr_array(chances.reshape(18, 6))])
+def test_the_table_is_the_same_on_any_number_of_threads(form, monkeypatch):
+    chances, rewards = arrays()
+    options = {"terminal": [1, 2], "allowed": np.arange(18).reshape(6, 3) % 4 > 0}
+    alone = po.Table(form(chances), rewards, **options).transitions
+    monkeypatch.setenv("PLAYOUT_THREADS", "5")
+    monkeypatch.setattr("playout.problems.table_rows._PER_THREAD", 1)
+    assert all(map(np.array_equal, alone, po.Table(form(chances), rewards, **options).transitions))
+    with pytest.raises(po.PlayoutError, match="state 4, action 1"):
+        po.Table(form(changed(chances, (slice(4, 6), 1), 0.5)), rewards)
+
+
 def test_rounded_probabilities_are_rescaled():
     chances, rewards = arrays()
     assert np.allclose(dense(po.Table(chances.astype("f4"), rewards))[0].sum(2), 1, rtol=0, atol=1e-14)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.problems.table_kernels import TOLERANCE, absorbing, gather
+from playout.problems.table_kernels import TOLERANCE, absorbing
+from playout.problems.table_rows import Rows, gathered
 from playout.problems.transitions import Transitions
 
 
@@ -27,15 +28,6 @@ class Parts(NamedTuple):
     outcomes: Outcomes | None = None
     terminal: np.ndarray | None = None  # bool (S,): the states declared to end an episode.
     absorbing: np.ndarray | None = None  # bool (S,): the states that are never left and pay nothing.
-
-
-class _Rows(NamedTuple):
-    """Each pair's entries `begin:end` of `chances`. Without `columns`, each has one for every state."""
-
-    begin: np.ndarray
-    end: np.ndarray
-    columns: np.ndarray | None
-    chances: np.ndarray
 
 
 def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, terminal: Any) -> tuple[Parts, int]:
@@ -61,7 +53,7 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
         return f"state {np.searchsorted(first_pair, pair, 'right') - 1}, action {action[pair]}"
 
     ending = over.astype(float)
-    first, successor, probability = _gathered(rows, np.zeros(n_states, bool), ending, name)
+    first, successor, probability = gathered(rows, np.zeros(n_states, bool), ending, name)
     rewards, outcomes = _numbers("rewards", rewards), None
     if rewards.shape == (*shape, n_states):
         pair = np.repeat(np.arange(len(action)), np.diff(first))
@@ -145,8 +137,8 @@ def from_outcomes(
     )
     target = np.where(outcomes.done, np.int32(n_states), outcomes.next_state)
     ending = terminal[pair_state].astype(float)
-    rows = _Rows(bounds[:-1], bounds[1:], target, outcomes.probability)
-    first, successor, merged = _gathered(rows, np.arange(n_states + 1) == n_states, ending, name)
+    rows = Rows(bounds[:-1], bounds[1:], target, outcomes.probability)
+    first, successor, merged = gathered(rows, np.arange(n_states + 1) == n_states, ending, name)
     pair = np.repeat(np.arange(len(pairs)), np.diff(bounds))
     outcomes.probability[:] /= np.bincount(pair, outcomes.probability)[pair]
     paid = outcomes.probability * outcomes.reward
@@ -168,9 +160,9 @@ def from_outcomes(
 
 def ending_at(table: Transitions, ends: np.ndarray) -> Transitions:
     """`table` with every step into one of the states `ends` counted as the end of the episode."""
-    rows = _Rows(table.first_successor[:-1], table.first_successor[1:], table.successor, table.probability)
+    rows = Rows(table.first_successor[:-1], table.first_successor[1:], table.successor, table.probability)
     ending = table.ending.copy()
-    first, successor, probability = _gathered(rows, ends, ending, str)
+    first, successor, probability = gathered(rows, ends, ending, str)
     return table._replace(ending=ending, first_successor=first, successor=successor, probability=probability)
 
 
@@ -221,33 +213,7 @@ def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
     return chances / chances.sum()
 
 
-def _gathered(
-    rows: _Rows, ends: np.ndarray, ending: np.ndarray, name: Callable[[int], str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`first_successor`, `successor` and `probability`, or an error that has the faulty pair's `name`."""
-    dense = rows.columns is None
-    columns = np.empty(0, np.int32) if rows.columns is None else rows.columns
-    size = np.count_nonzero(rows.chances) if dense else len(rows.chances)
-    first, successor, probability = (
-        np.empty(len(ending) + 1, np.int64),
-        np.empty(size, np.int32),
-        np.empty(size),
-    )
-    pair = gather(
-        rows.begin, rows.end, columns, rows.chances, dense, ends, ending, first, successor, probability
-    )
-    if pair < 0:
-        return first, successor[: first[-1]], probability[: first[-1]]
-    chances = rows.chances[rows.begin[pair] : rows.end[pair]]
-    if not (valid := (chances >= 0) & (chances < np.inf)).all():
-        raise PlayoutError(f"The probabilities of {name(pair)} include {chances[valid.argmin()]:g}.")
-    if abs(chances.sum() - 1) <= TOLERANCE:
-        raise PlayoutError(f"A next state of {name(pair)} is outside 0 to {len(ends) - 1}.")
-    hint = "" if chances.any() else " If the action cannot be taken there, say so with allowed= or terminal=."
-    raise PlayoutError(f"The probabilities of {name(pair)} sum to {chances.sum():.9g}, not 1.{hint}")
-
-
-def _matrix_rows(transitions: Any) -> tuple[_Rows, int, int]:
+def _matrix_rows(transitions: Any) -> tuple[Rows, int, int]:
     """The rows of a dense or sparse array, and its numbers of states and actions."""
     sparse = hasattr(transitions, "tocsr")
     matrix: Any = transitions if sparse else _numbers("transitions", transitions)
@@ -271,7 +237,7 @@ def _matrix_rows(transitions: Any) -> tuple[_Rows, int, int]:
             raise PlayoutError("transitions is not a well-formed sparse matrix: its indptr is out of order.")
     else:
         bounds, columns, chances = np.arange(n_pairs + 1) * n_states, None, matrix.reshape(-1)
-    return _Rows(bounds[:-1], bounds[1:], columns, chances), n_states, n_pairs // n_states
+    return Rows(bounds[:-1], bounds[1:], columns, chances), n_states, n_pairs // n_states
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

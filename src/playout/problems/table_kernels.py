@@ -19,17 +19,18 @@ def gather(
     dense: bool,
     ends: np.ndarray,
     ending: np.ndarray,
-    first: np.ndarray,
+    stop: np.ndarray,
     successor: np.ndarray,
     probability: np.ndarray,
+    written: int,
 ) -> int:
     """Check each pair's entries `begin:end` and copy them out; return the first faulty pair, or -1.
 
     Zeros are dropped, duplicates are summed, and the chance of a column that `ends` is added to `ending`.
-    A `dense` row has an entry for every column, so `columns` is not read.
+    A `dense` row has an entry for every column, so `columns` is not read. Writing begins at
+    `written`, and `stop` gets the place after each pair's last successor.
     """
     place = np.where(ends, _ENDS, -1)  # Where each column was last written.
-    written = first[0] = 0
     for pair in range(len(begin)):
         row, total = written, ending[pair]
         for entry in range(np.uint64(begin[pair]), np.uint64(end[pair])):  # Unsigned: no wrap-around test.
@@ -56,7 +57,7 @@ def gather(
             ending[pair] /= total
             for entry in range(row, written):
                 probability[entry] /= total
-        first[pair + 1] = written
+        stop[pair] = written
     return -1
 
 
