@@ -27,6 +27,12 @@ def test_the_bound_solves_the_primal_problem(seed, heaviest):
     assert Likelihood(w, heaviest).lower(x, 2.0) == pytest.approx(least.fun, abs=1e-5)
 
 
+def test_weights_that_are_all_but_zero_count_as_zero():
+    w, x = np.r_[300.0, np.zeros(299)], np.r_[300.0, np.arange(299) % 5 == 0]
+    expected = Likelihood(w).lower(x, 2.0)
+    assert expected > 0.2 and Likelihood(w + 1e-12).lower(x + 1e-12, 2.0) == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("world", worlds(), ids=lambda world: world.name)
 def test_coverage(world):
     # Of 60 logs, a true 95% misses more than 7 about once in a hundred seeds.

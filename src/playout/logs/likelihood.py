@@ -32,7 +32,7 @@ class Likelihood:
         x = np.pad(x, (0, n - len(x)))
         log_scale = -(self.gain + critical**2 / 2) / n
         size = float(x.std() * math.sqrt(n) / critical + x.mean() / n)
-        point = min(size, n) * np.array([self.tilt, 1 - self.tilt])
+        point = min(size, n) * np.array([self.tilt, max(1 - self.tilt, 1 / n)])
         value, gradient, curvature = self._dual(x, point, log_scale)
         for _ in range(100):  # Newton's method. Any point gives a valid bound, the optimum the tightest.
             step, promise = _newton_step(point, gradient, curvature)
@@ -64,11 +64,13 @@ def _newton_step(point: np.ndarray, gradient: np.ndarray, curvature: np.ndarray)
     """The step that a quadratic model likes best and that keeps both variables at 0 or above, and its gain."""
     (a, b), (_, c) = curvature
     ridge = 1e-12 / (point.sum() + 1e-9)
-    a, c, (g, h), (p, q) = a * (1 + 1e-9) + ridge, c * (1 + 1e-9) + ridge, gradient, point
+    # q must not reach 0 in one step: if some weights are all but 0, the model is useless there.
+    room = point * [1, 0.95]
+    a, c, (g, h), (p, q) = a * (1 + 1e-9) + ridge, c * (1 + 1e-9) + ridge, gradient, room
     with np.errstate(all="ignore"):
         free = np.array([c * g - b * h, a * h - b * g]) / (a * c - b * b)
         steps = [(-p, max((h + b * p) / c, -q)), (max((g + b * q) / a, -p), -q)]
-        steps += [tuple(free)] if (point + free >= 0).all() else []
+        steps += [tuple(free)] if (room + free >= 0).all() else []
         gains = [g * u + h * v - (a * u * u + 2 * b * u * v + c * v * v) / 2 for u, v in steps]
     return np.array(steps[int(np.argmax(gains))]), max(gains)
 

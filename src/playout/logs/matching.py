@@ -10,7 +10,7 @@ from playout.problems.sources import column_key
 _MEMBER_SPELLINGS = (
     lambda member: member.name,
     lambda member: f"{type(member).__name__}.{member.name}",
-    lambda member: member.value if isinstance(member, int | str) else member.name,
+    lambda member: member.value if issubclass(type(member), int | str) else member.name,
 )
 
 
@@ -39,7 +39,7 @@ def _leaves(label: Any, spell: Callable[[Any], Any]) -> Iterator[Any]:
 
 def reviver(known: Iterable[Any]) -> Callable[[Any], Any]:
     """A function that gives a state back its arrays, and for text like "Move.UP" a `known` Enum's member."""
-    kinds = (kind for kind in known if isinstance(kind, enum.EnumType))
+    kinds: list[Any] = [kind for kind in known if isinstance(kind, enum.EnumType)]
     members: dict[str, Any] = {f"{kind.__name__}.{m.name}": m for kind in kinds for m in kind}
 
     def revive(label: Any) -> Any:
