@@ -16,7 +16,8 @@ from playout.search.settings import NO_LIMIT, Limits
 from playout.search.tree import Tree, key_of
 
 AUTOMATIC = -1.0
-WIDTH = 0.5  # The automatic c, as a share of the range of the returns seen from a state.
+WIDTH = 0.75  # The automatic c, as a share of a node's spread.
+ROOT_FLOOR = 8.0  # Each root action gets an even share of one simulation in this many.
 WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes.
 _ROOT_LOGS = np.sqrt(np.log(np.arange(1024).clip(1)))
 _FEW_ACTIONS = 16
@@ -68,7 +69,6 @@ class Walker(Struct):
             rollout_depth=limits.rollout_depth,
             exploration=AUTOMATIC if exploration is None else exploration,
             width=WIDTH,
-            root_power=0.0,
             crn=3,
             listing=0.7,
             root=private(width),
@@ -154,24 +154,30 @@ def select(walker: Walker, at: int) -> np.uint32:
         other = np.uint32(fresh + walker.rng.below(node.edges - node.visits))
         edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
         return fresh
-    weight = _ROOT_LOGS[node.visits] if node.visits < len(_ROOT_LOGS) else math.sqrt(math.log(node.visits))
-    if at == 0 and walker.exploration == AUTOMATIC:
-        weight = max(weight, walker.root_power * math.sqrt(math.sqrt(node.visits)))
-    weight *= automatic_c(walker, node) if walker.exploration == AUTOMATIC else walker.exploration
-    best, highest = first, -np.inf
+    is_automatic = walker.exploration == AUTOMATIC
+    c = walker.width * node.spread if is_automatic else walker.exploration
+    weight = c * (_ROOT_LOGS[node.visits] if node.visits < len(_ROOT_LOGS) else math.sqrt(math.log(node.visits)))
+    best, highest, fewest = first, -np.inf, node.visits
     for i in range(first, first + node.edges):
         edge = edges[np.uint64(i)]
         bound = edge.q + weight * edge.doubt
         best = i if bound > highest else best
-        highest = max(bound, highest)
+        highest, fewest = max(bound, highest), min(edge.visits, fewest)
+    if is_automatic and (c == 0 or is_starved(fewest + 1.0, node, at == 0)):
+        best = first
+        while edges[np.uint64(best)].visits != fewest:
+            best += 1
     return np.uint32(best)
 
 
 @inlined
-def automatic_c(walker: Walker, node: Any) -> float:
-    """A c in the units of the node's own returns. While those are all alike, any c takes the actions in turn."""
-    spread, size = node.high - node.low, abs(node.high)
-    return walker.width * spread if spread > 1e-12 * size else max(size, 1.0)
+def is_starved(visits: float, node: Any, is_root: bool) -> bool:
+    """Whether an edge is owed this many visits, however poor it looks.
+
+    The automatic c knows only the returns seen so far, so a rare prize needs a floor to be found at all. The
+    root's floor is higher, so that every action's q is worth reading.
+    """
+    return visits * node.edges * (min(visits, ROOT_FLOOR) if is_root else 4 * visits) <= node.visits
 
 
 @inlined
@@ -261,7 +267,8 @@ def back_up(walker: Walker, length: int, gain: float) -> None:
         node, edge = tree.nodes[walker.path_nodes[depth]], tree.edges[walker.path_edges[depth]]
         gain = walker.path_rewards[depth] + walker.discount * gain
         sample = edge.sign * (gain / (walker.steps_left - depth) if walker.average else gain)
-        node.low, node.high = min(node.low, sample), max(node.high, sample)
+        expected = tree.edges[walker.path_edges[depth] if edge.visits else np.uint32(walker.path_nodes[depth] + 1)].q
+        node.spread = max(node.spread, abs(sample - expected)) if node.visits else 0.0
         node.visits += 1
         edge.visits += 1
         surprise, share = sample - edge.q, 1 / edge.visits

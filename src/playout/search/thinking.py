@@ -139,7 +139,7 @@ def _has_converged(thinker: Thinker) -> bool:
     for other in range(1, 1 + root.edges):
         margin = 2 * standard_error(walker, other)
         if math.isnan(margin):
-            margin = (root.high - root.low) / math.sqrt(edges[other].visits)
+            margin = root.spread / math.sqrt(edges[other].visits)
         settled &= edges[other].q + margin <= edges[best].q + tolerance
     thinker.next_check, thinker.earlier_best, thinker.earlier_q = 2 * thinker.done, best, edges[best].q
     return settled

@@ -27,8 +27,8 @@ def _cell(**fields: str) -> np.dtype:
     )
 
 
-NODE = _cell(key="u8", low="f8", high="f8", visits="u4", edges="u4")
-"""`low` and `high` are the extreme returns seen from the state."""
+NODE = _cell(key="u8", spread="f8", visits="u4", edges="u4")
+"""`spread` is the furthest that a return has been from its edge's q; for an untried edge, from the first edge's."""
 
 EDGE = _cell(q="f8", doubt="f4", visits="u4", action="u4", child="u4", outcomes="u4", sign="f4")
 """`doubt` is 1 / sqrt(visits). `q` is for the player who acts, whose `sign` is 1 for player 0 and -1 for player 1."""
@@ -74,7 +74,7 @@ class Tree(Struct):
             return 0
         self.size = at + 1 + count
         node = self.nodes[at]
-        node.key, node.low, node.high, node.visits, node.edges = key, np.inf, -np.inf, 0, count
+        node.key, node.spread, node.visits, node.edges = key, 0.0, 0, count
         for i in range(count):
             edge = self.edges[np.uint64(at + 1 + i)]
             edge.q, edge.visits, edge.action, edge.child, edge.outcomes, edge.sign = (

@@ -1,0 +1,59 @@
+"""Tree search from a game's first position, beside OpenSpiel's C++ bot with the same exploration constant.
+
+Each game runs as the zoo has it, and as `_games.py` has it: with arrays and plain loops.
+"""
+
+import psutil
+
+import playout as po
+from benchmarks._games import PlainConnectFour, PlainPig, PlainTicTacToe
+from benchmarks.harness import agree, best_of, one_core, peer, row
+
+SIMULATIONS, EXPLORATION = 100_000, 2**0.5
+GAMES = {
+    "connect-four": ("connect_four", PlainConnectFour, 10),
+    "tic-tac-toe": ("tic_tac_toe", PlainTicTacToe, 3),
+    "pig": ("pig", PlainPig, 5),
+}
+
+
+def timed(problem, simulations=SIMULATIONS, **options):
+    """Simulations a second with a new tree each time, and the last search."""
+    planner = po.MCTS(problem, simulations, seed=0, **options)
+    start = planner.problem.start(po.Random(0))
+
+    def search():
+        planner.reset()
+        return planner.search(start)
+
+    seconds, found = best_of(search, 7)
+    return simulations / seconds, found
+
+
+def resident_bytes(problem):
+    """How far one search makes the process grow."""
+    planner = po.MCTS(problem, SIMULATIONS, exploration=EXPLORATION, seed=0)
+    before = psutil.Process().memory_info().rss
+    planner.search(planner.problem.start(po.Random(0)))
+    return psutil.Process().memory_info().rss - before
+
+
+def race(name):
+    their_name, plain, target = GAMES[name]
+    with one_core():
+        theirs = peer("open_spiel_search.py", their_name, SIMULATIONS, 3).answer
+        for label, problem in (name, name), (f"{name}, plain loops", plain):
+            rate, found = timed(problem, exploration=EXPLORATION)
+            agree(label, 0.1, playout=found.value, peer=theirs["value"])
+            note = f"default exploration {timed(problem)[0] / 1e6:.2f}M"
+            row(f"MCTS on {label}", rate, "OpenSpiel", SIMULATIONS / theirs["seconds"], "sims/s", target, note)
+    if name == "connect-four":
+        ours = resident_bytes(plain) / SIMULATIONS
+        row(f"MCTS on {name}, memory a simulation", ours, "OpenSpiel", theirs["bytes"] / SIMULATIONS, "B", 1)
+
+
+def main():
+    for name in GAMES:
+        race(name)
+    one, two = (timed("connect-four", 5 * SIMULATIONS, threads=threads)[0] for threads in (1, 2))
+    row("MCTS on connect-four, two threads", two, "one thread", one, "sims/s", 1.7)
