@@ -29,3 +29,8 @@ from .training.schedules import Linear as Linear
 from .training.schedules import PerVisit as PerVisit
 from .search.planner import MCTS as MCTS
 from .search.result import Search as Search
+from .experiments.predict import predict as predict
+from .tabular.methods import TD as TD
+from .tabular.methods import MonteCarlo as MonteCarlo
+from .tabular.methods import QLearning as QLearning
+from .tabular.methods import Sarsa as Sarsa

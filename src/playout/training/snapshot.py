@@ -16,7 +16,7 @@ def snapshot(**structs: Struct) -> dict[str, Any]:
     Simulators, actors, entries and tuples are left out.
     """
     return {
-        path: getattr(owner, field)
+        path: _flat(getattr(owner, field))
         for name, top in structs.items()
         for path, owner, field in _walk(name, top)
     }
@@ -27,10 +27,19 @@ def refill(state: dict[str, Any], **structs: Struct) -> None:
     for name, top in structs.items():
         for path, owner, field in _walk(name, top):
             old, new = getattr(owner, field), state[path]
+            if isinstance(old, np.ndarray) and old.dtype.names:
+                new = new.reshape(-1).view(old.dtype).reshape(new.shape[:-1])
             if isinstance(old, np.ndarray) and old.shape == new.shape:
                 old[...] = new
             else:
                 setattr(owner, field, np.array(new) if isinstance(old, np.ndarray) else new)
+
+
+def _flat(value: Any) -> Any:
+    """An array of records as bytes, along one more axis."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return value.reshape(-1).view(np.uint8).reshape(*value.shape, value.itemsize)
+    return value
 
 
 def _walk(path: str, struct: Struct) -> Iterator[tuple[str, Struct, str]]:

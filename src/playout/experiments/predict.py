@@ -1,0 +1,56 @@
+"""`po.predict`: what a policy is worth, state by state."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from playout.engine.random import settle_seed
+from playout.errors import PlayoutError
+from playout.experiments.learn import drive, make_clock
+from playout.experiments.methods import as_method
+from playout.policies.forms import as_policy
+from playout.problems.load import prepare
+from playout.tabular.methods import TabularMethod
+
+if TYPE_CHECKING:
+    from playout.policies.prediction import Prediction
+
+
+def predict(
+    problem: Any,
+    policy: Any,
+    method: Any = None,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    start: Any = None,
+    seed: int | None = None,
+    **exact: Any,
+) -> Prediction:
+    """A policy's values under the problem's objective, of which a time limit is no part.
+
+    Without a `method` they are exact, and `tolerance` and `max_states` are as in `po.solve`. `po.MonteCarlo()` and
+    `po.TD()` estimate them from this many `episodes` or `steps`. Episodes begin in the state `start` if it is given.
+    """
+    if method is None:
+        if episodes is not None or steps is not None:
+            raise PlayoutError(
+                "episodes and steps are for a method that samples: add po.MonteCarlo() or po.TD() (--method). "
+                "Without them, the prediction is exact."
+            )
+        from playout.dp.evaluation import predict_exactly
+
+        return predict_exactly(problem, policy, start=start, **exact)
+    from playout.tabular.predictions import prediction_of
+
+    method, task = as_method(method), prepare(problem)
+    if not isinstance(method, TabularMethod):
+        raise PlayoutError(f"{method.name} does not predict. Use po.MonteCarlo() or po.TD().")
+    for name in exact:
+        raise PlayoutError(f"A prediction by {method.name} takes no {name}.")
+    clock, budget = make_clock(method, task, episodes, steps)
+    words = None if start is None else task.place(start)
+    learner = method.predictor(task, clock, settle_seed(seed), as_policy(policy, task), words)
+    drive(learner)
+    options = task.settings() | {"method": method, **budget, "start": start, "seed": learner.seed}
+    return prediction_of(learner, options)

@@ -1,0 +1,129 @@
+"""A learned table in the problem's own states and actions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.codec import Listed
+from playout.errors import TooLargeError
+from playout.memory import available_bytes
+from playout.policies.table import UNKNOWN, TablePolicy
+from playout.policies.values import QValues, Values
+from playout.tabular.estimates import FORBIDDEN
+from playout.tabular.exploring import ExploringPolicy
+from playout.training.schedules import ramp_at
+
+if TYPE_CHECKING:
+    from playout.engine.index import StateIndex
+    from playout.policies.policy import Policy
+    from playout.problems.task import Task
+    from playout.tabular.estimates import Estimates
+
+
+class Answers:
+    """Read it only once learning is over. Under a horizon, it sorts the table's rows into a layer for each step."""
+
+    def __init__(self, task: Task, index: StateIndex, table: Estimates) -> None:
+        self.task, self.index, self.table, self.horizon = task, index, table, task.objective.horizon
+
+    @property
+    def states(self) -> np.ndarray:
+        return self.table.states[: self.index.size]
+
+    @property
+    def pairs(self) -> np.ndarray:
+        return self.table.pairs[: self.index.size]
+
+    @cached_property
+    def _places(self) -> tuple[Listed, Any, Any]:
+        """The distinct states; and under a horizon, each row's step and its place among those."""
+        keys = self.index.keys[: self.index.size]
+        if not self.horizon:
+            return Listed(self.task.codec, keys, self.index), None, None
+        distinct, places = np.unique(keys[:, :-1], axis=0, return_inverse=True)
+        return Listed(self.task.codec, distinct), keys[:, -1], places.ravel()
+
+    def _layers(self, make: Callable[[], np.ndarray], missing: float) -> Layers:
+        """The numbers that `make` gives for each row, by step and state."""
+        listed, steps, places = self._places
+
+        def layer(step: int) -> np.ndarray:
+            if not self.horizon:
+                return make()
+            by_row = make()
+            numbers = np.full((len(listed), *by_row.shape[1:]), missing, by_row.dtype)
+            numbers[places[steps == step]] = by_row[steps == step]
+            return numbers
+
+        return Layers(self.horizon or 1, layer)
+
+    def _by_step(self, by_row: np.ndarray, missing: float) -> np.ndarray:
+        listed, steps, places = self._places
+        if not self.horizon:
+            return by_row[None]
+        if 3 * self.horizon * len(listed) * by_row.itemsize > available_bytes():
+            raise TooLargeError(
+                f"A policy for {len(listed):,} states at each of {self.horizon:,} steps does not fit in memory. "
+                "Use a discount in place of the horizon."
+            )
+        numbers = np.full((self.horizon, len(listed)), missing, by_row.dtype)
+        numbers[steps, places] = by_row
+        return numbers
+
+    def values(self, make: Callable[[], np.ndarray], name: str, missing: float = np.nan) -> Values:
+        return Values(self._places[0], self._layers(make, missing), name, missing)
+
+    def _q(self, tried_only: bool, shift: float = 0.0) -> np.ndarray:
+        value, visits = self.pairs["value"], self.pairs["visits"]
+        unknown = (self.states["n_allowed"] == 0)[:, None] | (tried_only & (visits == 0) & (value != FORBIDDEN))
+        return np.where(unknown, np.nan, value - shift)
+
+    def q(self, tried_only: bool, shift: float = 0.0) -> QValues:
+        """With `tried_only`, an action that was never updated is unknown rather than at its initial value."""
+        layers = self._layers(lambda: self._q(tried_only, shift), np.nan)
+        return QValues(self._places[0], self.task.actions, layers, missing=np.nan)
+
+    def greedy(self, tried_only: bool) -> TablePolicy:
+        """The best action by `q`. Among equals it is the one that the learner had settled on."""
+        q, held = self._q(tried_only), self.states["greedy"].astype(np.int64)
+        q[np.isnan(q)] = FORBIDDEN
+        top = q.max(axis=1)
+        choices = np.where(q[np.arange(len(q)), held] == top, held, q.argmax(axis=1))
+        return self._policy(np.where(top == FORBIDDEN, UNKNOWN, choices))
+
+    def _policy(self, choices: np.ndarray) -> TablePolicy:
+        layers = self._by_step(choices.astype(np.int32), UNKNOWN)
+        return TablePolicy(self._places[0], self.task.actions, choices=layers, guesses=True, task=self.task)
+
+    def exploring(self, progress: float) -> Policy:
+        """The epsilon-greedy policy at this point of the run."""
+        rate, states = self.table.epsilon, self.states
+        epsilon = ramp_at(rate.ramp, progress) * np.maximum(states["visits"], 1) ** -rate.power
+        met = states["n_allowed"] > 0
+        if self.horizon and self.horizon > 1:
+            greedy = self._policy(np.where(met, states["greedy"].astype(np.int64), UNKNOWN))
+            return ExploringPolicy(greedy, self._places[0], self._by_step(epsilon, 1.0), self.task)
+        shares = (self.pairs["value"] != FORBIDDEN) * (met * epsilon / np.maximum(states["n_allowed"], 1))[:, None]
+        shares[np.arange(len(shares)), states["greedy"]] += met * (1 - epsilon)
+        shares = self._layers(lambda: shares, 0.0)[0]
+        return TablePolicy(self._places[0], self.task.actions, shares=shares, guesses=True, task=self.task)
+
+
+class Layers:
+    """A sequence of arrays that are made when asked for."""
+
+    def __init__(self, count: int, make: Callable[[int], np.ndarray]) -> None:
+        self.count, self.make = count, make
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, step: int) -> np.ndarray:
+        return self.make(step)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, ([self.make(step) for step in range(self.count)],)

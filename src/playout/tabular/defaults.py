@@ -1,0 +1,39 @@
+"""What the tabular methods do when they are told nothing. docs/learning.md has the measurements behind it."""
+
+import math
+
+from playout.problems.objective import Objective
+from playout.tabular.estimates import Rate
+from playout.training.schedules import Linear, PerVisit, Schedule, ramp
+
+SAMPLE_AVERAGE = Rate(ramp(1.0), power=1.0)
+TD_STEP = Rate(ramp(Linear(1, 0)), power=0.5, delay=1.0, floor=1.0)
+PREDICTION_STEP = Rate(ramp(Linear(1, 0)), power=0.5, delay=1.0, floor=1.0)
+MONTE_CARLO_STEP = Rate(ramp(1.0), power=1.0, delay=4.0)
+"""Later returns weigh more, since the earlier ones came from worse policies."""
+
+OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
+ON_POLICY_EPSILON = Rate(ramp(Linear(1, 0.0, 0.9)))
+NEVER = Rate(ramp(0.0))
+
+LEAK = 0.1
+"""Scales the discount on unrewarded steps, without which going round in circles looks as good as finishing."""
+
+LONGEST_EPISODE = 1_000_000
+_NEGLIGIBLE = 1e-6
+
+
+def rate(schedule: Schedule | None, default: Rate) -> Rate:
+    if isinstance(schedule, PerVisit):
+        return Rate(ramp(1.0), float(schedule.power))
+    return default if schedule is None else Rate(ramp(schedule))
+
+
+def episode_limit(objective: Objective, discount: float, steps: int | None) -> int:
+    """The age at which to cut an episode that may never end, in a run of so many steps. It ignores a time limit."""
+    if objective.horizon:
+        return objective.horizon
+    if discount == 1 and not objective.average:
+        return LONGEST_EPISODE
+    felt = math.log(_NEGLIGIBLE) / math.log(discount) if 0 < discount < 1 else 0
+    return min(max(1000, math.ceil(felt), (steps or 0) // 1000 * objective.average), LONGEST_EPISODE)

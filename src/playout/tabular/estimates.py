@@ -1,0 +1,228 @@
+"""The table that a method learns: its estimates, their step sizes, and the policy that is greedy for them."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from playout.engine.jit import compiler, inlined
+from playout.engine.random import Random
+from playout.engine.struct import Struct
+from playout.errors import ModelError
+from playout.tabular.walk import END, Walk
+from playout.training.schedules import Ramp, ramp_at
+
+if TYPE_CHECKING:
+    from playout.engine.simulator import Simulator
+
+CELL = [("value", "f8"), ("visits", "f8")]
+"""One estimate. A method may add fields of its own."""
+
+_STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("starts", "f8")]
+FORBIDDEN = -math.inf
+_RATE_PERIOD = 64  # Schedules are read at each episode's start, and then after this many steps.
+_LEARNER = 2  # The random stream.
+_apart = compiler(_nrt=False)
+
+
+class Rate(NamedTuple):
+    """`ramp * (delay / (delay + N - 1)) ** power` at the Nth visit, but never below `floor / N`."""
+
+    ramp: Ramp
+    power: float = 0.0
+    delay: float = 1.0
+    floor: float = 0.0
+
+
+@inlined
+def rate_at(rate: Rate, level: float, visits: float) -> float:
+    """The rate at this visit, where its ramp has reached `level`."""
+    if rate.power == 0:
+        return level
+    decay = rate.delay / (rate.delay + visits - 1)
+    if rate.power != 1:
+        decay = math.sqrt(decay) if rate.power == 0.5 else decay**rate.power
+    return max(level * decay, rate.floor / visits)
+
+
+class Estimates(Struct):
+    """`pairs[row, action]` holds q, which is `FORBIDDEN` where the action is.
+
+    In prediction `states[row]` holds v. In control it holds the `greedy` action and its value. A row is blank,
+    with `n_allowed` 0, until its state is met. With `double`, q is the mean of two `halves[row, side, action]`.
+    """
+
+    def __init__(
+        self,
+        cell: list[tuple[str, str]],
+        n_actions: int,
+        *,
+        initial: float,
+        discount: float,
+        average: bool,
+        step_size: Rate,
+        epsilon: Rate,
+        leak: float,
+        double: bool,
+        checks_masks: bool,
+        seed: int,
+    ) -> None:
+        super().__init__(
+            states=np.zeros(0, np.dtype(cell + _STATE, align=True)),
+            pairs=np.zeros((0, n_actions), np.dtype(cell, align=True)),
+            halves=np.zeros((0, 2 * double, n_actions), np.dtype(CELL, align=True)),
+            double=double,
+            rng=Random(seed, _LEARNER),
+            met=0,
+            initial=initial,
+            discount=discount,
+            idle_discount=discount,
+            leak=leak,
+            average=average,
+            gain=0.0,
+            step_size=step_size,
+            step_level=0.0,
+            epsilon=epsilon,
+            epsilon_level=0.0,
+            checks_masks=checks_masks,
+        )
+
+    @inlined
+    def current(self, walk: Walk) -> np.uint64:
+        """The row to act in. If no episode is under way, one begins."""
+        if walk.age % _RATE_PERIOD == 0:
+            if walk.age == 0:
+                walk.begin()
+                self.meet(walk)
+                self.states[walk.row].starts += 1
+            self.read_schedules(walk)
+        return np.uint64(walk.row)
+
+    @inlined
+    def take(self, walk: Walk, action: int) -> tuple[float, bool]:
+        """`walk.step`, with the next state's row made ready."""
+        reward, over = walk.step(action)
+        if walk.row != END:
+            self.meet(walk)
+        return reward, over
+
+    @inlined
+    def read_schedules(self, walk: Walk) -> None:
+        clock = walk.clock
+        self.step_level = ramp_at(self.step_size.ramp, clock.progress())
+        self.epsilon_level = ramp_at(self.epsilon.ramp, clock.progress())
+        if self.leak:
+            steps = clock.steps + 1
+            self.idle_discount = 1 - self.leak * min(math.sqrt(self.met / steps), (clock.episodes + 1) / steps / 2)
+        if walk.weight < 1e-200:  # Denormal numbers are slow.
+            walk.weight = 0.0
+
+    @inlined
+    def meet(self, walk: Walk) -> None:
+        if self.states[np.uint64(walk.row)].n_allowed == 0 or self.checks_masks:
+            self.open_row(walk.sim, walk.row)
+
+    @_apart
+    def open_row(self, sim: Simulator, row: int) -> None:
+        state, cells, count = self.states[row], self.pairs[row], sim.list_allowed()
+        if state.n_allowed:
+            changed = count != state.n_allowed
+            for i in range(count):
+                changed |= cells[sim.choices[i]].value == FORBIDDEN
+            if changed and not sim.truncated:
+                raise ModelError(
+                    "The action mask differs between two visits to one observation, so a table cannot hold it. "
+                    "Put what decides the mask into the observation, or use po.DQN()."
+                )
+            return
+        for action in range(len(cells)):
+            cells[action].value = FORBIDDEN
+        for i in range(count):
+            cells[sim.choices[i]].value = self.initial
+        for side in range(self.halves.shape[1]):
+            for action in range(len(cells)):
+                self.halves[row, side, action].value = cells[action].value
+        state.value, state.n_allowed, state.greedy = self.initial, count, sim.choices[self.rng.below(count)]
+        self.met += 1
+
+    @inlined
+    def discount_after(self, reward: float) -> float:
+        """The discount across a step. Where there is a `leak`, one that pays nothing has a little more."""
+        return self.idle_discount if reward == 0 else self.discount
+
+    @inlined
+    def visit(self, cell: Any) -> float:
+        """Count an update of this estimate, and return its step size (the book's alpha)."""
+        cell.visits += 1
+        return rate_at(self.step_size, self.step_level, cell.visits)
+
+    @inlined
+    def move(self, cell: Any, target: float) -> float:
+        """Move an estimate one step towards `target`, and return by how much."""
+        change = self.visit(cell) * (target - cell.value)
+        cell.value += change
+        return change
+
+    @inlined
+    def improve(self, row: np.uint64) -> None:
+        """Make the policy greedy in this state."""
+        state = self.states[row]
+        state.greedy, state.value = best_of(self.pairs[row], self.rng)
+
+    @inlined
+    def explore(self, row: np.uint64) -> int:
+        """An epsilon-greedy action."""
+        state = self.states[row]
+        state.visits += 1
+        if self.rng.flip(rate_at(self.epsilon, self.epsilon_level, state.visits)):
+            return self.any_action(row)
+        return np.int64(state.greedy)  # type: ignore[return-value]
+
+    @inlined
+    def any_action(self, row: np.uint64) -> int:
+        """An allowed action, each equally likely."""
+        cells, count = self.pairs[row], self.states[row].n_allowed
+        position = self.rng.below(count)
+        if count == len(cells):
+            return position
+        action = seen = 0
+        for i in range(len(cells)):
+            seen += cells[i].value != FORBIDDEN
+            action += seen <= position
+        return action
+
+    @inlined
+    def expected(self, row: np.uint64) -> float:
+        """The state's value under the epsilon-greedy policy."""
+        state, cells, total = self.states[row], self.pairs[row], 0.0
+        for action in range(len(cells)):
+            total += cells[action].value if cells[action].value != FORBIDDEN else 0.0
+        epsilon = rate_at(self.epsilon, self.epsilon_level, max(state.visits, 1.0))
+        return (1 - epsilon) * state.value + epsilon * total / state.n_allowed
+
+
+@inlined
+def best_of(cells: np.ndarray, rng: Random) -> tuple[int, float]:
+    """The action with the highest value, and that value. Ties are broken at random."""
+    best, top, second = 0, FORBIDDEN, FORBIDDEN
+    for action in range(len(cells)):
+        value = cells[np.uint64(action)].value
+        lower = value if value < top else top
+        second = lower if lower > second else second
+        best = action if value > top else best
+        top = value if value > top else top
+    return _any_equal(cells, top, rng) if second == top else best, top
+
+
+@inlined
+def _any_equal(cells: np.ndarray, value: float, rng: Random) -> int:
+    count = 0
+    for i in range(len(cells)):
+        count += cells[np.uint64(i)].value == value
+    position, action, seen = rng.below(count), 0, 0
+    for i in range(len(cells) - 1):
+        seen += cells[np.uint64(i)].value == value
+        action += seen <= position
+    return action

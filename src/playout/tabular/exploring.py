@@ -1,0 +1,58 @@
+"""The epsilon-greedy policy of a run under a horizon."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.codec import Listed
+from playout.engine.entry import Entry
+from playout.engine.jit import compiler
+from playout.engine.simulator import Actor, Simulator
+from playout.engine.struct import Struct
+from playout.policies.policy import Policy
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
+
+
+class ExploringPolicy(Policy):
+    """`greedy`, but a random allowed action with the chance `epsilon[step, row of states]`."""
+
+    name, uses_step = "epsilon-greedy", True
+
+    def __init__(self, greedy: Policy, states: Listed, epsilon: np.ndarray, task: Task) -> None:
+        self.greedy, self.states, self.epsilon, self.task = greedy, states, np.ascontiguousarray(epsilon), task
+        self.actions = task.actions
+
+    def weights(self, state: Any, step: int) -> np.ndarray:
+        greedy, row, allowed = self.greedy.weights(state, step), self.states.row(state), self.task.mask(state)
+        epsilon = self.epsilon[step, row] if row >= 0 else 1.0
+        return (1 - epsilon) * greedy + epsilon * allowed / allowed.sum()
+
+    def bind(self, task: Task) -> Policy:
+        keys, held = task.codec.adopt(self.states.inner, self.states.keys)
+        return ExploringPolicy(self.greedy.bind(task), Listed(task.codec, keys[held]), self.epsilon[:, held], task)
+
+    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+        data = Struct(greedy=self.greedy.actor(sim, True), index=self.states.index, epsilon=self.epsilon)
+        return Actor(sim, Entry(_act, data), Entry(_weigh, data))
+
+
+@compiler()
+def _weigh(data: Struct, actor: Actor, step: int) -> int:
+    data.greedy.weigh(step)  # It refuses a step past the horizon.
+    row, count = data.index.find(actor.sim.state), actor.sim.list_allowed()
+    epsilon = data.epsilon[step, row] if row >= 0 else 1.0
+    for action in range(len(actor.probabilities)):
+        actor.probabilities[action] = (1 - epsilon) * data.greedy.probabilities[action]
+    for i in range(count):
+        actor.probabilities[actor.sim.choices[i]] += epsilon / count
+    return 0
+
+
+@compiler()
+def _act(data: Struct, actor: Actor, step: int) -> int:
+    actor.weigh(step)
+    return actor.rng.pick(actor.probabilities)

@@ -1,0 +1,242 @@
+"""Each tabular method at work: its structs set up, grown as states are met, saved and restored."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.interpreted import brief
+from playout.engine.running import run
+from playout.errors import PlayoutError
+from playout.policies.forms import as_policy
+from playout.tabular import defaults, limits, monte_carlo, td
+from playout.tabular.answers import Answers
+from playout.tabular.estimates import CELL, Estimates, Rate
+from playout.tabular.walk import SPARE_ROWS, Walk
+from playout.tabular.window import Window
+from playout.training.clock import ENDLESS
+from playout.training.learner import Learner
+from playout.training.snapshot import refill, snapshot
+from playout.training.world import World
+
+if TYPE_CHECKING:
+    from playout.engine.struct import Struct
+    from playout.policies.policy import Policy
+    from playout.policies.values import QValues
+    from playout.problems.task import Task
+    from playout.training.clock import Clock
+
+
+class TabularLearner(Learner):
+    """It predicts `policy` if given one, from the encoded state `start` if given that, and otherwise learns its own."""
+
+    method: Any
+    cell = CELL
+    step_size: Rate
+    epsilon = defaults.NEVER
+    memory: Any
+    """The steps that await their updates."""
+
+    def __init__(
+        self, method: Any, task: Task, clock: Clock, seed: int, policy: Policy | None = None, start: Any = None
+    ) -> None:
+        super().__init__(method, task, clock, seed)
+        limits.refuse_games(task)
+        self.world, self.target, objective = World(task, seed), policy, task.objective
+        sim, given, own_discount = self.world.sim, *(getattr(method, x, None) for x in ("behavior", "discount"))
+        if start is not None:
+            sim.fix_start(start)
+        self.given = None if given is None else as_policy(given, task)
+        self.discount = objective.discount if own_discount is None else own_discount
+        self.average = objective.average and own_discount is None
+        if objective.average and own_discount == 1:
+            raise PlayoutError(f"{task.name} never ends, so its values at discount=1 are infinite. Use a lower one.")
+        leaks = self.discount == 1 and not (objective.average or objective.horizon or policy)
+        self.walk = Walk(task, sim, clock, self.curve, self.episode_limit(), seed)
+        self.table = Estimates(
+            self.cell,
+            len(task.actions),
+            initial=self.initial(),
+            discount=self.discount,
+            average=self.average,
+            step_size=defaults.rate(method.step_size, self.step_size),
+            epsilon=defaults.NEVER if self.given else defaults.rate(getattr(method, "epsilon", None), self.epsilon),
+            leak=defaults.LEAK if leaks and own_discount is None and method.step_size is None else 0.0,
+            double=getattr(method, "double", False),
+            checks_masks=sim.has_mask and not task.can_set_state,
+            seed=seed,
+        )
+        self.actors = self.prepare()
+        policies = list(filter(None, (self.given, policy)))
+        self.is_python = sim.is_python or any(each.is_python for each in policies)
+        if not self.is_python:
+            self.first_slice = max(20_000 // max((int(each.cost) for each in policies), default=1), 1)
+        self.answers = Answers(task, self.walk.index, self.table)
+
+    def episode_limit(self) -> int:
+        steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
+        return self.task.objective.step_limit or defaults.episode_limit(self.task.objective, self.discount, steps)
+
+    def initial(self) -> float:
+        return self.method.initial or 0.0
+
+    def prepare(self) -> dict[str, Any]:
+        """Set `memory`, and return the actors that the kernel needs."""
+        self.memory = Window(min(self.method.n, self.walk.limit, self.clock.max_steps))
+        return {name: p.actor(self.world.sim) for name, p in [("policy", self.target), ("behavior", self.given)] if p}
+
+    @abstractmethod
+    def run_kernel(self) -> None:
+        """Learn until `walk.stop`."""
+
+    def call(self, kernel: Any, *more: Any) -> None:
+        run(kernel, self.walk, self.table, self.memory, *more, here=self.is_python)
+
+    def advance(self) -> None:
+        self.make_room()
+        self.walk.stop = self.clock.pause_at
+        self.run_kernel()
+        if self.target:
+            limits.refuse_endless(self.task, self.walk)
+        if self.clock.finished:
+            limits.refuse_continuous(self.task, self.walk)
+            limits.refuse_overflow(self.table)
+
+    def make_room(self) -> None:
+        index, table = self.walk.index, self.table
+        rows = len(index.keys)
+        if index.size + SPARE_ROWS > rows and not index.dense:
+            limits.refuse_continuous(self.task, self.walk)
+            rows *= 4 if rows < 100_000 else 2
+        if rows > len(table.states):
+            limits.require_memory(self.task, index, table, rows)
+            index.grow(rows)
+            _lengthen(table, rows, "states", "pairs", "halves")
+
+    def _structs(self) -> dict[str, Struct]:
+        streams = {name: actor.rng for name, actor in self.actors.items()}
+        return {"walk": self.walk, "table": self.table, "memory": self.memory, **streams}
+
+    def state(self) -> dict[str, Any]:
+        return self.world.state() | snapshot(**self._structs())
+
+    def restore(self, state: dict[str, Any]) -> None:
+        refill(state, **self._structs())
+        if not self.clock.finished and not self.world.restore(state):
+            self.walk.age = 0
+            self.memory.clear()
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"behavior": self.given.fingerprint} if self.given else {})
+
+    def policy(self) -> Policy:
+        return self.answers.greedy(self.method.initial is None)
+
+    def behavior(self) -> Policy:
+        return self.given or self.answers.exploring(self.clock.progress())
+
+    def q(self) -> QValues:
+        return self.answers.q(self.method.initial is None)
+
+    def facts(self) -> dict[str, str]:
+        pairs = self.table.pairs[: self.walk.index.size]
+        untried = np.count_nonzero((pairs["visits"] == 0) & (pairs["value"] > -np.inf))
+        met = f"{self.table.met:,}" + f", with {untried:,} actions in them untried" * bool(untried)
+        return {"states met": met}
+
+
+class QLearner(TabularLearner):
+    step_size, epsilon = defaults.TD_STEP, defaults.OFF_POLICY_EPSILON
+
+    def run_kernel(self) -> None:
+        self.call(td.q_learning, self.actors.get("behavior"))
+
+
+class SarsaLearner(TabularLearner):
+    step_size, epsilon = defaults.TD_STEP, defaults.ON_POLICY_EPSILON
+
+    def run_kernel(self) -> None:
+        self.call(td.sarsa, self.method.expected)
+
+
+class TDPredictor(TabularLearner):
+    step_size = defaults.PREDICTION_STEP
+
+    def run_kernel(self) -> None:
+        self.call(td.td_prediction, self.actors["policy"])
+
+
+class MonteCarloLearner(TabularLearner):
+    cell, step_size = monte_carlo.CONTROL_CELL, defaults.MONTE_CARLO_STEP
+
+    @property
+    def epsilon(self) -> Rate:  # type: ignore[override]
+        return defaults.NEVER if self.method.exploring_starts else defaults.ON_POLICY_EPSILON
+
+    def initial(self) -> float:
+        blind = self.given and not self.target and self.method.initial is None
+        return monte_carlo.UNTRIED if blind else super().initial()
+
+    def prepare(self) -> dict[str, Any]:
+        method, task, sim = self.method, self.task, self.world.sim
+        if self.average:
+            raise PlayoutError(
+                f"{task.name} asks for the average reward, and Monte Carlo methods need returns that end. "
+                + ("Use po.TD()." if self.target else "Use po.QLearning(), or po.MonteCarlo(discount=0.95).")
+            )
+        if method.exploring_starts and not task.can_set_state:
+            raise PlayoutError(
+                f"Exploring starts need to set the state, and {task.name} can only be reset. "
+                "Leave them out: po.MonteCarlo() explores by an epsilon-soft policy."
+            )
+        self.memory = monte_carlo.Episode(
+            first_visits=method.visits == "first",
+            weighted=method.sampling == "weighted",
+            exploring_starts=method.exploring_starts,
+            improve_every=method.improve_every,
+            loop_limit=0 if self.target or self.given or task.objective.horizon else self.walk.limit,
+        )
+        policies = [("policy", self.target), ("behavior", self.given)]
+        return {name: policy.actor(sim, weigh=self.given is not None) for name, policy in policies if policy}
+
+    def make_room(self) -> None:
+        super().make_room()
+        episode = self.memory
+        if episode.length == len(episode.steps):
+            _lengthen(episode, 4 * episode.length, "steps")
+        if episode.improve_every > 1 and len(episode.stale) < len(self.table.states):
+            _lengthen(episode, len(self.table.states), "stale", "is_stale")
+
+    def advance(self) -> None:
+        try:
+            super().advance()
+        except monte_carlo.UncoveredError:
+            state, action = self.task.codec.decode(self.world.sim.state), self.task.actions[self.memory.uncovered]
+            raise PlayoutError(
+                f"The {'policy' if self.target else 'learned policy'} can take action {action!r} in state "
+                f"{brief(state)}, and the behavior policy never does, so its episodes say nothing of what follows. "
+                "Give the behavior policy some chance of that action."
+            ) from None
+
+    def run_kernel(self) -> None:
+        self.call(monte_carlo.control, self.actors.get("behavior"))
+
+
+class MonteCarloPredictor(MonteCarloLearner):
+    cell, step_size = monte_carlo.PREDICTION_CELL, defaults.SAMPLE_AVERAGE
+
+    def episode_limit(self) -> int:
+        return defaults.episode_limit(self.task.objective, self.discount, None)
+
+    def run_kernel(self) -> None:
+        self.call(monte_carlo.prediction, self.actors["policy"], self.actors.get("behavior"))
+
+
+def _lengthen(struct: Struct, length: int, *fields: str) -> None:
+    for field in fields:
+        old = getattr(struct, field)
+        new = np.zeros((length, *old.shape[1:]), old.dtype)
+        new[: len(old)] = old
+        setattr(struct, field, new)

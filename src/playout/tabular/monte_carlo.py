@@ -1,0 +1,255 @@
+"""Monte Carlo methods (Sutton & Barto, chapter 5)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.jit import inlined, kernel
+from playout.engine.struct import Struct
+from playout.policies.ratios import ONE, Weight, as_float, plus, share, times_ratio
+from playout.tabular.estimates import CELL, FORBIDDEN, Estimates
+from playout.tabular.walk import END, Walk
+
+if TYPE_CHECKING:
+    from playout.engine.simulator import Actor
+
+CONTROL_CELL = CELL + [("last_seen", "i8"), ("weight", "f8"), ("exponent", "f8")]
+"""`last_seen` is an episode's number. The other two are the mean importance weight."""
+
+PREDICTION_CELL = CONTROL_CELL + [("m0", "f8"), ("m1", "f8"), ("m2", "f8")]
+"""The sums of `share ** 2 * (return - value) ** k` over the returns, each with its share in `value`."""
+
+UNTRIED = -1e300
+"""Where off-policy control starts q. It learns only along greedy actions, so an untried one must not be greedy."""
+
+_STEP = np.dtype(
+    [
+        *[(name, "u4") for name in ("row", "action")],
+        *[(name, "f8") for name in ("reward", "target", "behavior")],
+        *[(name, "?") for name in ("counts_for_v", "counts_for_q")],
+    ],
+    align=True,
+)
+_STEPS_PER_STATE = 100  # An episode with more than this for each of its states is going round in circles.
+_OWN_STARTS = 0.25  # Under exploring starts, the share of ordinary episodes, which find the first states.
+
+
+class UncoveredError(Exception):
+    """The behavior policy never takes the action `episode.uncovered` in the simulator's state."""
+
+
+class Episode(Struct):
+    """The episode so far, and how its returns are to be used.
+
+    `whole[0]` is the estimate of the value from the start. `stale[:n_stale]` are the rows that await improvement.
+    """
+
+    def __init__(
+        self,
+        *,
+        first_visits: bool,
+        weighted: bool,
+        exploring_starts: bool,
+        improve_every: int,
+        loop_limit: int,
+    ) -> None:
+        super().__init__(
+            steps=np.zeros(64, _STEP),
+            length=0,
+            number=1,
+            n_states=0,
+            forced=False,
+            first_visits=first_visits,
+            weighted=weighted,
+            exploring_starts=exploring_starts,
+            improve_every=improve_every,
+            loop_limit=loop_limit,
+            whole=np.zeros(1, np.dtype(PREDICTION_CELL, align=True)),
+            stale=np.zeros(0, np.uint32),
+            is_stale=np.zeros(0, np.bool_),
+            n_stale=0,
+            uncovered=0,
+        )
+
+    @inlined
+    def current(self, walk: Walk, table: Estimates) -> np.uint64:
+        """The row to act in. An exploring start is any state met so far, and its action is `forced`."""
+        if walk.age == 0:
+            self.forced = self.exploring_starts and table.met > 0 and not table.rng.flip(_OWN_STARTS)
+            if self.forced:
+                walk.begin_at(table.rng.below(walk.index.size))
+                table.meet(walk)
+                table.read_schedules(walk)
+                return np.uint64(walk.row)
+        return table.current(walk)
+
+    @inlined
+    def take(self, walk: Walk, table: Estimates, action: int, target: float, behavior: float) -> bool:
+        """Take an action that has these probabilities, note the step, and return whether the episode is over."""
+        row = np.uint64(walk.row)
+        step, state, pair = self.steps[np.uint64(self.length)], table.states[row], table.pairs[row, np.uint64(action)]
+        step.row, step.action, step.target, step.behavior = row, action, target, behavior
+        step.counts_for_q = pair.last_seen != self.number or not self.first_visits
+        step.counts_for_v, pair.last_seen = False, self.number
+        if self.length or not self.forced:  # A forced action says nothing of the policy's own.
+            step.counts_for_v = state.last_seen != self.number or not self.first_visits
+            self.n_states += state.last_seen != self.number
+            state.last_seen = self.number
+        if self.loop_limit:
+            walk.limit = min(self.loop_limit, _STEPS_PER_STATE * (self.n_states + 1))
+        self.length += 1
+        if self.length == len(self.steps):
+            walk.stop = 0
+        step.reward, over = table.take(walk, action)
+        return over
+
+    @inlined
+    def clear(self) -> None:
+        self.length, self.n_states, self.number = 0, 0, self.number + 1
+
+
+@kernel
+def prediction(walk: Walk, table: Estimates, episode: Episode, policy: Actor, behavior: Actor | None) -> None:
+    """Estimate v and q from the policy's own episodes (sections 5.1 and 5.2) or from another's (5.5 and 5.6)."""
+    while walk.running():
+        state = episode.current(walk, table)
+        target = chance = 1.0
+        if walk.age == 0:
+            policy.begin(walk.seed, walk.clock.episodes)
+            if behavior is not None:
+                behavior.begin(walk.seed, walk.clock.episodes)
+        if episode.forced and walk.age == 0:
+            action = table.any_action(state)
+        elif behavior is None:
+            action = policy.act(walk.time())
+        else:
+            policy.weigh(walk.time())
+            action = draw(behavior, walk)
+            for other in range(len(policy.probabilities)):
+                if policy.probabilities[other] > 0:
+                    require_coverage(episode, behavior, other)
+            target, chance = policy.probabilities[action], behavior.probabilities[action]
+        if not episode.take(walk, table, action, target, chance):
+            continue
+
+        gain, weight = 0.0 if walk.row == END else table.states[walk.row].value, ONE
+        for t in range(episode.length - 1, -1, -1):
+            step = episode.steps[np.uint64(t)]
+            gain = step.reward + table.discount * gain
+            if step.counts_for_q:  # The action is given, so its own ratio is left out.
+                average_with_error(table, episode, table.pairs[step.row, step.action], gain, weight, behavior)
+            if behavior is not None:
+                weight = times_ratio(weight, step.target, step.behavior)
+            if step.counts_for_v:
+                average_with_error(table, episode, table.states[step.row], gain, weight, behavior)
+        if not episode.forced:
+            average_with_error(table, episode, episode.whole[0], gain, weight, behavior)
+        episode.clear()
+
+
+@kernel
+def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | None) -> None:
+    """Monte Carlo control: with exploring starts (section 5.3), epsilon-soft (5.4) or off-policy (5.7)."""
+    while walk.running():
+        state = episode.current(walk, table)
+        chance = 1.0
+        if behavior is not None and walk.age == 0:
+            behavior.begin(walk.seed, walk.clock.episodes)
+        if episode.forced and walk.age == 0:
+            action = table.any_action(state)
+        elif behavior is None:
+            action = table.explore(state)
+        else:
+            action = draw(behavior, walk)
+            for other in range(len(behavior.probabilities)):
+                if table.pairs[state, other].value != FORBIDDEN:
+                    require_coverage(episode, behavior, other)
+            chance = behavior.probabilities[action]
+        if not episode.take(walk, table, action, 1.0, chance):
+            continue
+
+        gain, weight = 0.0, ONE
+        if walk.row != END and table.states[walk.row].value != UNTRIED:
+            gain = table.expected(np.uint64(walk.row))
+        for t in range(episode.length - 1, -1, -1):
+            step = episode.steps[np.uint64(t)]
+            row = np.uint64(step.row)
+            gain = step.reward + table.discount_after(step.reward) * gain
+            if step.counts_for_q:
+                average(table, episode, table.pairs[row, step.action], gain, weight, behavior)
+                if episode.improve_every == 1:
+                    table.improve(row)
+                elif not episode.is_stale[row]:
+                    episode.is_stale[row], episode.stale[episode.n_stale] = True, row
+                    episode.n_stale += 1
+            if behavior is not None:
+                weight = times_ratio(weight, 1.0 * (step.action == table.states[row].greedy), step.behavior)
+                if weight[0] == 0 and episode.weighted:
+                    break
+        if episode.n_stale and episode.number % episode.improve_every == 0:
+            for row in episode.stale[: episode.n_stale]:
+                table.improve(np.uint64(row))
+                episode.is_stale[row] = False
+            episode.n_stale = 0
+        episode.clear()
+
+
+@inlined
+def draw(behavior: Actor, walk: Walk) -> int:
+    """An action from a policy whose `probabilities` are needed too."""
+    behavior.weigh(walk.time())
+    return behavior.rng.pick(behavior.probabilities)
+
+
+@inlined
+def require_coverage(episode: Episode, behavior: Actor, action: int) -> None:
+    if behavior.probabilities[action] == 0:
+        episode.uncovered = action
+        raise UncoveredError
+
+
+@inlined
+def average(
+    table: Estimates, episode: Episode, cell: Any, gain: float, weight: Weight, behavior: Actor | None
+) -> tuple[float, float]:
+    """Average a return into an estimate. Return its share in the average, and how far it lay from the old one.
+
+    Ordinary importance sampling scales the return by its weight, so a weight of 0 counts. Weighted sampling scales
+    the step instead, by the weight over the mean weight.
+    """
+    if behavior is not None and episode.weighted and weight[0] == 0:
+        return 0.0, 0.0
+    step = table.visit(cell)
+    if behavior is not None:
+        if cell.value == UNTRIED:
+            cell.value = 0.0
+        if episode.weighted:
+            mean = weight if cell.visits == 1 else (cell.weight, cell.exponent)
+            weight = times_ratio(weight, step, 1.0)
+            cell.weight, cell.exponent = mean = plus(times_ratio(mean, 1 - step, 1.0), weight)
+            step = share(weight, mean)
+        else:
+            gain = max(min(gain * as_float(weight), 1e299), -1e299)
+    error = gain - cell.value
+    cell.value += step * error
+    return step, error
+
+
+@inlined
+def average_with_error(
+    table: Estimates, episode: Episode, cell: Any, gain: float, weight: Weight, behavior: Actor | None
+) -> None:
+    """`average`, keeping the sums from which `standard_errors` follow."""
+    step, error = average(table, episode, cell, gain, weight, behavior)
+    kept, shift, left = (1 - step) ** 2, step * error, (1 - step) * error
+    cell.m2 = kept * (cell.m2 - 2 * shift * cell.m1 + shift * shift * cell.m0) + (step * left) ** 2
+    cell.m1 = kept * (cell.m1 - shift * cell.m0) + step * step * left
+    cell.m0 = kept * cell.m0 + step * step
+
+
+def standard_errors(cells: np.ndarray) -> np.ndarray:
+    """Of weighted means of independent returns; `s / sqrt(N)` if the weights are equal. NaN for a single return."""
+    with np.errstate(all="ignore"):
+        return np.where(cells["visits"] > 1, np.sqrt(np.maximum(cells["m2"], 0) / (1 - cells["m0"])), np.nan)

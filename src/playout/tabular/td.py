@@ -1,0 +1,113 @@
+"""Temporal-difference methods (Sutton & Barto, chapters 6 and 7).
+
+Under the average reward they are differential (section 10.3): each reward counts less `table.gain`, the estimated
+reward per step, which otherwise stays 0. A cut episode's last state has a row, so its returns are completed with
+the current estimate.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playout.engine.jit import compiler, inlined, kernel
+from playout.tabular.estimates import Estimates, best_of
+from playout.tabular.walk import END, Walk
+from playout.tabular.window import Window
+
+if TYPE_CHECKING:
+    from playout.engine.simulator import Actor
+
+
+@kernel
+def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -> None:
+    """n-step TD (section 7.1), which at n = 1 is TD(0). The same returns also give q."""
+    while walk.running():
+        state = table.current(walk)
+        action = follow(policy, walk)
+        reward, over = table.take(walk, action)
+        window.push(state, action, reward - table.gain, table.discount)
+        while window.due(over):
+            future, steps = 0.0 if walk.row == END else table.states[walk.row].value, window.size
+            row, taken, target = window.pop(future)
+            if table.average:
+                table.gain += (target - table.states[row].value) / (steps * walk.clock.steps)
+            table.move(table.states[row], target)
+            table.move(table.pairs[row, taken], target)
+
+
+@kernel
+def sarsa(walk: Walk, table: Estimates, window: Window, expected: bool) -> None:
+    """n-step Sarsa (section 7.2) and Expected Sarsa (sections 6.6 and 7.2)."""
+    while walk.running():
+        state = table.current(walk)
+        action = table.explore(state) if walk.age == 0 else walk.next_action
+        reward, over = table.take(walk, action)
+        future = 0.0
+        if walk.row != END:
+            after = np.uint64(walk.row)
+            walk.next_action = table.explore(after)
+            future = table.expected(after) if expected else table.pairs[after, walk.next_action].value
+        window.push(state, action, reward - table.gain, table.discount_after(reward))
+        while window.due(over):
+            row, taken, target = window.pop(future)
+            settle(table, row, table.move(table.pairs[row, taken], target))
+
+
+@kernel
+def q_learning(walk: Walk, table: Estimates, window: Window, behavior: Actor | None) -> None:
+    """Q-learning (section 6.5), or with `table.halves` Double Q-learning (section 6.7).
+
+    Over n steps it is tree backup (section 7.5) for the greedy policy: a return stops short at the first action that is
+    not greedy, and is completed there with the greedy value. So it needs no importance ratios.
+    """
+    while walk.running():
+        state = table.current(walk)
+        action = table.explore(state) if behavior is None else follow(behavior, walk)
+        if window.size and table.pairs[state, action].value < table.states[state].value:
+            while window.size:
+                back_up(walk, table, window)
+        reward, over = table.take(walk, action)
+        window.push(state, action, reward - table.gain, table.discount_after(reward))
+        while window.due(over):
+            back_up(walk, table, window)
+
+
+@inlined
+def back_up(walk: Walk, table: Estimates, window: Window) -> None:
+    """Update the oldest waiting pair, with the greedy value of the state that the walk has reached."""
+    if table.double:
+        back_up_one_half(walk, table, window)
+    else:
+        row, action, target = window.pop(0.0 if walk.row == END else table.states[np.uint64(walk.row)].value)
+        settle(table, row, table.move(table.pairs[row, action], target))
+
+
+@compiler(_nrt=False)
+def back_up_one_half(walk: Walk, table: Estimates, window: Window) -> None:
+    """The half that is updated picks the greedy action, and the other values it. The policy follows their mean."""
+    halves, side, future = table.halves, table.rng.below(2), 0.0
+    if walk.row != END:
+        greedy, _ = best_of(halves[walk.row, side], table.rng)
+        future = halves[walk.row, 1 - side, greedy].value
+    row, action, target = window.pop(future)
+    change, pair = table.move(halves[row, side, action], target), table.pairs[row, action]
+    pair.value, pair.visits = (halves[row, 0, action].value + halves[row, 1, action].value) / 2, pair.visits + 1
+    settle(table, row, change / 2)
+
+
+@inlined
+def settle(table: Estimates, row: np.uint64, change: float) -> None:
+    """Follow a change in q with the policy, and with the gain (Wan, Naik and Sutton 2021)."""
+    table.improve(row)
+    if table.average:
+        table.gain += change / table.met
+
+
+@inlined
+def follow(policy: Actor, walk: Walk) -> int:
+    """A given policy's action."""
+    if walk.age == 0:
+        policy.begin(walk.seed, walk.clock.episodes)
+    return policy.act(walk.time())

@@ -1,0 +1,126 @@
+"""A learner's way through a problem: episodes begun, cut and counted, and states turned into rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playout.engine.index import StateIndex
+from playout.engine.jit import compiler, inlined
+from playout.engine.struct import Struct
+
+if TYPE_CHECKING:
+    from playout.engine.simulator import Simulator
+    from playout.problems.task import Task
+    from playout.training.clock import Clock
+    from playout.training.curve import Curve
+
+END = -1
+"""The row of the state after an episode's end."""
+
+SPARE_ROWS = 2  # One step can meet a first state and the next.
+
+
+class Walk(Struct):
+    """The episode under way: its `row`, its `age` in steps, and its return so far.
+
+    Under a horizon, the same state at another step is another row: the index's keys end with the step.
+    An episode is cut at the age `limit`. A kernel runs until the clock reaches `stop`.
+    """
+
+    def __init__(self, task: Task, sim: Simulator, clock: Clock, curve: Curve, limit: int, seed: int) -> None:
+        objective, width = task.objective, task.codec.width + 1
+        super().__init__(
+            sim=sim,
+            clock=clock,
+            curve=curve,
+            index=StateIndex(width, 64) if objective.horizon else task.new_index(64),
+            key=np.zeros(width, np.int64),
+            horizon=objective.horizon or 0,
+            discount=objective.discount,
+            average=objective.average,
+            seed=seed,
+            limit=limit,
+            stop=0,
+            row=END,
+            next_action=0,  # Sarsa chooses it a step ahead.
+            age=0,
+            first_step=0,
+            gain=0.0,
+            weight=1.0,
+            cuts=0,
+            overran=False,
+        )
+
+    @inlined
+    def running(self) -> bool:
+        return self.clock.steps < self.stop
+
+    @inlined
+    def time(self) -> int:
+        """The step, as a horizon or a policy counts it."""
+        return self.first_step + self.age
+
+    @inlined
+    def begin(self) -> None:
+        self.sim.start()
+        self.first_step, self.gain, self.weight = 0, 0.0, 1.0
+        self.row = self.locate()
+
+    def begin_at(self, row: int) -> None:
+        """Begin an episode in a state met before."""
+        key = self.index.keys[row]
+        self.sim.set_state(key)
+        self.row, self.first_step, self.gain, self.weight = row, key[-1] if self.horizon else 0, 0.0, 1.0
+
+    @inlined
+    def step(self, action: int) -> tuple[float, bool]:
+        """Act and move `row` on. Return the reward and whether the episode is over.
+
+        After a cut, `row` is the state that the episode would have gone on from, and not `END`.
+        """
+        reward, done = self.sim.step(action)
+        self.clock.steps += 1
+        self.age += 1
+        self.gain += self.weight * reward
+        self.weight *= self.discount
+        if done or self.age >= self.limit or self.sim.truncated or self.clock.steps == self.clock.max_steps:
+            self.end(done)
+            return reward, True
+        if self.time() == self.horizon:
+            self.end(True)
+            return reward, True
+        self.row = self.locate()
+        return reward, False
+
+    @inlined
+    def locate(self) -> int:
+        index = self.index
+        return index.add(self.sim.state) if index.dense else self.search()
+
+    @compiler(_nrt=False)
+    def search(self) -> int:
+        if self.horizon:
+            for i in range(len(self.sim.state)):
+                self.key[i] = self.sim.state[i]
+            self.key[-1] = self.time()
+        row = self.index.add(self.key if self.horizon else self.sim.state)
+        if self.index.room() < SPARE_ROWS:
+            self.stop = 0
+        return row
+
+    @compiler(_nrt=False)
+    def end(self, done: bool) -> None:
+        clock, done = self.clock, done or self.time() == self.horizon
+        if done and self.average:  # Life goes on from a first state.
+            self.sim.start()
+        self.row = END if done and not self.average else self.locate()
+        if done or self.age >= self.limit or self.sim.truncated or not clock.episodes:
+            self.curve.add(self.age, self.gain)  # A stump that the budget left would spoil the curve.
+            clock.episodes += 1
+            self.cuts += not done
+            self.overran |= not done and self.age >= self.limit
+        self.age = 0
+        if clock.episodes == clock.max_episodes:
+            self.stop = 0
