@@ -15,6 +15,8 @@ from playout.errors import PlayoutError
 VERBS = {
     "solve": "Find the optimal policy and its value exactly.",
     "evaluate": "Score a policy, by simulation or exactly.",
+    "predict": "Find what a policy is worth in each state.",
+    "learn": "Learn a policy from experience.",
     "plan": "Choose actions by Monte Carlo tree search.",
     "compare": "Compare policies and methods, against the optimum where it is known.",
     "check": "Look for modelling mistakes, and say which methods apply.",

@@ -30,7 +30,12 @@ WORTH_LISTING = 50_000  # States, when a prediction lists those that its policy 
 
 
 def predict_exactly(
-    problem: Any, policy: Any, *, tolerance: float = TOLERANCE, max_states: int | None = None
+    problem: Any,
+    policy: Any,
+    *,
+    start: Any = None,
+    tolerance: float = TOLERANCE,
+    max_states: int | None = None,
 ) -> Prediction:
     """A policy's values under the problem's objective, of which a time limit is no part.
 
@@ -41,14 +46,19 @@ def predict_exactly(
     bound, horizon = _listable(policy, task), task.objective.horizon
     if bound.uses_step and not horizon:
         raise _needs_an_end("a horizon")
+    words = None if start is None else task.place(start)
     with suppress(
         PlayoutError
     ):  # Whatever matters to the states that the policy reaches is raised again below.
         few = WORTH_LISTING // (50 if task.is_python else 1)
         return _predict(
-            task, bound, exact(task, steps=horizon, max_states=max_states or few), True, tolerance
+            task,
+            bound,
+            exact(task, start=words, steps=horizon, max_states=max_states or few),
+            True,
+            tolerance,
         )
-    found = exact(task, policy=bound, steps=horizon, max_states=max_states or MAX_STATES)
+    found = exact(task, start=words, policy=bound, steps=horizon, max_states=max_states or MAX_STATES)
     return _predict(task, bound, found, False, tolerance)
 
 

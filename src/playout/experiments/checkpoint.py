@@ -15,19 +15,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
 from playout.engine.codec import Boxed, Codec, Packed, codec_from_description
 from playout.errors import PlayoutError
-from playout.files import PathLike, replacing
+from playout.files import PathLike
+from playout.policies import storage
 from playout.results import plain
 from playout.training.snapshot import refill, snapshot
 
 if TYPE_CHECKING:
     from playout.training.learner import Learner
 
-FORMAT, VERSION = "playout checkpoint", 1
 _PATIENCE = 0.6  # Seconds that Ctrl-C waits for the slice under way.
 
 
@@ -36,7 +34,16 @@ class Checkpoint:
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self.header, self.arrays = self._read() if self.path.exists() else ({}, {})
+        self.header: dict[str, Any] = {}
+        self.arrays: dict[str, np.ndarray] = {}
+        if self.path.exists() and (self.path.is_dir() or self.path.stat().st_size):
+            try:
+                stored = storage.read(path, "checkpoint")
+            except PlayoutError as error:
+                raise PlayoutError(
+                    f"{error} It was left as it is: choose another path for the checkpoint."
+                ) from None
+            self.header, self.arrays = stored.metadata, stored.arrays
         try:
             tempfile.TemporaryFile(dir=self.path.resolve().parent).close()
         except OSError as error:
@@ -68,11 +75,9 @@ class Checkpoint:
         codec = learner.task.codec
         state = learner.state() | snapshot(clock=learner.clock, curve=learner.curve)
         state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
-        arrays = {name: np.ascontiguousarray(x) for name, x in state.items() if isinstance(x, np.ndarray)}
+        arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
         rest = {name: value for name, value in state.items() if name not in arrays}
-        header = {"format": FORMAT, "version": VERSION, "identity": self.identity, "state": rest}
-        with replacing(self.path) as draft:
-            save_file(arrays, draft, {"playout": json.dumps(header)})
+        storage.write(self.path, "checkpoint", {"identity": self.identity, "state": rest}, arrays)
 
     @contextmanager
     def keeping(self, learner: Learner, every: float) -> Iterator[Callable[[], None]]:
@@ -88,18 +93,6 @@ class Checkpoint:
 
         with _Interrupt() as interrupt:
             yield between
-
-    def _read(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        try:
-            with safe_open(self.path, "np") as file:
-                header = json.loads(file.metadata()["playout"])
-                if (header["format"], header["version"]) == (FORMAT, VERSION):
-                    return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (OSError, SafetensorError, ValueError, KeyError, TypeError):
-            pass
-        raise PlayoutError(
-            f"{self.path} is not a checkpoint that this version can read, and was left as it is. Choose another path."
-        )
 
     def _refuse_other(self, saved: dict[str, Any]) -> None:
         for name, value in self.identity.items():

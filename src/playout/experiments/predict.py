@@ -40,7 +40,9 @@ def predict(
             )
         from playout.dp.evaluation import predict_exactly
 
-        return predict_exactly(problem, policy, start=start, **exact)
+        prediction = predict_exactly(problem, policy, start=start, **exact)
+        prediction.options = {**prediction.options, "start": start}
+        return prediction
     from playout.tabular.predictions import prediction_of
 
     method, task = as_method(method), prepare(problem)

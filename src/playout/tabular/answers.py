@@ -79,7 +79,9 @@ class Answers:
 
     def _q(self, tried_only: bool, shift: float = 0.0) -> np.ndarray:
         value, visits = self.pairs["value"], self.pairs["visits"]
-        unknown = (self.states["n_allowed"] == 0)[:, None] | (tried_only & (visits == 0) & (value != FORBIDDEN))
+        unknown = (self.states["n_allowed"] == 0)[:, None] | (
+            tried_only & (visits == 0) & (value != FORBIDDEN)
+        )
         return np.where(unknown, np.nan, value - shift)
 
     def q(self, tried_only: bool, shift: float = 0.0) -> QValues:
@@ -107,7 +109,9 @@ class Answers:
         if self.horizon and self.horizon > 1:
             greedy = self._policy(np.where(met, states["greedy"].astype(np.int64), UNKNOWN))
             return ExploringPolicy(greedy, self._places[0], self._by_step(epsilon, 1.0), self.task)
-        shares = (self.pairs["value"] != FORBIDDEN) * (met * epsilon / np.maximum(states["n_allowed"], 1))[:, None]
+        shares = (self.pairs["value"] != FORBIDDEN) * (met * epsilon / np.maximum(states["n_allowed"], 1))[
+            :, None
+        ]
         shares[np.arange(len(shares)), states["greedy"]] += met * (1 - epsilon)
         shares = self._layers(lambda: shares, 0.0)[0]
         return TablePolicy(self._places[0], self.task.actions, shares=shares, guesses=True, task=self.task)

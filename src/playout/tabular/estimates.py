@@ -70,7 +70,7 @@ class Estimates(Struct):
         seed: int,
     ) -> None:
         super().__init__(
-            states=np.zeros(0, np.dtype(cell + _STATE, align=True)),
+            states=np.zeros(0, np.dtype(_STATE + cell, align=True)),
             pairs=np.zeros((0, n_actions), np.dtype(cell, align=True)),
             halves=np.zeros((0, 2 * double, n_actions), np.dtype(CELL, align=True)),
             double=double,
@@ -115,7 +115,9 @@ class Estimates(Struct):
         self.epsilon_level = ramp_at(self.epsilon.ramp, clock.progress())
         if self.leak:
             steps = clock.steps + 1
-            self.idle_discount = 1 - self.leak * min(math.sqrt(self.met / steps), (clock.episodes + 1) / steps / 2)
+            self.idle_discount = 1 - self.leak * min(
+                math.sqrt(self.met / steps), (clock.episodes + 1) / steps / 2
+            )
         if walk.weight < 1e-200:  # Denormal numbers are slow.
             walk.weight = 0.0
 

@@ -23,7 +23,12 @@ class ExploringPolicy(Policy):
     name, uses_step = "epsilon-greedy", True
 
     def __init__(self, greedy: Policy, states: Listed, epsilon: np.ndarray, task: Task) -> None:
-        self.greedy, self.states, self.epsilon, self.task = greedy, states, np.ascontiguousarray(epsilon), task
+        self.greedy, self.states, self.epsilon, self.task = (
+            greedy,
+            states,
+            np.ascontiguousarray(epsilon),
+            task,
+        )
         self.actions = task.actions
 
     def weights(self, state: Any, step: int) -> np.ndarray:
@@ -33,7 +38,9 @@ class ExploringPolicy(Policy):
 
     def bind(self, task: Task) -> Policy:
         keys, held = task.codec.adopt(self.states.inner, self.states.keys)
-        return ExploringPolicy(self.greedy.bind(task), Listed(task.codec, keys[held]), self.epsilon[:, held], task)
+        return ExploringPolicy(
+            self.greedy.bind(task), Listed(task.codec, keys[held]), self.epsilon[:, held], task
+        )
 
     def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
         data = Struct(greedy=self.greedy.actor(sim, True), index=self.states.index, epsilon=self.epsilon)

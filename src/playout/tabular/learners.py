@@ -40,19 +40,30 @@ class TabularLearner(Learner):
     """The steps that await their updates."""
 
     def __init__(
-        self, method: Any, task: Task, clock: Clock, seed: int, policy: Policy | None = None, start: Any = None
+        self,
+        method: Any,
+        task: Task,
+        clock: Clock,
+        seed: int,
+        policy: Policy | None = None,
+        start: Any = None,
     ) -> None:
         super().__init__(method, task, clock, seed)
         limits.refuse_games(task)
         self.world, self.target, objective = World(task, seed), policy, task.objective
-        sim, given, own_discount = self.world.sim, *(getattr(method, x, None) for x in ("behavior", "discount"))
+        sim, given, own_discount = (
+            self.world.sim,
+            *(getattr(method, x, None) for x in ("behavior", "discount")),
+        )
         if start is not None:
             sim.fix_start(start)
         self.given = None if given is None else as_policy(given, task)
         self.discount = objective.discount if own_discount is None else own_discount
         self.average = objective.average and own_discount is None
         if objective.average and own_discount == 1:
-            raise PlayoutError(f"{task.name} never ends, so its values at discount=1 are infinite. Use a lower one.")
+            raise PlayoutError(
+                f"{task.name} never ends, so its values at discount=1 are infinite. Use a lower one."
+            )
         leaks = self.discount == 1 and not (objective.average or objective.horizon or policy)
         self.walk = Walk(task, sim, clock, self.curve, self.episode_limit(), seed)
         self.table = Estimates(
@@ -62,7 +73,9 @@ class TabularLearner(Learner):
             discount=self.discount,
             average=self.average,
             step_size=defaults.rate(method.step_size, self.step_size),
-            epsilon=defaults.NEVER if self.given else defaults.rate(getattr(method, "epsilon", None), self.epsilon),
+            epsilon=defaults.NEVER
+            if self.given
+            else defaults.rate(getattr(method, "epsilon", None), self.epsilon),
             leak=defaults.LEAK if leaks and own_discount is None and method.step_size is None else 0.0,
             double=getattr(method, "double", False),
             checks_masks=sim.has_mask and not task.can_set_state,
@@ -77,7 +90,9 @@ class TabularLearner(Learner):
 
     def episode_limit(self) -> int:
         steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
-        return self.task.objective.step_limit or defaults.episode_limit(self.task.objective, self.discount, steps)
+        return self.task.objective.step_limit or defaults.episode_limit(
+            self.task.objective, self.discount, steps
+        )
 
     def initial(self) -> float:
         return self.method.initial or 0.0
@@ -85,7 +100,11 @@ class TabularLearner(Learner):
     def prepare(self) -> dict[str, Any]:
         """Set `memory`, and return the actors that the kernel needs."""
         self.memory = Window(min(self.method.n, self.walk.limit, self.clock.max_steps))
-        return {name: p.actor(self.world.sim) for name, p in [("policy", self.target), ("behavior", self.given)] if p}
+        return {
+            name: p.actor(self.world.sim)
+            for name, p in [("policy", self.target), ("behavior", self.given)]
+            if p
+        }
 
     @abstractmethod
     def run_kernel(self) -> None:
@@ -141,7 +160,7 @@ class TabularLearner(Learner):
         return self.answers.q(self.method.initial is None)
 
     def facts(self) -> dict[str, str]:
-        pairs = self.table.pairs[: self.walk.index.size]
+        pairs = self.answers.pairs[self.answers.states["n_allowed"] > 0]
         untried = np.count_nonzero((pairs["visits"] == 0) & (pairs["value"] > -np.inf))
         met = f"{self.table.met:,}" + f", with {untried:,} actions in them untried" * bool(untried)
         return {"states met": met}
@@ -213,7 +232,10 @@ class MonteCarloLearner(TabularLearner):
         try:
             super().advance()
         except monte_carlo.UncoveredError:
-            state, action = self.task.codec.decode(self.world.sim.state), self.task.actions[self.memory.uncovered]
+            state, action = (
+                self.task.codec.decode(self.world.sim.state),
+                self.task.actions[self.memory.uncovered],
+            )
             raise PlayoutError(
                 f"The {'policy' if self.target else 'learned policy'} can take action {action!r} in state "
                 f"{brief(state)}, and the behavior policy never does, so its episodes say nothing of what follows. "

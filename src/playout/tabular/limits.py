@@ -31,7 +31,11 @@ def refuse_games(task: Task) -> None:
 def refuse_continuous(task: Task, walk: Walk) -> None:
     """Refuse states with a number that is new at nearly every step and lies on no decimal or binary grid."""
     index, steps = walk.index, walk.clock.steps
-    if index.dense or index.size < max(0.9 * steps, 20) or (walk.clock.episodes < 2 and 0 < walk.age < 10_000):
+    if (
+        index.dense
+        or index.size < max(0.9 * steps, 20)
+        or (walk.clock.episodes < 2 and 0 < walk.age < 10_000)
+    ):
         return
     keys = np.ascontiguousarray(index.keys[: min(index.size, 20_000), : task.codec.width])
     for name, column in task.codec.columns(keys).items():

@@ -148,7 +148,9 @@ class MonteCarlo(ControlMethod):
 
         for name, unset in ("epsilon", None), ("discount", None), ("improve_every", 1):
             if getattr(self, name) != unset:
-                raise PlayoutError(f"{name} is for po.learn: a prediction is of the given policy and problem.")
+                raise PlayoutError(
+                    f"{name} is for po.learn: a prediction is of the given policy and problem."
+                )
         return MonteCarloPredictor(self, task, clock, seed, policy, start)
 
 

@@ -89,7 +89,11 @@ class Episode(Struct):
     def take(self, walk: Walk, table: Estimates, action: int, target: float, behavior: float) -> bool:
         """Take an action that has these probabilities, note the step, and return whether the episode is over."""
         row = np.uint64(walk.row)
-        step, state, pair = self.steps[np.uint64(self.length)], table.states[row], table.pairs[row, np.uint64(action)]
+        step, state, pair = (
+            self.steps[np.uint64(self.length)],
+            table.states[row],
+            table.pairs[row, np.uint64(action)],
+        )
         step.row, step.action, step.target, step.behavior = row, action, target, behavior
         step.counts_for_q = pair.last_seen != self.number or not self.first_visits
         step.counts_for_v, pair.last_seen = False, self.number

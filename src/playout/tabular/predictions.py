@@ -25,7 +25,10 @@ def prediction_of(learner: TabularLearner, options: dict[str, Any]) -> Predictio
     error = errors = None
     if isinstance(learner.memory, Episode) and method.visits == "first" and method.step_size is None:
         whole = learner.memory.whole
-        value, error = float(whole["value"][0]) if whole["visits"][0] else np.nan, float(standard_errors(whole)[0])
+        value, error = (
+            float(whole["value"][0]) if whole["visits"][0] else np.nan,
+            float(standard_errors(whole)[0]),
+        )
         errors = answers.values(lambda: standard_errors(states), "error")
         if learner.given and whole["m0"][0] * _FEW_RETURNS > 1:
             notes.append(
@@ -33,7 +36,11 @@ def prediction_of(learner: TabularLearner, options: dict[str, Any]) -> Predictio
             )
     else:
         notes.append("These estimates have no standard errors; po.MonteCarlo() with no options gives them.")
-    if walk.cuts and isinstance(learner.memory, Episode) and (learner.discount == 1 or learner.task.is_python):
+    if (
+        walk.cuts
+        and isinstance(learner.memory, Episode)
+        and (learner.discount == 1 or learner.task.is_python)
+    ):
         notes.append(
             f"{walk.cuts / clock.episodes:.1%} of the episodes were cut, and their returns completed with the "
             "estimates of the time. The errors leave out that bias."

@@ -93,7 +93,10 @@ def back_up_one_half(walk: Walk, table: Estimates, window: Window) -> None:
         future = halves[walk.row, 1 - side, greedy].value
     row, action, target = window.pop(future)
     change, pair = table.move(halves[row, side, action], target), table.pairs[row, action]
-    pair.value, pair.visits = (halves[row, 0, action].value + halves[row, 1, action].value) / 2, pair.visits + 1
+    pair.value, pair.visits = (
+        (halves[row, 0, action].value + halves[row, 1, action].value) / 2,
+        pair.visits + 1,
+    )
     settle(table, row, change / 2)
 
 

@@ -1,0 +1,46 @@
+"""`playout learn`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import playout as po
+from playout.cli.inputs import COUNT, assignments, given, problem_options, read_policy, seed_option
+from playout.cli.outputs import OutputPath, result_options
+
+method_option = click.option(
+    "-o",
+    "--option",
+    "changes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Set one of the method's options, such as n=4, 'epsilon=Linear(1, 0.1)' or behavior=POLICY.",
+)
+
+
+def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
+    """The method that --method and --option describe."""
+    from playout.experiments.methods import as_method
+
+    method = as_method(text, assignments(changes, "--option"))
+    if isinstance(behavior := getattr(method, "behavior", None), str):
+        method = as_method(method, {"behavior": read_policy(behavior, problem)})
+    return method
+
+
+@click.command("learn")
+@result_options("save", "csv", "report")
+@problem_options
+@click.option("--method", default="q-learning", help="q-learning (the default), sarsa, monte-carlo or dqn.")
+@method_option
+@click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
+@click.option("--steps", type=COUNT, help="Learn from this many steps.")
+@click.option("--checkpoint", type=OutputPath(), help="Save the run here as it goes, and resume from it.")
+@click.option("--checkpoint-every", type=float, metavar="SECONDS", help="How often to save.  [default: 30]")
+@seed_option
+def command(
+    problem: Any, method: str, changes: tuple[str, ...], checkpoint: Path | None, **options: Any
+) -> Any:
+    """Learn a policy for PROBLEM from experience, and score it. --csv writes the learning curve."""
+    return po.learn(problem, read_method(method, changes, problem), checkpoint=checkpoint, **given(**options))

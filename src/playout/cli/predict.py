@@ -1,0 +1,34 @@
+"""`playout predict`."""
+
+from typing import Any
+
+import click
+
+import playout as po
+from playout.cli.inputs import COUNT, POLICY_HELP, given, literal, problem_options, read_policy, seed_option
+from playout.cli.learn import method_option, read_method
+from playout.cli.outputs import result_options
+
+
+@click.command("predict")
+@result_options("csv", "report")
+@problem_options
+@click.option("--policy", required=True, metavar="POLICY", help=POLICY_HELP)
+@click.option("--method", default="exact", help="exact (the default), monte-carlo or td.")
+@method_option
+@click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
+@click.option("--steps", type=COUNT, help="Learn from this many steps.")
+@click.option("--start", metavar="STATE", help='Begin every episode in this state, such as "(13, 2, 1)".')
+@click.option("--max-states", type=COUNT, help="If exact, give up when more states than this are reachable.")
+@seed_option
+def command(
+    problem: Any, policy: str, method: str, changes: tuple[str, ...], start: str | None, **options: Any
+) -> Any:
+    """Find what a policy is worth in each of PROBLEM's states."""
+    if method == "exact" and changes:
+        raise po.PlayoutError(
+            "--option is for a method that samples: add --method monte-carlo or --method td."
+        )
+    chosen = None if method == "exact" else read_method(method, changes, problem)
+    options["start"] = start and literal(start)
+    return po.predict(problem, read_policy(policy, problem), chosen, **given(**options))
