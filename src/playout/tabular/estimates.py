@@ -176,9 +176,11 @@ class Estimates(Struct):
     @inlined
     def explore(self, row: np.uint64) -> int:
         """An epsilon-greedy action."""
-        state = self.states[row]
-        state.visits += 1
-        if self.rng.flip(rate_at(self.epsilon, self.epsilon_level, state.visits)):
+        state, epsilon = self.states[row], self.epsilon_level
+        if self.epsilon.power:
+            state.visits += 1
+            epsilon = rate_at(self.epsilon, epsilon, state.visits)
+        if self.rng.flip(epsilon):
             return self.any_action(row)
         return np.int64(state.greedy)  # type: ignore[return-value]
 

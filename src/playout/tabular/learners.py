@@ -215,7 +215,7 @@ class MonteCarloLearner(TabularLearner):
             weighted=method.sampling == "weighted",
             exploring_starts=method.exploring_starts,
             improve_every=method.improve_every,
-            loop_limit=0 if self.target or self.given or task.objective.horizon else self.walk.limit,
+            cuts_loops=not (self.target or self.given or task.objective.horizon),
         )
         policies = [("policy", self.target), ("behavior", self.given)]
         return {name: policy.actor(sim, weigh=self.given is not None) for name, policy in policies if policy}

@@ -53,7 +53,7 @@ class Episode(Struct):
         weighted: bool,
         exploring_starts: bool,
         improve_every: int,
-        loop_limit: int,
+        cuts_loops: bool,
     ) -> None:
         super().__init__(
             steps=np.zeros(64, _STEP),
@@ -65,7 +65,7 @@ class Episode(Struct):
             weighted=weighted,
             exploring_starts=exploring_starts,
             improve_every=improve_every,
-            loop_limit=loop_limit,
+            cuts_loops=cuts_loops,
             whole=np.zeros(1, np.dtype(PREDICTION_CELL, align=True)),
             stale=np.zeros(0, np.uint32),
             is_stale=np.zeros(0, np.bool_),
@@ -101,8 +101,8 @@ class Episode(Struct):
             step.counts_for_v = state.last_seen != self.number or not self.first_visits
             self.n_states += state.last_seen != self.number
             state.last_seen = self.number
-        if self.loop_limit:
-            walk.limit = min(self.loop_limit, _STEPS_PER_STATE * (self.n_states + 1))
+        if self.cuts_loops:
+            walk.cut_at(min(walk.limit, _STEPS_PER_STATE * (self.n_states + 1)))
         self.length += 1
         if self.length == len(self.steps):
             walk.stop = 0

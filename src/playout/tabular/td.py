@@ -30,7 +30,8 @@ def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -
         window.push(state, action, reward - table.gain, table.discount)
         while window.due(over):
             future, steps = 0.0 if walk.row == END else table.states[walk.row].value, window.size
-            row, taken, target = window.pop(future)
+            row, taken, gain, discount = window.pop()
+            target = gain + discount * future
             if table.average:
                 table.gain += (target - table.states[row].value) / (steps * walk.clock.steps)
             table.move(table.states[row], target)
@@ -51,8 +52,8 @@ def sarsa(walk: Walk, table: Estimates, window: Window, expected: bool) -> None:
             future = table.expected(after) if expected else table.pairs[after, walk.next_action].value
         window.push(state, action, reward - table.gain, table.discount_after(reward))
         while window.due(over):
-            row, taken, target = window.pop(future)
-            settle(table, row, table.move(table.pairs[row, taken], target))
+            row, taken, gain, discount = window.pop()
+            settle(table, row, table.move(table.pairs[row, taken], gain + discount * future))
 
 
 @kernel
@@ -66,33 +67,40 @@ def q_learning(walk: Walk, table: Estimates, window: Window, behavior: Actor | N
         state = table.current(walk)
         action = table.explore(state) if behavior is None else follow(behavior, walk)
         if window.size and table.pairs[state, action].value < table.states[state].value:
-            while window.size:
-                back_up(walk, table, window)
+            back_up(walk, table, window, True)
         reward, over = table.take(walk, action)
-        window.push(state, action, reward - table.gain, table.discount_after(reward))
-        while window.due(over):
-            back_up(walk, table, window)
-
-
-@inlined
-def back_up(walk: Walk, table: Estimates, window: Window) -> None:
-    """Update the oldest waiting pair, with the greedy value of the state that the walk has reached."""
-    if table.double:
-        back_up_one_half(walk, table, window)
-    else:
-        row, action, target = window.pop(0.0 if walk.row == END else table.states[np.uint64(walk.row)].value)
-        settle(table, row, table.move(table.pairs[row, action], target))
+        if window.n == 1:
+            update(walk, table, state, np.uint64(action), reward - table.gain, table.discount_after(reward))
+        else:
+            window.push(state, action, reward - table.gain, table.discount_after(reward))
+            back_up(walk, table, window, over)
 
 
 @compiler(_nrt=False)
-def back_up_one_half(walk: Walk, table: Estimates, window: Window) -> None:
+def back_up(walk: Walk, table: Estimates, window: Window, over: bool) -> None:
+    while window.due(over):
+        row, action, gain, discount = window.pop()
+        update(walk, table, row, action, gain, discount)
+
+
+@inlined
+def update(walk: Walk, table: Estimates, row: np.uint64, action: np.uint64, gain: float, discount: float) -> None:
+    """Move q towards `gain` plus the discounted greedy value of the state that the walk has reached."""
+    if table.double:
+        update_one_half(walk, table, row, action, gain, discount)
+    else:
+        future = 0.0 if walk.row == END else table.states[np.uint64(walk.row)].value
+        settle(table, row, table.move(table.pairs[row, action], gain + discount * future))
+
+
+@compiler(_nrt=False)
+def update_one_half(walk: Walk, table: Estimates, row: np.uint64, action: np.uint64, gain: float, discount: float) -> None:
     """The half that is updated picks the greedy action, and the other values it. The policy follows their mean."""
     halves, side, future = table.halves, table.rng.below(2), 0.0
     if walk.row != END:
         greedy, _ = best_of(halves[walk.row, side], table.rng)
         future = halves[walk.row, 1 - side, greedy].value
-    row, action, target = window.pop(future)
-    change, pair = table.move(halves[row, side, action], target), table.pairs[row, action]
+    change, pair = table.move(halves[row, side, action], gain + discount * future), table.pairs[row, action]
     pair.value, pair.visits = (
         (halves[row, 0, action].value + halves[row, 1, action].value) / 2,
         pair.visits + 1,

@@ -31,11 +31,13 @@ class Walk(Struct):
 
     def __init__(self, task: Task, sim: Simulator, clock: Clock, curve: Curve, limit: int, seed: int) -> None:
         objective, width = task.objective, task.codec.width + 1
+        index = StateIndex(width, 64) if objective.horizon else task.new_index(64)
         super().__init__(
             sim=sim,
             clock=clock,
             curve=curve,
-            index=StateIndex(width, 64) if objective.horizon else task.new_index(64),
+            index=index,
+            dense=index.dense and task.route == "table",
             key=np.zeros(width, np.int64),
             horizon=objective.horizon or 0,
             discount=objective.discount,
@@ -46,6 +48,7 @@ class Walk(Struct):
             row=END,
             next_action=0,  # Sarsa chooses it a step ahead.
             age=0,
+            last_age=0,
             first_step=0,
             gain=0.0,
             weight=1.0,
@@ -65,14 +68,27 @@ class Walk(Struct):
     @inlined
     def begin(self) -> None:
         self.sim.start()
-        self.first_step, self.gain, self.weight = 0, 0.0, 1.0
+        self.set_out(0)
         self.row = self.locate()
 
     def begin_at(self, row: int) -> None:
         """Begin an episode in a state met before."""
         key = self.index.keys[row]
         self.sim.set_state(key)
-        self.row, self.first_step, self.gain, self.weight = row, key[-1] if self.horizon else 0, 0.0, 1.0
+        self.set_out(key[-1] if self.horizon else 0)
+        self.row = row
+
+    @inlined
+    def set_out(self, first_step: int) -> None:
+        self.first_step, self.gain, self.weight = first_step, 0.0, 1.0
+        self.cut_at(self.limit)
+
+    @inlined
+    def cut_at(self, age: int) -> None:
+        """End this episode at this age at the latest, or where the horizon or the budget does."""
+        self.last_age = min(age, self.age + self.clock.max_steps - self.clock.steps)
+        if self.horizon:
+            self.last_age = min(self.last_age, self.horizon - self.first_step)
 
     @inlined
     def step(self, action: int) -> tuple[float, bool]:
@@ -85,19 +101,15 @@ class Walk(Struct):
         self.age += 1
         self.gain += self.weight * reward
         self.weight *= self.discount
-        if done or self.age >= self.limit or self.sim.truncated or self.clock.steps == self.clock.max_steps:
+        if done or self.age >= self.last_age or self.sim.truncated:
             self.end(done)
-            return reward, True
-        if self.time() == self.horizon:
-            self.end(True)
             return reward, True
         self.row = self.locate()
         return reward, False
 
     @inlined
     def locate(self) -> int:
-        index = self.index
-        return index.add(self.sim.state) if index.dense else self.search()
+        return self.sim.state[0] if self.dense else self.search()
 
     @compiler(_nrt=False)
     def search(self) -> int:
@@ -110,13 +122,14 @@ class Walk(Struct):
             self.stop = 0
         return row
 
-    @compiler(_nrt=False)
+    @inlined
     def end(self, done: bool) -> None:
         clock, done = self.clock, done or self.time() == self.horizon
         if done and self.average:  # Life goes on from a first state.
             self.sim.start()
         self.row = END if done and not self.average else self.locate()
-        if done or self.age >= self.limit or self.sim.truncated or not clock.episodes:
+        is_stump = clock.steps == clock.max_steps and not (done or self.age == self.limit or self.sim.truncated)
+        if not (is_stump and clock.episodes):
             self.curve.add(self.age, self.gain)  # A stump that the budget left would spoil the curve.
             clock.episodes += 1
             self.cuts += not done

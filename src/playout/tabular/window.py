@@ -40,8 +40,8 @@ class Window(Struct):
         return self.size == self.n or (over and self.size > 0)
 
     @inlined
-    def pop(self, future: float) -> tuple[np.uint64, np.uint64, float]:
-        """The oldest step's row, action and return, given the value `future` of what follows the newest."""
+    def pop(self) -> tuple[np.uint64, np.uint64, float, float]:
+        """The oldest step's row and action, and the return and the discount from it to the end of the newest."""
         if self.summed == 0:
             gain, discount = 0.0, 1.0
             for position in range(self.size - 1, -1, -1):
@@ -52,5 +52,5 @@ class Window(Struct):
         step = self.at(0)
         self.size, self.summed = self.size - 1, self.summed - 1
         self.first = self.first + 1 if self.size else 0
-        target = step["gain"] + step["discount"] * (self.gain + self.discount * future)
-        return np.uint64(step["row"]), np.uint64(step["action"]), target
+        gain, discount = step["gain"] + step["discount"] * self.gain, step["discount"] * self.discount
+        return np.uint64(step["row"]), np.uint64(step["action"]), gain, discount
