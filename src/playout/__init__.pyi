@@ -1,4 +1,5 @@
 from . import zoo as zoo
+from .deep.method import DQN as DQN
 from .dp.solution import Solution as Solution
 from .dp.solve import solve as solve
 from .dp.tabulate import tabulate as tabulate

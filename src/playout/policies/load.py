@@ -11,6 +11,7 @@ from playout.policies.policy import Policy
 from playout.problems.load import prepare
 
 KINDS = {
+    "network policy": "playout.deep.storage:restore",
     "table policy": "playout.policies.table_file:restore",
 }
 """For each kind of stored policy, where its `restore(stored, task, network)` is. Only this list is ever imported."""

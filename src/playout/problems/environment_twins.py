@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from playout.errors import PlayoutError
 from playout.problems.environment import Environment
 from playout.problems.environment_blackjack import blackjack_table
+from playout.problems.environment_control import acrobot, cart_pole, mountain_car
 from playout.problems.environment_wrappers import HARMLESS, is_one_of, wrappers
 from playout.problems.table import Table
 
@@ -76,7 +78,16 @@ def _taxi(env: Any, problem: Environment) -> Table:
     return listed_table(env, problem)
 
 
+def _control(twin: Callable[[Any], Any], env: Any, problem: Environment) -> Any:
+    if env.render_mode == "human" or (model := twin(env)) is None:
+        raise NoTwin("it is being watched, or its physics differs from the zoo's")
+    return model
+
+
 TWINS: dict[str, Callable[[Any, Environment], Any]] = {
+    "gymnasium.envs.classic_control.acrobot.AcrobotEnv": partial(_control, acrobot),
+    "gymnasium.envs.classic_control.cartpole.CartPoleEnv": partial(_control, cart_pole),
+    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": partial(_control, mountain_car),
     "gymnasium.envs.toy_text.blackjack.BlackjackEnv": lambda env, _: blackjack_table(env.natural, env.sab),
     "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv": listed_table,
     "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": listed_table,

@@ -5,8 +5,10 @@ from typing import Any
 
 PROBLEMS = {
     "2048": "game_2048:Game2048",
+    "acrobot": "control:Acrobot",
     "blackjack": "blackjack:Blackjack",
     "car-rental": "car_rental:CarRental",
+    "cart-pole": "control:CartPole",
     "cliff-walking": "gridworlds:CliffWalking",
     "connect-four": "connect_four:ConnectFour",
     "gamble": "gamble:Gamble",
@@ -16,6 +18,7 @@ PROBLEMS = {
     "lost-sales": "lost_sales:LostSales",
     "maximization-bias": "maximization_bias:MaximizationBias",
     "pig": "pig:Pig",
+    "mountain-car": "control:MountainCar",
     "random-walk": "random_walk:RandomWalk",
     "random-walk-19": "random_walk:RandomWalk19",
     "tic-tac-toe": "tic_tac_toe:TicTacToe",

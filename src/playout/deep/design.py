@@ -1,0 +1,94 @@
+"""A network's architecture, from which any number of copies can be built."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import itertools
+from typing import TYPE_CHECKING, Any
+
+from playout.deep.network import Body, Network
+from playout.deep.perceptron import Perceptron
+from playout.errors import PlayoutError, TooLargeError
+from playout.memory import available_bytes
+
+if TYPE_CHECKING:
+    from playout.deep.features import Features
+    from playout.deep.method import DQN
+
+DEFAULT_HIDDEN = 128, 128
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """The compiled perceptron with these `hidden` layers, or else a PyTorch `module`, which is never changed."""
+
+    features: Features
+    n_actions: int
+    dueling: bool
+    hidden: tuple[int, ...] = ()
+    module: Any = None
+    is_ready_made: bool = False
+    """Whether the module is playout's own convolutional network."""
+    device: str | None = None
+
+    @classmethod
+    def of(cls, method: DQN, features: Features, n_actions: int, seed: int) -> Design:
+        design = cls(features, n_actions, method.dueling, device=method.device)
+        if method.network is not None or (method.hidden is None and features.brightest):
+            return design.with_module("conv" if method.network is None else method.network, seed)
+        if method.device not in (None, "cpu"):
+            raise PlayoutError(
+                f"The built-in network runs on the CPU. For device={method.device!r}, give network=."
+            )
+        design = dataclasses.replace(
+            design, hidden=DEFAULT_HIDDEN if method.hidden is None else method.hidden
+        )
+        needed = 32 * design.n_weights + 8 * method.batch_size * (sum(design.sizes) + 64)
+        if needed > 1 << 26 and needed > available_bytes():
+            raise TooLargeError(
+                f"Training this network needs {needed / 1e9:,.1f} GB of memory, and {available_bytes() / 1e9:.1f} GB "
+                "are free. Choose smaller hidden layers or a smaller batch_size."
+            )
+        return design
+
+    def with_module(self, network: Any, seed: int = 0) -> Design:
+        if importlib.util.find_spec("torch") is None:
+            raise PlayoutError(
+                'This network needs PyTorch: pip install "playout[torch]". '
+                "To learn with the built-in network instead, give hidden=(128, 128)."
+            )
+        from playout.deep.modules import make_module
+
+        module = make_module(network, self.features.shape, self.n_actions, self.dueling, seed)
+        return dataclasses.replace(self, module=module, is_ready_made=isinstance(network, str))
+
+    @property
+    def sizes(self) -> list[int]:
+        return [self.features.size, *self.hidden, self.n_actions + self.dueling]
+
+    @property
+    def n_weights(self) -> int:
+        if self.module is not None:
+            return sum(weights.numel() for weights in self.module.parameters())
+        return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(self.sizes))
+
+    def build(self, rows: int = 1, seed: int = 0) -> Network:
+        """A new network with room for a batch of `rows`."""
+        features = self.features
+        body: Body
+        if self.module is None:
+            body = Perceptron(self.sizes, rows, seed)
+        else:
+            from playout.deep.torch_body import TorchBody
+
+            body = TorchBody(self.module, features.shape, self.device, seed)
+        is_bytes = features.source == "bytes"
+        return Network(body, rows, features.size, features.words, is_bytes, self.n_actions, self.dueling)
+
+    def __str__(self) -> str:
+        if self.module is None:
+            kind = "-".join(map(str, self.sizes))
+        else:
+            kind = "convolutional" if self.is_ready_made else type(self.module).__name__
+        return f"{kind}, {self.n_weights:,} weights"

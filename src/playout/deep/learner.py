@@ -1,0 +1,257 @@
+"""One run of deep Q-learning: the kernels' slices, and what happens in Python between them."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.deep.acting import Chooser, Explorer, practise
+from playout.deep.buffer import make_replay, stack_depth
+from playout.deep.design import Design
+from playout.deep.divergence import check_values, value_bound
+from playout.deep.features import feature_function, features_of
+from playout.deep.history import History
+from playout.deep.method import DQN, REPORTS
+from playout.deep.policy import NetworkPolicy, NetworkQ
+from playout.deep.scaling import Scaling
+from playout.deep.selection import Selection, fading_steps
+from playout.deep.update import Trainer
+from playout.engine.codec import Boxed
+from playout.engine.random import POLICY, Random
+from playout.engine.running import run
+from playout.errors import PlayoutError
+from playout.training.learner import Learner
+from playout.training.schedules import ramp, ramp_at
+from playout.training.snapshot import refill, snapshot
+from playout.training.world import World
+
+if TYPE_CHECKING:
+    from playout.deep.network import Weights
+    from playout.problems.task import Task
+    from playout.training.clock import Clock
+
+_WARMUP, _STEPS_PER_REPORT = 1000, 500
+_SETTLED = 0.75  # The progress after which the scales stay as they are.
+
+
+class DeepLearner(Learner):
+    method: DQN
+    first_slice = 4
+
+    def __init__(self, method: DQN, task: Task, clock: Clock, seed: int) -> None:
+        if task.is_game:
+            raise PlayoutError(
+                f"{task.name} is a game, and DQN learns for one player. Use po.MCTS or po.solve."
+            )
+        super().__init__(method, task, clock, seed)
+        objective, features = task.objective, features_of(task)
+        discount = _discount(method, task)
+        warmup = min(_WARMUP, clock.max_steps // 10) if method.warmup is None else method.warmup
+        self.design = Design.of(method, features, len(task.actions), seed)
+        reader = features.reader(task.codec, feature_function(task), task)
+        stack = stack_depth(task, features, reader)
+        self.world = World(task, seed)
+        mask_width = len(task.actions) * self.world.sim.has_mask
+        self.replay = make_replay(method, features, stack, mask_width, clock.max_steps, warmup)
+
+        self.network = self.design.build(
+            method.batch_size if method.buffer_size else 2 * method.train_every, seed
+        )
+        self.network.clip = method.max_gradient_norm or math.inf
+        if method.normalize and features.brightest:
+            self.network.scale[:] = 1 / features.brightest
+        self.trainer = Trainer(method, discount, self.replay, self.network, seed)
+        self.chooser = Chooser(self.network, reader(self.world.sim), features.horizon)
+        # A discounted model that never ends starts again once the rest is negligible, or its start is seen only once.
+        limit = objective.time_limit or (task.can_set_state and fading_steps(objective.discount)) or 0
+        self.explorer = Explorer(
+            Random(seed, POLICY), ramp(method.epsilon), warmup, method.train_every, limit, objective.discount,
+            objective.average,
+        )  # fmt: skip
+        self.scaling, self.selection = Scaling(features), Selection(task, self.design, reader, seed)
+        self.history = History(method.log, method.tensorboard)
+        self.reports = min(REPORTS, max(clock.max_steps // _STEPS_PER_REPORT, 1), clock.max_episodes)
+        self.reported = {"reports": 0, "episodes": 0, "length": 0.0, "gain": 0.0, "updates": 0}
+        self.is_python = self.selection.is_python or self.chooser.reading.entry.is_python
+
+    def advance(self) -> None:
+        clock, explorer = self.clock, self.explorer
+        if not self.history.is_open:
+            self.history.open()
+        if clock.steps >= explorer.warmup and not self.scaling.fitted:
+            self._rescale()
+        explorer.stop_at = (self.reported["reports"] + 1) / self.reports
+        if clock.progress() >= explorer.stop_at and explorer.stop_at < 1:
+            return self._report()
+        if explorer.stop_at >= 1:
+            explorer.stop_at = math.inf
+        if clock.steps < explorer.warmup:
+            clock.pause_at = min(clock.pause_at, explorer.warmup)
+        structs = explorer, self.chooser, self.replay, self.trainer, clock, self.curve
+        run(practise, self.world.sim, *structs, here=self.is_python)
+        if not self.trainer.magnitude <= explorer.bound:
+            check_values(self)
+        if (
+            isinstance(codec := self.task.codec, Boxed)
+            and codec.kept
+            and self.design.features.source != "function"
+        ):
+            features_of(self.task)  # A state that the network cannot read has turned up.
+
+    def _report(self) -> None:
+        """Evaluate if that is due, a slice at a time; then log, and refit the scales."""
+        number, evaluations, score = self.reported["reports"] + 1, self.method.evaluations, None
+        if (
+            self.trainer.updates
+            and number * evaluations // self.reports > (number - 1) * evaluations // self.reports
+        ):
+            self.clock.pause_at = self.clock.steps  # Lets Ctrl-C in.
+            if (score := self.selection.score(self.network, self._evaluation_steps())) is None:
+                return
+            self.selection.offer(self.network, score=score, **self._notes())
+        self._log(score)
+        if self.scaling.fitted:
+            self._rescale()
+
+    def _evaluation_steps(self) -> int:
+        steps = self.clock.steps / self.clock.progress()
+        return self.selection.budget(round(steps), min(max(self.method.evaluations, 10), self.reports))
+
+    def _notes(self) -> dict[str, float]:
+        offset = 0.0 if self.task.objective.average else self.trainer.offset
+        return {"step": self.clock.steps, "unit": self.trainer.unit, "offset": offset}
+
+    def _log(self, score: float | None) -> None:
+        clock, trainer, before = self.clock, self.trainer, self.reported
+        length, gain = self.curve.sums[: self.curve.used].sum(axis=0).tolist()
+        now = {"episodes": clock.episodes, "length": length, "gain": gain, "updates": trainer.updates}
+        new = {name: now[name] - before[name] for name in now}
+        self.history.add(
+            clock.steps,
+            clock.episodes,
+            new["gain"] / (new["length" if self.task.objective.average else "episodes"] or math.nan),
+            math.nan if score is None else score,
+            trainer.loss / (new["updates"] or math.nan),
+            self._epsilon(),
+        )
+        self.reported, trainer.loss = now | {"reports": before["reports"] + 1}, 0.0
+
+    def _rescale(self) -> None:
+        objective, trainer = self.task.objective, self.trainer
+        if self.method.normalize:
+            self.scaling.absorb(self.replay)
+            if self.clock.progress() < _SETTLED or not self.scaling.fitted:
+                self.scaling.fit(self.network, trainer)
+            if objective.average or (
+                not objective.step_limit and max(objective.discount, trainer.discount) < 1
+            ):
+                # The mean reward would dominate a never-ending problem's values (Naik et al. 2024).
+                trainer.offset = (
+                    0.0 if self.explorer.endings else self.scaling.recent_reward / (1 - trainer.discount)
+                )
+        self.scaling.fitted = True
+        if self.explorer.bound == math.inf:
+            self.explorer.bound = value_bound(self)
+
+    def _epsilon(self) -> float:
+        return ramp_at(self.explorer.epsilon, self.clock.progress())
+
+    def close(self) -> None:
+        try:
+            if self.clock.finished:
+                check_values(self)
+                self._finish()
+        finally:
+            self.history.close()
+
+    def _finish(self) -> None:
+        if not self.history.is_open:
+            self.history.open()
+        score = None
+        if self.method.evaluations:
+            score = self.selection.finish(self.network, self._evaluation_steps(), **self._notes())
+        else:
+            self.selection.offer(self.network, score=0.0, **self._notes())
+        self._log(score)
+
+    def _structs(self) -> dict[str, Any]:
+        parts = {"explorer": self.explorer, "trainer": self.trainer, "scaling": self.scaling}
+        return parts | {"priorities": self.replay.priorities}
+
+    def state(self) -> dict[str, Any]:
+        check_values(self)
+        network = self.network
+        state = snapshot(**self._structs()) | self.replay.state() | self.world.state()
+        state |= {f"body.{name}": array for name, array in network.body.state().items()}
+        state |= {f"best.{name}": array for name, array in self.selection.best.items()}
+        state |= {"shift": network.shift, "scale": network.scale, "observation": self.chooser.observation}
+        return state | {
+            "notes": self.selection.notes,
+            "reported": self.reported,
+            "history": self.history.rows,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        def part(prefix: str) -> Weights:
+            return {
+                name.removeprefix(prefix): np.array(x) for name, x in state.items() if name.startswith(prefix)
+            }
+
+        refill(state, **self._structs())
+        self.replay.restore(state)
+        self.network.body.restore(part("body."))
+        self.network.shift[:], self.network.scale[:] = state["shift"], state["scale"]
+        self.chooser.observation[:] = state["observation"]
+        shapes = {name: array.shape for name, array in self.network.weights().items()}
+        self.selection.best = {name: array.reshape(shapes[name]) for name, array in part("best.").items()}
+        self.selection.notes, self.reported, self.history.rows = (
+            state["notes"],
+            state["reported"],
+            state["history"],
+        )
+        if not self.world.restore(state):
+            self.explorer.under_way, self.explorer.length, self.explorer.gain = False, 0, 0.0
+
+    def identity(self) -> dict[str, Any]:
+        options = {
+            k: v for k, v in self.method.settings().items() if k not in ("log", "tensorboard", "device")
+        }
+        shapes = {name: array.shape for name, array in self.network.weights().items()}
+        options |= {"network": self.design.module and f"{type(self.design.module).__name__} {shapes}"}
+        if function := feature_function(self.task):
+            from playout.engine.function import StateFunction
+
+            options["the digest of features"] = StateFunction(function, self.task.codec).fingerprint
+        return options
+
+    def policy(self) -> NetworkPolicy:
+        notes = self.selection.notes
+        return NetworkPolicy.of(self.task, self.design, self.selection.best, notes["unit"], notes["offset"])
+
+    def behavior(self) -> NetworkPolicy:
+        notes, weights = self._notes(), self.network.weights()
+        return NetworkPolicy.of(
+            self.task, self.design, weights, notes["unit"], notes["offset"], self._epsilon()
+        )
+
+    def q(self) -> NetworkQ:
+        return self.policy().q
+
+    def facts(self) -> dict[str, str]:
+        facts = {"network": f"{self.design}, {self.trainer.updates:,} gradient steps"}
+        if self.method.evaluations:
+            facts["policy"] = f"the best in evaluation, from step {self.selection.notes['step']:,}"
+        return facts
+
+
+def _discount(method: DQN, task: Task) -> float:
+    objective = task.objective
+    if method.discount is None:
+        return objective.discount if objective.discount < 1 or objective.horizon else 0.99
+    if method.discount == 1 and objective.average:
+        raise PlayoutError(
+            "Under the average objective the total reward has no bound, so discount must be below 1."
+        )
+    return float(method.discount)

@@ -1,0 +1,80 @@
+"""PyTorch modules: the ready convolutional network, and checks of the user's."""
+
+import copy
+import threading
+from typing import Any
+
+import torch
+from torch import nn
+
+from playout.errors import PlayoutError
+
+generator_lock = threading.RLock()
+"""Held while PyTorch's one global generator is borrowed."""
+
+
+class Convolutional(nn.Module):
+    """For images, channels first or last, or stacks of them.
+
+    From 36 pixels a side it is the network of Mnih et al. 2015, and below that MinAtar's (Young and Tian 2019).
+    """
+
+    def __init__(self, shape: tuple[int, ...], n_outputs: int) -> None:
+        super().__init__()
+        if len(shape) not in (2, 3, 4):
+            raise PlayoutError(f'network="conv" is for images, and observations here have shape {shape}.')
+        self.channels_last = len(shape) == 4 or (len(shape) == 3 and shape[2] <= shape[0])
+        sample = self.arrange(torch.zeros(1, *shape))
+        _, channels, *sides = sample.shape
+        large = min(sides) >= 36
+        layers: list[nn.Module] = []
+        for filters, side, stride in (
+            [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, min(3, *sides), 1)]
+        ):
+            layers += [nn.Conv2d(channels, filters, side, stride), nn.ReLU(inplace=True)]
+            channels = filters
+        self.filters = nn.Sequential(*layers).to(memory_format=torch.channels_last)
+        width = 512 if large else 128
+        self.dense = nn.Linear(self.filters(sample).numel(), width)
+        self.head = nn.Linear(width, n_outputs)
+
+    def arrange(self, images: torch.Tensor) -> torch.Tensor:
+        """The batch with one axis of channels, before those of the rows and the columns."""
+        if self.channels_last:
+            images = images.movedim(-1, -3)
+        return images if images.ndim == 4 else images.reshape(len(images), -1, *images.shape[-2:])
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        maps = self.filters(self.arrange(images))
+        # Channels come last in memory, so flattening in that order copies nothing.
+        return self.head(self.dense(maps.permute(0, 2, 3, 1).flatten(1)).relu_())
+
+
+def make_module(network: Any, shape: tuple[int, ...], n_actions: int, dueling: bool, seed: int) -> nn.Module:
+    """A module of playout's own on the CPU, from `DQN.network`, that is seen to give a q-value for each action."""
+    outputs = n_actions + dueling
+    with generator_lock, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        if isinstance(network, nn.Module):
+            module = copy.deepcopy(network)
+        else:
+            module = (Convolutional if isinstance(network, str) else network)(shape, outputs)
+        if not isinstance(module, nn.Module):
+            raise PlayoutError(f"network(shape, n_outputs) must return a torch.nn.Module, not {module!r}.")
+        module = module.cpu().float().eval()
+        try:
+            with torch.no_grad():
+                given = module(torch.zeros(2, *shape))
+        except Exception as error:
+            raise PlayoutError(
+                f"The network must take float32 batches of shape {('n', *shape)}, and raised: {error}"
+            ) from error
+    if getattr(given, "shape", None) != (2, outputs):
+        meaning = "the advantage of each action, then the state's value" if dueling else "one for each action"
+        found = f"shape {tuple(given.shape)}" if torch.is_tensor(given) else f"a {type(given).__name__}"
+        raise PlayoutError(
+            f"The network must give {outputs} outputs ({meaning}), but for 2 inputs it gave {found}."
+        )
+    if not any(weights.requires_grad for weights in module.parameters()):
+        raise PlayoutError("The network has no parameters to learn.")
+    return module

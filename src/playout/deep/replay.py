@@ -1,0 +1,138 @@
+"""The replay buffer: a ring of slots, each with one frame and the step that was taken from it."""
+
+from typing import Any
+
+import numpy as np
+
+from playout.deep.priorities import Priorities
+from playout.engine.jit import inlined
+from playout.engine.struct import Struct
+
+NO_ACTION = -1
+"""In a slot that cannot be learned from: the newest, the last of a cut episode, or an older frame of a stack."""
+
+_BY_SLOT = "frames", "masks", "actions", "rewards", "hops", "explored"
+
+
+class Replay(Struct):
+    """Each observation is kept once: a step's successor is the slot `hops` further on, and 0 hops is an ending.
+
+    An observation is `stack` frames of `words` cells: its slot's and those of the slots before. If it is the last one
+    moved along by a frame, it takes one slot; any other takes `stack`, so nothing rests on the frames overlapping.
+    """
+
+    def __init__(self, capacity: int, words: int, stack: int, mask_width: int, prioritized: bool) -> None:
+        super().__init__(
+            frames=np.zeros((capacity, words), np.int32),
+            masks=np.zeros((capacity, mask_width), bool),
+            actions=np.zeros(capacity, np.int32),
+            rewards=np.zeros(capacity, np.float32),
+            hops=np.zeros(capacity, np.uint8),
+            explored=np.zeros(capacity, bool),
+            capacity=capacity,
+            stack=stack,
+            written=0,
+            newest=-1,
+            prioritized=prioritized,
+            priorities=Priorities(capacity if prioritized else 1),
+        )
+        self.actions[:stack] = NO_ACTION
+
+    @staticmethod
+    def bytes_per_slot(words: int, mask_width: int, prioritized: bool) -> int:
+        return 4 * words + mask_width + 10 + 32 * prioritized
+
+    def state(self) -> dict[str, Any]:
+        arrays = {f"replay.{name}": getattr(self, name)[: self.written] for name in _BY_SLOT}
+        return arrays | {"replay.written": self.written, "replay.newest": self.newest}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.written, self.newest = state["replay.written"], state["replay.newest"]
+        for name in _BY_SLOT:
+            getattr(self, name)[: self.written] = state[f"replay.{name}"]
+
+    @inlined
+    def size(self) -> int:
+        return min(self.written, self.capacity)
+
+    @inlined
+    def after(self, slot: int, hops: int) -> int:
+        """The slot that many further round the ring, or back if negative."""
+        slot += hops
+        return slot - self.capacity if slot >= self.capacity else slot + self.capacity if slot < 0 else slot
+
+    @inlined
+    def observe(self, observation: np.ndarray) -> int:
+        """Keep an observation, which becomes the newest, and return the number of slots that it took."""
+        words = self.frames.shape[1]
+        fresh = 1 if self.overlaps(observation) else self.stack
+        for frame in range(self.stack - fresh, self.stack):
+            slot = self.after(self.newest, 1)
+            self.retire(slot)
+            self.retire(self.after(slot, self.stack - 1))  # Its oldest frame is about to go.
+            target, source = self.frames[slot], observation[frame * words :]
+            for i in range(words):
+                target[i] = source[i]
+            self.newest, self.written = slot, self.written + 1
+        return fresh
+
+    @inlined
+    def overlaps(self, observation: np.ndarray) -> bool:
+        """Whether all its frames but the last are those of the newest slots."""
+        words, differences = self.frames.shape[1], 0
+        for frame in range(self.stack - 1):
+            kept, given = (
+                self.frames[self.after(self.newest, frame + 2 - self.stack)],
+                observation[frame * words :],
+            )
+            for i in range(words):
+                differences |= kept[i] ^ given[i]
+        return differences == 0 and self.written > 0
+
+    @inlined
+    def retire(self, slot: int) -> None:
+        self.actions[slot] = NO_ACTION
+        if self.prioritized:
+            self.priorities.set(slot, 0.0)
+
+    @inlined
+    def record(self, slot: int, action: int, explored: bool, reward: float, hops: int) -> None:
+        """Note the step that was taken from `slot`. `explored` says that the action was drawn at random."""
+        self.actions[slot], self.explored[slot] = action, explored
+        self.rewards[slot], self.hops[slot] = reward, hops
+        if self.prioritized:
+            self.priorities.set(slot, self.priorities.largest)
+
+    @inlined
+    def fetch(self, slot: int, inputs: np.ndarray, row: int) -> None:
+        """Copy the slot's observation to a row of `inputs`."""
+        frames, words = self.frames, self.frames.shape[1]
+        for frame in range(self.stack):
+            source, at = np.uint64(self.after(slot, frame + 1 - self.stack)), np.uint64(frame * words)
+            for i in range(np.uint64(words)):
+                inputs[np.uint64(row), at + i] = frames[source, i]
+
+    @inlined
+    def look_ahead(self, slot: int, n: int, discount: float) -> tuple[float, float, int]:
+        """The discounted rewards of up to `n` steps; the weight of the value after them; and that value's slot.
+
+        The sum stops at an episode's end or cut, and before an exploring action, as in Watkins's Q(lambda).
+        """
+        gain, weight = 0.0, 1.0
+        for step in range(n):
+            if step and (self.actions[slot] == NO_ACTION or self.explored[slot]):
+                break
+            gain += weight * self.rewards[slot]
+            if self.hops[slot] == 0:
+                return gain, 0.0, slot
+            weight, slot = weight * discount, self.after(slot, np.int64(self.hops[slot]))
+        return gain, weight, slot
+
+    @inlined
+    def best(self, q: np.ndarray, row: int, n_actions: int, slot: int) -> int:
+        """The action with the highest value in a row of `q`, among those allowed in `slot`."""
+        best, highest, masked = 0, -np.inf, self.masks.shape[1] > 0
+        for action in range(n_actions):
+            value = -np.inf if masked and not self.masks[slot, action] else q[row, action]
+            best, highest = action if value > highest else best, max(highest, value)
+        return best

@@ -1,0 +1,87 @@
+"""A network's policy in a file, and back."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.deep.design import Design
+from playout.deep.features import Features
+from playout.deep.policy import NetworkPolicy
+from playout.errors import PlayoutError
+from playout.policies import storage
+from playout.policies.labels import restore_actions, restore_states, store_actions
+
+if TYPE_CHECKING:
+    from playout.files import PathLike
+    from playout.problems.task import Task
+
+KIND = "network policy"
+
+
+def save(policy: NetworkPolicy, path: PathLike) -> None:
+    design, reads_state = policy.design, policy.design.features.source != "function"
+    metadata = {
+        "features": dataclasses.asdict(design.features),
+        "states": policy.plain_codec().describe() if reads_state else None,
+        "state_width": policy.plain_codec().width,
+        "actions": store_actions(policy.actions),
+        "has_mask": policy.has_mask,
+        "body": "perceptron" if design.module is None else "conv" if design.is_ready_made else "module",
+        "module": None if design.module is None else type(design.module).__name__,
+        "hidden": design.hidden,
+        "dueling": design.dueling,
+    }
+    numbers = {"unit": policy.unit, "offset": policy.offset, "epsilon": policy.epsilon}
+    storage.write(path, KIND, metadata | numbers, policy.parameters)
+
+
+def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkPolicy:
+    about, actions = stored.metadata, restore_actions(stored.metadata["actions"])
+    features = _features(stored)
+    if task is None and (about["has_mask"] or features.source == "function"):
+        needed = "features" if features.source == "function" else "allowed"
+        raise PlayoutError(f"{stored.path} needs its problem's {needed}(): call po.load(path, problem).")
+    design = Design(features, len(actions), bool(about["dueling"]), tuple(map(int, about["hidden"])))
+    if about["body"] == "perceptron":
+        for i, (inputs, outputs) in enumerate(itertools.pairwise(design.sizes)):
+            stored.array(f"{i}.weight", np.float32, (outputs, inputs))
+            stored.array(f"{i}.bias", np.float32, (outputs,))
+    elif about["body"] == "conv" or network is not None:
+        design = design.with_module("conv" if about["body"] == "conv" else network)
+    else:
+        raise PlayoutError(
+            f"{stored.path} has the weights of a {about['module']} but not its code: call po.load(path, network=...)."
+        )
+    unit, offset, epsilon = (float(about[name]) for name in ("unit", "offset", "epsilon"))
+    stored.require(
+        unit > 0 and math.isfinite(unit + offset) and 0 <= epsilon <= 1, "its scales are out of range"
+    )
+    if task is None:
+        codec = restore_states(stored, about["states"], np.empty((0, about["state_width"]), np.int64)).inner
+    policy = NetworkPolicy(
+        design, stored.arrays, actions, task.codec if task else codec, unit, offset, epsilon
+    )
+    policy = policy.bind(task) if task else policy
+    policy.has_mask  # noqa: B018  Builds the network, so that weights that do not fit are refused now.
+    return policy
+
+
+def _features(stored: storage.Stored) -> Features:
+    """The stored features, whose sizes kernels will trust."""
+    features = Features(**stored.metadata["features"])
+    features = dataclasses.replace(
+        features, shape=tuple(map(int, features.shape)), horizon=int(features.horizon)
+    )
+    for name in "input.shift", "input.scale":
+        stored.array(name, np.float32, (features.size,))
+    read = sum(len(codes or [0]) for codes in features.categories) + (features.horizon > 0)
+    sound = {"function": True, "bytes": features.horizon == 0, "fields": read == features.size}[
+        features.source
+    ]
+    stored.require(sound and features.horizon >= 0 and min(features.shape) > 0, "its inputs do not add up")
+    return features

@@ -1,0 +1,138 @@
+"""Any PyTorch module behind a `Network`, on the CPU or a GPU."""
+
+import copy
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.optim.adam import adam
+
+from playout.deep.modules import Convolutional, generator_lock
+from playout.deep.network import LAGGED, TRAINING, Network, Weights
+from playout.engine.entry import Entry
+from playout.errors import PlayoutError
+
+
+class TorchBody:
+    """A copy of `module` that is trained by fused Adam. Images cross to the device as bytes."""
+
+    def __init__(
+        self, module: torch.nn.Module, shape: tuple[int, ...], device: str | None, seed: int
+    ) -> None:
+        self.device, self.shape, self.size = find_device(device), shape, math.prod(shape)
+        self.online = copy.deepcopy(module).to(self.device)
+        self.parameters = [weights for weights in self.online.parameters() if weights.requires_grad]
+        self.is_plain = isinstance(module, Convolutional)  # It has no dropout, and no batch statistics.
+        self.luck = torch.Generator().manual_seed(seed).get_state()
+        self.forward, self.descend = Entry.python(self._forward), Entry.python(self._descend)
+        self.sync = Entry.python(self._sync)
+        self.pending: Any = None
+
+    @functools.cached_property
+    def lagged(self) -> torch.nn.Module:
+        return copy.deepcopy(self.online).requires_grad_(False)
+
+    @functools.cached_property
+    def moments(self) -> dict[str, list[torch.Tensor]]:
+        moments = {
+            name: [torch.zeros_like(weights) for weights in self.parameters] for name in ("mean", "square")
+        }
+        return moments | {"steps": [torch.zeros((), device=self.device) for _ in self.parameters]}
+
+    def _forward(self, network: Network, rows: int) -> None:
+        cells = network.input_bytes if network.is_bytes else network.input_floats
+        x = torch.from_numpy(cells[:rows, : self.size]).to(self.device)
+        shift, scale = (torch.from_numpy(array).to(self.device) for array in (network.shift, network.scale))
+        x = (x - shift).mul_(scale).view(rows, *self.shape)
+        if network.which == TRAINING:
+            with torch.enable_grad(), self._training():
+                self.pending = self.online(x)
+            outputs = self.pending.detach()
+        else:
+            module = self.lagged if network.which == LAGGED else self.online
+            with torch.no_grad():
+                outputs = module(x)
+        network.outputs[:rows] = outputs.cpu().numpy()
+
+    @contextmanager
+    def _training(self) -> Iterator[None]:
+        """Training mode, in which dropout draws from this run's own stream."""
+        if self.is_plain:
+            yield
+            return
+        with generator_lock:
+            theirs = torch.get_rng_state()
+            torch.set_rng_state(self.luck)
+            try:
+                self.online.train()
+                yield
+            finally:
+                self.online.eval()
+                self.luck = torch.get_rng_state()
+                torch.set_rng_state(theirs)
+
+    def _descend(self, network: Network, rows: int) -> None:
+        self.lagged  # noqa: B018  It is copied before the first step.
+        self.pending.backward(torch.from_numpy(network.slopes[:rows]).to(self.device))
+        used = [i for i, weights in enumerate(self.parameters) if weights.grad is not None]
+        parameters, means, squares, steps = (
+            [every[i] for i in used] for every in (self.parameters, *self.moments.values())
+        )
+        if network.clip < math.inf:
+            torch.nn.utils.clip_grad_norm_(parameters, network.clip)
+        with torch.no_grad():
+            adam(
+                parameters, [weights.grad for weights in parameters], means, squares, [], steps,
+                fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=network.rate, weight_decay=0.0, eps=1e-8,
+                maximize=False,
+            )  # fmt: skip
+        for weights in parameters:
+            weights.grad = None
+
+    def _sync(self, network: Network, _: int) -> None:
+        for lagged, online in zip(self.lagged.state_dict().values(), self.online.state_dict().values()):
+            if network.share < 1 and lagged.is_floating_point():
+                lagged.lerp_(online, network.share)
+            else:
+                lagged.copy_(online)
+
+    def weights(self) -> Weights:
+        return _arrays(self.online.state_dict())
+
+    def load(self, weights: Weights) -> None:
+        try:
+            self.online.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        except RuntimeError as error:
+            raise PlayoutError(f"The weights belong to another network than the one given. {error}") from None
+        vars(self).pop("lagged", None)
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        tensors = self.online.state_dict(prefix="online.") | self.lagged.state_dict(prefix="lagged.")
+        tensors |= {
+            f"{name}.{i}": tensor for name, each in self.moments.items() for i, tensor in enumerate(each)
+        }
+        return tensors | {"luck": self.luck}
+
+    def state(self) -> Weights:
+        return _arrays(self._tensors())
+
+    def restore(self, state: Weights) -> None:
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.tensor(state[name]).reshape(tensor.shape))
+
+
+def _arrays(tensors: dict[str, torch.Tensor]) -> Weights:
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+def find_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise PlayoutError(f'PyTorch cannot use device={name!r} ({reason}). Try device="cpu".') from None

@@ -1,0 +1,195 @@
+"""One gradient step of deep Q-learning (Mnih et al. 2015), with its variants."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playout.deep.network import LAGGED, ONLINE, TRAINING, Network
+from playout.deep.priorities import FIRST_CORRECTION, FLOOR, POWER
+from playout.deep.replay import NO_ACTION, Replay
+from playout.engine.jit import compiler, inlined, kernel
+from playout.engine.random import Random
+from playout.engine.struct import Struct
+from playout.training.schedules import ramp, ramp_at
+
+if TYPE_CHECKING:
+    from playout.deep.method import DQN
+
+_SAMPLING = 2  # The random stream for minibatches.
+_MEMO_CELLS = 1 << 23
+
+
+class Memo(Struct):
+    """The lagged network's q-values by slot. Between two syncs, none is computed twice."""
+
+    def __init__(self, slots: int, n_actions: int, rows: int) -> None:
+        lines = 1 << (min(slots, max(_MEMO_CELLS // n_actions, 1)) - 1).bit_length()
+        super().__init__(
+            q=np.zeros((lines, n_actions), np.float32),
+            tags=np.zeros(lines, np.int64),
+            era=1,  # A line is valid if its tag is this plus its slot.
+            slots=slots,
+            missing=np.zeros(rows, np.int64),
+            found=np.zeros((rows, n_actions), np.float32),
+        )
+
+    @inlined
+    def forget_all(self) -> None:
+        self.era += self.slots
+
+    @inlined
+    def forget(self, slot: int) -> None:
+        self.tags[slot & (len(self.tags) - 1)] = 0
+
+    @compiler()
+    def look_up(self, network: Network, replay: Replay, slots: np.ndarray) -> np.ndarray:
+        """A row of lagged q-values for each of `slots`."""
+        q, found, last_line, count = self.q, self.found, len(self.tags) - 1, 0
+        for row in range(len(slots)):
+            line = slots[row] & last_line
+            self.missing[count] = row
+            count += self.tags[line] != self.era + slots[row]
+            for action in range(q.shape[1]):
+                found[row, action] = q[line, action]
+        for i in range(count):
+            replay.fetch(slots[self.missing[i]], network.inputs, i)
+        fresh = network.forward(LAGGED, count) if count else found
+        for i in range(count):
+            row = self.missing[i]
+            line = slots[row] & last_line
+            self.tags[line] = self.era + slots[row]
+            for action in range(q.shape[1]):
+                found[row, action] = q[line, action] = fresh[i, action]
+        return found
+
+
+class Trainer(Struct):
+    """The settings and the progress of learning. The network's outputs stand for `(q - offset) / unit`."""
+
+    def __init__(self, method: DQN, discount: float, replay: Replay, network: Network, seed: int) -> None:
+        rows = len(network.inputs)
+        super().__init__(
+            rng=Random(seed, _SAMPLING),
+            slots=np.zeros(rows, np.int64),
+            nexts=np.zeros(rows, np.int64),
+            choices=np.zeros(rows, np.int64),
+            targets=np.zeros(rows),
+            weights=np.zeros(rows),
+            importances=np.ones(rows),
+            anchors=np.zeros(rows),
+            memo=Memo(replay.capacity, network.n_actions, rows),
+            replays=method.buffer_size is not None,
+            unused=0,  # Without replay, the number of slots that have been learned from.
+            n=method.n,
+            discount=discount,
+            learning_rate=ramp(method.learning_rate),
+            huber=method.loss == "huber",
+            double=method.double,
+            has_target=method.sync_every > 0 and not method.regularization,
+            regularization=float(method.regularization),
+            sync_every=method.sync_every,
+            sync_share=float(method.polyak or 1),
+            unit=1.0,
+            offset=0.0,
+            updates=0,
+            loss=0.0,  # Summed over the updates since it was last reported.
+            magnitude=0.0,  # The mean size of the last minibatch's q-values.
+        )
+
+
+@kernel
+def update(trainer: Trainer, replay: Replay, network: Network, progress: float) -> None:
+    """Move q(s, a) towards r + discount * max q(s', a') on one minibatch. No gradient passes through the target."""
+    rows = _draw(trainer, replay, progress) if trainer.replays else _take_latest(trainer, replay)
+    if rows == 0:
+        return
+    slots, per_unit = trainer.slots[:rows], 1 / trainer.unit
+    for row in range(rows):
+        gain, weight, trainer.nexts[row] = replay.look_ahead(slots[row], trainer.n, trainer.discount)
+        trainer.targets[row], trainer.weights[row] = (gain + (weight - 1) * trainer.offset) * per_unit, weight
+    _bootstrap(trainer, replay, network, rows)
+    if trainer.regularization:
+        lagged = trainer.memo.look_up(network, replay, slots)
+        for row in range(rows):
+            trainer.anchors[row] = lagged[row, replay.actions[slots[row]]]
+
+    q, loss, magnitude = _forward(replay, network, TRAINING, slots), 0.0, 0.0
+    for row in range(rows):
+        action = replay.actions[slots[row]]
+        error = q[row, action] - trainer.targets[row]
+        slope = min(max(error, -1.0), 1.0) if trainer.huber else error
+        loss, magnitude = loss + slope * (error - slope / 2), magnitude + abs(q[row, action])
+        slope += trainer.regularization * (q[row, action] - trainer.anchors[row])  # Piché et al. 2021.
+        network.blame(row, action, slope * trainer.importances[row] * (1 / rows))
+        if replay.prioritized:
+            replay.priorities.set(slots[row], (abs(error) + FLOOR) ** POWER)
+    network.descend(rows, ramp_at(trainer.learning_rate, progress))
+
+    trainer.updates, trainer.loss, trainer.magnitude = (
+        trainer.updates + 1,
+        trainer.loss + loss / rows,
+        magnitude / rows,
+    )
+    if trainer.sync_every and trainer.updates % trainer.sync_every == 0:
+        network.sync(trainer.sync_share)
+        trainer.memo.forget_all()
+
+
+@inlined
+def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) -> None:
+    """Add the next state's value to each target. In double Q (van Hasselt et al. 2016) the online network chooses."""
+    nexts, choices, lagged_chooses = (
+        trainer.nexts[:rows],
+        trainer.choices,
+        trainer.has_target and not trainer.double,
+    )
+    q = (
+        trainer.memo.look_up(network, replay, nexts)
+        if lagged_chooses
+        else _forward(replay, network, ONLINE, nexts)
+    )
+    for row in range(rows):
+        choices[row] = replay.best(q, row, network.n_actions, nexts[row])
+    if trainer.has_target and trainer.double:
+        q = trainer.memo.look_up(network, replay, nexts)
+    for row in range(rows):
+        trainer.targets[row] += trainer.weights[row] * q[row, choices[row]]
+
+
+@compiler()
+def _forward(replay: Replay, network: Network, which: int, slots: np.ndarray) -> np.ndarray:
+    for row in range(len(slots)):
+        replay.fetch(slots[row], network.inputs, row)
+    return network.forward(which, len(slots))
+
+
+@inlined
+def _draw(trainer: Trainer, replay: Replay, progress: float) -> int:
+    """Draw a minibatch at random, with replacement."""
+    slots, rng = trainer.slots, trainer.rng
+    if not replay.prioritized:
+        row = 0
+        while row < len(slots):
+            slots[row] = rng.below(replay.size())
+            row += replay.actions[slots[row]] != NO_ACTION
+        return len(slots)
+    least, correction = np.inf, FIRST_CORRECTION + (1 - FIRST_CORRECTION) * progress
+    for row in range(len(slots)):
+        slots[row] = replay.priorities.find((row + rng.unit()) / len(slots))
+        least = min(least, replay.priorities.get(slots[row]))
+    for row in range(len(slots)):
+        trainer.importances[row] = (least / replay.priorities.get(slots[row])) ** correction
+    return len(slots)
+
+
+@inlined
+def _take_latest(trainer: Trainer, replay: Replay) -> int:
+    """Without replay: the steps since the last update whose returns are complete, each used once."""
+    rows, end = 0, replay.written - trainer.n
+    for number in range(end - 1, max(trainer.unused, end - replay.capacity // 2, 0) - 1, -1):
+        if rows < len(trainer.slots) and replay.actions[number % replay.capacity] != NO_ACTION:
+            trainer.slots[rows], rows = number % replay.capacity, rows + 1
+    trainer.unused = end
+    return rows
