@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from playout.engine.entry import Entry
+from playout.engine.fusing import fuse
 from playout.engine.running import SLICE_SECONDS, run_together
 from playout.errors import PlayoutError
 from playout.memory import available_bytes
@@ -18,9 +20,9 @@ from playout.progress import progress
 from playout.search.leaves import leaf_readings
 from playout.search.outline import outline
 from playout.search.result import Search
-from playout.search.simulation import Walker
 from playout.search.thinking import REASONS, UNDER_WAY, Thinker, think
 from playout.search.tree import CELL_BYTES, MAX_CELLS, Tree
+from playout.search.walker import Walker, roll_out
 
 if TYPE_CHECKING:
     from playout.problems.environment_copies import Copies
@@ -78,6 +80,8 @@ class Crew:
             leaf=recipe.leaf(sim) if recipe.leaf else None,
             rewind=self.copies.rewind if self.copies else None,
         )
+        program = getattr(self.task, "program", None) if recipe.limits.rollout_depth else None
+        walker.rollout = fuse(program, roll_out, sim, walker) if program else Entry(roll_out, sim)
         share = (recipe.count + number) // recipe.threads
         return Thinker(walker, share, settings.seconds, settings.tolerance)
 

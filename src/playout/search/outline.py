@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from playout.engine.jit import inlined, routine
-from playout.search.simulation import Walker
 from playout.search.thinking import standard_error
 from playout.search.tree import Tree
+from playout.search.walker import Walker
 
 LEVELS, ROWS, LINE = 3, 300, 30
 RARE = 100  # A branch with less than one in this many of the visits is not opened.

@@ -1,148 +1,75 @@
-"""One simulation of Monte Carlo tree search (Sutton & Barto, section 8.11; Kocsis and Szepesvari 2006)."""
+"""The simulations of Monte Carlo tree search (Sutton & Barto, section 8.11; Kocsis and Szepesvari 2006)."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from playout.engine.entry import NOTHING, Entry, call
+from playout.engine.entry import call
 from playout.engine.index import copy_words
 from playout.engine.jit import inlined, kernel
-from playout.engine.random import MODEL, POLICY, Random
-from playout.engine.simulator import Actor, Reading, Simulator, private
-from playout.engine.struct import Struct
-from playout.problems.objective import Objective
-from playout.search.settings import NO_LIMIT, Limits
-from playout.search.tree import Tree, key_of
+from playout.engine.random import MODEL, POLICY
+from playout.search.tree import key_of
+from playout.search.walker import AUTOMATIC, Walker, advance
 
-AUTOMATIC = -1.0
 WIDTH = 0.75  # The automatic c, as a share of a node's spread.
-ROOT_FLOOR = 8.0  # Each root action gets an even share of one simulation in this many.
+ROOT_FLOOR = 8.0  # The root's actions have even shares of one simulation in this many.
 WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes.
 _ROOT_LOGS = np.sqrt(np.log(np.arange(1024).clip(1)))
-_FEW_ACTIONS = 16
-
-
-class Walker(Struct):
-    """What one thread needs to run simulations from `root`, the state at `step`.
-
-    `rewind` takes a simulator whose state cannot be set back to the root. `leaf` reads a state's value for the
-    player to move, or NaN if it has none.
-    """
-
-    sim: Simulator
-    actor: Actor
-    tree: Tree
-    rng: Random
-    root: np.ndarray
-    squares: np.ndarray
-    samples: np.ndarray
-
-    def __init__(
-        self,
-        sim: Simulator,
-        tree: Tree,
-        objective: Objective,
-        limits: Limits,
-        exploration: float | None,
-        actor: Actor,
-        is_random: bool,
-        leaf: Reading | None,
-        rewind: Entry | None,
-    ) -> None:
-        depth, width = min(limits.max_depth, limits.lookahead, objective.horizon or NO_LIMIT), len(sim.state)
-        super().__init__(
-            sim=sim,
-            tree=tree,
-            rng=Random(0),
-            actor=actor,
-            is_random=is_random,
-            leaf=leaf or Reading(sim, NOTHING, 1),
-            has_leaf=leaf is not None,
-            rewind=rewind or NOTHING,
-            can_set_state=rewind is None,
-            discount=float(objective.discount),
-            average=objective.average,
-            horizon=objective.horizon or NO_LIMIT,
-            lookahead=limits.lookahead,
-            max_depth=depth,
-            rollout_depth=limits.rollout_depth,
-            exploration=AUTOMATIC if exploration is None else exploration,
-            width=WIDTH,
-            crn=3,
-            listing=0.7,
-            root=private(width),
-            step=0,
-            steps_left=0,  # How many steps a simulation from this root may take.
-            salt=0,  # Picks the random streams of this search.
-            cuts=0,  # How many simulations used up their steps.
-            before=private(width),
-            path_nodes=private(depth, np.uint32),
-            path_edges=private(depth, np.uint32),
-            path_rewards=private(depth, np.float64),
-            squares=private(sim.n_actions, np.float64),  # For each root edge: its squared deviations...
-            samples=private(sim.n_actions),  # ...over this many simulations.
-        )
-
-    @inlined
-    def return_to_root(self) -> None:
-        if self.can_set_state:
-            self.sim.set_state(self.root)
-        else:
-            call(self.rewind, self, 0)
-
-    @inlined
-    def add_node(self) -> int:
-        """A node for the simulator's state, or 0 if the tree is full."""
-        sim = self.sim
-        return self.tree.add_node(key_of(sim.state), sim.choices, sim.list_allowed(), self.sign())
-
-    @inlined
-    def sign(self) -> float:
-        """What turns a reward or value of the player to move into player 0's."""
-        return 1.0 - 2.0 * self.sim.player()
-
-    @inlined
-    def advance(self, action: int) -> tuple[float, bool]:
-        """Take a step. Under the average objective an episode that ends starts again."""
-        reward, done = self.sim.step(action)
-        if done or self.sim.truncated:
-            if not self.average:
-                return reward, True
-            self.sim.start()
-        return reward, False
 
 
 @kernel
 def simulate(walker: Walker, count: int) -> None:
     """Run `count` simulations."""
-    sim, tree = walker.sim, walker.tree
     for _ in range(count):
-        walker.return_to_root()
-        node, depth, future = 0, 0, 0.0
-        while True:
-            at = select(walker, node)
-            edge = tree.edges[at]
-            if depth == 0:
-                share_luck(walker, edge.visits)
-            elif not (walker.can_set_state or sim.allowed(edge.action)):
-                future = roll_out(walker, depth, 1.0)  # The observation hides what decides the mask.
-                break
-            if is_crowded(edge):
-                copy_words(walker.before, sim.state)
-            luck = sim.rng.position
-            reward, done = walker.advance(edge.action)
-            walker.path_nodes[depth], walker.path_edges[depth] = node, at
-            walker.path_rewards[depth] = edge.sign * reward
+        walker.future = 0.0
+        length, has_ended = descend(walker)
+        if not has_ended:
+            call(walker.rollout, walker, length)
+        back_up(walker, length, walker.future)
+
+
+@inlined
+def descend(walker: Walker) -> tuple[int, bool]:
+    """Choose a path to a new state or the episode's end; return its length, and whether it is the end.
+
+    A step that draws nothing gives what it gave before, so the simulator takes it only to get somewhere else.
+    """
+    sim, tree = walker.sim, walker.tree
+    node, depth, stepped, deepest = 0, 0, 0, min(walker.max_depth, walker.steps_left)
+    while True:
+        at = select(walker, node)
+        edge = tree.edges[at]
+        walker.path_nodes[depth], walker.path_edges[depth] = node, at
+        if edge.ends:
+            walker.path_rewards[depth] = edge.sign * edge.q
+            return depth + 1, True
+        if edge.child and not edge.outcomes and depth + 1 < deepest:
+            node = edge.child
+            walker.path_rewards[depth] = edge.sign * tree.nodes[edge.child].reward
             depth += 1
-            if done:
-                break
-            openness = tree.nodes[np.uint64(node)].edges / sim.n_actions
-            node = expand(walker, edge, luck) if depth < min(walker.max_depth, walker.steps_left) else 0
-            if not node:
-                future = roll_out(walker, depth, openness)
-                break
-        back_up(walker, depth, future)
+            continue
+        catch_up(walker, stepped, depth)
+        if not (walker.can_set_state or sim.allowed(edge.action)):
+            return depth, False  # An observation hid what decides the mask.
+        if is_crowded(edge):
+            copy_words(walker.before, sim.state)
+        luck = sim.rng.position
+        reward, done = advance(sim, edge.action, walker.average)
+        is_certain = walker.can_set_state and sim.rng.position == luck
+        walker.path_rewards[depth] = edge.sign * reward
+        depth = stepped = depth + 1
+        if done:
+            edge.ends = is_certain
+            return depth, True
+        if depth >= deepest:
+            return depth, False
+        if is_certain:
+            node = edge.child = walker.add_node(reward) if edge.visits else 0
+        else:
+            node = follow_chance(walker, edge, luck)
+        if not node:
+            return depth, False
 
 
 @inlined
@@ -156,13 +83,16 @@ def select(walker: Walker, at: int) -> np.uint32:
         return fresh
     is_automatic = walker.exploration == AUTOMATIC
     c = walker.width * node.spread if is_automatic else walker.exploration
-    weight = c * (_ROOT_LOGS[node.visits] if node.visits < len(_ROOT_LOGS) else math.sqrt(math.log(node.visits)))
+    weight = c * (
+        _ROOT_LOGS[node.visits] if node.visits < len(_ROOT_LOGS) else math.sqrt(math.log(node.visits))
+    )
     best, highest, fewest = first, -np.inf, node.visits
     for i in range(first, first + node.edges):
         edge = edges[np.uint64(i)]
         bound = edge.q + weight * edge.doubt
         best = i if bound > highest else best
-        highest, fewest = max(bound, highest), min(edge.visits, fewest)
+        highest = bound if bound > highest else highest
+        fewest = min(edge.visits, fewest)
     if is_automatic and (c == 0 or is_starved(fewest + 1.0, node, at == 0)):
         best = first
         while edges[np.uint64(best)].visits != fewest:
@@ -181,12 +111,21 @@ def is_starved(visits: float, node: Any, is_root: bool) -> bool:
 
 
 @inlined
-def share_luck(walker: Walker, visit: int) -> None:
-    """Give the nth simulation of every root action the same random numbers, which sharpens their comparison."""
-    if walker.crn & 1:
-        walker.sim.rng.restart(walker.salt, MODEL, visit)
-    if walker.crn & 2:
-        walker.actor.rng.restart(walker.salt, POLICY, visit)
+def catch_up(walker: Walker, stepped: int, depth: int) -> None:
+    """Take the path's steps from `stepped` up to `depth`.
+
+    The nth simulation of every root action gets the same random numbers, which sharpens their comparison.
+    """
+    edges = walker.tree.edges
+    if not stepped:
+        walker.return_to_root()
+        visit = edges[walker.path_edges[0]].visits
+        if walker.crn & 1:
+            walker.sim.rng.restart(walker.salt, MODEL, visit)
+        if walker.crn & 2:
+            walker.actor.rng.restart(walker.salt, POLICY, visit)
+    for level in range(stepped, depth):
+        advance(walker.sim, edges[walker.path_edges[np.uint64(level)]].action, walker.average)
 
 
 @inlined
@@ -196,14 +135,9 @@ def is_crowded(edge: Any) -> bool:
 
 
 @inlined
-def expand(walker: Walker, edge: Any, luck: int) -> int:
-    """The node of the state just reached from `luck`, or 0 if that state is new and so a leaf."""
-    sim, tree = walker.sim, walker.tree
-    if walker.can_set_state and sim.rng.position == luck:
-        if edge.visits and not edge.child:
-            edge.child = walker.add_node()
-        return edge.child
-    key = key_of(sim.state)
+def follow_chance(walker: Walker, edge: Any, luck: int) -> int:
+    """The node of the state that a step just drew from `luck`, or 0 if that state is new and so a leaf."""
+    tree, key = walker.tree, key_of(walker.sim.state)
     at = tree.find_outcome(edge, key)
     if not at:
         if not is_crowded(edge):
@@ -214,7 +148,7 @@ def expand(walker: Walker, edge: Any, luck: int) -> int:
             replay(walker, edge.action, tree.outcomes[at].luck)
     outcome = tree.outcomes[np.uint32(at)]
     if not outcome.child:
-        outcome.child = walker.add_node()
+        outcome.child = walker.add_node(0.0)
     return outcome.child
 
 
@@ -224,56 +158,29 @@ def replay(walker: Walker, action: int, luck: int) -> None:
     sim = walker.sim
     position, sim.rng.position = sim.rng.position, luck
     sim.set_state(walker.before)
-    walker.advance(action)
+    advance(sim, action, walker.average)
     sim.rng.position = position
-
-
-@inlined
-def roll_out(walker: Walker, depth: int, openness: float) -> float:
-    """Player 0's discounted return from the simulator's state, which is `depth` steps from the root."""
-    sim, actor, total, weight = walker.sim, walker.actor, 0.0, 1.0
-    enough, steps_left = depth + walker.rollout_depth, walker.steps_left
-    lists = sim.n_actions <= _FEW_ACTIONS and openness < walker.listing
-    while walker.step + depth < walker.horizon:
-        sign = walker.sign()
-        if depth >= enough or depth == steps_left:
-            if walker.has_leaf:
-                call(walker.leaf.entry, walker.leaf, walker.step + depth)
-                if not math.isnan(walker.leaf.numbers[0]):
-                    return total + weight * sign * walker.leaf.numbers[0]
-            if depth == steps_left or not walker.has_leaf:
-                walker.cuts += 1
-                break
-        if not walker.is_random:
-            action = actor.act(walker.step + depth)
-        elif lists:
-            position = actor.rng.below(sim.list_allowed())
-            action = sim.choices[np.uint64(position)]
-        else:
-            action = sim.random_action(actor.rng)
-        reward, done = walker.advance(action)
-        total += weight * sign * reward
-        if done:
-            break
-        depth, weight = depth + 1, weight * walker.discount
-    return total
 
 
 @inlined
 def back_up(walker: Walker, length: int, gain: float) -> None:
     """Average the return into each edge on the path, from the last, where `gain` is what came after it."""
-    tree = walker.tree
+    nodes, edges, discount, average = walker.tree.nodes, walker.tree.edges, walker.discount, walker.average
+    path_nodes, path_edges, rewards = walker.path_nodes, walker.path_edges, walker.path_rewards
     for depth in range(length - 1, -1, -1):
-        node, edge = tree.nodes[walker.path_nodes[depth]], tree.edges[walker.path_edges[depth]]
-        gain = walker.path_rewards[depth] + walker.discount * gain
-        sample = edge.sign * (gain / (walker.steps_left - depth) if walker.average else gain)
-        expected = tree.edges[walker.path_edges[depth] if edge.visits else np.uint32(walker.path_nodes[depth] + 1)].q
-        node.spread = max(node.spread, abs(sample - expected)) if node.visits else 0.0
+        at = np.uint64(depth)
+        node, edge = nodes[path_nodes[at]], edges[path_edges[at]]
+        gain = rewards[at] + discount * gain
+        sample = edge.sign * (gain / (walker.steps_left - depth) if average else gain)
+        surprise = sample - edge.q
+        if edge.visits or node.visits:
+            gap = abs(surprise if edge.visits else sample - edges[path_nodes[at] + 1].q)
+            node.spread = gap if gap > node.spread else node.spread
         node.visits += 1
         edge.visits += 1
-        surprise, share = sample - edge.q, 1 / edge.visits
+        share = 1 / edge.visits
         edge.q += surprise * share
         edge.doubt = math.sqrt(np.float32(share))
-    place = walker.path_edges[0] - 1
+    place = path_edges[0] - 1
     walker.squares[place] += surprise * (sample - edge.q)
     walker.samples[place] += 1

@@ -10,8 +10,9 @@ from playout.engine.jit import inlined, kernel
 from playout.engine.struct import Struct
 from playout.search.reuse import ANY_DEPTH, NOWHERE, find_state, keep_subtree
 from playout.search.settings import NO_LIMIT
-from playout.search.simulation import Walker, simulate
+from playout.search.simulation import simulate
 from playout.search.tree import MAX_VISITS, key_of
+from playout.search.walker import Walker
 
 REASONS = "simulations", "seconds", "tolerance"
 COUNT, CLOCK, TOLERANCE, UNDER_WAY, ASKED = range(5)
@@ -94,7 +95,7 @@ def _begin(thinker: Thinker) -> None:
     if found == NOWHERE:
         tree.size = 0
         walker.return_to_root()
-        walker.add_node()
+        walker.add_node(0.0)
     elif found:
         keep_subtree(tree, found)
     walker.step, walker.cuts = thinker.step, 0

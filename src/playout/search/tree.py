@@ -27,11 +27,13 @@ def _cell(**fields: str) -> np.dtype:
     )
 
 
-NODE = _cell(key="u8", spread="f8", visits="u4", edges="u4")
-"""`spread` is the furthest that a return has been from its edge's q; for an untried edge, from the first edge's."""
+NODE = _cell(key="u8", reward="f8", spread="f8", visits="u4", edges="u4")
+"""`reward` is that of a certain step to here. `spread` is the furthest that a return has been from its edge's q,
+or for an untried edge from the first edge's."""
 
-EDGE = _cell(q="f8", doubt="f4", visits="u4", action="u4", child="u4", outcomes="u4", sign="f4")
-"""`doubt` is 1 / sqrt(visits). `q` is for the player who acts, whose `sign` is 1 for player 0 and -1 for player 1."""
+EDGE = _cell(q="f8", doubt="f4", visits="u4", action="u4", child="u4", outcomes="u4", sign="i1", ends="?")
+"""`doubt` is 1 / sqrt(visits). `q` is for the player who acts, whose `sign` is 1 for player 0 and -1 for player 1.
+`ends` is set if the step is known to end the episode without a draw."""
 
 OUTCOME = _cell(key="u8", luck="i8", child="u4", lower="u4", upper="u4", count="u4")
 """`luck` is the position of the random stream that gives this successor. `count` is of it and those under it."""
@@ -67,24 +69,18 @@ class Tree(Struct):
             stack=np.empty((capacity, 2), np.int32),
         )
 
-    def add_node(self, key: np.uint64, actions: np.ndarray, count: int, sign: float) -> int:
+    def add_node(self, key: np.uint64, reward: float, actions: np.ndarray, count: int, sign: int) -> int:
         """A new node with an edge for each of `actions[:count]`, or 0 if the tree is full."""
-        at = self.size
-        if at + 1 + count > len(self.nodes):
+        at, edges = self.size, self.edges
+        if at + 1 + count > len(edges):
             return 0
         self.size = at + 1 + count
         node = self.nodes[at]
-        node.key, node.spread, node.visits, node.edges = key, 0.0, 0, count
+        node.key, node.reward, node.spread, node.visits, node.edges = key, reward, 0.0, 0, count
         for i in range(count):
-            edge = self.edges[np.uint64(at + 1 + i)]
-            edge.q, edge.visits, edge.action, edge.child, edge.outcomes, edge.sign = (
-                0.0,
-                0,
-                actions[i],
-                0,
-                0,
-                sign,
-            )
+            edge = edges[np.uint64(at + 1 + i)]
+            edge.action, edge.sign, edge.ends = actions[i], sign, False
+            edge.q, edge.visits, edge.child, edge.outcomes = 0.0, 0, 0, 0
         return at
 
     def find_outcome(self, edge: Any, key: np.uint64) -> int:

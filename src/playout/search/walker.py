@@ -1,0 +1,152 @@
+"""What one thread needs to run simulations, and the part of a simulation that lies beyond the tree."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from playout.engine.entry import NOTHING, Entry, call
+from playout.engine.jit import inlined
+from playout.engine.random import Random
+from playout.engine.simulator import Actor, Reading, Simulator, private
+from playout.engine.struct import Struct
+from playout.search.settings import NO_LIMIT, Limits
+from playout.search.tree import Tree, key_of
+
+if TYPE_CHECKING:
+    from playout.problems.objective import Objective
+
+AUTOMATIC = -1.0
+
+
+class Walker(Struct):
+    """A simulator, a tree whose root is the state `root` at `step`, and the way from there to a leaf.
+
+    - `actor` is the rollout policy. If that `is_random`, only its random numbers are used.
+    - `leaf` reads a state's value for the player to move, or NaN if it has none.
+    - `rewind` takes a simulator whose state cannot be set back to the root.
+    - `rollout` is to be set to an entry for `roll_out`.
+    """
+
+    sim: Simulator
+    tree: Tree
+    rng: Random
+    actor: Actor
+    leaf: Reading
+    root: np.ndarray
+    squares: np.ndarray
+    samples: np.ndarray
+
+    def __init__(
+        self,
+        sim: Simulator,
+        tree: Tree,
+        objective: Objective,
+        limits: Limits,
+        exploration: float | None,
+        actor: Actor,
+        is_random: bool,
+        leaf: Reading | None,
+        rewind: Entry | None,
+    ) -> None:
+        depth, width = min(limits.max_depth, limits.lookahead, objective.horizon or NO_LIMIT), len(sim.state)
+        super().__init__(
+            sim=sim,
+            tree=tree,
+            rng=Random(0),
+            actor=actor,
+            is_random=is_random,
+            leaf=leaf or Reading(sim, NOTHING, 1),
+            has_leaf=leaf is not None,
+            rewind=rewind or NOTHING,
+            can_set_state=rewind is None,
+            rollout=NOTHING,
+            discount=float(objective.discount),
+            average=objective.average,
+            horizon=objective.horizon or NO_LIMIT,
+            lookahead=limits.lookahead,
+            max_depth=depth,
+            rollout_depth=limits.rollout_depth,
+            exploration=AUTOMATIC if exploration is None else exploration,
+            width=0.75,
+            crn=3,
+            root=private(width),
+            step=0,
+            steps_left=0,  # How many steps a simulation from this root may take.
+            salt=0,  # Picks the random streams of this search.
+            cuts=0,  # How many simulations were cut short.
+            future=0.0,  # What the last rollout gave.
+            before=private(width),
+            path_nodes=private(depth, np.uint32),
+            path_edges=private(depth, np.uint32),
+            path_rewards=private(depth, np.float64),
+            squares=private(sim.n_actions, np.float64),  # For each root edge: its squared deviations...
+            samples=private(sim.n_actions),  # ...over this many simulations.
+        )
+
+    @inlined
+    def return_to_root(self) -> None:
+        if self.can_set_state:
+            self.sim.set_state(self.root)
+        else:
+            call(self.rewind, self, 0)
+
+    @inlined
+    def add_node(self, reward: float) -> int:
+        """A node for the simulator's state, or 0 if the tree is full."""
+        sim = self.sim
+        return self.tree.add_node(key_of(sim.state), reward, sim.choices, sim.list_allowed(), sign_of(sim))
+
+
+@inlined
+def sign_of(sim: Simulator) -> int:
+    """What turns a reward or value of the player to move into player 0's."""
+    return 1 - 2 * sim.player()
+
+
+@inlined
+def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
+    """Take a step. Under the average objective an episode that ends starts again."""
+    reward, done = sim.step(action)
+    if done or sim.truncated:
+        if not average:
+            return reward, True
+        sim.start()
+    return reward, False
+
+
+@inlined
+def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
+    """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
+    actor, total, weight = walker.actor, 0.0, 1.0
+    enough = min(depth + walker.rollout_depth, walker.steps_left)
+    while True:
+        sign = sign_of(sim)
+        if depth >= enough:
+            value = _value_at_cut(walker, depth)
+            if not math.isnan(value):
+                total += weight * sign * value
+                break
+        action = sim.random_action(actor.rng) if walker.is_random else actor.act(walker.step + depth)
+        reward, done = advance(sim, action, walker.average)
+        total += weight * sign * reward
+        if done:
+            break
+        depth, weight = depth + 1, weight * walker.discount
+    walker.future = total
+    return 0
+
+
+@inlined
+def _value_at_cut(walker: Walker, depth: int) -> float:
+    """What the rest is worth to the player to move; NaN to go on towards a state that has a leaf value."""
+    if walker.step + depth >= walker.horizon:
+        return 0.0
+    if walker.has_leaf:
+        call(walker.leaf.entry, walker.leaf, walker.step + depth)
+        if depth < walker.steps_left or not math.isnan(walker.leaf.numbers[0]):
+            return walker.leaf.numbers[0]
+    walker.cuts += 1
+    return 0.0
