@@ -82,7 +82,10 @@ def bare_rate(name, steps):
     """Stepping and resetting `gymnasium.make(name)` with ready random actions, and nothing else."""
     env = gymnasium.make(name)
     env.reset(seed=0)
-    actions, began = np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist(), time.perf_counter()
+    actions, began = (
+        np.random.default_rng(0).integers(env.action_space.n, size=steps).tolist(),
+        time.perf_counter(),
+    )
     for action in actions:
         _, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
@@ -98,7 +101,9 @@ def environments(steps=40_000):
         ("Blackjack-v1", "Monte Carlo", po.MonteCarlo),
     ]:
         problem = po.problem(name, route="step")
-        pairs = [(bare_rate(name, steps), rate(problem, kind(epsilon=1), 1, steps=steps)[0]) for _ in range(4)]
+        pairs = [
+            (bare_rate(name, steps), rate(problem, kind(epsilon=1), 1, steps=steps)[0]) for _ in range(4)
+        ]
         bare, ours = map(max, zip(*pairs))
         row(f"{label} on the real {name}", ours, "bare env.step", bare, "steps/s", 0.9)
 
@@ -122,7 +127,9 @@ def every_method(steps=10_000_000):
 
 def tiny_runs(calls=1000):
     table = po.tabulate("random-walk")
-    seconds, _ = best_of(lambda: [po.predict(table, "random", po.TD(), episodes=10, seed=i) for i in range(calls)])
+    seconds, _ = best_of(
+        lambda: [po.predict(table, "random", po.TD(), episodes=10, seed=i) for i in range(calls)]
+    )
     print(f"{'A whole prediction of 10 episodes':44}{1000 * seconds / calls:8.2f} ms")
 
 

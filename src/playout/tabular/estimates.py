@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from playout.engine.hints import kept_apart, seldom_called, short_loops
 from playout.engine.jit import compiler, inlined
 from playout.engine.random import Random
 from playout.engine.struct import Struct
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 CELL = [("value", "f8"), ("visits", "f8")]
 """One estimate. A method may add fields of its own."""
 
-_STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("starts", "f8")]
+_STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("rival", "f8")]
 FORBIDDEN = -math.inf
 _RATE_PERIOD = 64  # Schedules are read at each episode's start, and then after this many steps.
 _LEARNER = 2  # The random stream.
@@ -43,15 +44,21 @@ def rate_at(rate: Rate, level: float, visits: float) -> float:
         return level
     decay = rate.delay / (rate.delay + visits - 1)
     if rate.power != 1:
-        decay = math.sqrt(decay) if rate.power == 0.5 else decay**rate.power
+        decay = math.sqrt(decay) if rate.power == 0.5 else _power(decay, rate.power)
     return max(level * decay, rate.floor / visits)
+
+
+@_apart
+def _power(base: float, exponent: float) -> float:
+    seldom_called()
+    return base**exponent
 
 
 class Estimates(Struct):
     """`pairs[row, action]` holds q, which is `FORBIDDEN` where the action is.
 
-    In prediction `states[row]` holds v. In control it holds the `greedy` action and its value. A row is blank,
-    with `n_allowed` 0, until its state is met. With `double`, q is the mean of two `halves[row, side, action]`.
+    In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action, its value, and a `rival`
+    value that no other action passes. A row is blank, with `n_allowed` 0, until its state is met. With `double`, q is the mean of two `halves[row, side, action]`.
     """
 
     def __init__(
@@ -66,11 +73,12 @@ class Estimates(Struct):
         epsilon: Rate,
         leak: float,
         double: bool,
+        predicts: bool,
         checks_masks: bool,
         seed: int,
     ) -> None:
         super().__init__(
-            states=np.zeros(0, np.dtype(_STATE + cell, align=True)),
+            states=np.zeros(0, np.dtype(_STATE + cell + [("starts", "f8")] * predicts, align=True)),
             pairs=np.zeros((0, n_actions), np.dtype(cell, align=True)),
             halves=np.zeros((0, 2 * double, n_actions), np.dtype(CELL, align=True)),
             double=double,
@@ -96,7 +104,6 @@ class Estimates(Struct):
             if walk.age == 0:
                 walk.begin()
                 self.meet(walk)
-                self.states[walk.row].starts += 1
             self.read_schedules(walk)
         return np.uint64(walk.row)
 
@@ -128,6 +135,7 @@ class Estimates(Struct):
 
     @_apart
     def open_row(self, sim: Simulator, row: int) -> None:
+        seldom_called()
         state, cells, count = self.states[row], self.pairs[row], sim.list_allowed()
         if state.n_allowed:
             changed = count != state.n_allowed
@@ -147,6 +155,7 @@ class Estimates(Struct):
             for action in range(len(cells)):
                 self.halves[row, side, action].value = cells[action].value
         state.value, state.n_allowed, state.greedy = self.initial, count, sim.choices[self.rng.below(count)]
+        state.rival = self.initial
         self.met += 1
 
     @inlined
@@ -168,10 +177,25 @@ class Estimates(Struct):
         return change
 
     @inlined
-    def improve(self, row: np.uint64) -> None:
-        """Make the policy greedy in this state."""
+    def improve(self, row: np.uint64, action: np.uint64) -> None:
+        """Keep the policy greedy in a state where this action's value has changed.
+
+        The greedy action holds its place in a tie, since a newcomer may only lead back to it. But a tie at the
+        initial value is drawn again each time, or a learner that had found no reward yet would walk in circles.
+        """
+        state, value = self.states[row], self.pairs[row, action].value
+        top, rival = (
+            (value, state.rival) if action == state.greedy else (state.value, max(state.rival, value))
+        )
+        state.value, state.rival = top, rival
+        if top <= rival and (top < rival or top == self.initial):
+            self.choose_greedy(row)
+
+    @_apart
+    def choose_greedy(self, row: np.uint64) -> None:
+        kept_apart()
         state = self.states[row]
-        state.greedy, state.value = best_of(self.pairs[row], self.rng)
+        state.greedy, state.value, state.rival = best_of(self.pairs[row], self.rng)
 
     @inlined
     def explore(self, row: np.uint64) -> int:
@@ -187,6 +211,7 @@ class Estimates(Struct):
     @inlined
     def any_action(self, row: np.uint64) -> int:
         """An allowed action, each equally likely."""
+        short_loops()
         cells, count = self.pairs[row], self.states[row].n_allowed
         position = self.rng.below(count)
         if count == len(cells):
@@ -200,6 +225,7 @@ class Estimates(Struct):
     @inlined
     def expected(self, row: np.uint64) -> float:
         """The state's value under the epsilon-greedy policy."""
+        short_loops()
         state, cells, total = self.states[row], self.pairs[row], 0.0
         for action in range(len(cells)):
             total += cells[action].value if cells[action].value != FORBIDDEN else 0.0
@@ -208,8 +234,9 @@ class Estimates(Struct):
 
 
 @inlined
-def best_of(cells: np.ndarray, rng: Random) -> tuple[int, float]:
-    """The action with the highest value, and that value. Ties are broken at random."""
+def best_of(cells: np.ndarray, rng: Random) -> tuple[int, float, float]:
+    """The action with the highest value, that value, and the next highest. Ties are broken at random."""
+    short_loops()
     best, top, second = 0, FORBIDDEN, FORBIDDEN
     for action in range(len(cells)):
         value = cells[np.uint64(action)].value
@@ -217,11 +244,12 @@ def best_of(cells: np.ndarray, rng: Random) -> tuple[int, float]:
         second = lower if lower > second else second
         best = action if value > top else best
         top = value if value > top else top
-    return _any_equal(cells, top, rng) if second == top else best, top
+    return _any_equal(cells, top, rng) if second == top else best, top, second
 
 
 @inlined
 def _any_equal(cells: np.ndarray, value: float, rng: Random) -> int:
+    short_loops()
     count = 0
     for i in range(len(cells)):
         count += cells[np.uint64(i)].value == value

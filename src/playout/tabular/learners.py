@@ -78,6 +78,7 @@ class TabularLearner(Learner):
             else defaults.rate(getattr(method, "epsilon", None), self.epsilon),
             leak=defaults.LEAK if leaks and own_discount is None and method.step_size is None else 0.0,
             double=getattr(method, "double", False),
+            predicts=policy is not None,
             checks_masks=sim.has_mask and not task.can_set_state,
             seed=seed,
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from playout.engine.hints import short_loops
 from playout.engine.jit import inlined, kernel
 from playout.engine.struct import Struct
 from playout.policies.ratios import ONE, Weight, as_float, plus, share, times_ratio
@@ -117,10 +118,12 @@ class Episode(Struct):
 @kernel
 def prediction(walk: Walk, table: Estimates, episode: Episode, policy: Actor, behavior: Actor | None) -> None:
     """Estimate v and q from the policy's own episodes (sections 5.1 and 5.2) or from another's (5.5 and 5.6)."""
+    short_loops()
     while walk.running():
         state = episode.current(walk, table)
         target = chance = 1.0
         if walk.age == 0:
+            table.states[state].starts += not episode.forced
             policy.begin(walk.seed, walk.clock.episodes)
             if behavior is not None:
                 behavior.begin(walk.seed, walk.clock.episodes)
@@ -156,6 +159,7 @@ def prediction(walk: Walk, table: Estimates, episode: Episode, policy: Actor, be
 @kernel
 def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | None) -> None:
     """Monte Carlo control: with exploring starts (section 5.3), epsilon-soft (5.4) or off-policy (5.7)."""
+    short_loops()
     while walk.running():
         state = episode.current(walk, table)
         chance = 1.0
@@ -184,7 +188,7 @@ def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | No
             if step.counts_for_q:
                 average(table, episode, table.pairs[row, step.action], gain, weight, behavior)
                 if episode.improve_every == 1:
-                    table.improve(row)
+                    table.improve(row, np.uint64(step.action))
                 elif not episode.is_stale[row]:
                     episode.is_stale[row], episode.stale[episode.n_stale] = True, row
                     episode.n_stale += 1
@@ -194,7 +198,7 @@ def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | No
                     break
         if episode.n_stale and episode.number % episode.improve_every == 0:
             for row in episode.stale[: episode.n_stale]:
-                table.improve(np.uint64(row))
+                table.choose_greedy(np.uint64(row))
                 episode.is_stale[row] = False
             episode.n_stale = 0
         episode.clear()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playout.engine.hints import kept_apart, short_loops
 from playout.engine.jit import compiler, inlined, kernel
 from playout.tabular.estimates import Estimates, best_of
 from playout.tabular.walk import END, Walk
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
 @kernel
 def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -> None:
     """n-step TD (section 7.1), which at n = 1 is TD(0). The same returns also give q."""
+    short_loops()
     while walk.running():
         state = table.current(walk)
+        table.states[state].starts += walk.age == 0
         action = follow(policy, walk)
         reward, over = table.take(walk, action)
         window.push(state, action, reward - table.gain, table.discount)
@@ -41,6 +44,7 @@ def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -
 @kernel
 def sarsa(walk: Walk, table: Estimates, window: Window, expected: bool) -> None:
     """n-step Sarsa (section 7.2) and Expected Sarsa (sections 6.6 and 7.2)."""
+    short_loops()
     while walk.running():
         state = table.current(walk)
         action = table.explore(state) if walk.age == 0 else walk.next_action
@@ -53,7 +57,7 @@ def sarsa(walk: Walk, table: Estimates, window: Window, expected: bool) -> None:
         window.push(state, action, reward - table.gain, table.discount_after(reward))
         while window.due(over):
             row, taken, gain, discount = window.pop()
-            settle(table, row, table.move(table.pairs[row, taken], gain + discount * future))
+            settle(table, row, taken, table.move(table.pairs[row, taken], gain + discount * future))
 
 
 @kernel
@@ -63,6 +67,7 @@ def q_learning(walk: Walk, table: Estimates, window: Window, behavior: Actor | N
     Over n steps it is tree backup (section 7.5) for the greedy policy: a return stops short at the first action that is
     not greedy, and is completed there with the greedy value. So it needs no importance ratios.
     """
+    short_loops()
     while walk.running():
         state = table.current(walk)
         action = table.explore(state) if behavior is None else follow(behavior, walk)
@@ -78,40 +83,46 @@ def q_learning(walk: Walk, table: Estimates, window: Window, behavior: Actor | N
 
 @compiler(_nrt=False)
 def back_up(walk: Walk, table: Estimates, window: Window, over: bool) -> None:
+    kept_apart()
     while window.due(over):
         row, action, gain, discount = window.pop()
         update(walk, table, row, action, gain, discount)
 
 
 @inlined
-def update(walk: Walk, table: Estimates, row: np.uint64, action: np.uint64, gain: float, discount: float) -> None:
+def update(
+    walk: Walk, table: Estimates, row: np.uint64, action: np.uint64, gain: float, discount: float
+) -> None:
     """Move q towards `gain` plus the discounted greedy value of the state that the walk has reached."""
     if table.double:
         update_one_half(walk, table, row, action, gain, discount)
     else:
         future = 0.0 if walk.row == END else table.states[np.uint64(walk.row)].value
-        settle(table, row, table.move(table.pairs[row, action], gain + discount * future))
+        settle(table, row, action, table.move(table.pairs[row, action], gain + discount * future))
 
 
 @compiler(_nrt=False)
-def update_one_half(walk: Walk, table: Estimates, row: np.uint64, action: np.uint64, gain: float, discount: float) -> None:
+def update_one_half(
+    walk: Walk, table: Estimates, row: np.uint64, action: np.uint64, gain: float, discount: float
+) -> None:
     """The half that is updated picks the greedy action, and the other values it. The policy follows their mean."""
+    kept_apart()
     halves, side, future = table.halves, table.rng.below(2), 0.0
     if walk.row != END:
-        greedy, _ = best_of(halves[walk.row, side], table.rng)
+        greedy = best_of(halves[walk.row, side], table.rng)[0]
         future = halves[walk.row, 1 - side, greedy].value
     change, pair = table.move(halves[row, side, action], gain + discount * future), table.pairs[row, action]
     pair.value, pair.visits = (
         (halves[row, 0, action].value + halves[row, 1, action].value) / 2,
         pair.visits + 1,
     )
-    settle(table, row, change / 2)
+    settle(table, row, action, change / 2)
 
 
 @inlined
-def settle(table: Estimates, row: np.uint64, change: float) -> None:
+def settle(table: Estimates, row: np.uint64, action: np.uint64, change: float) -> None:
     """Follow a change in q with the policy, and with the gain (Wan, Naik and Sutton 2021)."""
-    table.improve(row)
+    table.improve(row, action)
     if table.average:
         table.gain += change / table.met
 

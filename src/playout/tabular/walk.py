@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playout.engine.hints import kept_apart
 from playout.engine.index import StateIndex
 from playout.engine.jit import compiler, inlined
 from playout.engine.struct import Struct
@@ -113,6 +114,7 @@ class Walk(Struct):
 
     @compiler(_nrt=False)
     def search(self) -> int:
+        kept_apart()
         if self.horizon:
             for i in range(len(self.sim.state)):
                 self.key[i] = self.sim.state[i]
@@ -128,7 +130,9 @@ class Walk(Struct):
         if done and self.average:  # Life goes on from a first state.
             self.sim.start()
         self.row = END if done and not self.average else self.locate()
-        is_stump = clock.steps == clock.max_steps and not (done or self.age == self.limit or self.sim.truncated)
+        is_stump = clock.steps == clock.max_steps and not (
+            done or self.age == self.limit or self.sim.truncated
+        )
         if not (is_stump and clock.episodes):
             self.curve.add(self.age, self.gain)  # A stump that the budget left would spoil the curve.
             clock.episodes += 1

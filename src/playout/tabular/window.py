@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from playout.engine.hints import short_loops
 from playout.engine.jit import inlined
 from playout.engine.struct import Struct
 
@@ -42,6 +43,7 @@ class Window(Struct):
     @inlined
     def pop(self) -> tuple[np.uint64, np.uint64, float, float]:
         """The oldest step's row and action, and the return and the discount from it to the end of the newest."""
+        short_loops()
         if self.summed == 0:
             gain, discount = 0.0, 1.0
             for position in range(self.size - 1, -1, -1):

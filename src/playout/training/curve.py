@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from playout.engine.hints import seldom_called
 from playout.engine.jit import inlined
 from playout.engine.struct import Struct
 
@@ -19,19 +20,20 @@ class Curve(Struct):
     def add(self, length: int, gain: float) -> None:
         """Record an episode that ended or was cut. `gain` is its return in the problem's own objective."""
         if self.in_last == self.per_bin:
-            if self.used == len(self.sums):
-                self.merge()
-            self.sums[self.used, 0] = self.sums[self.used, 1] = 0.0
-            self.used, self.in_last = self.used + 1, 0
-        self.sums[self.used - 1, 0] += length
-        self.sums[self.used - 1, 1] += gain
+            self.open_bin()
+        last = self.sums[np.uint64(self.used - 1)]
+        last[0], last[1] = last[0] + length, last[1] + gain
         self.in_last += 1
 
-    def merge(self) -> None:
-        self.used, self.per_bin = self.used // 2, self.per_bin * 2
-        for row in range(self.used):
-            for column in range(2):
-                self.sums[row, column] = self.sums[2 * row, column] + self.sums[2 * row + 1, column]
+    def open_bin(self) -> None:
+        seldom_called()
+        if self.used == len(self.sums):
+            self.used, self.per_bin = self.used // 2, self.per_bin * 2
+            for row in range(self.used):
+                for column in range(2):
+                    self.sums[row, column] = self.sums[2 * row, column] + self.sums[2 * row + 1, column]
+        self.sums[self.used, 0] = self.sums[self.used, 1] = 0.0
+        self.used, self.in_last = self.used + 1, 0
 
     def counts(self) -> np.ndarray:
         counts = np.full(self.used, self.per_bin)

@@ -1,0 +1,27 @@
+"""Advice to the optimiser about the compiled function that calls it. None of it changes a result."""
+
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+
+def _hint(*attributes: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "noinline" in attributes:
+            builder.function.attributes.discard("alwaysinline")  # Numba passes it down from a caller.
+        for attribute in attributes:
+            builder.function.attributes.add(attribute)
+        return context.get_dummy_value()
+
+    return intrinsic(lambda typing: (types.none(), emit))
+
+
+short_loops = _hint("optsize")
+"""Its loops run only a few times, so unrolling or vectorising them would cost more than it saves."""
+
+kept_apart = _hint("optsize", "noinline")
+"""As `short_loops`; and it stays a call, so that it takes no registers from its caller's loop."""
+
+seldom_called = _hint("optsize", "noinline", "cold")
+"""As `kept_apart`; and a branch that leads to it is seldom taken."""
