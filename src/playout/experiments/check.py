@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from playout.deep.features import features_of
 from playout.dp.solve import solve
 from playout.dp.tabulate import tabulate
 from playout.engine.random import settle_seed
@@ -133,14 +134,14 @@ def _oddities(task: Task, seen: Play, table: Table | None) -> Iterator[str]:
 def _sampling_methods(task: Task, seen: Play, table: Table | None) -> dict[str, Fit]:
     objective = task.objective
     endless = not (seen.done.any() or (table is not None and table.transitions.ending.any()))
-    tabular = deep = Fit(True)
+    tabular, deep = Fit(True), _attempt(features_of, task)
     if task.is_game:
         tabular = deep = Fit(False, "it is for one player; use solve or MCTS")
     elif table is None and _is_continuous(task, seen):
         tabular = Fit(False, "the states are continuous; use DQN")
     monte_carlo, evaluate = tabular, Fit(True)
     if tabular.works and objective.average:
-        monte_carlo = Fit(False, "it needs episodes, which an average has not; use QLearning")
+        monte_carlo = Fit(False, "an average has no returns that end; use QLearning")
     elif endless and objective.discount == 1 and not (objective.step_limit or objective.average):
         evaluate = Fit(None, "only for a policy whose episodes end")
         monte_carlo = evaluate if tabular.works else tabular
@@ -158,15 +159,20 @@ def _planning(task: Task) -> Fit:
         return Fit(True)
     from playout.problems.environment_copies import copyable
 
+    return _attempt(copyable, task)
+
+
+def _attempt(prepare_method: Callable[[Task], Any], task: Task) -> Fit:
+    """Whether a method's own preparation accepts the task."""
     try:
-        copyable(task)
+        prepare_method(task)
     except PlayoutError as refusal:
         return Fit(False, str(refusal).partition("\n")[0])
-    return Fit(True, "on copies of the environment")
+    return Fit(True)
 
 
 def _is_continuous(task: Task, seen: Play) -> bool:
-    """Whether a field holds fractions that hardly ever recur."""
+    """Whether a field holds long fractions that hardly ever recur."""
     keys = seen.keys[: max(2, 100_000 // task.codec.width)]
     columns = (column for column in task.codec.columns(keys).values() if column.dtype.kind == "f")
-    return any((column % 1).any() and len(np.unique(column)) > len(column) / 2 for column in columns)
+    return any(len(np.unique(column[column != column.round(3)])) > len(column) / 2 for column in columns)
