@@ -24,6 +24,17 @@ def multiply_high(typing: Any, a: Any, b: Any) -> Any:
     return types.int64(types.uint64, types.uint64), emit
 
 
+@intrinsic
+def stay_apart(typing: Any) -> Any:
+    """Keep the calling function out of its callers, whose common path it would crowd."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.function.attributes.update(["noinline", "cold"])
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 @inlined
 def mix(word: Any) -> np.uint64:
     """Scramble a word (the output function of SplitMix64; Steele, Lea and Flood 2014)."""

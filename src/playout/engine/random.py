@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.alias import AliasTable
-from playout.engine.bits import advance, mix, multiply_high
+from playout.engine.bits import advance, mix, multiply_high, stay_apart
 from playout.engine.draws import Draws
 from playout.engine.jit import compiler, inlined
 from playout.options import whole
@@ -17,7 +17,7 @@ MODEL, POLICY = 0, 1
 
 _SEARCH_LIMIT = 64.0  # Counts with a larger mean are split before they are searched for.
 _BUCKET_BITS, _MEMO_SIZE, _COUNT_MASK = 10, 4096, 1023
-_apart = compiler()  # Rare or long paths, which would only bloat their callers.
+_apart = compiler(forceinline=False)  # Rare or long paths, which would only bloat their callers.
 
 
 def settle_seed(seed: int | None) -> int:
@@ -93,6 +93,7 @@ class Random(Draws):
     @_apart
     def standard_gamma(self, shape: float) -> float:
         """Marsaglia and Tsang 2000."""
+        stay_apart()
         boost = 1.0 if shape >= 1 else (1 - self.unit()) ** (1 / shape)
         d = (shape if shape >= 1 else shape + 1) - 1 / 3
         while True:
@@ -108,6 +109,7 @@ class Random(Draws):
     @_apart
     def count_many_arrivals(self, mean: float) -> int:
         """Jump to the time of a late arrival (Knuth, volume 2, section 3.4.1)."""
+        stay_apart()
         count = 0
         while mean > _SEARCH_LIMIT:
             ahead = int(mean * 0.875)
@@ -120,6 +122,7 @@ class Random(Draws):
     @_apart
     def count_successes(self, n: int, p: float) -> int:
         """Halve the trials at their median (Knuth, volume 2, section 3.4.1), then invert."""
+        stay_apart()
         count = 0
         while n * min(p, 1 - p) > _SEARCH_LIMIT:
             half = (n + 1) // 2
@@ -166,6 +169,7 @@ def _to_unit(bits: Any) -> float:
 @_apart
 def _search(u: float, a: float, b: float) -> tuple[int, bool]:
     """The count at quantile `u`, and whether all of `u`'s bucket has that count."""
+    stay_apart()
     mass = math.exp(-b if a == 0 else (a + b) / a * math.log1p(-a))
     count, below = 0, 0.0
     while below + mass <= u and below + mass > below:

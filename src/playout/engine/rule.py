@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.actions import Actions
+from playout.engine.bits import stay_apart
 from playout.engine.build import Uncompilable
 from playout.engine.codec import Packed
 from playout.engine.entry import NOTHING, Entry, call
@@ -81,10 +82,11 @@ class Rule:
             def act(data: Any, actor: Actor, step: int) -> int:
                 position = draws(actor).position
                 try:
-                    if write(actor.label, invoke(data, actor.sim, draws(actor), step)):
-                        action = actor.label[0] - data.first  # Right whenever the actions are a range.
+                    label = actor.label
+                    if write(label, invoke(data, actor.sim, draws(actor), step)):
+                        action = label[0] - data.first  # Right whenever the actions are a range.
                         if not (one_word and np.uint64(action) < np.uint64(data.counted)):
-                            action = data.actions.find(actor.label)
+                            action = _find(data.actions, label)
                         if action >= 0 and actor.sim.allowed(action):
                             return action
                 except Exception:
@@ -123,6 +125,12 @@ class Rule:
                     raise  # It fails everywhere.
                 chosen.append(None)
         return chosen
+
+
+@compiler(forceinline=False)
+def _find(actions: StateIndex, label: np.ndarray) -> int:
+    stay_apart()
+    return actions.find(label)
 
 
 @compiler()
