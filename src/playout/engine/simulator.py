@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from playout.engine.bits import named
 from playout.engine.entry import NOTHING, Entry, call
 from playout.engine.index import copy_words
 from playout.engine.jit import compiler, inlined
@@ -80,12 +81,12 @@ class Simulator(Struct):
 
     @inlined
     def start(self) -> None:
-        call(self.start_entry, self, 0)
+        named(call(self.start_entry, self, 0), "start")
 
     @inlined
     def step(self, action: int) -> tuple[float, bool]:
         """Take an allowed action; return the reward, which is finite, and whether the episode is done."""
-        done = call(self.step_entry, self, action)
+        done = named(call(self.step_entry, self, action), "step")
         return self.reward, done != 0
 
     @inlined
@@ -94,12 +95,12 @@ class Simulator(Struct):
 
     @inlined
     def allowed(self, action: int) -> bool:
-        return not self.has_mask or call(self.allowed_entry, self, action) != 0
+        return not self.has_mask or named(call(self.allowed_entry, self, action), "allowed") != 0
 
     @inlined
     def list_allowed(self) -> int:
         """Put the allowed actions at the front of `choices`, and return their number."""
-        return call(self.choices_entry, self, 0) if self.has_mask else self.n_actions
+        return named(call(self.choices_entry, self, 0), "choices") if self.has_mask else self.n_actions
 
     @inlined
     def random_action(self, rng: Random) -> int:
@@ -113,7 +114,7 @@ class Simulator(Struct):
 
     @inlined
     def player(self) -> int:
-        return call(self.player_entry, self, 0) if self.is_game else 0
+        return named(call(self.player_entry, self, 0), "player") if self.is_game else 0
 
 
 @compiler()
@@ -156,11 +157,11 @@ class Actor(Struct):
     def begin(self, seed: int, episode: int) -> None:
         """Start an episode, on the policy's own random stream for it."""
         self.rng.restart(seed, POLICY, episode)
-        call(self.begin_entry, self, 0)
+        named(call(self.begin_entry, self, 0), "begin")
 
     @inlined
     def act(self, step: int) -> int:
-        return call(self.act_entry, self, step)
+        return named(call(self.act_entry, self, step), "act")
 
     @inlined
     def weigh(self, step: int) -> None:

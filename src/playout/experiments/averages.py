@@ -110,7 +110,7 @@ def _play(players: Players, count: int, length: int) -> Averages:
     sheet = np.zeros(count, RUN)
     sheet["first"], sheet["size"] = np.arange(count), length // SEGMENTS
     with progress("Evaluating", count * length) as update:
-        players.fill(sheet, lambda: update(sheet["steps"].sum()))
+        players.fill(sheet, lambda: update(sheet["steps"].sum()), count * length)
     if not np.isfinite(sheet["rewards"]).all():
         raise PlayoutError("A run's total reward is too large for a float. Scale the rewards down.")
     return Averages(sheet)

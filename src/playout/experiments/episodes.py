@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from playout.engine.jit import inlined, kernel
+from playout.engine.entry import call
+from playout.engine.jit import compiler, inlined, kernel
 from playout.engine.random import MODEL
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
@@ -84,13 +85,11 @@ class Match(Struct):
         step, action, gain, weight, peak, done = self.step, 0, self.gain, self.weight, self.peak, False
         actor, is_game, end = self.actor, sim.is_game, step + min(most, self.limit - step)
         while step < end and not done:
-            if is_game and sim.player() != self.side:
-                action = (actor if self.sides == BOTH else self.opponent).act(step)
-                reward, done = sim.step(action)
+            is_ours = not is_game or sim.player() == self.side
+            action = (actor if is_ours or self.sides == BOTH else self.opponent).act(step)
+            reward, done = sim.step(action)
+            if not is_ours:
                 reward = -reward
-            else:
-                action = actor.act(step)
-                reward, done = sim.step(action)
             gain += weight * reward
             weight *= self.discount
             peak = max(peak, abs(reward))
@@ -104,8 +103,15 @@ class Match(Struct):
 
 
 @kernel
-def play_episodes(sim: Simulator, match: Match, groups: np.ndarray, budget: int) -> bool:
-    """Go on filling `groups` for `budget` steps. False if an episode proves endless."""
+def play(sheet: Struct, budget: int) -> int:
+    """Go on filling `sheet.rows` for `budget` steps, by `sheet.loop`. Return 1 if an episode proves endless."""
+    return call(sheet.loop, sheet, budget)
+
+
+@compiler(_nrt=False)
+def play_episodes(match: Match, sheet: Struct, budget: int) -> int:
+    """The loop for groups of episodes."""
+    sim, groups = match.actor.sim, sheet.rows
     while budget > 0 and match.row < len(groups):
         group = groups[match.row]
         if not match.under_way:
@@ -114,7 +120,7 @@ def play_episodes(sim: Simulator, match: Match, groups: np.ndarray, budget: int)
         if match.under_way:
             break
         if match.at_limit == ENDLESS and not (match.done or sim.truncated):
-            return False
+            return 1
         gain = match.gain
         if group.played == 0:
             group.origin, group.least, group.most = gain, gain, gain
@@ -131,12 +137,13 @@ def play_episodes(sim: Simulator, match: Match, groups: np.ndarray, budget: int)
         group.drew |= match.positions(sim.rng.position) != match.luck
         group.played += 1
         match.row += group.played == group.size
-    return True
+    return 0
 
 
-@kernel
-def play_runs(sim: Simulator, match: Match, runs: np.ndarray, budget: int) -> bool:
-    """Go on filling `runs` for `budget` steps. Within a run, each episode that ends is followed by another."""
+@compiler(_nrt=False)
+def play_runs(match: Match, sheet: Struct, budget: int) -> int:
+    """The loop for long runs, in which each episode that ends is followed by another."""
+    sim, runs = match.actor.sim, sheet.rows
     while budget > 0 and match.row < len(runs):
         run = runs[match.row]
         if run.steps == 0:
@@ -159,4 +166,4 @@ def play_runs(sim: Simulator, match: Match, runs: np.ndarray, budget: int) -> bo
                 match.row += 1
             else:
                 run.left = run.lengths[run.played] = run.size
-    return True
+    return 0

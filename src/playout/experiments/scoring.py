@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from playout.engine.entry import Entry
 from playout.engine.interpreted import brief
 from playout.engine.running import Pace
+from playout.engine.struct import Struct
 from playout.errors import PlayoutError
 from playout.experiments import episodes
 from playout.experiments.episodes import ALTERNATE, BOTH, Match
@@ -117,19 +119,37 @@ class Contest:
     def play(
         self,
         match: Match,
-        sheets: Iterator[np.ndarray],
+        portions: Iterator[np.ndarray],
         report: Callable[[], Any] = lambda: None,
+        is_long: bool = False,
     ) -> None:
-        """Fill in score sheets, in short slices."""
-        kernel = episodes.play_runs if self.task.objective.average else episodes.play_episodes
-        pace = Pace(max(int(100 / self.cost), 1))
-        for sheet in sheets:
-            match.row = 0
-            while match.row < len(sheet):
-                size = pace.size
-                with pace.slice():
-                    if not kernel(match.actor.sim, match, sheet, size):
+        """Fill in portions of a score sheet, in short slices. Work that `is_long` repays fusing the loop."""
+        loop = Entry(episodes.play_runs if self.task.objective.average else episodes.play_episodes, match)
+        pace, sheet = Pace(max(int(100 / self.cost), 1)), None
+        for rows in portions:
+            if sheet is None:
+                sheet = Struct(loop=loop, rows=rows)
+                sheet.loop = _fused(sheet, match) if is_long and self._is_simple else loop
+            sheet.rows, match.row = rows, 0
+            while match.row < len(rows):
+                with pace.slice() as size:
+                    if episodes.play(sheet, size):
                         raise self.endless(match)
-                if match.row == len(sheet):  # The slice ended early, so its time says nothing.
+                if match.row == len(rows):  # The slice ended early, so its time says nothing.
                     pace.size = min(pace.size, size)
                 report()
+
+    @property
+    def _is_simple(self) -> bool:
+        return self.opponent is None and self.policy.is_simple and not self.is_python
+
+
+def _fused(sheet: Struct, match: Match) -> Entry:
+    from playout.engine.fusion import fuse
+
+    actor = match.actor
+    owners = dict.fromkeys(("begin", "act"), actor)
+    owners |= dict.fromkeys(("start", "step", "allowed", "player"), actor.sim)
+    return fuse(
+        sheet.loop, sheet, {name: (getattr(owner, f"{name}_entry"), owner) for name, owner in owners.items()}
+    )

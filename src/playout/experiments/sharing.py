@@ -14,6 +14,7 @@ from playout.experiments.parcel import Parcel
 from playout.experiments.scoring import Contest
 from playout.experiments.workers import Check, Helpers, as_executor, on_executor, on_threads
 
+LONG_STEPS = 5_000_000
 _SHARDS, _SHARDED_BYTES = 128, 1 << 28
 
 
@@ -55,17 +56,18 @@ class Players:
         self._matches: list[Match] = []
         self._trial: tuple[np.ndarray, np.ndarray] | None = None
 
-    def fill(self, sheet: np.ndarray, report: Callable[[], None]) -> None:
-        """Play the sheet's rows, calling `report` now and then."""
+    def fill(self, sheet: np.ndarray, report: Callable[[], None], steps: float) -> None:
+        """Play the sheet's rows, which should take about `steps`, calling `report` now and then."""
+        is_long = steps >= LONG_STEPS
         if self.executor is not None:
-            self._fill_remotely(self.executor, sheet, report)
+            self._fill_remotely(self.executor, sheet, report, is_long)
             return
         count = 1 if self.contest.is_python else min(self.cores, len(sheet))
         self._matches += [self.contest.match(self.seed) for _ in range(count - len(self._matches))]
 
         def play(match: Match, portions: Iterator[np.ndarray], check: Check = lambda: None) -> None:
             checks = [self.check, check, *[report] * (match is self._matches[0])]
-            self.contest.play(match, portions, lambda: [each() for each in checks])
+            self.contest.play(match, portions, lambda: [each() for each in checks], is_long)
 
         if self.contest.is_python:
             self._fill_with_helpers(sheet, functools.partial(play, self._matches[0]))
@@ -74,7 +76,7 @@ class Players:
             on_threads([functools.partial(play, match, pile) for match in self._matches[:count]])
 
     def _fill_remotely(
-        self, executor: futures.Executor, sheet: np.ndarray, report: Callable[[], None]
+        self, executor: futures.Executor, sheet: np.ndarray, report: Callable[[], None], is_long: bool
     ) -> None:
         size = 1 if isinstance(executor, futures.ThreadPoolExecutor) else len(self._parcel.sealed)
         count = min(max(_SHARDED_BYTES // size, 2), _SHARDS, len(sheet))
@@ -83,7 +85,10 @@ class Players:
             sheet[shard::count] = result()
             report()
 
-        calls = [(_play_rows, self._parcel, self.seed, sheet[shard::count].copy()) for shard in range(count)]
+        calls = [
+            (_play_rows, self._parcel, self.seed, sheet[shard::count].copy(), is_long)
+            for shard in range(count)
+        ]
         on_executor(executor, calls, receive)
 
     def _fill_with_helpers(self, sheet: np.ndarray, here: Callable[[Iterator[np.ndarray]], None]) -> None:
@@ -109,7 +114,7 @@ class Players:
         self._helpers.share(Pile(sheet, self.cores), here, there, is_fit)
 
 
-def _play_rows(parcel: Parcel, seed: int, rows: np.ndarray) -> np.ndarray:
+def _play_rows(parcel: Parcel, seed: int, rows: np.ndarray, is_long: bool = False) -> np.ndarray:
     contest, rows = parcel.contents, rows.copy()
-    contest.play(contest.match(seed), iter([rows]))
+    contest.play(contest.match(seed), iter([rows]), is_long=is_long)
     return rows

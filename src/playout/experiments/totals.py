@@ -59,22 +59,25 @@ def play_totals(players: Players, episodes: int | None, steps: int | None) -> To
     """Play `episodes`, or whole episodes for about `steps`, whichever is less."""
     contest, fewest = players.contest, 2
     if episodes is None and steps is None:
-        episodes, fewest = max(int(DEFAULT_EPISODES / contest.cost), 100), FEWEST_EPISODES
+        episodes, fewest = max(int(DEFAULT_EPISODES / contest.cost), 1000), FEWEST_EPISODES
         steps = max(int(DEFAULT_STEPS / contest.cost), 1)
     most, groups = episodes or 1 << 61, np.zeros(0, GROUP)
-    goal = most if steps is None else min(fewest, most)
+    goal = min(fewest, most) if steps else most if most < 10_000 else _GROUPS_PER_DOUBLING
     with progress("Evaluating", 1.0) as update:
 
         def report(sheet: np.ndarray) -> None:
             update(max(sheet["played"].sum() / most, sheet["steps"].sum() / (steps or math.inf)))
 
         while (played := int(groups["size"].sum())) < goal:
+            length = groups["steps"].sum() / played if played else 1.0
             known, groups = len(groups), np.append(groups, _groups(played, goal, most))
-            players.fill(groups[known:], functools.partial(report, groups))
-            if steps is not None and (taken := int(groups["steps"].sum())) < steps:
-                # A few episodes say little of the rest's length, so approach the budget in stages.
-                goal = min(math.ceil(groups["size"].sum() * min(steps / taken, 16 + played)), most)
-                goal += goal % 2 * (contest.opponent is not None and goal < most)
+            players.fill(
+                groups[known:], functools.partial(report, groups), min(length * most, steps or math.inf)
+            )
+            # A few episodes say little of the rest's length, so approach a budget of steps in stages.
+            count, taken = int(groups["size"].sum()), int(groups["steps"].sum())
+            goal = most if steps is None else min(math.ceil(count * min(steps / taken, 16 + played)), most)
+            goal += goal % 2 * (contest.opponent is not None and count < goal < most)
     if not np.isfinite(groups["powers"][:, 0]).all():
         raise PlayoutError("An episode's total reward is too large for a float. Scale the rewards down.")
     rest = NEGLIGIBLE / (1 - contest.task.objective.discount) if contest.limit[1] == FADED else 0.0

@@ -16,6 +16,8 @@ from playout.problems.task import Task
 class FunctionPolicy(Policy):
     """`function(state)`, perhaps with `rng` and `step`. Its probabilities come from enumerating its draws."""
 
+    is_simple = True
+
     def __init__(self, function: Callable[..., Any], task: Task) -> None:
         self.task, self.actions = task, task.actions
         self.function = StateFunction(function, task.codec)

@@ -29,6 +29,9 @@ class Policy(ABC):
     is_python = False
     """Whether its actors call into Python, and so hold the GIL."""
 
+    is_simple = False
+    """Whether its actors use no actor and no simulator but their own, so that they can be fused into a loop."""
+
     has_memory = False
     """Whether a choice depends on those before it in the episode, as a planner's does."""
 

@@ -43,6 +43,7 @@ class TablePolicy(Policy):
     """
 
     name = "Table policy"
+    is_simple = True
 
     def __init__(
         self,

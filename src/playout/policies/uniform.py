@@ -13,6 +13,7 @@ from playout.problems.task import Task
 
 class RandomPolicy(Policy):
     name = fingerprint = "random"
+    is_simple = True
 
     def __init__(self, task: Task) -> None:
         self.task, self.actions = task, task.actions
