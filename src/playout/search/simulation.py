@@ -9,13 +9,13 @@ from playout.engine.entry import call
 from playout.engine.index import copy_words
 from playout.engine.jit import inlined, kernel
 from playout.engine.random import MODEL, POLICY
+from playout.engine.root_log import root_log
 from playout.search.tree import key_of
 from playout.search.walker import AUTOMATIC, Walker, advance
 
 WIDTH = 0.75  # The automatic c, as a share of a node's spread.
 ROOT_FLOOR = 8.0  # The root's actions have even shares of one simulation in this many.
 WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes.
-_ROOT_LOGS = np.sqrt(np.log(np.arange(1024).clip(1)))
 
 
 @kernel
@@ -40,13 +40,14 @@ def descend(walker: Walker) -> tuple[int, bool]:
     while True:
         at = select(walker, node)
         edge = tree.edges[at]
-        walker.path_nodes[depth], walker.path_edges[depth] = node, at
+        level = np.uint64(depth)
+        walker.path_nodes[level], walker.path_edges[level] = node, at
         if edge.ends:
-            walker.path_rewards[depth] = edge.sign * edge.q
+            walker.path_rewards[level] = edge.sign * edge.q
             return depth + 1, True
         if edge.child and not edge.outcomes and depth + 1 < deepest:
             node = edge.child
-            walker.path_rewards[depth] = edge.sign * tree.nodes[edge.child].reward
+            walker.path_rewards[level] = edge.sign * tree.nodes[edge.child].reward
             depth += 1
             continue
         catch_up(walker, stepped, depth)
@@ -57,7 +58,7 @@ def descend(walker: Walker) -> tuple[int, bool]:
         luck = sim.rng.position
         reward, done = advance(sim, edge.action, walker.average)
         is_certain = walker.can_set_state and sim.rng.position == luck
-        walker.path_rewards[depth] = edge.sign * reward
+        walker.path_rewards[level] = edge.sign * reward
         depth = stepped = depth + 1
         if done:
             edge.ends = is_certain
@@ -83,9 +84,7 @@ def select(walker: Walker, at: int) -> np.uint32:
         return fresh
     is_automatic = walker.exploration == AUTOMATIC
     c = walker.width * node.spread if is_automatic else walker.exploration
-    weight = c * (
-        _ROOT_LOGS[node.visits] if node.visits < len(_ROOT_LOGS) else math.sqrt(math.log(node.visits))
-    )
+    weight = c * root_log(node.visits)
     best, highest, fewest = first, -np.inf, node.visits
     for i in range(first, first + node.edges):
         edge = edges[np.uint64(i)]

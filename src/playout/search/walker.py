@@ -122,6 +122,7 @@ def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
     """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
     actor, total, weight = walker.actor, 0.0, 1.0
     enough = min(depth + walker.rollout_depth, walker.steps_left)
+    guess = actor.rng.below(sim.n_actions)  # Drawn a step early, so that a branch on the action never waits.
     while True:
         sign = sign_of(sim)
         if depth >= enough:
@@ -129,7 +130,12 @@ def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
             if not math.isnan(value):
                 total += weight * sign * value
                 break
-        action = sim.random_action(actor.rng) if walker.is_random else actor.act(walker.step + depth)
+        if walker.is_random:
+            action, guess = guess, actor.rng.below(sim.n_actions)
+            if not sim.allowed(action):
+                action = sim.random_action(actor.rng)
+        else:
+            action = actor.act(walker.step + depth)
         reward, done = advance(sim, action, walker.average)
         total += weight * sign * reward
         if done:

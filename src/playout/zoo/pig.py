@@ -29,9 +29,9 @@ class Pig(po.Model):
         return scores.player
 
     def allowed(self, scores: Scores, action: str) -> bool:
-        if action == "roll":
-            return scores.mine + scores.turn < self.goal and scores.theirs < self.goal
-        return scores.theirs < self.goal
+        if max(scores.mine + scores.turn, scores.theirs) < self.goal:
+            return True
+        return action == "hold" and scores.theirs < self.goal
 
     def step(self, scores: Scores, action: str, rng: po.Random) -> tuple[Scores, float, bool]:
         banked = scores.mine + scores.turn
