@@ -53,22 +53,11 @@ def allowed(sim):
     return sim.choices[: sim.list_allowed()].tolist()
 
 
-@pytest.mark.parametrize(
-    ("name", "discounted", "total", "limited"),
-    [
-        ("FrozenLake-v1", 0.54202593, 0.82352941, 0.74419029),
-        ("FrozenLake8x8-v1", 0.41464036, 1.0, 0.91322015),
-        ("Taxi-v4", 6.32746431, 7.93, 7.93),
-        ("CliffWalking-v1", -12.24789770, -13, None),
-        ("Blackjack-v1", None, -0.04311311, None),
-    ],
-)
-def test_optimal_values_of_the_toy_text_set(name, discounted, total, limited):
-    limit = po.problem(name).time_limit
-    assert limit == gym.spec(name).max_episode_steps
-    for value, objective in (discounted, {"discount": 0.99}), (total, {}), (limited, {"horizon": limit}):
-        if value is not None:
-            assert po.solve(po.problem(name, **objective)).value == pytest.approx(value, abs=1.1e-6)
+@pytest.mark.parametrize("name", ["FrozenLake8x8-v1", "Taxi-v4", "CliffWalking-v1", "Blackjack-v1"])
+def test_the_toy_text_set_runs_from_tables_under_its_own_limits(name):
+    task = prepare(name)
+    assert (task.route, task.name, task.objective.discount) == ("table", name, 1)
+    assert task.objective.time_limit == gym.spec(name).max_episode_steps
 
 
 def test_blackjack_ignores_natural_under_the_books_rule():

@@ -81,12 +81,13 @@ def check(problem: Any, *, max_states: int = 300_000, seed: int | None = 0) -> C
     table, exact = _listed(task, max(1, max_states // 100) if task.is_python else max_states)
     warnings += _oddities(task, seen, table)
     ended = f"{seen.done.sum():,} of {seen.episodes:,} episodes ended"
+    low, high = seen.rewards.min() + 0, seen.rewards.max() + 0  # Adding 0 drops the sign of -0.
     facts = {
         "objective": str(task.objective) + ", for two players" * task.is_game,
         "runs": ROUTES[task.route],
         "states": f"{table.n_states:,}, such as " if table else "such as ",
         "actions": f"{len(task.actions):,}: {task.actions}",
-        "random play": f"{len(seen.done):,} steps; {ended}; rewards {seen.rewards.min() + 0:g} to {seen.rewards.max() + 0:g}",
+        "random play": f"{len(seen.done):,} steps; {ended}; rewards {low:g} to {high:g}",
     }
     facts["states"] += " ".join(repr(task.codec.decode(seen.keys[-1])).split())[:120]
     options = task.settings() | {"max_states": max_states, "seed": seed}
