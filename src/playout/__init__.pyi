@@ -1,4 +1,6 @@
 from . import zoo as zoo
+from .display.plot import plot as plot
+from .display.report import report as report
 from .deep.method import DQN as DQN
 from .dp.solution import Solution as Solution
 from .dp.solve import solve as solve

@@ -92,10 +92,10 @@ class Solution(Result):
             notes.append(
                 f"The gain depends on the state, from {low:.6g} to {high:.6g}; the value is the start's."
             )
-        grid = policy_grid(self.policy, self.values, "bias" if objective.average else "value", self._visits)
+        grid = policy_grid(self.policy, self.values, "bias" if objective.average else "value", self.occupancy)
         return Summary(f"Optimal policy for {self.options['problem']}", facts, [grid], notes)
 
-    def _visits(self) -> np.ndarray:
+    def occupancy(self) -> np.ndarray:
         """Roughly how often the policy is in each state: at step 0 under a horizon, and late on under `average`."""
         length = 1 if self.objective.horizon else int(np.clip(4_000_000 // self.n_states, 10, 100))
         steps = walk(self._table, self._table.start, certain(self._table, self._best.choice), length)

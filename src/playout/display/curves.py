@@ -1,0 +1,104 @@
+"""Learning curves with bands, and what a grid of settings earned."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from playout.display.intervals import Line, interval_panel
+from playout.display.panel import BLUE, COLORS, FAINT, INK, ORANGE, Panel, label, legend, quantity
+from playout.experiments.comparison import Row
+from playout.experiments.entries import values_text
+from playout.policies.intervals import t_quantile
+
+POINTS = 80
+Curve = Any  # The columns of `Run.curve`.
+
+
+def curve_panels(
+    curves: Mapping[str, Sequence[Curve]], options: Mapping[str, Any], marks: Mapping[str, float]
+) -> list[Panel]:
+    """One line for each name, through the mean of its runs. `marks` are levels to rule across."""
+    curves = {name: kept for name, runs in curves.items() if (kept := [r for r in runs if len(r["step"])])}
+    if not curves:
+        return []
+
+    def draw(ax: Axes) -> None:
+        handles, settled = [], [*marks.values()]
+        styles = itertools.cycle(itertools.product(("-", "--", ":"), COLORS))
+        for runs, (dashes, color) in zip(curves.values(), styles):
+            steps, mean, reach = band(runs, bool(options.get("average")))
+            ax.fill_between(steps, mean - reach, mean + reach, color=color, alpha=0.2, linewidth=0)
+            handles += ax.plot(steps, mean, dashes, color=color, marker="o" if len(steps) < 10 else "")
+            settled += [*mean[len(mean) // 20 :]]
+        handles += [ax.axhline(level, color=INK, linestyle="--", linewidth=1) for level in marks.values()]
+        # The first episodes can be so bad that they would flatten the rest.
+        if (span := np.ptp(settled)) > 0:
+            ax.set_ylim(bottom=max(ax.get_ylim()[0], min(settled) - span))
+            ax.set_ylim(top=min(ax.get_ylim()[1], max(settled) + 0.15 * span))
+        ax.set(xlabel="steps of experience", ylabel=quantity(options), xlim=(0, None))
+        ax.xaxis.set_major_formatter(EngFormatter(sep="", usetex=False, useMathText=False))
+        ax.grid(axis="y", color=FAINT)
+        legend(ax, handles, [label(name) for name in (*curves, *marks)])
+
+    has_seeds = any(len(runs) > 1 for runs in curves.values())
+    spread = "across seeds" if has_seeds else "for each stretch of the run"
+    return [Panel("curve", "Learning", draw, f"while exploring, with 95% bands {spread}")]
+
+
+def band(runs: Sequence[Curve], average: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Steps, the mean return there, and the half-width of its 95% interval: across runs if there are several."""
+    smooth = [_stretches(run, average) for run in runs]
+    if len(runs) == 1:
+        return smooth[0]
+    first, last = max(steps[0] for steps, _, _ in smooth), min(steps[-1] for steps, _, _ in smooth)
+    grid = np.linspace(first, max(first, last), POINTS)
+    means = np.array([np.interp(grid, steps, mean) for steps, mean, _ in smooth])
+    return grid, means.mean(0), t_quantile(0.95, len(runs) - 1) * means.std(0, ddof=1) / len(runs) ** 0.5
+
+
+def _stretches(run: Curve, average: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The run in stretches of about equally many rows."""
+    steps, returns = np.asarray(run["step"], float), np.asarray(run["return"], float)
+    weights = np.diff(steps if average else np.asarray(run["episode"]), prepend=0)
+    count = len(steps) if len(steps) < 20 else min(POINTS, len(steps) // 5)
+    stretch = np.arange(len(steps)) * count // len(steps)
+    sizes, shares = np.bincount(stretch), weights / np.bincount(stretch, weights)[stretch]
+    mean = np.bincount(stretch, shares * returns)
+    variance = (
+        np.bincount(stretch, (shares * (returns - mean[stretch])) ** 2) * sizes / np.maximum(sizes - 1, 1)
+    )
+    quantiles = {size: t_quantile(0.95, size - 1) if size > 1 else np.nan for size in set(sizes.tolist())}
+    return np.bincount(stretch, shares * steps), mean, np.sqrt(variance) * [quantiles[n] for n in sizes]
+
+
+def tuning_panel(row: Row, options: Mapping[str, Any]) -> Panel:
+    """Value against the option, if the grid has one and it is a number; otherwise the best settings."""
+    scored = [(point.parameters, point.estimate) for point in row.sweep if point.estimate]
+    title, (option, *others) = f"Tuning {label(row.name, 36)}", row.parameters
+    if others or not all(type(parameters[option]) in (int, float) for parameters, _ in scored):
+        best = sorted(scored, key=lambda pair: -pair[1].mean)[:10]
+        lines = [Line.of(values_text(parameters), estimate) for parameters, estimate in best]
+        remark = f"the best {len(best)} of {len(row.sweep):,} settings"
+        return interval_panel("tuning", title, lines, quantity(options), remark)
+
+    def draw(ax: Axes) -> None:
+        points = sorted((parameters[option], e.mean, e.low, e.high) for parameters, e in scored)
+        tried, mean, low, high = np.array(points).T
+        ax.fill_between(tried, low, high, color=BLUE, alpha=0.2, linewidth=0)
+        ax.plot(tried, mean, "o-", color=BLUE, markersize=4 if len(tried) <= 60 else 0)
+        ax.plot(tried[mean.argmax()], mean.max(), "o", color=ORANGE, markersize=9)
+        if tried[0] > 0 and np.median(tried) < tried[-1] / 8:
+            ax.set_xscale("log")
+            ax.xaxis.set_major_formatter("{x:g}")
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(8, integer=bool((tried % 1 == 0).all())))
+        ax.set(xlabel=label(option), ylabel=quantity(options))
+        ax.grid(axis="y", color=FAINT)
+
+    return Panel(
+        "tuning", title, draw, f"best at {values_text(row.parameters)}, which was then scored afresh"
+    )

@@ -1,0 +1,94 @@
+"""Estimates as points with their intervals, and the weights behind a log's estimate."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from playout.display.panel import BLUE, FAINT, GREY, INK, ORANGE, Panel, label, legend, note
+from playout.policies.estimate import Estimate
+
+MAX_LINES = 40
+
+
+class Line(NamedTuple):
+    name: str
+    text: str
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    color: str = GREY
+
+    @classmethod
+    def of(cls, name: str, estimate: Estimate | None, color: str = BLUE) -> Self:
+        if estimate is None:
+            return cls(name, "failed")
+        return cls(name, estimate.figures()[0], estimate.mean, estimate.low, estimate.high, color)
+
+
+def interval_panel(
+    kind: str, title: str, lines: Sequence[Line], axis: str, remark: str, marks: Mapping[str, float] = {}
+) -> Panel:
+    """A row for each line, with its figure on the right. `marks` are levels to rule down the panel."""
+    if len(lines) > MAX_LINES:
+        lines, remark = lines[:MAX_LINES], f"{remark}; the first {MAX_LINES} of {len(lines):,}"
+
+    def draw(ax: Axes) -> None:
+        ends = [end for line in lines for end in line[2:5] if math.isfinite(end)] + [*marks.values()] or [0.0]
+        pad = 0.08 * (max(ends) - min(ends))
+        if pad < 1e-6 * max(map(abs, ends)) or not pad:
+            pad = 0.05 * max(map(abs, ends)) or 1.0
+        left, right = min(ends) - pad, max(ends) + pad
+        for row, line in enumerate(lines):
+            span = np.clip([line.low, line.high], left, right)  # An unbounded interval runs off the edge.
+            ax.plot(span, [row, row], color=line.color, linewidth=2.5, alpha=0.55, solid_capstyle="butt")
+            ax.plot([line.low, line.high], [row, row], "|", color=line.color, markersize=9)
+            ax.plot(line.mean, row, "o", color=line.color, markersize=6)
+            note(ax, line.text, (1, row), (6, 0), xycoords=ax.get_yaxis_transform(), va="center", color=INK)
+        rules = [
+            ax.axvline(level, color=INK, linestyle="--", linewidth=1, zorder=1) for level in marks.values()
+        ]
+        if any(marks):
+            legend(ax, rules, list(marks))
+        ax.set_yticks(range(len(lines)), [label(line.name, 24) for line in lines])
+        ax.set(xlim=(left, right), ylim=(len(lines) - 0.4, -0.6), xlabel=axis)
+        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.ticklabel_format(axis="x", useOffset=False)
+        ax.tick_params(axis="y", length=0)
+        ax.spines["left"].set_visible(False)
+        ax.grid(axis="y", color=FAINT)
+
+    return Panel(kind, title, draw, remark, 1.5 + 0.3 * any(marks) + 0.32 * len(lines))
+
+
+def weight_panel(weights: np.ndarray, effective: float) -> Panel:
+    """Where the episodes lie on a scale of weight, and where their weight lies."""
+    positive = weights[weights > 0]
+
+    def draw(ax: Axes) -> None:
+        ax.set(xlabel="an episode's importance weight", ylabel="share")
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.grid(axis="y", color=FAINT)
+        if not len(positive):
+            return
+        powers = np.log10(positive).clip(-100, 100)
+        low, high = max(min(powers.min(), -1), min(powers.max(), 0) - 8), max(powers.max(), 1)
+        bins, powers = np.linspace(low - 0.1, high + 0.1, 32), powers.clip(low)
+        mass = positive / positive.max()
+        shares = (
+            np.histogram(powers, bins)[0] / len(weights),
+            np.histogram(powers, bins, weights=mass / mass.sum())[0],
+        )
+        bars = [ax.stairs(s, 10**bins, fill=True, color=c, alpha=0.6) for s, c in zip(shares, (BLUE, ORANGE))]
+        ax.set_xscale("log")
+        ax.xaxis.set(major_locator=LogLocator(numticks=7), major_formatter="{x:g}")
+        ax.xaxis.set_minor_formatter(NullFormatter())
+        legend(ax, bars, ["of the episodes", "of the total weight"])
+
+    remark = f"{len(weights):,} episodes count as {effective:,.0f}"
+    if len(positive) < len(weights):
+        remark += f"; {1 - len(positive) / len(weights):.1%} have no weight"
+    return Panel("weights", "Weights", draw, remark)

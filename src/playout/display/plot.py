@@ -1,0 +1,57 @@
+"""`po.plot`: any result as a Matplotlib figure."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from playout.display.choice import panels_of
+from playout.display.panel import compose
+from playout.display.slices import View
+from playout.errors import PlayoutError
+from playout.options import one_of, whole
+
+
+def plot(
+    result: Any,
+    kind: str | None = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    step: int = 0,
+    action: Any = None,
+    problem: Any = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw a result, a policy or a table of values; or several runs or estimates, in a list or by name.
+
+    - `kind`: keep only the panels of one kind: "policy", "value", "curve", "intervals", "differences", "tuning",
+      "tree" or "weights".
+    - `x`, `y`: the state fields on a map's axes; by default the two with the most values.
+    - `at`: `{field: value}` for other fields. Those left open are held where the policy is most often.
+    - `step`: the step to show under a horizon. `x="step"` shows them all.
+    - `action`: the column of a q table to show, in place of the greatest.
+    - `problem`: where the states come from, for a policy that is not a table.
+    - `ax`: Matplotlib axes to draw a single panel in.
+
+    The figure is not pyplot's: save it with `savefig`, or leave it last in a notebook's cell.
+    """
+    if not isinstance(at, Mapping | None):
+        raise PlayoutError(f"at takes {{field: value}}, not {at!r}.")
+    panels = panels_of(result, View(x, y, at, whole("step", step, 0), action, problem))
+    if not panels:
+        raise PlayoutError(f"This {type(result).__name__} has nothing to draw. Print it instead.")
+    if kind is not None:
+        one_of("kind", kind, tuple(dict.fromkeys(panel.kind for panel in panels)))
+        panels = [panel for panel in panels if panel.kind == kind]
+    if ax is None:
+        return compose(panels)
+    if len(panels) > 1:
+        found = "; ".join(panel.kind + f" ({panel.remark})" * (kind is not None) for panel in panels)
+        raise PlayoutError(
+            f"ax holds one panel, and there are {len(panels)}: {found}. Choose with kind= and at=."
+        )
+    panels[0].paint(ax)
+    return ax.get_figure(root=True)  # type: ignore[return-value]

@@ -1,0 +1,125 @@
+"""Panels for whatever has a number or an action in each state."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from playout.display.maps import draw_actions, draw_values
+from playout.display.panel import Panel, label
+from playout.display.slices import Slice, View, slices
+from playout.dp.tabulate import tabulate
+from playout.engine.codec import Listed
+from playout.errors import NotEnumerableError, PlayoutError, TooLargeError
+from playout.experiments.record import record
+from playout.policies.forms import as_policy
+from playout.policies.table import UNKNOWN, TablePolicy
+from playout.policies.values import QValues, Values
+from playout.problems.load import prepare
+
+MAX_STACKED = 2_000_000  # States times steps, for a map with the step as an axis.
+MAX_LISTED, RECORDED_STEPS = 200_000, 20_000
+
+
+def state_panels(
+    view: View,
+    policy: TablePolicy | None = None,
+    values: Values | None = None,
+    errors: Values | None = None,
+    visits: np.ndarray | None = None,
+    name: str = "value",
+) -> list[Panel]:
+    """Maps of a policy, of values, or of both if they list the same states."""
+    listed = policy.states if policy else values.listed  # type: ignore[union-attr]
+    columns = listed.frame()
+    steps, when = _steps(len(policy.choices) if policy else len(values.layers), columns, view)  # type: ignore[union-attr]
+    if len(steps) > 1:
+        columns = {field: np.tile(column, len(steps)) for field, column in columns.items()}
+        columns["step"] = np.repeat(steps, len(listed))
+
+    def stacked(layer: Callable[[int], np.ndarray]) -> np.ndarray:
+        return np.concatenate([layer(step) for step in steps])
+
+    known, painters = np.ones(len(steps) * len(listed), bool), []
+    if policy:
+        choices = stacked(policy.choices.__getitem__)
+        known &= choices != UNKNOWN
+        title = "Likeliest action" if policy.is_random else "Policy"
+        painters.append(
+            ("policy", title, partial(draw_actions, choices=choices, actions=policy.actions.labels))
+        )
+    if values is not None:
+        numbers = stacked(lambda step: _numbers(values.at(step), view.action))
+        known &= np.isfinite(numbers)
+        spread = None if errors is None else stacked(lambda step: errors.at(step).array)
+        title = name.capitalize() + f" of {label(view.action)}" * (view.action is not None)
+        painters.append(("value", title, partial(draw_values, values=numbers, errors=spread, name=name)))
+    if not known.any():
+        return []
+    weights = known * (1.0 if visits is None else np.tile(visits, len(steps)) + 1e-12)
+
+    def remark(part: Slice, kind: str) -> str:
+        is_banded = kind == "value" and errors is not None and part.x and not part.y
+        whole = "" if part.x else f"over all {len(part.rows):,} states"
+        return "; ".join(filter(None, [part.remark, whole, when, "with 95% intervals" * bool(is_banded)]))
+
+    return [
+        Panel(kind, title, partial(draw, part=part), remark(part, kind))
+        for part in slices(columns, weights, view)
+        for kind, title, draw in painters
+    ]
+
+
+def rule_panels(rule: Any, view: View) -> list[Panel]:
+    """Maps of any policy: over all of the problem's states, or those that it visits if they cannot be listed."""
+    if view.problem is None:
+        raise PlayoutError("Only a table knows its own states. Name them with po.plot(policy, problem=...).")
+    task = prepare(view.problem)
+    policy = as_policy(rule, task)
+    if isinstance(policy, TablePolicy):
+        return state_panels(view, policy)
+    try:
+        table = tabulate(task, max_states=MAX_LISTED)
+        listed = Listed(table.codec, table.keys)
+    except (NotEnumerableError, TooLargeError):
+        seen = record(task, policy, steps=max(int(RECORDED_STEPS / policy.cost**0.5), 100), seed=0)["state"]
+        listed = Listed(task.codec, np.unique(task.codec.encode_all(seen), axis=0))
+    # Asking a policy is slow, so it is asked only about the states on show.
+    panels = []
+    for part in slices(listed.frame(), np.ones(len(listed)), view):
+        choices, is_random = np.full(len(listed), UNKNOWN), False
+        for row in part.rows:
+            weights = policy.weights(listed.inner.decode(listed.keys[row]), view.step)
+            choices[row], is_random = weights.argmax(), is_random or np.count_nonzero(weights) > 1
+        draw = partial(draw_actions, part=part, choices=choices, actions=task.actions.labels)
+        panels.append(Panel("policy", "Likeliest action" if is_random else "Policy", draw, part.remark))
+    return panels
+
+
+def _steps(horizon: int, columns: dict[str, np.ndarray], view: View) -> tuple[range, str]:
+    """The steps to show, and words for them. The step is an axis on request, or if the state has one field."""
+    if horizon == 1:
+        return range(1), ""
+    if view.step >= horizon:
+        raise PlayoutError(f"The steps run from 0 to {horizon - 1}, so there is no step {view.step}.")
+    is_asked = "step" in (view.x, view.y)
+    is_small = horizon * len(next(iter(columns.values()))) <= MAX_STACKED
+    if "step" not in columns and (is_asked or (len(columns) == 1 and is_small and not view.step)):
+        if not is_small:
+            raise TooLargeError(f"There are over {MAX_STACKED:,} states and steps. Choose one with step=.")
+        return range(horizon), ""
+    return range(view.step, view.step + 1), f"at step {view.step:,}"
+
+
+def _numbers(values: Values, action: Any) -> np.ndarray:
+    """A number for each state. For q it is that of `action`, or else the greatest."""
+    if not isinstance(values, QValues):
+        if action is not None:
+            raise PlayoutError("action= chooses a column of q: plot result.q.")
+        return values.array
+    if action is None:
+        return np.fmax.reduce(values.array, axis=1)
+    if action not in values.actions:
+        raise PlayoutError(f"{action!r} is not one of the actions, {label(values.actions, 200)}.")
+    return values.array[:, values.actions.index(action)]
