@@ -86,13 +86,13 @@ def _estimate(result: Estimate, view: View) -> list[Panel]:
 @panels_of.register
 def _log(result: LogEstimate, view: View) -> list[Panel]:
     axis, level = quantity(result.options), _level(result.confidence)
-    others = [Line(name, f"{value:,.4g}", value) for name, value in result.estimates.items()]
+    others = [Line(name, f"{value:,.5g}", value) for name, value in result.estimates.items()]
     # A wild estimate would shrink the interval to a dot, so it keeps only its figure.
     reach = 2 * (result.high - result.low)
     others = [line if abs(line.mean - result.mean) <= reach else Line(*line[:2]) for line in others]
     lines, logged = (
         [Line.of("new policy", result), *others],
-        {f"logging policy, {result.logged:,.4g}": result.logged},
+        {f"logging policy, {result.logged:,.5g}": result.logged},
     )
     change, verdict = [Line.of("difference", result.difference)], f"{level}; verdict: {result.verdict}"
     return [
@@ -115,7 +115,7 @@ def _comparison(result: Comparison, view: View) -> list[Panel]:
     panels = [interval_panel("intervals", "Value", lines, axis, f"{level}s; right is better", optimum)]
     if others := [row for row in rows[1:] if row.difference]:
         lines = [Line.of(row.label, row.difference, BLUE if row.tied else ORANGE) for row in others]
-        title, remark = f"Against {label(rows[0].label, 20)}", "on the same luck"
+        title, remark = f"Against {label(rows[0].label, 36)}", "on the same luck"
         remark += "; blue cannot be told from it" * bool(result.tied)
         panels.append(interval_panel("differences", title, lines, f"difference in {axis}", remark, {"": 0.0}))
     panels += curve_panels({row.label: row.curves for row in rows}, result.options, optimum)
@@ -128,7 +128,7 @@ def _search(result: Search, view: View) -> list[Panel]:
     for action in sorted(result.visits, key=lambda action: -result.visits[action])[:SHOWN_ACTIONS]:
         q, reach = result.q[action], 1.96 * result.errors[action]
         text, color = f"{result.visits[action] / total:.1%}", BLUE if action == result.action else GREY
-        lines.append(Line(label(action), text, q, q - reach, q + reach, color))
+        lines.append(Line(f"action {label(action, 36)}", text, q, q - reach, q + reach, color))
     remark = "95% intervals for the noise alone, and shares of the visits"
     return [interval_panel("intervals", "Actions", lines, "q", remark), tree_panel(result)]
 

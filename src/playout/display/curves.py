@@ -30,8 +30,8 @@ def curve_panels(
         handles, settled = [], [*marks.values()]
         styles = itertools.cycle(itertools.product(("-", "--", ":"), COLORS))
         for runs, (dashes, color) in zip(curves.values(), styles):
-            steps, mean, reach = band(runs, bool(options.get("average")))
-            ax.fill_between(steps, mean - reach, mean + reach, color=color, alpha=0.2, linewidth=0)
+            steps, mean, low, high = band(runs, bool(options.get("average")))
+            ax.fill_between(steps, low, high, color=color, alpha=0.2, linewidth=0)
             handles += ax.plot(steps, mean, dashes, color=color, marker="o" if len(steps) < 10 else "")
             settled += [*mean[len(mean) // 20 :]]
         handles += [ax.axhline(level, color=INK, linestyle="--", linewidth=1) for level in marks.values()]
@@ -45,34 +45,36 @@ def curve_panels(
         legend(ax, handles, [label(name) for name in (*curves, *marks)])
 
     has_seeds = any(len(runs) > 1 for runs in curves.values())
-    spread = "across seeds" if has_seeds else "for each stretch of the run"
-    return [Panel("curve", "Learning", draw, f"while exploring, with 95% bands {spread}")]
+    spread = "95% bands across seeds" if has_seeds else "the middle 80% of its scatter shaded"
+    return [Panel("curve", "Learning", draw, f"while exploring, with {spread}")]
 
 
-def band(runs: Sequence[Curve], average: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Steps, the mean return there, and the half-width of its 95% interval: across runs if there are several."""
+def band(runs: Sequence[Curve], average: bool) -> np.ndarray:
+    """Rows of steps, mean return, low and high: a 95% interval across runs, or one run's own scatter."""
     smooth = [_stretches(run, average) for run in runs]
     if len(runs) == 1:
         return smooth[0]
-    first, last = max(steps[0] for steps, _, _ in smooth), min(steps[-1] for steps, _, _ in smooth)
+    first, last = max(run[0, 0] for run in smooth), min(run[0, -1] for run in smooth)
     grid = np.linspace(first, max(first, last), POINTS)
-    means = np.array([np.interp(grid, steps, mean) for steps, mean, _ in smooth])
-    return grid, means.mean(0), t_quantile(0.95, len(runs) - 1) * means.std(0, ddof=1) / len(runs) ** 0.5
+    means = np.array([np.interp(grid, run[0], run[1]) for run in smooth])
+    mean, reach = means.mean(0), t_quantile(0.95, len(runs) - 1) * means.std(0, ddof=1) / len(runs) ** 0.5
+    return np.array([grid, mean, mean - reach, mean + reach])
 
 
-def _stretches(run: Curve, average: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The run in stretches of about equally many rows."""
+def _stretches(run: Curve, average: bool) -> np.ndarray:
+    """The run in stretches of equally many rows, each with its means and its 10th and 90th percentiles."""
     steps, returns = np.asarray(run["step"], float), np.asarray(run["return"], float)
     weights = np.diff(steps if average else np.asarray(run["episode"]), prepend=0)
     count = len(steps) if len(steps) < 20 else min(POINTS, len(steps) // 5)
-    stretch = np.arange(len(steps)) * count // len(steps)
-    sizes, shares = np.bincount(stretch), weights / np.bincount(stretch, weights)[stretch]
-    mean = np.bincount(stretch, shares * returns)
-    variance = (
-        np.bincount(stretch, (shares * (returns - mean[stretch])) ** 2) * sizes / np.maximum(sizes - 1, 1)
-    )
-    quantiles = {size: t_quantile(0.95, size - 1) if size > 1 else np.nan for size in set(sizes.tolist())}
-    return np.bincount(stretch, shares * steps), mean, np.sqrt(variance) * [quantiles[n] for n in sizes]
+    points = [
+        [
+            steps[rows].mean(),
+            np.average(returns[rows], weights=weights[rows]),
+            *np.percentile(returns[rows], [10, 90]),
+        ]
+        for rows in np.array_split(np.arange(len(steps)), count)
+    ]
+    return np.array(points).T
 
 
 def tuning_panel(row: Row, options: Mapping[str, Any]) -> Panel:

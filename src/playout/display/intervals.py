@@ -12,6 +12,7 @@ from playout.display.panel import BLUE, FAINT, GREY, INK, ORANGE, Panel, label, 
 from playout.policies.estimate import Estimate
 
 MAX_LINES = 40
+_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 
 
 class Line(NamedTuple):
@@ -47,21 +48,23 @@ def interval_panel(
             ax.plot(span, [row, row], color=line.color, linewidth=2.5, alpha=0.55, solid_capstyle="butt")
             ax.plot([line.low, line.high], [row, row], "|", color=line.color, markersize=9)
             ax.plot(line.mean, row, "o", color=line.color, markersize=6)
-            note(ax, line.text, (1, row), (6, 0), xycoords=ax.get_yaxis_transform(), va="center", color=INK)
+            style = {"xycoords": ax.get_yaxis_transform(), "color": INK, "va": "bottom", "bbox": _BACKING}
+            note(ax, label(line.name, 46), (0, row), (0, 7), **style)
+            note(ax, line.text, (1, row), (0, 7), ha="right", weight="bold", **style)
         rules = [
             ax.axvline(level, color=INK, linestyle="--", linewidth=1, zorder=1) for level in marks.values()
         ]
         if any(marks):
             legend(ax, rules, list(marks))
-        ax.set_yticks(range(len(lines)), [label(line.name, 24) for line in lines])
-        ax.set(xlim=(left, right), ylim=(len(lines) - 0.4, -0.6), xlabel=axis)
-        ax.xaxis.set_major_locator(MaxNLocator(4))
+        ax.set_yticks(range(len(lines)))
+        ax.set(xlim=(left, right), ylim=(len(lines) - 0.6, -0.75), xlabel=axis)
+        ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         ax.ticklabel_format(axis="x", useOffset=False)
-        ax.tick_params(axis="y", length=0)
+        ax.tick_params(axis="y", length=0, labelleft=False)
         ax.spines["left"].set_visible(False)
         ax.grid(axis="y", color=FAINT)
 
-    return Panel(kind, title, draw, remark, 1.5 + 0.3 * any(marks) + 0.32 * len(lines))
+    return Panel(kind, title, draw, remark, 1.2 + 0.35 * any(marks) + 0.42 * len(lines))
 
 
 def weight_panel(weights: np.ndarray, effective: float) -> Panel:

@@ -27,7 +27,10 @@ ARROWS = {
 }
 
 
-def draw_values(ax: Axes, part: Slice, values: np.ndarray, errors: np.ndarray | None, name: str) -> None:
+def draw_values(
+    ax: Axes, part: Slice, values: np.ndarray, errors: np.ndarray | None, name: str, peers: np.ndarray
+) -> None:
+    """`peers` are the rows of every slice on show, which share a colour scale."""
     shown = values[part.rows]
     if part.x is None:
         ax.hist(shown, np.linspace(*_padded(shown), 41).tolist(), color=BLUE, rwidth=0.9)
@@ -39,15 +42,21 @@ def draw_values(ax: Axes, part: Slice, values: np.ndarray, errors: np.ndarray | 
     else:
         size = np.abs(shown).max()
         places = 0 if size >= 100 or (shown == shown.round()).all() else 1 if size >= 10 else 2
-        texts = [f"{value:.{places}f}" for value in shown] if len(shown) < 700 and size > 0.1 else None
-        _colorbar(ax, _cells(ax, part, shown, texts, cmap="viridis"), name)
+        texts = [f"{value:z.{places}f}" for value in shown] if len(shown) < 700 and size > 0.1 else None
+        _colorbar(
+            ax,
+            _cells(
+                ax, part, shown, texts, cmap="viridis", vmin=values[peers].min(), vmax=values[peers].max()
+            ),
+            name,
+        )
 
 
 def draw_actions(ax: Axes, part: Slice, choices: np.ndarray, actions: Sequence[Any]) -> None:
     """`choices` has an index into `actions` for each state."""
     used, codes, counts = np.unique(choices[part.rows], return_inverse=True, return_counts=True)
     taken = [actions[index] for index in used]
-    is_amount = len(actions) > 2 and all(_is_number(action) for action in actions)
+    is_amount = len(actions) > 4 and all(_is_number(action) for action in actions)
     if part.x is None:
         top = np.sort(np.argsort(-counts, kind="stable")[:20])
         ax.barh(range(len(top)), counts[top], color=BLUE)
@@ -77,7 +86,7 @@ def _amounts(ax: Axes, part: Slice, amounts: np.ndarray) -> None:
     style: dict[str, Any] = {"cmap": cmap, "vmin": ends[0], "vmax": ends[1]}
     if amounts.dtype.kind == "i" and ends[1] - ends[0] < 30:
         bounds = np.arange(ends[0] - 0.5, ends[1] + 1)
-        colors = colormaps[cmap](np.linspace(0.08, 0.92, len(bounds) - 1))
+        colors = colormaps[cmap](np.linspace(0.1, 0.9, len(bounds) - 1))
         style = {"cmap": ListedColormap(colors), "norm": BoundaryNorm(bounds, len(colors))}
     texts = [label(amount) for amount in amounts.tolist()] if len(amounts) < 700 else None
     _colorbar(ax, _cells(ax, part, amounts, texts, **style), "action", ticks=_locator(amounts))
@@ -96,7 +105,11 @@ def _kinds(ax: Axes, part: Slice, choices: np.ndarray, actions: Sequence[Any]) -
     texts = [signs.get(names[i].lower(), names[i]) for i in choices] if len(choices) < 700 else None
     _cells(ax, part, shades[choices], texts, cmap=ListedColormap(colors), vmin=-0.5, vmax=len(colors) - 0.5)
     key = {shades[index]: name if index in keyed else "other" for index, name in names.items()}
-    legend(ax, [Patch(color=tuple(colors[shade])) for shade in sorted(key)], [key[s] for s in sorted(key)])
+    legend(
+        ax,
+        [Patch(color=tuple(colors[shade])) for shade in sorted(key)],
+        [f"action {key[s]}" if key[s].isdigit() else key[s] for s in sorted(key)],
+    )
 
 
 def _cells(ax: Axes, part: Slice, numbers: np.ndarray, texts: list[str] | None, **style: Any) -> Any:
@@ -115,7 +128,7 @@ def _cells(ax: Axes, part: Slice, numbers: np.ndarray, texts: list[str] | None, 
         drawn.set(edgecolor="white" if max(grid.shape) <= 40 else "none", linewidth=0.3)
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0)
-        if texts and (size := min(370 / len(across) / max(*map(len, texts), 1.6), 175 / len(down), 11)) >= 6:
+        if texts and (size := min(370 / len(across) / max(*map(len, texts), 1.6), 160 / len(down), 11)) >= 6:
             is_light = drawn.to_rgba(numbers)[:, :3] @ (0.3, 0.59, 0.11) > 0.5
             for *place, text, light in zip(across[i], down[j], texts, is_light):
                 color = INK if light else "white"

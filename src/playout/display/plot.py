@@ -1,5 +1,6 @@
 """`po.plot`: any result as a Matplotlib figure."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ def plot(
     step: int = 0,
     action: Any = None,
     problem: Any = None,
+    title: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Draw a result, a policy or a table of values; or several runs or estimates, in a list or by name.
@@ -30,10 +32,12 @@ def plot(
     - `kind`: keep only the panels of one kind: "policy", "value", "curve", "intervals", "differences", "tuning",
       "tree" or "weights".
     - `x`, `y`: the state fields on a map's axes; by default the two with the most values.
-    - `at`: `{field: value}` for other fields. Those left open are held where the policy is most often.
+    - `at`: `{field: value}` for other fields. Those left open are held where the policy is most often. A range or a
+      list of values narrows a field without holding it.
     - `step`: the step to show under a horizon. `x="step"` shows them all.
     - `action`: the column of a q table to show, in place of the greatest.
     - `problem`: where the states come from, for a policy that is not a table.
+    - `title`: a heading in place of each panel's own.
     - `ax`: Matplotlib axes to draw a single panel in.
 
     The figure is not pyplot's: save it with `savefig`, or leave it last in a notebook's cell.
@@ -46,6 +50,8 @@ def plot(
     if kind is not None:
         one_of("kind", kind, tuple(dict.fromkeys(panel.kind for panel in panels)))
         panels = [panel for panel in panels if panel.kind == kind]
+    if title is not None:
+        panels = [dataclasses.replace(panel, title=title) for panel in panels]
     if ax is None:
         return compose(panels)
     if len(panels) > 1:

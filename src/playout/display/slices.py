@@ -13,7 +13,8 @@ from playout.display.panel import label
 from playout.errors import PlayoutError
 
 MAX_LEVELS = 500  # A field with more values than this is drawn as points, not cells.
-MAX_FACETS, MAX_FIELDS = 3, 8
+MAX_FACETS, MAX_FIELDS, MAX_NAMES = 3, 8, 60
+_Several = range | list | set
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,16 @@ class Field:
         """Where each level lies on an axis."""
         return self.levels.astype(float) if self.is_numeric else np.arange(len(self.levels), dtype=float)
 
-    def code(self, value: Any) -> int:
-        for code, level in enumerate(self.levels.tolist()):
-            if level == value or (isinstance(level, enum.Enum) and level.name == value):
-                return code
-        ends = f"{label(self.levels[0])} to {label(self.levels[-1])}"
-        raise PlayoutError(f"No state has {self.name} = {value!r}. Its values run from {ends}.")
+    def matches(self, value: Any) -> np.ndarray:
+        """For each state, whether the field has this value, or one of these. An Enum member's name will do."""
+        wanted = value if isinstance(value, _Several) else [value]
+        found = np.array(
+            [level in wanted or getattr(level, "name", level) in wanted for level in self.levels.tolist()]
+        )
+        if not found.any():
+            ends = f"{label(self.levels[0])} to {label(self.levels[-1])}"
+            raise PlayoutError(f"No state has {self.name} = {value!r}. Its values run from {ends}.")
+        return found[self.codes]
 
 
 class Slice(NamedTuple):
@@ -67,24 +72,25 @@ class Slice(NamedTuple):
 def slices(columns: Mapping[str, np.ndarray], weights: np.ndarray, view: View) -> list[Slice]:
     """What to draw of the states that have a weight. Fields left open are held where the weight is greatest."""
     fields, at = {name: Field(name, column) for name, column in columns.items()}, dict(view.at or {})
-    named = [name for name in (view.x, view.y, *at) if name is not None]
-    for name in named:
-        if name not in fields:
+    for name in (view.x, view.y, *at):
+        if name is not None and name not in fields:
             raise PlayoutError(
                 f"The states have no field {name!r}. They have {label(', '.join(fields), 300)}."
             )
-        if named.count(name) > 1:
-            raise PlayoutError(f"{name} is named twice among x, y and at.")
     rows = np.flatnonzero(weights > 0)
     for name, value in at.items():
-        rows = rows[fields[name].codes[rows] == fields[name].code(value)]
+        rows = rows[fields[name].matches(value)[rows]]
     if not len(rows):
-        raise PlayoutError(f"Nothing is known of any state{f' with {_held(at)}' * bool(at)}.")
+        raise PlayoutError(f"Nothing is known of any state with {_held(at)}.")
+    at = {name: value for name, value in at.items() if not isinstance(value, _Several)}
+    named = [name for name in (view.x, view.y, *at) if name is not None]
+    if len(set(named)) < len(named):
+        raise PlayoutError(f"{max(named, key=named.count)} is named twice among x, y and at.")
 
     free = [field for name, field in fields.items() if name not in named and np.ptp(field.codes[rows])]
     x, y = _axes(fields.get(view.x or ""), fields.get(view.y or ""), free)
-    if x is None or (not (view.x or view.y) and (len(free) > MAX_FIELDS or _is_opaque(x))):
-        return [Slice(rows, None, None, _held(at))]
+    if x is None or (not (view.x or view.y) and (len(free) > MAX_FIELDS or _is_coded(x, y, rows))):
+        return [Slice(rows, None, None, f"over all {len(rows):,} states" + f" with {_held(at)}" * bool(at))]
     others = [field for field in free if field is not x and field is not y]
     held = [field for field in others if not (field.is_float and field.is_dense)]
     mixed = [f"any {field.name}" for field in others if field not in held]
@@ -113,8 +119,15 @@ def _axes(x: Field | None, y: Field | None, free: list[Field]) -> tuple[Field | 
     return (x, y) if x else (y, None)
 
 
-def _is_opaque(field: Field) -> bool:
-    return not field.is_numeric and len(field.levels) > 60
+def _is_coded(x: Field, y: Field | None, rows: np.ndarray) -> bool:
+    """Whether a map would say nothing: its fields are countless names, or codes such as a board's bits."""
+    axes = [x, y] if y else [x]
+    if any(not field.is_numeric and len(field.levels) > MAX_NAMES for field in axes):
+        return True
+    if y is None or x.is_float or y.is_float or min(len(x.levels), len(y.levels)) <= MAX_NAMES:
+        return False
+    is_irregular = all(len(np.unique(np.diff(field.places))) > 3 for field in axes)
+    return is_irregular and len(rows) < 0.25 * len(x.levels) * len(y.levels)
 
 
 def _order(levels: np.ndarray) -> np.ndarray:

@@ -41,34 +41,34 @@ def state_panels(
     def stacked(layer: Callable[[int], np.ndarray]) -> np.ndarray:
         return np.concatenate([layer(step) for step in steps])
 
-    known, painters = np.ones(len(steps) * len(listed), bool), []
+    known = np.ones(len(steps) * len(listed), bool)
     if policy:
         choices = stacked(policy.choices.__getitem__)
         known &= choices != UNKNOWN
-        title = "Likeliest action" if policy.is_random else "Policy"
-        painters.append(
-            ("policy", title, partial(draw_actions, choices=choices, actions=policy.actions.labels))
-        )
     if values is not None:
         numbers = stacked(lambda step: _numbers(values.at(step), view.action))
-        known &= np.isfinite(numbers)
         spread = None if errors is None else stacked(lambda step: errors.at(step).array)
-        title = name.capitalize() + f" of {label(view.action)}" * (view.action is not None)
-        painters.append(("value", title, partial(draw_values, values=numbers, errors=spread, name=name)))
+        known &= np.isfinite(numbers)
     if not known.any():
         return []
-    weights = known * (1.0 if visits is None else np.tile(visits, len(steps)) + 1e-12)
+    parts = slices(columns, known * (1.0 if visits is None else np.tile(visits, len(steps)) + 1e-12), view)
+    panels, peers = [], np.concatenate([part.rows for part in parts])
+    for part in parts:
+        remark = "; ".join(filter(None, [part.remark, when]))
+        if policy:
+            panels.append(_policy_panel(part, choices, policy.actions.labels, policy.is_random, remark))
+        if values is not None:
+            if errors is not None and part.x and not part.y:
+                remark = f"{remark}; with 95% intervals".lstrip("; ")
+            title = name.capitalize() + f" of {label(view.action)}" * (view.action is not None)
+            draw = partial(draw_values, part=part, values=numbers, errors=spread, name=name, peers=peers)
+            panels.append(Panel("value", title, draw, remark))
+    return panels
 
-    def remark(part: Slice, kind: str) -> str:
-        is_banded = kind == "value" and errors is not None and part.x and not part.y
-        whole = "" if part.x else f"over all {len(part.rows):,} states"
-        return "; ".join(filter(None, [part.remark, whole, when, "with 95% intervals" * bool(is_banded)]))
 
-    return [
-        Panel(kind, title, partial(draw, part=part), remark(part, kind))
-        for part in slices(columns, weights, view)
-        for kind, title, draw in painters
-    ]
+def _policy_panel(part: Slice, choices: np.ndarray, actions: Any, is_random: bool, remark: str) -> Panel:
+    draw = partial(draw_actions, part=part, choices=choices, actions=actions)
+    return Panel("policy", "Likeliest action" if is_random else "Policy", draw, remark)
 
 
 def rule_panels(rule: Any, view: View) -> list[Panel]:
@@ -92,8 +92,7 @@ def rule_panels(rule: Any, view: View) -> list[Panel]:
         for row in part.rows:
             weights = policy.weights(listed.inner.decode(listed.keys[row]), view.step)
             choices[row], is_random = weights.argmax(), is_random or np.count_nonzero(weights) > 1
-        draw = partial(draw_actions, part=part, choices=choices, actions=task.actions.labels)
-        panels.append(Panel("policy", "Likeliest action" if is_random else "Policy", draw, part.remark))
+        panels.append(_policy_panel(part, choices, task.actions.labels, is_random, part.remark))
     return panels
 
 
