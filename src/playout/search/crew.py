@@ -11,13 +11,13 @@ import numpy as np
 
 from playout.engine.entry import Entry
 from playout.engine.fusing import fuse
-from playout.engine.running import SLICE_SECONDS, run_together
+from playout.engine.running import SLICE_SECONDS, run, run_together
 from playout.errors import PlayoutError
 from playout.memory import available_bytes
 from playout.policies.forms import as_policy
 from playout.policies.uniform import RandomPolicy
 from playout.progress import progress
-from playout.search.leaves import leaf_readings
+from playout.search.leaves import as_leaf
 from playout.search.outline import outline
 from playout.search.result import Search
 from playout.search.thinking import REASONS, UNDER_WAY, Thinker, think
@@ -41,8 +41,8 @@ class Recipe:
         self.task, self.settings = task, settings
         self.limits, self.count = settings.limits(task), settings.count(task)
         self.rollout = as_policy("random" if settings.rollout is None else settings.rollout, task)
-        self.leaf = None if settings.leaf_value is None else leaf_readings(settings.leaf_value, task)
-        self.is_python = task.is_python or self.rollout.is_python
+        self.leaf = None if settings.leaf_value is None else as_leaf(settings.leaf_value, task)
+        self.is_python = task.is_python or self.rollout.is_python or bool(self.leaf and self.leaf.is_python)
         self.threads = 1 if self.is_python else min(settings.threads, self.count)
         least = self.threads * CELL_BYTES * (1 + len(task.actions))
         if settings.max_memory < least:
@@ -77,7 +77,7 @@ class Crew:
             settings.exploration,
             actor=recipe.rollout.actor(sim),
             is_random=isinstance(recipe.rollout, RandomPolicy),
-            leaf=recipe.leaf(sim) if recipe.leaf else None,
+            leaf=recipe.leaf.reading(sim) if recipe.leaf else None,
             rewind=self.copies.rewind if self.copies else None,
         )
         program = getattr(self.task, "program", None) if recipe.limits.rollout_depth else None
@@ -97,7 +97,7 @@ class Crew:
         with progress("Searching", 1) as update:
             while working:
                 jobs = [functools.partial(think, thinker, 2 * SLICE_SECONDS) for thinker in working]
-                jobs[0]() if self.recipe.is_python else run_together(jobs)
+                run_together(jobs) if len(jobs) > 1 else run(jobs[0], here=self.recipe.is_python)
                 working = [thinker for thinker in working if thinker.status == UNDER_WAY]
                 done, seconds = sum(thinker.done for thinker in self.thinkers), time.perf_counter() - began
                 share = max(done / self.recipe.count, seconds / (self.recipe.settings.seconds or math.inf))

@@ -1,13 +1,15 @@
 """Every form in which a user may give the value of a leaf."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from playout.engine.cache import digest
 from playout.engine.codec import Listed
 from playout.engine.entry import Entry
+from playout.engine.freeze import fingerprint
 from playout.engine.function import StateFunction
 from playout.engine.index import StateIndex
 from playout.engine.jit import compiler
@@ -20,14 +22,27 @@ from playout.policies.values import QValues, Values
 from playout.problems.task import Task
 
 
-def leaf_readings(leaf_value: Any, task: Task) -> Callable[[Simulator], Reading]:
-    """What makes, for each simulator of `task`, a reading of its state's value at the step passed to the entry."""
+class Leaf(NamedTuple):
+    """A leaf value bound to a task. Its entry takes the step as its number."""
+
+    entry: Entry
+    fingerprint: str
+
+    @property
+    def is_python(self) -> bool:
+        return self.entry.is_python
+
+    def reading(self, sim: Simulator) -> Reading:
+        return Reading(sim, self.entry, 1)
+
+
+def as_leaf(leaf_value: Any, task: Task) -> Leaf:
     if isinstance(leaf_value, Mapping):
         numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
         leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), numbers)
     if isinstance(leaf_value, Values):
         table = _table(leaf_value, task)
-        return lambda sim: Reading(sim, Entry(_look_up, table), 1)
+        return Leaf(Entry(_look_up, table), digest(fingerprint((table.index.keys, table.layers))))
     if not callable(leaf_value) and hasattr(leaf_value, "actions") and hasattr(leaf_value, "__getitem__"):
         return _best_of(leaf_value, task)
     if not callable(leaf_value):
@@ -41,7 +56,7 @@ def leaf_readings(leaf_value: Any, task: Task) -> Callable[[Simulator], Reading]
         raise PlayoutError(
             function.place.say(f"a leaf value takes only the state, so {function.name} must too.")
         )
-    return Numbers(function, 1, task.bystander(), task.examples()).reading
+    return Leaf(Numbers(function, 1, task.bystander(), task.examples()).entry, function.fingerprint)
 
 
 def _table(values: Values, task: Task) -> Struct:
@@ -65,7 +80,7 @@ def _look_up(table: Struct, reading: Reading, step: int) -> int:
     return 0
 
 
-def _best_of(q: Any, task: Task) -> Callable[[Simulator], Reading]:
+def _best_of(q: Any, task: Task) -> Leaf:
     """The highest `q[state, action]` over the allowed actions, for a q that is not a table."""
 
     def read(reading: Reading, _: int) -> None:
@@ -75,4 +90,5 @@ def _best_of(q: Any, task: Task) -> Callable[[Simulator], Reading]:
             q[state, task.actions[action]] for action in sim.choices[: sim.list_allowed()]
         )
 
-    return lambda sim: Reading(sim, Entry.python(read), 1)
+    probes = [q[task.codec.decode(words), task.actions[0]] for words in task.examples()]
+    return Leaf(Entry.python(read), digest(probes))

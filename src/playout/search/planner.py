@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from playout.engine.cache import digest
 from playout.engine.interpreted import brief
 from playout.engine.random import settle_seed
 from playout.errors import ModelError, PlayoutError
@@ -75,7 +77,10 @@ class MCTS(Policy):
         self._crew: Crew | None = None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self.problem, self.settings, self.seed, self._salt
+        settings = self.settings
+        if isinstance(settings.rollout, Policy):
+            settings = dataclasses.replace(settings, rollout=settings.rollout.portable())
+        return self.problem, settings, self.seed, self._salt
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         problem, self.settings, self.seed, self._salt = state
@@ -142,6 +147,12 @@ class MCTS(Policy):
         return self.task.settings() | options
 
     @property
+    def fingerprint(self) -> str:
+        recipe = self._recipe
+        parts = recipe.rollout.fingerprint, recipe.leaf and recipe.leaf.fingerprint
+        return digest(self.task.fingerprint, self.options | {"seed": self._salt}, parts)
+
+    @property
     def cost(self) -> float:
         """About how many compiled steps one choice is worth."""
         by_count = 20 * self._recipe.count * (1000 if self.task.is_python else 1)
@@ -155,18 +166,12 @@ class MCTS(Policy):
     def weights(self, state: Any, step: int) -> np.ndarray:
         return 1.0 * (np.arange(len(self.actions)) == self.actions.index(self(state, step)))
 
-    def _masked(self, observation: Any, mask: Any) -> np.ndarray:
-        """All the weight on the most visited of the mask's actions."""
-        if mask is None:
-            return self.weights(observation, 0)
-        found = self.search(observation, action_masks=None if self.task.can_set_state else mask)
-        mask = np.asarray(mask, bool).ravel()
-        if mask.shape != (len(self.actions),):
-            raise PlayoutError(f"action_masks needs {len(self.actions)} flags.")
-        visits = np.where(mask, [found.visits.get(action, -1) for action in self.actions], -1)
-        if visits.max() < 0:
-            raise PlayoutError(f"action_masks leaves none of the actions allowed in {brief(observation)}.")
-        return 1.0 * (np.arange(len(visits)) == visits.argmax())
+    def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
+        found = self.search(state, step, action_masks=None if self.task.can_set_state else mask)
+        ranked = [index for index in map(self.actions.index, found.ranked) if mask[index]]
+        if not ranked:
+            raise PlayoutError(f"action_masks leaves none of the actions that are allowed in {brief(state)}.")
+        return 1.0 * (np.arange(len(mask)) == ranked[0])
 
     def bind(self, task: Task) -> MCTS:
         """A planner that acts in `task`. It still plans in its own problem, which may be only a model of it."""

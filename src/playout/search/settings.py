@@ -28,8 +28,10 @@ class Limits(NamedTuple):
 
     lookahead: int
     max_depth: int
-    rollout_depth: int
-    loses_rewards: bool
+    rollout_depth: int = NO_LIMIT
+    rollout_end: int = NO_LIMIT
+    """How many steps from the root a rollout stops, although the tree may grow past that."""
+    loses_rewards: bool = False
     """Whether a simulation that uses up the lookahead leaves out rewards that matter."""
 
 
@@ -73,7 +75,7 @@ class Settings:
         max_depth = min(self.max_depth or MAX_DEPTH, MAX_DEPTH)
         if objective.average:  # Only simulations of one length can be compared, as no step counts less.
             beyond = AVERAGE_STEPS - 1 if rollout_depth is None else min(rollout_depth, NO_LIMIT)
-            return Limits((max_depth if self.max_depth else 1) + beyond, max_depth, NO_LIMIT, False)
+            return Limits((max_depth if self.max_depth else 1) + beyond, max_depth)
         if objective.horizon:
             cut = NO_LIMIT
         elif objective.discount < 1:
@@ -82,9 +84,13 @@ class Settings:
             cut = objective.time_limit or (LONGEST_STEPS if task.is_game else UNDISCOUNTED_STEPS)
         fading = _steps_until_negligible(objective.discount)
         if rollout_depth is None:
-            return Limits(min(cut, fading), max_depth, NO_LIMIT, cut < fading and self.leaf_value is None)
+            return Limits(min(cut, fading), max_depth, loses_rewards=cut < fading and self.leaf_value is None)
         rollout_depth = min(rollout_depth, NO_LIMIT)
-        return Limits(min(cut + rollout_depth, fading), max_depth, rollout_depth, False)
+        # With nothing to stand for the rest, a longer simulation gathers more, and a deep branch would look better
+        # just for being deep. So unless the user shapes the tree too, rollouts all stop at the same step.
+        is_level = self.leaf_value is None and not self.max_depth and not task.is_game
+        end = 1 + rollout_depth if is_level else NO_LIMIT
+        return Limits(min(cut + rollout_depth, fading), max_depth, rollout_depth, end)
 
 
 def _steps_until_negligible(discount: float) -> int:

@@ -69,6 +69,7 @@ class Walker(Struct):
             lookahead=limits.lookahead,
             max_depth=depth,
             rollout_depth=limits.rollout_depth,
+            rollout_end=limits.rollout_end,
             exploration=AUTOMATIC if exploration is None else exploration,
             width=0.75,
             crn=3,
@@ -121,7 +122,7 @@ def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
 def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
     """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
     actor, total, weight = walker.actor, 0.0, 1.0
-    enough = min(depth + walker.rollout_depth, walker.steps_left)
+    enough = min(depth + walker.rollout_depth, walker.rollout_end, walker.steps_left)
     guess = actor.rng.below(sim.n_actions)  # Drawn a step early, so that a branch on the action never waits.
     while True:
         sign = sign_of(sim)
