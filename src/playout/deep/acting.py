@@ -1,5 +1,9 @@
 """The kernels that act: to gather experience and learn from it, and to score the greedy policy."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from playout.deep.network import ONLINE, Network
@@ -7,12 +11,16 @@ from playout.deep.replay import Replay
 from playout.deep.update import Trainer, update
 from playout.engine.entry import Entry
 from playout.engine.jit import inlined, kernel
-from playout.engine.random import MODEL, Random
+from playout.engine.random import MODEL, POLICY, Random
 from playout.engine.simulator import Actor, Reading, Simulator
 from playout.engine.struct import Struct
 from playout.training.clock import Clock
 from playout.training.curve import Curve
-from playout.training.schedules import ramp_at
+from playout.training.schedules import ramp, ramp_at
+
+if TYPE_CHECKING:
+    from playout.deep.method import DQN
+    from playout.problems.objective import Objective
 
 STRETCH = 1000  # Under the average objective, the curve has a point for this many steps.
 
@@ -79,26 +87,21 @@ def _weigh(chooser: Chooser, actor: Actor, step: int) -> int:
 
 
 class Explorer(Struct):
-    """How experience is gathered, and the episode under way. It is cut after `limit` steps."""
+    """How experience is gathered, and the episode under way. It is cut after `limit` steps, unless that is 0."""
 
-    def __init__(
-        self,
-        rng: Random,
-        epsilon: tuple[float, float, float],
-        warmup: int,
-        train_every: int,
-        limit: int,
-        discount: float,
-        average: bool,
-    ) -> None:
+    def __init__(self, method: DQN, objective: Objective, warmup: int, limit: int, seed: int) -> None:
         super().__init__(
-            rng=rng,
-            epsilon=epsilon,
+            rng=Random(seed, POLICY),
+            epsilon=ramp(method.epsilon),
+            persistence=method.persistence,
+            mean_run=sum(1 / length for length in range(1, method.persistence + 1)),
+            held=0,  # The last random action, which has `repeats` to go.
+            repeats=0,
             warmup=warmup,
-            train_every=train_every,
+            train_every=method.train_every,
             limit=limit,
-            discount=discount,
-            average=average,
+            discount=objective.discount,
+            average=objective.average,
             stop_at=0.0,  # The progress at which the kernel returns.
             bound=np.inf,  # Larger q-values than this, in the network's units, mean divergence.
             under_way=False,
@@ -108,6 +111,21 @@ class Explorer(Struct):
             weight=1.0,
             endings=0,
         )
+
+    @inlined
+    def explores(self, sim: Simulator, epsilon: float) -> bool:
+        """Whether to take the random action `held`, as happens in the share `epsilon` of steps.
+
+        One is kept for k steps or more with chance 1 / k, which reaches further than dithering (Dabney et al. 2021).
+        """
+        if not (self.repeats and sim.allowed(self.held)):
+            self.repeats = 0
+            if not self.rng.flip(epsilon / (epsilon + self.mean_run * (1 - epsilon))):
+                return False
+            self.held = sim.random_action(self.rng)
+            self.repeats = min(int(1 / (1 - self.rng.unit())), self.persistence)
+        self.repeats -= 1
+        return True
 
 
 @kernel
@@ -127,8 +145,8 @@ def practise(
             explorer.under_way, explorer.step, explorer.weight = True, 0, 1.0
             _remember(chooser, replay, trainer, 0)
         learning, slot = clock.steps >= explorer.warmup, replay.newest
-        explores = not learning or explorer.rng.flip(ramp_at(explorer.epsilon, clock.progress()))
-        action = sim.random_action(explorer.rng) if explores else chooser.greedy()
+        explores = explorer.explores(sim, ramp_at(explorer.epsilon, clock.progress()) if learning else 1.0)
+        action = explorer.held if explores else chooser.greedy()
 
         reward, done = sim.step(action)
         explorer.step, clock.steps = explorer.step + 1, clock.steps + 1

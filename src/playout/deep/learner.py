@@ -19,11 +19,10 @@ from playout.deep.scaling import Scaling
 from playout.deep.selection import Selection, fading_steps
 from playout.deep.update import Trainer
 from playout.engine.codec import Boxed
-from playout.engine.random import POLICY, Random
 from playout.engine.running import run
 from playout.errors import PlayoutError
 from playout.training.learner import Learner
-from playout.training.schedules import ramp, ramp_at
+from playout.training.schedules import ramp_at
 from playout.training.snapshot import refill, snapshot
 from playout.training.world import World
 
@@ -66,10 +65,7 @@ class DeepLearner(Learner):
         self.chooser = Chooser(self.network, reader(self.world.sim), features.horizon)
         # A discounted model that never ends starts again once the rest is negligible, or its start is seen only once.
         limit = objective.time_limit or (task.can_set_state and fading_steps(objective.discount)) or 0
-        self.explorer = Explorer(
-            Random(seed, POLICY), ramp(method.epsilon), warmup, method.train_every, limit, objective.discount,
-            objective.average,
-        )  # fmt: skip
+        self.explorer = Explorer(method, objective, warmup, limit, seed)
         self.scaling, self.selection = Scaling(features), Selection(task, self.design, reader, seed)
         self.history = History(method.log, method.tensorboard)
         self.reports = min(REPORTS, max(clock.max_steps // _STEPS_PER_REPORT, 1), clock.max_episodes)

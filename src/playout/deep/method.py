@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 REPORTS = 200
 """How many times a long run pauses to refit its scales, log its progress and perhaps evaluate."""
 
+_LEARNING_RATE, _EPSILON = Linear(2e-3, 0.0), Linear(1.0, 0.02, 0.2)
+
 
 @dataclass(frozen=True, kw_only=True)
 class DQN(Method):
@@ -33,14 +35,17 @@ class DQN(Method):
     batch_size: int = 128
     buffer_size: int | None = 100_000
     """The steps that the replay remembers. With None, each step is learned from once, in order."""
-    learning_rate: float | Linear = Linear(2e-3, 0.0)
+    learning_rate: float | Linear = _LEARNING_RATE
     warmup: int | None = None
     """The random steps before learning begins: 1,000, or a tenth of a shorter run."""
     train_every: int = 4
     """Steps per gradient step."""
     target_every: int | None = 100
     """Gradient steps between copies to the lagged weights. With None, targets come from the online weights."""
-    epsilon: float | Linear = Linear(1.0, 0.02, 0.2)
+    epsilon: float | Linear = _EPSILON
+    """The share of steps whose action is random."""
+    persistence: int = 100
+    """The most steps for which one random action is kept. 1 is plain epsilon-greedy."""
     discount: float | None = None
     """Gamma. By default the problem's, or 0.99 where that is 1 and there is no horizon."""
     loss: Literal["squared", "huber"] = "squared"
@@ -69,7 +74,13 @@ class DQN(Method):
         def settle(name: str, value: Any) -> None:
             object.__setattr__(self, name, value)
 
-        for name, least in {"batch_size": 1, "train_every": 1, "n": 1, "evaluations": 0}.items():
+        for name, least in {
+            "batch_size": 1,
+            "train_every": 1,
+            "n": 1,
+            "persistence": 1,
+            "evaluations": 0,
+        }.items():
             settle(name, whole(name, getattr(self, name), least))
         for name, least in {"buffer_size": 1, "warmup": 0, "target_every": 1}.items():
             settle(name, None if getattr(self, name) is None else whole(name, getattr(self, name), least))
@@ -82,6 +93,7 @@ class DQN(Method):
         check_schedule("learning_rate", self.learning_rate, float("inf"), per_visit=False)
         one_of("loss", self.loss, ("squared", "huber"))
         settle("regularization", real("regularization", self.regularization or 0, 0))
+        real("persistence", self.persistence, 1, 100_000)
         real("evaluations", self.evaluations, 0, REPORTS)
         for name, high in {"discount": 1, "polyak": 1, "max_gradient_norm": float("inf")}.items():
             if (
