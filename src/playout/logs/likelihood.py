@@ -112,7 +112,8 @@ def _best_fit(w: np.ndarray, slope: float) -> tuple[float, float]:
         low, high = (tilt, high) if rise > 0 else (low, tilt)
         if rise * rise <= 1e-12 * bend or high - low < 1e-9:
             break
-        tilt += rise / bend / (1 + slope)
+        # Beside a vast weight, Newton's steps only double, so they must not start from next to nothing.
+        tilt += math.copysign(max(abs(rise) / bend / (1 + slope), 1e-12), rise)
         if not low < tilt < high:
             tilt = (low + high) / 2
     m = tilt * (1 + slope) - slope

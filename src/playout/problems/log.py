@@ -111,9 +111,9 @@ class Log:
     @cached_property
     def has_limit(self) -> bool:
         """Whether so many episodes have the greatest length that it must be a limit."""
-        return bool(
-            np.count_nonzero(self.lengths == self.longest) >= max(3 * self.is_ragged, 0.02 * self.n_episodes)
-        )
+        full = int(np.count_nonzero(self.lengths == self.longest))
+        ending = (self.n_episodes - full) / max(len(self.reward) - full, 1)  # Its chance at an earlier step.
+        return not self.is_ragged or (full >= max(3, 0.02 * self.n_episodes) and ending**full < 0.01)
 
     @cached_property
     def cut(self) -> np.ndarray:
