@@ -1,7 +1,7 @@
 from . import zoo as zoo
+from .deep.method import DQN as DQN
 from .display.plot import plot as plot
 from .display.report import report as report
-from .deep.method import DQN as DQN
 from .dp.solution import Solution as Solution
 from .dp.solve import solve as solve
 from .dp.tabulate import tabulate as tabulate
@@ -25,6 +25,7 @@ from .policies.load import load as load
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
 from .problems.export import to_gymnasium as to_gymnasium
+from .problems.load import prepare as prepare
 from .problems.load import problem as problem
 from .problems.model import Model as Model
 from .problems.table import Table as Table

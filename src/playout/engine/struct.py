@@ -1,6 +1,7 @@
 """Objects whose attributes compiled code reaches through one pointer."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ from playout.engine.cache import digest, source_digest
 from playout.engine.jit import inlined
 
 WORD = ir.IntType(64)
-_SCALARS = {types.int64: np.int64, types.float64: np.float64, types.boolean: np.bool_}
+_SCALARS = {types.int64: "q", types.float64: "d", types.boolean: "?"}
+_plans: dict[tuple[Any, ...], Any] = {}
 
 
 class Struct:
@@ -35,19 +37,21 @@ class Struct:
     """
 
     def __init__(self, /, **fields: Any) -> None:
-        # Word 0 leads back to this object, for calls into Python.
-        layout, size = {}, 1
-        for name, value in fields.items():
-            layout[name] = typeof(value), size
-            size += width(layout[name][0])
+        shape = type(self), *fields, *map(_shape, fields.values())
+        layout, size, numba_type, scalars = plan = _plans.get(shape) or _plan(type(self), fields)
+        if numba_type.lasts:
+            _plans[shape] = plan
         words = np.zeros(size + 8, np.int64)  # The spare cache line keeps threads' structs apart.
-        words[0] = id(self)
-        vars(self).update(_words=words, _address=words.ctypes.data, _layout=layout, _numbers={})
-        vars(self).update(_numba_type_=StructType(type(self), layout))
-        for name, (kind, at) in layout.items():
-            if kind in _SCALARS:
-                self._numbers[name] = words[at : at + 1].view(_SCALARS[kind]).data
-            self._store(name, fields[name])
+        words[0] = id(self)  # It leads back to this object, for calls into Python.
+        raw = words.data.cast("B")
+        numbers = {name: raw[begin:end].cast(code) for name, begin, end, code in scalars}
+        vars(self).update(_words=words, _address=words.ctypes.data, _layout=layout, _numbers=numbers)
+        vars(self).update(_numba_type_=numba_type)
+        for name, value in fields.items():
+            if name in numbers:
+                numbers[name][0] = value
+            else:
+                self._store(name, value)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -60,7 +64,7 @@ class Struct:
             self._numbers[name][0] = value
         elif name not in self._layout:
             object.__setattr__(self, name, value)
-        elif typeof(value) == self._layout[name][0]:
+        elif _shape(value) == _shape(vars(self)[name]) or typeof(value) == self._layout[name][0]:
             self._store(name, value)
         else:
             raise TypeError(f"{name} holds {self._layout[name][0]}, not {typeof(value)}")
@@ -71,12 +75,9 @@ class Struct:
         return _rebuild, (type(self), fields, extras)
 
     def _store(self, name: str, value: Any) -> None:
-        if name in self._numbers:
-            self._numbers[name][0] = value
-        else:
-            at, words = self._layout[name][1], self._pack(value)
-            self._words[at : at + len(words)] = words
-            vars(self)[name] = value
+        at, words = self._layout[name][1], self._pack(value)
+        self._words[at : at + len(words)] = words
+        vars(self)[name] = value
 
     def _pack(self, value: Any) -> list[int]:
         if isinstance(value, tuple):
@@ -92,6 +93,29 @@ class Struct:
         if isinstance(value, float | np.floating):
             return [int.from_bytes(np.asarray(value).tobytes(), "little", signed=True)]
         return [0 if value is None else int(getattr(value, "value", value))]
+
+
+def _shape(value: Any) -> Any:
+    """Something that settles a value's Numba type, and is far quicker to find."""
+    kind = type(value)
+    if kind is float or kind is bool or (kind is int and value < 2**63):
+        return kind
+    if kind is np.ndarray:
+        return value.dtype, value.ndim, value.flags.num
+    if isinstance(value, tuple):
+        return kind, *map(_shape, value)
+    return value._numba_type_ if hasattr(value, "_numba_type_") else typeof(value)
+
+
+def _plan(cls: type[Struct], fields: dict[str, Any]) -> tuple[Any, ...]:
+    """Each field's type and first word, the number of words, the struct's type, and the bytes of each number."""
+    layout, size = {}, 1
+    for name, value in fields.items():
+        layout[name] = typeof(value), size
+        size += width(layout[name][0])
+    numbers = [(name, 8 * at, _SCALARS[kind]) for name, (kind, at) in layout.items() if kind in _SCALARS]
+    scalars = [(name, at, at + (1 if code == "?" else 8), code) for name, at, code in numbers]
+    return layout, size, StructType(cls, layout), scalars
 
 
 def _rebuild(cls: type[Struct], fields: dict[str, Any], extras: dict[str, Any]) -> Struct:
@@ -112,6 +136,9 @@ class StructType(types.Type):
     def __init__(self, cls: type, layout: dict[str, tuple[Any, int]]) -> None:
         self.instance_class, self.layout = cls, layout
         self.types = tuple(kind for kind, _ in layout.values())
+        self.lasts = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls and all(
+            getattr(kind, "lasts", True) for kind, _ in layout.values()
+        )  # Unlike a class that is made for one model.
         sources = [source_digest(base.__module__) for base in cls.__mro__[:-1]]
         fields = [(name, str(kind)) for name, (kind, _) in layout.items()]
         super().__init__(f"{cls.__name__}_{digest(cls.__module__, sources, fields)[:16]}")

@@ -15,7 +15,7 @@ import numpy as np
 
 import playout as po
 from playout.errors import PlayoutError, TooLargeError
-from playout.experiments.methods import METHODS, _keywords, as_method, option_names
+from playout.experiments.methods import METHODS, as_method, option_names, read_keywords
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.problems.scripts import suggestion
@@ -158,7 +158,7 @@ def as_contender(text: str, problem: Any) -> Any:
     """The method or planner that text such as "sarsa(n=4)" or "mcts(simulations=1000)" names."""
     if _word(text) != "mcts":
         return as_method(text)
-    options = _keywords("mcts", text.partition("(")[2] or ")")
+    options = read_keywords("mcts", text.partition("(")[2] or ")")
     known = inspect.signature(po.MCTS).parameters.keys() - {"problem"}
     for name in options.keys() - known:
         raise PlayoutError(f"mcts has no option {name!r}.{suggestion(name, known)}")

@@ -33,7 +33,7 @@ def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
             raise PlayoutError(
                 f"There is no method {name!r}.{suggestion(name, METHODS)} There are {', '.join(METHODS)}."
             )
-        changes, method = _keywords(name, rest) if bracket else {}, getattr(po, METHODS[name])
+        changes, method = read_keywords(name, rest) if bracket else {}, getattr(po, METHODS[name])
     if isinstance(method, type) and issubclass(method, Method):
         method = method()
     if not isinstance(method, Method):
@@ -53,7 +53,7 @@ def option_names(method: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(method)]
 
 
-def _keywords(name: str, rest: str) -> dict[str, Any]:
+def read_keywords(name: str, rest: str) -> dict[str, Any]:
     try:
         call = ast.parse(f"method({rest}", mode="eval").body
         if isinstance(call, ast.Call) and not call.args:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from playout.engine.random import settle_seed
 from playout.errors import PlayoutError
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.methods import as_method
+from playout.options import whole
 from playout.policies.forms import as_policy
 from playout.problems.load import prepare
 from playout.tabular.methods import TabularMethod
@@ -24,6 +27,7 @@ def predict(
     episodes: int | None = None,
     steps: int | None = None,
     start: Any = None,
+    after: Iterable[int] = (),
     seed: int | None = None,
     **exact: Any,
 ) -> Prediction:
@@ -31,9 +35,11 @@ def predict(
 
     Without a `method` they are exact, and `tolerance` and `max_states` are as in `po.solve`. `po.MonteCarlo()` and
     `po.TD()` estimate them from this many `episodes` or `steps`. Episodes begin in the state `start` if it is given.
+    For each number of episodes in `after`, the result's `history` has the prediction as it stood then.
     """
+    marks = sorted({whole("after", mark) for mark in (after if isinstance(after, Iterable) else [after])})
     if method is None:
-        if episodes is not None or steps is not None:
+        if episodes is not None or steps is not None or marks:
             raise PlayoutError(
                 "episodes and steps are for a method that samples: add po.MonteCarlo() or po.TD() (--method). "
                 "Without them, the prediction is exact."
@@ -50,9 +56,20 @@ def predict(
         raise PlayoutError(f"{method.name} does not predict. Use po.MonteCarlo() or po.TD().")
     for name in exact:
         raise PlayoutError(f"A prediction by {method.name} takes no {name}.")
+    if marks and episodes is None and steps is None:
+        episodes = marks[-1]
     clock, budget = make_clock(method, task, episodes, steps)
+    if marks and marks[-1] > clock.max_episodes:
+        raise PlayoutError(f"after asks for episode {marks[-1]:,}, and there are only {episodes:,}.")
     words = None if start is None else task.place(start)
     learner = method.predictor(task, clock, settle_seed(seed), as_policy(policy, task), words)
-    drive(learner)
     options = task.settings() | {"method": method, **budget, "start": start, "seed": learner.seed}
-    return prediction_of(learner, options)
+    history, last = {}, clock.max_episodes
+    for mark in marks:
+        clock.max_episodes = mark
+        drive(learner)
+        if clock.episodes == mark:
+            history[mark] = prediction_of(learner, options, frozen=True)
+    clock.max_episodes = last
+    drive(learner)
+    return replace(prediction_of(learner, options), history=history)

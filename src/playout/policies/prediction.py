@@ -32,6 +32,8 @@ class Prediction(Result):
     facts: Mapping[str, str] = field(default_factory=dict)
     """More lines to print, such as the objective and the method."""
     notes: Sequence[str] = ()
+    history: Mapping[int, Prediction] = field(default_factory=dict)
+    """The prediction as it stood after each number of episodes in `po.predict`'s `after`."""
 
     exported = "value", "error_bound", "standard_error"
 

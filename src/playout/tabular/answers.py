@@ -25,23 +25,18 @@ if TYPE_CHECKING:
 
 
 class Answers:
-    """Read it only once learning is over. Under a horizon, it sorts the table's rows into a layer for each step."""
+    """A table's rows as they stand, or a `frozen` copy of them. Under a horizon they make a layer for each step."""
 
-    def __init__(self, task: Task, index: StateIndex, table: Estimates) -> None:
-        self.task, self.index, self.table, self.horizon = task, index, table, task.objective.horizon
-
-    @property
-    def states(self) -> np.ndarray:
-        return self.table.states[: self.index.size]
-
-    @property
-    def pairs(self) -> np.ndarray:
-        return self.table.pairs[: self.index.size]
+    def __init__(self, task: Task, index: StateIndex, table: Estimates, frozen: bool = False) -> None:
+        self.task, self.horizon, self.epsilon = task, task.objective.horizon, table.epsilon
+        self.index = None if frozen and not index.dense else index
+        rows = (array[: index.size] for array in (index.keys, table.states, table.pairs))
+        self.keys, self.states, self.pairs = (array.copy() if frozen else array for array in rows)
 
     @cached_property
     def _places(self) -> tuple[Listed, Any, Any]:
         """The distinct states; and under a horizon, each row's step and its place among those."""
-        keys = self.index.keys[: self.index.size]
+        keys = self.keys
         if not self.horizon:
             return Listed(self.task.codec, keys, self.index), None, None
         distinct, places = np.unique(keys[:, :-1], axis=0, return_inverse=True)
@@ -103,7 +98,7 @@ class Answers:
 
     def exploring(self, progress: float) -> Policy:
         """The epsilon-greedy policy at this point of the run."""
-        rate, states = self.table.epsilon, self.states
+        rate, states = self.epsilon, self.states
         epsilon = ramp_at(rate.ramp, progress) * np.maximum(states["visits"], 1) ** -rate.power
         met = states["n_allowed"] > 0
         if self.horizon and self.horizon > 1:

@@ -57,8 +57,9 @@ def _power(base: float, exponent: float) -> float:
 class Estimates(Struct):
     """`pairs[row, action]` holds q, which is `FORBIDDEN` where the action is.
 
-    In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action, its value, and a `rival`
-    value that no other action passes. A row is blank, with `n_allowed` 0, until its state is met. With `double`, q is the mean of two `halves[row, side, action]`.
+    In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action,
+    its value, and a `rival` value that no other action passes. A row is blank, with `n_allowed` 0, until its state
+    is met. With `double`, q is the mean of two `halves[row, side, action]`.
     """
 
     def __init__(

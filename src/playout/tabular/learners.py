@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from playout.engine.interpreted import brief
 from playout.engine.running import run
 from playout.errors import PlayoutError
 from playout.policies.forms import as_policy
+from playout.policies.table import TablePolicy
+from playout.policies.uniform import RandomPolicy
 from playout.tabular import defaults, limits, monte_carlo, td
 from playout.tabular.answers import Answers
 from playout.tabular.estimates import CELL, Estimates, Rate
@@ -84,10 +87,17 @@ class TabularLearner(Learner):
         )
         self.actors = self.prepare()
         policies = list(filter(None, (self.given, policy)))
-        self.is_python = sim.is_python or any(each.is_python for each in policies)
-        if not self.is_python:
+        is_python = sim.is_python or any(each.is_python for each in policies)
+        cannot_hang = task.route == "table" and all(
+            isinstance(p, TablePolicy | RandomPolicy) for p in policies
+        )
+        self.runs_here = is_python or cannot_hang  # Otherwise Ctrl-C needs the kernel on a thread of its own.
+        if not is_python:
             self.first_slice = max(20_000 // max((int(each.cost) for each in policies), default=1), 1)
-        self.answers = Answers(task, self.walk.index, self.table)
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.task, self.walk.index, self.table)
 
     def episode_limit(self) -> int:
         steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
@@ -112,7 +122,7 @@ class TabularLearner(Learner):
         """Learn until `walk.stop`."""
 
     def call(self, kernel: Any, *more: Any) -> None:
-        run(kernel, self.walk, self.table, self.memory, *more, here=self.is_python)
+        run(kernel, self.walk, self.table, self.memory, *more, here=self.runs_here)
 
     def advance(self) -> None:
         self.make_room()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.policies.prediction import Prediction
+from playout.tabular.answers import Answers
 from playout.tabular.monte_carlo import Episode, standard_errors
 
 if TYPE_CHECKING:
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 _FEW_RETURNS = 30
 
 
-def prediction_of(learner: TabularLearner, options: dict[str, Any]) -> Prediction:
-    method, answers, walk, clock = learner.method, learner.answers, learner.walk, learner.clock
+def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool = False) -> Prediction:
+    """With `frozen`, it stays as it is while the learner goes on."""
+    method, walk, clock = learner.method, learner.walk, learner.clock
+    answers = Answers(learner.task, walk.index, learner.table, frozen)
     states, notes = answers.states, []
     known = states["visits"] > 0
     starts = states["starts"] * known
