@@ -21,7 +21,7 @@ def plot(
     x: str | None = None,
     y: str | None = None,
     at: Mapping[str, Any] | None = None,
-    step: int = 0,
+    step: int | None = None,
     action: Any = None,
     problem: Any = None,
     title: str | None = None,
@@ -34,7 +34,7 @@ def plot(
     - `x`, `y`: the state fields on a map's axes; by default the two with the most values.
     - `at`: `{field: value}` for other fields. Those left open are held where the policy is most often. A range or a
       list of values narrows a field without holding it.
-    - `step`: the step to show under a horizon. `x="step"` shows them all.
+    - `step`: the step to show under a horizon; by default the first, or all if the state has one field.
     - `action`: the column of a q table to show, in place of the greatest.
     - `problem`: where the states come from, for a policy that is not a table.
     - `title`: a heading in place of each panel's own.
@@ -44,7 +44,7 @@ def plot(
     """
     if not isinstance(at, Mapping | None):
         raise PlayoutError(f"at takes {{field: value}}, not {at!r}.")
-    panels = panels_of(result, View(x, y, at, whole("step", step, 0), action, problem))
+    panels = panels_of(result, View(x, y, at, None if step is None else whole("step", step, 0), action, problem))
     if not panels:
         raise PlayoutError(f"This {type(result).__name__} has nothing to draw. Print it instead.")
     if kind is not None:

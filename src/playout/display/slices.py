@@ -24,7 +24,7 @@ class View:
     x: str | None = None
     y: str | None = None
     at: Mapping[str, Any] | None = None
-    step: int = 0
+    step: int | None = None
     action: Any = None
     problem: Any = None
 

@@ -90,7 +90,7 @@ def rule_panels(rule: Any, view: View) -> list[Panel]:
     for part in slices(listed.frame(), np.ones(len(listed)), view):
         choices, is_random = np.full(len(listed), UNKNOWN), False
         for row in part.rows:
-            weights = policy.weights(listed.inner.decode(listed.keys[row]), view.step)
+            weights = policy.weights(listed.inner.decode(listed.keys[row]), view.step or 0)
             choices[row], is_random = weights.argmax(), is_random or np.count_nonzero(weights) > 1
         panels.append(_policy_panel(part, choices, task.actions.labels, is_random, part.remark))
     return panels
@@ -100,15 +100,15 @@ def _steps(horizon: int, columns: dict[str, np.ndarray], view: View) -> tuple[ra
     """The steps to show, and words for them. The step is an axis on request, or if the state has one field."""
     if horizon == 1:
         return range(1), ""
-    if view.step >= horizon:
+    if (step := view.step or 0) >= horizon:
         raise PlayoutError(f"The steps run from 0 to {horizon - 1}, so there is no step {view.step}.")
     is_asked = "step" in (view.x, view.y)
     is_small = horizon * len(next(iter(columns.values()))) <= MAX_STACKED
-    if "step" not in columns and (is_asked or (len(columns) == 1 and is_small and not view.step)):
+    if "step" not in columns and (is_asked or (len(columns) == 1 and is_small and view.step is None)):
         if not is_small:
             raise TooLargeError(f"There are over {MAX_STACKED:,} states and steps. Choose one with step=.")
         return range(horizon), ""
-    return range(view.step, view.step + 1), f"at step {view.step:,}"
+    return range(step, step + 1), f"at step {step:,}"
 
 
 def _numbers(values: Values, action: Any) -> np.ndarray:
