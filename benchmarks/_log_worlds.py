@@ -109,6 +109,14 @@ def with_rare_action(world, name, probability):
     return replace(world, name=name, chance=chance, behavior=behavior)
 
 
+def with_survival(world, name):
+    """The best action never ends an episode, so a better policy's episodes outlast any in the log."""
+    transitions = world.transitions.copy()
+    transitions[:-1, 0, -1] = 0
+    transitions /= transitions.sum(2, keepdims=True)
+    return replace(world, name=name, transitions=transitions, chance=0.5 + 0.5 * world.chance)
+
+
 def sepsis():
     """ICU-Sepsis (Choudhary, Gupta and Thomas, 2024), logged by its clinicians' policy."""
     import gymnasium
@@ -153,4 +161,5 @@ def worlds():
         random_world("30 steps, discount 0.9", 30, discount=0.9, seed=4),
         random_world("ragged, with costs", 200, ending=0.25, prize=2.0, cost=1.0, seed=5),
         random_world("ragged, discount 0.95", 400, ending=0.1, discount=0.95, seed=6),
+        with_survival(random_world("", 2000, ending=0.6, discount=0.99, seed=7), "survival, discount 0.99"),
     ]

@@ -31,6 +31,19 @@ def real(
     return float(value)
 
 
+def span(name: str, value: Any) -> tuple[float, float] | None:
+    """`value` as two finite floats, the first below the second. None stays None."""
+    if value is None:
+        return None
+    try:
+        low, high = value
+    except (TypeError, ValueError):
+        low = high = None
+    if not (_is_number(low) and _is_number(high) and -math.inf < low < high < math.inf):
+        raise PlayoutError(f"{name} must be a pair of finite numbers, (lowest, highest), not {value!r}.")
+    return float(low), float(high)
+
+
 def one_of(name: str, value: T, choices: Collection[T]) -> T:
     """`value`, which must be among `choices`."""
     if value not in tuple(choices):

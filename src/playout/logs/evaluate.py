@@ -9,12 +9,12 @@ from playout.errors import PlayoutError
 from playout.logs.diagnostics import diagnose
 from playout.logs.fitted import fitted_estimates
 from playout.logs.intervals import Interval, intervals, weight_limit
-from playout.logs.ranges import Range, checked_range, premise
+from playout.logs.ranges import Range, premise, stretch_of
 from playout.logs.result import LogEstimate
 from playout.logs.sampling import narrowings, weigh
 from playout.logs.support import support_of
 from playout.logs.targets import opened, target_probabilities
-from playout.options import real
+from playout.options import real, span
 from playout.policies.estimate import Estimate
 from playout.policies.ratios import LARGEST
 from playout.problems.log import Log, Names, listed, read_log
@@ -85,8 +85,8 @@ def checked_settings(discount: Any, reward_range: Any, return_range: Any, confid
     """The keywords of `judge`."""
     return {
         "discount": real("discount", discount, 0, 1),
-        "reward_range": checked_range("reward_range", reward_range),
-        "return_range": checked_range("return_range", return_range),
+        "reward_range": span("reward_range", reward_range),
+        "return_range": span("return_range", return_range),
         "confidence": real("confidence", confidence, 0, 1, strict=True),
     }
 
@@ -111,19 +111,20 @@ def judge(
     def sample() -> tuple[Any, ...]:
         returns, weights, shares, sampled = weigh(*steps)
         diagnostics = diagnose(log, target, behavior, weights, shares, support)
-        bounds, provisos = premise(
-            log, returns, discounts, discount, reward_range, return_range, diagnostics.mean_weight
-        )
+        stretch = stretch_of(log, target, behavior, diagnostics.mean_weight)
+        bounds, provisos = premise(log, returns, discounts, discount, reward_range, return_range, stretch)
         heaviest = weight_limit(None if is_estimated else support, bounds)
         value, difference = intervals(
             *narrowings(*steps, bounds), returns, bounds, heaviest, confidence, is_estimated
         )
-        return float(returns.mean()), dict(zip(SAMPLING, sampled)), diagnostics, provisos, value, difference
+        return returns, weights, dict(zip(SAMPLING, sampled)), diagnostics, provisos, value, difference
 
     def fit() -> Any:
         return {} if support is None else fitted_estimates(log, support, target, behavior, discounts)
 
-    (logged, sampled, diagnostics, provisos, value, difference), fitted = run_together([sample, fit])
+    (returns, weights, sampled, diagnostics, provisos, value, difference), fitted = run_together(
+        [sample, fit]
+    )
     estimates = {
         name: float(np.clip(value, -LARGEST, LARGEST))
         for name, value in (sampled | fitted).items()
@@ -155,12 +156,13 @@ def judge(
         **shared,
         title=f"Return per episode{discounted} from {log.n_episodes:,} logged episodes",
         notes=[*diagnostics.messages, *_assumed(provisos, bool(reward_range or return_range))],
-        logged=logged,
+        logged=float(returns.mean()),
         difference=Estimate(**difference._asdict(), **shared, title="New policy less logging policy"),
         verdict=_verdict(difference, provisos, diagnostics.probabilities_wrong),
         provisos=provisos,
         estimates=estimates,
         diagnostics=diagnostics,
+        weights=weights,
     )
 
 

@@ -1,12 +1,12 @@
 """The range of returns on which the interval rests: stated by the user, or else taken from the log."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
 from playout.errors import PlayoutError
 from playout.logs.sampling import Bounds
-from playout.options import real
 from playout.problems.log import Log
 
 _UNBOUNDED = 1e150  # Finite, so that its product with 0 is 0.
@@ -20,24 +20,27 @@ class Premise(NamedTuple):
     """What had to be assumed beyond the stated ranges, each worded to follow "provided that"."""
 
 
-def checked_range(name: str, given: Any) -> Range | None:
-    if given is None:
-        return None
-    try:
-        low, high = given
-    except (TypeError, ValueError):
-        raise PlayoutError(f"{name} must be two numbers, (lowest, highest), not {given!r}.") from None
-    if not real(f"The low end of {name}", low) < real(f"The high end of {name}", high):
-        raise PlayoutError(
-            f"{name} must be (lowest, highest), with the first below the second, not {given!r}."
-        )
-    return float(low), float(high)
-
-
 def check_rewards(log: Log, span: Range | None) -> None:
     if span:
         message = f"the reward {{:g}} is outside reward_range {_text(span)}."
         log.refuse(_outside(log.reward, span), "reward", message, log.reward)
+
+
+def stretch_of(log: Log, target: np.ndarray, behavior: np.ndarray, mean_weight: float) -> float:
+    """How many times as long as the log's the target's episodes may be, as far as the log shows signs of it."""
+    if log.has_limit:
+        return 1.0
+    if mean_weight < 0.75:  # The log accounts for few of them, and says nothing of the others' lengths.
+        return math.inf
+    # The mean weight of the last few steps is the target's chance of ending an episode over the log's.
+    weights, ending = np.ones(log.n_episodes), 1.0
+    for back in range(1, 5):
+        has = log.lengths >= back
+        rows = log.first[1:][has] - back
+        weights[has] *= target[rows] / np.maximum(behavior[rows], 1e-30)
+        if weights.mean() + 2 * weights.std() / math.sqrt(len(weights)) < 0.8:
+            ending = min(ending, weights.mean())
+    return 1 / ending
 
 
 def premise(
@@ -47,9 +50,12 @@ def premise(
     discount: float,
     reward_range: Range | None,
     return_range: Range | None,
-    mean_weight: float,
+    stretch: float,
 ) -> Premise:
-    """Check the log against the stated ranges, and work out the bounds of an episode's return."""
+    """Check the log against the stated ranges, and work out the bounds of an episode's return.
+
+    The target's episodes may be `stretch` times as long as the log's.
+    """
     provisos = []
     check_rewards(log, reward_range)
     if return_range and (outside := _outside(returns, return_range)).any():
@@ -73,10 +79,10 @@ def premise(
         least, most = min(least, 0), max(most, 0)
     from_now = np.cumsum(discounts[::-1])[::-1]
     later, whole = np.r_[from_now[1:], 0.0], from_now[0]
-    # If the log's episodes account for few of the target's, those that are missing may well be longer.
-    if log.is_ragged and not log.has_limit and not return_range and mean_weight < 0.75:
+    if stretch > 1 and not return_range:
         if discount < 1:
-            later, whole = discounts * discount / (1 - discount), 1 / (1 - discount)
+            beyond = (discount**log.longest - discount ** (stretch * log.longest)) / (1 - discount)
+            later, whole = later + beyond, whole + beyond
         else:
             provisos.append(f"no episode runs past {log.longest:,} steps")
     low, high = return_range or (-np.inf, np.inf)

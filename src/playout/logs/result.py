@@ -10,6 +10,7 @@ from playout.policies.estimate import Estimate
 from playout.results import Grid, Summary
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from playout.logs.diagnostics import Diagnostics
@@ -30,6 +31,8 @@ class LogEstimate(Estimate):
     estimates: dict[str, float]
     """The classical point estimates. They carry no guarantee, and may lie outside the interval."""
     diagnostics: Diagnostics
+    weights: np.ndarray
+    """Each episode's importance weight."""
 
     exported = (*Estimate.exported, "logged", "difference", "verdict", "provisos", "estimates", "diagnostics")
 
