@@ -1,0 +1,182 @@
+import functools
+import json
+
+import numpy as np
+import pytest
+
+import playout as po
+from playout.experiments import trials
+from tests.experiments.models import Lottery, Race, figures, random_table, stake
+
+TABLE = random_table(3, discount=0.9, time_limit=20)
+QUICK = {"seeds": 3, "train_steps": 300, "episodes": 200, "seed": 1}
+
+
+def stakes(*amounts):
+    return {str(amount): functools.partial(stake, amount=amount) for amount in amounts}
+
+
+def table_of(comparison):
+    return comparison.to_frame().drop(columns="seconds")
+
+
+def test_every_row_is_scored_as_evaluate_would():
+    best = po.solve(TABLE).policy
+    comparison = po.compare(TABLE, {"random": "random", "best": best}, episodes=3000, seed=4)
+    assert list(comparison) == ["best", "random"] and comparison.best == "best" and not comparison.tied
+    assert figures(comparison["best"]) == figures(po.evaluate(TABLE, best, episodes=3000, seed=4))
+    row = comparison.row("random")
+    assert row.difference.mean == pytest.approx(row.estimate.mean - comparison["best"].mean)
+    assert row.gap.mean == pytest.approx(comparison.optimum.mean - row.estimate.mean)
+
+
+def test_the_optimum_is_the_best_under_the_time_limit():
+    comparison = po.compare("FrozenLake-v1", ["optimal", "random"], episodes=20_000, seed=1)
+    clocked = po.solve(po.problem("FrozenLake-v1", horizon=100)).value
+    assert comparison.optimum.mean == pytest.approx(clocked, abs=1e-6) and clocked < 0.75
+    assert comparison.row("optimal").gap.low < 0 < comparison.row("optimal").gap.high
+
+
+def test_pairing_narrows_differences():
+    comparison = po.compare("lost-sales", ["optimal", "random"], steps=1e5, seed=1)
+    assert comparison.row("random").difference.high < 0
+    comparison = po.compare(
+        Lottery(prize=100.0, length=5), stakes(20) | {"r": "random"}, episodes=500, seed=1
+    )
+    difference = comparison.row("r").difference
+    assert (
+        difference.high < 0 and difference.high - difference.low < 0.02 * comparison["r"].standard_error * 4
+    )
+
+
+@pytest.mark.parametrize("objective", [{"horizon": 5}, {"average": True}], ids=str)
+def test_differences_cover(objective):
+    table = random_table(3, **objective)
+    entries = {"first": np.zeros(6, int), "random": "random"}
+    first, random = (po.evaluate(table, policy, exact=True).mean for policy in entries.values())
+    found = [po.compare(table, entries, steps=8000, max_states=0, seed=seed) for seed in range(200)]
+    rows = [comparison.rows[1] for comparison in found]
+    truths = [first - random if row.name == "first" else random - first for row in rows]
+    assert 0.92 <= np.mean([r.difference.low <= t <= r.difference.high for r, t in zip(rows, truths)]) < 1
+
+
+def test_a_methods_interval_covers_its_mean_over_seeds():
+    method, options = po.QLearning(step_size=0.5), {"train_steps": 40, "episodes": 100, "max_states": 0}
+    truth = po.compare(TABLE, [method], seeds=400, seed=0, **options | {"episodes": 2000})["q-learning"].mean
+    found = [
+        po.compare(TABLE, [method], seeds=5, seed=seed, **options)["q-learning"] for seed in range(1, 81)
+    ]
+    assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.9
+    assert np.std([each.mean for each in found]) == pytest.approx(
+        np.mean([e.standard_error for e in found]), 0.3
+    )
+
+
+def test_entries_that_cannot_be_told_apart():
+    comparison = po.compare(Lottery(), stakes(19, 21, 50), episodes=1000, seed=1)
+    assert len(comparison.tied) == 1 and comparison.rows[-1].name == "50"
+    assert "cannot be told apart" in repr(comparison)
+
+
+def test_a_method_is_trained_as_learn_would():
+    comparison = po.compare(TABLE, {"q": po.QLearning()}, **QUICK | {"seeds": [7, 8]})
+    run = po.learn(TABLE, po.QLearning(), steps=300, seed=7)
+    assert comparison.policy.to_frame().equals(run.policy.to_frame())
+    assert comparison.curves.query("seed == 7")["return"].tolist() == run.curve["return"].tolist()
+    assert comparison["q"].mean == pytest.approx(
+        np.mean([score.mean for score in comparison.row("q").scores])
+    )
+
+
+def test_a_rule_tuned_over_fifty_values_compiles_once_and_is_scored_afresh():
+    from playout.engine import build
+
+    po.compare(Lottery(), [stake], episodes=10)
+    before = len(build._built)
+    comparison = po.compare(
+        Lottery(), [stake, "random"], grid={"amount": range(12, 62)}, episodes=300, seed=2
+    )
+    row = comparison.row("stake")
+    assert len(build._built) == before and row.parameters == {"amount": 20} and row.label in repr(comparison)
+    assert [setting.parameters["amount"] for setting in row.sweep if setting.error] == [60, 61]
+    assert row.sweep[8].estimate.mean != row.estimate.mean
+    assert row.estimate.mean == po.evaluate(Lottery(), stake, episodes=300, seed=2).mean
+
+
+def test_a_methods_options_are_tuned():
+    comparison = po.compare(
+        TABLE, ["sarsa(n=2)"], grid={"epsilon": [0.1, 0.3], "step_size": [0.1, 0.5]}, **QUICK
+    )
+    assert len(comparison.sweeps) == 4 and set(comparison.rows[0].parameters) == {"epsilon", "step_size"}
+
+
+def test_a_failing_entry_loses_none_of_the_others():
+    entries = {"forbidden": stakes(99)["99"], "partial": {0: 1}, "no policy": 5, "fine": stake}
+    comparison = po.compare(Lottery(length=2), entries, episodes=100)
+    assert comparison.best == "fine" and comparison.to_frame().error.notna().tolist() == [
+        False,
+        True,
+        True,
+        True,
+    ]
+    assert "partial failed: The policy has no action for state 1" in repr(comparison)
+    with pytest.raises(po.PlayoutError, match="no policy failed"):
+        comparison["no policy"]
+    assert json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["rows"][1]["mean"] is None
+
+
+def test_with_no_entries_it_picks_what_suits():
+    assert set(po.compare(TABLE, **QUICK)) == {"optimal", "q-learning", "sarsa", "monte-carlo", "random"}
+    game = po.compare(Race(), episodes=100, seed=1)
+    assert set(game) == {"optimal", "mcts", "random"} and game.rows[-1].name == "random" and not game.optimum
+    assert not any(row.error for row in game.rows)
+
+
+def test_an_interrupted_comparison_keeps_its_finished_runs(tmp_path, monkeypatch):
+    entries, options = (
+        [po.QLearning(), po.Sarsa(), "random"],
+        QUICK | {"seed": None, "checkpoint": tmp_path / "runs"},
+    )
+    attempts, attempt, allowed = [], trials.attempt, 4
+
+    def counted(*arguments):
+        if len(attempts) == allowed:
+            raise KeyboardInterrupt
+        attempts.append(arguments)
+        return attempt(*arguments)
+
+    monkeypatch.setenv("PLAYOUT_THREADS", "1")
+    monkeypatch.setattr(trials, "attempt", counted)
+    with pytest.raises(KeyboardInterrupt):
+        po.compare(TABLE, entries, **options)
+    allowed = None
+    next((tmp_path / "runs").glob("run-*")).write_bytes(b"cut short")
+    resumed = po.compare(TABLE, entries, **options)
+    assert len(attempts) == 7 + 1
+    unbroken = po.compare(TABLE, entries, **QUICK | {"seed": resumed.seed})
+    assert table_of(resumed).equals(table_of(unbroken)) and resumed.curves.equals(unbroken.curves)
+    again = po.compare(TABLE, entries, **options).row("sarsa").policy
+    assert again.to_frame().equals(unbroken.row("sarsa").policy.to_frame())
+
+
+def test_a_checkpoint_is_not_taken_for_another_run(tmp_path):
+    for model, amount in (Lottery(), 20), (Lottery(prize=2.0), 20), (Lottery(prize=2.0), 30):
+        rule = functools.partial(stake, amount=amount)
+        kept = po.compare(model, {"rule": rule}, episodes=50, seed=1, checkpoint=tmp_path)["rule"]
+        assert kept.mean == po.evaluate(model, rule, episodes=50, seed=1).mean
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"grid": {"amont": [1]}}, "Did you mean"),
+        ({"grid": {"amount": 3}}, "list of values"),
+        ({"grid": {"amount": range(10**12)}}, "more than 10,000"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"seeds": [1, 1]}, "different seeds"),
+        ({"checkpoint": __file__}, "must be a folder"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(po.PlayoutError, match=message):
+        po.compare(Lottery(), [stake], **options)
