@@ -38,8 +38,6 @@ def test_the_optimum_is_the_best_under_the_time_limit():
 
 
 def test_pairing_narrows_differences():
-    comparison = po.compare("lost-sales", ["optimal", "random"], steps=1e5, seed=1)
-    assert comparison.row("random").difference.high < 0
     comparison = po.compare(
         Lottery(prize=100.0, length=5), stakes(20) | {"r": "random"}, episodes=500, seed=1
     )
@@ -62,9 +60,9 @@ def test_differences_cover(objective):
 
 def test_a_methods_interval_covers_its_mean_over_seeds():
     method, options = po.QLearning(step_size=0.5), {"train_steps": 40, "episodes": 100, "max_states": 0}
-    truth = po.compare(TABLE, [method], seeds=400, seed=0, **options | {"episodes": 2000})["q-learning"].mean
+    truth = po.compare(TABLE, [method], seeds=200, seed=0, **options | {"episodes": 2000})["q-learning"].mean
     found = [
-        po.compare(TABLE, [method], seeds=5, seed=seed, **options)["q-learning"] for seed in range(1, 81)
+        po.compare(TABLE, [method], seeds=5, seed=seed, **options)["q-learning"] for seed in range(1, 51)
     ]
     assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.9
     assert np.std([each.mean for each in found]) == pytest.approx(

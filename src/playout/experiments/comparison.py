@@ -199,6 +199,8 @@ class Comparison(Result):
             f"{r.name} {r.estimate.truncated:.1%}" for r in self.rows if r.estimate and r.estimate.truncated
         ]:
             yield f"Episodes cut by the time limit: {', '.join(cut)}."
+        if len({score.episodes for row in self.rows for score in row.scores}) > 1:
+            yield "Some entries played fewer episodes than others. Each difference is over those that both played."
         for row in self.rows:
             yield from (f"{row.name}: {note}" for note in (row.estimate.notes if row.estimate else ()))
         yield from (f"{row.name} failed: {row.error}" for row in self.rows if row.error)

@@ -124,10 +124,12 @@ class Contest:
         is_long: bool = False,
     ) -> None:
         """Fill in portions of a score sheet, in short slices. Work that `is_long` repays fusing the loop."""
-        loop = Entry(episodes.play_runs if self.task.objective.average else episodes.play_episodes, match)
         pace, sheet = Pace(max(int(100 / self.cost), 1)), None
         for rows in portions:
             if sheet is None:
+                loop = Entry(
+                    episodes.play_runs if rows.dtype == episodes.RUN else episodes.play_episodes, match
+                )
                 sheet = Struct(loop=loop, rows=rows)
                 sheet.loop = _fused(sheet, match) if is_long and self._is_simple else loop
             sheet.rows, match.row = rows, 0

@@ -86,7 +86,7 @@ class Players:
             report()
 
         calls = [
-            (_play_rows, self._parcel, self.seed, sheet[shard::count].copy(), is_long)
+            (play_rows, self._parcel, self.seed, sheet[shard::count].copy(), is_long)
             for shard in range(count)
         ]
         on_executor(executor, calls, receive)
@@ -105,16 +105,16 @@ class Players:
             assert self._trial is not None
             blank, played = self._trial
             return (
-                pool.submit(_play_rows, self._parcel, self.seed, blank).result().tobytes() == played.tobytes()
+                pool.submit(play_rows, self._parcel, self.seed, blank).result().tobytes() == played.tobytes()
             )
 
         def there(pool: futures.Executor, rows: np.ndarray) -> None:
-            rows[:] = pool.submit(_play_rows, self._parcel, self.seed, rows.copy()).result()
+            rows[:] = pool.submit(play_rows, self._parcel, self.seed, rows.copy()).result()
 
         self._helpers.share(Pile(sheet, self.cores), here, there, is_fit)
 
 
-def _play_rows(parcel: Parcel, seed: int, rows: np.ndarray, is_long: bool = False) -> np.ndarray:
+def play_rows(parcel: Parcel, seed: int, rows: np.ndarray, is_long: bool = False) -> np.ndarray:
     contest, rows = parcel.contents, rows.copy()
     contest.play(contest.match(seed), iter([rows]), is_long=is_long)
     return rows

@@ -18,11 +18,11 @@ import numpy as np
 from playout.engine.running import thread_count
 from playout.errors import PlayoutError
 from playout.experiments.entries import describe
+from playout.experiments.episodes import RUN
 from playout.experiments.evaluate import Sample, simulate
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.parcel import Parcel
-from playout.experiments.scoring import Contest
-from playout.experiments.sharing import Players
+from playout.experiments.sharing import Players, play_rows
 from playout.experiments.workers import Check, Helpers, on_executor, on_threads
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
@@ -142,19 +142,18 @@ def _run_locally(
     def there(pool: futures.Executor, position: int) -> None:
         done(position, pool.submit(attempt, trials[position]).result())
 
-    def is_fit(pool: futures.Executor) -> bool:
-        contest = trials[0].contest
-        return pool.submit(_fingerprint, contest).result() == _fingerprint(contest)
-
-    if is_python:
-        Helpers(count - 1).share(waiting, here, there, is_fit)
-    else:
+    if not is_python:
         on_threads([functools.partial(here, waiting)] * count)
-
-
-def _fingerprint(parcel: Parcel) -> str:
-    contest: Contest = parcel.contents
-    return contest.task.fingerprint
+        return
+    # A helper first replays a little random play: if that comes out otherwise, it does not have the same problem.
+    blank = np.zeros(1, RUN)
+    blank["size"] = 10
+    replay, expected = functools.partial(play_rows, trials[0].contest, 0, blank), None
+    with suppress(PlayoutError):
+        expected = replay().tobytes()
+    Helpers(count - 1).share(
+        waiting, here, there, lambda pool: pool.submit(replay).result().tobytes() == expected
+    )
 
 
 def _send(
