@@ -38,6 +38,10 @@ KINDS = {
     "dict of chances": lambda folder: {s: {1: 0.25, 2: 0.75} if s[0] > 1 else 1 for s in STATES},
     "solved": lambda folder: po.solve(Solo()).policy,
     "solved for a horizon": lambda folder: po.solve(po.problem(Solo(), horizon=8)).policy,
+    "learned": lambda folder: po.learn(Solo(), po.QLearning(), steps=2000, seed=1).policy,
+    "exploring": lambda folder: po.learn(Solo(), po.Sarsa(epsilon=0.3), steps=2000, seed=1).behavior,
+    "network": lambda folder: po.learn(Solo(), po.DQN(), steps=300, seed=1).policy,
+    "planner": lambda folder: po.MCTS(Solo(), 200, seed=1),
     "frame": lambda folder: po.solve(Solo()).policy.to_frame(),
     "saved": lambda folder: reloaded(po.solve(Solo()).policy, folder / "best.policy"),
     "csv": lambda folder: reloaded(po.solve(Solo()).policy, folder / "best.csv"),
@@ -69,6 +73,13 @@ def test_kernels_and_python_agree(policy, task):
         assert (first.action == action).mean() == pytest.approx(chance, abs=0.04)
     for row in log[:30].itertuples():
         assert row.probability == pytest.approx(policy.probabilities(row.state, row.step)[row.action])
+
+
+def test_its_exact_value_is_what_simulation_finds(policy, task):
+    if policy.has_memory:
+        with pytest.raises(po.PlayoutError, match=r"[Ss]imulat"):
+            po.evaluate(task, policy, exact=True)
+        return
     sampled = po.evaluate(task, policy, episodes=2000, seed=1, confidence=0.999)
     assert sampled.low - 1e-6 <= po.evaluate(task, policy, exact=True).mean <= sampled.high + 1e-6
 
@@ -97,13 +108,15 @@ def test_it_acts_alike_in_another_process(policy, task):
 
 
 def test_it_is_saved_or_says_why_not(policy, tmp_path):
-    if not hasattr(policy, "to_frame"):
+    if type(policy).save is po.Policy.save:
         with pytest.raises(po.PlayoutError, match="not saved"):
             policy.save(tmp_path / "p")
         return
-    for name in "p", "p.csv":
+    for name in ["p", *["p.csv"] * hasattr(policy, "to_csv")]:
         copy = reloaded(policy, tmp_path / name, Solo())
-        assert all(copy.probabilities(state, 1) == policy.probabilities(state, 1) for state in STATES)
+        assert all(
+            copy.probabilities(state, 1) == pytest.approx(policy.probabilities(state, 1)) for state in STATES
+        )
 
 
 def test_predict_counts_steps_in_its_state():

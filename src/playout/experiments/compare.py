@@ -13,7 +13,7 @@ from playout.engine.cache import digest
 from playout.engine.random import settle_seed
 from playout.errors import ModelError, PlayoutError
 from playout.experiments.comparison import Comparison, Row, Setting
-from playout.experiments.entries import Entry, named, suitable, variants
+from playout.experiments.entries import Entry, checked_grid, named, suitable, variants
 from playout.experiments.evaluate import Sample, bounded_estimate, checked_range, estimate_from
 from playout.experiments.ledger import Ledger
 from playout.experiments.parcel import Parcel
@@ -74,9 +74,9 @@ def compare(
     training = _training_seeds(seeds, seed)
     judge = _Judge(contest, budget, confidence, return_range, executor, ledger)
 
-    given = {} if entries is None else named(entries)
+    given, grid = {} if entries is None else named(entries), checked_grid(grid or {})
     optimum = functools.cache(lambda: _optimum(task, max_states))
-    candidates = variants(given or suitable(task, optimum()[0] is not None), grid or {}, task)
+    candidates = variants(given or suitable(task, optimum()[0] is not None), grid, task)
     swept = [entry for listed in candidates.values() for entry in listed if entry.parameters]
     tuned = judge.rows(
         swept, _derived(seed, "tuning"), [_derived(each, "tuning") for each in training], False
@@ -89,8 +89,16 @@ def compare(
         row.seconds += sum(tried.seconds for _, tried in sweeps[row.name])
     rows = judge.rank(rows, optimum()[0])
 
-    options = task.settings() | {"entries": list(candidates), "seeds": len(training), **budget._asdict()}
-    options |= {"return_range": return_range, "confidence": confidence, "seed": seed}
+    options = task.settings() | {"entries": {entry.name: entry.settings for entry in finalists}}
+    options |= {"grid": grid} if grid else {}
+    options |= {"opponent": contest.opponent.name} if contest.opponent else {}
+    options |= {"seeds": training if isinstance(seeds, Iterable) else len(training), **budget._asdict()}
+    options |= {
+        "return_range": return_range,
+        "confidence": confidence,
+        "max_states": max_states,
+        "seed": seed,
+    }
     against = f", against {contest.opponent.name}" if contest.opponent else ""
     limit = f", cut at {task.objective.time_limit:,} steps" if task.objective.time_limit else ""
     title = f"Comparison on {task.name}: {task.objective}{limit}{against}"

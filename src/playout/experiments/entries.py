@@ -41,6 +41,18 @@ class Entry:
     def learns(self) -> bool:
         return isinstance(self.contender, Method)
 
+    @property
+    def settings(self) -> str:
+        """What it is, with its options, for the record."""
+        if self.contender is None:
+            return "failed"
+        if self.learns:
+            return repr(self.contender)
+        options = getattr(self.contender, "options", {})
+        chosen = {name: options[name] for name in _options(self.contender) if options.get(name) is not None}
+        given = getattr(self.contender.portable(), "keywords", {})
+        return with_values(self.contender.name, chosen | given)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Entry, (
             self.name,
@@ -108,7 +120,6 @@ def suitable(task: Task, is_solved: bool) -> dict[str, Any]:
 
 def variants(given: Mapping[str, Any], grid: Mapping[str, Any], task: Task) -> dict[str, list[Entry]]:
     """Each entry, ready to run, at every point of the grid's options that it has."""
-    grid = {option: _values(option, values) for option, values in grid.items()}
     found, known = {}, set()
     for name, entry in given.items():
         try:
@@ -131,6 +142,12 @@ def variants(given: Mapping[str, Any], grid: Mapping[str, Any], task: Task) -> d
             f"No entry has an option {unknown[0]!r} for the grid.{suggestion(unknown[0], known)}"
         )
     return found
+
+
+def checked_grid(grid: Any) -> dict[str, list[Any]]:
+    if not isinstance(grid, Mapping):
+        raise PlayoutError(f'grid gives each option its values, as in {{"level": [10, 20]}}, not {grid!r}.')
+    return {option: _values(option, values) for option, values in grid.items()}
 
 
 def _values(option: str, values: Any) -> list[Any]:
