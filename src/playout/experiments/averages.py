@@ -33,7 +33,11 @@ class Averages:
     groups: np.ndarray
 
     unit = "runs"
-    slack = 0.0
+
+    @property
+    def slack(self) -> float:
+        """An allowance for rounding in long sums."""
+        return 1e-9 * abs(self.moments.mean)
 
     def rate(self, first: int, end: int) -> np.ndarray:
         return self.groups["rewards"][:, first:end].sum(axis=1) / self.groups["lengths"][:, first:end].sum(

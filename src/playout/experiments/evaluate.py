@@ -125,7 +125,7 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         )
     if not sample.is_settled:
         low, high = return_range or (-math.inf, math.inf)
-    elif least == most and not sample.groups["drew"].any():
+    elif most - least <= rounding and not sample.groups["drew"].any():
         low, high = least, most
     elif return_range:
         low, high = bounded_interval(moments, confidence, *return_range)

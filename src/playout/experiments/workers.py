@@ -86,10 +86,12 @@ class Helpers:
                 if over.wait(self._due - time.monotonic()) or not is_fit(pool := self._start()):
                     return
                 while not over.is_set():
+                    outcome: futures.Future[None] = futures.Future()
                     with lending:
-                        lent[outcome := futures.Future()] = item = next(items)
+                        item = lent[outcome] = next(items)
                     try:
-                        outcome.set_result(there(pool, item))
+                        there(pool, item)
+                        outcome.set_result(None)
                     except BaseException as error:
                         outcome.set_exception(error)
                         return
@@ -161,7 +163,7 @@ def on_executor(
         for future in submitted:
             future.cancel()
     for position in lost:
-        receive(position, functools.partial(*calls[position]))
+        receive(position, functools.partial(calls[position][0], *calls[position][1:]))
 
 
 def as_they_finish(submitted: Iterable[futures.Future]) -> Iterator[futures.Future]:

@@ -79,7 +79,7 @@ class Policy(ABC):
         episode_start: Any = None,
         deterministic: bool = False,
         action_masks: Any = None,
-    ) -> tuple[Any, None]:
+    ) -> tuple[Any, Any]:
         """`(action, state)` for one observation or a batch, as Stable-Baselines3 has it.
 
         A policy that depends on the step counts it in `state`, so pass that back in. For others it is None.

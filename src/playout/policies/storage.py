@@ -108,7 +108,7 @@ def _check_header(path: PathLike, header: Mapping[str, str], kind: str | None) -
 def _checksum(text: str, arrays: Mapping[str, np.ndarray]) -> str:
     code = zlib.crc32(text.encode())
     for name in sorted(arrays):
-        code = zlib.crc32(arrays[name].reshape(-1).view(np.uint8), code)
+        code = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, code)
     return f"{code:08x}"
 
 

@@ -158,7 +158,7 @@ class TablePolicy(Policy):
             else np.bincount(self.choices[:, held].ravel() + 1, minlength=len(self.actions) + 1)[1:]
         )
         indices = np.full(len(self.actions) + 1, UNKNOWN)  # The last place keeps UNKNOWN as it is.
-        for action in np.flatnonzero(used):
+        for action in np.flatnonzero(used).tolist():
             indices[action] = task.actions.index(self.actions[action])
         if not self.is_random:
             return TablePolicy(
@@ -180,7 +180,7 @@ class TablePolicy(Policy):
 
     def _complain(self, actor: Actor, step: int) -> NoReturn:
         state = self.states.inner.decode(actor.sim.state)
-        taken = np.flatnonzero(self.weights(state, step))
+        taken = np.flatnonzero(self.weights(state, step)).tolist()
         forbidden = next(self.actions[action] for action in taken if not actor.sim.allowed(action))
         raise PlayoutError(
             f"The policy takes action {forbidden!r} in state {brief(state)}, where it is not allowed."
@@ -205,6 +205,7 @@ class TablePolicy(Policy):
         """A row for each state and its action, with the step or the probability where they matter."""
         import pandas as pd
 
+        actions: np.ndarray
         if self.is_random:
             rows, actions = np.nonzero(self.shares)
             before, after = {}, {"probability": self.shares[rows, actions]}
