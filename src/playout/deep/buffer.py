@@ -31,7 +31,8 @@ def stack_depth(task: Task, features: Features, reader: Reader) -> int:
     try:
         return depth if _slides(task, reader, features.words, depth) else 1
     finally:
-        gc.collect()  # Gives the environment back, which may be the only one.
+        if task.problem.factory is None:
+            gc.collect()  # Gives the environment back, which may be the only one.
 
 
 def _slides(task: Task, reader: Reader, words: int, depth: int) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from playout.deep.scaling import Scaling
 from playout.deep.selection import Selection, fading_steps
 from playout.deep.update import Trainer
 from playout.engine.codec import Boxed
-from playout.engine.running import run
+from playout.engine.running import SLICE_SECONDS, run
 from playout.errors import PlayoutError
 from playout.training.learner import Learner
 from playout.training.schedules import ramp_at
@@ -67,6 +68,7 @@ class DeepLearner(Learner):
         limit = objective.time_limit or (task.can_set_state and fading_steps(objective.discount)) or 0
         self.explorer = Explorer(method, objective, warmup, limit, seed)
         self.scaling, self.selection = Scaling(features), Selection(task, self.design, reader, seed)
+        self.slice = self.first_slice
         self.history = History(method.log, method.tensorboard)
         self.reports = min(REPORTS, max(clock.max_steps // _STEPS_PER_REPORT, 1), clock.max_episodes)
         self.reported = {"reports": 0, "episodes": 0, "length": 0.0, "gain": 0.0, "updates": 0}
@@ -83,10 +85,7 @@ class DeepLearner(Learner):
             return self._report()
         if explorer.stop_at >= 1:
             explorer.stop_at = math.inf
-        if clock.steps < explorer.warmup:
-            clock.pause_at = min(clock.pause_at, explorer.warmup)
-        structs = explorer, self.chooser, self.replay, self.trainer, clock, self.curve
-        run(practise, self.world.sim, *structs, here=self.is_python)
+        self._practise()
         if not self.trainer.magnitude <= explorer.bound:
             check_values(self)
         if (
@@ -95,6 +94,17 @@ class DeepLearner(Learner):
             and self.design.features.source != "function"
         ):
             features_of(self.task)  # A state that the network cannot read has turned up.
+
+    def _practise(self) -> None:
+        """Run one slice. It paces itself, as a step costs far more after the warm-up than in it."""
+        clock, warmup, first, began = self.clock, self.explorer.warmup, self.clock.steps, time.perf_counter()
+        clock.pause_at = min(
+            clock.pause_at, first + self.slice, warmup if first < warmup else clock.max_steps
+        )
+        structs = self.explorer, self.chooser, self.replay, self.trainer, clock, self.curve
+        run(practise, self.world.sim, *structs, here=self.is_python)
+        fitting = int((clock.steps - first) * SLICE_SECONDS / max(time.perf_counter() - began, 1e-9))
+        self.slice = self.first_slice if clock.steps == warmup else max(min(fitting, 8 * self.slice), 1)
 
     def _report(self) -> None:
         """Evaluate if that is due, a slice at a time; then log, and refit the scales."""

@@ -100,20 +100,17 @@ class Network(Struct):
         return q
 
     @inlined
-    def blame(self, row: int, action: int, slope: float) -> None:
-        """Note the loss's gradient at one q-value of the training pass; at the row's others it is zero."""
-        count = self.n_actions
-        others = -slope / count if self.dueling else 0.0
-        for column in range(self.slopes.shape[1]):
-            self.slopes[row, column] = others
-        self.slopes[row, action] = others + slope
-        if self.dueling:
-            self.slopes[row, count] = slope
-
-    @inlined
-    def descend(self, rows: int, rate: float) -> None:
+    def descend(self, actions: np.ndarray, slopes: np.ndarray, rate: float) -> None:
+        """Take a step, given the loss's gradient at each row's q-value for one action. At the others it is zero."""
+        at_outputs, count = self.slopes, self.n_actions
+        at_outputs.fill(0)
+        for row in range(len(actions)):
+            if self.dueling:
+                at_outputs[row, :count] = -slopes[row] / count
+                at_outputs[row, count] = slopes[row]
+            at_outputs[row, actions[row]] += slopes[row]
         self.rate = rate
-        call(self.descend_entry, self, rows)
+        call(self.descend_entry, self, len(actions))
 
     @inlined
     def sync(self, share: float) -> None:

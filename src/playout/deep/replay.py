@@ -104,13 +104,15 @@ class Replay(Struct):
             self.priorities.set(slot, self.priorities.largest)
 
     @inlined
-    def fetch(self, slot: int, inputs: np.ndarray, row: int) -> None:
-        """Copy the slot's observation to a row of `inputs`."""
-        frames, words = self.frames, self.frames.shape[1]
+    def fetch(self, slots: np.ndarray, inputs: np.ndarray) -> None:
+        """Copy each slot's observation to a row of `inputs`."""
+        frames, words = self.frames, np.uint64(self.frames.shape[1])
         for frame in range(self.stack):
-            source, at = np.uint64(self.after(slot, frame + 1 - self.stack)), np.uint64(frame * words)
-            for i in range(np.uint64(words)):
-                inputs[np.uint64(row), at + i] = frames[source, i]
+            back, at = frame + 1 - self.stack, np.uint64(frame) * words
+            for row in range(len(slots)):
+                source = frames[slots[row] + back]  # A negative index goes round the ring.
+                for i in range(words):
+                    inputs[row, at + i] = source[i]
 
     @inlined
     def look_ahead(self, slot: int, n: int, discount: float) -> tuple[float, float, int]:
@@ -129,10 +131,12 @@ class Replay(Struct):
         return gain, weight, slot
 
     @inlined
-    def best(self, q: np.ndarray, row: int, n_actions: int, slot: int) -> int:
-        """The action with the highest value in a row of `q`, among those allowed in `slot`."""
-        best, highest, masked = 0, -np.inf, self.masks.shape[1] > 0
-        for action in range(n_actions):
-            value = -np.inf if masked and not self.masks[slot, action] else q[row, action]
-            best, highest = action if value > highest else best, max(highest, value)
-        return best
+    def best(self, q: np.ndarray, n_actions: int, slots: np.ndarray, choices: np.ndarray) -> None:
+        """For each row of `q`, choose the action with the highest value among those allowed in its slot."""
+        masks = self.masks
+        for row in range(len(slots)):
+            best, highest = 0, np.float32(-np.inf)
+            for action in range(n_actions):
+                better = (masks.shape[1] == 0 or masks[slots[row], action]) & (q[row, action] > highest)
+                best, highest = action if better else best, q[row, action] if better else highest
+            choices[row] = best

@@ -30,6 +30,7 @@ class TorchBody:
         self.forward, self.descend = Entry.python(self._forward), Entry.python(self._descend)
         self.sync = Entry.python(self._sync)
         self.pending: Any = None
+        self.views: dict[int, tuple[torch.Tensor, ...]] = {}
 
     @functools.cached_property
     def lagged(self) -> torch.nn.Module:
@@ -43,19 +44,28 @@ class TorchBody:
         return moments | {"steps": [torch.zeros((), device=self.device) for _ in self.parameters]}
 
     def _forward(self, network: Network, rows: int) -> None:
-        cells = network.input_bytes if network.is_bytes else network.input_floats
-        x = torch.from_numpy(cells[:rows, : self.size]).to(self.device)
-        shift, scale = (torch.from_numpy(array).to(self.device) for array in (network.shift, network.scale))
-        x = (x - shift).mul_(scale).view(rows, *self.shape)
+        cells, shift, scale, outputs = self.views.get(rows) or self._view(network, rows)
+        if self.device.type != "cpu":
+            cells, shift, scale = cells.to(self.device), shift.to(self.device), scale.to(self.device)
         if network.which == TRAINING:
             with torch.enable_grad(), self._training():
-                self.pending = self.online(x)
-            outputs = self.pending.detach()
+                self.pending = self.online((cells - shift).mul_(scale))
+            outputs.copy_(self.pending.detach())
         else:
             module = self.lagged if network.which == LAGGED else self.online
-            with torch.no_grad():
-                outputs = module(x)
-        network.outputs[:rows] = outputs.cpu().numpy()
+            with torch.inference_mode() if self.is_plain else torch.no_grad():
+                outputs.copy_(module((cells - shift).mul_(scale)))
+
+    def _view(self, network: Network, rows: int) -> tuple[torch.Tensor, ...]:
+        """Tensors over the network's own arrays, for batches of this size."""
+        cells = (network.input_bytes if network.is_bytes else network.input_floats)[:rows, : self.size]
+        arrays = (
+            cells.reshape(rows, *self.shape),
+            network.shift.reshape(self.shape),
+            network.scale.reshape(self.shape),
+        )
+        self.views[rows] = tuple(map(torch.from_numpy, (*arrays, network.outputs[:rows])))
+        return self.views[rows]
 
     @contextmanager
     def _training(self) -> Iterator[None]:

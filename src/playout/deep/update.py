@@ -31,7 +31,7 @@ class Memo(Struct):
             tags=np.zeros(lines, np.int64),
             era=1,  # A line is valid if its tag is this plus its slot.
             slots=slots,
-            missing=np.zeros(rows, np.int64),
+            missing=np.zeros((2, rows), np.int64),  # Rows of the minibatch, and their slots.
             found=np.zeros((rows, n_actions), np.float32),
         )
 
@@ -46,22 +46,22 @@ class Memo(Struct):
     @compiler()
     def look_up(self, network: Network, replay: Replay, slots: np.ndarray) -> np.ndarray:
         """A row of lagged q-values for each of `slots`."""
-        q, found, last_line, count = self.q, self.found, len(self.tags) - 1, 0
+        q, tags, found, missing = self.q, self.tags, self.found, self.missing
+        era, last_line, count = self.era, np.uint64(len(tags) - 1), 0
         for row in range(len(slots)):
-            line = slots[row] & last_line
-            self.missing[count] = row
-            count += self.tags[line] != self.era + slots[row]
-            for action in range(q.shape[1]):
-                found[row, action] = q[line, action]
+            line = np.uint64(slots[row]) & last_line
+            missing[0, count], missing[1, count] = row, slots[row]
+            count += tags[line] != era + slots[row]
+        fresh = _forward(replay, network, LAGGED, missing[1, :count]) if count else found
+        for action in range(q.shape[1]):
+            for row in range(len(slots)):
+                found[row, action] = q[np.uint64(slots[row]) & last_line, action]
+            for i in range(count):  # After those, as two slots may share a line.
+                found[missing[0, i], action] = q[np.uint64(missing[1, i]) & last_line, action] = fresh[
+                    i, action
+                ]
         for i in range(count):
-            replay.fetch(slots[self.missing[i]], network.inputs, i)
-        fresh = network.forward(LAGGED, count) if count else found
-        for i in range(count):
-            row = self.missing[i]
-            line = slots[row] & last_line
-            self.tags[line] = self.era + slots[row]
-            for action in range(q.shape[1]):
-                found[row, action] = q[line, action] = fresh[i, action]
+            tags[np.uint64(missing[1, i]) & last_line] = era + missing[1, i]
         return found
 
 
@@ -73,12 +73,13 @@ class Trainer(Struct):
         super().__init__(
             rng=Random(seed, _SAMPLING),
             slots=np.zeros(rows, np.int64),
+            actions=np.zeros(rows, np.uint64),
             nexts=np.zeros(rows, np.int64),
-            choices=np.zeros(rows, np.int64),
+            choices=np.zeros(rows, np.uint64),
             targets=np.zeros(rows),
             weights=np.zeros(rows),
             importances=np.ones(rows),
-            anchors=np.zeros(rows),
+            slopes=np.zeros(rows),
             memo=Memo(replay.capacity, network.n_actions, rows),
             replays=method.buffer_size is not None,
             unused=0,  # Without replay, the number of slots that have been learned from.
@@ -105,33 +106,36 @@ def update(trainer: Trainer, replay: Replay, network: Network, progress: float) 
     rows = _draw(trainer, replay, progress) if trainer.replays else _take_latest(trainer, replay)
     if rows == 0:
         return
-    slots, per_unit = trainer.slots[:rows], 1 / trainer.unit
+    slots, actions, targets = trainer.slots[:rows], trainer.actions[:rows], trainer.targets
+    n, discount, offset, per_unit = trainer.n, trainer.discount, trainer.offset, 1 / trainer.unit
     for row in range(rows):
-        gain, weight, trainer.nexts[row] = replay.look_ahead(slots[row], trainer.n, trainer.discount)
-        trainer.targets[row], trainer.weights[row] = (gain + (weight - 1) * trainer.offset) * per_unit, weight
+        actions[row] = replay.actions[slots[row]]
+        gain, weight, trainer.nexts[row] = replay.look_ahead(slots[row], n, discount)
+        targets[row], trainer.weights[row] = (gain + (weight - 1) * offset) * per_unit, weight
     _bootstrap(trainer, replay, network, rows)
-    if trainer.regularization:
-        lagged = trainer.memo.look_up(network, replay, slots)
-        for row in range(rows):
-            trainer.anchors[row] = lagged[row, replay.actions[slots[row]]]
+    kappa, huber, slopes, importances = (
+        trainer.regularization,
+        trainer.huber,
+        trainer.slopes,
+        trainer.importances,
+    )
+    lagged = trainer.memo.look_up(network, replay, slots) if kappa else trainer.memo.found
 
     q, loss, magnitude = _forward(replay, network, TRAINING, slots), 0.0, 0.0
     for row in range(rows):
-        action = replay.actions[slots[row]]
-        error = q[row, action] - trainer.targets[row]
-        slope = min(max(error, -1.0), 1.0) if trainer.huber else error
-        loss, magnitude = loss + slope * (error - slope / 2), magnitude + abs(q[row, action])
-        slope += trainer.regularization * (q[row, action] - trainer.anchors[row])  # Piché et al. 2021.
-        network.blame(row, action, slope * trainer.importances[row] * (1 / rows))
+        value = q[row, actions[row]]
+        error = value - targets[row]
+        slope = min(max(error, -1.0), 1.0) if huber else error
+        loss, magnitude = loss + slope * (error - slope / 2), magnitude + abs(value)
+        if kappa:  # Piché et al. 2021.
+            slope += kappa * (value - lagged[row, actions[row]])
+        slopes[row] = slope * importances[row] * (1 / rows)
         if replay.prioritized:
             replay.priorities.set(slots[row], (abs(error) + FLOOR) ** POWER)
-    network.descend(rows, ramp_at(trainer.learning_rate, progress))
+    network.descend(actions, slopes, ramp_at(trainer.learning_rate, progress))
 
-    trainer.updates, trainer.loss, trainer.magnitude = (
-        trainer.updates + 1,
-        trainer.loss + loss / rows,
-        magnitude / rows,
-    )
+    trainer.updates += 1
+    trainer.loss, trainer.magnitude = trainer.loss + loss / rows, magnitude / rows
     if trainer.sync_every and trainer.updates % trainer.sync_every == 0:
         network.sync(trainer.sync_share)
         trainer.memo.forget_all()
@@ -150,8 +154,7 @@ def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) ->
         if lagged_chooses
         else _forward(replay, network, ONLINE, nexts)
     )
-    for row in range(rows):
-        choices[row] = replay.best(q, row, network.n_actions, nexts[row])
+    replay.best(q, network.n_actions, nexts, choices)
     if trainer.has_target and trainer.double:
         q = trainer.memo.look_up(network, replay, nexts)
     for row in range(rows):
@@ -160,8 +163,7 @@ def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) ->
 
 @compiler()
 def _forward(replay: Replay, network: Network, which: int, slots: np.ndarray) -> np.ndarray:
-    for row in range(len(slots)):
-        replay.fetch(slots[row], network.inputs, row)
+    replay.fetch(slots, network.inputs)
     return network.forward(which, len(slots))
 
 
@@ -170,10 +172,12 @@ def _draw(trainer: Trainer, replay: Replay, progress: float) -> int:
     """Draw a minibatch at random, with replacement."""
     slots, rng = trainer.slots, trainer.rng
     if not replay.prioritized:
-        row = 0
-        while row < len(slots):
-            slots[row] = rng.below(replay.size())
-            row += replay.actions[slots[row]] != NO_ACTION
+        size = replay.size()
+        for row in range(len(slots)):
+            slot = rng.below(size)
+            while replay.actions[slot] == NO_ACTION:
+                slot = rng.below(size)
+            slots[row] = slot
         return len(slots)
     least, correction = np.inf, FIRST_CORRECTION + (1 - FIRST_CORRECTION) * progress
     for row in range(len(slots)):

@@ -19,7 +19,7 @@ def mountain_car(env: Any) -> Any:
 
 
 def acrobot(env: Any) -> Any:
-    links = {"LINK_LENGTH_1": 1, "LINK_MASS_1": 1, "LINK_MASS_2": 1, "LINK_MOI": 1}
+    links: dict[str, float] = {"LINK_LENGTH_1": 1, "LINK_MASS_1": 1, "LINK_MASS_2": 1, "LINK_MOI": 1}
     links |= {
         "LINK_COM_POS_1": 0.5,
         "LINK_COM_POS_2": 0.5,
