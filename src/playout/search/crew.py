@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.engine.entry import Entry
-from playout.engine.fusing import fuse
+from playout.engine.fusion import fuse
 from playout.engine.running import SLICE_SECONDS, run, run_together
 from playout.errors import PlayoutError
 from playout.memory import available_bytes
@@ -80,8 +80,12 @@ class Crew:
             leaf=recipe.leaf.reading(sim) if recipe.leaf else None,
             rewind=self.copies.rewind if self.copies else None,
         )
-        program = getattr(self.task, "program", None) if recipe.limits.rollout_depth else None
-        walker.rollout = fuse(program, roll_out, sim, walker) if program else Entry(roll_out, sim)
+        walker.rollout = Entry(roll_out, sim)
+        if recipe.limits.rollout_depth and not recipe.is_python:
+            callees: dict[str, Any] = {} if walker.is_random else {"act": (walker.actor.act_entry, walker.actor)}
+            for name in "step", "choices", "allowed", "player":
+                callees[name] = getattr(sim, f"{name}_entry"), sim
+            walker.rollout = fuse(walker.rollout, walker, callees)
         share = (recipe.count + number) // recipe.threads
         return Thinker(walker, share, settings.seconds, settings.tolerance)
 

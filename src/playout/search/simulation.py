@@ -83,7 +83,7 @@ def select(walker: Walker, at: int) -> np.uint32:
         edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
         return fresh
     is_automatic = walker.exploration == AUTOMATIC
-    c = walker.width * node.spread if is_automatic else walker.exploration
+    c = WIDTH * node.spread if is_automatic else walker.exploration
     weight = c * root_log(node.visits)
     best, highest, fewest = first, -np.inf, node.visits
     for i in range(first, first + node.edges):
@@ -119,10 +119,8 @@ def catch_up(walker: Walker, stepped: int, depth: int) -> None:
     if not stepped:
         walker.return_to_root()
         visit = edges[walker.path_edges[0]].visits
-        if walker.crn & 1:
-            walker.sim.rng.restart(walker.salt, MODEL, visit)
-        if walker.crn & 2:
-            walker.actor.rng.restart(walker.salt, POLICY, visit)
+        walker.sim.rng.restart(walker.salt, MODEL, visit)
+        walker.actor.rng.restart(walker.salt, POLICY, visit)
     for level in range(stepped, depth):
         advance(walker.sim, edges[walker.path_edges[np.uint64(level)]].action, walker.average)
 

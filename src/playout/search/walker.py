@@ -71,8 +71,6 @@ class Walker(Struct):
             rollout_depth=limits.rollout_depth,
             rollout_end=limits.rollout_end,
             exploration=AUTOMATIC if exploration is None else exploration,
-            width=0.75,
-            crn=3,
             root=private(width),
             step=0,
             steps_left=0,  # How many steps a simulation from this root may take.
