@@ -46,7 +46,9 @@ def race(name):
             rate, found = timed(problem, exploration=EXPLORATION)
             agree(label, 0.1, playout=found.value, peer=theirs["value"])
             note = f"default exploration {timed(problem)[0] / 1e6:.2f}M"
-            row(f"MCTS on {label}", rate, "OpenSpiel", SIMULATIONS / theirs["seconds"], "sims/s", target, note)
+            row(
+                f"MCTS on {label}", rate, "OpenSpiel", SIMULATIONS / theirs["seconds"], "sims/s", target, note
+            )
     if name == "connect-four":
         ours = resident_bytes(plain) / SIMULATIONS
         row(f"MCTS on {name}, memory a simulation", ours, "OpenSpiel", theirs["bytes"] / SIMULATIONS, "B", 1)

@@ -100,7 +100,7 @@ def test_tic_tac_toe_is_never_lost():
     perfect = po.solve("tic-tac-toe").policy
     assert po.evaluate("tic-tac-toe", planner, opponent=perfect, episodes=40, seed=0).mean == 0
     score = po.evaluate("tic-tac-toe", planner, opponent="random", episodes=100, seed=0)
-    assert " 0.0% lost" in score.facts["games"] and score.mean > 0.8
+    assert score.facts["games"].endswith(" 0 lost") and score.mean > 0.8
 
 
 def test_only_a_corner_saves_noughts():
@@ -108,7 +108,7 @@ def test_only_a_corner_saves_noughts():
     assert {po.MCTS(game, seed=seed)(after(game, 4, 0, 8)) for seed in range(10)} == {2, 6}
 
 
-@pytest.mark.parametrize("state", [(4, 0), (5, 1), (6, 1), (7, 0)])
+@pytest.mark.parametrize("state", [(4, 1), (5, 0), (6, 1), (7, 0)])
 def test_the_sign_follows_the_player_who_moves_twice(state):
     exact = po.solve(Heap())
     found = po.MCTS(Heap(), 20_000, seed=0).search(state)

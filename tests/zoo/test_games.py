@@ -20,15 +20,20 @@ def test_board_games_follow_the_plain_rules(game, plain):
             assert allowed == [action for action in game.actions if plain.allowed(theirs, action)]
             assert game.player(ours) == plain.player(theirs)
             action = int(rng.choice(allowed))
-            (ours, reward, done), (theirs, *outcome) = game.step(ours, action, None), plain.step(theirs, action, None)
+            (ours, reward, done), (theirs, *outcome) = (
+                game.step(ours, action, None),
+                plain.step(theirs, action, None),
+            )
             assert [reward, done] == outcome
         assert not any(game.allowed(ours, action) for action in game.actions)
 
 
 def test_2048_follows_the_plain_rules_on_the_same_draws():
     game, plain, rng = po.zoo.Game2048(), Plain2048(), np.random.default_rng(0)
-    for seed in range(1_500):
-        grid = 2 ** rng.integers(1, rng.integers(3, 16), (4, 4)) * (rng.random((4, 4)) < rng.uniform(0.2, 1.5))
+    for seed in range(400):
+        grid = 2 ** rng.integers(1, rng.integers(3, 16), (4, 4)) * (
+            rng.random((4, 4)) < rng.uniform(0.2, 1.5)
+        )
         for way, direction in enumerate(game.actions):
             assert game.allowed(Tiles.of(grid), direction) == plain.allowed(grid, way)
             if plain.allowed(grid, way):

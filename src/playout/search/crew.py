@@ -82,7 +82,9 @@ class Crew:
         )
         walker.rollout = Entry(roll_out, sim)
         if recipe.limits.rollout_depth and not recipe.is_python:
-            callees: dict[str, Any] = {} if walker.is_random else {"act": (walker.actor.act_entry, walker.actor)}
+            callees: dict[str, Any] = (
+                {} if walker.is_random else {"act": (walker.actor.act_entry, walker.actor)}
+            )
             for name in "step", "choices", "allowed", "player":
                 callees[name] = getattr(sim, f"{name}_entry"), sim
             walker.rollout = fuse(walker.rollout, walker, callees)

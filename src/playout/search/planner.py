@@ -123,7 +123,7 @@ class MCTS(Policy):
             self._crew = None
 
     def _refuse_finished(self, state: Any, words: np.ndarray, sim: Simulator) -> None:
-        if self._terminal is not None and self._terminal[words[0]]:
+        if self._finished is not None and self._finished[words[0]]:
             raise PlayoutError(
                 f"The episode is finished in state {brief(state)}, so there is nothing to plan."
             )
@@ -134,8 +134,17 @@ class MCTS(Policy):
             )
 
     @functools.cached_property
-    def _terminal(self) -> np.ndarray | None:
-        return None if self.task.table is None else self.task.table.terminal
+    def _finished(self) -> np.ndarray | None:
+        """For each state of a table, whether it is terminal or only ever reached as an episode's end."""
+        if (table := self.task.table) is None:
+            return None
+        outcomes, endings = table.outcomes, np.flatnonzero(table.outcomes.done)
+        pairs = np.searchsorted(outcomes.first, endings, "right") - 1
+        sources = np.searchsorted(table.transitions.first_pair, pairs, "right") - 1
+        targets, finished = outcomes.next_state[endings], np.zeros(table.n_states, bool)
+        finished[targets[targets != sources]] = True
+        finished[outcomes.next_state[~outcomes.done]] = False
+        return table.terminal | (finished & (table.start == 0))
 
     @functools.cached_property
     def options(self) -> dict[str, Any]:

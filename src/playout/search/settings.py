@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 SIMULATIONS, PYTHON_SIMULATIONS = 10_000, 1_000
-TOLERANCE_SIMULATIONS = 100_000_000  # Where a search that has only a tolerance gives up.
+TOLERANCE_SIMULATIONS, PYTHON_TOLERANCE_SIMULATIONS = 10**8, 10**6  # Where a tolerance alone gives up.
 MEMORY = 2**30
 MAX_THREADS = 1024
 MAX_DEPTH = 100_000
@@ -65,7 +65,7 @@ class Settings:
         if self.simulations or self.seconds:
             return self.simulations or MAX_VISITS
         if self.tolerance:
-            return TOLERANCE_SIMULATIONS
+            return PYTHON_TOLERANCE_SIMULATIONS if task.is_python else TOLERANCE_SIMULATIONS
         return PYTHON_SIMULATIONS if task.is_python else SIMULATIONS
 
     def limits(self, task: Task) -> Limits:

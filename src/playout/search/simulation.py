@@ -13,8 +13,9 @@ from playout.engine.root_log import root_log
 from playout.search.tree import key_of
 from playout.search.walker import AUTOMATIC, Walker, advance
 
+ORDER, ROOT_ORDER = 3, 4  # Random streams.
 WIDTH = 0.75  # The automatic c, as a share of a node's spread.
-ROOT_FLOOR = 8.0  # The root's actions have even shares of one simulation in this many.
+ROOT_FLOOR = 8  # The root's actions have even shares of one simulation in this many.
 WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes.
 
 
@@ -78,6 +79,10 @@ def select(walker: Walker, at: int) -> np.uint32:
     """Each of the node's edges once, in random order; then the one with the highest Q + c sqrt(log N / n)."""
     node, edges, first = walker.tree.nodes[np.uint32(at)], walker.tree.edges, at + 1
     if node.visits < node.edges:
+        if at:  # Like its other luck, the order is shared with the same visit of every other root action.
+            walker.rng.restart(walker.salt, ORDER, edges[walker.path_edges[0]].visits)
+        else:
+            walker.rng.restart(walker.salt, ROOT_ORDER, node.visits)
         fresh = np.uint32(first + node.visits)
         other = np.uint32(fresh + walker.rng.below(node.edges - node.visits))
         edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
@@ -92,7 +97,8 @@ def select(walker: Walker, at: int) -> np.uint32:
         best = i if bound > highest else best
         highest = bound if bound > highest else highest
         fewest = min(edge.visits, fewest)
-    if is_automatic and (c == 0 or is_starved(fewest + 1.0, node, at == 0)):
+    is_even = c == 0 or (at == 0 and node.visits < walker.even_until)
+    if is_automatic and (is_even or is_starved(fewest + 1.0, node, at == 0)):
         best = first
         while edges[np.uint64(best)].visits != fewest:
             best += 1

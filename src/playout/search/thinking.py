@@ -7,12 +7,13 @@ import numpy as np
 from playout.engine.clock import now
 from playout.engine.index import copy_words
 from playout.engine.jit import inlined, kernel
+from playout.engine.simulator import private
 from playout.engine.struct import Struct
 from playout.search.reuse import ANY_DEPTH, NOWHERE, find_state, keep_subtree
 from playout.search.settings import NO_LIMIT
-from playout.search.simulation import simulate
+from playout.search.simulation import ROOT_FLOOR, simulate
 from playout.search.tree import MAX_VISITS, key_of
-from playout.search.walker import Walker
+from playout.search.walker import AUTOMATIC, Walker
 
 REASONS = "simulations", "seconds", "tolerance"
 COUNT, CLOCK, TOLERANCE, UNDER_WAY, ASKED = range(5)
@@ -43,8 +44,7 @@ class Thinker(Struct):
             began=0.0,
             elapsed=0.0,
             next_check=0,
-            earlier_best=0,  # The favourite edge, and its q, at the last check.
-            earlier_q=0.0,
+            earlier=private(walker.sim.n_actions, np.float64),  # The root's q at the last check.
         )
 
     @inlined
@@ -80,6 +80,8 @@ def think(thinker: Thinker, patience: float) -> None:
             thinker.status = COUNT
         elif thinker.elapsed >= thinker.seconds:
             thinker.status = CLOCK
+        if thinker.elapsed * ROOT_FLOOR >= thinker.seconds:
+            thinker.walker.even_until = 0
         if time - began < _BATCH_SECONDS:
             batch = 2 * size
         elif time - began > 4 * _BATCH_SECONDS:
@@ -104,7 +106,9 @@ def _begin(thinker: Thinker) -> None:
     for place in range(tree.nodes[0].edges):
         walker.squares[place], walker.samples[place] = 0.0, 0
     thinker.status, thinker.done, thinker.reused = UNDER_WAY, 0, tree.nodes[0].visits
-    thinker.next_check, thinker.earlier_best = FIRST_CHECK if thinker.tolerance else NO_LIMIT, 0
+    thinker.next_check = FIRST_CHECK if thinker.tolerance else NO_LIMIT
+    # A q rises as the tree under it grows, so an early favourite would stay one. Start them all level.
+    walker.even_until = 0 if thinker.tolerance else thinker.reused + thinker.count // ROOT_FLOOR
 
 
 @inlined
@@ -132,15 +136,17 @@ def standard_error(walker: Walker, edge: int) -> float:
 
 @inlined
 def _has_converged(thinker: Thinker) -> bool:
-    """Whether the root's values have settled since there were half as many simulations."""
+    """Whether each root q is precise, and has hardly moved since there were half as many simulations."""
     walker, edges, tolerance = thinker.walker, thinker.walker.tree.edges, thinker.tolerance
-    root, best = walker.tree.nodes[0], walker.tree.favourite(0)
-    settled = thinker.earlier_best != 0 and abs(edges[best].q - thinker.earlier_q) <= tolerance
-    settled &= 2 * standard_error(walker, best) <= tolerance
-    for other in range(1, 1 + root.edges):
-        margin = 2 * standard_error(walker, other)
+    root, best = walker.tree.nodes[0], edges[walker.tree.favourite(0)]
+    settled = thinker.done > FIRST_CHECK
+    for at in range(1, 1 + root.edges):
+        q, margin = edges[at].q, 2 * standard_error(walker, at)
         if math.isnan(margin):
-            margin = root.spread / math.sqrt(edges[other].visits)
-        settled &= edges[other].q + margin <= edges[best].q + tolerance
-    thinker.next_check, thinker.earlier_best, thinker.earlier_q = 2 * thinker.done, best, edges[best].q
+            margin = root.spread / math.sqrt(edges[at].visits)
+        # Plain UCB all but stops visiting an action that is clearly worse, so its q would never settle.
+        is_dropped = walker.exploration != AUTOMATIC and q + margin < best.q
+        settled &= is_dropped or (margin <= tolerance and abs(q - thinker.earlier[at - 1]) <= tolerance)
+        thinker.earlier[at - 1] = q
+    thinker.next_check = 2 * thinker.done
     return settled

@@ -74,6 +74,7 @@ class Walker(Struct):
             root=private(width),
             step=0,
             steps_left=0,  # How many steps a simulation from this root may take.
+            even_until=0,  # Up to this many visits, the root takes its actions in turn.
             salt=0,  # Picks the random streams of this search.
             cuts=0,  # How many simulations were cut short.
             future=0.0,  # What the last rollout gave.
