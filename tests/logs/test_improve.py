@@ -77,3 +77,10 @@ def test_the_command_writes_a_policy_that_reads_back(tmp_path):
     again = run("log", log, "--policy", table, "--discount", 0.9, "--reward-range", -1, 1, "--json").json
     assert learned["low"] < again["mean"] < learned["high"]
     assert "--improve" in run("log", log).err
+
+
+def test_held_out_episodes_do_not_choose_which_rare_actions_are_kept():
+    rng, n = np.random.default_rng(0), 12_000
+    log = {"state": rng.integers(600, size=n), "action": rng.integers(8, size=n), "reward": rng.random(n)}
+    learned = po.improve_log(log | {"probability": 1 / 8}, min_visits=2, reward_range=(0, 1))
+    assert abs(learned.diagnostics.z) < 3 and learned.verdict == "cannot tell"

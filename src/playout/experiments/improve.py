@@ -88,7 +88,7 @@ def improve_log(
     n_held = round(rows.n_episodes * held_out)
     if not 0 < n_held < rows.n_episodes:
         raise PlayoutError(
-            f"{rows.n_episodes} episodes are too few to learn from some and judge on the others."
+            f"The log has too few episodes ({rows.n_episodes}) to learn from some and judge on the others."
         )
     is_held = np.random.default_rng(int(seed)).permutation(rows.n_episodes) < n_held
     taught, held = rows.only(~is_held), rows.only(is_held)
@@ -123,11 +123,11 @@ def _learned(log: Log, taught: Log, discount: float, min_visits: int) -> tuple[n
     shares = logged / np.maximum(logged.sum(1, keepdims=True), 1e-300)
     numbers = {action: number for number, action in enumerate(log.actions)}
     for state in np.flatnonzero(is_tried.sum(1) > 1):
-        # Counts from the held-out episodes must not shape the policy that they judge.
-        is_stated = stated is not None and logged[state].sum() <= 1 + 1e-9
-        shares[state] = (logged[state] if is_stated else counts[state] / counts[state].sum()) * ~is_tried[
-            state
-        ]
+        # The held-out episodes must not shape the policy that they judge, not even by which actions they show.
+        kept = logged[state] * (counts[state] > 0)
+        if stated is None or kept.sum() > 1 + 1e-9:
+            kept = counts[state] / counts[state].sum()
+        shares[state] = kept * ~is_tried[state]
         best[state] = numbers[choose(log.states[state])]
         shares[state, best[state]] = 1 - shares[state].sum()
     return shares, best
