@@ -40,6 +40,8 @@ def saved(folder, text, name="table.csv"):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
+        CLEAN.replace(",", ";").replace("\n", ";\n").replace("done;", "done;note, if any"),
+        CLEAN.replace(",", ", ").replace("action", '"action"'),
         CLEAN.replace(",", ";").replace(".", ","),
         "Wear, by state, 2024\n\n" + CLEAN.replace(",", ";").replace(".", ","),
         "sep=,\n" + CLEAN.replace("\n", ",\n") + ",,,,,,\n",
@@ -60,7 +62,8 @@ def test_every_format_gives_the_same_table(tmp_path):
     lines = saved(tmp_path, "\n".join(map(json.dumps, frame.to_dict("records"))), "table.jsonl")
     packed = saved(tmp_path, gzip.compress(CLEAN.encode()), "table.CSV.gz")
     frames = frame, frame.convert_dtypes(), frame.astype("category"), frame.set_index(["state", "action"])
-    for source in *frames, pl.DataFrame(columns), str(tmp_path / "table.parquet"), lines, packed:
+    frames += pl.DataFrame(columns), pl.DataFrame(columns).cast({"state": pl.Categorical})
+    for source in *frames, str(tmp_path / "table.parquet"), lines, packed:
         assert answer(source) == ANSWER
 
 

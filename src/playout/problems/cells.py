@@ -23,14 +23,15 @@ def label(text: str) -> Any:
     if text.startswith("'") and _needs_guard(text[1:]):
         return text[1:]
     text = unicodedata.normalize("NFC", text.strip())
-    signed = text.replace("\N{MINUS SIGN}", "-")
-    if whole := _WHOLE.fullmatch(signed):
-        return int(whole[1])
-    if _REAL.fullmatch(signed):
-        return float(signed)
+    if not text[:1].isalpha():
+        signed = text.replace("\N{MINUS SIGN}", "-")
+        if whole := _WHOLE.fullmatch(signed):
+            return int(whole[1])
+        if _REAL.fullmatch(signed):
+            return float(signed)
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if _TUPLE.fullmatch(text):
+    if text.endswith((")", "]")) and _TUPLE.fullmatch(text):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = _built(ast.parse(_MEMBER.sub(r"'\1'", text), mode="eval").body)
             if isinstance(value, tuple):

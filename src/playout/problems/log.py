@@ -196,8 +196,9 @@ def read_log(
     labels: dict[str, Any] = {}
     if "action" in needs or (names["state"] and names["action"] and _is_discrete(sheet, names)):
         labels["actions"], (columns["action"],) = sheet.labels(names["action"])
+    if labels and not names["state"]:
         labels["states"], columns["state"] = [()], np.zeros(len(sheet), np.int64)
-    if labels and names["state"]:
+    elif labels:
         # What follows a row matters only where an episode was cut, so it may be blank elsewhere.
         fits = names["next_state"] and len(listed(names["next_state"])) == len(listed(names["state"]))
         both = [names["state"], names["next_state"]] if fits or given.get("next_state") else [names["state"]]

@@ -68,6 +68,8 @@ def read_policy_rows(source: Any, fields: Collection[str] = (), action: str = "a
     for row, (code, moment, choice) in enumerate(zip(state, step.astype(int).tolist(), rows)):
         known = choices.setdefault(key := (states[code], moment), {})
         if known and (not chances or known.keys() & choice.keys()):
+            if not own:
+                sheet.index("state")
             advice = "" if chances else " To give it several actions, add a column named probability."
             raise PlayoutError(
                 f"In {sheet.where(row)}: state {key[0]!r} was already given an action.{advice}"

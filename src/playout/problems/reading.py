@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class Sheet:
         self._source, self.title, self.names = source, source.title, source.names
         self._commas: str | None = None  # A cell with a decimal comma.
         self._points: list[str] = []  # The columns of text that were read with decimal points.
+        self._texts: dict[tuple[int, str], Coded] = {}
         if not source.length:
             raise PlayoutError(f"There are no rows in {self.title}.")
 
@@ -96,7 +97,7 @@ class Sheet:
 
     def numbers(self, name: str) -> np.ndarray:
         """A column of finite float64 numbers. It may share memory with the user's frame: do not change it."""
-        column = self._source.column(self.index(name), "real")
+        column = self._column(name, "real")
         if isinstance(column, Coded):
             values = self._parsed(name, column, _number, "a number")
             self._check_commas(name, column)
@@ -114,7 +115,7 @@ class Sheet:
 
     def flags(self, name: str) -> np.ndarray:
         """A column of true or false, yes or no, 1 or 0."""
-        column = self._source.column(self.index(name), "whole")
+        column = self._column(name, "whole")
         values = self._parsed(name, column, _flag, "true or false") if isinstance(column, Coded) else column
         if values.dtype != bool:
             self.refuse(
@@ -124,7 +125,7 @@ class Sheet:
 
     def times(self, name: str) -> np.ndarray:
         """A column to put rows in order by: numbers, or times in ISO 8601 form."""
-        column = self._source.column(self.index(name), "whole")
+        column = self._column(name, "whole")
         if isinstance(column, Coded):
             if _attempt(_number, next(iter(column.values), None)) is None:
                 return self._parsed(
@@ -136,7 +137,7 @@ class Sheet:
 
     def groups(self, name: str) -> np.ndarray:
         """An array that is equal where the column is, for identifiers whose labels do not matter."""
-        column = self._source.column(self.index(name), "whole")
+        column = self._column(name, "whole")
         if isinstance(column, Coded):
             return self._merged([(name, column)], [None]).codes[0]
         self.refuse(column != column, name, "the value is missing.")
@@ -173,8 +174,16 @@ class Sheet:
         kind = named_tuple("State", tuple(names))
         return Labels(list(map(kind, *parts)), np.split(key, len(groups)))
 
+    def _column(self, name: str, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
+        """Text is slow to number, so that is done once."""
+        key = self.index(name), hint
+        column = self._texts.get(key) or self._source.column(*key)
+        if isinstance(column, Coded):
+            self._texts[key] = column
+        return column
+
     def _coded(self, name: str) -> Coded:
-        column = self._source.column(self.index(name), "whole")
+        column = self._column(name, "whole")
         if isinstance(column, Coded):
             return column
         codes, seen, _ = tally(column)
@@ -262,7 +271,7 @@ class Sheet:
         """In a file with decimal commas, a point could separate thousands."""
         while self._commas and self._points:
             name = self._points.pop()
-            column = self._source.column(self.index(name), "whole")
+            column = self._column(name, "whole")
             if isinstance(column, Coded):
                 self.refuse(
                     np.array(["." in text for text in column.values])[column.codes],

@@ -121,20 +121,26 @@ class _File(Source):
         else:
             plain = "NULL::INTEGER"
         with self.explained():
-            if plain != "NULL::INTEGER" and not np.ma.is_masked(values := self.fetch(plain)):
-                return np.asarray(values)
-            self.database.execute(
-                f"""CREATE OR REPLACE TABLE seen AS SELECT {name}::VARCHAR AS text, any_value({name}) AS value
-                    FROM sheet WHERE {name} IS NOT NULL GROUP BY 1;
-                    CREATE OR REPLACE TYPE code AS ENUM (SELECT text FROM seen)"""
-            )
-            found = self.database.sql("SELECT value FROM seen ORDER BY text::code").fetchall()
-            codes = self.fetch(f"coalesce(enum_code({name}::VARCHAR::code)::INTEGER, -1)")
-        read = (lambda text: label(text.strip('"'))) if kind == "JSON" else _stored
-        return Coded(np.asarray(codes), [read(value) for (value,) in found])
+            for rows in "(FROM sheet LIMIT 100)", "sheet":  # Most text shows itself at once.
+                if np.ma.is_masked(values := self.fetch(plain, rows)):
+                    return self.coded(name, kind)
+        return np.asarray(values)
 
-    def fetch(self, expression: str) -> np.ndarray:
-        return self.database.sql(f"SELECT {expression} AS value FROM sheet").fetchnumpy()["value"]
+    def coded(self, name: str, kind: str) -> Coded:
+        self.database.execute(
+            f"""CREATE OR REPLACE TABLE seen AS SELECT {name}::VARCHAR AS text, any_value({name}) AS value
+                FROM sheet WHERE {name} IS NOT NULL GROUP BY 1;
+                CREATE OR REPLACE TYPE code AS ENUM (SELECT text FROM seen)"""
+        )
+        (found,) = self.database.sql(
+            "SELECT list(value ORDER BY enum_code(text::code)) FROM seen"
+        ).fetchall()[0]
+        codes = self.fetch(f"coalesce(enum_code({name}::VARCHAR::code)::INTEGER, -1)", "sheet")
+        read = (lambda text: label(text.strip('"'))) if kind == "JSON" else _stored
+        return Coded(np.asarray(codes), list(map(read, found or ())))
+
+    def fetch(self, expression: str, rows: str) -> np.ndarray:
+        return self.database.sql(f"SELECT {expression} AS value FROM {rows}").fetchnumpy()["value"]
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -164,16 +170,17 @@ class _TypedFile(_File):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         is_parquet = suffix(path) in PARQUET_SUFFIXES
-        literal = glob.escape(str(path.absolute()))
         with self.explained():
             if is_parquet:
-                rows = self.database.read_parquet(literal, hive_partitioning=False)
+                rows = self.database.sql(f"FROM read_parquet({_literal(path)}, hive_partitioning = false)")
             else:
                 # The formats match nothing, so that DuckDB never guesses whether day or month comes first.
-                query = """FROM read_json(?, records = true, sample_size = -1, map_inference_threshold = -1,
-                                          field_appearance_threshold = 0, hive_partitioning = false,
-                                          dateformat = '~%Y', timestampformat = '~%Y')"""
-                self.database.execute(f"CREATE TABLE records AS {query}", [literal])
+                self.database.execute(
+                    f"""CREATE TABLE records AS FROM read_json(
+                            {_literal(path)}, records = true, sample_size = -1, map_inference_threshold = -1,
+                            field_appearance_threshold = 0, hive_partitioning = false,
+                            dateformat = '~%Y', timestampformat = '~%Y')"""
+                )
                 rows = self.database.table("records")
             self.names = list(rows.columns)
             rows.project(", ".join(f"#{i + 1} AS c{i}" for i in range(len(self.names)))).create_view("sheet")
@@ -199,10 +206,7 @@ class _TextFile(_File):
 
             header = max(top, key=fit)
             self.skipped = top.index(header) + 1
-            several = any(separator in header for separator in SEPARATORS)
-            self.separator = csv.Sniffer().sniff(header, SEPARATORS).delimiter if several else ","
-            names = next(csv.reader([header], delimiter=self.separator, skipinitialspace=True))
-            self.names = [name.strip().removeprefix("'") for name in names]
+            self.read_header(header, Path(folder, "header"))
             # DuckDB's strict mode, the one that loses no row, takes only one kind of line end.
             body, quoted = Path(folder, "body"), False
             with body.open("w", encoding="utf-8", newline="") as copy:
@@ -218,13 +222,21 @@ class _TextFile(_File):
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
         return opener(self.path, "rt", encoding="utf-8-sig")
 
+    def read_header(self, header: str, scratch: Path) -> None:
+        """DuckDB finds the separator in this line alone: below it, decimal commas would mislead it."""
+        scratch.write_text(header, encoding="utf-8")
+        line = f"""{_literal(scratch)}, header = false, all_varchar = true, skip = 0, comment = '',
+                   quote = '"', escape = '"', hive_partitioning = false"""
+        self.separator = self.database.sql(f"SELECT Delimiter FROM sniff_csv({line})").fetchall()[0][0]
+        names = self.database.sql(f"FROM read_csv({line})").fetchall()[0]
+        self.names = [(name or "").strip().removeprefix("'") for name in names]
+
     def load(self, body: Path, quoted: bool) -> None:
         names = [f"c{i}" for i in range(len(self.names))]
         columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-        literal = glob.escape(str(body)).replace("'", "''")
         self.database.execute(
             f"""CREATE TABLE sheet AS FROM read_csv(
-                    '{literal}', columns = {{{columns}}}, delim = '{self.separator}', quote = '"',
+                    {_literal(body)}, columns = {{{columns}}}, delim = '{self.separator}', quote = '"',
                     escape = '"', auto_detect = false, header = false, strict_mode = true,
                     null_padding = true, hive_partitioning = false, parallel = {not quoted})
                 WHERE if(c0 >= '!', true, regexp_matches(concat({", ".join(names)}), '\\S'))"""
@@ -259,6 +271,8 @@ class _Pandas(Source):
         series = self.series[index]
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
             return series.to_numpy()
+        if series.dtype.kind == "m":
+            return series.dt.total_seconds().to_numpy(float)
         if series.dtype.kind in "biufM" and not series.hasnans:
             return series.to_numpy("M8[ns]" if series.dtype.kind == "M" else None)
         try:
@@ -285,6 +299,12 @@ class _Polars(Source):
             and series[:1].to_numpy().dtype.kind in "biufM"
         ):
             return series.to_numpy()
+        if str(series.dtype).startswith(("String", "Categorical", "Enum")):
+            import polars as pl
+
+            texts = series.drop_nulls().unique().cast(str)
+            places = series.cast(pl.Enum(texts)).to_physical().cast(int).fill_null(-1)
+            return Coded(places.to_numpy(), texts.to_list())
         rows = series.to_frame("value")
         seen = rows.drop_nulls().unique().with_row_index("code")
         codes = rows.join(seen, on="value", how="left", maintain_order="left")["code"].cast(int).fill_null(-1)
@@ -292,6 +312,11 @@ class _Polars(Source):
 
     def row(self, row: int) -> str:
         return f"row {row}"
+
+
+def _literal(path: Path) -> str:
+    """A path as an SQL string that matches no other file."""
+    return "'" + glob.escape(str(path.absolute())).replace("'", "''") + "'"
 
 
 def _stored(value: Any) -> Any:
