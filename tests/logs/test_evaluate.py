@@ -165,6 +165,17 @@ def changed(column, row, value):
         (LOG, {"policy": lambda state: random.randrange(2)}, "rng"),
         (WORDY, {"policy": LONG.replace(0.75, 0.5)}, "state 'small' sum to 0.75"),
         (WORDY, {"policy": LONG.drop(columns="probability")}, "row 1: state 'small' was already"),
+        (WORDY, {"policy": LONG.drop(columns="size").iloc[[0, 2]]}, "no column 'state'"),
+        (
+            WORDY,
+            {"policy": LONG.assign(action=["wait", "=call", "Wait"])},
+            "'wait' where the policy has 'Wait'",
+        ),
+        *(
+            (WORDY.assign(action=WORDY.action.mask(WORDY.index == 7, typo)), {"policy": LONG}, "row 7.*alike")
+            for typo in ("WAIT", "wait.", "wait ", "\uff57ait")
+        ),
+        (LOG, {"reward_range": (0, np.inf)}, "finite numbers"),
         (LOG, {"reward_range": (1, 0)}, "lowest, highest"),
         (LOG, {"discount": 2}, "discount"),
     ],
@@ -222,3 +233,20 @@ def test_a_function_gets_arrays_where_the_log_has_them():
     log = LOG.assign(state=list(np.eye(4)[LOG.state]))
     expected = po.evaluate_log(LOG, lambda state: state % 2).estimates
     assert po.evaluate_log(log, lambda state: state.argmax() % 2).estimates == pytest.approx(expected)
+
+
+def test_digits_match_their_number(tmp_path):
+    texts = LOG.astype({"state": str, "action": str})
+    texts.to_csv(tmp_path / "log.csv")
+    policy = {str(state): dict(zip("01", shares)) for state, shares in enumerate(POLICY)}
+    table = pd.DataFrame({"state": range(4), "0": POLICY[:, 0], "1": POLICY[:, 1]})
+    assert figures(tmp_path / "log.csv", policy).expected == figures(LOG, POLICY)
+    assert figures(texts, table).expected == figures(LOG, POLICY)
+
+
+def test_durations_order_the_rows_and_a_lack_of_order_is_told():
+    timed = (
+        LOG.assign(time=pd.to_timedelta(LOG.step, "s")).drop(columns="step").sample(frac=1, random_state=0)
+    )
+    assert figures(timed, POLICY).expected == figures(LOG, POLICY)
+    assert "order given" in repr(po.evaluate_log(timed.drop(columns="time"), POLICY))

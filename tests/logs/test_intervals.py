@@ -81,3 +81,18 @@ def test_counted_probabilities_do_not_make_the_logging_policy_differ_from_itself
     logs = (world.log(2000, rng) for _ in range(40))
     verdicts = [po.evaluate_log(log, world.behavior, estimate_probabilities=True).verdict for log in logs]
     assert verdicts.count("cannot tell") >= 37
+
+
+def test_a_policy_that_ends_its_episodes_less_often():
+    coverage, _ = scenario(worlds()[-1], 0.7, 30, 100, kinds=("value",))
+    assert coverage.min() >= 0.95
+
+
+@pytest.mark.parametrize("tiny", [1e-60, 1e-320])
+def test_one_vast_weight_does_not_break_the_interval(tiny):
+    def ends(probability):
+        log = {"reward": np.arange(400) // 2 % 2, "new": 1 - np.arange(400) % 2}
+        result = po.evaluate_log(log | {"probability": np.r_[probability, np.full(399, 0.5)]}, target="new")
+        return result.low, result.high, result.difference.low, result.difference.high
+
+    assert ends(tiny) == pytest.approx(ends(1e-9), abs=1e-5)

@@ -10,6 +10,7 @@ import numpy as np
 
 from playout.engine.jit import compiler
 from playout.logs.likelihood import Likelihood
+from playout.logs.matching import spelling
 from playout.logs.support import Support
 from playout.problems.log import Log
 from playout.problems.policy_file import ROUNDING
@@ -73,7 +74,9 @@ def diagnose(
     if abs(z) < SUSPICIOUS or abs(mean_ratio - 1) < 0.002:
         messages.append(f"The mean-weight test passes: {test}.")
     elif z > EVIDENT and log.probability is not None:
-        fault = fault or f"{test}, so they are too small, or the new policy's are too large"
+        fault = fault or (
+            f"{test}, so they are too small, or the new policy's are too large, or it was fitted to this very log"
+        )
     elif z > 0:
         messages.append(f"The mean-weight test is doubtful: {test}. Check the logged probabilities.")
     else:
@@ -168,12 +171,13 @@ def _remarks(log: Log) -> list[str]:
         remarks.append(
             f"The steps skip a number in {log.gaps:,} places. If rows are missing, the answer is wrong."
         )
-    spellings: dict[str, str] = {}
+    if log.longest > 1 and not log.names["step"]:
+        remarks.append(
+            "Each episode's rows count in the order given. To sort them, name a column with step=."
+        )
+    spellings: dict[Any, Any] = {}
     for action in log.actions:
-        if (
-            isinstance(action, str)
-            and spellings.setdefault(key := action.casefold().strip(" ."), action) != action
-        ):
-            remarks.append(f"The actions {spellings[key]!r} and {action!r} are taken to be different ones.")
+        if (other := spellings.setdefault(spelling(action), action)) != action:
+            remarks.append(f"The actions {other!r} and {action!r} are taken to be different ones.")
             break
     return remarks

@@ -113,6 +113,10 @@ def judge(
         diagnostics = diagnose(log, target, behavior, weights, shares, support)
         stretch = stretch_of(log, target, behavior, diagnostics.mean_weight)
         bounds, provisos = premise(log, returns, discounts, discount, reward_range, return_range, stretch)
+        if log.longest > 1 and stretch == 1 and not return_range:
+            diagnostics.messages.append(
+                f"Episodes are taken to last at most {log.longest:,} steps, as in the log."
+            )
         heaviest = weight_limit(None if is_estimated else support, bounds)
         value, difference = intervals(
             *narrowings(*steps, bounds), returns, bounds, heaviest, confidence, is_estimated

@@ -1,12 +1,20 @@
 """Matching a log's labels, which may have been through a file, with a policy's own."""
 
 import enum
-from collections.abc import Callable, Iterable, Iterator
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from playout.engine.interpreted import brief
+from playout.errors import PlayoutError
 from playout.problems.cells import HashedArray, frozen
+from playout.problems.log import Log
 from playout.problems.sources import column_key
 
+_DIGITS = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _MEMBER_SPELLINGS = (
     lambda member: member.name,
     lambda member: f"{type(member).__name__}.{member.name}",
@@ -17,14 +25,14 @@ _MEMBER_SPELLINGS = (
 def key(label: Any, spell: Callable[[Any], Any] = _MEMBER_SPELLINGS[0]) -> Any:
     """A label in the form in which it is compared: plain values in a flat tuple, or one alone."""
     if type(label) in (int, str, float):
-        return label
+        return _bare(label)
     parts = tuple(_leaves(label, spell))
     return parts[0] if len(parts) == 1 else parts
 
 
 def keys(label: Any) -> list[Any]:
     """The keys that a policy's label may have in a log, since an Enum member is saved in several ways."""
-    return [label] if type(label) in (int, str) else [key(label, spell) for spell in _MEMBER_SPELLINGS]
+    return [_bare(label)] if type(label) in (int, str) else [key(label, spell) for spell in _MEMBER_SPELLINGS]
 
 
 def _leaves(label: Any, spell: Callable[[Any], Any]) -> Iterator[Any]:
@@ -34,7 +42,12 @@ def _leaves(label: Any, spell: Callable[[Any], Any]) -> Iterator[Any]:
         for item in items:
             yield from _leaves(item, spell)
     else:
-        yield items
+        yield _bare(items)
+
+
+def _bare(item: Any) -> Any:
+    """Digits match their number, since a CSV file does not tell the two apart."""
+    return int(item) if isinstance(item, str) and _DIGITS.fullmatch(item) else item
 
 
 def reviver(known: Iterable[Any]) -> Callable[[Any], Any]:
@@ -63,11 +76,38 @@ def picker(wanted: list[str], fields: list[str]) -> Callable[[Any], Any]:
     return lambda state: tuple(state[i] for i in order)
 
 
-def are_foreign(untried: Iterable[Any], logged: Iterable[Any]) -> bool:
-    """Whether some action is not just untried but of another kind than the logged ones, or misspells one."""
+def spelling(action: Any) -> Any:
+    """What an action has in common with the ways of mistyping it: other case, spaces, a full stop."""
+    return (
+        unicodedata.normalize("NFKC", action).casefold().strip().rstrip(".")
+        if isinstance(action, str)
+        else action
+    )
+
+
+def check_actions(offered: Mapping[Any, int], known: Collection[Any], log: Log) -> None:
+    """Refuse a policy whose actions are spelled otherwise than the log's, since they would pass for untried.
+
+    `offered` has each action's code in the log, or -1. The policy also has the `known` ones, and tells them apart.
+    """
+    own = {key(action) for action in (*offered, *known)}
+    spelled = {spelling(action): action for action in own}
+    untried = {spelling(key(action)): key(action) for action, code in offered.items() if code < 0}
+    for code, action in enumerate(map(key, log.actions)):
+        others = spelled if action not in own else {} if action in known else untried
+        if spelling(action) in others:
+            message = (
+                f"the log has {action!r} where the policy has {others[spelling(action)]!r}. Spell them alike, or, "
+                "if they are different actions, give them names that differ by more."
+            )
+            log.refuse(np.equal(log.action, code), "action", message)
 
     def kind(action: Any) -> type:
         return float if isinstance(action, int | float) else type(action)
 
-    kinds, spellings = set(map(kind, logged)), set(map(column_key, logged))
-    return any(kind(action) not in kinds or column_key(action) in spellings for action in map(key, untried))
+    kinds = {kind(key(action)) for action in log.actions}
+    if max(offered.values()) < 0 and any(kind(key(action)) not in kinds for action in offered):
+        raise PlayoutError(
+            f"None of the policy's actions, {brief(list(offered)[:5])}, is among the log's, "
+            f"{brief(log.actions[:10])}."
+        )

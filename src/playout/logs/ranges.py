@@ -38,7 +38,7 @@ def stretch_of(log: Log, target: np.ndarray, behavior: np.ndarray, mean_weight: 
         has = log.lengths >= back
         rows = log.first[1:][has] - back
         weights[has] *= target[rows] / np.maximum(behavior[rows], 1e-30)
-        if weights.mean() + 2 * weights.std() / math.sqrt(len(weights)) < 0.8:
+        if weights.mean() + weights.std() / math.sqrt(len(weights)) < 0.8:
             ending = min(ending, weights.mean())
     return 1 / ending
 

@@ -13,7 +13,7 @@ from playout.engine.interpreted import brief, guarded
 from playout.engine.layout import Misfit
 from playout.engine.tape import Tape
 from playout.errors import ModelError, PlayoutError, UnknownStateError
-from playout.logs.matching import are_foreign, key, keys, picker, reviver
+from playout.logs.matching import check_actions, key, keys, picker, reviver
 from playout.policies.policy import Policy
 from playout.problems.cells import hashable
 from playout.problems.log import Log, Pairs
@@ -59,10 +59,11 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
         situation, situations, _ = tally(log.state.astype(np.int64) * steps + log.steps)
         pairs = Pairs.of(situation, log.action, len(log.actions))
     codes = {key(action): code for code, action in enumerate(log.actions)}
+    same = np.array([codes[key(action)] for action in log.actions])  # One code for 1 and "1".
     offered: dict[Any, int] = {}  # Each of the policy's actions, with its code in the log or -1.
     shares: dict[int, float] = {}
     chances, current = [], -1
-    for code, logged in zip(pairs.state.tolist(), pairs.action.tolist()):
+    for code, logged in zip(pairs.state.tolist(), same[pairs.action].tolist()):
         if code != current:
             (state, step), shares, current = divmod(int(situations[code]), steps), {}, code
             try:
@@ -74,11 +75,7 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
                     offered[action] = next((codes[form] for form in keys(action) if form in codes), -1)
                 shares[offered[action]] = share
         chances.append(shares.get(logged, 0.0))
-    if max(offered.values()) < 0 and are_foreign(offered, codes):
-        raise PlayoutError(
-            f"None of the policy's actions, {brief(list(offered)[:5])}, is among the log's, "
-            f"{brief(log.actions[:10])}."
-        )
+    check_actions(offered, set(map(key, policy.actions)) if isinstance(policy, Policy) else (), log)
     return np.array(chances)[pairs.of_row]
 
 
