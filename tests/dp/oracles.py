@@ -63,7 +63,7 @@ def limit(matrix):
     """The long-run average of a matrix's powers."""
     size = len(matrix)
     lazy = np.eye(size + 1) / 2
-    lazy[:size] += np.c_[matrix, 1 - matrix.sum(1)] / 2
+    lazy[:size] += np.c_[matrix, (1 - matrix.sum(1)).round(14)] / 2
     for _ in range(14):
         lazy /= lazy.sum(1, keepdims=True)
         lazy = np.linalg.matrix_power(lazy, 4)

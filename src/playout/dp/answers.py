@@ -13,6 +13,7 @@ from playout.policies.values import QValues, Values
 from playout.problems.task import Task
 
 TOLERANCE = 1e-6
+LAST_DIGITS = 1e-9  # The share of the largest value that rounding may claim.
 
 
 def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndarray | float = 1.0) -> Score:
@@ -25,9 +26,9 @@ def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndar
         )
     terms = start[first] * values
     bound = best.error_bound + (len(first) > 1) * 64 * ROUNDOFF * float(np.abs(terms).sum())
-    # Floats cannot hold six decimals of a huge value; six digits then have to do, unless more were asked for.
+    # Floats cannot hold six decimals of a huge value; nine digits then do, unless more were asked for.
     sizes = np.abs(best.values if best.gain is None else best.gain)
-    if bound > tolerance and (tolerance < TOLERANCE or bound > TOLERANCE * sizes[np.isfinite(sizes)].max()):
+    if bound > tolerance and (tolerance < TOLERANCE or bound > LAST_DIGITS * sizes[np.isfinite(sizes)].max()):
         raise NotConvergedError(
             f"Rounding keeps the error bound at {bound:.1e}, above the tolerance of {tolerance:g}. "
             f"Pass tolerance={2 * bound:.0e}, or discount more."

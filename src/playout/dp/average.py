@@ -6,14 +6,22 @@ from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.dp.gains import Gains, gains_within
+from playout.dp.linear import DENSE
+from playout.dp.refinement import refined
 from playout.dp.total import solve_total
 from playout.problems.transitions import Transitions
 
 
 def solve_average(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
     """The gain from each state, and the bias of a policy that earns it."""
+    best = _iterate(table, tolerance, effort)
+    return refined(table, 1.0, best, tolerance, lambda rest, _: _iterate(rest, tolerance / 2, effort.aside()))
+
+
+def _iterate(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
     whole = Gains(table, effort)
-    if not (effort.method == "auto" and whole.converge_quickly(tolerance)):
+    goal = tolerance * (1e-6 if table.n_states <= DENSE else 1)  # There, more digits cost next to nothing.
+    if not (effort.method == "auto" and whole.converge_quickly(goal)):
         looped = _with_restarts(table)
         group, inside = graph.end_components(looped, np.ones(len(looped.reward), bool))
         if group.max() > 0:

@@ -133,6 +133,12 @@ class Bellman:
         """How much less each pair is worth than its state."""
         return self._for_mover(values[owners(self.table)]) - self.q(values)
 
+    def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The negative of `regret`, as exactly as the table's own numbers allow, and a bound on each one's error."""
+        out, size = np.empty((2, len(self.table.reward)))
+        self.slices.at_once(sweeps.advantages, self.table, self.discount, values, out, size)
+        return out, (np.diff(self.table.first_successor) + 8) * ROUNDOFF * size
+
     def _for_mover(self, by_pair: np.ndarray) -> np.ndarray:
         return by_pair * signs(self.table)[owners(self.table)] if self.table.player.any() else by_pair
 

@@ -6,13 +6,22 @@ from playout.dp import reshape
 from playout.dp.bellman import Optimum
 from playout.dp.effort import Effort
 from playout.dp.iteration import Iteration
+from playout.dp.refinement import refined
 from playout.problems.transitions import Transitions
 
 
 def solve_discounted(table: Transitions, discount: float, tolerance: float, effort: Effort) -> Optimum:
+    table = reshape.with_endings(table)
+    best = _iterate(table, discount, tolerance, effort)
+    return refined(
+        table, discount, best, tolerance, lambda rest, _: _iterate(rest, discount, tolerance / 2, effort.aside())
+    )
+
+
+def _iterate(table: Transitions, discount: float, tolerance: float, effort: Effort) -> Optimum:
     """Iterate until the bounds of MacQueen (1966) meet; they hold for the greedy policy's value too."""
     reach = 1 / (1 - discount)
-    last = Iteration(reshape.with_endings(table), discount, effort)
+    last = Iteration(table, discount, effort)
     for goal in 0.9 * tolerance / reach, 0.0:
         last.converge(goal)
         values, size, rounding = last.backed_up, last.change.size, last.rounding

@@ -8,18 +8,26 @@ import numpy as np
 from playout.dp import sweeps
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
+from playout.dp.refinement import refined
 from playout.errors import TooLargeError
 from playout.memory import available_bytes
 from playout.problems.transitions import Transitions
 
 
-def solve_acyclic(table: Transitions, discount: float, order: np.ndarray, effort: Effort) -> Optimum:
+def solve_acyclic(
+    table: Transitions, discount: float, order: np.ndarray, tolerance: float, effort: Effort
+) -> Optimum:
     """Back each state up once, in an `order` that puts it after its successors."""
+    effort.count(0.0)
+    best = _pass_backward(table, discount, order)
+    return refined(table, discount, best, tolerance, lambda rest, _: _pass_backward(rest, discount, order))
+
+
+def _pass_backward(table: Transitions, discount: float, order: np.ndarray) -> Optimum:
     bellman, size = Bellman(table, discount), table.n_states
     now = np.zeros(size), np.zeros(size)
     backup = table, float(discount), order, now, now, bellman.choice, bellman.precision
     bellman.slices.in_turn(sweeps.improve_briefly, *backup)
-    effort.count(0.0)
     depth = np.zeros(size)
     bellman.slices.in_turn(sweeps.deepen, table, order, depth)
     reach = float(depth.max())
@@ -35,7 +43,7 @@ def solve_horizon(
     require_memory(12 * kept * size, horizon, size)
     values, choice = np.zeros((kept + 1, size)), np.empty((kept, size), np.int32)
     now, then = (np.zeros(size), np.zeros(size)), (np.zeros(size), np.zeros(size))
-    order, rounding = np.arange(size, dtype=np.int32), 0.0
+    order, rounding, level = np.arange(size, dtype=np.int32), 0.0, 0.0
     for step in range(horizon - 1, -1, -1):
         now, then = then, now
         backup = table, float(discount), order, now, then, bellman.choice, bellman.precision
@@ -44,12 +52,16 @@ def solve_horizon(
         effort.iterations += 1
         effort.update(effort.iterations, f"step {step:,}")
         row = step if every_step else 0
-        values[row], choice[row] = now[0], bellman.choice
+        values[row], choice[row] = level + now[0], bellman.choice
         if np.array_equal(now[0], then[0]):  # Every earlier step would repeat this one.
-            values[:row], choice[:row] = now[0], bellman.choice
+            values[:row], choice[:row] = values[row], bellman.choice
             break
+        if discount == 1 and bellman.closed:  # What all values share is kept apart, so it adds no rounding.
+            shared = np.trunc(np.clip(0, now[0].min(), now[0].max()))
+            now[0][:] -= shared
+            level += shared
     reach = min(horizon, 1 / (1 - discount)) if discount < 1 else horizon
-    return Optimum(values, choice, 2 * reach * rounding, reach)
+    return Optimum(values, choice, 2 * reach * rounding + bellman.rounding(values), reach)
 
 
 def require_memory(size: int, horizon: int, n_states: int) -> None:

@@ -18,6 +18,8 @@ def optimise(table: Transitions, objective: Objective, tolerance: float, effort:
     is_game, discount = table.player.any(), objective.discount
     if objective.horizon:
         return solve_horizon(table, discount, objective.horizon, effort)
+    if effort.method == "auto":  # Where all rewards are tiny, any policy would be within the tolerance.
+        tolerance *= min(1.0, 100 * max(table.reward.max(), -table.reward.min())) or 1.0
     if objective.average:
         if is_game:
             raise PlayoutError("A game cannot be solved under average=True. Give it a discount or a horizon.")
@@ -25,7 +27,7 @@ def optimise(table: Transitions, objective: Objective, tolerance: float, effort:
     if is_game or (discount == 1 and effort.method == "auto"):
         table = reshape.with_endings(table)
         if (order := graph.backward_order(table)) is not None:
-            return solve_acyclic(table, discount, order, effort)
+            return solve_acyclic(table, discount, order, tolerance, effort)
     if is_game and effort.method == "policy-iteration":
         raise PlayoutError('Policy iteration can cycle in a game whose positions recur. Use method="auto".')
     if discount < 1:

@@ -144,6 +144,25 @@ def with_endings(table: Transitions) -> Transitions:
     )
 
 
+def without_waiting(table: Transitions) -> tuple[Transitions, float]:
+    """Repeat each action until it leaves its state, which changes no undiscounted total and shortens episodes.
+
+    Also returns the most steps that one now stands for, on average.
+    """
+    pair = np.repeat(np.arange(len(table.reward)), np.diff(table.first_successor))
+    moves = table.successor != owners(table)[pair]
+    leaves = table.ending + np.bincount(pair, table.probability * moves, len(table.reward))
+    moves |= (leaves == 0)[pair]
+    leaves[leaves == 0] = 1.0
+    return table._replace(
+        reward=table.reward / leaves,
+        ending=table.ending / leaves,
+        first_successor=offsets(moves)[table.first_successor],
+        successor=table.successor[moves],
+        probability=(table.probability / leaves[pair])[moves],
+    ), float(1 / leaves.min())
+
+
 def offsets(counts: np.ndarray) -> np.ndarray:
     """Where each of a run of segments begins, and where the last one ends."""
     first = np.zeros(len(counts) + 1, np.int64)

@@ -71,6 +71,31 @@ def look_ahead(first: int, last: int, table: Transitions, values: np.ndarray, ou
         out[pair] = ahead(table, pair, values)
 
 
+@sweep
+def advantages(
+    first: int,
+    last: int,
+    table: Transitions,
+    discount: float,
+    values: np.ndarray,
+    out: np.ndarray,
+    size: np.ndarray,
+) -> None:
+    """Each pair's value less its state's, and the `size` of the terms in that sum.
+
+    Summing differences keeps a rare step's share exact, where the sum of whole values would round it away.
+    """
+    for state in range(first, last):
+        for pair in range(table.first_pair[state], table.first_pair[state + 1]):
+            total = -(1 - discount + discount * table.ending[pair]) * values[state]
+            size[pair] = abs(table.reward[pair]) + abs(total)
+            for i in range(table.first_successor[pair], table.first_successor[pair + 1]):
+                term = discount * table.probability[i] * (values[table.successor[i]] - values[state])
+                total += term
+                size[pair] += abs(term)
+            out[pair] = table.reward[pair] + (1 - 2 * table.player[state]) * total
+
+
 @folded
 def pack(table: Transitions, discount: float, state: int, pair: int, rows: Rows, boldness: float) -> None:
     """Hold the row of `pair`.

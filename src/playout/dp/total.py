@@ -17,6 +17,7 @@ from playout.dp.effort import Effort
 from playout.dp.gains import gains_within
 from playout.dp.iteration import Iteration
 from playout.dp.lengths import longest_good_episode, shortest_of_best
+from playout.dp.refinement import refined
 from playout.problems.transitions import Transitions
 
 WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
@@ -28,13 +29,13 @@ def solve_total(
     effort: Effort,
     guess: np.ndarray | None = None,
     may_rest: bool = True,
-    flatten: bool = True,
+    persist: bool = True,
     above_only: bool = False,
 ) -> Optimum:
     """The optimal totals; minus infinity in states from which a loss for ever cannot be avoided.
 
-    With `may_rest`, staying for ever in a loop that pays nothing counts as an ending. `flatten` allows a
-    second, slower way to a bound. With `above_only` there is no policy, and the bound only caps the optimum.
+    With `may_rest`, staying for ever in a loop that pays nothing counts as an ending. `persist` allows
+    slower ways to a bound. With `above_only` there is no policy, and the bound only caps the optimum.
     """
     table = reshape.with_endings(table) if may_rest else table
     loop, inside = graph.end_components(table, table.reward == 0)
@@ -44,10 +45,10 @@ def solve_total(
             raise _never_settles()
         merged, label = reshape.collapse(table, loop, inside, may_rest)
     if (potential := _level_loops(merged, effort)) is not None:
-        return _solve_shaped(table, loop, label, potential, tolerance, effort)
+        return _solve_shaped(table, loop, label, potential, tolerance, effort, persist)
     alive = graph.sure_to_end(merged)
     if not alive.all():
-        return _solve_where_alive(table, alive[label], tolerance, effort, may_rest)
+        return _solve_where_alive(table, alive[label], tolerance, effort, may_rest, persist)
     if guess is not None:
         guess = np.bincount(label, guess) / np.bincount(label)
     last, goal = Iteration(merged, 1.0, effort, guess), tolerance * 1e-4
@@ -60,7 +61,7 @@ def solve_total(
             break
         goal = min(goal, residual) * max(1e-4, min(0.1, tolerance / (10 * residual * steps)))
     values, bound = last.values[label], residual * steps
-    if bound > tolerance and flatten:
+    if bound > tolerance and persist:
         # States that are all but never left satisfy their equations with any value, unless it slowly fades.
         faded = Iteration(merged, 1 - 1e-13, effort.aside(), last.values).converge(0.0).values
         if (flat := _bound_by_plateaus(merged, faded, tolerance, effort)) < bound:
@@ -69,11 +70,22 @@ def solve_total(
         choice, loss = shortest_of_best(table, values, resting, residual, 2 * bound + tolerance, effort)
     else:
         choice, loss = table.first_pair[:-1], 0.0
-    if not (bound := max(bound, loss)) < np.inf:
+    bound = max(bound, loss)
+    best = Optimum(values, choice, bound, min(steps, bound / residual) if residual else steps)
+
+    def solve_rest(shaped: Transitions, potential: np.ndarray) -> Optimum:
+        brisk, wait = reshape.without_waiting(shaped)
+        stops = np.where(may_rest, loop, -1)
+        rest = _solve_with_stops(brisk, stops, inside, -potential, tolerance / 2, effort.aside(), False)
+        return replace(rest, reach=rest.reach * wait)
+
+    if persist:
+        best = refined(table, 1.0, best, tolerance, solve_rest)
+    if not best.error_bound < np.inf:
         raise NotConvergedError(
             f"Good play can go on for so long that no error bound can be proved. {WAY_OUT}"
         )
-    return Optimum(values, choice, bound, min(steps, bound / residual) if residual else steps)
+    return best
 
 
 def _bound_by_plateaus(table: Transitions, values: np.ndarray, tolerance: float, effort: Effort) -> float:
@@ -92,7 +104,7 @@ def _bound_by_plateaus(table: Transitions, values: np.ndarray, tolerance: float,
                 flat = reshape.collapse(table, group, inside, may_stop=False)[0]
                 guess = np.bincount(group, values) / np.bincount(group)
                 above = solve_total(
-                    flat, tolerance / 2, effort.aside(), guess, may_rest=False, flatten=False, above_only=True
+                    flat, tolerance / 2, effort.aside(), guess, may_rest=False, persist=False, above_only=True
                 )
                 bound = min(bound, max(0.0, (above.values[group] - values).max()) + above.error_bound)
     return bound
@@ -129,6 +141,7 @@ def _solve_shaped(
     found: tuple[np.ndarray, np.ndarray, float],
     tolerance: float,
     effort: Effort,
+    persist: bool,
 ) -> Optimum:
     """Solve with a potential taken out of the rewards (Ng, Harada & Russell, 1999), and put it back."""
     level, potential, noise = found[0][label], found[1][label], found[2]
@@ -138,27 +151,41 @@ def _solve_shaped(
     if not inside.any():
         raise _never_settles()
     reward[inside] = 0
-    shaped, pair = reshape.with_stops(table._replace(reward=reward), loop >= 0, -potential)
-    best = solve_total(shaped, tolerance / 2, effort, may_rest=False)
+    shaped, resting = table._replace(reward=reward), graph.end_components(table, table.reward == 0)[1]
+    best = _solve_with_stops(shaped, loop, resting, -potential, tolerance / 2, effort, persist)
     values, bound = best.values + potential, best.error_bound + noise * best.reach
     if (values[cancelling >= 0] < -bound).any():  # Looping would put a loss off for ever.
         raise _never_settles()
-    choice, resting = pair[best.choice], graph.end_components(table, table.reward == 0)[1]
-    stopped = np.isin(loop, loop[choice < 0])
-    rests = np.flatnonzero(resting & stopped[owner])
+    return Optimum(values, best.choice, bound + bellman.rounding(potential), best.reach)
+
+
+def _solve_with_stops(
+    table: Transitions,
+    loop: np.ndarray,
+    resting: np.ndarray,
+    prize: np.ndarray,
+    tolerance: float,
+    effort: Effort,
+    persist: bool,
+) -> Optimum:
+    """The optimum if staying for ever in a `loop`, by its `resting` pairs, is worth the state's `prize`."""
+    extended, pair = reshape.with_stops(table, loop >= 0, prize)
+    best = solve_total(extended, tolerance, effort, may_rest=False, persist=persist)
+    choice, owner = pair[best.choice], reshape.owners(table)
+    rests = np.flatnonzero(resting & np.isin(loop, loop[choice < 0])[owner])
     choice[owner[rests]] = rests
-    return Optimum(values, choice, bound + bellman.rounding(potential), best.reach)
+    return replace(best, choice=choice)
 
 
 def _solve_where_alive(
-    table: Transitions, alive: np.ndarray, tolerance: float, effort: Effort, may_rest: bool
+    table: Transitions, alive: np.ndarray, tolerance: float, effort: Effort, may_rest: bool, persist: bool
 ) -> Optimum:
     values, choice = np.full(table.n_states, -np.inf), table.first_pair[:-1].copy()
     if not alive.any():
         return Optimum(values, choice, 0.0, 1.0)
     safe = graph.staying(table, alive, alive[reshape.owners(table)])
     part = reshape.keep(table, safe, np.flatnonzero(alive))
-    best = solve_total(part, tolerance, effort, may_rest=may_rest)
+    best = solve_total(part, tolerance, effort, may_rest=may_rest, persist=persist)
     values[alive], choice[alive] = best.values, part.action[best.choice]
     return replace(best, values=values, choice=choice)
 
