@@ -14,7 +14,11 @@ def solve_discounted(table: Transitions, discount: float, tolerance: float, effo
     table = reshape.with_endings(table)
     best = _iterate(table, discount, tolerance, effort)
     return refined(
-        table, discount, best, tolerance, lambda rest, _: _iterate(rest, discount, tolerance / 2, effort.aside())
+        table,
+        discount,
+        best,
+        tolerance,
+        lambda rest, _: _iterate(rest, discount, tolerance / 2, effort.aside()),
     )
 
 

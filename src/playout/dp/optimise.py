@@ -19,7 +19,7 @@ def optimise(table: Transitions, objective: Objective, tolerance: float, effort:
     if objective.horizon:
         return solve_horizon(table, discount, objective.horizon, effort)
     if effort.method == "auto":  # Where all rewards are tiny, any policy would be within the tolerance.
-        tolerance *= min(1.0, 100 * max(table.reward.max(), -table.reward.min())) or 1.0
+        tolerance *= min(1.0, 100 * float(max(table.reward.max(), -table.reward.min()))) or 1.0
     if objective.average:
         if is_game:
             raise PlayoutError("A game cannot be solved under average=True. Give it a discount or a horizon.")

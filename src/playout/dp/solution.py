@@ -100,7 +100,9 @@ class Solution(Result):
         length = 1 if self.objective.horizon else int(np.clip(4_000_000 // self.n_states, 10, 100))
         steps = walk(self._table, self._table.start, certain(self._table, self._best.choice), length)
         fading = 0.7 if self.objective.average and not self._table.ending.any() else 1.0
-        return functools.reduce(lambda seen, step: fading * seen + step.before, steps, np.zeros(self.n_states))
+        return functools.reduce(
+            lambda seen, step: fading * seen + step.before, steps, np.zeros(self.n_states)
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each state, and each step under a horizon: the action to take, and the value."""
