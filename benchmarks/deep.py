@@ -1,6 +1,7 @@
 """DQN beside hand-written JAX and Stable-Baselines3: the same network, batch and number of updates, on one core."""
 
 import importlib.util
+import statistics
 import sys
 
 import playout as po
@@ -55,7 +56,8 @@ def beside_sb3(title, problem, name, our_steps, their_steps, target):
     row(title, rate, "Stable-Baselines3", theirs["rate"], "steps/s", target)
 
 
-def solve_cart_pole(steps=30_000):
+def solve_cart_pole(steps=50_000, seeds=5):
+    """The defaults, from the command line: starting, learning and scoring. Gymnasium calls 475 solved."""
     command = (
         sys.executable,
         "-m",
@@ -64,16 +66,14 @@ def solve_cart_pole(steps=30_000):
         "CartPole-v1",
         "--method",
         "dqn",
+        "--steps",
+        steps,
         "--json",
-        "--seed",
-        0,
     )
-    finished = process(*command, "--steps", steps, repeats=2)
-    score = finished.answer["score"]["mean"]
-    verdict = "solved" if score >= 475 else "NOT solved"
-    print(
-        f"CartPole-v1 {verdict} ({score:.1f} after {steps:,} steps), whole process: {finished.seconds:.2f} s"
-    )
+    runs = [process(*command, "--seed", seed) for seed in range(seeds)]
+    solved = sum(run.answer["score"]["mean"] >= 475 for run in runs)
+    seconds = statistics.median(run.seconds for run in runs)
+    print(f"CartPole-v1, {steps:,} steps, whole process: {seconds:.2f} s; {solved} of {seeds} seeds solve it")
 
 
 def main():

@@ -63,4 +63,7 @@ def _likely_cause(learner: DeepLearner) -> str:
         return f"The likely cause is inputs as large as {abs(seen).max():.3g}: scale them, or use normalize=True."
     if learner.trainer.discount == 1:
         return "The likely cause is a discount of 1, under which errors never fade: try discount=0.99."
-    return "Try a smaller learning_rate, a larger target_every, or double=True."
+    return (
+        "The likely cause is targets from states or actions that are seldom tried, as at a time limit. "
+        "Try a smaller learning_rate or discount, or a larger target_every or epsilon."
+    )

@@ -67,7 +67,7 @@ def make_module(network: Any, shape: tuple[int, ...], n_actions: int, dueling: b
                 given = module(torch.zeros(2, *shape))
         except Exception as error:
             raise PlayoutError(
-                f"The network must take float32 batches of shape {('n', *shape)}, and raised: {error}"
+                f"The network must take float32 batches of shape (n, {', '.join(map(str, shape))}), and raised: {error}"
             ) from error
     if getattr(given, "shape", None) != (2, outputs):
         meaning = "the advantage of each action, then the state's value" if dueling else "one for each action"

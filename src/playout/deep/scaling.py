@@ -35,6 +35,7 @@ class Scaling(Struct):
         )
         self.is_bytes = features.source == "bytes"
 
+    @np.errstate(all="ignore")  # Numbers that are not finite are reported as divergence.
     def absorb(self, replay: Replay) -> None:
         """Add the slots that were written since the last call."""
         slots = np.arange(max(self.seen, replay.written - replay.capacity), replay.written) % replay.capacity
@@ -58,6 +59,7 @@ class Scaling(Struct):
             self.total += x.sum(axis=1)
             self.square += (x * x).sum(axis=1)
 
+    @np.errstate(all="ignore")
     def fit(self, network: Network, trainer: Trainer) -> None:
         """Standardise each input that is not a flag, and make the unit of value a typical nonzero reward."""
         slack = _SLACK if self.fitted else 1.0

@@ -1,0 +1,100 @@
+"""PyTorch modules behind the same loop."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import playout as po
+from tests.deep.worlds import Ladder, assert_resumes_exactly, same_weights, small, stacked_catch
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("options", [{}, {"dueling": True, "polyak": 0.1, "max_gradient_norm": 0.1}], ids=str)
+def test_a_module_learns_what_the_compiled_network_does(device, options):
+    options = options | {"evaluations": 0, "epsilon": 1.0}
+    compiled = po.learn(Ladder(), small(**options), steps=200, seed=0)
+    layers = [nn.Linear(1, 24), nn.Linear(24, 20), nn.Linear(20, 3 + compiled.method.dueling)]
+    first = compiled.learner.design.build(seed=0).body.weights()
+    nn.ModuleList(layers).load_state_dict({name: torch.tensor(cells) for name, cells in first.items()})
+    module = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
+    run = po.learn(Ladder(), small(hidden=None, network=module, device=device, **options), steps=200, seed=0)
+    for rung in range(6):
+        np.testing.assert_allclose(run.policy.q_values(rung), compiled.policy.q_values(rung), atol=2e-3)
+    assert np.array_equal(
+        layers[0].weight.detach(), first["0.weight"]
+    )  # The user's own module is not touched.
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_images_get_the_convolutional_network(device, tmp_path):
+    method = po.DQN(batch_size=32, evaluations=0, device=device)
+    policy = po.learn(stacked_catch, method, steps=800, seed=0).policy
+    policy.save(tmp_path / "p")
+    assert "convolutional" in repr(policy)
+    assert po.evaluate(stacked_catch, po.load(tmp_path / "p"), episodes=20, seed=0).mean > 3.8
+
+
+@pytest.mark.parametrize(
+    ("shape", "weights"),
+    [((4, 84, 84), 1_686_180), ((84, 84, 4), 1_686_180), ((2, 84, 84, 2), 1_686_180), ((10, 10, 4), 132_308)],
+)
+def test_the_ready_networks_have_their_published_sizes(shape, weights):
+    from playout.deep.modules import make_module
+
+    assert sum(tensor.numel() for tensor in make_module("conv", shape, 4, False, 0).parameters()) == weights
+
+
+def noisy(shape, n_outputs):
+    return nn.Sequential(nn.Linear(shape[0], 8), nn.BatchNorm1d(8), nn.Dropout(0.2), nn.Linear(8, n_outputs))
+
+
+def test_dropout_and_batch_statistics_resume_exactly(tmp_path, monkeypatch):
+    theirs = torch.get_rng_state()
+    method = small(hidden=None, network=noisy, train_every=8, target_every=5, device="cpu")
+    assert_resumes_exactly("cart-pole", method, {"steps": 1000}, tmp_path, monkeypatch)
+    assert torch.equal(torch.get_rng_state(), theirs)
+
+
+def test_a_saved_module_asks_for_its_code(tmp_path):
+    module = noisy((4,), 2)
+    policy = po.learn("cart-pole", small(hidden=None, network=module, evaluations=0), steps=60, seed=0).policy
+    policy.save(tmp_path / "p")
+    with pytest.raises(po.PlayoutError, match=r"Sequential.*network="):
+        po.load(tmp_path / "p")
+    with pytest.raises(po.PlayoutError, match="another network"):
+        po.load(tmp_path / "p", network=nn.Linear(4, 2))
+    for twin in po.load(tmp_path / "p", network=module), copy.deepcopy(policy):
+        assert same_weights(twin.parameters, policy.parameters)
+        assert np.array_equal(twin.q_values(np.ones(4)), policy.q_values(np.ones(4)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"network": nn.Linear(5, 2)}, r"batches of shape \(n, 4\)"),
+        ({"network": nn.Linear(4, 3)}, "must give 2 outputs"),
+        ({"network": nn.Linear(4, 2), "dueling": True}, "state's value"),
+        ({"network": nn.Linear(4, 2), "device": "abacus"}, "cannot use device"),
+        ({"network": lambda shape, n: None}, "must return"),
+        ({"network": "conv"}, "is for images"),
+    ],
+)
+def test_a_module_that_does_not_fit_is_refused(options, message):
+    with pytest.raises(po.PlayoutError, match=message):
+        po.learn("cart-pole", po.DQN(**options), steps=10)
