@@ -145,7 +145,7 @@ def test_the_result_prints_and_exports():
         ({"episodes": 0}, "episodes must be"),
         ({"confidence": 95}, "confidence must be"),
         ({"return_range": 3}, "must be a pair"),
-        ({"return_range": (1, 0)}, "second number"),
+        ({"return_range": (1, 0)}, "must be a pair"),
         ({"return_range": (0, 0.5)}, "return of 1 was seen"),
         ({"opponent": "random"}, "for games"),
         ({"side": 0}, "needs an opponent"),

@@ -14,14 +14,14 @@ from playout.engine.random import settle_seed
 from playout.errors import ModelError, PlayoutError
 from playout.experiments.comparison import Comparison, Row, Setting
 from playout.experiments.entries import Entry, checked_grid, named, suitable, variants
-from playout.experiments.evaluate import Sample, bounded_estimate, checked_range, estimate_from
+from playout.experiments.evaluate import Sample, bounded_estimate, estimate_from
 from playout.experiments.ledger import Ledger
 from playout.experiments.parcel import Parcel
 from playout.experiments.scoring import Contest
 from playout.experiments.standings import across_seeds, paired_difference
 from playout.experiments.trials import Budget, Outcome, Trial, run_trials
 from playout.experiments.workers import as_executor
-from playout.options import real, whole
+from playout.options import real, span, whole
 from playout.policies.estimate import Estimate
 from playout.policies.load import load
 from playout.problems.load import prepare
@@ -66,7 +66,8 @@ def compare(
     """
     budgets = {"train_steps": train_steps, "episodes": episodes, "steps": steps}
     budget = Budget(*(None if value is None else whole(name, value) for name, value in budgets.items()))
-    confidence, return_range = real("confidence", confidence, 0, 1, strict=True), checked_range(return_range)
+    confidence = real("confidence", confidence, 0, 1, strict=True)
+    return_range = span("return_range", return_range)
     task, max_states = prepare(problem), whole("max_states", max_states, 0)
     contest = Contest.of(task, "random", "random" if task.is_game and opponent is None else opponent)
     ledger = None if checkpoint is None else Ledger(checkpoint)

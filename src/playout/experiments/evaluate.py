@@ -11,7 +11,7 @@ from playout.experiments.averages import Averages, play_averages
 from playout.experiments.scoring import Contest
 from playout.experiments.sharing import Players
 from playout.experiments.totals import Totals, play_totals
-from playout.options import real, whole
+from playout.options import real, span, whole
 from playout.policies.estimate import Estimate
 from playout.policies.intervals import bounded_interval, student_interval
 
@@ -51,7 +51,8 @@ def evaluate(
     """
     episodes = None if episodes is None else whole("episodes", episodes)
     steps = None if steps is None else whole("steps", steps)
-    confidence, return_range = real("confidence", confidence, 0, 1, strict=True), checked_range(return_range)
+    confidence = real("confidence", confidence, 0, 1, strict=True)
+    return_range = span("return_range", return_range)
     contest = Contest.of(problem, policy, opponent, side, start)
     given = {"episodes": episodes, "steps": steps, "start": start, "side": side, "return_range": return_range}
     options = contest.task.settings() | {"policy": contest.policy.name}
@@ -100,17 +101,6 @@ def simulate(players: Players, episodes: int | None, steps: int | None) -> Sampl
     return (play_averages if players.contest.task.objective.average else play_totals)(
         players, episodes, steps
     )
-
-
-def checked_range(given: Any) -> tuple[float, float] | None:
-    if given is None:
-        return None
-    try:
-        least, most = given
-    except (TypeError, ValueError):
-        raise PlayoutError(f"return_range must be a pair (least, most), not {given!r}.") from None
-    least = real("return_range's first number", least)
-    return least, real("return_range's second number", most, least)
 
 
 def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, float] | None) -> Estimate:

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+import playout as po
+from tests.experiments.models import Solo, random_table
+
+TABLE = random_table(3, discount=0.9)
+ALLOWED = np.isfinite(np.asarray(po.solve(TABLE).q))
+
+
+def test_an_array_of_probabilities_is_worth_what_the_same_dict_is():
+    shares = ALLOWED / ALLOWED.sum(axis=1, keepdims=True)
+    as_dict = {state: dict(enumerate(row)) for state, row in enumerate(shares)}
+    values = [po.evaluate(TABLE, policy, exact=True).mean for policy in ("random", shares, as_dict)]
+    assert values == pytest.approx([values[0]] * 3, abs=1e-6)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(
+    ("problem", "policy", "message"),
+    [
+        (TABLE, np.full((6, 3), 1 / 3), "not allowed"),
+        (TABLE, np.full((6, 3), 0.3), "sum to 1"),
+        (TABLE, np.zeros((5, 3)), "has 5 rows"),
+        (TABLE, np.zeros((6, 2)), "has shape"),
+        (TABLE, {0: 7}, "7 is not one of"),
+        (TABLE, 5, "A policy is"),
+        (TABLE, "nowhere.safetensors", "Cannot read"),
+        (Solo(), np.ones(8, int), "not numbered"),
+        (Solo(), lambda state: 2, r"test_forms.py:\d+: the policy chose 2, which is not allowed"),
+        (Solo(), lambda state, level: 1, "must take the state"),
+    ],
+)
+def test_mistakes(problem, policy, message, exact):
+    with pytest.raises(po.PlayoutError, match=message):
+        po.evaluate(problem, policy, exact=exact, seed=1)
