@@ -100,9 +100,7 @@ def play_averages(players: Players, runs: int | None, steps: int | None) -> Aver
         raise TooLargeError(
             f"Under average=True, episodes= counts long runs, at most {MAX_RUNS:,}. Give steps= instead."
         )
-    length = total // count if steps else max(total // count, _SHORTEST_DEFAULT)
-    if length < SEGMENTS:
-        raise PlayoutError(f"An average over {count:,} runs needs at least {count * SEGMENTS:,} steps.")
+    length = max(total // count, SEGMENTS if steps else _SHORTEST_DEFAULT)
     for _ in range(1 if steps else 1 + _LENGTHENINGS):
         if (averages := _play(players, count, length)).is_settled:
             break

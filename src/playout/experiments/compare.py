@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 MAX_SEEDS = 10_000
+_BATCH = 256  # Settings whose episodes and curves are in memory at once.
 
 
 def compare(
@@ -79,12 +80,12 @@ def compare(
     optimum = functools.cache(lambda: _optimum(task, max_states))
     candidates = variants(given or suitable(task, optimum()[0] is not None), grid, task)
     swept = [entry for listed in candidates.values() for entry in listed if entry.parameters]
-    tuned = judge.rows(
-        swept, _derived(seed, "tuning"), [_derived(each, "tuning") for each in training], False
-    )
+    tuning = _derived(seed, "tuning"), [_derived(each, "tuning") for each in training]
+    batches = (swept[first : first + _BATCH] for first in range(0, len(swept), _BATCH))
+    tuned = [row for batch in batches for row in judge.rows(batch, *tuning, is_final=False)]
     sweeps = {name: [pair for pair in zip(swept, tuned) if pair[0].name == name] for name in candidates}
     finalists = [_winner(sweeps[name]) if sweeps[name] else listed[0] for name, listed in candidates.items()]
-    rows = judge.rows(finalists, seed, training, True)
+    rows = judge.rows(finalists, seed, training, is_final=True)
     for row in rows:
         row.sweep = [Setting(tried.parameters, tried.estimate, tried.error) for _, tried in sweeps[row.name]]
         row.seconds += sum(tried.seconds for _, tried in sweeps[row.name])
@@ -136,6 +137,7 @@ class _Judge:
         rows = [self._row(entry, [next(outcomes) for _ in plan], seed) for entry, plan in zip(entries, plans)]
         for row, entry in zip(rows, entries):
             row.seeds = training if entry.learns else ()
+            row.curves = row.curves if is_final else ()
         if not is_final:
             self.samples.clear()
         return rows
