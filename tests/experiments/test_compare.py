@@ -6,7 +6,7 @@ import pytest
 
 import playout as po
 from playout.experiments import trials
-from tests.experiments.models import Lottery, Race, figures, random_table, stake
+from tests.experiments.models import Coins, Lottery, Race, figures, random_table, stake
 
 TABLE = random_table(3, discount=0.9, time_limit=20)
 QUICK = {"seeds": 3, "train_steps": 300, "episodes": 200, "seed": 1}
@@ -162,6 +162,16 @@ def test_a_checkpoint_is_not_taken_for_another_run(tmp_path):
         rule = functools.partial(stake, amount=amount)
         kept = po.compare(model, {"rule": rule}, episodes=50, seed=1, checkpoint=tmp_path)["rule"]
         assert kept.mean == po.evaluate(model, rule, episodes=50, seed=1).mean
+
+
+def test_a_checkpoint_notices_an_edit_to_an_environment(tmp_path):
+    class Edited(Coins):
+        def step(self, action):
+            return 0, 1.0, True, False, {}
+
+    assert po.compare(Edited, ["random"], episodes=5, checkpoint=tmp_path)["random"].mean == 1
+    Edited.step = lambda self, action: (0, 2.0, True, False, {})
+    assert po.compare(Edited, ["random"], episodes=5, checkpoint=tmp_path)["random"].mean == 2
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from playout.engine.actions import Actions
 from playout.engine.cache import digest
+from playout.engine.faults import is_library
 from playout.engine.freeze import fingerprint
 from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError
@@ -81,9 +82,18 @@ class EnvironmentTask(Task):
 
 
 def _identity(layer: Any) -> tuple[str, str]:
-    """The class of an environment or wrapper, and its arguments as far as they show."""
+    """The class of an environment or wrapper, its arguments as far as they show, and the user's methods."""
     names = inspect.signature(type(layer).__init__).parameters.keys() - {"env", "render_mode"}
     arguments = {name: value for name, value in vars(layer).items() if name in names}
     arguments |= getattr(vars(layer).get("spec"), "kwargs", None) or vars(layer).get("_saved_kwargs", {})
     arguments.pop("render_mode", None)
-    return type(layer).__qualname__, fingerprint(sorted(arguments.items()))
+    methods = (member for kind in type(layer).__mro__ for member in vars(kind).values())
+    codes = [method.__code__ for method in methods if inspect.isfunction(method)]
+    own = [_instructions(code) for code in codes if not is_library(code.co_filename)]
+    return type(layer).__name__, fingerprint([sorted(arguments.items()), own])
+
+
+def _instructions(code: Any) -> Any:
+    if not inspect.iscode(code):
+        return code
+    return code.co_code, code.co_names, [_instructions(constant) for constant in code.co_consts]
