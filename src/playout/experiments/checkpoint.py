@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import _thread
-import glob
 import json
+import shutil
 import signal
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -33,7 +32,10 @@ class Checkpoint:
     """One file: whose run it is (`identity`), and the learner's state."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path, self.target = Path(path), Path(path).resolve()
+        self.drafts = self.target.with_name(
+            f".{self.target.name}.saving"
+        )  # All that a kill can leave behind.
         self.header: dict[str, Any] = {}
         self.arrays: dict[str, np.ndarray] = {}
         if self.path.exists() and (self.path.is_dir() or self.path.stat().st_size):
@@ -44,10 +46,8 @@ class Checkpoint:
                     f"{error} It was left as it is: choose another path for the checkpoint."
                 ) from None
             self.header, self.arrays = stored.metadata, stored.arrays
-        try:
-            tempfile.TemporaryFile(dir=self.path.resolve().parent).close()
-        except OSError as error:
-            raise PlayoutError(f"Cannot write {path}: {error.strerror}.") from error
+        with self._drafting():  # Refuse now a folder that cannot be written.
+            pass
 
     @property
     def seed(self) -> int | None:
@@ -67,9 +67,6 @@ class Checkpoint:
                 _relearn(task.codec, codec_from_description(state["codec"]))
             refill(state, clock=learner.clock, curve=learner.curve)
             learner.restore(state)
-        target = self.path.resolve()
-        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'?' * 8}.part"):  # Left by a kill.
-            draft.unlink(missing_ok=True)
 
     def save(self, learner: Learner) -> None:
         codec = learner.task.codec
@@ -77,7 +74,21 @@ class Checkpoint:
         state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
         arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
         rest = {name: value for name, value in state.items() if name not in arrays}
-        storage.write(self.path, "checkpoint", {"identity": self.identity, "state": rest}, arrays)
+        with self._drafting():
+            storage.write(
+                self.drafts / "draft", "checkpoint", {"identity": self.identity, "state": rest}, arrays
+            )
+            (self.drafts / "draft").replace(self.target)
+
+    @contextmanager
+    def _drafting(self) -> Iterator[None]:
+        try:
+            self.drafts.mkdir(exist_ok=True)
+            yield
+        except OSError as error:
+            raise PlayoutError(f"Cannot write {self.path}: {error.strerror}.") from error
+        finally:
+            shutil.rmtree(self.drafts, ignore_errors=True)
 
     @contextmanager
     def keeping(self, learner: Learner, every: float) -> Iterator[Callable[[], None]]:

@@ -42,14 +42,22 @@ class Answers:
         distinct, places = np.unique(keys[:, :-1], axis=0, return_inverse=True)
         return Listed(self.task.codec, distinct), keys[:, -1], places.ravel()
 
+    @cached_property
+    def _sorted(self) -> tuple[Listed, Any]:
+        """The states in an order that does not depend on the luck of the run, and their places in `_places`."""
+        if self.horizon or self.task.n_states:
+            return self._places[0], slice(None)
+        order = np.lexsort(self.keys.T[::-1])
+        return Listed(self.task.codec, self.keys[order]), order
+
     def _layers(self, make: Callable[[], np.ndarray], missing: float) -> Layers:
-        """The numbers that `make` gives for each row, by step and state."""
-        listed, steps, places = self._places
+        """The numbers that `make` gives for each row, by step and then by state in `_sorted`."""
+        (listed, steps, places), order = self._places, self._sorted[1]
 
         def layer(step: int) -> np.ndarray:
-            if not self.horizon:
-                return make()
             by_row = make()
+            if not self.horizon:
+                return by_row[order]
             numbers = np.full((len(listed), *by_row.shape[1:]), missing, by_row.dtype)
             numbers[places[steps == step]] = by_row[steps == step]
             return numbers
@@ -70,7 +78,7 @@ class Answers:
         return numbers
 
     def values(self, make: Callable[[], np.ndarray], name: str, missing: float = np.nan) -> Values:
-        return Values(self._places[0], self._layers(make, missing), name, missing)
+        return Values(self._sorted[0], self._layers(make, missing), name, missing)
 
     def _q(self, tried_only: bool, shift: float = 0.0) -> np.ndarray:
         value, visits = self.pairs["value"], self.pairs["visits"]
@@ -82,7 +90,7 @@ class Answers:
     def q(self, tried_only: bool, shift: float = 0.0) -> QValues:
         """With `tried_only`, an action that was never updated is unknown rather than at its initial value."""
         layers = self._layers(lambda: self._q(tried_only, shift), np.nan)
-        return QValues(self._places[0], self.task.actions, layers, missing=np.nan)
+        return QValues(self._sorted[0], self.task.actions, layers, missing=np.nan)
 
     def greedy(self, tried_only: bool) -> TablePolicy:
         """The best action by `q`. Among equals it is the one that the learner had settled on."""
@@ -99,7 +107,8 @@ class Answers:
     def exploring(self, progress: float) -> Policy:
         """The epsilon-greedy policy at this point of the run."""
         rate, states = self.epsilon, self.states
-        epsilon = ramp_at(rate.ramp, progress) * np.maximum(states["visits"], 1) ** -rate.power
+        decay = rate.delay / (rate.delay + np.maximum(states["visits"], 1) - 1)
+        epsilon = ramp_at(rate.ramp, progress) * decay**rate.power
         met = states["n_allowed"] > 0
         if self.horizon and self.horizon > 1:
             greedy = self._policy(np.where(met, states["greedy"].astype(np.int64), UNKNOWN))
@@ -109,7 +118,7 @@ class Answers:
         ]
         shares[np.arange(len(shares)), states["greedy"]] += met * (1 - epsilon)
         shares = self._layers(lambda: shares, 0.0)[0]
-        return TablePolicy(self._places[0], self.task.actions, shares=shares, guesses=True, task=self.task)
+        return TablePolicy(self._sorted[0], self.task.actions, shares=shares, guesses=True, task=self.task)
 
 
 class Layers:

@@ -1,32 +1,41 @@
 """What the tabular methods do when they are told nothing. docs/learning.md has the measurements behind it."""
 
 import math
+from typing import TypeVar
 
 from playout.problems.objective import Objective
 from playout.tabular.estimates import Rate
 from playout.training.schedules import Linear, PerVisit, Schedule, ramp
 
+T = TypeVar("T")
+
 SAMPLE_AVERAGE = Rate(ramp(1.0), power=1.0)
-TD_STEP = Rate(ramp(Linear(1, 0)), power=0.5, delay=1.0, floor=1.0)
-PREDICTION_STEP = Rate(ramp(Linear(1, 0)), power=0.5, delay=1.0, floor=1.0)
-MONTE_CARLO_STEP = Rate(ramp(1.0), power=1.0, delay=4.0)
+MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=30.0, floor=1.0)
 """Later returns weigh more, since the earlier ones came from worse policies."""
 
 OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
-ON_POLICY_EPSILON = Rate(ramp(Linear(1, 0.0, 0.9)))
 NEVER = Rate(ramp(0.0))
 
-LEAK = 0.1
-"""Scales the discount on unrewarded steps, without which going round in circles looks as good as finishing."""
+TD_LEAK, MONTE_CARLO_LEAK, NO_LEAK = (0.15, 10.0), (0.1, 0.0), (0.0, 0.0)
+"""At discount 1, a step that pays nothing is discounted a little, by two parts that shrink with the noise in q.
+
+Without the lasting part, going round in circles looks as good as finishing. The early part, gone by the end, drains
+the optimism that maximising over young estimates leaves behind.
+"""
 
 LONGEST_EPISODE = 1_000_000
 _NEGLIGIBLE = 1e-6
 
 
-def rate(schedule: Schedule | None, default: Rate) -> Rate:
+def rate(schedule: Schedule | None, default: T) -> Rate | T:
     if isinstance(schedule, PerVisit):
         return Rate(ramp(1.0), float(schedule.power))
     return default if schedule is None else Rate(ramp(schedule))
+
+
+def on_policy_epsilon(n_actions: int) -> Rate:
+    """It falls sooner in the states that are often met, whose exploration would distort the others' values."""
+    return Rate(ramp(Linear(1, 0)), power=0.5, delay=25.0 * n_actions)
 
 
 def episode_limit(objective: Objective, discount: float, steps: int | None) -> int:

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 CELL = [("value", "f8"), ("visits", "f8")]
 """One estimate. A method may add fields of its own."""
 
+TD_CELL = CELL + [("square", "f8"), ("drift", "f4"), ("memory", "f4")]
+"""It also has its errors' mean square and mean, over about the last `memory` visits."""
+
 _STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("rival", "f8")]
 FORBIDDEN = -math.inf
 _RATE_PERIOD = 64  # Schedules are read at each episode's start, and then after this many steps.
@@ -59,7 +62,8 @@ class Estimates(Struct):
 
     In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action,
     its value, and a `rival` value that no other action passes. A row is blank, with `n_allowed` 0, until its state
-    is met. With `double`, q is the mean of two `halves[row, side, action]`.
+    is met. With `double`, q is the mean of two `halves[row, side, action]`. Without a `step_size`, `move`
+    adapts its own. `defaults.py` explains the `leak`.
     """
 
     def __init__(
@@ -70,9 +74,9 @@ class Estimates(Struct):
         initial: float,
         discount: float,
         average: bool,
-        step_size: Rate,
+        step_size: Rate | None,
         epsilon: Rate,
-        leak: float,
+        leak: tuple[float, float],
         double: bool,
         predicts: bool,
         checks_masks: bool,
@@ -81,7 +85,7 @@ class Estimates(Struct):
         super().__init__(
             states=np.zeros(0, np.dtype(_STATE + cell + [("starts", "f8")] * predicts, align=True)),
             pairs=np.zeros((0, n_actions), np.dtype(cell, align=True)),
-            halves=np.zeros((0, 2 * double, n_actions), np.dtype(CELL, align=True)),
+            halves=np.zeros((0, 2 * double, n_actions), np.dtype(cell, align=True)),
             double=double,
             rng=Random(seed, _LEARNER),
             met=0,
@@ -91,7 +95,8 @@ class Estimates(Struct):
             leak=leak,
             average=average,
             gain=0.0,
-            step_size=step_size,
+            adapts=step_size is None,
+            step_size=step_size or Rate((0.0, 0.0, 0.0)),
             step_level=0.0,
             epsilon=epsilon,
             epsilon_level=0.0,
@@ -121,10 +126,12 @@ class Estimates(Struct):
         clock = walk.clock
         self.step_level = ramp_at(self.step_size.ramp, clock.progress())
         self.epsilon_level = ramp_at(self.epsilon.ramp, clock.progress())
-        if self.leak:
-            steps = clock.steps + 1
-            self.idle_discount = 1 - self.leak * min(
-                math.sqrt(self.met / steps), (clock.episodes + 1) / steps / 2
+        lasting, early = self.leak
+        if lasting:
+            steps = clock.steps + 100 * self.met
+            noise, shortness = math.sqrt(self.met / steps), (clock.episodes + 1) / (clock.steps + 1)
+            self.idle_discount = (
+                1 - lasting * min(noise, shortness / 2) - early * noise * (1 - clock.progress()) ** 3
             )
         if walk.weight < 1e-200:  # Denormal numbers are slow.
             walk.weight = 0.0
@@ -173,7 +180,8 @@ class Estimates(Struct):
     @inlined
     def move(self, cell: Any, target: float) -> float:
         """Move an estimate one step towards `target`, and return by how much."""
-        change = self.visit(cell) * (target - cell.value)
+        error = target - cell.value
+        change = error * (adapt(cell, error) if self.adapts else self.visit(cell))
         cell.value += change
         return change
 
@@ -232,6 +240,21 @@ class Estimates(Struct):
             total += cells[action].value if cells[action].value != FORBIDDEN else 0.0
         epsilon = rate_at(self.epsilon, self.epsilon_level, max(state.visits, 1.0))
         return (1 - epsilon) * state.value + epsilon * total / state.n_allowed
+
+
+@inlined
+def adapt(cell: Any, error: float) -> float:
+    """Count an update and return its step size: the share of the recent errors that is drift and not noise.
+
+    So an estimate keeps up with a moving target, and averages a steady one (Schaul, Zhang and LeCun 2013).
+    """
+    cell.visits += 1
+    weight = 1 / (cell.memory + 2.0)
+    drift = cell.drift + weight * (error - cell.drift)
+    square = cell.square + weight * (error * error - cell.square)
+    share = min(drift * drift / (square + 1e-300), 1.0)
+    cell.drift, cell.square, cell.memory = drift, square, (cell.memory + 1.0) * (1 - share)
+    return max(share, 1 / cell.visits)
 
 
 @inlined

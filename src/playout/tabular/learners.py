@@ -16,7 +16,7 @@ from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
 from playout.tabular import defaults, limits, monte_carlo, td
 from playout.tabular.answers import Answers
-from playout.tabular.estimates import CELL, Estimates, Rate
+from playout.tabular.estimates import TD_CELL, Estimates, Rate
 from playout.tabular.walk import SPARE_ROWS, Walk
 from playout.tabular.window import Window
 from playout.training.clock import ENDLESS
@@ -36,11 +36,14 @@ class TabularLearner(Learner):
     """It predicts `policy` if given one, from the encoded state `start` if given that, and otherwise learns its own."""
 
     method: Any
-    cell = CELL
-    step_size: Rate
-    epsilon = defaults.NEVER
+    cell = TD_CELL
+    step_size: Rate | None = None
+    leak = defaults.TD_LEAK
     memory: Any
     """The steps that await their updates."""
+
+    halfway: float | None = None
+    """A prediction's value when half of its budget was spent, where that is the only sign of its error."""
 
     def __init__(
         self,
@@ -78,8 +81,10 @@ class TabularLearner(Learner):
             step_size=defaults.rate(method.step_size, self.step_size),
             epsilon=defaults.NEVER
             if self.given
-            else defaults.rate(getattr(method, "epsilon", None), self.epsilon),
-            leak=defaults.LEAK if leaks and own_discount is None and method.step_size is None else 0.0,
+            else defaults.rate(getattr(method, "epsilon", None), self.epsilon()),
+            leak=self.leak
+            if leaks and own_discount is None and method.step_size is None
+            else defaults.NO_LEAK,
             double=getattr(method, "double", False),
             predicts=policy is not None,
             checks_masks=sim.has_mask and not task.can_set_state,
@@ -104,6 +109,9 @@ class TabularLearner(Learner):
         return self.task.objective.step_limit or defaults.episode_limit(
             self.task.objective, self.discount, steps
         )
+
+    def epsilon(self) -> Rate:
+        return defaults.NEVER
 
     def initial(self) -> float:
         return self.method.initial or 0.0
@@ -161,6 +169,15 @@ class TabularLearner(Learner):
     def identity(self) -> dict[str, Any]:
         return super().identity() | ({"behavior": self.given.fingerprint} if self.given else {})
 
+    def start_value(self) -> float:
+        """A prediction's mean over the first states."""
+        states = self.table.states[: self.walk.index.size]
+        starts = states["starts"] * (states["visits"] > 0)
+        return float(starts @ states["value"] / starts.sum()) if starts.any() else np.nan
+
+    def value(self) -> float:
+        return self.table.gain if self.average else self.start_value()
+
     def policy(self) -> Policy:
         return self.answers.greedy(self.method.initial is None)
 
@@ -178,32 +195,44 @@ class TabularLearner(Learner):
 
 
 class QLearner(TabularLearner):
-    step_size, epsilon = defaults.TD_STEP, defaults.OFF_POLICY_EPSILON
+    def epsilon(self) -> Rate:
+        return defaults.OFF_POLICY_EPSILON
 
     def run_kernel(self) -> None:
         self.call(td.q_learning, self.actors.get("behavior"))
 
 
 class SarsaLearner(TabularLearner):
-    step_size, epsilon = defaults.TD_STEP, defaults.ON_POLICY_EPSILON
+    def epsilon(self) -> Rate:
+        return defaults.on_policy_epsilon(len(self.task.actions))
 
     def run_kernel(self) -> None:
         self.call(td.sarsa, self.method.expected)
 
 
 class TDPredictor(TabularLearner):
-    step_size = defaults.PREDICTION_STEP
-
     def run_kernel(self) -> None:
+        clock, last = self.clock, self.clock.max_episodes
+        half_steps = (clock.max_steps + 1) // 2
+        half_episodes = (round(1 / clock.per_episode) + 1) // 2 if clock.per_episode else ENDLESS
+        watching = self.table.adapts and self.halfway is None
+        if watching:
+            self.walk.stop, clock.max_episodes = min(self.walk.stop, half_steps), min(last, half_episodes)
         self.call(td.td_prediction, self.actors["policy"])
+        clock.max_episodes = last
+        if watching and (clock.steps == half_steps or clock.episodes == half_episodes):
+            self.halfway = self.value()
 
 
 class MonteCarloLearner(TabularLearner):
-    cell, step_size = monte_carlo.CONTROL_CELL, defaults.MONTE_CARLO_STEP
+    cell, step_size, leak = monte_carlo.CONTROL_CELL, defaults.MONTE_CARLO_STEP, defaults.MONTE_CARLO_LEAK
 
-    @property
-    def epsilon(self) -> Rate:  # type: ignore[override]
-        return defaults.NEVER if self.method.exploring_starts else defaults.ON_POLICY_EPSILON
+    def epsilon(self) -> Rate:
+        return (
+            defaults.NEVER
+            if self.method.exploring_starts
+            else defaults.on_policy_epsilon(len(self.task.actions))
+        )
 
     def initial(self) -> float:
         blind = self.given and not self.target and self.method.initial is None

@@ -72,6 +72,7 @@ class Episode(Struct):
             is_stale=np.zeros(0, np.bool_),
             n_stale=0,
             uncovered=0,
+            weight_sums=np.zeros(4),
         )
 
     @inlined
@@ -109,6 +110,18 @@ class Episode(Struct):
             walk.stop = 0
         step.reward, over = table.take(walk, action)
         return over
+
+    @inlined
+    def count_weight(self, weight: Weight) -> None:
+        """Add a whole episode's importance weight, and its square, to their sums."""
+        sums = self.weight_sums
+        sums[0], sums[1] = plus((sums[0], sums[1]), weight)
+        sums[2], sums[3] = plus((sums[2], sums[3]), (weight[0] ** 2, 2 * weight[1]))
+
+    def effective_episodes(self) -> float:
+        """How many equal weights would give as steady a mean (Kish's effective sample size)."""
+        total, exponent, *squares = self.weight_sums.tolist()
+        return share((total**2, 2 * exponent), tuple(squares))
 
     @inlined
     def clear(self) -> None:
@@ -153,6 +166,8 @@ def prediction(walk: Walk, table: Estimates, episode: Episode, policy: Actor, be
                 average_with_error(table, episode, table.states[step.row], gain, weight, behavior)
         if not episode.forced:
             average_with_error(table, episode, episode.whole[0], gain, weight, behavior)
+            if behavior is not None:
+                episode.count_weight(weight)
         episode.clear()
 
 

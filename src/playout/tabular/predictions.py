@@ -1,7 +1,8 @@
-"""A finished predictor's estimates, as a `Prediction`."""
+"""A predictor's estimates, as a `Prediction`."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,19 +14,16 @@ from playout.tabular.monte_carlo import Episode, standard_errors
 if TYPE_CHECKING:
     from playout.tabular.learners import TabularLearner
 
-_FEW_RETURNS = 30
+_FEW_EPISODES = 30
+_UNSETTLED = 0.1  # A change over the run's second half, as a share of the values' scale.
 
 
 def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool = False) -> Prediction:
     """With `frozen`, it stays as it is while the learner goes on."""
-    method, walk, clock = learner.method, learner.walk, learner.clock
-    answers = Answers(learner.task, walk.index, learner.table, frozen)
-    states, notes = answers.states, []
-    known = states["visits"] > 0
-    starts = states["starts"] * known
-    value = float(starts @ states["value"] / starts.sum()) if starts.any() else np.nan
-    shift = value if learner.average else 0.0  # The bias is zero at the start.
-    error = errors = None
+    method, clock = learner.method, learner.clock
+    answers = Answers(learner.task, learner.walk.index, learner.table, frozen)
+    states, value, error, errors = answers.states, learner.value(), None, None
+    shift = learner.start_value() if learner.average else 0.0  # The bias is zero at the start.
     if isinstance(learner.memory, Episode) and method.visits == "first" and method.step_size is None:
         whole = learner.memory.whole
         value, error = (
@@ -33,36 +31,41 @@ def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool
             float(standard_errors(whole)[0]),
         )
         errors = answers.values(lambda: standard_errors(states), "error")
-        if learner.given and whole["m0"][0] * _FEW_RETURNS > 1:
-            notes.append(
-                f"The value rests on about {1 / whole['m0'][0]:.0f} episodes' weight, too few to trust its error."
-            )
-    else:
-        notes.append("These estimates have no standard errors; po.MonteCarlo() with no options gives them.")
-    if (
-        walk.cuts
-        and isinstance(learner.memory, Episode)
-        and (learner.discount == 1 or learner.task.is_python)
-    ):
-        notes.append(
-            f"{walk.cuts / clock.episodes:.1%} of the episodes were cut, and their returns completed with the "
-            "estimates of the time. The errors leave out that bias."
-        )
-    if not known.all():
-        notes.append("A state without an estimate is unknown, and shows as nan.")
     return Prediction(
-        value=learner.table.gain if learner.average else value,
+        value=value,
         standard_error=error,
-        values=answers.values(lambda: np.where(known, states["value"] - shift, np.nan), "value"),
+        values=answers.values(
+            lambda: np.where(states["visits"] > 0, states["value"] - shift, np.nan), "value"
+        ),
         q=answers.q(tried_only=True, shift=shift),
         visits=answers.values(lambda: states["visits"].astype(np.int64), "visits", missing=0),
         errors=errors,
         options=options,
         facts={
+            **({} if learner.halfway is None else {"value halfway": f"{learner.halfway:.6g}"}),
             "objective": str(learner.task.objective),
             "method": method.name,
             "experience": f"{clock.steps:,} steps, {clock.episodes:,} episodes",
             "seed": str(learner.seed),
         },
-        notes=notes,
+        notes=list(_cautions(learner, states, errors is not None)),
     )
+
+
+def _cautions(learner: TabularLearner, states: np.ndarray, has_errors: bool) -> Iterator[str]:
+    if learner.halfway is not None:
+        value = learner.value()
+        if abs(value - learner.halfway) > _UNSETTLED * max(abs(value), np.ptp(states["value"])):
+            yield "The value was still moving, so do not trust it. Use more steps, a larger n, or po.MonteCarlo()."
+    if isinstance(learner.memory, Episode):
+        if learner.given and (count := learner.memory.effective_episodes()) < _FEW_EPISODES:
+            yield f"The weights rest on about {count:.0f} episodes, too few to trust the value or its error."
+        if learner.walk.truncations:
+            yield (
+                f"{learner.walk.truncations / learner.clock.episodes:.1%} of the episodes were cut by the environment, "
+                "and their returns completed with the estimates of the time. The errors leave out that bias."
+            )
+    if not has_errors:
+        yield "These estimates have no standard errors. First-visit Monte Carlo with sample averages gives them."
+    if not states["visits"].all():
+        yield "A state without an estimate is unknown, and shows as nan."

@@ -30,13 +30,14 @@ def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -
         table.states[state].starts += walk.age == 0
         action = follow(policy, walk)
         reward, over = table.take(walk, action)
+        if table.average:  # Unlike the mean reward, this is not misled by time limits.
+            error = reward - table.gain + table.states[walk.row].value - table.states[state].value
+            table.gain += error / walk.clock.steps
         window.push(state, action, reward - table.gain, table.discount)
         while window.due(over):
-            future, steps = 0.0 if walk.row == END else table.states[walk.row].value, window.size
+            future = 0.0 if walk.row == END else table.states[np.uint64(walk.row)].value
             row, taken, gain, discount = window.pop()
             target = gain + discount * future
-            if table.average:
-                table.gain += (target - table.states[row].value) / (steps * walk.clock.steps)
             table.move(table.states[row], target)
             table.move(table.pairs[row, taken], target)
 

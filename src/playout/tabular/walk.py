@@ -53,7 +53,7 @@ class Walk(Struct):
             first_step=0,
             gain=0.0,
             weight=1.0,
-            cuts=0,
+            truncations=0,
             overran=False,
         )
 
@@ -136,7 +136,7 @@ class Walk(Struct):
         if not (is_stump and clock.episodes):
             self.curve.add(self.age, self.gain)  # A stump that the budget left would spoil the curve.
             clock.episodes += 1
-            self.cuts += not done
+            self.truncations += self.sim.truncated
             self.overran |= not done and self.age >= self.limit
         self.age = 0
         if clock.episodes == clock.max_episodes:
