@@ -89,6 +89,9 @@ def _weigh(chooser: Chooser, actor: Actor, step: int) -> int:
 class Explorer(Struct):
     """How experience is gathered, and the episode under way. It is cut after `limit` steps, unless that is 0."""
 
+    held: int
+    repeats: int
+
     def __init__(self, method: DQN, objective: Objective, warmup: int, limit: int, seed: int) -> None:
         super().__init__(
             rng=Random(seed, POLICY),

@@ -146,17 +146,15 @@ class DeepLearner(Learner):
 
     def _rescale(self) -> None:
         objective, trainer = self.task.objective, self.trainer
-        if self.method.normalize:
+        if self.method.normalize and (self.clock.progress() < _SETTLED or not self.scaling.fitted):
             self.scaling.absorb(self.replay)
-            if self.clock.progress() < _SETTLED or not self.scaling.fitted:
-                self.scaling.fit(self.network, trainer)
+            self.scaling.fit(self.network, trainer)
             if objective.average or (
                 not objective.step_limit and max(objective.discount, trainer.discount) < 1
             ):
                 # The mean reward would dominate a never-ending problem's values (Naik et al. 2024).
-                trainer.offset = (
-                    0.0 if self.explorer.endings else self.scaling.recent_reward / (1 - trainer.discount)
-                )
+                level = self.scaling.recent_reward / (1 - trainer.discount)
+                trainer.offset = 0.0 if self.explorer.endings else level
         self.scaling.fitted = True
         if self.explorer.bound == math.inf:
             self.explorer.bound = value_bound(self)

@@ -50,8 +50,8 @@ class Perceptron(Struct):
         for depth, stride, _, _, at in layers.tolist():
             self.activations[at : at + rows * stride].reshape(rows, stride)[:, depth - 1] = 1
         rng = np.random.default_rng(seed)
-        for name, cells in self.parts(self.online):
-            cells[...] = rng.uniform(-1, 1, cells.shape) / math.sqrt(sizes[int(name.partition(".")[0])])
+        for name, part in self.parts(self.online):
+            part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(sizes[int(name.partition(".")[0])])
         self.lagged[:] = self.online
 
     def parts(self, flat: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -159,7 +159,7 @@ def _norm(vector: np.ndarray) -> float:
 def _adam(
     weights: np.ndarray,
     gradient: np.ndarray,
-    shrink: float,
+    shrink: np.float32,
     mean: np.ndarray,
     square: np.ndarray,
     rate: float,

@@ -158,7 +158,7 @@ class NetworkPolicy(Policy):
         """The actions allowed in the state that `_unmasked` was just given."""
         sim, allowed = self._chooser().reading.sim, np.zeros(len(self.actions), bool)
         allowed[sim.choices[: sim.list_allowed()]] = True
-        given = state.get("action_mask") if isinstance(state, dict) else None
+        given = state.get("action_mask", ()) if isinstance(state, dict) else ()
         obeyed = getattr(self.task and self.task.problem, "masks", None) is not False
         return (
             np.asarray(given, bool)

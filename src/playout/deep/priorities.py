@@ -12,6 +12,8 @@ POWER, FIRST_CORRECTION, FLOOR = 0.6, 0.4, 1e-3
 class Priorities(Struct):
     """A binary tree of sums: node `i` adds nodes `2i` and `2i + 1`, and the slots are the leaves."""
 
+    largest: float
+
     def __init__(self, slots: int) -> None:
         leaves = 1 << (slots - 1).bit_length()
         super().__init__(sums=np.zeros(2 * leaves), leaves=leaves, largest=1.0)

@@ -127,7 +127,7 @@ class Replay(Struct):
             gain += weight * self.rewards[slot]
             if self.hops[slot] == 0:
                 return gain, 0.0, slot
-            weight, slot = weight * discount, self.after(slot, np.int64(self.hops[slot]))
+            weight, slot = weight * discount, self.after(slot, int(self.hops[slot]))
         return gain, weight, slot
 
     @inlined

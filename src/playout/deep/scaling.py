@@ -17,6 +17,12 @@ _SLACK = 2.0  # Every change makes the network relearn a little, so a scale chan
 class Scaling(Struct):
     """Statistics of the inputs and the rewards, over the first `seen` slots that the replay has had."""
 
+    seen: int
+    paid: int
+    paid_square: float
+    low: np.ndarray
+    high: np.ndarray
+
     def __init__(self, features: Features) -> None:
         size = 0 if features.brightest else features.size
         super().__init__(

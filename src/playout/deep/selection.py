@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 _NEGLIGIBLE = 1e-4
-_LONGEST = 30_000  # An episode with no limit of its own is cut here, unless the budget is larger.
+_LONGEST = 1000  # An episode with no limit of its own is cut here, unless the budget is larger.
 _FIRST_EPISODE, _FIRST_IN_FINAL = -2, -(1 << 40)  # Scored episodes count up from 0, and these count down.
 _FINAL = 3  # How many times longer the final is than an evaluation.
 

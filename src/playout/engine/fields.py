@@ -1,6 +1,7 @@
 """A state's own numbers, read straight from its words."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,7 @@ def _cell(views: tuple[np.ndarray, ...], kind: int, row: int, place: int) -> flo
 
 
 @inlined
-def _half(bits: int) -> float:
+def _half(bits: Any) -> float:
     """The float16 with these bits, which Numba cannot read itself."""
     exponent, fraction = bits >> 10 & 31, bits & 1023
     size = np.inf if exponent == 31 else (fraction + 1024 * (exponent > 0)) * 2.0 ** (max(exponent, 1) - 25)

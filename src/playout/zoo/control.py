@@ -34,12 +34,7 @@ class CartPole(po.Model):
         return state
 
     def step(self, state: np.ndarray, push: int, rng: po.Random) -> tuple[np.ndarray, float, bool]:
-        x, speed, angle, spin = (
-            np.float64(state[0]),
-            np.float64(state[1]),
-            np.float64(state[2]),
-            np.float64(state[3]),
-        )
+        x, speed, angle, spin = read(state, 0), read(state, 1), read(state, 2), read(state, 3)
         sin, cos, mass = math.sin(angle), math.cos(angle), self.cart_mass + self.pole_mass
         lever = self.pole_mass * self.half_length / mass
         thrust = (2 * push - 1) * self.force / mass + lever * spin * spin * sin
@@ -71,7 +66,7 @@ class MountainCar(po.Model):
         return state
 
     def step(self, state: np.ndarray, gear: int, rng: po.Random) -> tuple[np.ndarray, float, bool]:
-        x, speed = np.float64(state[0]), np.float64(state[1])
+        x, speed = read(state, 0), read(state, 1)
         speed = clip(speed + (gear - 1) * self.force - self.gravity * math.cos(3 * x), self.max_speed)
         x = min(x + speed, 0.6)
         if x <= -1.2:
@@ -108,10 +103,10 @@ class Acrobot(po.Model):
         return observe(motion, np.empty(6, np.float32))
 
     def step(self, state: np.ndarray, action: int, rng: po.Random) -> tuple[np.ndarray, float, bool]:
-        shoulder = math.atan2(np.float64(state[1]), np.float64(state[0]))
-        elbow = math.atan2(np.float64(state[3]), np.float64(state[2]))
+        shoulder = math.atan2(read(state, 1), read(state, 0))
+        elbow = math.atan2(read(state, 3), read(state, 2))
         now, torque, dt = (
-            (shoulder, elbow, np.float64(state[4]), np.float64(state[5])),
+            (shoulder, elbow, read(state, 4), read(state, 5)),
             action - 1,
             self.time_step,
         )
@@ -134,6 +129,11 @@ class Acrobot(po.Model):
         determinant = whole * forearm - shared * shared
         swinging = (forearm * at_shoulder - shared * at_elbow) / determinant
         return swing, bend, swinging, (whole * at_elbow - shared * at_shoulder) / determinant
+
+
+def read(state: np.ndarray, i: int) -> float:
+    """One of the state's numbers, so that the physics is in double precision."""
+    return np.float64(state[i])
 
 
 def clip(value: float, limit: float) -> float:
