@@ -177,7 +177,11 @@ class MCTS(Policy):
 
     def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
         found = self.search(state, step, action_masks=None if self.task.can_set_state else mask)
-        ranked = [index for index in map(self.actions.index, found.ranked) if mask[index]]
+        # The others' visits are mostly the floor, so say little.
+        tried = sorted(
+            (action for action in found.q if found.visits[action]), key=found.q.__getitem__, reverse=True
+        )
+        ranked = [index for index in map(self.actions.index, [found.action, *tried, *found.q]) if mask[index]]
         if not ranked:
             raise PlayoutError(f"action_masks leaves none of the actions that are allowed in {brief(state)}.")
         return 1.0 * (np.arange(len(mask)) == ranked[0])

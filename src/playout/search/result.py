@@ -65,7 +65,7 @@ class Search(Result):
     @property
     def action(self) -> Any:
         """The most visited action."""
-        return self.ranked[0]
+        return self._ranked[0]
 
     @property
     def value(self) -> float:
@@ -117,7 +117,7 @@ class Search(Result):
         return {self._actions[index]: parts[index] for index in sorted(parts)}
 
     @functools.cached_property
-    def ranked(self) -> list[Any]:
+    def _ranked(self) -> list[Any]:
         """The allowed actions by falling visits; among equals, by falling q."""
         return sorted(self.visits, key=lambda action: (-self.visits[action], -self.q[action]))
 
@@ -151,7 +151,7 @@ class Search(Result):
         rows = [
             [name_of(a), f"{self.visits[a]:,}", f"{self.visits[a] / total:.1%}"]
             + [_figure(self.q[a], 4), _figure(self.errors[a], 2)]
-            for a in self.ranked[:SHOWN_ACTIONS]
+            for a in self._ranked[:SHOWN_ACTIONS]
         ]
         caption = f"The {len(rows)} most visited of {len(self.visits):,} actions" * (
             len(rows) < len(self.visits)
