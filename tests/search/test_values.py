@@ -179,6 +179,8 @@ def test_a_leaf_value_replaces_or_follows_the_rollout():
 
 def test_a_rollout_goes_on_to_a_state_that_has_a_value():
     assert po.MCTS(corridor(50), 1, leaf_value={4: 10.0}).search(0).value == 14
+    values = np.where(np.arange(51) == 4, 10.0, np.nan)
+    assert po.MCTS(corridor(50), 1, leaf_value=values).search(0).value == 14
 
 
 def test_any_policy_rolls_out():

@@ -64,7 +64,7 @@ def _forget(data: Struct, _: Struct, number: int) -> int:
 
 
 @compiler()
-def _decide(data: Struct, last: Struct, step: int) -> int:
+def _decide(data: Struct, last: Struct, step: int) -> np.int64:
     data.thinker.ask(last.state, step)
     think(data.thinker, math.inf)
     tree = data.thinker.walker.tree

@@ -40,6 +40,9 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
     if isinstance(leaf_value, Mapping):
         numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
         leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), numbers)
+    if isinstance(leaf_value, np.ndarray) and leaf_value.shape == (task.n_states,):
+        rows = np.arange(len(leaf_value)).reshape(-1, 1)
+        leaf_value = Values(Listed(task.codec, rows), leaf_value[None].astype(float))
     if isinstance(leaf_value, Values):
         table = _table(leaf_value, task)
         return Leaf(Entry(_look_up, table), digest(fingerprint((table.index.keys, table.layers))))
@@ -48,7 +51,7 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
     if not callable(leaf_value):
         hint = " Pass its .values or .q." if hasattr(leaf_value, "q") else ""
         raise PlayoutError(
-            "leaf_value is a function of the state, a dict, or the values or q of a result, "
+            "leaf_value is a function of the state, a dict, an array over a table's states, or a result's values or q, "
             f"not a {type(leaf_value).__name__}.{hint}"
         )
     function = StateFunction(leaf_value, task.codec)

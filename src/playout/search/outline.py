@@ -65,7 +65,7 @@ def _add_edges(tree: Tree, node: int, rows: np.ndarray, size: int, parent: int, 
 
 
 @inlined
-def _usual_successor(tree: Tree, edge: Any) -> int:
+def _usual_successor(tree: Tree, edge: Any) -> Any:
     """The node of the edge's most visited successor, or 0."""
     best = 0 if edge.outcomes else np.int64(edge.child)
     for rank in range(edge.outcomes):

@@ -71,7 +71,7 @@ class MCTS(Policy):
     def _prepare(self, task: Task) -> None:
         self.problem, self._recipe = task.problem, Recipe(task, self.settings)
         self.task = self._host = self._recipe.task
-        self.is_python = self._recipe.is_python
+        self.is_python, self.cost = self._recipe.is_python, self.settings.cost(task)
         self.actions, self.uses_step = task.actions, task.objective.horizon is not None
         self._lock = threading.RLock()
         self._crew: Crew | None = None
@@ -161,14 +161,6 @@ class MCTS(Policy):
         parts = recipe.rollout.fingerprint, recipe.leaf and recipe.leaf.fingerprint
         return digest(self.task.fingerprint, self.options | {"seed": self._salt}, parts)
 
-    @property
-    def cost(self) -> float:
-        """About how many compiled steps one choice is worth."""
-        by_count = 20 * self._recipe.count * (1000 if self.task.is_python else 1)
-        if self.settings.seconds:
-            return min(by_count, 1e8 * self.settings.seconds)
-        return min(by_count, 1e7) if self.settings.tolerance else by_count
-
     def __call__(self, state: Any, step: int = 0) -> Any:
         return self.search(state, step).action
 
@@ -217,7 +209,7 @@ class MCTS(Policy):
     def _acts_compiled(self) -> bool:
         """Whether one thread can plan straight from the words of the host's simulator."""
         own, host = self.task, self._host
-        if self._recipe.threads > 1 or not own.can_set_state or own.actions.labels != host.actions.labels:
+        if self._recipe.threads > 1 or host.is_python or own.actions.labels != host.actions.labels:
             return False
         if own is host or (own.route == host.route == "table" and own.fingerprint == host.fingerprint):
             return True

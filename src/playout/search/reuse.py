@@ -36,7 +36,7 @@ def find_state(tree: Tree, key: np.uint64, depth: int) -> int:
 
 
 @inlined
-def _push(tree: Tree, waiting: int, cell: int, level: int) -> int:
+def _push(tree: Tree, waiting: int, cell: int | np.int64, level: int) -> int:
     tree.stack[waiting, 0], tree.stack[waiting, 1] = cell, level
     return waiting + 1
 

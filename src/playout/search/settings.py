@@ -68,6 +68,13 @@ class Settings:
             return PYTHON_TOLERANCE_SIMULATIONS if task.is_python else TOLERANCE_SIMULATIONS
         return PYTHON_SIMULATIONS if task.is_python else SIMULATIONS
 
+    def cost(self, task: Task) -> float:
+        """About how many compiled steps one search is worth."""
+        by_count = 20 * self.count(task) * (1000 if task.is_python else 1)
+        if self.seconds:
+            return min(by_count, 1e8 * self.seconds)
+        return min(by_count, 1e7) if self.tolerance else by_count
+
     def limits(self, task: Task) -> Limits:
         objective, rollout_depth = task.objective, self.rollout_depth
         if rollout_depth is None and self.leaf_value is not None and self.rollout is None:

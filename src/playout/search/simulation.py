@@ -132,7 +132,7 @@ def catch_up(walker: Walker, stepped: int, depth: int) -> None:
 
 
 @inlined
-def is_crowded(edge: Any) -> bool:
+def is_crowded(edge: Any) -> np.bool_:
     """Whether the edge must wait for more visits to get another outcome (Couetoux and others 2011)."""
     return np.int64(edge.outcomes) ** 2 > WIDENING**2 * np.int64(edge.visits)
 
