@@ -122,8 +122,8 @@ def solitaire(table: Transitions, player: int = 0) -> Transitions:
 
 def absorbing(table: Transitions) -> np.ndarray:
     """The states in which every action stays put and pays nothing: endings in all but name."""
-    lengths = np.diff(table.first_successor)
-    pairs = np.flatnonzero((lengths == 1) & (table.reward == 0))
+    pairs = np.flatnonzero(table.reward == 0)
+    pairs = pairs[table.first_successor[pairs + 1] - table.first_successor[pairs] == 1]
     owner = np.searchsorted(table.first_pair, pairs, "right") - 1
     loops = owner[table.successor[table.first_successor[pairs]] == owner]
     return np.bincount(loops, minlength=table.n_states) == np.diff(table.first_pair)

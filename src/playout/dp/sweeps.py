@@ -13,12 +13,15 @@ import numpy as np
 from numpy import uint32, uint64
 
 from playout.engine.jit import compiler
+from playout.engine.prefetch import prefetch
 
 if TYPE_CHECKING:
     from playout.problems.transitions import Transitions
 
 sweep = compiler(nogil=True, _nrt=False, fastmath={"contract"})
 folded = compiler(forceinline=True, _nrt=False, fastmath={"contract"})
+
+AHEAD = 256  # Successors.
 
 
 class Rows(NamedTuple):
@@ -45,12 +48,19 @@ def long_expectation(rows: Transitions | Rows, begin: int, end: int, values: np.
 
 @folded
 def expectation(rows: Transitions | Rows, begin: int, end: int, values: np.ndarray) -> float:
+    """A row's sum of values by probability. Sweeps go through rows in order, and would wait on memory unaided."""
+    prefetch(rows.probability, begin + AHEAD)
+    prefetch(rows.probability, begin + AHEAD + 8)
+    prefetch(rows.successor, begin + AHEAD)
     if end - begin >= 16:
         return long_expectation(rows, begin, end, values)
-    total = 0.0
-    for i in range(uint64(begin), uint64(end)):
-        total += rows.probability[i] * values[uint32(rows.successor[i])]
-    return total
+    even, odd, last = 0.0, 0.0, uint64(end - 1)
+    for i in range(uint64(begin + 1), uint64(end), uint64(2)):
+        even += rows.probability[i - uint64(1)] * values[uint32(rows.successor[i - uint64(1)])]
+        odd += rows.probability[i] * values[uint32(rows.successor[i])]
+    if (end - begin) & 1:
+        even += rows.probability[last] * values[uint32(rows.successor[last])]
+    return even + odd
 
 
 @folded
@@ -116,6 +126,24 @@ def pack(table: Transitions, discount: float, state: int, pair: int, rows: Rows,
     rows.stride[state] = 1 / (leaves - boldness * min(later, 0.4 * leaves)) if leaves > 1e-12 else 1.0
 
 
+@folded
+def _prefetch_unsafe(table: Transitions, rows: Rows, drift: float, state: int, last: int) -> None:
+    """Where a sweep passes over most states, ask in good time for the pairs, then the rows, of the others."""
+    later, soon = min(state + uint64(32), last), min(state + uint64(12), last)
+    if drift >= rows.safe_until[later]:
+        prefetch(table.first_successor, table.first_pair[later])
+        prefetch(table.first_successor, table.first_pair[later + uint64(1)])
+        prefetch(table.reward, table.first_pair[later])
+        prefetch(table.reward, table.first_pair[later + uint64(1)] - 1)
+    if rows.safe_until[soon] > 0 and drift >= rows.safe_until[soon]:
+        begin = table.first_successor[uint64(table.first_pair[soon])]
+        end = min(begin + AHEAD, table.first_successor[uint64(table.first_pair[soon + uint64(1)])])
+        for i in range(begin, end, 16):
+            prefetch(table.probability, i)
+            prefetch(table.probability, i + 8)
+            prefetch(table.successor, i)
+
+
 @sweep
 def improve(
     first: int,
@@ -136,6 +164,7 @@ def improve(
     slack, drift, boldness = settings
     low, high, switches = np.inf, -np.inf, 0
     for state in range(uint64(first), uint64(last)):
+        _prefetch_unsafe(table, rows, drift, state, uint64(last - 1))
         held = choice[state]
         if drift < rows.safe_until[state] and rows.pair[state] == held:
             value = backup(rows, state, values)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from playout.engine.jit import routine
+from playout.engine.prefetch import prefetch
 
 TOLERANCE = 1e-5
 """How far from 1 a pair's probabilities may sum, to allow for rounding. They are then rescaled."""
@@ -33,6 +34,11 @@ def gather(
     place = np.where(ends, _ENDS, -1)  # Where each column was last written.
     for pair in range(len(begin)):
         row, total = written, ending[pair]
+        for ahead in 256, 264:
+            prefetch(chances, begin[pair] + ahead)
+            prefetch(probability, written + ahead)
+        prefetch(columns, begin[pair] + 256)
+        prefetch(successor, written + 256)
         for entry in range(np.uint64(begin[pair]), np.uint64(end[pair])):  # Unsigned: no wrap-around test.
             chance = chances[entry]
             if not chance > 0:
