@@ -50,7 +50,7 @@ class Scaling(Struct):
         if len(rewards):
             self.recent_reward = rewards.mean()
             self.paid, self.paid_square = (
-                self.paid + np.count_nonzero(rewards),
+                self.paid + int(np.count_nonzero(rewards)),
                 self.paid_square + rewards @ rewards,
             )
         if size and len(slots):
