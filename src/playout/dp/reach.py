@@ -25,7 +25,7 @@ from playout.progress import progress
 _BY_STATE = ("player", "pair_count")
 _BY_PAIR = ("action", "share", "reward", "ending", "successor_count")
 _BY_SUCCESSOR = ("successor", "probability")
-_BLOCK_PAIRS = 1 << 20  # The most that one thread lists in a round.
+_BLOCK_PAIRS = 1 << 16  # The most that one thread lists in a round.
 _LARGE = 4_000_000  # From this many successors on, it is worth looking ahead for a reason to refuse.
 
 
