@@ -188,3 +188,16 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_json_text_is_not_taken_for_a_date(tmp_path):
     sheet = read_sheet(saved(tmp_path, '{"t": "05-01-2024"}\n{"t": "01-02-2024"}\n', "log.jsonl"))
     assert sheet.labels("t").values == ["01-02-2024", "05-01-2024"]
+
+
+@pytest.mark.parametrize("blank", ["u2", "", None])
+def test_text_identifiers_are_numbered_alike_from_every_source(tmp_path, blank):
+    columns = {"id": ["u2", "é", "12", "u10", blank, "U2"], "x": range(6)}
+    pl.DataFrame(columns).write_parquet(tmp_path / "log.parquet")
+    pl.DataFrame(columns).write_csv(tmp_path / "log.csv")
+    for source in columns, pl.DataFrame(columns), tmp_path / "log.parquet", tmp_path / "log.csv":
+        if blank:
+            assert read_sheet(source).groups("id").tolist() == [3, 4, 0, 2, 3, 1]
+        else:
+            with pytest.raises(po.PlayoutError, match=r"row [456], column 'id'.*missing"):
+                read_sheet(source).groups("id")

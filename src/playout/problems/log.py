@@ -194,7 +194,8 @@ def read_log(
     if names["done"] is not None:
         columns["done"] = sheet.flags(names["done"])
     labels: dict[str, Any] = {}
-    if "action" in needs or (names["state"] and names["action"] and _is_discrete(sheet, names)):
+    labelled = [*listed(names["state"]), *listed(names["action"])]
+    if "action" in needs or (names["state"] and names["action"] and all(map(sheet.recurs, labelled))):
         labels["actions"], (columns["action"],) = sheet.labels(names["action"])
     if labels and not names["state"]:
         labels["states"], columns["state"] = [()], np.zeros(len(sheet), np.int64)
@@ -262,17 +263,6 @@ def _probabilities(sheet: Sheet, name: str, role: str) -> np.ndarray:
         faulty = (values < 0) | (values > 1 + 1e-6) | ((values == 0) & (role == "probability"))
         sheet.refuse(faulty, name, lambda row: f"the probability {values[row]:g} is outside {span}.{advice}")
     return values
-
-
-def _is_discrete(sheet: Sheet, names: dict[str, Any]) -> bool:
-    """Whether the values in each column of states and actions repeat, going by a sample of the rows."""
-    if len(sheet) <= 1000:
-        return True
-    for name in *listed(names["state"]), *listed(names["action"]):
-        sample = sheet.groups(name)[:: max(1, len(sheet) // 50_000)]
-        if len(np.unique(sample)) > 0.9 * len(sample):
-            return False
-    return True
 
 
 def _episodes(

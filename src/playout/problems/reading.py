@@ -12,7 +12,9 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.problems.cells import label, named_tuple
-from playout.problems.sources import Coded, Source, column_key, open_file, open_frame
+from playout.problems.source_files import open_file
+from playout.problems.source_frames import open_frame
+from playout.problems.sources import Coded, Source, column_key
 from playout.problems.tally import tally
 
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
@@ -137,11 +139,20 @@ class Sheet:
 
     def groups(self, name: str) -> np.ndarray:
         """An array that is equal where the column is, for identifiers whose labels do not matter."""
+        if (ranks := self._source.ranks(self.index(name))) is not None:
+            self.refuse(ranks < 0, name, "the value is missing.")
+            return ranks
         column = self._column(name, "whole")
         if isinstance(column, Coded):
             return self._merged([(name, column)], [None]).codes[0]
         self.refuse(column != column, name, "the value is missing.")
         return column.view(np.int64) if column.dtype.kind == "M" else column
+
+    def recurs(self, name: str) -> bool:
+        """Whether a column's values repeat, going by a sample of its rows."""
+        column = self._column(name, "whole")
+        sample = (column.codes if isinstance(column, Coded) else column)[:: max(1, len(self) // 50_000)]
+        return len(self) <= 1000 or len(np.unique(sample)) <= 0.9 * len(sample)
 
     def labels(self, *columns: str | Sequence[str], blank: Sequence[np.ndarray | None] = ()) -> Labels:
         """Read columns that hold the same kind of thing, such as "state" and "next_state".

@@ -1,0 +1,108 @@
+"""Columns out of pandas and Polars data frames."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from playout.errors import PlayoutError
+from playout.problems.cells import frozen, hashable
+from playout.problems.sources import Coded, Source
+
+
+def open_frame(frame: Any) -> Source:
+    if isinstance(frame, Mapping):
+        import pandas as pd
+
+        try:
+            return _Pandas(pd.DataFrame(frame))
+        except ValueError as error:
+            raise PlayoutError(f"Cannot make a table of these columns: {error}.") from error
+    library = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
+    if "polars" in library and hasattr(frame, "lazy"):
+        return _Polars(frame.collect() if hasattr(frame, "collect") else frame)
+    if "pandas" in library and hasattr(frame, "columns"):
+        return _Pandas(frame)
+    raise PlayoutError(
+        f"Expected a file's path or a pandas or Polars data frame, not {type(frame).__name__}."
+    )
+
+
+class _Pandas(Source):
+    title = "the data frame"
+
+    def __init__(self, frame: Any) -> None:
+        self.index, self.length = frame.index, len(frame)
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        self.series = [frame.iloc[:, i] for i in range(frame.shape[1])]
+        self.series += [frame.index.get_level_values(name).to_series() for name in levels]
+        self.names = [str(name) for name in (*frame.columns, *levels)]
+
+    def column(self, index: int, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
+        series = self.series[index]
+        if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+            return series.to_numpy()
+        if series.dtype.kind == "m":
+            return series.dt.total_seconds().to_numpy(float)
+        if series.dtype.kind in "biufM" and not series.hasnans:
+            return series.to_numpy("M8[ns]" if series.dtype.kind == "M" else None)
+        try:
+            codes, values = series.factorize()
+        except TypeError:  # Lists and arrays have no hash.
+            codes, values = series.map(hashable).factorize()
+        return Coded(codes, list(map(_plain, values.tolist())))
+
+    def ranks(self, index: int) -> np.ndarray | None:
+        from pandas.api.types import infer_dtype
+
+        if infer_dtype(self.series[index]) != "string":
+            return None
+        codes, values = self.series[index].factorize()
+        texts, places = np.unique(np.array(values.tolist(), np.dtypes.StringDType()), return_inverse=True)
+        return np.r_[places - (texts[:1] == "").sum(), -1][codes]
+
+    def row(self, row: int) -> str:
+        return f"row {self.index[row : row + 1].tolist()[0]!r}"
+
+
+class _Polars(Source):
+    title = "the data frame"
+
+    def __init__(self, frame: Any) -> None:
+        self.frame, self.names, self.length = frame, frame.columns, len(frame)
+
+    def column(self, index: int, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
+        series = self.frame.to_series(index)
+        if (
+            not series.null_count()
+            and not series.dtype.is_nested()
+            and series[:1].to_numpy().dtype.kind in "biufM"
+        ):
+            return series.to_numpy()
+        if str(series.dtype).startswith(("String", "Categorical", "Enum")):
+            codes, texts = _numbered(series)
+            return Coded(codes, texts.to_list())
+        rows = series.to_frame("value")
+        seen = rows.drop_nulls().unique().with_row_index("code")
+        codes = rows.join(seen, on="value", how="left", maintain_order="left")["code"].cast(int).fill_null(-1)
+        return Coded(codes.to_numpy(), list(map(frozen, seen["value"].to_list())))
+
+    def ranks(self, index: int) -> np.ndarray | None:
+        series = self.frame.to_series(index)
+        return _numbered(series.replace("", None))[0] if str(series.dtype) == "String" else None
+
+    def row(self, row: int) -> str:
+        return f"row {row}"
+
+
+def _numbered(series: Any) -> tuple[np.ndarray, Any]:
+    """Each row's place among a Polars column's sorted texts, or -1, and those texts."""
+    import polars as pl
+
+    texts = series.drop_nulls().unique().cast(str).sort()
+    return series.cast(pl.Enum(texts)).to_physical().cast(int).fill_null(-1).to_numpy(), texts
+
+
+def _plain(value: Any) -> Any:
+    """Python's own number for NumPy's. The user's own objects, such as NamedTuples, are kept."""
+    return value.item() if isinstance(value, np.generic) else value
