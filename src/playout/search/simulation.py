@@ -14,7 +14,7 @@ from playout.search.tree import key_of
 from playout.search.walker import AUTOMATIC, Walker, advance
 
 ORDER, ROOT_ORDER = 3, 4  # Random streams.
-WIDTH = 0.75  # The automatic c, as a share of a node's spread.
+WIDE, NARROW, NARROWS_AFTER = 0.75, 0.5, 1_000
 ROOT_FLOOR = 8  # The root's actions have even shares of one simulation in this many.
 WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes.
 
@@ -38,8 +38,9 @@ def descend(walker: Walker) -> tuple[int, bool]:
     """
     sim, tree = walker.sim, walker.tree
     node, depth, stepped, deepest = 0, 0, 0, min(walker.max_depth, walker.steps_left)
+    width = automatic_width(walker)
     while True:
-        at = select(walker, node)
+        at = select(walker, node, width)
         edge = tree.edges[at]
         level = np.uint64(depth)
         walker.path_nodes[level], walker.path_edges[level] = node, at
@@ -75,7 +76,7 @@ def descend(walker: Walker) -> tuple[int, bool]:
 
 
 @inlined
-def select(walker: Walker, at: int) -> np.uint32:
+def select(walker: Walker, at: int, width: float) -> np.uint32:
     """Each of the node's edges once, in random order; then the one with the highest Q + c sqrt(log N / n)."""
     node, edges, first = walker.tree.nodes[np.uint32(at)], walker.tree.edges, at + 1
     if node.visits < node.edges:
@@ -88,7 +89,7 @@ def select(walker: Walker, at: int) -> np.uint32:
         edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
         return fresh
     is_automatic = walker.exploration == AUTOMATIC
-    c = WIDTH * node.spread if is_automatic else walker.exploration
+    c = width * node.spread if is_automatic else walker.exploration
     weight = c * root_log(node.visits)
     best, highest, fewest = first, -np.inf, node.visits
     for i in range(first, first + node.edges):
@@ -103,6 +104,15 @@ def select(walker: Walker, at: int) -> np.uint32:
         while edges[np.uint64(best)].visits != fewest:
             best += 1
     return np.uint32(best)
+
+
+@inlined
+def automatic_width(walker: Walker) -> float:
+    """The automatic c, as a share of a node's spread. In a game, a long search does better to go deep."""
+    visits = walker.tree.nodes[0].visits
+    if walker.sim.is_game and visits > NARROWS_AFTER:
+        return NARROW + (WIDE - NARROW) * NARROWS_AFTER / visits
+    return WIDE
 
 
 @inlined
