@@ -1,6 +1,6 @@
 """How close the tabular methods come to the optimum with no options: the table in docs/learning.md.
 
-    python -m benchmarks._defaults [STEPS [SEEDS]]
+    python -m benchmarks._defaults [STEPS [SEEDS [PROBLEM or METHOD ...]]]
 
 A gap is the learned policy's exact distance from the optimum, time limits aside, as a share of the random policy's.
 """
@@ -10,7 +10,6 @@ import statistics
 import sys
 
 import playout as po
-from playout.problems.load import prepare
 
 PROBLEMS = [
     *[
@@ -50,7 +49,7 @@ def gauge(problem):
         problem == "maximization-bias"
     ):  # Its rewards cannot be listed. Going left costs 0.1, and nothing else matters.
         return lambda policy: policy.probabilities(0)[1] / 0.5
-    table = prepare(po.tabulate(po.problem(problem, time_limit=None)))
+    table = po.prepare(po.tabulate(po.problem(problem, time_limit=None)))
     best, worst = po.solve(table).value, po.evaluate(table, "random", exact=True).mean
 
     def gap(policy):
@@ -69,13 +68,14 @@ def cell(task, method, gap, steps, seeds):
     return f"{100 * statistics.median(gaps):.2f}"
 
 
-def main(steps=None, seeds=10):
-    print(f"| Median gap, % | {' | '.join(METHODS)} |\n|---|{'--:|' * len(METHODS)}")
-    for problem in PROBLEMS:
-        task, gap = prepare(problem), gauge(problem)
-        cells = [cell(task, method, gap, steps, seeds) for method in METHODS.values()]
+def main(steps="3e6", seeds="10", *chosen):
+    methods = {name: method for name, method in METHODS.items() if name in chosen} or METHODS
+    print(f"| Median gap, % | {' | '.join(methods)} |\n|---|{'--:|' * len(methods)}")
+    for problem in [name for name in chosen if name not in METHODS] or PROBLEMS:
+        task, gap = po.prepare(problem), gauge(problem)
+        cells = [cell(task, method, gap, float(steps), int(seeds)) for method in methods.values()]
         print(f"| `{problem}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*(int(float(argument)) for argument in sys.argv[1:]))
+    main(*sys.argv[1:])

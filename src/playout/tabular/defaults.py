@@ -1,22 +1,22 @@
 """What the tabular methods do when they are told nothing. docs/learning.md has the measurements behind it."""
 
 import math
-from typing import TypeVar
 
 from playout.problems.objective import Objective
 from playout.tabular.estimates import Rate
 from playout.training.schedules import Linear, PerVisit, Schedule, ramp
 
-T = TypeVar("T")
-
 SAMPLE_AVERAGE = Rate(ramp(1.0), power=1.0)
+PREDICTION_STEP = Rate(ramp(Linear(1, 0)), power=0.5, floor=1.0)
+"""Over a long horizon TD drifts too slowly for the drift to be seen, so its steps need a higher floor."""
+
 MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=30.0, floor=1.0)
 """Later returns weigh more, since the earlier ones came from worse policies."""
 
 OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
 NEVER = Rate(ramp(0.0))
 
-TD_LEAK, MONTE_CARLO_LEAK, NO_LEAK = (0.15, 10.0), (0.1, 0.0), (0.0, 0.0)
+TD_LEAK, MONTE_CARLO_LEAK, NO_LEAK = (0.12, 10.0), (0.1, 0.0), (0.0, 0.0)
 """At discount 1, a step that pays nothing is discounted a little, by two parts that shrink with the noise in q.
 
 Without the lasting part, going round in circles looks as good as finishing. The early part, gone by the end, drains
@@ -27,7 +27,7 @@ LONGEST_EPISODE = 1_000_000
 _NEGLIGIBLE = 1e-6
 
 
-def rate(schedule: Schedule | None, default: T) -> Rate | T:
+def rate(schedule: Schedule | None, default: Rate) -> Rate:
     if isinstance(schedule, PerVisit):
         return Rate(ramp(1.0), float(schedule.power))
     return default if schedule is None else Rate(ramp(schedule))

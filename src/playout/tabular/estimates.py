@@ -62,8 +62,8 @@ class Estimates(Struct):
 
     In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action,
     its value, and a `rival` value that no other action passes. A row is blank, with `n_allowed` 0, until its state
-    is met. With `double`, q is the mean of two `halves[row, side, action]`. Without a `step_size`, `move`
-    adapts its own. `defaults.py` explains the `leak`.
+    is met. With `double`, q is the mean of two `halves[row, side, action]`. If it `adapts`, `step_size` is
+    only the least that `move` takes. `defaults.py` explains the `leak`.
     """
 
     def __init__(
@@ -74,7 +74,8 @@ class Estimates(Struct):
         initial: float,
         discount: float,
         average: bool,
-        step_size: Rate | None,
+        step_size: Rate,
+        adapts: bool,
         epsilon: Rate,
         leak: tuple[float, float],
         double: bool,
@@ -95,8 +96,8 @@ class Estimates(Struct):
             leak=leak,
             average=average,
             gain=0.0,
-            adapts=step_size is None,
-            step_size=step_size or Rate((0.0, 0.0, 0.0)),
+            adapts=adapts,
+            step_size=step_size,
             step_level=0.0,
             epsilon=epsilon,
             epsilon_level=0.0,
@@ -181,7 +182,8 @@ class Estimates(Struct):
     def move(self, cell: Any, target: float) -> float:
         """Move an estimate one step towards `target`, and return by how much."""
         error = target - cell.value
-        change = error * (adapt(cell, error) if self.adapts else self.visit(cell))
+        step = self.visit(cell)
+        change = error * (max(step, drift_share(cell, error)) if self.adapts else step)
         cell.value += change
         return change
 
@@ -243,18 +245,17 @@ class Estimates(Struct):
 
 
 @inlined
-def adapt(cell: Any, error: float) -> float:
-    """Count an update and return its step size: the share of the recent errors that is drift and not noise.
+def drift_share(cell: Any, error: float) -> float:
+    """The share of an estimate's recent errors, this one included, that is drift and not noise.
 
-    So an estimate keeps up with a moving target, and averages a steady one (Schaul, Zhang and LeCun 2013).
+    As a step size, it keeps up with a moving target, and averages a steady one (Schaul, Zhang and LeCun 2013).
     """
-    cell.visits += 1
     weight = 1 / (cell.memory + 2.0)
     drift = cell.drift + weight * (error - cell.drift)
     square = cell.square + weight * (error * error - cell.square)
     share = min(drift * drift / (square + 1e-300), 1.0)
     cell.drift, cell.square, cell.memory = drift, square, (cell.memory + 1.0) * (1 - share)
-    return max(share, 1 / cell.visits)
+    return share
 
 
 @inlined

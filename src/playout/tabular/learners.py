@@ -37,7 +37,7 @@ class TabularLearner(Learner):
 
     method: Any
     cell = TD_CELL
-    step_size: Rate | None = None
+    step_size = defaults.SAMPLE_AVERAGE
     leak = defaults.TD_LEAK
     memory: Any
     """The steps that await their updates."""
@@ -79,6 +79,7 @@ class TabularLearner(Learner):
             discount=self.discount,
             average=self.average,
             step_size=defaults.rate(method.step_size, self.step_size),
+            adapts=method.step_size is None and self.cell is TD_CELL,
             epsilon=defaults.NEVER
             if self.given
             else defaults.rate(getattr(method, "epsilon", None), self.epsilon()),
@@ -211,6 +212,8 @@ class SarsaLearner(TabularLearner):
 
 
 class TDPredictor(TabularLearner):
+    step_size = defaults.PREDICTION_STEP
+
     def run_kernel(self) -> None:
         clock, last = self.clock, self.clock.max_episodes
         half_steps = (clock.max_steps + 1) // 2

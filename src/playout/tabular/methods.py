@@ -22,7 +22,7 @@ class TabularMethod(Method):
     """A method that keeps an estimate for each state and action that it meets."""
 
     step_size: Schedule | None = None
-    """How far an estimate moves towards each target (the book's alpha). By default it shrinks with the visits."""
+    """How far an estimate moves towards each target (the book's alpha). By default it shrinks as the estimate settles."""
 
     initial: float | None = None
     """The value from which every estimate starts. By default 0, and an action never tried stays unknown."""
@@ -41,7 +41,7 @@ class TabularMethod(Method):
             raise PlayoutError("The behavior policy does the exploring, so epsilon cannot go with it.")
 
     def default_steps(self, task: Task) -> int:
-        return 200_000 if task.is_python else 20_000_000
+        return 200_000 if task.is_python else 50_000_000
 
     def predictor(self, task: Task, clock: Clock, seed: int, policy: Policy, start: Any) -> TabularLearner:
         """A learner of a bound policy's values, from the problem's start or from the encoded state `start`."""
