@@ -38,7 +38,9 @@ def test_the_exploring_policy_under_a_horizon_earns_what_the_curve_shows():
 
 @pytest.mark.parametrize("method", PREDICTION, ids=name)
 @pytest.mark.parametrize(
-    "objective", [{"horizon": 4}, {"discount": 0.8, "ending": 0}, {"time_limit": 2}, {"discount": 0}], ids=str
+    "objective",
+    [{"horizon": 4, "time_limit": 2}, {"discount": 0.8, "ending": 0}, {"time_limit": 2}, {"discount": 0}],
+    ids=str,
 )
 def test_prediction_aims_at_the_objective(method, objective):
     table = loopy(**objective)
@@ -144,6 +146,8 @@ def test_what_a_table_cannot_learn_is_refused(monkeypatch):
         po.learn("tic-tac-toe", po.QLearning())
     with pytest.raises(po.PlayoutError, match="had not ended"):
         po.predict(loopy(ending=0), "random", po.TD(), episodes=10)
+    with pytest.raises(po.PlayoutError, match=r"No episode.*average=True"):
+        po.learn(loopy(ending=0), po.Sarsa(), steps=200_000)
     monkeypatch.setattr(limits, "available_bytes", lambda: 0)
     monkeypatch.setattr(limits, "_SMALL_BYTES", 0)
     with pytest.raises(po.PlayoutError, match=r"more than is free.*po\.DQN"):

@@ -132,7 +132,7 @@ def test_td_reaches_the_exact_values(n):
     table = loopy(discount=0.95)
     exact, found = (
         po.predict(table, "random"),
-        po.predict(table, "random", po.TD(n=n), steps=1_000_000, seed=0),
+        po.predict(table, "random", po.TD(n=n), steps=5_000_000, seed=0),
     )
     assert_allclose(grid(found.values), grid(exact.values), atol=0.04)
     assert_allclose(grid(found.q), grid(exact.q), atol=0.06)

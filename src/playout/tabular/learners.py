@@ -55,45 +55,20 @@ class TabularLearner(Learner):
         start: Any = None,
     ) -> None:
         super().__init__(method, task, clock, seed)
-        limits.refuse_games(task)
-        self.world, self.target, objective = World(task, seed), policy, task.objective
-        sim, given, own_discount = (
-            self.world.sim,
-            *(getattr(method, x, None) for x in ("behavior", "discount")),
-        )
+        options, objective = vars(method), task.objective
+        limits.refuse_unsuited(task, options.get("discount"))
+        self.world, self.target = World(task, seed), policy
         if start is not None:
-            sim.fix_start(start)
-        self.given = None if given is None else as_policy(given, task)
-        self.discount = objective.discount if own_discount is None else own_discount
-        self.average = objective.average and own_discount is None
-        if objective.average and own_discount == 1:
-            raise PlayoutError(
-                f"{task.name} never ends, so its values at discount=1 are infinite. Use a lower one."
-            )
-        leaks = self.discount == 1 and not (objective.average or objective.horizon or policy)
-        self.walk = Walk(task, sim, clock, self.curve, self.episode_limit(), seed)
-        self.table = Estimates(
-            self.cell,
-            len(task.actions),
-            initial=self.initial(),
-            discount=self.discount,
-            average=self.average,
-            step_size=defaults.rate(method.step_size, self.step_size),
-            adapts=method.step_size is None and self.cell is TD_CELL,
-            epsilon=defaults.NEVER
-            if self.given
-            else defaults.rate(getattr(method, "epsilon", None), self.epsilon()),
-            leak=self.leak
-            if leaks and own_discount is None and method.step_size is None
-            else defaults.NO_LEAK,
-            double=getattr(method, "double", False),
-            predicts=policy is not None,
-            checks_masks=sim.has_mask and not task.can_set_state,
-            seed=seed,
-        )
-        self.actors = self.prepare()
+            self.world.sim.fix_start(start)
+        self.given = None if options.get("behavior") is None else as_policy(method.behavior, task)
+        self.steered = options.get("discount") is not None
+        self.discount = method.discount if self.steered else objective.discount
+        self.average = objective.average and not self.steered
+        self.walk = Walk(task, self.world.sim, clock, self.curve, self.episode_limit(), seed)
+        self.table, self.actors = self.blank_table(), self.prepare()
+
         policies = list(filter(None, (self.given, policy)))
-        is_python = sim.is_python or any(each.is_python for each in policies)
+        is_python = self.world.sim.is_python or any(each.is_python for each in policies)
         cannot_hang = task.route == "table" and all(
             isinstance(p, TablePolicy | RandomPolicy) for p in policies
         )
@@ -101,15 +76,38 @@ class TabularLearner(Learner):
         if not is_python:
             self.first_slice = max(20_000 // max((int(each.cost) for each in policies), default=1), 1)
 
+    def blank_table(self) -> Estimates:
+        method, task, untuned = self.method, self.task, self.method.step_size is None
+        can_dawdle = self.discount == 1 and not (self.average or task.objective.horizon or self.target)
+        epsilon = defaults.rate(vars(method).get("epsilon"), self.epsilon())
+        return Estimates(
+            self.cell,
+            len(task.actions),
+            initial=self.initial(),
+            discount=self.discount,
+            average=self.average,
+            step_size=defaults.rate(method.step_size, self.step_size),
+            adapts=untuned and self.cell is TD_CELL,
+            epsilon=defaults.NEVER if self.given else epsilon,
+            leak=self.leak if can_dawdle and untuned and not self.steered else defaults.NO_LEAK,
+            double=vars(method).get("double", False),
+            predicts=self.target is not None,
+            checks_masks=self.world.sim.has_mask and not task.can_set_state,
+            seed=self.seed,
+        )
+
     @cached_property
     def answers(self) -> Answers:
         return Answers(self.task, self.walk.index, self.table)
 
     def episode_limit(self) -> int:
         steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
-        return self.task.objective.step_limit or defaults.episode_limit(
-            self.task.objective, self.discount, steps
-        )
+        objective = self.task.objective
+        if (
+            objective.time_limit and not objective.horizon
+        ):  # Under a horizon, a cut would leave later steps unknown.
+            return objective.time_limit
+        return defaults.episode_limit(objective, self.discount, steps)
 
     def epsilon(self) -> Rate:
         return defaults.NEVER
@@ -137,8 +135,8 @@ class TabularLearner(Learner):
         self.make_room()
         self.walk.stop = self.clock.pause_at
         self.run_kernel()
-        if self.target:
-            limits.refuse_endless(self.task, self.walk)
+        if self.discount == 1 and not self.average and self.walk.limit == defaults.LONGEST_EPISODE:
+            limits.refuse_endless(self.task, self.walk, predicts=self.target is not None)
         if self.clock.finished:
             limits.refuse_continuous(self.task, self.walk)
             limits.refuse_overflow(self.table)

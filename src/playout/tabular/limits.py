@@ -20,7 +20,11 @@ _SMALL_BYTES = 1 << 26
 _USE_A_NETWORK = "Use po.DQN() (--method dqn), or make the states coarser."
 
 
-def refuse_games(task: Task) -> None:
+def refuse_unsuited(task: Task, discount: float | None) -> None:
+    if task.objective.average and discount == 1:
+        raise PlayoutError(
+            f"{task.name} never ends, so its values at discount=1 are infinite. Use a lower one."
+        )
     if task.is_game:
         raise PlayoutError(
             f"{task.name} is a game, and this method is for one player. "
@@ -59,12 +63,21 @@ def require_memory(task: Task, index: StateIndex, table: Estimates, rows: int) -
         )
 
 
-def refuse_endless(task: Task, walk: Walk) -> None:
-    """Refuse to predict a total reward that has no end."""
-    if walk.overran and walk.limit == LONGEST_EPISODE and walk.discount == 1 and not walk.average:
+def refuse_endless(task: Task, walk: Walk, predicts: bool) -> None:
+    """Refuse a total reward that has no end. A learner, whose policy is still changing, gets longer to find one."""
+    steps, way_out = (
+        walk.clock.steps,
+        "Give the problem a discount, a horizon or average=True, with po.problem.",
+    )
+    if predicts and walk.overran and not walk.horizon:
         raise PlayoutError(
             f"An episode of {task.name} had not ended after {LONGEST_EPISODE:,} steps, so the policy's total reward "
-            "cannot be sampled. Give the problem a discount, a horizon or average=True, with po.problem."
+            f"cannot be sampled. {way_out}"
+        )
+    patience = LONGEST_EPISODE // 10 if walk.clock.finished else 20 * LONGEST_EPISODE
+    if steps >= patience and not (walk.has_ended or walk.truncations):
+        raise PlayoutError(
+            f"No episode of {task.name} ended in {steps:,} steps, so it has no total reward. {way_out}"
         )
 
 

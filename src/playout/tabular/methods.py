@@ -22,7 +22,7 @@ class TabularMethod(Method):
     """A method that keeps an estimate for each state and action that it meets."""
 
     step_size: Schedule | None = None
-    """How far an estimate moves towards each target (the book's alpha). By default it shrinks as the estimate settles."""
+    """How far an estimate moves towards each target (the book's alpha). By default it shrinks with time."""
 
     initial: float | None = None
     """The value from which every estimate starts. By default 0, and an action never tried stays unknown."""

@@ -55,6 +55,7 @@ class Walk(Struct):
             weight=1.0,
             truncations=0,
             overran=False,
+            has_ended=False,
         )
 
     @inlined
@@ -137,6 +138,7 @@ class Walk(Struct):
             self.curve.add(self.age, self.gain)  # A stump that the budget left would spoil the curve.
             clock.episodes += 1
             self.truncations += self.sim.truncated
+            self.has_ended |= done
             self.overran |= not done and self.age >= self.limit
         self.age = 0
         if clock.episodes == clock.max_episodes:
