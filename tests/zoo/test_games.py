@@ -43,6 +43,11 @@ def test_2048_follows_the_plain_rules_on_the_same_draws():
         assert (game.start(po.Random(seed)).grid() == plain.start(po.Random(seed))).all()
 
 
+def test_a_network_sees_2048s_exponents():
+    powers = np.arange(16).reshape(4, 4)
+    assert (po.zoo.Game2048().features(Tiles.of(2**powers * (powers > 0))) == powers.ravel()).all()
+
+
 def test_random_2048_scores_about_1100():
     assert po.evaluate("2048", "random", episodes=5_000, seed=0).mean == pytest.approx(1_095, abs=30)
 

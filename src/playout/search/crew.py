@@ -96,6 +96,13 @@ class Crew:
         for i, thinker in enumerate(self.thinkers):
             thinker.forget(seed, number ^ i)
 
+    def warm_up(self) -> None:
+        """Load or compile the kernels, so that no search pays for that out of its time."""
+        thinker = self.thinkers[0]
+        thinker.ask(thinker.walker.root, 0)
+        think(thinker, 0.0)
+        outline(thinker.walker)
+
     def search(self, state: Any, words: np.ndarray, step: int, options: dict[str, Any]) -> Search:
         began, working = time.perf_counter(), self.thinkers
         for thinker in working:

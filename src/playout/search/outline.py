@@ -29,7 +29,7 @@ def outline(walker: Walker) -> np.ndarray:
 @routine
 def _fill(walker: Walker, rows: np.ndarray) -> int:
     tree = walker.tree
-    size = _add_edges(tree, 0, rows, 0, -1, True)
+    size = _add_edges(tree, 0, rows, 0, -1, True) if tree.size else 0
     for i in range(size):
         rows[i].error = standard_error(walker, rows[i].cell)
     at = 0

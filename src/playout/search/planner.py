@@ -74,7 +74,9 @@ class MCTS(Policy):
         self.is_python, self.cost = self._recipe.is_python, self.settings.cost(task)
         self.actions, self.uses_step = task.actions, task.objective.horizon is not None
         self._lock = threading.RLock()
-        self._crew: Crew | None = None
+        crew = Crew(self._recipe, self.seed)
+        crew.warm_up()
+        self._crew: Crew | None = crew
 
     def __getstate__(self) -> tuple[Any, ...]:
         settings = self.settings

@@ -55,8 +55,9 @@ class Thinker(Struct):
 
     @inlined
     def ask(self, state: np.ndarray, step: int) -> None:
+        """The clock starts here."""
         copy_words(self.walker.root, state)
-        self.step, self.status = step, ASKED
+        self.step, self.status, self.began = step, ASKED, now()
 
 
 @kernel
@@ -64,8 +65,7 @@ def think(thinker: Thinker, patience: float) -> None:
     """Simulate until the search is over, or for `patience` seconds if that comes first."""
     time, batch = now(), 1
     pause = time + patience
-    if thinker.status == ASKED:
-        thinker.began = time
+    if thinker.status == ASKED and patience:
         _begin(thinker)
     last = min(thinker.count, MAX_VISITS - thinker.reused)
     while thinker.status == UNDER_WAY and time < pause:

@@ -99,6 +99,13 @@ class Game2048(po.Model):
         full = zeros(tiles.top) | zeros(tiles.bottom) == 0
         return tiles, 1.0 * points, full and not (self.allowed(tiles, LEFT) or self.allowed(tiles, UP))
 
+    def features(self, tiles: Tiles) -> np.ndarray:
+        """Each cell's k."""
+        powers = np.zeros(16)
+        for cell in range(8):
+            powers[cell], powers[8 + cell] = (tiles.top >> 4 * cell) & 15, (tiles.bottom >> 4 * cell) & 15
+        return powers
+
     def moved(self, tiles: Tiles, direction: str) -> tuple[int, int, int]:
         """The two halves of the board after a slide, and the points."""
         vertical, backwards = direction in (UP, DOWN), 1 if direction in (RIGHT, DOWN) else 0
