@@ -12,7 +12,7 @@ import numpy as np
 from playout.deep.acting import Chooser
 from playout.deep.features import feature_function
 from playout.deep.network import ONLINE
-from playout.engine.codec import Listed
+from playout.engine.codec import Boxed, Listed, Packed
 from playout.engine.entry import NOTHING
 from playout.engine.interpreted import brief
 from playout.engine.simulator import Simulator
@@ -145,8 +145,10 @@ class NetworkPolicy(Policy):
         return self._local.chooser
 
     def _unmasked(self, state: Any, step: int) -> np.ndarray:
-        chooser = self._chooser()
-        chooser.reading.sim.state[:] = self.codec.encode(state)
+        chooser, codec = self._chooser(), self.codec
+        if isinstance(codec, Boxed) and codec.layout and self.design.features.source != "function":
+            Packed(codec.layout).encode(state)  # A boxed codec would take anything, and show the network zeros.
+        chooser.reading.sim.state[:] = codec.encode(state)
         chooser.look(step)
         chooser.network.inputs[0] = chooser.observation
         outputs = chooser.network.forward(ONLINE, 1)[0, : len(self.actions)].astype(float)
