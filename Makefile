@@ -4,7 +4,7 @@ BIN = .venv/bin
 .PHONY: run test lint
 
 run: .venv/installed
-	$(BIN)/playout solve examples/lost_sales.py
+	$(BIN)/python examples/inventory.py
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto

@@ -42,7 +42,11 @@ def panels_of(result: Any, view: View) -> list[Panel]:
 @panels_of.register
 def _solution(result: Solution, view: View) -> list[Panel]:
     name = "bias" if result.objective.average else "value"
-    visits = result.occupancy() if len(result.values.listed.frame()) > 2 else None
+    visits = (
+        result.occupancy()
+        if len(result.policy.states.inner.columns(result.policy.states.keys[:1])) > 2
+        else None
+    )
     if result.policy.states is result.values.listed:
         return state_panels(view, result.policy, result.values, visits=visits, name=name)
     return state_panels(view, result.policy) + state_panels(view, values=result.values, name=name)
@@ -97,11 +101,7 @@ def _log(result: LogEstimate, view: View) -> list[Panel]:
     change, verdict = [Line.of("difference", result.difference)], f"{level}; verdict: {result.verdict}"
     return [
         interval_panel("intervals", "Value", lines, axis, f"{level}; grey has no guarantee", logged),
-        *(
-            [weight_panel(result.weights, result.diagnostics.effective_sample_size)]
-            if hasattr(result, "weights")
-            else []
-        ),
+        weight_panel(result.weights, result.diagnostics.effective_sample_size),
         interval_panel("differences", "New less logging policy", change, axis, verdict, {"": 0.0}),
         *(state_panels(view, result.policy) if hasattr(result, "policy") else []),
     ]

@@ -48,9 +48,9 @@ def interval_panel(
             ax.plot(span, [row, row], color=line.color, linewidth=2.5, alpha=0.55, solid_capstyle="butt")
             ax.plot([line.low, line.high], [row, row], "|", color=line.color, markersize=9)
             ax.plot(line.mean, row, "o", color=line.color, markersize=6)
-            style = {"xycoords": ax.get_yaxis_transform(), "color": INK, "va": "bottom", "bbox": _BACKING}
-            note(ax, label(line.name, 46), (0, row), (0, 7), **style)
-            note(ax, line.text, (1, row), (0, 7), ha="right", weight="bold", **style)
+            style = {"xycoords": ax.get_yaxis_transform(), "color": INK}
+            note(ax, label(line.name, 46), (0, row), (0, 7), va="bottom", bbox=_BACKING, **style)
+            note(ax, line.text, (1, row), (6, 0), va="center", weight="bold", **style)
         rules = [
             ax.axvline(level, color=INK, linestyle="--", linewidth=1, zorder=1) for level in marks.values()
         ]

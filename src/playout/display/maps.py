@@ -73,16 +73,17 @@ def draw_actions(ax: Axes, part: Slice, choices: np.ndarray, actions: Sequence[A
             _name_ticks(ax.yaxis, taken)
             ax.margins(y=0.2)
     elif is_amount:
-        _amounts(ax, part, np.array(taken)[codes])
+        _amounts(ax, part, np.array(taken)[codes], min(actions), max(actions))
     else:
         _kinds(ax, part, used[codes], actions)
 
 
-def _amounts(ax: Axes, part: Slice, amounts: np.ndarray) -> None:
+def _amounts(ax: Axes, part: Slice, amounts: np.ndarray, least: float, most: float) -> None:
     """Actions that are numbers, on a scale that turns at zero if they have both signs."""
-    low, high = amounts.min(), amounts.max()
-    reach = max(-low, high)
-    cmap, ends = ("RdBu_r", (-reach, reach)) if low < 0 < high else ("YlGnBu", (low, high))
+    reach = np.abs(amounts).max() or most
+    cmap, ends = (
+        ("RdBu_r", (-reach, reach)) if least < 0 < most else ("YlGnBu", (amounts.min(), amounts.max()))
+    )
     style: dict[str, Any] = {"cmap": cmap, "vmin": ends[0], "vmax": ends[1]}
     if amounts.dtype.kind == "i" and ends[1] - ends[0] < 30:
         bounds = np.arange(ends[0] - 0.5, ends[1] + 1)

@@ -44,7 +44,9 @@ def plot(
     """
     if not isinstance(at, Mapping | None):
         raise PlayoutError(f"at takes {{field: value}}, not {at!r}.")
-    panels = panels_of(result, View(x, y, at, None if step is None else whole("step", step, 0), action, problem))
+    panels = panels_of(
+        result, View(x, y, at, None if step is None else whole("step", step, 0), action, problem)
+    )
     if not panels:
         raise PlayoutError(f"This {type(result).__name__} has nothing to draw. Print it instead.")
     if kind is not None:

@@ -46,7 +46,9 @@ def report(results: Any, path: PathLike, title: str | None = None) -> Path:
     problems = {str(section["options"]["problem"]) for section in sections if "problem" in section["options"]}
     if title is None:
         title = (sections[0]["heading"] if len(sections) == 1 else ", ".join(sorted(problems))) or "Report"
-    installed = (found for name in ("playout", "numba", "numpy") for found in metadata.distributions(name=name))
+    installed = (
+        found for name in ("playout", "numba", "numpy") for found in metadata.distributions(name=name)
+    )
     versions = [*dict.fromkeys(f"{found.name} {found.version}" for found in installed)]
     versions.append(f"Python {platform.python_version()} on {platform.machine()}")
     page = _PAGES.get_template("page.html").render(title=title, sections=sections, versions=versions)
