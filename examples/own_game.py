@@ -20,7 +20,7 @@ class Heaps(NamedTuple):
 class Wythoff(po.Model):
     """Take up to `most` stones from one heap, or equally many from both. Taking the last stone wins."""
 
-    size: int = 14
+    size: int = 9
     most: int = 3
 
     @property

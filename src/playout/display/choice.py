@@ -90,13 +90,14 @@ def _estimate(result: Estimate, view: View) -> list[Panel]:
 @panels_of.register
 def _log(result: LogEstimate, view: View) -> list[Panel]:
     axis, level = quantity(result.options), _level(result.confidence)
-    others = [Line(name, f"{value:,.5g}", value) for name, value in result.estimates.items()]
+    digits = len(result.figures()[0].partition("e")[0].replace(",", "").replace(".", "").lstrip("-0")) or 1
+    others = [Line(name, f"{value:,.{digits}g}", value) for name, value in result.estimates.items()]
     # A wild estimate would shrink the interval to a dot, so it keeps only its figure.
     reach = 2 * (result.high - result.low)
     others = [line if abs(line.mean - result.mean) <= reach else Line(*line[:2]) for line in others]
     lines, logged = (
         [Line.of("new policy", result), *others],
-        {f"logging policy, {result.logged:,.5g}": result.logged},
+        {f"logging policy, {result.logged:,.{digits}g}": result.logged},
     )
     change, verdict = [Line.of("difference", result.difference)], f"{level}; verdict: {result.verdict}"
     return [

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from playout.display.panel import BLUE, FAINT, GREY, INK, ORANGE, Panel, label, legend, note
 from playout.policies.estimate import Estimate
@@ -73,7 +73,7 @@ def weight_panel(weights: np.ndarray, effective: float) -> Panel:
 
     def draw(ax: Axes) -> None:
         ax.set(xlabel="an episode's importance weight", ylabel="share")
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set(major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]), major_formatter="{x:.0%}")
         ax.grid(axis="y", color=FAINT)
         if not len(positive):
             return
@@ -81,11 +81,12 @@ def weight_panel(weights: np.ndarray, effective: float) -> Panel:
         low, high = max(min(powers.min(), -1), min(powers.max(), 0) - 8), max(powers.max(), 1)
         bins, powers = np.linspace(low - 0.1, high + 0.1, 32), powers.clip(low)
         mass = positive / positive.max()
-        shares = (
-            np.histogram(powers, bins)[0] / len(weights),
-            np.histogram(powers, bins, weights=mass / mass.sum())[0],
-        )
-        bars = [ax.stairs(s, 10**bins, fill=True, color=c, alpha=0.6) for s, c in zip(shares, (BLUE, ORANGE))]
+        episodes = np.histogram(powers, bins)[0] / len(weights)
+        weight = np.histogram(powers, bins, weights=mass / mass.sum())[0]
+        bars = [
+            ax.stairs(episodes, 10**bins, color=BLUE, linewidth=1.6, zorder=3),
+            ax.stairs(weight, 10**bins, color=ORANGE, fill=True, alpha=0.7),
+        ]
         ax.set_xscale("log")
         ax.xaxis.set(major_locator=LogLocator(numticks=7), major_formatter="{x:g}")
         ax.xaxis.set_minor_formatter(NullFormatter())

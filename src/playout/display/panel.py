@@ -80,7 +80,8 @@ def note(ax: Axes, text: str, at: tuple[float, float], offset: tuple[float, floa
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], gap: float = 4.2) -> None:
     """A key under the axes, where it hides nothing."""
-    columns = max(min(len(names), 52 // (max(map(len, names)) + 6)), 1)
+    fits = sum(len(name) + 7 for name in names) <= 60
+    columns = len(names) if fits else max(min(len(names), 60 // (max(map(len, names)) + 7)), 1)
     ax.legend(
         handles,
         names,

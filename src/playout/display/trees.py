@@ -25,6 +25,7 @@ def tree_panel(search: Search) -> Panel:
     total = max(sum(branch.visits for branch in search.tree), 1)
     top, rows = _place(search.tree, 0, 0, total)
     nodes = list(_all(top))
+    noise = 1e-12 * max((abs(node.branch.q) for node in nodes), default=0)
     players = sorted({node.branch.player for node in nodes})
 
     def link(ax: Axes, start: tuple[float, float], children: Sequence[Node]) -> None:
@@ -42,7 +43,7 @@ def tree_panel(search: Search) -> Panel:
         for node in nodes:
             branch = node.branch
             link(ax, (node.level + 0.9, node.row), node.children)
-            text = f"{label(branch.action, 14)}\n{branch.visits:,} · {branch.q:.3g}"
+            text = f"{label(branch.action, 14)}\n{branch.visits:,} · {branch.q if abs(branch.q) > noise else 0:.3g}"
             box = {"boxstyle": "round,pad=0.3", "facecolor": "white", "edgecolor": _color(node)}
             weight = "bold" if any(branch is step for step in search.line) else "normal"
             ax.text(
