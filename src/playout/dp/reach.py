@@ -128,7 +128,8 @@ class Reach:
         """Refuse now if sampling meets too many states: it is far quicker than listing their outcomes."""
         seen, sim = StateIndex.of(self.known.keys[: self.known.size]), self.task.simulator()
         actor, rng, pace, tried = self.policy.actor(sim), Random(0, 2), Pace(), 0
-        while tried < 200_000 + 20 * (seen.size - self.known.size):
+        worth = min(20, 2 + len(self.columns["successor"]) / self.expanded / 2)  # Tries for each new state.
+        while tried < 200_000 + worth * (seen.size - self.known.size):
             if seen.size > self.max_states or (seen.room() == 0 and not _fits(12 * seen.keys.nbytes)):
                 self._refuse(seen, f"More than {min(seen.size - 1, self.max_states):,} states are reachable")
             if seen.room() == 0:
