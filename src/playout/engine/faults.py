@@ -18,6 +18,15 @@ from playout.errors import InterpretedWarning, ModelError, PlayoutError
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _LIBRARIES = (_PACKAGE, *{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen")
 
+FOREIGN_RANDOMNESS = (
+    "this draws random numbers that playout cannot see, which would make exact answers wrong and seeds useless.\n"
+    "Draw from the rng argument, which has NumPy's names: rng.integers, rng.random, rng.draw(distribution)."
+)
+HIDDEN_STATE = (
+    "this changes something outside the state, which playout cannot see: methods rerun steps, in any order.\n"
+    "Keep all that changes in the state. Fill tables in __init__, or with functools.cache."
+)
+
 
 class Place(NamedTuple):
     file: str
@@ -51,8 +60,11 @@ def explain(error: Exception, function: Any, context: str) -> PlayoutError:
     """The error to raise for an exception that came out of the user's `function`."""
     place = home = place_of(function)
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_filename == home.file or not is_library(frame.f_code.co_filename):
-            place = Place(frame.f_code.co_filename, line)
+        file = frame.f_code.co_filename
+        if frame.f_globals and (
+            file == home.file or not is_library(file)
+        ):  # Numba makes up frames without globals.
+            place = Place(file, line)
     if isinstance(error, PlayoutError):
         first, *rest = str(error).split("\n")
         return type(error)(place.say("\n".join([first, context, *rest])))

@@ -5,18 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import typeof
 
 from playout.engine.build import Backstop, Uncompilable, build
-from playout.engine.cache import digest, source_digest
+from playout.engine.cache import source_digest
 from playout.engine.codec import Codec, Listed, Packed
 from playout.engine.entry import Entry
 from playout.engine.faults import place_of, warn_interpreted
 from playout.engine.interpreted import brief, guarded
-from playout.engine.pipeline import glue
+from playout.engine.pipeline import Unit, glue
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
-from playout.engine.words import reader, type_key
+from playout.engine.words import classes_in, reader, type_key
 from playout.errors import PlayoutError
 
 _SUPPLIED = ("rng", "step")
@@ -25,8 +24,8 @@ _SUPPLIED = ("rng", "step")
 class StateFunction:
     """`function(state)`, which may also have parameters named `rng` and `step`.
 
-    It may be a function, a method, a callable object or a `functools.partial` of one. The object's attributes
-    and the values of other parameters are data, so new values compile nothing.
+    It may be a function, a method, a callable object or a `functools.partial` of one. The object's attributes, and
+    the values that the function is given or closes over, are data, so new values compile nothing.
     """
 
     def __init__(self, function: Callable[..., Any], codec: Codec) -> None:
@@ -40,9 +39,12 @@ class StateFunction:
         else:
             self._check_signature(names)
         self.takes_rng, self.takes_step = "rng" in names, "step" in names
-        self._translation = Translation()
-        self._invoke, self._data = self._translate(function, target)
-        self._code, self.fingerprint = self._translation.digests()
+        self._inner, self._keys = (
+            codec.inner.plain(codec.keys) if isinstance(codec, Listed) else (codec, None)
+        )
+        classes = classes_in(self._inner.layout) if isinstance(self._inner, Packed) else ()
+        self._translation = Translation(function, ["__call__"], classes)
+        self.fingerprint = self._translation.fingerprint
 
     def _check_signature(self, names: list[str]) -> None:
         try:
@@ -64,70 +66,44 @@ class StateFunction:
 
         return guarded(self.function, lambda: self.function(state(), **extras), check, rng, where)
 
-    def _translate(self, function: Any, target: Any) -> tuple[str | None, dict[str, Any]]:
-        """The source of a call to the compilable copy, and the data that it reads."""
-        method = target if inspect.isroutine(target) else target.__call__
-        plain = getattr(method, "__func__", method)
-        if not inspect.isfunction(plain) or plain.__code__.co_flags & (
-            inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
-        ):
-            return None, {}
-        state = object()
-        supplied = {name: None for name in _SUPPLIED if getattr(self, f"takes_{name}")}
-        bound = inspect.signature(method, follow_wrapped=False).bind(
-            *getattr(function, "args", ()), state, **getattr(function, "keywords", {}) | supplied
-        )
-        bound.apply_defaults()
-        self._copy, data, arguments = self._translation.function(plain), {}, []
-        if inspect.ismethod(method):
-            data["owner"] = self._translation.parameters(method.__self__)
-            arguments.append("data.owner")
-        for name, value in bound.arguments.items():
-            if value is state or name in supplied:
-                arguments.append("{state}" if value is state else name)
-            else:
-                data |= self._translation.data(f"given_{name}", value)
-                arguments.append(f"data.given_{name}")
-        return f"function({', '.join(arguments)})", data
-
     def entry(
         self,
         owner: Struct,
         python: Callable[[Any, int], Any],
         define: Callable[[Any], Any],
         key: Any,
+        source: str | None = None,
         **fields: Any,
     ) -> Entry:
-        """The compiled entry `define(invoke)`, or `Uncompilable`.
+        """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `Backstop` with `fields`.
 
-        In it `invoke(data, sim, rng, step)` calls the function on the simulator's state, `data.python_entry` is
-        `python`, and `data` has `fields`. `key` holds whatever else the definition depends on.
+        In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that fails, or the
+        entry returns -1, `python` takes over, with the draws of `owner.{source}` put back. `key` holds whatever
+        else the definition depends on.
         """
-        codec, keys, words = self.codec, np.empty((0, 0), np.int64), "sim.state"
-        if isinstance(codec, Listed):
-            (codec, keys), words = codec.inner.plain(codec.keys), "data.states[sim.state[0]]"
-        if self._invoke is None or not isinstance(codec, Packed):
-            raise Uncompilable("only a plain Python function of states with a fixed layout can be compiled.")
-        backstop = Backstop({"entry": python}, self.place, self.name)
-        data = Struct(states=keys, **self._data, **backstop.fields(), **fields)
-        data.backstop = backstop
-        source = f"lambda data, sim, rng, step: {self._invoke.format(state=f'read({words})')}"
+        if not isinstance(self._inner, Packed):
+            raise Uncompilable("the states have no fixed layout.")
+        layout, is_listed, takes_rng, takes_step = (
+            self._inner.layout,
+            self._keys is not None,
+            self.takes_rng,
+            self.takes_step,
+        )
+        states = np.empty((0, 0), np.int64) if self._keys is None else self._keys
+        data = Backstop(self._translation, {"entry": python}, self.place, self.name, states=states, **fields)
+        read = reader(layout)
 
-        def definition() -> tuple[dict[str, Any], None]:
-            invoke = eval(
-                source, {"function": self._copy, "read": reader(codec.layout), "__name__": __name__}
-            )
+        def invoke(data: Any, sim: Any, rng: Any, step: int) -> Any:
+            function, state = data.user.subject, read(data.states[sim.state[0]] if is_listed else sim.state)
+            if takes_rng:
+                return function(state, rng=rng, step=step) if takes_step else function(state, rng=rng)
+            return function(state, step=step) if takes_step else function(state)
+
+        def definition(unit: Unit) -> tuple[dict[str, Any], None]:
             return {"entry": glue(define(glue(invoke)))}, None
 
-        code = digest(
-            self._code,
-            source,
-            type_key(codec.layout),
-            str(typeof(data)),
-            key,
-            source_digest(define.__module__),
-        )
-        return Entry(build(code, data, owner, definition).addresses["entry"], data)
+        key = key, type_key(layout), is_listed, takes_rng, takes_step, source_digest(define.__module__)
+        return Entry(build(key, data, owner, source, definition).addresses["entry"], data)
 
     def warn(self, failure: Uncompilable) -> None:
         warn_interpreted(failure.place or self.place, self.name, failure.reason)

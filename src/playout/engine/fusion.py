@@ -43,13 +43,10 @@ def _find(entry: Entry, owner: Struct) -> tuple[str, Any]:
         result = compile_entry(entry.function, typeof(entry.data), typeof(owner))
         return result.fndesc.llvm_func_name, result.library
     return next(
-        (function.name, library)
+        (built.symbols[name], built.library)
         for built in build._built.values()
-        if isinstance(built, build.Built)
-        for address, library in zip(built.addresses.values(), built.libraries)
+        for name, address in built.addresses.items()
         if address == entry.function
-        for function in library._get_module_for_linking().functions
-        if not function.is_declaration and library.get_pointer_to_function(function.name) == address
     )
 
 

@@ -130,19 +130,19 @@ def _stored(state: Any, store: Callable[[Any], Any]) -> Any:
 
 
 def python_entries(
-    interpreter: Interpreter, codec: Codec, source: str
+    interpreter: Interpreter, codec: Callable[[], Codec], source: str
 ) -> dict[str, Callable[[Simulator, int], Any]]:
     """The simulator's entries by name, drawing from its attribute `source`: "rng" or "tape"."""
 
     def state_of(sim: Simulator) -> Callable[[], Any]:
         words = sim.state.tobytes()
-        return lambda: codec.unpack(words)
+        return lambda: codec().unpack(words)
 
     def start(sim: Simulator, _: int) -> None:
-        sim.state.data.cast("B")[:] = interpreter.start(getattr(sim, source), codec.pack)
+        sim.state.data.cast("B")[:] = interpreter.start(getattr(sim, source), codec().pack)
 
     def step(sim: Simulator, action: int) -> bool:
-        words, sim.reward, done = interpreter.step(state_of(sim), action, getattr(sim, source), codec.pack)
+        words, sim.reward, done = interpreter.step(state_of(sim), action, getattr(sim, source), codec().pack)
         if words is not None:
             sim.state.data.cast("B")[:] = words
         return done

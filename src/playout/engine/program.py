@@ -4,28 +4,24 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-from numba import typeof, types
-from numba.core.errors import TypingError
-
 from playout.engine.actions import Actions
-from playout.engine.build import Backstop, Built, Uncompilable, build
-from playout.engine.cache import digest
+from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.codec import Boxed, Codec, Packed
-from playout.engine.entry import NOTHING, Entry, call
+from playout.engine.entry import NOTHING, Entry
 from playout.engine.faults import place_of, warn_interpreted
-from playout.engine.freeze import strings_in
 from playout.engine.interpreted import Interpreter, python_entries
-from playout.engine.layout import Layout, Misfit, Text, common_layout
-from playout.engine.pipeline import glue
+from playout.engine.language.arithmetic import as_number
+from playout.engine.language.kinds import Refusal, is_tuple
+from playout.engine.language.sequences import forget, insist, item
+from playout.engine.language.stage import Value
+from playout.engine.layout import Layout, Text
+from playout.engine.pipeline import Unit, glue
 from playout.engine.running import run
 from playout.engine.simulator import Simulator
-from playout.engine.struct import Struct
 from playout.engine.tape import Tape
 from playout.engine.translate import Translation
-from playout.engine.trial import Trial, copier
-from playout.engine.words import needs, numba_type, reader, type_key, widen, writer
-from playout.errors import NotEnumerableError, PlayoutError
+from playout.engine.trial import trial_of
+from playout.engine.words import classes_in, kind_of, needs, reader, type_key, widen, writer
 
 MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
 
@@ -37,18 +33,21 @@ class Program:
 
     def __init__(self, model: Any, actions: Actions) -> None:
         self.model, self.actions, self.interpreter = model, actions, Interpreter(model, actions)
-        translation = Translation()
-        self._parameters = translation.parameters(model, ("start", "step", "allowed", "player"))
-        self._code, self.fingerprint = translation.digests()
-        self.trial = Trial(self.interpreter)
-        self.is_compiled, layout = True, None
+        self.name, self.place = type(model).__name__, place_of(model.step)
+        labels = actions.codec.layout if isinstance(actions.codec, Packed) else None
+        self._translation = Translation(
+            model, ("start", "step", "allowed", "player"), classes_in(labels) if labels else ()
+        )
+        self._translation.refuse_assignments()
+        self.fingerprint = self._translation.fingerprint
+        self.trial = trial_of(self.interpreter, self._translation)
+        self.is_compiled = True
         try:
-            layout = self._find_layout(translation.strings)
-            self._sampling = self._compile_sampling(layout)
+            self._sampling = self._compile_sampling()
         except Uncompilable as failure:
-            self.is_compiled, self.codec = False, Boxed(layout)
+            self.is_compiled, self.codec = False, Boxed(self.trial.layout)
             self._sampling = self._interpret("rng")
-            self._check_interpretable()
+            self.trial.check_interpreted(self.interpreter, self.simulator())
             self._warn(failure)
 
     def simulator(self) -> Simulator:
@@ -58,183 +57,144 @@ class Program:
         """A simulator that draws from its tape."""
         return Simulator(self.codec.width, len(self.actions), **self._enumerating, tape=Tape())
 
-    def _find_layout(self, strings: set[str]) -> Layout:
-        try:
-            layout = common_layout(self.trial.states)
-            for state in self.trial.states:
-                layout.pack(state)
-        except Misfit as misfit:
-            raise Uncompilable(f"its states have no fixed layout: {misfit}.") from None
-        for leaf, _ in layout.leaves():
-            if isinstance(leaf, Text):
-                leaf.join(Text([*strings, *strings_in(self.actions.labels)]))
-        return layout
-
-    def _compile_sampling(self, layout: Layout) -> dict[str, Entry]:
+    def _compile_sampling(self) -> dict[str, Entry]:
+        layout = self.trial.layout
+        if layout is None:
+            raise Uncompilable(
+                f"its states have no fixed layout: {self.trial.misfit}.",
+                self.trial.misfit_place(self.interpreter),
+            )
         if not isinstance(self.actions.codec, Packed):
             raise Uncompilable("its actions are not all of one kind, such as all numbers or all strings.")
         if layout.width > MAX_STATE_WORDS:
             raise Uncompilable(f"its states take more than {8 * MAX_STATE_WORDS:,} bytes each.")
-        built = self._build(layout, "rng")
-        self.codec = Packed(functools.reduce(widen, built.findings, layout))
-        entries = self._bind(built, "rng")
-        self._backstop.used = True  # The check may lean on the interpreter without a warning.
-        sim = Simulator(self.codec.width, len(self.actions), **entries)
-        if disagreement := run(self.trial.disagreement, sim, self.codec):
-            raise Uncompilable(f"{disagreement}. Compiled integers have 64 bits.")
-        self._backstop.used = False
+        for leaf, _ in layout.leaves():
+            if isinstance(leaf, Text):
+                labels = [
+                    text
+                    for part, _ in self.actions.codec.layout.leaves()
+                    for text in getattr(part, "known", {}).values()
+                ]
+                texts = [*self._translation.strings, *labels]
+                leaf.join(Text([*texts, *"".join(texts)]))
+        entries = self._compile(layout, "rng")
+        if not self.trial.agrees:
+            data = entries["step"].data
+            data.failures = failures = []
+            sim = Simulator(self.codec.width, len(self.actions), **entries)
+            if disagreement := run(self.trial.disagreement, self.interpreter, sim, self.codec):
+                raise Uncompilable(f"{disagreement}.")
+            if 2 * len(failures) >= len(self.trial.calls):
+                raise failures[-1]
+            if failures:
+                self.trial.check_repeatable(self.interpreter)
+            self.trial.agrees, data.failures = True, None
         return entries
 
     @functools.cached_property
     def _enumerating(self) -> dict[str, Entry]:
-        if not self.is_compiled:
+        if not isinstance(self.codec, Packed):
             return self._interpret("tape")
-        self._refuse_continuous_draws()
+        self.trial.refuse_continuous_draws(self.interpreter)
         try:
-            assert isinstance(self.codec, Packed)
-            return self._sampling | self._bind(self._build(self.codec.layout, "tape"), "tape")
+            return self._sampling | self._compile(self.codec.layout, "tape")
         except Uncompilable as failure:
             self._warn(failure)
             return self._interpret("tape")
 
-    def _refuse_continuous_draws(self) -> None:
-        """Try the tape in the interpreter first, which names the line without waiting for the compiler."""
-        tape = Tape()
-        for made in self.trial.calls[:20]:
-            tape.rewind()
-            try:
-                if made.action is None:
-                    self.interpreter.start(tape, id)
-                else:
-                    self.interpreter.step(copier(made.state), made.action, tape, id)
-            except NotEnumerableError:
-                raise
-            except PlayoutError:
-                return
-
-    def _check_interpretable(self) -> None:
-        """Raise a fault rather than warn about speed first."""
-        if self.trial.fault:
-            raise self.trial.fault
-        sim = self.simulator()
-        for made in self.trial.calls[:20]:
-            sim.rng.position = made.position
-            sim.start() if made.action is None else sim.step(made.action)
-
     def _warn(self, failure: Uncompilable) -> None:
-        warn_interpreted(
-            failure.place or place_of(self.model.step), type(self.model).__name__, failure.reason
-        )
+        warn_interpreted(failure.place or self.place, self.name, failure.reason)
 
     def _interpret(self, source: str) -> dict[str, Entry]:
         return {
-            name: Entry.python(f) for name, f in python_entries(self.interpreter, self.codec, source).items()
+            name: Entry.python(f)
+            for name, f in python_entries(self.interpreter, lambda: self.codec, source).items()
         }
 
-    def _data(self, backstop: Backstop) -> Struct:
-        return Struct(model=self._parameters, actions=self.actions.keys, **backstop.fields())
-
-    def _bind(self, built: Built, source: str) -> dict[str, Entry]:
-        entries = python_entries(self.interpreter, self.codec, source)
-        self._backstop = Backstop(entries, place_of(self.model.step), type(self.model).__name__)
-        data = self._data(self._backstop)
-        return {name: Entry(address, data) for name, address in built.addresses.items()}
-
-    def _build(self, layout: Layout, source: str) -> Built:
+    def _compile(self, layout: Layout, source: str) -> dict[str, Entry]:
+        """The entries that draw from `source`. For "rng" that is all of them, and it settles the codec."""
         assert isinstance(self.actions.codec, Packed)
-        action_layout, names = (
-            self.actions.codec.layout,
-            list(python_entries(self.interpreter, Packed(layout), source)),
-        )
-        data = self._data(Backstop(dict.fromkeys(names, print), place_of(self.model.step), ""))
+        labels = self.actions.codec.layout
+        python = python_entries(self.interpreter, lambda: self.codec, source)
+        names = list(python) if source == "rng" else ["start", "step"]
+        data = Backstop(self._translation, python, self.place, self.name, actions=self.actions.keys)
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
-        def define() -> tuple[dict[str, Any], Any]:
-            rng = typeof(getattr(sim, source))
-            findings = (
-                _settle(self._parameters, layout, numba_type(action_layout), rng) if source == "rng" else []
-            )
-            entries = _entries(functools.reduce(widen, findings, layout), action_layout, source)
-            return {name: entries[name] for name in (names if source == "rng" else names[:2])}, findings
+        def define(unit: Unit) -> tuple[dict[str, Any], Any]:
+            findings = _settle(unit, layout, labels) if source == "rng" else []
+            entries = _entries(unit, functools.reduce(widen, findings, layout), labels, source, names)
+            return entries, findings
 
-        return build(
-            digest(self._code, type_key(layout), type_key(action_layout), source, names), data, sim, define
-        )
+        built = build((type_key(layout), type_key(labels), names), data, sim, source, define)
+        if source == "rng":
+            self.codec = Packed(functools.reduce(widen, built.findings, layout))
+        return {name: Entry(address, data) for name, address in built.addresses.items()}
 
 
-def _settle(model: Any, layout: Layout, action: Any, rng: Any) -> list[Any]:
-    """The widenings after which the layout holds every state that `start` and `step` can return."""
+def _returned(unit: Unit, method: str, *kinds: Any) -> Any:
+    """The kind that one of the model's methods returns."""
+    values = [Value(kind, None) for kind in kinds]
+    return unit.settle(lambda: unit.call(unit.call(getattr, unit.user("subject"), method), *values)).kind
 
-    def returned(name: str, *kinds: Any) -> Any:
-        function, arguments = getattr(type(model), name), (typeof(model), *kinds)
-        return (
-            function.get_call_template(arguments, {}) and function.overloads[arguments].signature.return_type
-        )
 
-    findings = [needs(returned("start", rng))]
+def _settle(unit: Unit, layout: Layout, labels: Layout) -> list[Any]:
+    """The widenings after which the layout holds every state that compiled `start` and `step` can return."""
+    rng = unit.kinds[1].layout["rng"][0]
+    findings = [needs(_returned(unit, "start", rng))]
     while True:
         layout = widen(layout, findings[-1])
-        outcome = returned("step", numba_type(layout), action, rng)
-        if not (isinstance(outcome, types.BaseTuple) and len(outcome) == 3):
-            raise TypingError("step does not always return (next_state, reward, done)")
+        outcome = _returned(unit, "step", kind_of(layout), kind_of(labels), rng)
+        outcome = getattr(outcome, "type", outcome)
+        if not (is_tuple(outcome) and len(outcome) == 3):
+            raise Refusal("step does not return the tuple (next_state, reward, done)")
         findings.append(needs(outcome[0]))
         if widen(layout, findings[-1]).signature() == layout.signature():
             return findings
 
 
-def _entries(layout: Layout, action_layout: Layout, source: str) -> dict[str, Any]:
-    """The compiled entries. Each tries the user's code, and on any failure hands the call to the interpreter."""
-    read, write, read_action = reader(layout), writer(layout), reader(action_layout)
-    draws = glue(lambda sim: sim.rng) if source == "rng" else glue(lambda sim: sim.tape)
+def _only_reads(unit: Unit, method: str, layout: Layout, *others: Any) -> bool:
+    """Whether a method can do without its own copy of the state's arrays."""
+    if kind_of(layout, readonly=True) == kind_of(layout):
+        return True
+    return unit.compiles_whole(lambda: _returned(unit, method, kind_of(layout, readonly=True), *others))
+
+
+def _entries(unit: Unit, layout: Layout, labels: Layout, source: str, names: list[str]) -> dict[str, Any]:
+    """The glue around the model's methods. Whatever is wrong with an answer, the interpreter says it."""
+    read, write, read_action = reader(layout), writer(layout), reader(labels)
+    read_for_mask = reader(
+        layout, "allowed" in names and _only_reads(unit, "allowed", layout, kind_of(labels))
+    )
+    read_for_player = reader(layout, "player" in names and _only_reads(unit, "player", layout))
 
     def start(data: Any, sim: Any, _: int) -> int:
-        position = draws(sim).position
-        try:
-            if write(sim.state, data.model.start(draws(sim))):
-                return 0
-        except Exception:
-            pass
-        draws(sim).position = position
-        return call(data.python_start, sim, 0)
+        write(sim.state, data.user.subject.start(getattr(sim, source)))
+        return 0
 
     def step(data: Any, sim: Any, action: int) -> int:
-        position = draws(sim).position
-        try:
-            label = read_action(data.actions[np.uint64(action)])
-            after, reward, done = data.model.step(read(sim.state), label, draws(sim))
-            sim.reward = reward
-            if abs(sim.reward) < math.inf and (write(sim.state, after) or (done and after is None)):
-                return 1 if done else 0
-        except Exception:
-            pass
-        draws(sim).position = position
-        return call(data.python_step, sim, action)
+        label = read_action(item(data.actions, action))
+        after, reward, done = data.user.subject.step(read(sim.state), label, getattr(sim, source))
+        sim.reward, done = as_number(reward), as_number(done) != 0
+        insist(abs(sim.reward) < math.inf, "the reward is not finite")
+        if not (done and after is None):
+            write(sim.state, after)
+        return int(done)
 
     def allowed(data: Any, sim: Any, action: int) -> int:
-        try:
-            return (
-                1 if data.model.allowed(read(sim.state), read_action(data.actions[np.uint64(action)])) else 0
-            )
-        except Exception:
-            return call(data.python_allowed, sim, action)
+        label = read_action(item(data.actions, action))
+        return int(as_number(data.user.subject.allowed(read_for_mask(sim.state), label)) != 0)
 
     def choices(data: Any, sim: Any, _: int) -> int:
-        count, listed, labels = 0, sim.choices, data.actions
-        try:
-            for action in range(len(labels)):
-                listed[np.uint64(count)] = action
-                count += 1 if data.model.allowed(read(sim.state), read_action(labels[action])) else 0
-        except Exception:
-            count = 0
-        return count if count else call(data.python_choices, sim, 0)
+        count, listed = 0, sim.choices
+        for action in range(len(data.actions)):
+            listed[count] = action
+            count += allowed(data, sim, action)
+            forget()
+        return count or -1
 
     def player(data: Any, sim: Any, _: int) -> int:
-        try:
-            mover = data.model.player(read(sim.state))
-            if mover == 0 or mover == 1:
-                return 1 if mover == 1 else 0
-        except Exception:
-            pass
-        return call(data.python_player, sim, 0)
+        mover = data.user.subject.player(read_for_player(sim.state))
+        return int(mover) if mover == 0 or mover == 1 else -1
 
-    return {entry.__name__: glue(entry) for entry in (start, step, allowed, choices, player)}
+    entries = {entry.__name__: glue(entry) for entry in (start, step, allowed, choices, player)}
+    return {name: entries[name] for name in names}

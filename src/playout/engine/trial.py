@@ -2,19 +2,29 @@
 
 import copy
 import math
+import sys
+import threading
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from playout.engine.codec import Packed
+from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
+from playout.engine.fingerprint import fingerprint
 from playout.engine.interpreted import Interpreter, brief
-from playout.engine.layout import Misfit
+from playout.engine.layout import Layout, Misfit, layout_of
 from playout.engine.random import POLICY, Random
 from playout.engine.simulator import Simulator
-from playout.errors import PlayoutError
+from playout.engine.tape import Tape
+from playout.engine.translate import Translation
+from playout.errors import ModelError, NotEnumerableError, PlayoutError
 
-STEPS = 200
+STEPS, FEWEST_STEPS, SECONDS = 200, 4, 0.25
+_REPLAYED, _REMEMBERED = 20, 64
 
 
 class Call(NamedTuple):
@@ -31,38 +41,73 @@ class Call(NamedTuple):
 class Trial:
     """The walk ends at a fault, which is kept: a run may never reach that state."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
+    def __init__(self, interpreter: Interpreter, seed: int = 0) -> None:
         self.calls: list[Call] = []
+        self.refused: list[tuple[Any, int]] = []  # States, each with an action that is not allowed there.
         self.fault: PlayoutError | None = None
+        self.layout: Layout | None = None
+        self.misfit: Misfit | None = None
+        self.agrees = self.is_discrete = False  # What has been checked already.
+        self._misfit_at, self._shapes = 0, set[Any]()
         try:
-            self._walk(interpreter)
+            self._walk(interpreter, seed)
         except PlayoutError as fault:
             if len(self.calls) < 2:
                 raise
             self.fault = fault
 
-    def _walk(self, interpreter: Interpreter) -> None:
-        rng, chooser, count = Random(0), Random(0, POLICY), len(interpreter.actions)
-        while len(self.calls) < STEPS:
-            position = rng.position
-            if not self.calls or self.calls[-1].done:
-                self.calls.append(Call(position, None, None, interpreter.start(rng, _keep)))
+    def _walk(self, interpreter: Interpreter, seed: int) -> None:
+        rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
+        spent, calls = 0.0, self.calls
+        while len(calls) < FEWEST_STEPS or (len(calls) < STEPS and spent < SECONDS):
+            position, began = rng.position, time.thread_time()
+            if not calls or calls[-1].done:
+                calls.append(Call(position, None, None, interpreter.start(rng, self._note)))
                 continue
-            state = copier(self.calls[-1].after)
-            tries = (chooser.below(count) for _ in range(count))
-            action = next((action for action in tries if interpreter.allowed(state, action)), None)
-            if action is None:
+            state = copier(calls[-1].after)
+            for _ in range(count):
+                if interpreter.allowed(state, action := chooser.below(count)):
+                    break
+                self.refused.append((calls[-1].after, action))
+            else:
                 action = chooser.choice(interpreter.choices(state))
-            outcome = interpreter.step(state, action, rng, _keep)
-            self.calls.append(Call(position, self.calls[-1].after, action, *outcome))
+            calls.append(
+                Call(position, calls[-1].after, action, *interpreter.step(state, action, rng, self._note))
+            )
+            spent += min(time.thread_time() - began, SECONDS / 8)  # A first draw may have had to compile.
 
-    @property
-    def states(self) -> list[Any]:
-        return [call.after for call in self.calls if call.after is not None]
+    def _note(self, state: Any) -> Any:
+        """The state as the next step gets it. A plain tuple becomes the NamedTuple that earlier states were."""
+        if not self.misfit:
+            try:
+                if (shape := _shape(state)) not in self._shapes:
+                    self._shapes.add(shape)
+                    self.layout = self.layout.join(layout_of(state)) if self.layout else layout_of(state)
+                assert self.layout
+                return self.layout.unpack(self.layout.pack(state))
+            except Misfit as misfit:
+                self.layout, self.misfit, self._misfit_at = None, misfit, len(self.calls)
+        return _keep(state)
 
-    def disagreement(self, sim: Simulator, codec: Packed) -> str | None:
+    def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, float, bool]:
+        if call.action is None:
+            return interpreter.start(rng, _keep), 0.0, False
+        return interpreter.step(copier(call.state), call.action, rng, _keep)
+
+    def misfit_place(self, interpreter: Interpreter) -> Place:
+        """The line that returned the first state without a layout."""
+        call, rng = self.calls[self._misfit_at], Random(0)
+        rng.position = call.position
+        method = interpreter.model.start if call.action is None else interpreter.model.step
+        return return_place(method, lambda: self._repeat(interpreter, call, rng))
+
+    def disagreement(self, interpreter: Interpreter, sim: Simulator, codec: Packed) -> str | None:
         """How a compiled simulator first departs from the walk, if it does."""
-        for call in self.calls:
+        for state, action in self.refused[:STEPS]:
+            sim.state[:] = codec.encode(state)
+            if sim.allowed(action):
+                return f"compiled, it allows an action that Python forbids in state {brief(state)}"
+        for i, call in enumerate(self.calls):
             sim.rng.position = call.position
             if call.action is None:
                 sim.start()
@@ -71,12 +116,134 @@ class Trial:
                 sim.state[:] = codec.encode(call.state)
                 if not sim.allowed(call.action):
                     return f"compiled, it forbids an action that Python allows in state {brief(call.state)}"
+                if sim.is_game and i < _REPLAYED and sim.player() != interpreter.player(copier(call.state)):
+                    return f"compiled, it names another player than Python in state {brief(call.state)}"
                 reward, done = sim.step(call.action)
             after = None if call.after is None else codec.decode(sim.state)
-            if not is_close((after, reward, done), (call.after, call.reward, call.done)):
-                found, wanted = brief((after, reward, done)), brief((call.after, call.reward, call.done))
-                return f"compiled, it gives {found} where Python gives {wanted}"
+            if not is_close((after, reward, done), call[3:]):
+                return (
+                    f"compiled, it gives {brief((after, reward, done))} where Python gives {brief(call[3:])}"
+                )
         return None
+
+    def refuse_continuous_draws(self, interpreter: Interpreter) -> None:
+        """Try the tape in the interpreter first, which names the line without waiting for the compiler."""
+        tape = Tape()
+        for call in [] if self.is_discrete else self.calls[:_REPLAYED]:
+            tape.rewind()
+            try:
+                self._repeat(interpreter, call, tape)
+            except NotEnumerableError:
+                raise
+            except PlayoutError:
+                break
+        self.is_discrete = True
+
+    def check_interpreted(self, interpreter: Interpreter, sim: Simulator) -> None:
+        """Raise a fault rather than warn about speed first."""
+        if self.fault:
+            raise self.fault
+        self.check_repeatable(interpreter)
+        for call in self.calls[: self._misfit_at + 1 if self.misfit else 0]:
+            sim.rng.position = call.position
+            sim.start() if call.action is None else sim.step(call.action)
+
+    def check_repeatable(self, interpreter: Interpreter) -> None:
+        """Refuse a model that answers the same call in two ways."""
+        rng, deadline = Random(0), time.thread_time() + SECONDS / 4
+        for call in self.calls:
+            rng.position = call.position
+            again = self._repeat(interpreter, call, rng)
+            if not is_close(again, call[3:]) and fingerprint(again) != fingerprint(call[3:]):
+                if place := _changing_line(
+                    _random_states, lambda call=call: self._repeat(interpreter, call, rng)
+                ):
+                    raise ModelError(place.say(FOREIGN_RANDOMNESS))
+                raise ModelError(
+                    place_of(interpreter.model.start if call.action is None else interpreter.model.step).say(
+                        f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
+                        "Take all randomness from the rng argument, and keep all that changes in the state."
+                    )
+                )
+            if time.thread_time() > deadline:
+                break
+
+
+_trials: dict[Any, Trial] = {}
+_lock = threading.Lock()
+
+
+def trial_of(interpreter: Interpreter, translation: Translation) -> Trial:
+    """The model's trial, which is kept for as long as nothing that the model reaches has changed."""
+    classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+    key = (
+        translation.fingerprint,
+        _shape(interpreter.actions.labels[0]),
+        repr(interpreter.actions.labels),
+        *classes,
+    )
+    with _lock:
+        if key in _trials:
+            return _trials[key]
+    trial = Trial(interpreter)
+    if translation.again().fingerprint != translation.fingerprint:
+        place = _changing_line(lambda: translation.again().fingerprint, lambda: Trial(interpreter, seed=1))
+        raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
+    with _lock:
+        _trials[key] = trial
+        if len(_trials) > _REMEMBERED:
+            del _trials[next(iter(_trials))]
+    return trial
+
+
+def _random_states() -> Any:
+    python, numpy = sys.modules.get("random"), sys.modules.get("numpy.random")
+    return python and python.getstate(), numpy and fingerprint(numpy.get_state())
+
+
+class _Found(BaseException):
+    """Ends a traced run."""
+
+
+def _changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place | None:
+    """The first of the user's lines in `run()` after which `observe()` has changed."""
+    before, previous, deadline = observe(), sys.gettrace(), time.monotonic() + 4 * SECONDS
+    places: list[Place | None] = [None]
+
+    def trace(frame: FrameType, event: str, _: Any) -> Any:
+        if is_library(frame.f_code.co_filename):
+            return None
+        if time.monotonic() > deadline:
+            places.append(None)
+            raise _Found
+        if observe() != before:
+            raise _Found
+        at = frame.f_back if event == "return" and frame.f_back else frame
+        places[0] = Place(at.f_code.co_filename, at.f_lineno)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        with suppress(Exception):
+            run()
+    except _Found:
+        return places[-1]
+    finally:
+        sys.settrace(previous)
+    return None
+
+
+def _shape(state: Any) -> Any:
+    """Equal for states that have the same layout, and quicker to find."""
+    if isinstance(state, tuple):
+        return type(state), *map(_shape, state)
+    return (
+        (state.shape, state.dtype)
+        if isinstance(state, np.ndarray)
+        else object()
+        if isinstance(state, dict)
+        else type(state)
+    )
 
 
 def _keep(state: Any) -> Any:
@@ -98,8 +265,14 @@ def is_close(a: Any, b: Any) -> bool:
     """Whether two states or outcomes are the same up to rounding."""
     if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(is_close, a, b))
-    if isinstance(a, np.ndarray):
-        return np.array_equal(a, b) or (a.dtype.kind == "f" and np.allclose(a, b, rtol=1e-5, atol=1e-8))
-    if isinstance(a, float):
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(is_close(a[name], b[name]) for name in a)
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b) or (
+            np.shape(a) == np.shape(b)
+            and np.asarray(a).dtype.kind == "f"
+            and np.allclose(a, b, rtol=1e-5, atol=1e-8)
+        )
+    if isinstance(a, float) and isinstance(b, int | float):
         return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-8)
     return a == b

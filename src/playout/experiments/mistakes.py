@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.engine.faults import explain, place_of
-from playout.engine.freeze import fingerprint
+from playout.engine.fingerprint import fingerprint
 from playout.engine.interpreted import brief
 from playout.engine.random import MODEL, POLICY, Random
 from playout.engine.running import run

@@ -12,7 +12,7 @@ from playout.engine.actions import Actions
 from playout.engine.cache import digest
 from playout.engine.codec import Listed
 from playout.engine.entry import Entry, call
-from playout.engine.freeze import fingerprint
+from playout.engine.fingerprint import fingerprint
 from playout.engine.interpreted import brief
 from playout.engine.jit import compiler, inlined
 from playout.engine.simulator import Actor, Simulator

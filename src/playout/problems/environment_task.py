@@ -9,7 +9,7 @@ from gymnasium import spaces
 from playout.engine.actions import Actions
 from playout.engine.cache import digest
 from playout.engine.faults import is_library
-from playout.engine.freeze import fingerprint
+from playout.engine.fingerprint import fingerprint
 from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError
 from playout.problems.environment import Environment

@@ -8,7 +8,7 @@ import numpy as np
 
 from playout.engine.actions import Actions
 from playout.engine.cache import digest
-from playout.engine.freeze import fingerprint
+from playout.engine.fingerprint import fingerprint
 from playout.engine.program import Program
 from playout.engine.simulator import Simulator
 from playout.errors import ModelError

@@ -63,7 +63,7 @@ class TableTask(Task):
 
     @cached_property
     def fingerprint(self) -> str:
-        from playout.engine.freeze import fingerprint
+        from playout.engine.fingerprint import fingerprint
 
         table = self.table
         labels = table.states if table.keys is None else table.keys

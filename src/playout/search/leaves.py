@@ -9,7 +9,7 @@ import numpy as np
 from playout.engine.cache import digest
 from playout.engine.codec import Listed
 from playout.engine.entry import Entry
-from playout.engine.freeze import fingerprint
+from playout.engine.fingerprint import fingerprint
 from playout.engine.function import StateFunction
 from playout.engine.index import StateIndex
 from playout.engine.jit import compiler

@@ -1,0 +1,349 @@
+"""Whole models: compiled and interpreted runs agree, faults name the line, and nothing is ever stale."""
+
+import os
+import random
+import subprocess
+import sys
+import time
+import warnings
+from dataclasses import dataclass
+from types import ModuleType
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import playout as po
+from playout.engine import build, program
+from playout.engine.random import MODEL
+from playout.errors import InterpretedWarning, ModelError
+from playout.problems.load import prepare
+from tests.engine import first_drafts as drafts
+
+
+def walk(task, steps=400):
+    sim, chooser, seen = task.simulator(), po.Random(5), []
+    sim.rng.restart(7, MODEL, 0)
+    sim.start()
+    for _ in range(steps):
+        reward, done = sim.step(sim.random_action(chooser))
+        seen.append(
+            (
+                None if done else np.array(task.codec.decode(sim.state), object).tolist(),
+                reward,
+                sim.rng.position,
+            )
+        )
+        if done:
+            sim.start()
+    return seen
+
+
+def interpreted(model, monkeypatch):
+    with monkeypatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        patch.setattr(program, "MAX_STATE_WORDS", -1)
+        return prepare(model)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        drafts.Admission(),
+        drafts.Admission(patience=2),
+        drafts.Perishable(),
+        drafts.InsuredMachine(),
+        drafts.Battery(),
+        drafts.Triples(),
+        drafts.Maze(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_first_drafts_compile_and_mean_what_python_means(model, monkeypatch):
+    fast, slow = prepare(model), interpreted(model, monkeypatch)
+    assert (fast.route, slow.route) == ("compiled", "interpreted")
+    assert walk(fast) == walk(slow)
+    ours, theirs = po.solve(fast), po.solve(slow)
+    assert ours.values.states == theirs.values.states
+    np.testing.assert_allclose(np.asarray(ours.values), np.asarray(theirs.values), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [drafts.ArrayNoughts(), drafts.TupleNoughts()], ids=["array", "tuple"])
+def test_board_games(model, monkeypatch):
+    assert walk(prepare(model)) == walk(interpreted(model, monkeypatch))
+    best = po.solve(model)
+    assert (best.value, best.n_states) == (0, 4520)  # The positions in which the game is not over.
+
+
+def counter(step, start=0, **members):
+    members = {"actions": (0, 1), "horizon": 3, "start": lambda self, rng: start, "step": step, **members}
+    return type("Counter", (po.Model,), members)()
+
+
+def test_a_float_in_a_rare_branch_widens_the_field():
+    model = counter(lambda self, n, a, rng: (n + (0.5 if rng.random() < 1e-6 else 1), n, False))
+    assert po.solve(model).value == pytest.approx(3 - 1.5e-6, abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda self, n, a, rng: (n + 1, float("nan") if n == 300 else 0, False), "the reward is nan"),
+        (lambda self, n, a, rng: (n + 1, None if n == 300 else 0, False), "the reward is None"),
+        (lambda self, n, a, rng: (n + 1, "1" if n == 300 else 0, False), "the reward is '1'"),
+        (lambda self, n, a, rng: (n + 1, 0, None if n == 300 else False), "done must be True or False"),
+        (lambda self, n, a, rng: (None if n == 300 else n + 1, 0, False), "it is None"),
+        (lambda self, n, a, rng: ((n, n) if n == 300 else n + 1, 0, False), "States keep one shape"),
+        (lambda self, n, a, rng: (n + 1, 1 // (300 - n), False), "ZeroDivisionError"),
+        (lambda self, n, a, rng: (n + 1, rng.binomial(2, n / 299), False), "between 0 and 1"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+def test_a_fault_beyond_the_trial_names_the_line(step, message):
+    with pytest.raises(ModelError, match=rf"test_program.py:{step.__code__.co_firstlineno}: .*{message}"):
+        po.solve(counter(step, horizon=400))
+
+
+def roll():
+    from random import randint
+
+    return randint(1, 6)
+
+
+def hidden_roll():
+    return sys.modules["random"].random()  # The line to blame.
+
+
+class Keeps(po.Model):
+    actions, horizon = (0, 1), 3
+
+    def __init__(self):
+        self.visits, self.table, self.rng = [], np.zeros(2), np.random.default_rng()
+
+    def start(self, rng):
+        return 0
+
+
+def assigns(self, n, a, rng):
+    if n > 1000:
+        self.horizon += 1  # The line to blame.
+    return n, 0, False
+
+
+def appends(self, n, a, rng):
+    self.visits.append(n)  # The line to blame.
+    return n, 0, False
+
+
+def fills(self, n, a, rng):
+    self.table[a] += 1  # The line to blame.
+    return n, 0, False
+
+
+def counts(self, n, a, rng):
+    global CALLS
+    CALLS = n  # The line to blame.
+    return n, 0, False
+
+
+@pytest.mark.parametrize("step", [assigns, appends, fills, counts])
+def test_hidden_state_is_refused_at_its_line(step):
+    with pytest.raises(ModelError, match=r"changes something outside the state.*\n.*The line to blame"):
+        prepare(type("Model", (Keeps,), {"step": step})())
+
+
+@pytest.mark.parametrize(
+    ("step", "line"),
+    [
+        (lambda self, n, a, rng: (n, random.random() if n else 0, False), "random.random"),
+        (lambda self, n, a, rng: (n, np.random.default_rng().normal(), False), "default_rng"),
+        (lambda self, n, a, rng: (n, self.rng.normal(), False), "self.rng"),
+        (lambda self, n, a, rng: (n, self.demand.rvs(), False), "rvs"),
+        (lambda self, n, a, rng: (n, roll(), False), "from random import"),
+        (lambda self, n, a, rng: (n, hidden_roll(), False), "The line to blame"),
+    ],
+)
+def test_foreign_randomness_is_refused_at_its_line(step, line):
+    with pytest.raises(ModelError, match=rf"random numbers that playout cannot see.*\n.*{line}"):
+        prepare(type("Model", (Keeps,), {"step": step})())
+
+
+def test_a_model_that_reads_the_clock_is_refused():
+    with pytest.raises(ModelError, match="the same call with the same draws"):
+        prepare(counter(lambda self, n, a, rng: (time.perf_counter_ns(), 0, False)))
+
+
+def test_new_parameters_compile_nothing_and_are_never_stale():
+    first = po.solve(drafts.Perishable(most=1)).value
+    compiled, model = len(build._built), drafts.Perishable(most=2)
+    second = po.solve(model).value
+    before = prepare(model).fingerprint
+    model.actions.pop()
+    assert po.solve(model).value == first != second
+    assert prepare(model).fingerprint != before
+    assert len(build._built) == compiled
+
+
+def test_a_change_in_place_is_seen_but_not_by_a_task_that_is_ready():
+    model = drafts.Battery()
+    task = prepare(model)
+    before, compiled = po.solve(task).value, len(build._built)
+    model.tariff.moves[:] = np.eye(3)
+    assert po.solve(model).value == 0 < before == po.solve(task).value
+    assert po.solve(drafts.Battery(loss=1.0)).value < before
+    assert len(build._built) == compiled
+
+
+LEVEL = 0
+
+
+def test_a_policys_own_numbers_compile_nothing(monkeypatch):
+    def score(rule):
+        return po.evaluate(drafts.Perishable(), rule, exact=True).mean
+
+    def up_to(level):
+        return lambda stock: max(level - sum(stock), 0)
+
+    def by_global(stock):
+        return max(LEVEL - sum(stock), 0)
+
+    assert score(up_to(0)) == score(by_global) == 0
+    compiled = len(build._built)
+    monkeypatch.setitem(globals(), "LEVEL", 2)
+    assert score(up_to(2)) == score(by_global) > 0
+    assert len(build._built) == compiled
+
+
+NOTEBOOK = """
+import enum, playout as po
+BONUS, TABLE = 1, [10]
+class Size(enum.Enum):
+    BIG = 100
+class Rules:
+    FEE = 1000
+def helper():
+    return BONUS + TABLE[0] + Size.BIG.value + Rules.FEE + other.more()
+class Once(po.Model):
+    actions = [0]
+    def start(self, rng):
+        return 0
+    def step(self, state, action, rng):
+        return 0, helper(), True
+"""
+
+
+def test_every_edit_in_a_notebook_is_seen():
+    other = ModuleType("other")
+    exec("def more(): return 0", vars(other))
+    cells = {"__name__": "notebook", "other": other}
+    exec(NOTEBOOK, cells)
+    prints = set()
+    for scope, edit, value in [
+        (cells, "", 1111),
+        (cells, "BONUS = 2", 1112),
+        (cells, "TABLE[0] = 20", 1122),
+        (cells, "class Size(enum.Enum): BIG = 200", 1222),
+        (cells, "Rules.FEE = 2000", 2222),
+        (vars(other), "def more(): return 0.5", 2222.5),
+        (cells, "def helper(): return -1", -1),
+    ]:
+        exec(edit, scope)
+        task = prepare(cells["Once"]())
+        assert walk(task, 1)[0][1] == value
+        prints.add(task.fingerprint)
+    assert len(prints) == 7
+
+
+SCRIPT = """
+import warnings, numpy as np, playout as po
+from playout.engine import build
+from playout.problems.load import prepare
+DIE, PAY, SIDES = po.Distribution([1, 2], [0.5, 0.5]), np.arange(200_000.0), {"heads", "tails", "edge"}
+class Game(po.Model):
+    actions = [0]
+    def start(self, rng):
+        return 0
+    def step(self, state, action, rng):
+        return 0, PAY[rng.draw(DIE)] + ("edge" in SIDES), True
+class Slow(Game):
+    def step(self, state, action, rng):
+        return 0, len(str(state)), True
+compiles, compile = [], build._compile
+build._compile = lambda *args: compiles.append(1) or compile(*args)
+warnings.simplefilter("ignore")
+tasks = prepare(Game()), prepare(Slow())
+print(len(compiles), *(task.route + task.fingerprint for task in tasks))
+"""
+
+
+def test_a_second_process_compiles_nothing_not_even_what_failed():
+    def run(script, seed):
+        environment = os.environ | {"PYTHONHASHSEED": seed, "PYTHONPATH": os.pathsep.join(sys.path)}
+        return subprocess.check_output([sys.executable], input=script, text=True, env=environment).split()
+
+    script = SCRIPT.replace("return 0\n", f"return {time.time_ns()}\n")
+    first, second = run(script, "1"), run(script, "2")
+    assert (first[0], second[0]) == ("2", "0")
+    assert first[1:] == second[1:]
+    assert first[1].startswith("compiled") and first[2].startswith("interpreted")
+
+
+def test_a_model_that_came_by_cloudpickle_compiles():
+    model = cloudpickle.loads(
+        cloudpickle.dumps(counter(lambda self, n, a, rng: (n, sum(a for _ in "ab"), False)))
+    )
+    assert po.solve(model).value == 6
+
+
+def collects(self, held, item, rng):
+    return held | {item}, float(item not in held), False
+
+
+def spells(self, word, letter, rng):
+    return word + "ab"[letter], word.count("a"), False
+
+
+def grows(self, path, turn, rng):
+    return (*path, turn), sum(path), False
+
+
+@dataclass(frozen=True)
+class Node:
+    depth: int = 0
+
+
+@pytest.mark.parametrize(
+    ("step", "start", "value", "reason"),
+    [
+        (collects, frozenset(), 2, "a frozenset is not a number"),
+        (spells, "", 3, "no such operator for a string"),
+        (grows, (), 3, "a tuple of 1 stands where there was a tuple of 0"),
+        (lambda self, node, a, rng: (Node(node.depth + a), node.depth, False), Node(), 3, "a Node is not"),
+    ],
+)
+def test_any_hashable_state_runs_in_the_interpreter_after_one_warning(step, start, value, reason):
+    with pytest.warns(InterpretedWarning) as caught:
+        assert po.solve(counter(step, start)).value == value
+    [warning] = caught
+    assert str(warning.message).startswith("test_program.py:")
+    assert reason in str(warning.message)
+
+
+def test_a_slow_step_keeps_the_trial_short():
+    def step(self, n, a, rng):
+        began = time.thread_time()
+        while time.thread_time() < began + 0.02:
+            pass
+        return n + 1, 0, False
+
+    with pytest.warns(InterpretedWarning):
+        assert len(prepare(counter(step)).program.trial.calls) < 20
+
+
+def test_numpys_bools_which_add_differently_are_caught():
+    model = counter(
+        lambda self, n, a, rng: (n, 0, False),
+        np.ones(2),
+        allowed=lambda self, n, a: (n[0] > 0) + (n[1] > 0) > a,
+    )
+    with pytest.warns(InterpretedWarning, match="allows an action that Python forbids"):
+        assert prepare(model).route == "interpreted"
