@@ -124,7 +124,7 @@ def test_a_real_environment():
 def test_a_rule_with_new_parameters_compiles_nothing():
     from playout.engine import build
 
-    po.evaluate(Lottery(), stake, episodes=2)
+    po.evaluate(Lottery(), functools.partial(stake, amount=9), episodes=2)
     before = len(build._built)
     for amount in range(5):
         estimate = po.evaluate(Lottery(chance=0.0), functools.partial(stake, amount=amount), episodes=2)
