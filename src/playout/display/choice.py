@@ -1,6 +1,7 @@
 """Which panels show each kind of result."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
@@ -35,7 +36,7 @@ def panels_of(result: Any, view: View) -> list[Panel]:
     if isinstance(result, Mapping | list | tuple):
         return _several(result)
     raise PlayoutError(
-        f"A {type(result).__name__} cannot be drawn. Give a result, such as that of po.solve, a policy or values."
+        f"A {type(result).__name__} cannot be drawn. Give a result, a policy or a table of values."
     )
 
 
@@ -77,7 +78,7 @@ def _run(result: Run, view: View) -> list[Panel]:
     if isinstance(result.policy, TablePolicy):
         return panels + state_panels(view, result.policy)
     if view.x or view.y or view.at:
-        return panels + rule_panels(result.policy, View(**vars(view) | {"problem": result.learner.task}))
+        return panels + rule_panels(result.policy, replace(view, problem=result.learner.task))
     return panels
 
 

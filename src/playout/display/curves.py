@@ -38,7 +38,7 @@ def curve_panels(
         # The first episodes can be so bad that they would flatten the rest.
         if (span := np.ptp(settled)) > 0:
             ax.set_ylim(bottom=max(ax.get_ylim()[0], min(settled) - span))
-            ax.set_ylim(top=min(ax.get_ylim()[1], max(settled) + 0.15 * span))
+            ax.set_ylim(top=min(ax.get_ylim()[1], max(settled) + span))
         ax.set(xlabel="steps of experience", ylabel=quantity(options), xlim=(0, None))
         ax.xaxis.set_major_formatter(EngFormatter(sep="", usetex=False, useMathText=False))
         ax.grid(axis="y", color=FAINT)

@@ -101,7 +101,7 @@ def _kinds(ax: Axes, part: Slice, choices: np.ndarray, actions: Sequence[Any]) -
     shades = np.full(len(actions), len(keyed))
     shades[keyed] = range(len(keyed))
     colors = [0.62 * np.array(to_rgb(color)) + 0.38 for color in (*COLORS[: len(keyed)], "#aaaaaa")]
-    names = {index: label(actions[index], 22) for index in np.flatnonzero(counts)}
+    names = {index: label(actions[index], 22) for index in np.flatnonzero(counts).tolist()}
     signs = ARROWS if part.y.name == "row" else {}
     texts = [signs.get(names[i].lower(), names[i]) for i in choices] if len(choices) < 700 else None
     _cells(ax, part, shades[choices], texts, cmap=ListedColormap(colors), vmin=-0.5, vmax=len(colors) - 0.5)
@@ -196,7 +196,7 @@ def _locator(numbers: np.ndarray) -> MaxNLocator:
 
 def _colorbar(ax: Axes, drawn: Any, name: str, **options: Any) -> None:
     bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label=name, **options)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     bar.ax.tick_params(which="both", length=0, labelsize=SMALL)
 
 

@@ -74,7 +74,7 @@ def label(value: Any, width: int = 28) -> str:
 
 def note(ax: Axes, text: str, at: tuple[float, float], offset: tuple[float, float], **style: Any) -> Text:
     """Small text, `offset` points from a place."""
-    style = {"fontsize": SMALL, "color": GREY, "annotation_clip": False} | style
+    style = {"fontsize": SMALL, "color": GREY, "annotation_clip": False, **style}
     return ax.annotate(text, at, offset, textcoords="offset points", **style)
 
 

@@ -74,7 +74,9 @@ def _section(heading: Any, result: Any) -> dict[str, Any]:
         for panel in panels_of(result, View())
     ]
     options = {
-        name: _setting(value) for name, value in getattr(result, "options", {}).items() if value is not None
+        name: _setting(value)
+        for name, value in getattr(result, "options", {}).items()
+        if value is not None or name in ("horizon", "time_limit")  # These may have been removed on purpose.
     }
     return {"heading": heading or summary.title, "summary": summary, "figures": figures, "options": options}
 

@@ -81,18 +81,21 @@ def rule_panels(rule: Any, view: View) -> list[Panel]:
         return state_panels(view, policy)
     try:
         table = tabulate(task, max_states=MAX_LISTED)
-        listed = Listed(table.codec, table.keys)
+        assert table.codec and table.keys is not None
+        listed, where = Listed(table.codec, table.keys), ""
     except (NotEnumerableError, TooLargeError):
         seen = record(task, policy, steps=max(int(RECORDED_STEPS / policy.cost**0.5), 100), seed=0)["state"]
         listed = Listed(task.codec, np.unique(task.codec.encode_all(seen), axis=0))
+        where = "in the states of a short run"
     # Asking a policy is slow, so it is asked only about the states on show.
     panels = []
     for part in slices(listed.frame(), np.ones(len(listed)), view):
         choices, is_random = np.full(len(listed), UNKNOWN), False
         for row in part.rows:
             weights = policy.weights(listed.inner.decode(listed.keys[row]), view.step or 0)
-            choices[row], is_random = weights.argmax(), is_random or np.count_nonzero(weights) > 1
-        panels.append(_policy_panel(part, choices, task.actions.labels, is_random, part.remark))
+            choices[row], is_random = weights.argmax(), is_random or bool(np.count_nonzero(weights) > 1)
+        remark = "; ".join(filter(None, [where, part.remark]))
+        panels.append(_policy_panel(part, choices, task.actions.labels, is_random, remark))
     return panels
 
 
