@@ -100,7 +100,7 @@ def check_actions(offered: Mapping[Any, int], known: Collection[Any], log: Log) 
                 f"the log has {action!r} where the policy has {others[spelling(action)]!r}. Spell them alike, or, "
                 "if they are different actions, give them names that differ by more."
             )
-            log.refuse(np.equal(log.action, code), "action", message)
+            log.refuse(np.asarray(log.action) == code, "action", message)
 
     def kind(action: Any) -> type:
         return float if isinstance(action, int | float) else type(action)

@@ -85,7 +85,8 @@ def hashable(value: Any) -> Any:
 @functools.lru_cache(1024)
 def named_tuple(name: str, fields: tuple[str, ...]) -> Any:
     """A class for states that were read from a file. Its instances pickle without it."""
-    kind: Any = collections.namedtuple(name, fields, rename=True)  # type: ignore[misc]
+    make: Any = collections.namedtuple
+    kind = make(name, fields, rename=True)
     kind.__reduce__ = lambda state: (_restored, (name, fields, tuple(state)))
     return kind
 

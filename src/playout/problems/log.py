@@ -183,7 +183,7 @@ def read_log(
         and all(name in sheet for name in fields)
     ):
         given["state"] = fields
-    names = {
+    names: dict[str, Any] = {
         role: None if role in skips else _find(sheet, role, given.get(role), role in needs)
         for role in USUAL_NAMES
     }
