@@ -13,7 +13,7 @@ from playout.training.schedules import Schedule, check_schedule
 if TYPE_CHECKING:
     from playout.policies.policy import Policy
     from playout.problems.task import Task
-    from playout.tabular.learners import TabularLearner
+    from playout.tabular.learner import TabularLearner
     from playout.training.clock import Clock
 
 

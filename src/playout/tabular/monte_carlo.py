@@ -47,6 +47,8 @@ class Episode(Struct):
     `whole[0]` is the estimate of the value from the start. `stale[:n_stale]` are the rows that await improvement.
     """
 
+    number: int
+
     def __init__(
         self,
         *,

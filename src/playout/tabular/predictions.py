@@ -12,7 +12,7 @@ from playout.tabular.answers import Answers
 from playout.tabular.monte_carlo import Episode, standard_errors
 
 if TYPE_CHECKING:
-    from playout.tabular.learners import TabularLearner
+    from playout.tabular.learner import TabularLearner
 
 _FEW_EPISODES = 30
 _UNSETTLED = 0.1  # A change over the run's second half, as a share of the values' scale.

@@ -30,6 +30,8 @@ class Walk(Struct):
     An episode is cut at the age `limit`. A kernel runs until the clock reaches `stop`.
     """
 
+    age: int
+
     def __init__(self, task: Task, sim: Simulator, clock: Clock, curve: Curve, limit: int, seed: int) -> None:
         objective, width = task.objective, task.codec.width + 1
         index = StateIndex(width, 64) if objective.horizon else task.new_index(64)

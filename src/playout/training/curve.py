@@ -12,6 +12,9 @@ MAX_BINS = 10_000
 class Curve(Struct):
     """Sums of episodes' lengths and returns. A bin holds one episode until they are full; then pairs merge."""
 
+    used: int
+    per_bin: int
+
     def __init__(self, max_episodes: int = MAX_BINS) -> None:
         bins = min(max_episodes + max_episodes % 2, MAX_BINS)
         super().__init__(sums=np.zeros((bins, 2)), used=0, per_bin=1, in_last=1)

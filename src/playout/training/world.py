@@ -64,6 +64,8 @@ class World:
 class Notes(Struct):
     """The moves since an environment was last seeded. `real` has its own entries."""
 
+    moves: np.ndarray
+
     def __init__(self, sim: Simulator) -> None:
         real = Simulator(0, 0, start=sim.start_entry, step=sim.step_entry)
         moves = np.empty(2 * _MOVES_PER_SEED, np.int32)

@@ -1,0 +1,199 @@
+"""A tabular method at work: its structs set up, grown as states are met, saved and restored."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.engine.running import run
+from playout.policies.forms import as_policy
+from playout.policies.table import TablePolicy
+from playout.policies.uniform import RandomPolicy
+from playout.tabular import defaults, limits
+from playout.tabular.answers import Answers
+from playout.tabular.estimates import TD_CELL, Estimates, Rate
+from playout.tabular.walk import SPARE_ROWS, Walk
+from playout.tabular.window import Window
+from playout.training.clock import ENDLESS
+from playout.training.learner import Learner
+from playout.training.snapshot import refill, snapshot
+from playout.training.world import World
+
+if TYPE_CHECKING:
+    from playout.engine.struct import Struct
+    from playout.policies.policy import Policy
+    from playout.policies.values import QValues
+    from playout.problems.task import Task
+    from playout.training.clock import Clock
+
+
+class TabularLearner(Learner):
+    """It predicts `policy` if given one, from the encoded state `start` if given that, and otherwise learns its own."""
+
+    method: Any
+    cell = TD_CELL
+    step_size = defaults.SAMPLE_AVERAGE
+    leak = defaults.TD_LEAK
+    memory: Any
+    """The steps that await their updates."""
+
+    halfway: float | None = None
+    """A prediction's value when half of its budget was spent, where that is the only sign of its error."""
+
+    def __init__(
+        self,
+        method: Any,
+        task: Task,
+        clock: Clock,
+        seed: int,
+        policy: Policy | None = None,
+        start: Any = None,
+    ) -> None:
+        super().__init__(method, task, clock, seed)
+        options, objective = vars(method), task.objective
+        limits.refuse_unsuited(task, options.get("discount"))
+        self.world, self.target = World(task, seed), policy
+        if start is not None:
+            self.world.sim.fix_start(start)
+        self.given = None if options.get("behavior") is None else as_policy(method.behavior, task)
+        self.steered = options.get("discount") is not None
+        self.discount = method.discount if self.steered else objective.discount
+        self.average = objective.average and not self.steered
+        self.walk = Walk(task, self.world.sim, clock, self.curve, self.episode_limit(), seed)
+        self.table, self.actors = self.blank_table(), self.prepare()
+
+        policies = list(filter(None, (self.given, policy)))
+        is_python = self.world.sim.is_python or any(each.is_python for each in policies)
+        cannot_hang = task.route == "table" and all(
+            isinstance(p, TablePolicy | RandomPolicy) for p in policies
+        )
+        self.runs_here = is_python or cannot_hang  # Otherwise Ctrl-C needs the kernel on a thread of its own.
+        if not is_python:
+            self.first_slice = max(20_000 // max((int(each.cost) for each in policies), default=1), 1)
+
+    def blank_table(self) -> Estimates:
+        method, task, untuned = self.method, self.task, self.method.step_size is None
+        can_dawdle = self.discount == 1 and not (self.average or task.objective.horizon or self.target)
+        epsilon = defaults.rate(vars(method).get("epsilon"), self.epsilon())
+        return Estimates(
+            self.cell,
+            len(task.actions),
+            initial=self.initial(),
+            discount=self.discount,
+            average=self.average,
+            step_size=defaults.rate(method.step_size, self.step_size),
+            adapts=untuned and self.cell is TD_CELL,
+            epsilon=defaults.NEVER if self.given else epsilon,
+            leak=self.leak if can_dawdle and untuned and not self.steered else defaults.NO_LEAK,
+            double=vars(method).get("double", False),
+            predicts=self.target is not None,
+            checks_masks=self.world.sim.has_mask and not task.can_set_state,
+            seed=self.seed,
+        )
+
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.task, self.walk.index, self.table)
+
+    def episode_limit(self) -> int:
+        steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
+        objective = self.task.objective
+        if (
+            objective.time_limit and not objective.horizon
+        ):  # Under a horizon, a cut would leave later steps unknown.
+            return objective.time_limit
+        return defaults.episode_limit(objective, self.discount, steps)
+
+    def epsilon(self) -> Rate:
+        return defaults.NEVER
+
+    def initial(self) -> float:
+        return self.method.initial or 0.0
+
+    def prepare(self) -> dict[str, Any]:
+        """Set `memory`, and return the actors that the kernel needs."""
+        self.memory = Window(min(self.method.n, self.walk.limit, self.clock.max_steps))
+        return {
+            name: p.actor(self.world.sim)
+            for name, p in [("policy", self.target), ("behavior", self.given)]
+            if p
+        }
+
+    @abstractmethod
+    def run_kernel(self) -> None:
+        """Learn until `walk.stop`."""
+
+    def call(self, kernel: Any, *more: Any) -> None:
+        run(kernel, self.walk, self.table, self.memory, *more, here=self.runs_here)
+
+    def advance(self) -> None:
+        self.make_room()
+        self.walk.stop = self.clock.pause_at
+        self.run_kernel()
+        if self.discount == 1 and not self.average and self.walk.limit == defaults.LONGEST_EPISODE:
+            limits.refuse_endless(self.task, self.walk, predicts=self.target is not None)
+        if self.clock.finished:
+            limits.refuse_continuous(self.task, self.walk)
+            limits.refuse_overflow(self.table)
+
+    def make_room(self) -> None:
+        index, table = self.walk.index, self.table
+        rows = len(index.keys)
+        if index.size + SPARE_ROWS > rows and not index.dense:
+            limits.refuse_continuous(self.task, self.walk)
+            rows *= 4 if rows < 100_000 else 2
+        if rows > len(table.states):
+            limits.require_memory(self.task, index, table, rows)
+            index.grow(rows)
+            lengthen(table, rows, "states", "pairs", "halves")
+
+    def _structs(self) -> dict[str, Struct]:
+        streams = {name: actor.rng for name, actor in self.actors.items()}
+        return {"walk": self.walk, "table": self.table, "memory": self.memory, **streams}
+
+    def state(self) -> dict[str, Any]:
+        return self.world.state() | snapshot(**self._structs())
+
+    def restore(self, state: dict[str, Any]) -> None:
+        refill(state, **self._structs())
+        if not self.clock.finished and not self.world.restore(state):
+            self.walk.age = 0
+            self.memory.clear()
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | ({"behavior": self.given.fingerprint} if self.given else {})
+
+    def start_value(self) -> float:
+        """A prediction's mean over the first states."""
+        states = self.table.states[: self.walk.index.size]
+        starts = states["starts"] * (states["visits"] > 0)
+        return float(starts @ states["value"] / starts.sum()) if starts.any() else np.nan
+
+    def value(self) -> float:
+        return self.table.gain if self.average else self.start_value()
+
+    def policy(self) -> Policy:
+        return self.answers.greedy(self.method.initial is None)
+
+    def behavior(self) -> Policy:
+        return self.given or self.answers.exploring(self.clock.progress())
+
+    def q(self) -> QValues:
+        return self.answers.q(self.method.initial is None)
+
+    def facts(self) -> dict[str, str]:
+        pairs = self.answers.pairs[self.answers.states["n_allowed"] > 0]
+        untried = np.count_nonzero((pairs["visits"] == 0) & (pairs["value"] > -np.inf))
+        met = f"{self.table.met:,}" + f", with {untried:,} actions in them untried" * bool(untried)
+        return {"states met": met}
+
+
+def lengthen(struct: Struct, length: int, *fields: str) -> None:
+    for field in fields:
+        old = getattr(struct, field)
+        new = np.zeros((length, *old.shape[1:]), old.dtype)
+        new[: len(old)] = old
+        setattr(struct, field, new)
