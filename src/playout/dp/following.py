@@ -28,10 +28,7 @@ class Follower:
         self.found, self.table = found, found.transitions
         self.actor = policy.actor(task.bystander(), weigh=True)
         self.is_python, self.pace = policy.is_python or task.is_python, Pace(256)
-        self.is_over = np.zeros(self.table.n_states, bool)
-        if task.table is not None:  # Tables list their end states, for which policies seldom have an action.
-            idle = (np.diff(self.table.first_successor) == 0) & (self.table.reward == 0)
-            self.is_over = np.logical_and.reduceat(idle, self.table.first_pair[:-1])
+        self.is_over = np.zeros(self.table.n_states, bool) if task.table is None else task.table.idle
 
     def weights(self, states: np.ndarray, step: int = 0, spread: bool = False) -> np.ndarray:
         """Each pair's probability in `states` (a mask), which with `spread` gains all the states that follow."""

@@ -52,10 +52,11 @@ class Table:
         horizon: int | None = None,
         average: bool = False,
         time_limit: int | None = None,
+        name: str = "table",
     ) -> None:
         objective = Objective.of(Objective(discount, horizon, average, time_limit))
         parts, n_actions = table_build.from_arrays(transitions, rewards, start, allowed, terminal)
-        self._hold(parts, None, range(n_actions), objective, "table")
+        self._hold(parts, None, range(n_actions), objective, name)
 
     @classmethod
     def from_transitions(
@@ -181,6 +182,14 @@ class Table:
             return stated
         return self.derived("transitions", lambda: table_build.ending_at(stated, terminal))._replace(
             start=self.start
+        )
+
+    @property
+    def idle(self) -> np.ndarray:
+        """For each of `states`, whether every action ends the episode for nothing, so a policy needs none there."""
+        table = self.transitions
+        return np.logical_and.reduceat(
+            (np.diff(table.first_successor) == 0) & (table.reward == 0), table.first_pair[:-1]
         )
 
     @property
