@@ -120,9 +120,9 @@ def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
 @inlined
 def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
     """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
-    actor, total, weight = walker.actor, 0.0, 1.0
+    actor, rng, discount, total, weight = walker.actor, walker.actor.rng, walker.discount, 0.0, 1.0
     enough = min(depth + walker.rollout_depth, walker.rollout_end, walker.steps_left)
-    guess = actor.rng.below(sim.n_actions)  # Drawn a step early, so that a branch on the action never waits.
+    guess = rng.below(sim.n_actions)  # Drawn a step early, so that a branch on the action never waits.
     while True:
         sign = sign_of(sim)
         if depth >= enough:
@@ -131,16 +131,17 @@ def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
                 total += weight * sign * value
                 break
         if walker.is_random:
-            action, guess = guess, actor.rng.below(sim.n_actions)
+            action, guess = guess, rng.below(sim.n_actions)
             if not sim.allowed(action):
-                action = sim.random_action(actor.rng)
+                action = sim.random_action(rng)
         else:
             action = actor.act(walker.step + depth)
         reward, done = advance(sim, action, walker.average)
-        total += weight * sign * reward
+        if reward:
+            total += weight * sign * reward
         if done:
             break
-        depth, weight = depth + 1, weight * walker.discount
+        depth, weight = depth + 1, weight * discount
     walker.future = total
     return 0
 

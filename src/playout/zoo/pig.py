@@ -15,7 +15,7 @@ class Scores(NamedTuple):
 
 @dataclass
 class Pig(po.Model):
-    """Roll a die to add to the turn's total, which a 1 loses, or hold to bank it; banking `goal` wins 1."""
+    """Roll a die to add to the turn's total, which a 1 loses, or hold to bank it; reaching `goal` wins 1."""
 
     goal: int = 100
     sides: int = 6
@@ -29,16 +29,15 @@ class Pig(po.Model):
         return scores.player
 
     def allowed(self, scores: Scores, action: str) -> bool:
-        if max(scores.mine + scores.turn, scores.theirs) < self.goal:
-            return True
-        return action == "hold" and scores.theirs < self.goal
+        return max(scores.mine + scores.turn, scores.theirs) < self.goal
 
     def step(self, scores: Scores, action: str, rng: po.Random) -> tuple[Scores, float, bool]:
-        banked = scores.mine + scores.turn
-        if action == "roll":
-            die = rng.integers(1, self.sides + 1)
-            if die > 1:
-                return Scores(scores.mine, scores.theirs, scores.turn + die, scores.player), 0.0, False
-            banked = scores.mine
-        won = banked >= self.goal
-        return Scores(scores.theirs, banked, 0, 1 - scores.player), 1.0 if won else 0.0, won
+        mine, theirs, turn, player = scores
+        if action == "hold":
+            return Scores(theirs, mine + turn, 0, 1 - player), 0.0, False
+        die = rng.integers(1, self.sides + 1)
+        if die == 1:
+            return Scores(theirs, mine, 0, 1 - player), 0.0, False
+        if mine + turn + die >= self.goal:
+            return Scores(theirs, mine + turn + die, 0, 1 - player), 1.0, True
+        return Scores(mine, theirs, turn + die, player), 0.0, False
