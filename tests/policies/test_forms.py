@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from tests.experiments.models import Solo, random_table
+from tests.experiments.models import Solo, chain, random_table
 
 TABLE = random_table(3, discount=0.9)
 ALLOWED = np.isfinite(np.asarray(po.solve(TABLE).q))
@@ -13,6 +13,11 @@ def test_an_array_of_probabilities_is_worth_what_the_same_dict_is():
     as_dict = {state: dict(enumerate(row)) for state, row in enumerate(shares)}
     values = [po.evaluate(TABLE, policy, exact=True).mean for policy in ("random", shares, as_dict)]
     assert values == pytest.approx([values[0]] * 3, abs=1e-6)
+
+
+def test_a_policy_needs_no_action_where_none_matters():
+    table = chain([[0, 1, 0], [0, 0, 1], [0, 0, 1]], [3.0, 0, 0])
+    assert po.evaluate(table, np.array([[1.0], [0], [0]]), episodes=2).mean == 3
 
 
 @pytest.mark.parametrize("exact", [False, True])

@@ -90,4 +90,9 @@ def from_shares(states: Listed, shares: np.ndarray, task: Task) -> TablePolicy:
             f"The policy's probabilities in state {brief(states.inner.decode(states.keys[row]))} must be at least 0 "
             f"and sum to 1. They are {brief(shares[row].tolist())}, with sum {totals[row, 0]:.9g}."
         )
-    return TablePolicy(states, task.actions, shares=shares / np.where(totals, totals, 1), task=task)
+    shares = shares / np.where(totals, totals, 1)
+    if task.table is not None:  # Where every action ends the episode for nothing, any will do.
+        table, rows = task.table.transitions, states.keys[:, 0]
+        idle = np.flatnonzero((totals[:, 0] == 0) & task.table.idle[rows])
+        shares[idle, table.action[table.first_pair[rows[idle]]]] = 1.0
+    return TablePolicy(states, task.actions, shares=shares, task=task)
