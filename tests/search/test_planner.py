@@ -47,7 +47,7 @@ def test_reuse_keeps_the_counts_after_the_opponents_reply():
 
 @pytest.mark.parametrize(
     ("problem", "start", "following"),
-    [(FOUR, after(FOUR), after(FOUR, 3)), (po.zoo.Pig(goal=20), (0, 0, 0, 0), (0, 0, 4, 0))],
+    [(FOUR, after(FOUR), after(FOUR, 3)), (po.zoo.Pig(), (0, 0, 0, 0), (0, 0, 4, 0))],
 )
 def test_the_kept_subtree_is_unchanged_and_the_rest_is_freed(problem, start, following):
     planner = po.MCTS(problem, 30_000, seed=0)
