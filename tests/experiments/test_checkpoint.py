@@ -101,11 +101,20 @@ def test_a_killed_process_resumes(tmp_path):
 def test_ctrl_c_saves_first(route, tmp_path):
     problem, path = po.problem("Taxi-v4", route=route), tmp_path / "run"
     po.learn(problem, steps=10)
-    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # A background job starts with it ignored.
+
+    def press():
+        while signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            time.sleep(0.01)
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=press, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         po.learn(problem, steps=1e15, checkpoint=path, checkpoint_every=1000)
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
     assert Checkpoint(path).header["state"]["clock.steps"] > 0
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from playout.engine.random import settle_seed
+from playout.engine.running import run
 from playout.errors import PlayoutError
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.methods import as_method
@@ -17,6 +19,7 @@ from playout.tabular.methods import TabularMethod
 
 if TYPE_CHECKING:
     from playout.policies.prediction import Prediction
+    from playout.tabular.learner import TabularLearner
 
 
 def predict(
@@ -64,12 +67,32 @@ def predict(
     words = None if start is None else task.place(start)
     learner = method.predictor(task, clock, settle_seed(seed), as_policy(policy, task), words)
     options = task.settings() | {"method": method, **budget, "start": start, "seed": learner.seed}
-    history, last = {}, clock.max_episodes
-    for mark in marks:
-        clock.max_episodes = mark
-        drive(learner)
-        if clock.episodes == mark:
-            history[mark] = prediction_of(learner, options, frozen=True)
-    clock.max_episodes = last
+    history = _history(learner, marks, options) if marks else {}
     drive(learner)
     return replace(prediction_of(learner, options), history=history)
+
+
+def _history(learner: TabularLearner, marks: list[int], options: dict[str, Any]) -> dict[int, Prediction]:
+    """Stop at each number of episodes. One thread serves them all, since starting one can outlast a short slice."""
+    from playout.tabular.predictions import prediction_of
+
+    clock, history, left = learner.clock, {}, threading.Event()
+
+    def heed_ctrl_c() -> None:
+        if left.is_set():
+            raise KeyboardInterrupt
+
+    def work() -> None:
+        last = clock.max_episodes
+        for mark in marks:
+            clock.max_episodes = mark
+            drive(learner, heed_ctrl_c)
+            if clock.episodes == mark:
+                history[mark] = prediction_of(learner, options, frozen=True)
+        clock.max_episodes = last
+
+    try:
+        run(work, here=learner.runs_here)
+    finally:
+        left.set()
+    return history
