@@ -68,7 +68,7 @@ class Change(NamedTuple):
 
 def worth_evaluating(change: float, unsettled: float) -> float:
     """The change at which to stop evaluating a policy, if that share of its actions has just switched."""
-    return change * min(0.3, unsettled**0.5)
+    return change * min(0.6, unsettled**0.7)
 
 
 class Bellman:

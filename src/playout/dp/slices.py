@@ -37,7 +37,9 @@ class Slices:
         for first in range(0, len(self.ranges), self.threads):
             mine, *others = self.ranges[first : first + self.threads]
             running = [self.pool.submit(kernel, *states, *arguments) for states in others]
-            results += [kernel(*mine, *arguments), *(future.result() for future in running)]
+            results.append(kernel(*mine, *arguments))
+            for states, future in zip(others, running):  # A thread that has not woken yet is not waited for.
+                results.append(kernel(*states, *arguments) if future.cancel() else future.result())
         return results
 
 

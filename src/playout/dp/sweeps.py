@@ -127,9 +127,9 @@ def pack(table: Transitions, discount: float, state: int, pair: int, rows: Rows,
 
 
 @folded
-def _prefetch_unsafe(table: Transitions, rows: Rows, drift: float, state: int, last: int) -> None:
+def _prefetch_unsafe(table: Transitions, rows: Rows, drift: float, state: np.int64, last: int) -> None:
     """Where a sweep passes over most states, ask in good time for the pairs, then the rows, of the others."""
-    later, soon = min(state + uint64(32), last), min(state + uint64(12), last)
+    later, soon = uint64(min(int(state) + 32, last - 1)), uint64(min(int(state) + 12, last - 1))
     if drift >= rows.safe_until[later]:
         prefetch(table.first_successor, table.first_pair[later])
         prefetch(table.first_successor, table.first_pair[later + uint64(1)])
@@ -164,7 +164,7 @@ def improve(
     slack, drift, boldness = settings
     low, high, switches = np.inf, -np.inf, 0
     for state in range(uint64(first), uint64(last)):
-        _prefetch_unsafe(table, rows, drift, state, uint64(last - 1))
+        _prefetch_unsafe(table, rows, drift, np.int64(state), last)
         held = choice[state]
         if drift < rows.safe_until[state] and rows.pair[state] == held:
             value = backup(rows, state, values)
