@@ -40,7 +40,10 @@ class Answers:
         if not self.horizon:
             return Listed(self.task.codec, keys, self.index), None, None
         distinct, places = np.unique(keys[:, :-1], axis=0, return_inverse=True)
-        return Listed(self.task.codec, distinct), keys[:, -1], places.ravel()
+        steps, earliest = keys[:, -1], np.full(len(distinct), self.horizon)
+        np.minimum.at(earliest, places.ravel(), steps)
+        order = earliest.argsort(kind="stable")  # So that those with a value at step 0 come first.
+        return Listed(self.task.codec, distinct[order]), steps, order.argsort()[places.ravel()]
 
     @cached_property
     def _sorted(self) -> tuple[Listed, Any]:
