@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.dp.reach import Reach
+from playout.dp.reshape import offsets
 from playout.engine.codec import Listed
 from playout.errors import PlayoutError
 from playout.options import whole
@@ -100,8 +101,8 @@ def _finish(reach: Reach, follows: bool, levels: list[int] | None) -> Exact:
         inner, size = levels[-2:]
         columns, depth = _close(columns, inner, size), np.searchsorted(levels, np.arange(size), side="right")
     transitions = Transitions(
-        first_pair=np.append(0, columns["pair_count"].cumsum()),
-        first_successor=np.append(0, columns["successor_count"].cumsum()),
+        first_pair=offsets(columns["pair_count"]),
+        first_successor=offsets(columns["successor_count"]),
         start=np.pad(reach.start, (0, size - len(reach.start))),
         **{
             name: columns[name]
