@@ -62,6 +62,17 @@ def test_pig_to_two_by_hand():
     assert po.solve(po.zoo.Pig(goal=2)).value == pytest.approx(2 * 6 / 7 - 1, abs=1e-6)
 
 
+def test_pig_against_its_equations():
+    goal = 8
+    wins = np.ones((goal, goal, goal + 6))  # By my score, theirs and the turn's total; 1 once at the goal.
+    for _ in range(60):
+        for mine, theirs in np.ndindex(goal, goal):
+            for turn in range(goal - mine):
+                roll = (1 - wins[theirs, mine, 0] + wins[mine, theirs, turn + 2 : turn + 7].sum()) / 6
+                wins[mine, theirs, turn] = max(roll, 1 - wins[theirs, mine + turn, 0])
+    assert po.solve(po.zoo.Pig(goal=goal)).value == pytest.approx(2 * wins[0, 0, 0] - 1, abs=1e-5)
+
+
 def test_boards_are_drawn():
     game = po.zoo.ConnectFour()
     state = game.step(game.step(game.step(game.start(None), 3, None)[0], 3, None)[0], 0, None)[0]

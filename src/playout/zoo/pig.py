@@ -32,12 +32,11 @@ class Pig(po.Model):
         return max(scores.mine + scores.turn, scores.theirs) < self.goal
 
     def step(self, scores: Scores, action: str, rng: po.Random) -> tuple[Scores, float, bool]:
-        mine, theirs, turn, player = scores
-        if action == "hold":
-            return Scores(theirs, mine + turn, 0, 1 - player), 0.0, False
-        die = rng.integers(1, self.sides + 1)
-        if die == 1:
-            return Scores(theirs, mine, 0, 1 - player), 0.0, False
-        if mine + turn + die >= self.goal:
-            return Scores(theirs, mine + turn + die, 0, 1 - player), 1.0, True
-        return Scores(mine, theirs, turn + die, player), 0.0, False
+        # Arithmetic in place of branches, which random play would make the processor guess wrong half the time.
+        die, holds = rng.integers(1, self.sides + 1), int(action == "hold")
+        goes_on = (1 - holds) * int(die > 1)
+        banked, turn = scores.mine + holds * scores.turn, goes_on * (scores.turn + die)
+        if banked + turn >= self.goal:
+            return Scores(scores.theirs, banked + turn, 0, 1 - scores.player), 1.0, True
+        mine, theirs = (banked, scores.theirs) if goes_on else (scores.theirs, banked)
+        return Scores(mine, theirs, turn, scores.player ^ 1 ^ goes_on), 0.0, False
