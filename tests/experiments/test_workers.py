@@ -170,6 +170,14 @@ def test_helper_processes(fatal, tmp_path, monkeypatch):
         assert standings(dawdling(tmp_path / "compared")) == expected[1] and (tmp_path / "compared").exists()
 
 
+def test_helper_processes_serve_later_calls_from_any_thread():
+    def helper():
+        with futures.ThreadPoolExecutor(1) as thread:
+            return thread.submit(workers._pool.get, 1).result().submit(os.getpid).result()
+
+    assert helper() == helper() != os.getpid()
+
+
 def test_an_environment_that_cannot_be_sent_is_played_here(monkeypatch):
     monkeypatch.setenv("PLAYOUT_THREADS", "2")
     monkeypatch.setattr(workers, "HELP_AFTER_SECONDS", 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import os
 import signal
@@ -63,12 +64,10 @@ class Helpers:
     This thread works too, so that it never waits for them to start, and it redoes whatever they fail at.
     """
 
-    _warm_until = 0.0
-
     def __init__(self, count: int) -> None:
-        self.count, self._pool, self._lock = count, None, threading.Lock()
-        now = time.monotonic()
-        self._due = now + HELP_AFTER_SECONDS / (10 if now < Helpers._warm_until else 1)
+        self.count = count
+        is_warm = time.monotonic() < _pool.idle_at
+        self._due = time.monotonic() + HELP_AFTER_SECONDS / (10 if is_warm else 1)
 
     def share(
         self,
@@ -83,7 +82,7 @@ class Helpers:
 
         def serve() -> None:
             with suppress(Exception):
-                if over.wait(self._due - time.monotonic()) or not is_fit(pool := self._start()):
+                if over.wait(self._due - time.monotonic()) or not is_fit(pool := _pool.get(self.count)):
                     return
                 while not over.is_set():
                     outcome: futures.Future[None] = futures.Future()
@@ -105,25 +104,54 @@ class Helpers:
             here(lent[outcome] for outcome in as_they_finish(lent) if outcome.exception())
         except BaseException:
             over.set()
-            if self._pool is not None:
-                self._pool.shutdown(wait=False, kill_workers=True)
+            if self.count and time.monotonic() > self._due:
+                _pool.kill()
             raise
 
-    def _start(self) -> futures.Executor:
+
+class _Pool:
+    """The helper processes, kept from call to call. Loky's reusable executor would serve only one thread."""
+
+    def __init__(self) -> None:
+        self.idle_at, self._lock = 0.0, threading.RLock()
+        self._executor: Any = None
+        self._stamp: Any = None
+
+    def get(self, count: int) -> futures.Executor:
+        """Working processes, none of which holds code that has since been edited."""
         import loky
 
         files = filter(os.path.exists, [str(module.__file__) for module in own_modules()])
-        stamp = os.getcwd(), tuple(sys.path), max(map(os.path.getmtime, files), default=0)
+        stamp = count, os.getcwd(), tuple(sys.path), max(map(os.path.getmtime, files), default=0)
         with self._lock:
-            self._pool = pool = self._pool or loky.get_reusable_executor(
-                self.count, timeout=_IDLE_SECONDS, initializer=_settle_in, initargs=(stamp,), env=_ONE_THREAD
+            self.idle_at = time.monotonic() + _IDLE_SECONDS
+            if stamp == self._stamp:
+                with suppress(futures.BrokenExecutor):
+                    self._executor.submit(int)
+                    return self._executor
+            if self._executor is not None:
+                self._executor.shutdown(wait=False)
+            self._stamp, self._executor = (
+                stamp,
+                loky.ProcessPoolExecutor(
+                    count, timeout=_IDLE_SECONDS, initializer=_settle_in, env=_ONE_THREAD
+                ),
             )
-        Helpers._warm_until = time.monotonic() + _IDLE_SECONDS
-        return pool
+            return self._executor
+
+    def kill(self) -> None:
+        with self._lock:
+            if self._executor is not None:
+                self._executor.shutdown(wait=False, kill_workers=True)
+            self._executor, self._stamp, self.idle_at = None, None, 0.0
 
 
-def _settle_in(stamp: Any) -> None:
-    """Leave Ctrl-C to the parent. A new `stamp` brings new workers, so none runs code that has since been edited."""
+_pool = _Pool()
+atexit.register(_pool.kill)  # Left until the modules are gone, its finaliser would fail noisily.
+
+
+def _settle_in() -> None:
+    """Leave Ctrl-C to the parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore", InterpretedWarning)  # The parent has warned already.
 
