@@ -156,3 +156,17 @@ def test_other_files_are_left_alone(tmp_path):
         assert path.read_bytes() == before
     with pytest.raises(po.PlayoutError, match="Cannot write"):
         po.learn(loopy(), steps=1e15, checkpoint=tmp_path / "missing" / "run")
+
+
+def test_a_run_does_not_overwrite_another_that_began_on_the_same_file(tmp_path, monkeypatch):
+    path, save = tmp_path / "run", Checkpoint.save
+
+    def save_after_a_rival(store, learner):
+        monkeypatch.undo()
+        po.learn(loopy(), steps=100, seed=1, checkpoint=path)
+        save(store, learner)
+
+    monkeypatch.setattr(Checkpoint, "save", save_after_a_rival)
+    with pytest.raises(po.PlayoutError, match="Another run is saving"):
+        po.learn(loopy(), steps=100, seed=2, checkpoint=path)
+    assert po.learn(loopy(), steps=100, seed=1, checkpoint=path).resumed_at == 100

@@ -100,3 +100,17 @@ def test_methods_as_text():
 def test_bad_calls(call, message):
     with pytest.raises(po.PlayoutError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("horizon", "method"), [(None, po.Sarsa()), (3, po.Sarsa()), (None, po.QLearning(behavior="random"))]
+)
+def test_a_run_on_a_compiled_model_pickles(horizon, method):
+    problem = po.problem("blackjack", horizon=horizon)
+    run = po.learn(problem, method, steps=20_000, seed=0)
+    twin = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(run))))
+    assert repr(twin) == repr(run) and twin.to_dict() == run.to_dict() and twin.curve.equals(run.curve)
+    assert_array_equal(twin.q, run.q)
+    for name in "policy", "behavior":
+        before, after = (po.evaluate(problem, getattr(r, name), episodes=500, seed=0) for r in (run, twin))
+        assert before.mean == after.mean

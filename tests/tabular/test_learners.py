@@ -102,7 +102,7 @@ def test_a_state_never_seen_is_unknown_and_gets_a_random_action():
     run = po.learn(Script([0, 1], [-1, -1]), po.QLearning(behavior={0: 1, 1: 1}), episodes=5)
     assert np.isnan([run.q[0, 0], run.q[3, 0]]).all()
     assert run.policy(0) == 1 and run.policy.probabilities(3) == {0: 0.5, 1: 0.5}
-    assert "never saw" in repr(run.policy) and "2 actions in them untried" in repr(run)
+    assert "never saw" in repr(run.policy) and "2 of their actions untried" in repr(run)
 
 
 class Roaming(gymnasium.Env):

@@ -180,3 +180,10 @@ def test_exploring_starts_escape_a_policy_that_loops():
     table = po.tabulate("CliffWalking-v1")
     run = po.learn(table, po.MonteCarlo(exploring_starts=True), episodes=30_000, seed=0)
     assert po.evaluate(table, run.policy, exact=True).mean >= -17
+
+
+@pytest.mark.parametrize("steps", [1, 3, 4, 5])
+def test_a_prediction_finishes_the_episode_in_which_its_steps_run_out(steps):
+    found = po.predict(Script([0, 1, 2, 3], [1, 1, 1, 10]), "random", po.MonteCarlo(), steps=steps)
+    assert found.value == 13 and grid(found.values, 4).tolist() == [13, 12, 11, 10]
+    assert found.visits[0] == (steps + 3) // 4

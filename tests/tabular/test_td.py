@@ -157,3 +157,9 @@ def test_ties_are_broken_at_random_among_the_allowed_actions(method):
     bandit = po.Table(np.eye(2)[np.ones((2, 4), int)], np.zeros((2, 4)), [1, 0], allowed, terminal=[1])
     pulls = po.learn(bandit, method, episodes=3000, seed=0).learner.table.pairs["visits"][0]
     assert_allclose(pulls, [1000, 0, 1000, 1000], rtol=0.1)
+
+
+def test_default_steps_keep_up_with_long_returns():
+    problem = loopy(ending=0.0005)
+    exact = po.predict(problem, "random").value
+    assert po.predict(problem, "random", po.TD(), steps=2e6, seed=0).value == pytest.approx(exact, rel=0.05)

@@ -78,7 +78,9 @@ def _run(result: Run, view: View) -> list[Panel]:
     if isinstance(result.policy, TablePolicy):
         return panels + state_panels(view, result.policy)
     if view.x or view.y or view.at:
-        return panels + rule_panels(result.policy, replace(view, problem=result.learner.task))
+        return panels + rule_panels(
+            result.policy, replace(view, problem=getattr(result.policy, "task", None) or view.problem)
+        )
     return panels
 
 

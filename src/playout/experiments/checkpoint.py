@@ -9,7 +9,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,9 +33,9 @@ class Checkpoint:
 
     def __init__(self, path: PathLike) -> None:
         self.path, self.target = Path(path), Path(path).resolve()
-        self.drafts = self.target.with_name(
-            f".{self.target.name}.saving"
-        )  # All that a kill can leave behind.
+        # All that a kill can leave behind.
+        self.drafts = self.target.with_name(f".{self.target.name}.saving")
+        self.stamp = self._stamp()
         self.header: dict[str, Any] = {}
         self.arrays: dict[str, np.ndarray] = {}
         if self.path.exists() and (self.path.is_dir() or self.path.stat().st_size):
@@ -74,19 +74,36 @@ class Checkpoint:
         state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
         arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
         rest = {name: value for name, value in state.items() if name not in arrays}
-        with self._drafting():
-            storage.write(
-                self.drafts / "draft", "checkpoint", {"identity": self.identity, "state": rest}, arrays
+        with self._drafting() as draft:
+            storage.write(draft, "checkpoint", {"identity": self.identity, "state": rest}, arrays)
+            self._refuse_shared()
+            draft.replace(self.target)
+            self.stamp = self._stamp()
+
+    def _stamp(self) -> tuple[int, int] | None:
+        """What changes whenever the file is replaced."""
+        with suppress(OSError):
+            status = self.target.stat()
+            return status.st_ino, status.st_mtime_ns
+        return None
+
+    def _refuse_shared(self, disturbed: bool = False) -> None:
+        if disturbed or self._stamp() not in (self.stamp, None):
+            raise PlayoutError(
+                f"Another run is saving to {self.path} too. Give each run a checkpoint of its own."
             )
-            (self.drafts / "draft").replace(self.target)
 
     @contextmanager
-    def _drafting(self) -> Iterator[None]:
+    def _drafting(self) -> Iterator[Path]:
         try:
             self.drafts.mkdir(exist_ok=True)
-            yield
-        except OSError as error:
-            raise PlayoutError(f"Cannot write {self.path}: {error.strerror}.") from error
+            yield self.drafts / "draft"
+        except (OSError, PlayoutError) as error:
+            cause = error.__cause__ or error
+            self._refuse_shared(isinstance(cause, FileNotFoundError) and self.target.parent.is_dir())
+            raise PlayoutError(
+                f"Cannot write {self.path}: {getattr(cause, 'strerror', None) or cause}."
+            ) from error
         finally:
             shutil.rmtree(self.drafts, ignore_errors=True)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Run(Result):
-    """A finished run of a learning method."""
+    """A finished run of a learning method. Pickling it keeps the results, the score included, and not the `learner`."""
 
     exported = "score", "steps", "episodes", "resumed_at", "seed", "seconds"
 
@@ -65,6 +65,17 @@ class Run(Result):
         return self.curve
 
     def summary(self) -> Summary:
+        return self._summary
+
+    def __getstate__(self) -> dict[str, Any]:
+        results = {name: getattr(self, name) for name in ("policy", "q", "curve", "score", "_summary")}
+        state = vars(self) | results | {"behavior": self.behavior}
+        if state.pop("learner", None):
+            state["behavior"] = self.behavior.portable()
+        return state
+
+    @cached_property
+    def _summary(self) -> Summary:
         task, score = self.learner.task, self.score
         facts = {
             "objective": str(task.objective),

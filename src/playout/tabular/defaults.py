@@ -8,7 +8,12 @@ from playout.training.schedules import Linear, PerVisit, Schedule, ramp
 
 SAMPLE_AVERAGE = Rate(ramp(1.0), power=1.0)
 PREDICTION_STEP = Rate(ramp(Linear(1, 0)), power=0.5, floor=1.0)
-"""Over a long horizon TD drifts too slowly for the drift to be seen, so its steps need a higher floor."""
+"""Sample averages would keep the early targets, which came from the initial values, for too long."""
+
+PREDICTION_SPANS = 4.0
+"""A reward takes about H updates to reach the states H steps before it. So where returns span H steps, a step is
+also at least `cH / (cH + N)`, which makes the initial error fall as `N ** -c` (Wainwright 2019). This is c.
+"""
 
 MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=30.0, floor=1.0)
 """Later returns weigh more, since the earlier ones came from worse policies."""

@@ -12,6 +12,7 @@ from playout.engine.jit import compiler
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
 from playout.policies.policy import Policy
+from playout.problems.load import prepare
 
 if TYPE_CHECKING:
     from playout.problems.task import Task
@@ -23,13 +24,11 @@ class ExploringPolicy(Policy):
     name, uses_step = "epsilon-greedy", True
 
     def __init__(self, greedy: Policy, states: Listed, epsilon: np.ndarray, task: Task) -> None:
-        self.greedy, self.states, self.epsilon, self.task = (
-            greedy,
-            states,
-            np.ascontiguousarray(epsilon),
-            task,
-        )
-        self.actions = task.actions
+        self.greedy, self.states, self.epsilon = greedy, states, np.ascontiguousarray(epsilon)
+        self.task, self.actions = task, task.actions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (self.greedy, self.states, self.epsilon, self.task.problem)
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         greedy, row, allowed = self.greedy.weights(state, step), self.states.row(state), self.task.mask(state)
@@ -45,6 +44,11 @@ class ExploringPolicy(Policy):
     def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
         data = Struct(greedy=self.greedy.actor(sim, True), index=self.states.index, epsilon=self.epsilon)
         return Actor(sim, Entry(_act, data), Entry(_weigh, data))
+
+
+def _unpickle(greedy: Policy, states: Listed, epsilon: np.ndarray, problem: Any) -> Policy:
+    task = prepare(problem)
+    return ExploringPolicy(greedy, states, epsilon, task).bind(task)
 
 
 @compiler()

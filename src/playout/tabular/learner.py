@@ -101,9 +101,8 @@ class TabularLearner(Learner):
     def episode_limit(self) -> int:
         steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
         objective = self.task.objective
-        if (
-            objective.time_limit and not objective.horizon
-        ):  # Under a horizon, a cut would leave later steps unknown.
+        # Under a horizon, a cut would leave later steps unknown.
+        if objective.time_limit and not objective.horizon:
             return objective.time_limit
         return defaults.episode_limit(objective, self.discount, steps)
 
@@ -126,7 +125,9 @@ class TabularLearner(Learner):
     def run_kernel(self) -> None:
         """Learn until `walk.stop`."""
 
-    def call(self, kernel: Any, *more: Any) -> None:
+    def call(self, kernel: Any, *more: Any, most_episodes: int = ENDLESS) -> None:
+        """Run a kernel until `walk.stop`, or until the clock shows `most_episodes`."""
+        self.walk.last_episode = min(self.clock.max_episodes, most_episodes)
         run(kernel, self.walk, self.table, self.memory, *more, here=self.runs_here)
 
     def advance(self) -> None:
@@ -187,7 +188,7 @@ class TabularLearner(Learner):
     def facts(self) -> dict[str, str]:
         pairs = self.answers.pairs[self.answers.states["n_allowed"] > 0]
         untried = np.count_nonzero((pairs["visits"] == 0) & (pairs["value"] > -np.inf))
-        met = f"{self.table.met:,}" + f", with {untried:,} actions in them untried" * bool(untried)
+        met = f"{self.table.met:,}" + f", with {untried:,} of their actions untried" * bool(untried)
         return {"states met": met}
 
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.tabular import defaults, monte_carlo, td
-from playout.tabular.estimates import Rate
+from playout.tabular.estimates import CELL, Rate
 from playout.tabular.learner import TabularLearner, lengthen
 from playout.training.clock import ENDLESS
-
-if TYPE_CHECKING:
-    pass
 
 
 class QLearner(TabularLearner):
@@ -32,17 +29,22 @@ class SarsaLearner(TabularLearner):
 
 
 class TDPredictor(TabularLearner):
-    step_size = defaults.PREDICTION_STEP
+    cell, step_size = CELL, defaults.PREDICTION_STEP
 
     def run_kernel(self) -> None:
-        clock, last = self.clock, self.clock.max_episodes
+        clock, untuned = self.clock, self.method.step_size is None
         half_steps = (clock.max_steps + 1) // 2
         half_episodes = (round(1 / clock.per_episode) + 1) // 2 if clock.per_episode else ENDLESS
-        watching = self.table.adapts and self.halfway is None
+        watching = untuned and self.halfway is None
         if watching:
-            self.walk.stop, clock.max_episodes = min(self.walk.stop, half_steps), min(last, half_episodes)
-        self.call(td.td_prediction, self.actors["policy"])
-        clock.max_episodes = last
+            self.walk.stop = min(self.walk.stop, half_steps)
+        spans = defaults.PREDICTION_SPANS / self.method.n if untuned and not self.average else 0.0
+        self.call(
+            td.td_prediction,
+            self.actors["policy"],
+            spans,
+            most_episodes=half_episodes if watching else ENDLESS,
+        )
         if watching and (clock.steps == half_steps or clock.episodes == half_episodes):
             self.halfway = self.value()
 
@@ -110,10 +112,23 @@ class MonteCarloLearner(TabularLearner):
 
 
 class MonteCarloPredictor(MonteCarloLearner):
+    """It finishes the episode in which its `budget` of steps runs out, since a cut return is no sample."""
+
     cell, step_size = monte_carlo.PREDICTION_CELL, defaults.SAMPLE_AVERAGE
+
+    def prepare(self) -> dict[str, Any]:
+        self.budget, self.clock.max_steps = self.clock.max_steps, ENDLESS
+        return super().prepare()
 
     def episode_limit(self) -> int:
         return defaults.episode_limit(self.task.objective, self.discount, None)
 
     def run_kernel(self) -> None:
-        self.call(monte_carlo.prediction, self.actors["policy"], self.actors.get("behavior"))
+        clock, walk, last = self.clock, self.walk, self.clock.episodes + 1
+        if clock.steps < self.budget:
+            walk.stop, last = min(walk.stop, self.budget), ENDLESS
+        self.call(
+            monte_carlo.prediction, self.actors["policy"], self.actors.get("behavior"), most_episodes=last
+        )
+        if clock.steps >= self.budget and walk.age == 0:
+            clock.max_steps = clock.steps

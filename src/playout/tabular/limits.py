@@ -75,7 +75,7 @@ def refuse_endless(task: Task, walk: Walk, predicts: bool) -> None:
             f"cannot be sampled. {way_out}"
         )
     patience = LONGEST_EPISODE // 10 if walk.clock.finished else 20 * LONGEST_EPISODE
-    if steps >= patience and not (walk.has_ended or walk.truncations):
+    if steps >= patience and not (walk.endings or walk.truncations):
         raise PlayoutError(
             f"No episode of {task.name} ended in {steps:,} steps, so it has no total reward. {way_out}"
         )

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from playout.tabular.learner import TabularLearner
 
 _FEW_EPISODES = 30
-_UNSETTLED = 0.1  # A change over the run's second half, as a share of the values' scale.
+_UNSETTLED = 0.05  # A change over the run's second half, as a share of the values' scale.
 
 
 def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool = False) -> Prediction:
@@ -54,8 +54,8 @@ def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool
 
 def _cautions(learner: TabularLearner, states: np.ndarray, has_errors: bool) -> Iterator[str]:
     if learner.halfway is not None:
-        value = learner.value()
-        if abs(value - learner.halfway) > _UNSETTLED * max(abs(value), np.ptp(states["value"])):
+        value, spread = learner.value(), np.ptp(states["value"][states["visits"] > 0])
+        if abs(value - learner.halfway) > _UNSETTLED * max(abs(value), spread):
             yield "The value was still moving, so do not trust it. Use more steps, a larger n, or po.MonteCarlo()."
     if isinstance(learner.memory, Episode):
         if learner.given and (count := learner.memory.effective_episodes()) < _FEW_EPISODES:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @kernel
-def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -> None:
+def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor, spans: float) -> None:
     """n-step TD (section 7.1), which at n = 1 is TD(0). The same returns also give q."""
     short_loops()
     while walk.running():
@@ -38,8 +38,21 @@ def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor) -
             future = 0.0 if walk.row == END else table.states[np.uint64(walk.row)].value
             row, taken, gain, discount = window.pop()
             target = gain + discount * future
-            table.move(table.states[row], target)
-            table.move(table.pairs[row, taken], target)
+            least = least_step(walk, table, spans, table.states[row].visits)
+            v, q = table.states[row], table.pairs[row, taken]
+            v.value += max(table.visit(v), least) * (target - v.value)
+            q.value += max(table.visit(q), least) * (target - q.value)
+
+
+@inlined
+def least_step(walk: Walk, table: Estimates, spans: float, visits: float) -> float:
+    """`cH / (cH + N)`, fading over the run. A return spans H steps before it ends or is discounted away.
+
+    `spans` is c, which `defaults.py` explains.
+    """
+    stops = 1 + walk.endings + (1 - table.discount) * walk.clock.steps
+    reach = spans * walk.clock.steps
+    return table.step_level * reach / (reach + stops * (visits + 1))
 
 
 @kernel

@@ -27,7 +27,7 @@ class Walk(Struct):
     """The episode under way: its `row`, its `age` in steps, and its return so far.
 
     Under a horizon, the same state at another step is another row: the index's keys end with the step.
-    An episode is cut at the age `limit`. A kernel runs until the clock reaches `stop`.
+    An episode is cut at the age `limit`. A kernel runs until the clock reaches `stop` or `last_episode`.
     """
 
     age: int
@@ -48,6 +48,7 @@ class Walk(Struct):
             seed=seed,
             limit=limit,
             stop=0,
+            last_episode=0,
             row=END,
             next_action=0,  # Sarsa chooses it a step ahead.
             age=0,
@@ -57,7 +58,7 @@ class Walk(Struct):
             weight=1.0,
             truncations=0,
             overran=False,
-            has_ended=False,
+            endings=0,
         )
 
     @inlined
@@ -140,8 +141,8 @@ class Walk(Struct):
             self.curve.add(self.age, self.gain)  # A stump that the budget left would spoil the curve.
             clock.episodes += 1
             self.truncations += self.sim.truncated
-            self.has_ended |= done
+            self.endings += done
             self.overran |= not done and self.age >= self.limit
         self.age = 0
-        if clock.episodes == clock.max_episodes:
+        if clock.episodes == self.last_episode:
             self.stop = 0
