@@ -197,12 +197,12 @@ class TupleNoughts(po.Model):
 
 
 class Maze(po.Model):
-    layout = ["S..#", ".#..", "...G"]
+    walls = {(0, 3), (1, 1)}
     actions = ["N", "E", "S", "W"]
     discount = 0.9
 
     def start(self, rng):
-        return next((r, row.index("S")) for r, row in enumerate(self.layout) if "S" in row)
+        return 0, 0
 
     def step(self, state, action, rng):
         if rng.bernoulli(0.2):
@@ -211,9 +211,6 @@ class Maze(po.Model):
             action = others[0]
         down, right = {"N": (-1, 0), "E": (0, 1), "S": (1, 0), "W": (0, -1)}[action]
         row, column = state[0] + down, state[1] + right
-        if (
-            not (0 <= row < len(self.layout) and 0 <= column < len(self.layout[0]))
-            or self.layout[row][column] == "#"
-        ):
+        if not (0 <= row < 3 and 0 <= column < 4) or (row, column) in self.walls:
             row, column = state
-        return (row, column), -1, self.layout[row][column] == "G"
+        return (row, column), -1, (row, column) == (2, 3)

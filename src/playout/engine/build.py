@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,15 +13,28 @@ from numba.core.errors import NumbaWarning
 from numba.core.registry import cpu_target
 
 from playout.engine import cache
-from playout.engine.entry import Entry
+from playout.engine.copies import Copies
+from playout.engine.entry import Entry, compile_entry
 from playout.engine.faults import Place, warn_interpreted
-from playout.engine.language.kinds import Refusal
-from playout.engine.pipeline import Site, Unit
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
 
-Definition = Callable[[Unit], tuple[Mapping[str, Any], Any]]
-"""Gives the glue for each entry by name, and plain values that it found out while compiling."""
+Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
+"""Gives each entry's function by name, and plain values that it found out while compiling."""
+
+_SOMETIMES = (
+    "some calls need more than compiled code has, such as ints beyond 64 bits or an int to a negative power."
+)
+_WORDINGS = {
+    r"Untyped global name '(.+?)'": r"compiled code cannot use \1",
+    r"Unknown attribute '(.+?)' of type": r"compiled code cannot use .\1 here",
+    r"Cannot unify (.+?) and (.+?) for": r"a value is sometimes \1 and sometimes \2",
+    r"Can't unify return type": "this returns unlike things in different cases",
+    r"yield in a closure|generator": "compiled code cannot use a generator here",
+    r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
+    r"(?s).*Error: (?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
+    r"(?:found for signature:\s+>>> )(.+)": r"Numba has no \1",
+}
 
 
 class Uncompilable(Exception):
@@ -29,96 +43,125 @@ class Uncompilable(Exception):
     def __init__(self, reason: str, place: Place | None = None) -> None:
         self.reason, self.place = reason, place
 
-    @classmethod
-    def at(cls, site: Site, translation: Translation) -> "Uncompilable":
-        code = None if site.code is None else translation.codes[site.code]
-        reason = site.reason or "an exception is raised here, or a NumPy function fails"
-        return cls(f"{reason}.", code and Place(code.co_filename, code.co_firstlineno + site.line))
-
 
 class Built(NamedTuple):
-    addresses: dict[str, int]  # Empty if nothing could be compiled, for the reason in the only site.
-    symbols: dict[str, str]
-    sites: list[Site]
+    addresses: dict[str, int]
+    code: dict[str, tuple[str, Any]]  # Each entry's symbol, and the library that owns its machine code.
     findings: Any
-    library: Any  # It owns the machine code.
+
+
+class Failure(NamedTuple):
+    """Why compiling failed, in which of a translation's `codes`, and how many lines into it."""
+
+    reason: str
+    code: int | None = None
+    line: int = 0
 
 
 class Backstop(Struct):
-    """The data of compiled entries, with Python entries that take over any call that those give up.
+    """The data of compiled entries: the user's `subject`, and Python entries that take over any call that fails.
 
     The interpreter then raises the user's own error, or gives Python's answer, which is worth one warning.
     """
 
     def __init__(
-        self, translation: Translation, entries: Mapping[str, Any], place: Place, subject: str, **fields: Any
+        self, translation: Translation, entries: Mapping[str, Any], place: Place, name: str, **fields: Any
     ) -> None:
+        if translation.data is None:
+            raise Uncompilable("only plain Python functions and objects can be compiled.")
         pythons = {
-            f"python_{name}": Entry.python(functools.partial(self._take_over, f))
-            for name, f in entries.items()
+            f"python_{key}": Entry.python(functools.partial(self._take_over, f)) for key, f in entries.items()
         }
-        super().__init__(user=translation.data, site=0, **pythons, **fields)
-        self.translation, self.place, self.subject = translation, place, subject
-        self.sites: list[Site] = []
-        self.failures: list[Uncompilable] | None = (
-            None  # While it is a list, it collects them in place of a warning.
-        )
-        self.has_warned = False
+        super().__init__(subject=translation.data, **pythons, **fields)
+        self.translation, self.place, self.name, self.has_warned = translation, place, name, False
+        self.failures: int | None = None  # While it is a number, it counts them in place of a warning.
 
     def _take_over(self, entry: Callable[[Any, int], Any], owner: Any, number: int) -> Any:
-        site, self.site = self.sites[self.site], 0
         answer = entry(owner, number)
         if self.failures is not None:
-            self.failures.append(Uncompilable.at(site, self.translation))
+            self.failures += 1
         elif not self.has_warned:
-            self.has_warned, failure = True, Uncompilable.at(site, self.translation)
-            warn_interpreted(failure.place or self.place, f"part of {self.subject}", failure.reason)
+            self.has_warned = True
+            warn_interpreted(self.place, f"part of {self.name}", _SOMETIMES)
         return answer
 
 
-_built: dict[str, Built] = {}
+_built: dict[str, Built | Failure] = {}
 
 
 @global_compiler_lock
-def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: Definition) -> Built:
-    """The entries of a definition, which draw from `owner.{source}`; or `Uncompilable`.
-
-    `key` holds all that they depend on besides the user's code and the types.
-    """
+def build(key: Any, data: Backstop, owner: Struct, define: Definition) -> Built:
+    """The entries of a definition, or `Uncompilable`. `key` holds what they depend on besides the user's code."""
     translation, kinds = data.translation, (typeof(data), typeof(owner))
-    key = cache.digest(key, translation.code, str(kinds), source, cache.source_digest(define.__module__))
+    key = cache.digest(key, translation.code, str(kinds), cache.source_digest(define.__module__))
     if key not in _built:
-        if stored := cache.load(key):
-            symbols, sites, findings, code = stored
-            library = code and cpu_target.target_context.codegen().unserialize_library(code)
-        else:
-            if (
-                translation.again().code != translation.code
-            ):  # The machine code would be filed under the wrong key.
-                raise Uncompilable("its code or constants were changed while it was in use.")
-            symbols, sites, findings, library = _compile(Unit(translation, *kinds, key), source, define)
-            if not (library and library.has_dynamic_globals):
-                cache.save(key, (symbols, sites, findings, library and library.serialize_using_object_code()))
-        addresses = {name: library.get_pointer_to_function(symbol) for name, symbol in symbols.items()}
-        _built[key] = Built(addresses, symbols, sites, findings, library)
-    built = _built[key]
-    if not built.addresses:
-        raise Uncompilable.at(built.sites[0], translation)
-    data.sites = built.sites
+        _built[key] = _load(key) or _compile(key, translation, kinds, define)
+    if isinstance(built := _built[key], Failure):
+        code = None if built.code is None else translation.codes[built.code]
+        raise Uncompilable(
+            built.reason, Place(code.co_filename, code.co_firstlineno + built.line) if code else None
+        )
     return built
 
 
+def _load(key: str) -> Built | Failure | None:
+    if (stored := cache.load(key)) is None or isinstance(stored, Failure):
+        return stored
+    (code, findings), codegen = stored, cpu_target.target_context.codegen()
+    return _link(
+        {name: (symbol, codegen.unserialize_library(c)) for name, (symbol, c) in code.items()}, findings
+    )
+
+
 def _compile(
-    unit: Unit, source: str | None, define: Definition
-) -> tuple[dict[str, str], list[Site], Any, Any]:
+    key: str, translation: Translation, kinds: tuple[Any, Any], define: Definition
+) -> Built | Failure:
+    if translation.again().code != translation.code:  # The machine code would be filed under the wrong key.
+        raise Uncompilable("its code or constants were changed while it was in use.")
+    code = {}
     try:
         with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-            functions, findings = define(unit)
-            symbols = {name: unit.add_entry(name, function, source) for name, function in functions.items()}
-            return symbols, list(unit.sites), findings, unit.finish()
-    except Refusal as refusal:
-        return {}, [unit.site(str(refusal), refusal.place)], None, None
-    except Exception as error:  # The interpreter is right whatever went wrong.
+            functions, findings = define(Copies(translation, key))
+            for name, function in functions.items():
+                function.py_func.__qualname__ = f"{name}_{key}"
+                result = compile_entry(function, *kinds)
+                code[name] = result.fndesc.llvm_func_name, result.library
+    except MemoryError:
+        raise
+    except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
         if os.environ.get("PLAYOUT_DEBUG"):
             raise
-        raise Uncompilable(f"the compiler failed ({type(error).__name__}: {str(error)[:100]}).") from error
+        cache.save(key, failure := _diagnose(error, translation))
+        return failure
+    if not any(library.has_dynamic_globals for _, library in code.values()):
+        stored = {
+            name: (symbol, library.serialize_using_object_code()) for name, (symbol, library) in code.items()
+        }
+        cache.save(key, (stored, findings))
+    return _link(code, findings)
+
+
+def _link(code: dict[str, tuple[str, Any]], findings: Any) -> Built:
+    addresses = {name: library.get_pointer_to_function(symbol) for name, (symbol, library) in code.items()}
+    return Built(addresses, code, findings)
+
+
+def _diagnose(error: Exception, translation: Translation) -> Failure:
+    """The innermost of the user's lines in Numba's long report, and the part of it that says anything."""
+    report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    lines = (line.strip() for line in report.splitlines())
+    reason = next(
+        (line for line in lines if line and not line.startswith("Failed in ")), type(error).__name__
+    )
+    for pattern, wording in _WORDINGS.items():
+        if found := re.search(pattern, report):
+            reason = found.expand(wording)
+            break
+    reason = re.sub(r"(_\d+)?_[0-9a-f]{16,}", "", reason)[:200].rstrip(".") + "."
+    places = re.findall(r'File "(.+?)", line (\d+)|(?:at|from) (\S+) \((\d+)', report)
+    for file, line in ((a or c, int(b or d)) for a, b, c, d in places):
+        for i, code in enumerate(translation.codes):
+            is_file = os.path.abspath(file) == os.path.abspath(code.co_filename)
+            if is_file and any(line == other for *_, other in code.co_lines()):
+                return Failure(reason, i, line - code.co_firstlineno)
+    return Failure(reason)

@@ -9,10 +9,11 @@ import numpy as np
 from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.cache import source_digest
 from playout.engine.codec import Codec, Listed, Packed
+from playout.engine.copies import Copies
 from playout.engine.entry import Entry
 from playout.engine.faults import place_of, warn_interpreted
 from playout.engine.interpreted import brief, guarded
-from playout.engine.pipeline import Unit, glue
+from playout.engine.operations import glue
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
 from playout.engine.words import classes_in, reader, type_key
@@ -39,6 +40,7 @@ class StateFunction:
         else:
             self._check_signature(names)
         self.takes_rng, self.takes_step = "rng" in names, "step" in names
+        self._keys: np.ndarray | None
         self._inner, self._keys = (
             codec.inner.plain(codec.keys) if isinstance(codec, Listed) else (codec, None)
         )
@@ -72,38 +74,31 @@ class StateFunction:
         python: Callable[[Any, int], Any],
         define: Callable[[Any], Any],
         key: Any,
-        source: str | None = None,
         **fields: Any,
     ) -> Entry:
         """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `Backstop` with `fields`.
 
-        In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that fails, or the
-        entry returns -1, `python` takes over, with the draws of `owner.{source}` put back. `key` holds whatever
-        else the definition depends on.
+        In it `invoke(data, sim, rng, step)` calls the function on the simulator's state, and `data.python_entry` is
+        `python`. `key` holds whatever else the definition depends on.
         """
         if not isinstance(self._inner, Packed):
             raise Uncompilable("the states have no fixed layout.")
-        layout, is_listed, takes_rng, takes_step = (
-            self._inner.layout,
-            self._keys is not None,
-            self.takes_rng,
-            self.takes_step,
-        )
+        layout, supplied = self._inner.layout, ("rng",) * self.takes_rng + ("step",) * self.takes_step
         states = np.empty((0, 0), np.int64) if self._keys is None else self._keys
         data = Backstop(self._translation, {"entry": python}, self.place, self.name, states=states, **fields)
-        read = reader(layout)
+        words = "sim.state" if self._keys is None else "data.states[sim.state[0]]"
+        source = f"lambda data, sim, rng, step: call(data.subject, read({words}), {', '.join(supplied)})"
 
-        def invoke(data: Any, sim: Any, rng: Any, step: int) -> Any:
-            function, state = data.user.subject, read(data.states[sim.state[0]] if is_listed else sim.state)
-            if takes_rng:
-                return function(state, rng=rng, step=step) if takes_step else function(state, rng=rng)
-            return function(state, step=step) if takes_step else function(state)
+        def definition(copies: Copies) -> tuple[dict[str, Any], None]:
+            scope = {
+                "call": copies.caller("__call__", supplied),
+                "read": reader(layout),
+                "__name__": __name__,
+            }
+            return {"entry": glue(define(glue(copies.named(eval(source, scope)))))}, None
 
-        def definition(unit: Unit) -> tuple[dict[str, Any], None]:
-            return {"entry": glue(define(glue(invoke)))}, None
-
-        key = key, type_key(layout), is_listed, takes_rng, takes_step, source_digest(define.__module__)
-        return Entry(build(key, data, owner, source, definition).addresses["entry"], data)
+        key = key, type_key(layout), source, source_digest(define.__module__)
+        return Entry(build(key, data, owner, definition).addresses["entry"], data)
 
     def warn(self, failure: Uncompilable) -> None:
         warn_interpreted(failure.place or self.place, self.name, failure.reason)

@@ -43,8 +43,9 @@ def _find(entry: Entry, owner: Struct) -> tuple[str, Any]:
         result = compile_entry(entry.function, typeof(entry.data), typeof(owner))
         return result.fndesc.llvm_func_name, result.library
     return next(
-        (built.symbols[name], built.library)
+        built.code[name]
         for built in build._built.values()
+        if isinstance(built, build.Built)
         for name, address in built.addresses.items()
         if address == entry.function
     )

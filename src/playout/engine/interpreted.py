@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from playout.engine.actions import Actions
 from playout.engine.codec import Codec
 from playout.engine.faults import explain, place_of, return_place
@@ -113,7 +115,9 @@ def _where(state: Callable[[], Any], *action: Any) -> str:
 
 
 def _truth(name: str, value: Any) -> bool:
-    if value is None or isinstance(value, tuple | list | dict | str) or getattr(value, "ndim", 0):
+    if value is True or value is False:
+        return value
+    if value is None or isinstance(value, tuple | list | dict | str) or np.ndim(value) > 0:
         raise Misfit(f"{name} must be True or False, not {brief(value)}")
     return bool(value)
 
@@ -159,4 +163,4 @@ def python_entries(
         return interpreter.player(state_of(sim))
 
     entries = [start, step, *[allowed, choices] * interpreter.has_mask, *[player] * interpreter.is_game]
-    return {entry.__name__: entry for entry in entries}  # type: ignore[misc]
+    return {entry.__name__: entry for entry in entries}

@@ -1,20 +1,17 @@
 """A user's function from states to numbers, such as features or a leaf value, behind a `Reading`."""
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
 from playout.engine.build import Uncompilable
-from playout.engine.entry import NOTHING, Entry
+from playout.engine.entry import NOTHING, Entry, call
 from playout.engine.function import StateFunction
 from playout.engine.interpreted import brief
-from playout.engine.language.kinds import is_number, is_tuple
-from playout.engine.language.sequences import fold, insist
-from playout.engine.language.stage import Stage, Value, rule
 from playout.engine.layout import Misfit
-from playout.engine.pipeline import glue
 from playout.engine.running import run
 from playout.engine.simulator import Reading, Simulator
 from playout.engine.trial import is_close
@@ -78,24 +75,36 @@ def flatten(value: Any) -> np.ndarray:
 
 def _define(invoke: Any) -> Any:
     def read(data: Any, reading: Reading, step: int) -> int:
-        count = _spill(reading.numbers, 0, invoke(data, reading.sim, None, step))
-        return 0 if count == len(reading.numbers) else -1
+        try:
+            if _spill(invoke(data, reading.sim, None, step), reading.numbers, 0) == len(reading.numbers):
+                return 0
+        except Exception:
+            pass
+        return call(data.python_entry, reading, step)
 
     return read
 
 
-@rule()
-def _spill(stage: Stage, out: Value, at: Value, value: Value) -> Value:
-    """Compiled `flatten` into `out[at:]`. It returns the end."""
-    if is_number((value := stage.present(value)).kind):
-        return stage.call(_put, out, at, value)
-    if is_tuple(value.kind):
-        return functools.reduce(functools.partial(_spill, stage, out), stage.items(value), at)
-    return fold(stage, value, at, stage.partial(_spill, out))
+def _spill(value: Any, out: np.ndarray, at: int) -> int:
+    """Compiled `flatten` into `out[at:]`. It returns the end, or a larger number if the value will not do."""
+    raise NotImplementedError
 
 
-@glue
-def _put(out: np.ndarray, at: int, number: float) -> int:
-    insist(abs(float(number)) < math.inf, "a number is not finite")
-    out[at] = number
-    return at + 1
+@overload(_spill, jit_options={"forceinline": True}, strict=False)
+def _compile_spill(value: Any, out: Any, at: Any) -> Any:
+    def number(value: Any, out: np.ndarray, at: int) -> int:
+        if at >= len(out) or not math.isfinite(1.0 * value):
+            return len(out) + 1
+        out[at] = value
+        return at + 1
+
+    def items(value: Any, out: np.ndarray, at: int) -> int:
+        for item in value:
+            at = _spill(item, out, at)
+        return at
+
+    if isinstance(value, types.BaseTuple):
+        if len(value) == 0:
+            return lambda value, out, at: at
+        return lambda value, out, at: _spill(value[1:], out, _spill(value[0], out, at))
+    return items if isinstance(value, types.Array | types.List) else number

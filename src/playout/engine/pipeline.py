@@ -1,218 +1,350 @@
-"""Compiling entries: the user's functions are followed through their bytecode and laid out in place.
+"""Numba's pipeline with one more pass, so that the user's code compiles as written and means what it does in Python."""
 
-Numba supplies the types, NumPy, and the back end. Compiled code gives a call up whenever it might differ from
-Python, and the entry then makes that call again in the interpreter.
-"""
-
+import dis
 import enum
-import functools
 import inspect
-from collections.abc import Callable
-from types import CodeType, FunctionType, MethodType
-from typing import Any, NamedTuple
+import itertools
+import operator
+from types import MethodType
+from typing import Any
 
-from llvmlite import ir
+import numpy as np
 from numba import types
-from numba.core import cgutils
+from numba.core import compiler, ir
+from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.errors import TypingError
+from numba.core.interpreter import Interpreter
+from numba.core.ir_utils import build_definitions
+from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
-from playout.engine.entry import call
-from playout.engine.jit import inlined
-from playout.engine.language import arrays, objects
-from playout.engine.language.flow import Flow
-from playout.engine.language.frozen import LONGEST_TUPLE, scalar
-from playout.engine.language.kinds import INT, Closure, Generator, Known, Partial, Refusal, Word, class_of
-from playout.engine.language.memory import Arena
-from playout.engine.language.stage import RULES, TOO_LARGE, Value
-from playout.engine.struct import WORD
-from playout.engine.translate import Translation, unwrapped
+from playout.engine import containers, operations
+from playout.engine.kinds import class_of
+from playout.engine.rewriting import SUPER
 
-_compiled = functools.cache(inlined)
+CAPTURED = "playout_captured"
+"""The first parameter of a function that is data. It has a field `free_x` for each variable `x` that it captures."""
 
-
-def glue(function: Any) -> Any:
-    """Mark one of playout's own functions to be compiled along with the user's."""
-    function.is_glue = True
-    return function
-
-
-class Staged(NamedTuple):
-    """`rule(stage, *values)`, for glue to call without `stage`."""
-
-    rule: Callable[..., Value]
-
-
-class Site(NamedTuple):
-    """Why compiled code gave a call up, at which of a translation's `codes`, and how many lines into it."""
-
-    reason: str
-    code: int | None = None
-    line: int = 0
+_UNKNOWN = object()
+_UNARY = {operator.neg: operations.negative, operator.invert: operations.invert}
+_COMPARISONS = {
+    operator.eq: containers.equal,
+    operator.ne: containers.unequal,
+    operator.is_: containers.identity(containers.equal),
+    operator.is_not: containers.identity(containers.unequal),
+    operator.contains: containers.contains,
+}
+_LOOPING = (enumerate, zip)
 
 
-class Unit(Flow):
-    """One library of entries for the code that `translation` found. Their data has the fields `user` and `site`."""
+@operations.helper
+def _require(condition: bool) -> None:
+    if not condition:
+        raise UnboundLocalError
 
-    def __init__(self, translation: Translation, data: Any, owner: Any, name: str) -> None:
-        super().__init__()
-        self.context.refresh()
-        self.context.typing_context.refresh()
-        self.translation, self.name, self.kinds = translation, name, (data, owner, INT)
-        self.sites: dict[Site, int] = {Site(""): 0}
-        self.data = Value(data, None)
-        self.library = self.context.codegen().create_library(name)
-        self.library.enable_object_caching()
-        self._module = self.library.create_ir_module(name)
-        self._codes = {id(code): i for i, code in enumerate(translation.codes)}
-        self._helpers: dict[CodeType, FunctionType] = {}
 
-    def is_users(self, function: FunctionType) -> bool:
-        return id(function.__code__) in self._codes
+class _Rewriter:
+    """Goes through a function's IR once, in the order of its blocks."""
 
-    def user(self, name: str) -> Value:
-        return self.call(getattr, self.call(getattr, self.data, "user"), name)
+    def __init__(self, state: Any) -> None:
+        self.state, self.function = state, state.func_id.func
+        self.copies, self.blocks = self.function.copies, state.func_ir.blocks
+        self.definitions = build_definitions(self.blocks)
+        calls = (call for block in self.blocks.values() for call in block.find_exprs("call"))
+        self.called = {id(self.definition(call.func)) for call in calls}
+        self.body: list[Any] = []
 
-    def spellings(self) -> Value:
-        return self.user("spellings")
+    def run(self) -> None:
+        for block in self.blocks.values():
+            self.scope, self.body = block.scope, []
+            for statement in block.body:
+                self.loc = statement.loc
+                if isinstance(statement, ir.Assign):
+                    statement = ir.Assign(self.value(statement.value), statement.target, statement.loc)
+                elif isinstance(statement, ir.SetItem):
+                    statement.value = self.new(
+                        self.call(containers.storable, statement.target, statement.value)
+                    )
+                elif isinstance(statement, ir.SetAttr):
+                    raise TypingError(f"this assigns to the attribute {statement.attr}", loc=self.loc)
+                self.body.append(statement)
+            block.body = self.body
 
-    def constant(self, value: Any) -> Value:
-        if isinstance(value, Value):
-            return value
-        if id(value := unwrapped(value)) in self.translation.globals:
-            return self.user(self.translation.globals[id(value)][0])
+    def new(self, value: Any) -> Any:
+        self.body.append(ir.Assign(value, self.scope.make_temp(self.loc), self.loc))
+        return self.body[-1].target
+
+    def constant(self, value: Any) -> Any:
+        if value is None or type(value) in (bool, int, float):
+            if type(value) is int and not -(2**63) <= value < 2**63:
+                raise TypingError("an int needs more than 64 bits", loc=self.loc)
+            return ir.Const(value, self.loc)
+        if inspect.ismodule(value) and not value.__name__.startswith(("numpy", "math", "operator")):
+            return ir.Const(None, self.loc)  # Its attributes are constants of their own.
+        if (
+            isinstance(value, type)
+            and value.__module__ not in ("builtins", "numpy")
+            and not issubclass(value, enum.Enum)
+        ):
+            return (
+                ir.Global(value.__name__, value, self.loc)
+                if hasattr(value, "_fields")
+                else ir.Const(None, self.loc)
+            )
+        if inspect.isroutine(value) or isinstance(value, type):
+            value = operations.SUBSTITUTES.get(value, value)
+        is_bound = isinstance(value, MethodType) and isinstance(value.__self__, type)
+        if is_bound and self.copies.is_followed(value.__func__):
+            return ir.Global(value.__name__, self.copies.bound(value), self.loc)
         if isinstance(value, range):
-            return self.call(range, value.start, value.stop, value.step)
-        if isinstance(value, tuple | frozenset) and not isinstance(value, Staged):
-            if len(value) > LONGEST_TUPLE:
-                raise Refusal(f"this constant has more than {LONGEST_TUPLE} items; make it a global")
-            return self.pack(value, type(value) if hasattr(value, "_fields") else tuple)
-        if isinstance(value, MethodType):
-            return self.partial(value.__func__, value.__self__)
-        if isinstance(value, FunctionType) and _is_helper(value) and not value.__closure__:
-            value = self._helpers.setdefault(
-                value.__code__, value
-            )  # A rule makes its lambdas anew each time.
-        try:
-            frozen = scalar(value)
-        except Refusal:
-            raise Refusal(TOO_LARGE) from None
-        if frozen is None:
-            return self.blank(Known(value))
-        kind, context = frozen.kind, self.context
-        if value is None:
-            return self.blank(kind)
-        exact = (
-            Word(value)
-            if type(value) is str
-            else types.literal(value)
-            if type(value) in (int, bool)
-            else kind
-        )
-        number = float(value) if isinstance(kind, types.Float) else int(frozen.parts)
-        return self.emit(exact, lambda b: ir.Constant(context.get_value_type(kind), number))
-
-    def call(self, function: Any, /, *args: Any, **keywords: Any) -> Value:
-        values = [self.constant(arg) for arg in args]
-        named = {name: self.constant(value) for name, value in keywords.items()}
-        callee = self.present(self.constant(function))
-        if class_of(callee.kind) is Partial:
-            inner, first, names, given = self.items(callee)
             return self.call(
-                inner, *self.items(first), *values, **dict(zip(names.kind.value, self.items(given))) | named
+                range, *(self.new(self.constant(n)) for n in (value.start, value.stop, value.step))
             )
-        if class_of(callee.kind) is Closure:
-            return self._call_python(*objects.opened(self, callee), values, named)
-        if not isinstance(callee.kind, Known):
-            return self.call(self.call(getattr, callee, "__call__"), *values, **named)
-        target = callee.kind.value
-        found = target.rule if isinstance(target, Staged) else RULES.get(target)
-        if found and (result := found(self, *values, **named)) is not NotImplemented:
-            return result
-        if isinstance(target, FunctionType) and (self.is_users(target) or _is_helper(target)):
-            return self._call_python(target, {}, values, named)
-        if isinstance(target, enum.EnumType) or hasattr(target, "_fields"):
-            return objects.construct(self, target, values, named)
-        module = getattr(target, "__module__", None) or ""
-        if module.startswith("playout") and not isinstance(target, type):
-            return arrays.numpy_call(
-                self, _compiled(target) if inspect.isfunction(target) else target, *values, **named
-            )
-        if (module.startswith(("numpy", "_operator")) and "random" not in module) or target is abs:
-            return arrays.numpy_call(self, target, *values, **named)
-        if isinstance(target, type) and module != "builtins":
-            raise Refusal(
-                f"compiled code cannot make a {target.__name__}; it makes tuples, NamedTuples, lists and arrays"
-            )
-        raise Refusal(f"compiled code has no {getattr(target, '__qualname__', callee.kind.name)}()")
-
-    def _call_python(self, function: FunctionType, given: dict[str, Value], args: Any, named: Any) -> Value:
-        variables = objects.bind(self, function, given, args, named)
-        if not function.__code__.co_flags & inspect.CO_GENERATOR:
-            return self.inline(function, variables)
-        return self.record(
-            Generator(self.known(function), self.known(tuple(variables)), self.pack(variables.values()))
+        return ir.Global(
+            getattr(value, "__name__", type(value).__name__), self.copies.constant(value), self.loc
         )
 
-    def site(self, reason: str, place: Any) -> Site:
-        return (
-            Site(reason, self._codes[id(place[0])], place[1] - place[0].co_firstlineno)
-            if place
-            else Site(reason)
+    def call(self, function: Any, *args: Any, kws: Any = (), vararg: Any = None) -> Any:
+        callee = self.new(ir.Global(getattr(function, "__name__", "function"), function, self.loc))
+        return ir.Expr.call(callee, list(args), list(kws), self.loc, vararg)
+
+    def definition(self, value: Any) -> Any:
+        """What a variable stands for, if it is assigned only once."""
+        while isinstance(value, ir.Var) and len(found := self.definitions.get(value.name, ())) == 1:
+            value = found[0]
+        return value
+
+    def known(self, value: Any) -> Any:
+        """The Python object that a value always is, or `_UNKNOWN`."""
+        value = self.definition(value)
+        if isinstance(value, ir.Global | ir.FreeVar):
+            return _UNKNOWN if value.name in self.function.variables else value.value
+        if isinstance(value, ir.Const):
+            return value.value
+        if _attribute(value):
+            if _name(self.definition(value.value)) == SUPER:
+                bases = class_of(self.state.args[0]).__mro__
+                later = bases[bases.index(self.function.home) + 1 :]
+                return next(vars(base)[value.attr] for base in later if value.attr in vars(base))
+            owner = self.known(value.value)
+            if inspect.ismodule(owner) or inspect.isclass(owner):
+                return getattr(owner, value.attr, _UNKNOWN)
+        return _UNKNOWN
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, ir.Global | ir.FreeVar) and value.name in self.function.variables:
+            return ir.Expr.getattr(ir.Var(self.scope, CAPTURED, self.loc), f"free_{value.name}", self.loc)
+        if isinstance(value, ir.Global) and value.name == SUPER:
+            return ir.Const(None, self.loc)
+        if not isinstance(value, ir.Var) and (known := self.known(value)) is not _UNKNOWN:
+            is_numbas = isinstance(value, ir.Const) and (inspect.iscode(known) or _holds_only_numbers(known))
+            return value if is_numbas or known is ir.UNDEFINED else self.constant(known)
+        rewrite = isinstance(value, ir.Expr) and getattr(self, f"on_{value.op}", None)
+        return (rewrite and rewrite(value)) or value
+
+    def on_binop(self, expr: Any) -> Any:
+        is_identity = expr.fn in (operator.is_, operator.is_not)
+        if expr.fn in containers.ORDERS or (
+            is_identity and any(self.known(x) is None for x in (expr.lhs, expr.rhs))
+        ):
+            return None
+        if expr.fn is operator.pow and type(power := self.known(expr.rhs)) is int and power < 0:
+            return self.call(containers.binary(expr.fn), expr.lhs, self.new(self.constant(float(power))))
+        return self.call(_COMPARISONS.get(expr.fn) or containers.binary(expr.fn), expr.lhs, expr.rhs)
+
+    def on_inplace_binop(self, expr: Any) -> Any:
+        return self.call(containers.binary(expr.immutable_fn, expr.fn), expr.lhs, expr.rhs)
+
+    def on_unary(self, expr: Any) -> Any:
+        return expr.fn in _UNARY and self.call(_UNARY[expr.fn], expr.value)
+
+    def on_getiter(self, expr: Any) -> Any:
+        return ir.Expr.getiter(self.new(self.call(containers.iterable, self.letters(expr.value))), self.loc)
+
+    def letters(self, items: Any) -> Any:
+        """A string that is a constant, as a tuple of its characters."""
+        return self.new(self.constant(tuple(text))) if type(text := self.known(items)) is str else items
+
+    def on_getitem(self, expr: Any) -> Any:
+        if type(text := self.known(expr.index)) is str:
+            return self.call(self.copies.item(text), expr.value)
+        is_slice = (
+            isinstance(self.definition(expr.index), ir.Expr)
+            and self.definition(expr.index).op == "call"
+            and self.known(self.definition(expr.index).func) is slice
+        )
+        return not is_slice and ir.Expr.getitem(self.letters(expr.value), expr.index, self.loc)
+
+    def on_build_map(self, expr: Any) -> Any:
+        if not expr.items:
+            raise TypingError("compiled code cannot fill a dict", loc=self.loc)
+        keys, values = (self.new(ir.Expr.build_tuple(list(part), self.loc)) for part in zip(*expr.items))
+        return self.call(containers.as_lookup, self.new(ir.Expr.build_tuple([keys, values], self.loc)))
+
+    def on_make_function(self, expr: Any) -> Any:
+        if expr.closure or expr.defaults or self.function.variables.intersection(expr.code.co_names):
+            raise TypingError("an inner function that uses outer variables is passed on", loc=self.loc)
+        return ir.Global("function", self.copies.nested(expr.code, self.function.__globals__), self.loc)
+
+    def on_getattr(self, expr: Any) -> Any:
+        owner = self.definition(expr.value)
+        kind = self.state.args[owner.index] if isinstance(owner, ir.Arg) else None
+        layout = getattr(kind, "layout", None)
+        if isinstance(layout, dict) and layout.get(expr.attr, [0])[0] == types.none:
+            return ir.Const(None, self.loc)  # So that Numba drops the branch that needs a value.
+        if expr.attr in self.copies.methods and id(expr) in self.called:
+            return expr.value
+        return expr.attr in self.copies.attributes and self.call(self.copies.attribute(expr.attr), expr.value)
+
+    def on_call(self, expr: Any) -> Any:
+        function, source = self.known(expr.func), self.definition(expr.func)
+        args, named = list(expr.args), dict(expr.kws)
+        if function is _UNKNOWN and _attribute(source) in self.copies.methods:
+            return self.method(source.attr, expr)
+        is_object = callable(function) and not hasattr(function, "__name__")
+        if (
+            is_object
+            or (isinstance(function, MethodType) and not inspect.isclass(function.__self__))
+            or _name(source) in self.function.variables
+        ):
+            return self.method("__call__", expr)
+        if function is float and type(text := self.known(args[0])) is str:
+            return self.constant(float(text))
+        if isinstance(function, enum.EnumType):
+            return self.call(self.copies.member_of(function), *args)
+        if isinstance(function, type) and hasattr(function, "_fields") and not expr.vararg:
+            if "_fields" not in vars(next(base for base in function.__mro__ if "__new__" in vars(base))):
+                raise TypingError(f"{function.__name__} has a __new__ of its own", loc=self.loc)
+            rest = function._fields[len(args) :]  # type: ignore[attr-defined]
+            args += [
+                named.pop(name, None) or self.new(self.constant(function._field_defaults[name]))
+                for name in rest
+            ]  # type: ignore[attr-defined]
+            return self.call(function, *args, kws=named.items())
+        if function is isinstance or (
+            isinstance(function, type) and function.__module__ not in ("builtins", "numpy")
+        ):
+            raise TypingError(f"compiled code has no {function.__name__}()", loc=self.loc)
+        if function in _LOOPING:
+            args = [self.new(self.call(containers.iterable, arg)) for arg in args]
+        if getattr(function, "__module__", None) == "numpy" or _attribute(source) == "astype":
+            args, named = list(map(self.dtype, args)), {name: self.dtype(arg) for name, arg in named.items()}
+        return ir.Expr.call(expr.func, args, list(named.items()), self.loc, expr.vararg)
+
+    def method(self, name: str, expr: Any) -> Any:
+        """The variable that was to hold the method holds its owner."""
+        named = dict(expr.kws)
+        return self.call(
+            self.copies.caller(name, tuple(named)), expr.func, *expr.args, *named.values(), vararg=expr.vararg
         )
 
-    def fail(self, reason: str, place: Any = None) -> None:
-        number = self.sites.setdefault(self.site(reason, place or self.place), len(self.sites))
-        self.call(setattr, self.data, "site", number)
-        self.context.call_conv.return_value(self.builder, WORD(-1))
+    def dtype(self, arg: Any) -> Any:
+        known = self.known(arg)
+        is_dtype = any(known is cls for cls in (int, float, bool)) or (
+            type(known) is str and known in np.sctypeDict
+        )
+        return self.new(ir.Global("dtype", np.dtype(known).type, self.loc)) if is_dtype else arg
 
-    def add_entry(self, name: str, function: Any, source: str | None) -> str:
-        """Compile `function(data, owner, number) -> int`, and return the entry's symbol; or `Refusal`.
 
-        If it fails or returns -1, `data.python_{name}` takes over, with the draws of `owner.{source}` put back.
-        """
-        context, convention = self.context, self.context.call_conv
-        self.settle(lambda: self.call(function, *(Value(kind, None) for kind in self.kinds)))
-        cells = (types.CPointer(INT),) * 4
-        with context.push_code_library(self.library):
-            attempt, (*args, buffer, used, chain, size) = self._begin(f"attempt_{name}", self.kinds + cells)
-            attempt.linkage = "internal"
-            attempt.attributes.add("alwaysinline")
-            self.arena = Arena(
-                context, self.builder, [cell.code for cell in (buffer, used, chain, size)], self.fail
+def _name(value: Any) -> str | None:
+    return value.name if isinstance(value, ir.Global | ir.FreeVar) else None
+
+
+def _attribute(value: Any) -> str | None:
+    return value.attr if isinstance(value, ir.Expr) and value.op == "getattr" else None
+
+
+def _holds_only_numbers(value: Any) -> bool:
+    return type(value) is tuple and all(type(item) in (bool, int, float) for item in value)
+
+
+def _check_assigned(blocks: dict[int, Any]) -> None:
+    """Give each variable that may be read before it is assigned a flag, and check that."""
+    found = compute_use_defs(blocks)
+    unsure = compute_live_map(compute_cfg_from_blocks(blocks), blocks, found.usemap, found.defmap)[
+        min(blocks)
+    ]
+    for name in sorted(name for name in unsure if not name.startswith("$")):
+        for label, block in blocks.items():
+            flag, loc = ir.Var(block.scope, f"{name}_is_assigned", block.loc), block.loc
+            block.scope.get_or_define(flag.name, loc)
+            body = [ir.Assign(ir.Const(False, loc), flag, loc)] if label == min(blocks) else []
+            for statement in block.body:
+                is_target = isinstance(statement, ir.Assign) and statement.target.name == name
+                if [var.name for var in statement.list_vars()].count(name) > is_target:
+                    check, result = block.scope.make_temp(loc), block.scope.make_temp(loc)
+                    body.append(ir.Assign(ir.Global("require", _require, loc), check, loc))
+                    body.append(ir.Assign(ir.Expr.call(check, [flag], [], loc), result, loc))
+                body += [statement, *[ir.Assign(ir.Const(True, loc), flag, loc)] * is_target]
+            block.body = body
+
+
+class _KeepingTemporaries(Interpreter):
+    """Numba drops the value of `x := ...` as unused."""
+
+    def _remove_unused_temporaries(self) -> None:
+        pass
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Prepare(FunctionPass):
+    """Drop what only builds an error: the interpreter makes the call again to raise it."""
+
+    _name = "playout_prepare"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        steps = [step.opname for step in dis.get_instructions(state.func_id.code)]
+        if any(a == "COPY" and b.startswith("STORE") for a, b in itertools.pairwise(steps)):
+            state.func_ir = _KeepingTemporaries(state.func_id).interpret(state.bc)
+        blocks, given = state.func_ir.blocks, getattr(state.func_id.func, "given", {})
+        for block in blocks.values():
+            if isinstance(block.terminator, ir.Raise):
+                arguments = [
+                    s for s in block.body if isinstance(s, ir.Assign) and isinstance(s.value, ir.Arg)
+                ]
+                block.body = [*arguments, ir.StaticRaise(Exception, (), block.terminator.loc)]
+            for statement in block.find_insts(ir.Assign):
+                if _name(statement.value) == "mark_try_block":
+                    raise TypingError("compiled code has no try statement", loc=statement.loc)
+                if isinstance(statement.value, ir.Arg) and statement.value.name in given:
+                    statement.value = ir.Global("given", given[statement.value.name], statement.loc)
+        state.func_ir._definitions = build_definitions(blocks)
+        return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Rewrite(FunctionPass):
+    _name = "playout_rewrite"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks
+        first = blocks[min(blocks)]
+        if CAPTURED in state.func_ir.arg_names and not any(
+            s.target.name == CAPTURED for s in first.find_insts(ir.Assign)
+        ):
+            first.body.insert(
+                0,
+                ir.Assign(
+                    ir.Arg(CAPTURED, 0, first.loc), ir.Var(first.scope, CAPTURED, first.loc), first.loc
+                ),
             )
-            convention.return_value(self.builder, self.cast(self.call(function, *args), INT).code)
-
-            entry, args = self._begin(name, self.kinds)
-            b, opened = self.builder, Arena.open(self.builder)
-            self.arena = Arena(context, b, opened, self.fail)
-            draws = self.call(getattr, args[1], source) if source else None
-            position = draws and self.call(getattr, draws, "position")
-            codes = [*(arg.code for arg in args), *opened]
-            status, answer = convention.call_function(b, attempt, INT, self.kinds + cells, codes)
-            self.arena.release()
-            with b.if_then(b.and_(status.is_ok, b.icmp_signed(">=", answer, WORD(0))), likely=True):
-                convention.return_value(b, answer)
-            with cgutils.if_unlikely(b, status.is_python_exc):
-                convention.return_status_propagate(b, status)
-            if draws:
-                self.call(setattr, draws, "position", position)
-            python = self.call(getattr, self.data, f"python_{name}")
-            convention.return_value(b, self.native(call, python, *args[1:]).code)
-        self.builder = None
-        return entry.name
-
-    def _begin(self, name: str, kinds: tuple[Any, ...]) -> tuple[Any, list[Value]]:
-        convention = self.context.call_conv
-        function = ir.Function(self._module, convention.get_function_type(INT, kinds), f"{name}_{self.name}")
-        self.builder = ir.IRBuilder(function.append_basic_block())
-        args = [Value(*pair) for pair in zip(kinds, convention.get_arguments(function))]
-        self.data = args[0]
-        return function, args
-
-    def finish(self) -> Any:
-        self.library.add_ir_module(self._module)
-        self.library.finalize()
-        return self.library
+        _Rewriter(state).run()
+        _check_assigned(blocks)
+        state.func_ir._definitions = build_definitions(blocks)
+        state.targetctx.refresh()
+        return True
 
 
-def _is_helper(function: FunctionType) -> bool:
-    return hasattr(function, "is_glue") or str(function.__module__).startswith("playout.engine.language.")
+class UserPipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_Prepare, TranslateByteCode)
+        passes.add_pass_after(_Rewrite, InlineClosureLikes)
+        passes.finalize()
+        return [passes]

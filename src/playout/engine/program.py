@@ -4,24 +4,26 @@ import functools
 import math
 from typing import Any
 
+import numpy as np
+from numba import typeof, types
+from numba.core.errors import TypingError
+from numba.core.registry import cpu_target
+
 from playout.engine.actions import Actions
 from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.codec import Boxed, Codec, Packed
-from playout.engine.entry import NOTHING, Entry
+from playout.engine.copies import Copies
+from playout.engine.entry import NOTHING, Entry, call
 from playout.engine.faults import place_of, warn_interpreted
 from playout.engine.interpreted import Interpreter, python_entries
-from playout.engine.language.arithmetic import as_number
-from playout.engine.language.kinds import Refusal, is_tuple
-from playout.engine.language.sequences import forget, insist, item
-from playout.engine.language.stage import Value
 from playout.engine.layout import Layout, Text
-from playout.engine.pipeline import Unit, glue
+from playout.engine.operations import glue, helper
 from playout.engine.running import run
 from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
 from playout.engine.translate import Translation
 from playout.engine.trial import trial_of
-from playout.engine.words import classes_in, kind_of, needs, reader, type_key, widen, writer
+from playout.engine.words import classes_in, needs, numba_type, reader, type_key, widen, writer
 
 MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
 
@@ -43,7 +45,7 @@ class Program:
         self.trial = trial_of(self.interpreter, self._translation)
         self.is_compiled = True
         try:
-            self._sampling = self._compile_sampling()
+            self._sampling: dict[str, Any] = self._compile_sampling()
         except Uncompilable as failure:
             self.is_compiled, self.codec = False, Boxed(self.trial.layout)
             self._sampling = self._interpret("rng")
@@ -80,13 +82,11 @@ class Program:
         entries = self._compile(layout, "rng")
         if not self.trial.agrees:
             data = entries["step"].data
-            data.failures = failures = []
+            data.failures = 0
             sim = Simulator(self.codec.width, len(self.actions), **entries)
             if disagreement := run(self.trial.disagreement, self.interpreter, sim, self.codec):
                 raise Uncompilable(f"{disagreement}.")
-            if 2 * len(failures) >= len(self.trial.calls):
-                raise failures[-1]
-            if failures:
+            if data.failures:
                 self.trial.check_repeatable(self.interpreter)
             self.trial.agrees, data.failures = True, None
         return entries
@@ -105,13 +105,13 @@ class Program:
     def _warn(self, failure: Uncompilable) -> None:
         warn_interpreted(failure.place or self.place, self.name, failure.reason)
 
-    def _interpret(self, source: str) -> dict[str, Entry]:
+    def _interpret(self, source: str) -> dict[str, Any]:
         return {
             name: Entry.python(f)
             for name, f in python_entries(self.interpreter, lambda: self.codec, source).items()
         }
 
-    def _compile(self, layout: Layout, source: str) -> dict[str, Entry]:
+    def _compile(self, layout: Layout, source: str) -> dict[str, Any]:
         """The entries that draw from `source`. For "rng" that is all of them, and it settles the codec."""
         assert isinstance(self.actions.codec, Packed)
         labels = self.actions.codec.layout
@@ -120,81 +120,108 @@ class Program:
         data = Backstop(self._translation, python, self.place, self.name, actions=self.actions.keys)
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
-        def define(unit: Unit) -> tuple[dict[str, Any], Any]:
-            findings = _settle(unit, layout, labels) if source == "rng" else []
-            entries = _entries(unit, functools.reduce(widen, findings, layout), labels, source, names)
-            return entries, findings
+        def define(copies: Copies) -> tuple[dict[str, Any], Any]:
+            kinds = typeof(data.subject), numba_type(labels), typeof(sim.rng)
+            findings = _settle(copies, layout, *kinds) if source == "rng" else []
+            entries = _entries(copies, functools.reduce(widen, findings, layout), labels, source)
+            return {name: entries[name] for name in names}, findings
 
-        built = build((type_key(layout), type_key(labels), names), data, sim, source, define)
+        built = build((type_key(layout), type_key(labels), names, source), data, sim, define)
         if source == "rng":
             self.codec = Packed(functools.reduce(widen, built.findings, layout))
         return {name: Entry(address, data) for name, address in built.addresses.items()}
 
 
-def _returned(unit: Unit, method: str, *kinds: Any) -> Any:
-    """The kind that one of the model's methods returns."""
-    values = [Value(kind, None) for kind in kinds]
-    return unit.settle(lambda: unit.call(unit.call(getattr, unit.user("subject"), method), *values)).kind
+def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -> list[Any]:
+    """The widenings after which the layout holds every state that `start` and `step` can return."""
 
+    def returned(name: str, *kinds: Any) -> Any:
+        method = typeof(copies.caller(name))
+        return cpu_target.typing_context.resolve_function_type(method, (model, *kinds), {}).return_type
 
-def _settle(unit: Unit, layout: Layout, labels: Layout) -> list[Any]:
-    """The widenings after which the layout holds every state that compiled `start` and `step` can return."""
-    rng = unit.kinds[1].layout["rng"][0]
-    findings = [needs(_returned(unit, "start", rng))]
+    findings = [needs(returned("start", rng))]
     while True:
         layout = widen(layout, findings[-1])
-        outcome = _returned(unit, "step", kind_of(layout), kind_of(labels), rng)
-        outcome = getattr(outcome, "type", outcome)
-        if not (is_tuple(outcome) and len(outcome) == 3):
-            raise Refusal("step does not return the tuple (next_state, reward, done)")
+        outcome = returned("step", numba_type(layout), action, rng)
+        if not (isinstance(outcome, types.BaseTuple) and len(outcome) == 3):
+            raise TypingError("step does not always return (next_state, reward, done)")
         findings.append(needs(outcome[0]))
         if widen(layout, findings[-1]).signature() == layout.signature():
             return findings
 
 
-def _only_reads(unit: Unit, method: str, layout: Layout, *others: Any) -> bool:
-    """Whether a method can do without its own copy of the state's arrays."""
-    if kind_of(layout, readonly=True) == kind_of(layout):
-        return True
-    return unit.compiles_whole(lambda: _returned(unit, method, kind_of(layout, readonly=True), *others))
+@helper
+def _number(x: Any) -> float:
+    """It raises on None, within reach of the caller's `try`."""
+    return 1.0 * x
 
 
-def _entries(unit: Unit, layout: Layout, labels: Layout, source: str, names: list[str]) -> dict[str, Any]:
-    """The glue around the model's methods. Whatever is wrong with an answer, the interpreter says it."""
-    read, write, read_action = reader(layout), writer(layout), reader(labels)
-    read_for_mask = reader(
-        layout, "allowed" in names and _only_reads(unit, "allowed", layout, kind_of(labels))
-    )
-    read_for_player = reader(layout, "player" in names and _only_reads(unit, "player", layout))
+def _entries(copies: Copies, layout: Layout, action_layout: Layout, source: str) -> dict[str, Any]:
+    """The compiled entries. Each tries the user's code, and on any failure hands the call to the interpreter."""
+    read, write, read_action = reader(layout), writer(layout), reader(action_layout)
+    draws = _DRAWS[source]
+    first, advance, permits, mover_in = map(copies.caller, ("start", "step", "allowed", "player"))
 
     def start(data: Any, sim: Any, _: int) -> int:
-        write(sim.state, data.user.subject.start(getattr(sim, source)))
-        return 0
+        position = draws(sim).position
+        try:
+            if write(sim.state, first(data.subject, draws(sim))):
+                return 0
+        except Exception:
+            pass
+        draws(sim).position = position
+        return call(data.python_start, sim, 0)
 
     def step(data: Any, sim: Any, action: int) -> int:
-        label = read_action(item(data.actions, action))
-        after, reward, done = data.user.subject.step(read(sim.state), label, getattr(sim, source))
-        sim.reward, done = as_number(reward), as_number(done) != 0
-        insist(abs(sim.reward) < math.inf, "the reward is not finite")
-        if not (done and after is None):
-            write(sim.state, after)
-        return int(done)
+        position = draws(sim).position
+        try:
+            label = read_action(data.actions[np.uint64(action)])
+            after, reward, done = advance(data.subject, read(sim.state), label, draws(sim))
+            sim.reward, ended = _number(reward), _number(done) != 0
+            if abs(sim.reward) < math.inf and (write(sim.state, after) or (ended and after is None)):
+                return 1 if ended else 0
+        except Exception:
+            pass
+        draws(sim).position = position
+        return call(data.python_step, sim, action)
 
     def allowed(data: Any, sim: Any, action: int) -> int:
-        label = read_action(item(data.actions, action))
-        return int(as_number(data.user.subject.allowed(read_for_mask(sim.state), label)) != 0)
+        try:
+            label = read_action(data.actions[np.uint64(action)])
+            return 1 if _number(permits(data.subject, read(sim.state), label)) != 0 else 0
+        except Exception:
+            return call(data.python_allowed, sim, action)
 
     def choices(data: Any, sim: Any, _: int) -> int:
-        count, listed = 0, sim.choices
-        for action in range(len(data.actions)):
-            listed[count] = action
-            count += allowed(data, sim, action)
-            forget()
-        return count or -1
+        count, listed, labels, model = 0, sim.choices, data.actions, data.subject
+        try:
+            for action in range(len(labels)):
+                listed[np.uint64(count)] = action
+                count += _number(permits(model, read(sim.state), read_action(labels[action]))) != 0
+        except Exception:
+            count = 0
+        return count if count else call(data.python_choices, sim, 0)
 
     def player(data: Any, sim: Any, _: int) -> int:
-        mover = data.user.subject.player(read_for_player(sim.state))
-        return int(mover) if mover == 0 or mover == 1 else -1
+        try:
+            mover = _number(mover_in(data.subject, read(sim.state)))
+            if mover == 0 or mover == 1:
+                return 1 if mover == 1 else 0
+        except Exception:
+            pass
+        return call(data.python_player, sim, 0)
 
-    entries = {entry.__name__: glue(entry) for entry in (start, step, allowed, choices, player)}
-    return {name: entries[name] for name in names}
+    return {entry.__name__: glue(entry) for entry in (start, step, allowed, choices, player)}
+
+
+@helper
+def _rng(sim: Simulator) -> Any:
+    return sim.rng
+
+
+@helper
+def _tape(sim: Simulator) -> Any:
+    return sim.tape
+
+
+_DRAWS = {"rng": _rng, "tape": _tape}

@@ -15,6 +15,7 @@ from playout.engine.index import StateIndex
 from playout.engine.interpreted import brief
 from playout.engine.jit import compiler
 from playout.engine.layout import Misfit
+from playout.engine.operations import glue
 from playout.engine.running import run
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
@@ -75,24 +76,33 @@ class Rule:
         if not isinstance(codec, Packed):
             raise Uncompilable("the actions are not all of one kind.")
         keys, write, one_word = self.actions.keys, writer(codec.layout), codec.width == 1
+        draws = glue(lambda actor: actor.rng) if source == "rng" else glue(lambda actor: actor.tape)
 
         def define(invoke: Any) -> Any:
             def act(data: Any, actor: Actor, step: int) -> int:
-                write(actor.label, invoke(data, actor.sim, getattr(actor, source), step))
-                action = actor.label[0] - data.first if data.counted else -1
-                if not (one_word and 0 <= action < data.counted):  # Else the actions are a range.
-                    action = data.actions.find(actor.label)
-                return action if action >= 0 and actor.sim.allowed(action) else -1
+                position = draws(actor).position
+                try:
+                    label = actor.label
+                    if write(label, invoke(data, actor.sim, draws(actor), step)):
+                        action = label[0] - data.first  # Right whenever the actions are a range.
+                        if not (one_word and np.uint64(action) < np.uint64(data.counted)):
+                            action = _find(data.actions, label)
+                        if action >= 0 and actor.sim.allowed(action):
+                            return action
+                except Exception:
+                    pass
+                draws(actor).position = position
+                return call(data.python_entry, actor, step)
 
             return act
 
         counted = len(keys) * np.array_equal(keys[:, 0] - keys[0, 0], np.arange(len(keys)))
         fields = {"actions": StateIndex.of(keys), "first": int(keys[0, 0]), "counted": int(counted)}
         entry = self.function.entry(
-            Actor(self._sim, NOTHING), python, define, type_key(codec.layout), source, **fields
+            Actor(self._sim, NOTHING), python, define, (source, type_key(codec.layout)), **fields
         )
         if source == "rng":
-            entry.data.failures = []  # The check may lean on the interpreter without a warning.
+            entry.data.failures = 0  # The check may lean on the interpreter without a warning.
             if self._try(Entry.python(python), source) != run(self._try, entry, source):
                 raise Uncompilable(
                     "compiled, it chooses other actions than in Python. Compiled integers have 64 bits."

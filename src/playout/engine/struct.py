@@ -127,6 +127,7 @@ def _rebuild(cls: type[Struct], fields: dict[str, Any], extras: dict[str, Any]) 
 
 def width(kind: Any) -> int:
     """How many words a field of this Numba type takes."""
+    kind = getattr(kind, "stored_as", kind)
     if isinstance(kind, types.BaseTuple):
         return sum(map(width, kind))
     return 1 + kind.ndim if isinstance(kind, types.Array) else 1
@@ -214,6 +215,7 @@ def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> 
 
 
 def _load(context: Any, builder: Any, base: Any, kind: Any, at: int) -> Any:
+    kind = getattr(kind, "stored_as", kind)
     if isinstance(kind, types.BaseTuple):
         items = []
         for item in kind:

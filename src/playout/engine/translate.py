@@ -1,21 +1,23 @@
 """Finding all the code and data that a user's function can reach, so that no compiled copy is ever stale."""
 
+import dis
 import enum
 import functools
 import inspect
+import itertools
+import linecache
 import sys
 from collections.abc import Iterable, Mapping
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-import numpy as np
+from numba import typeof
 
 from playout.engine.cache import digest
 from playout.engine.distribution import Distribution
 from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library
 from playout.engine.fingerprint import PLAIN, fingerprint, is_generator
-from playout.engine.language.bytecode import outline
-from playout.engine.language.frozen import LONGEST_TUPLE, Block, Freezer
+from playout.engine.freeze import Freezer, Unsupported
 from playout.errors import ModelError
 
 _LIBRARIES = sys.stdlib_module_names | {
@@ -61,21 +63,17 @@ def unwrapped(value: Any) -> Any:
 class Translation:
     """All that `subject` reaches, beginning with its `methods`; and the classes of `others`.
 
-    Numbers, strings and tuples that are globals or class attributes are constants of the machine code. Everything
-    else is data, of which only the kind is compiled.
+    Globals are constants of the machine code, so their values enter `code`. Of attributes, only the types do.
     """
 
     def __init__(self, subject: Any, methods: Iterable[str] = (), others: Iterable[Any] = ()) -> None:
         self.subject, self.methods, self.others = subject, tuple(methods), tuple(others)
-        self.names: dict[str, Place | None] = dict.fromkeys(
-            self.methods
-        )  # Each name in the code, and where first.
+        self.names: dict[str, Place | None] = dict.fromkeys(self.methods)  # Where each is first used.
         self.strings: dict[str, None] = {}
         self.codes: list[CodeType] = []
-        self.globals: dict[int, tuple[str, Any]] = {}  # The data that constants lead to, by identity.
         self.seen: dict[tuple[int, bool], Any] = {}
-        self._members: dict[int, dict[str, Any]] = {}
-        self._owners: list[tuple[Any, set[str]]] = []
+        self.members: dict[int, dict[str, Any]] = {}  # What code may read of each object or function.
+        self._owners: list[tuple[Any, bool, set[str]]] = []
         self._loaded: set[str] = set()  # The names that are used as globals.
         self._code: list[Any] = []
         self._data: list[Any] = []
@@ -85,29 +83,34 @@ class Translation:
         self._visit(subject)
         for other in self.others:
             self._visit(other, True)
-        while waiting := [(owner, done) for owner, done in self._owners if len(done) < len(self.names)]:
-            for owner, done in waiting:
+        while waiting := [entry for entry in self._owners if len(entry[2]) < len(self.names)]:
+            for owner, constant, done in waiting:
                 names = [name for name in self.names if name not in done]
                 done.update(names)
-                self._read_owner(owner, names)
+                self._read_owner(owner, constant, names)
         self.fingerprint = digest(self._code, self._data)
 
     def again(self) -> "Translation":
         return Translation(self.subject, self.methods, self.others)
 
     @functools.cached_property
-    def data(self) -> Block:
-        """The subject, the `globals` and the spelling of each string, as compiled code reads them."""
-        members = {"subject": self.subject, **dict(self.globals.values())}
-        freezer = Freezer(lambda value: self._members.get(id(value)))
-        return Block(
-            freezer.instance(Translation, members | {"spellings": freezer.spellings(list(self.strings))})
-        )
+    def _frozen(self) -> tuple[Any, list[Any]]:
+        freezer = Freezer(self.members.get)
+        try:
+            return freezer.subject(self.subject), freezer.shapes
+        except Unsupported:
+            return None, []
+
+    @property
+    def data(self) -> Any:
+        """The subject as compiled code reads it, or None if it cannot."""
+        return self._frozen[0]
 
     @functools.cached_property
     def code(self) -> str:
         """A digest of all that the machine code depends on. Moving a function changes nothing."""
-        return digest(self._code, [code.co_linetable for code in self.codes], str(self.data._numba_type_))
+        lines = [(code.co_linetable, bool(linecache.getline(code.co_filename, 1))) for code in self.codes]
+        return digest(self._code, lines, self._frozen[1], str(typeof(self.data)))
 
     def _is_users(self, value: Any) -> bool:
         """Whether a module, class or function is followed. Of installed packages, only the subject's own is."""
@@ -134,10 +137,6 @@ class Translation:
             raise ModelError(place.say(FOREIGN_RANDOMNESS))
         if inspect.ismodule(value) or inspect.isclass(value):
             constant = True
-        elif constant and not _is_constant(value):
-            name, _ = self.globals.setdefault(id(value), (f"global_{len(self.globals)}", value))
-            self._code.append(name)
-            constant = False
         notes = self._code if constant or callable(value) else self._data
         if not isinstance(value, tuple):  # Python may or may not share equal tuples.
             if (id(value), constant) in self.seen:
@@ -152,7 +151,7 @@ class Translation:
             notes.append((type(value).__name__, len(value)))
             parts = value.items() if isinstance(value, Mapping) else value
             parts = sorted(value, key=fingerprint) if isinstance(value, set | frozenset) else parts
-            if not constant and {*map(type, parts)} <= {int, float, bool}:
+            if {*map(type, parts)} <= {int, float, bool}:
                 notes.append(repr(list(parts)))
                 parts = ()
             if self._is_users(type(value)):
@@ -171,17 +170,17 @@ class Translation:
         elif isinstance(value, SimpleNamespace) or self._is_users(
             value if inspect.ismodule(value) or inspect.isclass(value) else type(value)
         ):
-            self._add_owner(value)
+            self._add_owner(value, constant)
         else:
-            (notes if hasattr(value, "__name__") else self._data).append(fingerprint(value))
+            notes.append(fingerprint(value))
         for part in parts:
             self._visit(part, constant, place)
 
-    def _add_owner(self, owner: Any) -> None:
-        self._owners.append((owner, set()))
+    def _add_owner(self, owner: Any, constant: bool) -> None:
+        self._owners.append((owner, constant, set()))
         if inspect.isclass(owner):
             self._code.append(fingerprint(owner))
-            members = [(m.name, m.value, m) for m in owner] if isinstance(owner, enum.EnumType) else []
+            members = [(m.name, m.value, m) for m in owner] if issubclass(owner, enum.Enum) else []
             self._visit((*members, *getattr(owner, "_field_defaults", {}).values()), True)
             special = [
                 name
@@ -192,10 +191,10 @@ class Translation:
             ]
             self.names = self.names | {name: None for name in special if name not in self.names}
         elif not inspect.ismodule(owner):
-            self._members[id(owner)] = {}
+            self.members.setdefault(id(owner), {})
             self._visit(type(owner))
 
-    def _read_owner(self, owner: Any, names: list[str]) -> None:
+    def _read_owner(self, owner: Any, constant: bool, names: list[str]) -> None:
         if inspect.isclass(owner):
             self._read_class(owner, names)
         elif inspect.ismodule(owner):
@@ -206,28 +205,22 @@ class Translation:
         else:
             own = getattr(owner, "__dict__", {})
             for name in [*names, *(own if _REFLECTION.intersection(names) else ())]:
-                if not name.startswith("__") and (
-                    name in own
-                    or inspect.isdatadescriptor(member := getattr(type(owner), name, None))
-                    or isinstance(member, functools.cached_property)
-                ):
-                    self._read_attribute(owner, name)
+                member = inspect.getattr_static(type(owner), name, len)
+                is_method = callable(member) or isinstance(member, classmethod)
+                if not name.startswith("__") and (name in own or not is_method):
+                    self._read_attribute(owner, constant, name)
 
-    def _read_attribute(self, owner: Any, name: str) -> None:
+    def _read_attribute(self, owner: Any, constant: bool, name: str) -> None:
         """Also a property's value is data, so that it may be worked out in any way."""
         try:
-            value = self._members[id(owner)][name] = unwrapped(getattr(owner, name))
+            value = self.members[id(owner)][name] = unwrapped(getattr(owner, name))
         except Exception:  # The name may belong to something else; or the interpreter will show the fault.
             return
-        self._data.append(name)
-        self._visit(value, False, self.names.get(name))
+        (self._code if constant else self._data).append(name)
+        self._visit(value, constant, self.names.get(name))
 
     def _read_class(self, cls: Any, names: list[str]) -> None:
-        is_value = (
-            issubclass(cls, tuple | enum.Enum)
-            or (hasattr(cls, "__dataclass_fields__")
-            and cls.__hash__ is not None)
-        )
+        is_value = issubclass(cls, tuple | enum.Enum)
         for base in (base for base in cls.__mro__ if self._is_users(base)):
             for name in (name for name in names if name in vars(base)):
                 member = vars(base)[name]
@@ -255,81 +248,73 @@ class Translation:
         defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1])) | (
             function.__kwdefaults__ or {}
         )
-        given = {f"={name}": value for name, value in defaults.items()}
+        given = {f"default_{name}": value for name, value in defaults.items()}
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             try:
-                given[name] = cell.cell_contents
+                given[f"free_{name}"] = cell.cell_contents
             except ValueError:
                 continue
         for name, at in used.items():
             if name in scope and function is self.subject and type(scope[name]) in (int, float):
-                given[f"global {name}"] = scope[name]
+                given[f"free_{name}"] = scope[name]
             elif name in scope and name in self._loaded:
                 self._code.append(name)
                 self._visit(scope[name], True, at)
+        self.members[id(function)] = {}
         for name, value in given.items():
+            is_code = name.startswith("free_") and hasattr(value, "__name__")  # A function, class or module.
             self._code.append(name)
-            self._visit(value, constant or inspect.ismodule(value), used.get(name, place))
-        if not constant:
-            self._members[id(function)] = {
-                n: unwrapped(v) for n, v in given.items() if not inspect.ismodule(v)
-            }
+            self._visit(value, constant or is_code, used.get(name.removeprefix("free_"), place))
+            if not is_code:
+                self.members[id(function)][name] = unwrapped(value)
 
     def _read_code(self, code: CodeType, scope: dict[str, Any]) -> Iterable[tuple[str, Place]]:
         """The names that `code` uses. It also notes strings, and refuses randomness from elsewhere."""
         self.codes.append(code)
+        for constant in code.co_consts:
+            self.strings.update(dict.fromkeys(_strings_in(constant)))
+            if isinstance(constant, CodeType):
+                yield from self._read_code(constant, scope)
         value = None
-        for step in outline(code).steps:
-            name = step.value
-            if step.name == "LOAD_CONST":
-                if isinstance(name, CodeType):
-                    yield from self._read_code(name, scope)
-                self.strings.update(dict.fromkeys(_strings_in(name)))
-            elif step.name == "LOAD_DEREF" or step.name.startswith(
-                ("IMPORT", "LOAD_G", "LOAD_ATTR", "LOAD_M", "LOAD_SUPER")
-            ):
-                place = Place(code.co_filename, step.line)
-                if step.name == "LOAD_GLOBAL":
-                    self._loaded.add(name)
-                    value = scope.get(name)
-                elif step.name == "IMPORT_NAME":
-                    value = sys.modules.get(name)
-                    self._visit(value, True)
-                else:
-                    value = getattr(value, name, None) if inspect.ismodule(value) else None
-                if (
-                    _is_random(value)
-                    or name == "rvs"
-                    or (step.name == "IMPORT_NAME" and name in _RANDOM_MODULES)
-                ):
-                    raise ModelError(place.say(FOREIGN_RANDOMNESS))
-                yield name, place
+        for operation, name, line in _instructions(code, code.co_linetable):
+            if operation == "LOAD_GLOBAL":
+                self._loaded.add(name)
+                value = scope.get(name)
+            elif operation == "IMPORT_NAME":
+                self._visit(value := sys.modules.get(name), True)
+            elif operation.startswith(("IMPORT", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER", "LOAD_DEREF")):
+                value = getattr(value, name, None) if inspect.ismodule(value) else None
+            else:
+                value = None
                 continue
-            value = None
+            place = Place(code.co_filename, line)
+            if _is_random(value) or name == "rvs" or (operation == "IMPORT_NAME" and name in _RANDOM_MODULES):
+                raise ModelError(place.say(FOREIGN_RANDOMNESS))
+            yield name, place
 
     def refuse_assignments(self) -> None:
         """Refuse the subject's code if it assigns to a global, or in its methods to one of its attributes."""
         bases = type(self.subject).__mro__
         own = {getattr(member, "__code__", None) for base in bases for member in vars(base).values()}
         for code in self.codes:
-            steps = outline(code).steps
-            for before, step in zip(steps, steps[1:]):  # noqa: RUF007
-                is_own = before.value == code.co_varnames[0] if code.co_varnames else False
-                is_own = is_own or (before.name == "SWAP" and hasattr(self.subject, str(step.value)))
-                if step.name == "STORE_GLOBAL" or (step.name == "STORE_ATTR" and code in own and is_own):
-                    raise ModelError(Place(code.co_filename, step.line).say(HIDDEN_STATE))
+            steps = itertools.pairwise(_instructions(code, code.co_linetable))
+            for (before, loaded, _), (operation, name, line) in steps:
+                if operation == "STORE_ATTR" and code in own:
+                    loaded = loaded[-1] if isinstance(loaded, tuple) else loaded
+                    is_hidden = loaded == code.co_varnames[0] or (
+                        before == "SWAP" and hasattr(self.subject, name)
+                    )
+                else:
+                    is_hidden = operation == "STORE_GLOBAL"
+                if is_hidden:
+                    raise ModelError(Place(code.co_filename, line).say(HIDDEN_STATE))
 
 
-def _is_constant(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return len(value) <= LONGEST_TUPLE
-    if isinstance(value, MethodType | BuiltinMethodType):
-        return inspect.isclass(value.__self__) or inspect.ismodule(value.__self__) or value.__self__ is None
-    return (
-        inspect.isroutine(value)
-        or isinstance(value, np.ufunc)
-        or (callable(value) and hasattr(value, "__name__"))
-    )
+@functools.lru_cache(1024)
+def _instructions(code: CodeType, lines: bytes) -> list[tuple[str, Any, int]]:
+    """Each instruction's name, argument and line. Code with other `lines` may compare equal."""
+    steps = dis.get_instructions(code)
+    return [(s.opname, s.argval, (s.positions and s.positions.lineno) or code.co_firstlineno) for s in steps]
 
 
 def _is_random(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
 
 import copy
+import functools
 import math
 import sys
 import threading
@@ -156,7 +157,7 @@ class Trial:
             again = self._repeat(interpreter, call, rng)
             if not is_close(again, call[3:]) and fingerprint(again) != fingerprint(call[3:]):
                 if place := _changing_line(
-                    _random_states, lambda call=call: self._repeat(interpreter, call, rng)
+                    _random_states, functools.partial(self._repeat, interpreter, call, rng)
                 ):
                     raise ModelError(place.say(FOREIGN_RANDOMNESS))
                 raise ModelError(

@@ -1,0 +1,230 @@
+"""Copies of the user's functions that Numba can compile, and what calls and attributes mean in them."""
+
+import enum
+import functools
+import inspect
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from numba import njit, types
+
+from playout.engine import containers
+from playout.engine.freeze import Freezer, Unsupported
+from playout.engine.kinds import ListedType, LookupType, class_of, is_tuple, opened
+from playout.engine.operations import Operation, glue, present
+from playout.engine.pipeline import CAPTURED, UserPipeline
+from playout.engine.rewriting import REPLACED, SUPER, rewrite
+from playout.engine.translate import Translation, unwrapped
+
+_OWN_METHODS = {"_replace", "count", "index", *containers.LOOKUP_METHODS, *containers.ARRAY_METHODS}
+_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": True}
+
+
+class Copies:
+    """For the code that `translation` found. `key` makes their names unique for the linker."""
+
+    def __init__(self, translation: Translation, key: str) -> None:
+        self.translation, self.key, self.freezer = translation, key, Freezer(translation.members.get)
+        self._functions: dict[tuple[FunctionType, bool], Any] = {}
+        self._count, self.caller = 0, functools.cache(self._caller)
+        classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+        members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
+        members += [item for fields in translation.members.values() for item in fields.items()]
+        self.methods = _OWN_METHODS | {
+            name for name, member in members if callable(member) or isinstance(member, classmethod)
+        }
+        self.methods -= {"append", "extend", "insert", "add"}  # From those Numba infers the type of a list.
+        self.attributes = {
+            name
+            for cls in classes
+            if issubclass(cls, tuple | enum.Enum)
+            for name in translation.names
+            if name not in getattr(cls, "_fields", ())
+            and hasattr(next(iter(cls), cls) if issubclass(cls, enum.Enum) else cls, name)
+        }
+
+    def named(self, function: Any) -> Any:
+        self._count += 1
+        function.__qualname__ = f"{function.__name__.strip('<>')}_{self._count}_{self.key}"
+        return function
+
+    def function(self, original: FunctionType, is_data: bool = False) -> Any:
+        """The compilable copy. If the function `is_data`, it first takes the record of what it captures."""
+        if (original, is_data) in self._functions:
+            return self._functions[original, is_data]
+        captured = self.translation.members[id(original)] if is_data else {}
+        scope = {**original.__globals__, REPLACED: containers.replaced, SUPER: None}
+        variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
+        code, lifted = rewrite(original.__code__, original.__globals__, variables)
+        cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
+        scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}
+        copy: Any = FunctionType(
+            code, scope, original.__name__, None, tuple(cells[name] for name in code.co_freevars)
+        )
+        parameters = [inspect.Parameter(CAPTURED, inspect.Parameter.POSITIONAL_OR_KEYWORD)] * is_data
+        for given in inspect.signature(original, follow_wrapped=False).parameters.values():
+            default = given.empty if is_data or given.default is given.empty else self.constant(given.default)
+            kind = (
+                given.POSITIONAL_OR_KEYWORD
+                if given.kind in (given.KEYWORD_ONLY, given.POSITIONAL_ONLY)
+                else given.kind
+            )
+            parameters.append(inspect.Parameter(given.name, kind, default=default))
+        copy.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
+        home = cells["__class__"].cell_contents if "__class__" in cells else None
+        self._functions[original, is_data] = self._compile(copy, home, variables)
+        return self._functions[original, is_data]
+
+    def _compile(self, copy: Any, home: type | None, variables: set[str]) -> Any:
+        copy.copies, copy.home, copy.variables = self, home, variables
+        return njit(self.named(copy), pipeline_class=UserPipeline, **_OPTIONS)
+
+    def nested(self, code: CodeType, scope: dict[str, Any]) -> Any:
+        """The copy of a lambda or inner function that captures nothing."""
+        return self._compile(FunctionType(code, scope), None, set())
+
+    def is_followed(self, value: Any) -> bool:
+        return isinstance(value, FunctionType) and any(
+            value.__code__ is code for code in self.translation.codes
+        )
+
+    def constant(self, value: Any) -> Any:
+        """What stands for a global or a literal."""
+        if isinstance(value, Operation) or hasattr(getattr(value, "py_func", None), "copies"):
+            return value
+        if self.is_followed(value := unwrapped(value)):
+            return self.function(value)
+        if isinstance(value, enum.EnumType | frozenset):
+            value = tuple(value)
+        if isinstance(value, range) or (isinstance(value, MethodType) and isinstance(value.__self__, type)):
+            return value
+        try:
+            return self.freezer.freeze(value)
+        except Unsupported:
+            return value
+
+    def _written(self, parameters: list[str], expression: str, **scope: Any) -> Any:
+        return glue(
+            self.named(eval(f"lambda {', '.join(parameters)}: {expression}", {"__name__": __name__, **scope}))
+        )
+
+    def member_of(self, cls: Any) -> Any:
+        """`cls(value)`, for an Enum."""
+        members, values = self.constant(tuple(cls)), self.constant(tuple(member.value for member in cls))
+        return self._written(
+            ["x"], "members[index(values, x)]", members=members, values=values, index=containers.index
+        )
+
+    def attribute(self, name: str) -> Operation:
+        """`x.name`, where that may be a property or a constant of a NamedTuple, or belong to an Enum member."""
+
+        @functools.cache
+        def choose(kind: Any) -> Any:
+            cls = class_of(kind := present(kind))
+            member = inspect.getattr_static(cls, name, None) if isinstance(cls, type) else None
+            if self.is_followed(getattr(member, "fget", None)) and name not in _fields_of(kind):
+                return self.function(member.fget), kind  # type: ignore[union-attr]
+            if isinstance(cls, enum.EnumType):
+                members, values = self.constant(cls), self.constant(tuple(getattr(m, name) for m in cls))
+                return self._written(
+                    ["x"], "values[index(members, x)]", members=members, values=values, index=containers.index
+                ), kind
+            if is_tuple(kind) and name not in _fields_of(kind) and member is not None:
+                return self._written(["x"], "value", value=self.constant(member)), kind
+            return self._written(["x"], f"x.{name}"), kind
+
+        return Operation(choose)
+
+    def item(self, text: str) -> Operation:
+        """`x["text"]`, whose type may depend on the text."""
+
+        @functools.cache
+        def choose(kind: Any) -> Any:
+            if text in getattr(kind, "texts", ()):
+                return self._written(["x"], f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
+            return self._written(["x"], "x[key]", key=self.constant(text))
+
+        return Operation(choose)
+
+    def _caller(self, name: str, keywords: tuple[str, ...] = ()) -> Operation:
+        """`x.name(...)`, taking `x` and then all arguments by position, the last of them for `keywords`."""
+
+        @functools.cache
+        def choose(*kinds: Any) -> Any:
+            kinds, names = (present(kinds[0]), *kinds[1:]), [f"a{i}" for i in range(len(kinds) - 1)]
+            args, named = (
+                names[: len(names) - len(keywords)],
+                dict(zip(keywords, names[len(names) - len(keywords) :])),
+            )
+            function, args, named = self._resolve(kinds[0], "x", name, args, named)
+            if isinstance(function, str):
+                return self._written(["x", *names], _call(function, args, named)), *kinds
+            if args == ["x", *names] and not named and _arity(function) == len(kinds):
+                return function, *kinds
+            return self._written(["x", *names], _call("function", args, named), function=function), *kinds
+
+        return Operation(lambda *kinds: choose(*map(types.unliteral, kinds)))
+
+    def _resolve(self, kind: Any, x: str, name: str, args: list[str], named: dict[str, str]) -> Any:
+        """The function that `x.name(*args, **named)` calls, and its arguments. Texts are expressions."""
+        cls, fields = class_of(kind), _fields_of(kind)
+        if name in fields:
+            return self._resolve(fields[name], f"{x}.{name}", "__call__", args, named)
+        if cls is functools.partial:
+            first = [f"{x}.{field}" for field in fields if field.startswith("arg_")]
+            given = {
+                field.removeprefix("named_"): f"{x}.{field}" for field in fields if field.startswith("named_")
+            }
+            return self._resolve(fields["function"], f"{x}.function", name, first + args, given | named)
+        if isinstance(cls, FunctionType):
+            rest = list(inspect.signature(cls, follow_wrapped=False).parameters)[len(args) :]
+            defaults = {other: f"{x}.default_{other}" for other in rest if f"default_{other}" in fields}
+            return self.function(cls, is_data=True), [x, *args], defaults | named
+        member = unwrapped(inspect.getattr_static(cls, name, None)) if isinstance(cls, type) else None
+        if self.is_followed(member):
+            return self.function(member), [x, *args], named  # type: ignore[arg-type]
+        if isinstance(member, staticmethod | classmethod) and self.is_followed(unwrapped(member.__func__)):
+            return self.bound(getattr(cls, name)), args, named
+        if name == "_replace" and not args and named.keys() <= fields.keys():
+            return cls, [named.get(field, f"{x}.{field}") for field in fields], {}
+        if isinstance(kind, LookupType) and name in containers.LOOKUP_METHODS:
+            return containers.LOOKUP_METHODS[name], [x, *args], named
+        if (
+            isinstance(kind, types.Array)
+            and name in containers.ARRAY_METHODS
+            and kind.ndim == 2 - (name == "tolist")
+        ):
+            return containers.ARRAY_METHODS[name], [x, *args], named
+        if name in ("count", "index") and (is_tuple(kind) or isinstance(kind, ListedType | types.List)):
+            return getattr(containers, name), [x, *args], named
+        return x if name == "__call__" else f"{x}.{name}", args, named
+
+    def bound(self, method: Any) -> Any:
+        """The copy of a static or class method. In the latter, the class is a constant."""
+        if not isinstance(method, MethodType):
+            return self.constant(method)
+        first = method.__func__.__code__.co_varnames[0]
+        copy = self.function(method.__func__).py_func
+        own: Any = FunctionType(copy.__code__, copy.__globals__, copy.__name__, None, copy.__closure__)
+        parameters = list(copy.__signature__.parameters.values())
+        own.__signature__ = inspect.Signature([*parameters[1:], parameters[0].replace(default=None)])
+        own.given = {first: method.__self__}
+        return self._compile(own, copy.home, set())
+
+
+def _fields_of(kind: Any) -> dict[str, Any]:
+    if isinstance(kind, types.BaseNamedTuple):
+        return dict(zip(kind.fields, kind))
+    layout = getattr(kind, "layout", None)
+    return {name: field for name, (field, _) in layout.items()} if isinstance(layout, dict) else {}
+
+
+def _arity(function: Any) -> int:
+    parameters = (
+        inspect.signature(function.py_func).parameters.values() if hasattr(function, "py_func") else ()
+    )
+    return -1 if any(given.kind == given.VAR_POSITIONAL for given in parameters) else len(parameters)
+
+
+def _call(function: str, args: list[str], named: dict[str, str]) -> str:
+    return f"{function}({', '.join([*args, *(f'{name}={value}' for name, value in named.items())])})"

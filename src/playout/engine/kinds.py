@@ -1,0 +1,213 @@
+"""The Numba types that stand for Python values which Numba lacks, and how types are merged."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed, lower_constant
+from numba.core.registry import cpu_target
+from numba.cpython.listobj import build_list
+from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
+from numba.np.numpy_support import from_dtype
+
+from playout.engine.symbols import SymbolType, symbol_code
+
+INLINE = {"jit_options": {"forceinline": True}, "strict": False}
+
+
+class Symbol:
+    """A string or Enum member on its way into compiled code."""
+
+    def __init__(self, member: Any) -> None:
+        self.value = symbol_code(member)
+        self._numba_type_ = SymbolType(type(member) if hasattr(member, "_name_") else None)
+
+
+@lower_constant(SymbolType)
+def _constant_symbol(context: Any, builder: Any, kind: SymbolType, symbol: Symbol) -> Any:
+    return context.get_constant(types.int64, symbol.value)
+
+
+@intrinsic
+def word_of(typing: Any, symbol: Any) -> Any:
+    return types.int64(symbol), lambda context, builder, signature, args: args[0]
+
+
+class Listed(np.ndarray):
+    """A list of numbers that is a parameter or a global."""
+
+
+class ListedType(types.Array):
+    """It reads like an array, but its operators are a list's."""
+
+    def __init__(self, dtype: Any, layout: str = "C") -> None:
+        super().__init__(dtype, 1, layout, readonly=True, name=f"list of {dtype} ({layout})")
+
+    def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> Any:
+        if dtype in (None, self.dtype) and ndim in (None, 1) and readonly is not False:  # A slice.
+            return ListedType(self.dtype, layout or self.layout)
+        return super().copy(dtype, ndim, layout, readonly)
+
+
+register_model(ListedType)(models.ArrayModel)
+typeof_impl.register(Listed)(lambda value, context: ListedType(from_dtype(value.dtype)))
+
+
+@lower_cast(ListedType, types.Array)
+def _as_array(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return value
+
+
+class LooseTuple(types.List):
+    """A tuple whose length is known only at run time. It is held as a list."""
+
+    def __init__(self, dtype: Any, reflected: bool = False) -> None:
+        super().__init__(dtype)
+        self.name = f"tuple of {self.dtype}"
+
+    def __unliteral__(self) -> Any:
+        return self
+
+    def unify(self, context: Any, other: Any) -> Any:
+        if isinstance(other, LooseTuple) or is_tuple(other):
+            dtype = common([self.dtype, *(other if is_tuple(other) else [other.dtype])])
+            return dtype and LooseTuple(dtype)
+        return None
+
+
+register_model(LooseTuple)(models.ListModel)
+
+
+@lower_cast(types.BaseTuple, LooseTuple)
+@lower_cast(LooseTuple, LooseTuple)
+def _loosen(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    if isinstance(source, LooseTuple):
+        raise TypeError(f"a {source} stands where there is a {target}")
+    items = [
+        context.cast(builder, *pair, target.dtype)
+        for pair in zip(cgutils.unpack_tuple(builder, value), source)
+    ]
+    return build_list(context, builder, target, items)
+
+
+class Lookup(tuple[Any, Any]):
+    """The keys and the values of a dict that compiled code only reads. `texts` has the keys, if all are strings."""
+
+    texts: tuple[str, ...] = ()
+
+
+class LookupType(types.Type):
+    def __init__(self, stored_as: Any, texts: tuple[str, ...] = ()) -> None:
+        self.stored_as, self.texts = stored_as, texts
+        super().__init__(f"dict of {stored_as}{texts or ''}")
+
+    @property
+    def key(self) -> Any:
+        return self.stored_as, self.texts
+
+
+@register_model(LookupType)
+def _lookup_model(manager: Any, kind: LookupType) -> Any:
+    return manager.lookup(kind.stored_as)
+
+
+typeof_impl.register(Lookup)(lambda value, context: LookupType(typeof(tuple(value)), value.texts))
+
+
+@lower_constant(LookupType)
+def _constant_lookup(context: Any, builder: Any, kind: LookupType, value: Lookup) -> Any:
+    return context.get_constant_generic(builder, kind.stored_as, tuple(value))
+
+
+def retyped(choose: Any) -> Any:
+    """An intrinsic that gives its argument the type `choose(type)`, which must be held in the same way."""
+
+    def define(typing: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return impl_ret_borrowed(context, builder, signature.return_type, args[0])
+
+        return choose(value)(value), emit
+
+    return intrinsic(define)
+
+
+same = retyped(lambda kind: kind)
+opened = retyped(lambda kind: kind.stored_as)
+as_loose_tuple = retyped(lambda kind: LooseTuple(kind.dtype))
+as_plain_array = retyped(lambda kind: types.Array(kind.dtype, 1, kind.layout, readonly=True))
+
+
+def class_of(kind: Any) -> Any:
+    """The user's class, or function, that values of this type stand for."""
+    cls = getattr(kind, "instance_class", None)
+    return vars(cls)["stands_for"] if cls and "stands_for" in vars(cls) else cls
+
+
+def is_tuple(kind: Any) -> bool:
+    return isinstance(kind, types.BaseTuple) and not hasattr(
+        getattr(kind, "instance_class", None), "stands_for"
+    )
+
+
+def is_number(kind: Any) -> bool:
+    return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember)
+
+
+def common(kinds: Any) -> Any:
+    """The type that holds values of all these types, or None."""
+    kinds = list(dict.fromkeys(map(types.unliteral, kinds)))
+    if len(kinds) > 1 and all(map(is_number, kinds)):
+        return types.float64 if any(isinstance(kind, types.Float) for kind in kinds) else types.int64
+    return cpu_target.typing_context.unify_types(*kinds) if kinds else None
+
+
+@intrinsic
+def uniform(typing: Any, items: Any) -> Any:
+    """A plain tuple with the same items, all of one type, so that a loop or a variable can index it."""
+    item = common(items) if len(items) else types.int64
+    if item is None:
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0])
+        fields = [context.cast(builder, *pair, item) for pair in pairs]
+        made = cgutils.pack_array(builder, fields, context.get_value_type(item))
+        return impl_ret_borrowed(context, builder, signature.return_type, made)
+
+    return types.UniTuple(item, len(items))(items), emit
+
+
+@overload(operator.getitem, **INLINE)
+def _index_by_variable(items: Any, key: Any) -> Any:
+    if not is_tuple(items) or isinstance(key, types.Literal) or not len(items):
+        return None
+    if isinstance(key, types.SliceType):
+        return lambda items, key: as_loose_tuple(list(uniform(items))[key])
+    if isinstance(key, types.Integer | types.IntEnumMember) and not isinstance(
+        items, types.UniTuple | types.NamedUniTuple
+    ):
+        return lambda items, key: uniform(items)[key]
+    return None
+
+
+def _unify_named(self: Any, context: Any, other: Any) -> Any:
+    cls = getattr(other, "instance_class", self.instance_class)
+    if not isinstance(other, types.BaseTuple) or cls is not self.instance_class or len(other) != len(self):
+        return None
+    fields = [context.unify_pairs(a, b) for a, b in zip(self, other)]
+    return None if None in fields else types.BaseTuple.from_types(fields, cls)
+
+
+types.BaseNamedTuple.unify = (
+    _unify_named  # Numba alone cannot merge State(0, 1) with State(0.5, 1) or (0, 1).
+)
+
+
+@lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)
+@lower_cast(types.BaseNamedTuple, types.BaseAnonymousTuple)
+@lower_cast(types.BaseAnonymousTuple, types.BaseNamedTuple)
+def _cast_named(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    fields = zip(cgutils.unpack_tuple(builder, value), source, target)
+    return context.make_tuple(builder, target, [context.cast(builder, *field) for field in fields])

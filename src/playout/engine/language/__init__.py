@@ -1,1 +1,0 @@
-"""The compiler for the Python that users write. docs/models.md says what it accepts."""

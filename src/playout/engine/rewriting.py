@@ -1,0 +1,292 @@
+"""Rewriting the source of a user's function, where it uses syntax that Numba lacks."""
+
+import ast
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from types import CodeType
+from typing import Any
+
+from playout.engine.fingerprint import fingerprint
+
+SUPER, REPLACED = "playout_super", "playout_replaced"
+"""Globals that rewritten code needs: the next class after the method's own, and `containers.replaced`."""
+
+# What comes before the loops, what is done with each item, and what comes after.
+_EXTREME = (
+    "po_found = False",
+    "po_item = ITEM\npo_rank = RANK\nif not po_found: po_best, po_top, po_found = po_item, po_rank, True\n"
+    "elif po_rank {} po_top: po_best, po_top = po_item, po_rank",
+    "return po_best",
+)
+_CONSUMERS = {
+    "sum": ("po_total = 0", "po_total = po_total + ITEM", "return po_total"),
+    "any": ("", "if ITEM: return True", "return False"),
+    "all": ("", "if not ITEM: return False", "return True"),
+    "next": ("", "return ITEM", "raise StopIteration"),
+    "min": tuple(part.format("<") for part in _EXTREME),
+    "max": tuple(part.format(">") for part in _EXTREME),
+}
+_LISTING = {"tuple", "list", "sorted", "set", "enumerate", "zip"}
+
+
+def rewrite(code: CodeType, scope: dict[str, Any], variables: set[str]) -> tuple[CodeType, list[CodeType]]:
+    """Code that does the same, and the code of the global functions that it then calls.
+
+    `variables` are the globals that are not constants. Without the very source of `code`, it is left as it is.
+    """
+    if (node := _source_of(code)) is None:
+        return code, []
+    rewriter = _Rewriter(code, scope, variables)
+    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    function = _define("po_function", [], [])
+    function.args, function.body = node.args, body
+    function.args.defaults, function.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    before = ast.dump(function)
+    function = ast.copy_location(rewriter.visit(function), node)
+    if ast.dump(function) == before:
+        return code, []
+    module = ast.Module([_define("po_outer", code.co_freevars, [function]), *rewriter.lifted], [])
+    outer, *lifted = _inner(
+        compile(ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True)
+    )
+    return next(inner for inner in _inner(outer) if inner.co_name == "po_function"), lifted
+
+
+def _inner(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for inner in _inner(code):
+        yield inner
+        yield from _nested(inner)
+
+
+@functools.lru_cache(16)
+def _parsed(source: str) -> tuple[list[Any], list[CodeType]]:
+    """The functions in a file, and the code of each, in the same order within a line."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+            # A notebook compiles each statement alone, which can give other bytecode than the whole does.
+            parts = [tree, *(ast.Module([statement], []) for statement in tree.body)]
+            codes = [
+                inner for part in parts for inner in _nested(compile(part, "", "exec", dont_inherit=True))
+            ]
+    except (SyntaxError, ValueError):
+        return [], []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)], codes
+
+
+def _source_of(code: CodeType) -> Any:
+    linecache.checkcache(code.co_filename)
+    nodes, codes = _parsed("".join(linecache.getlines(code.co_filename)))
+    positions = list(code.co_positions())
+    if not any(
+        list(other.co_positions()) == positions and fingerprint(other) == fingerprint(code)
+        for other in codes
+        if other.co_firstlineno == code.co_firstlineno
+    ):
+        return None
+    spans = [(line, start, last, end) for line, last, start, end in positions if start or end]
+
+    def holds(node: Any) -> bool:
+        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+        if first != code.co_firstlineno or getattr(node, "name", "<lambda>") != code.co_name:
+            return False
+        body = node.body
+        return isinstance(node, ast.FunctionDef) or any(
+            span == (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset) for span in spans
+        )
+
+    found = list(filter(holds, nodes))
+    return deepcopy(found[0]) if len(found) == 1 else None
+
+
+def _define(name: str, parameters: Any, body: list[Any]) -> Any:
+    function: Any = ast.parse(f"def {name}({', '.join(parameters)}): pass").body[0]
+    function.body = body
+    return function
+
+
+def _filled(source: str, place: ast.AST, **parts: Any) -> list[Any]:
+    """Statements at the line of `place`, with expressions in place of some names."""
+
+    class Fill(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            return parts.get(node.id, node)
+
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        ast.copy_location(node, place)
+    return Fill().visit(tree).body
+
+
+def _names(node: ast.AST, context: type) -> set[str]:
+    return {
+        name.id for name in ast.walk(node) if isinstance(name, ast.Name) and isinstance(name.ctx, context)
+    }
+
+
+class _Rewriter(ast.NodeTransformer):
+    def __init__(self, code: CodeType, scope: dict[str, Any], variables: set[str]) -> None:
+        self.code, self.scope = code, scope
+        self.visible = variables | set(
+            code.co_freevars
+        )  # The names that are not constants, where the visit is.
+        self.lifted: list[Any] = []
+
+    def _within(self, node: Any, names: set[str]) -> Any:
+        outside, self.visible = self.visible, self.visible | names
+        node = self.generic_visit(node)
+        self.visible = outside
+        return node
+
+    def visit_FunctionDef(self, node: Any) -> Any:
+        names = {arg.arg for arg in ast.walk(node.args) if isinstance(arg, ast.arg)}
+        waiting = list(ast.iter_child_nodes(node))
+        while waiting:
+            inner = waiting.pop()
+            names |= {inner.id} if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store) else set()
+            names |= (
+                {inner.name} if isinstance(inner, ast.FunctionDef | ast.MatchAs) and inner.name else set()
+            )
+            waiting += (
+                [] if isinstance(inner, ast.comprehension | ast.FunctionDef) else ast.iter_child_nodes(inner)
+            )
+        for arg in ast.walk(node.args):
+            if isinstance(arg, ast.arg):
+                arg.annotation = None
+        return self._within(node, names)
+
+    visit_Lambda = visit_FunctionDef
+
+    def visit_ListComp(self, node: Any) -> Any:
+        return self._within(
+            node, {name for loop in node.generators for name in _names(loop.target, ast.Store)}
+        )
+
+    visit_GeneratorExp = visit_ListComp
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        return ast.copy_location(ast.Assert(self.visit(node.test), None), node)
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        """The interpreter makes the call again, and raises the real thing."""
+        return _filled("raise AssertionError", node)
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        """`first, *rest = items`."""
+        self.generic_visit(node)
+        targets = getattr(node.targets[0], "elts", [])
+        stars = [i for i, target in enumerate(targets) if isinstance(target, ast.Starred)]
+        if not stars or len(node.targets) > 1:
+            return node
+        before, after = stars[0], len(targets) - stars[0] - 1
+        parts = [
+            *(f"po_all[{i}]" for i in range(before)),
+            f"list(po_all[{before}:{-after or ''}])",
+            *(f"po_all[{i}]" for i in range(-after, 0)),
+        ]
+        source = f"po_all = tuple(ALL)\nassert len(po_all) >= {before + after}\n_ = {', '.join(parts)},"
+        statements = _filled(source, node, ALL=node.value)
+        statements[-1].targets = [
+            ast.Tuple(
+                [getattr(t, "value", t) if isinstance(t, ast.Starred) else t for t in targets], ast.Store()
+            )
+        ]
+        return statements
+
+    def visit_List(self, node: ast.List) -> Any:
+        """`[*a, b]`."""
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load) or not any(isinstance(item, ast.Starred) for item in node.elts):
+            return node
+        return _filled("list(ITEMS)", node, ITEMS=ast.Tuple(node.elts, ast.Load()))[0].value
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        """`board[:i] + (x,) + board[i + 1 :]`, which keeps the tuple's length."""
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(
+                ast.BinOp(ast.Subscript(items, ast.Slice(None, i, None)), ast.Add(), ast.Tuple([x])),
+                ast.Add(),
+                rest,
+            ) if i:
+                is_plain = not any(
+                    isinstance(part, ast.Call | ast.Starred)
+                    for part in (*ast.walk(items), *ast.walk(i), x)
+                    if part is not x or isinstance(x, ast.Starred)
+                )
+                if is_plain and ast.dump(rest) == ast.dump(
+                    _filled("ITEMS[AT + 1:]", node, ITEMS=items, AT=i)[0].value
+                ):
+                    return _filled(f"{REPLACED}(ITEMS, AT, X)", node, ITEMS=items, AT=i, X=x)[0].value
+        return node
+
+    def visit_Call(self, node: Any) -> Any:
+        match node.func:
+            case ast.Attribute(ast.Call(ast.Name("super"), []), name):
+                node.func = _filled(f"{SUPER}.{name}", node)[0].value
+                node.args.insert(0, _filled(self.code.co_varnames[0], node)[0].value)
+        name = getattr(node.func, "id", "")
+        name = "" if name in self.visible or name in self.scope else name
+        options = {keyword.arg: keyword.value for keyword in node.keywords}
+        if (
+            name in ("min", "max")
+            and options
+            and len(node.args) == 1
+            and not isinstance(node.args[0], ast.GeneratorExp)
+        ):
+            node.args[0] = _filled("(po_x for po_x in ITEMS)", node, ITEMS=node.args[0])[0].value
+        self.generic_visit(node)
+        if not (node.args and isinstance(loops := node.args[0], ast.GeneratorExp)):
+            return node
+        if (
+            name in _CONSUMERS
+            and (len(node.args) == 1 or name == "next")
+            and not any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
+        ):
+            return self._lift(node, name, {keyword.arg: keyword.value for keyword in node.keywords})
+        if name in _LISTING or getattr(node.func, "attr", "") in ("prod", "extend"):
+            node.args[0] = ast.copy_location(ast.ListComp(loops.elt, loops.generators), loops)
+        return node
+
+    def _lift(self, node: Any, name: str, options: dict[Any, Any]) -> Any:
+        """A function of plain loops for `sum(x for ...)` and the like, and the call to it."""
+        if set(options) - ({"key", "default"} if name in ("min", "max") else set()):
+            return node
+        loops, default = node.args[0], options.get("default") or next(iter(node.args[1:]), None)
+        before, each, after = _CONSUMERS[name]
+        rank = _filled("KEY(po_item)" if "key" in options else "po_item", node, KEY=options.get("key"))[
+            0
+        ].value
+        body = _filled(each, node, ITEM=loops.elt, RANK=rank)
+        for loop in reversed(loops.generators):
+            if (
+                getattr(getattr(loop.iter, "func", None), "id", "") == "set"
+                and name != "next"
+                and "key" not in options
+            ):
+                loop.iter = _filled("sorted(ITEMS)", node, ITEMS=loop.iter)[0].value  # Any order will do.
+            for test in reversed(loop.ifs):
+                body = [ast.copy_location(ast.If(test, body, []), node)]
+            body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
+        if default:
+            after = "return po_default" if name == "next" else "return po_best if po_found else po_default"
+        given = sorted(self.visible & (_names(loops, ast.Load) | _names(rank, ast.Load)))
+        body = [*_filled(before, node), *body, *_filled(after, node)]
+        self.lifted.append(
+            ast.copy_location(
+                _define(f"po_{name}_{len(self.lifted)}", [*given, *["po_default"] * bool(default)], body),
+                node,
+            )
+        )
+        return _filled(
+            f"{self.lifted[-1].name}({', '.join([*given, *['DEFAULT'] * bool(default)])})",
+            node,
+            DEFAULT=default,
+        )[0].value
