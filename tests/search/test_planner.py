@@ -2,6 +2,7 @@
 
 import json
 import threading
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -252,3 +253,52 @@ def test_states_with_nothing_to_plan(problem, state, message):
 def test_bad_options_are_named(option):
     with pytest.raises(po.PlayoutError, match=next(iter(option))):
         po.MCTS("gamble", **option)
+
+
+class Collector(po.Model):
+    """Take eight of twelve cards, each for its number; another is dealt with each."""
+
+    actions = range(12)
+
+    def start(self, rng):
+        return frozenset()
+
+    def allowed(self, hand, card):
+        return card not in hand
+
+    def step(self, hand, card, rng):
+        hand = hand | {card, int(rng.integers(12, 1_000))}
+        return hand, 1.0 * card, sum(held < 12 for held in hand) == 8
+
+
+@pytest.mark.filterwarnings("ignore::playout.InterpretedWarning")
+def test_states_with_no_fixed_shape_count_towards_max_memory():
+    planner = po.MCTS(
+        Collector(), 300, max_memory=400_000, rollout=lambda hand: max({*range(12)} - hand), seed=0
+    )
+    first = planner.search(frozenset())
+    assert first.action >= 4 and first.value > 55  # The best eight are worth 60.
+    tracemalloc.start()
+    for card in range(12):
+        planner.search(frozenset({card}))
+    taken = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert taken < 400_000  # Keeping every state would take 15 MB.
+    planner.reset()
+    assert planner.search(frozenset()).q == first.q
+
+
+@pytest.mark.filterwarnings("ignore::playout.InterpretedWarning")
+def test_forgetting_states_spares_the_tree_and_the_leaf_values():
+    class Few(Collector):
+        actions = range(3)
+
+        def step(self, hand, card, rng):
+            return hand | {card}, 0.0, len(hand) == 2
+
+    values = {frozenset(pair): float(sum(pair)) for pair in ((0, 1), (0, 2), (1, 2))}
+    planner = po.MCTS(Few(), 200, max_depth=2, leaf_value=values, seed=0)
+    assert planner.search(frozenset()).value == pytest.approx(3, abs=0.2)
+    planner = po.MCTS(po.problem(Few(), horizon=3), 200, seed=0)
+    planner.search(frozenset())
+    assert planner.search(frozenset({1}), 1).reused > 50

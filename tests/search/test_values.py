@@ -187,3 +187,23 @@ def test_any_policy_rolls_out():
     table = bandit(0.0, 1.0, horizon=6)
     for rollout in {0: 1}, lambda state: 1, po.MCTS(table, 50):
         assert po.MCTS(table, 2, rollout=rollout, seed=0).search(0).q == {0: 5, 1: 6}
+
+
+class Deferred(po.Model):
+    """A normal number is drawn, and paid a step later."""
+
+    actions = (0,)
+
+    def start(self, rng):
+        return False, 0.0
+
+    def step(self, state, action, rng):
+        return (True, rng.normal()), state[1], state[0]
+
+
+def test_errors_count_the_luck_that_widening_reuses():
+    # 4,000 simulations share about 130 draws, so the spread of their returns alone would say 0.016.
+    searches = [po.MCTS(Deferred(), 4_000, seed=seed).search((False, 0.0)) for seed in range(40)]
+    assert 0.7 < np.std([found.value / found.errors[0] for found in searches]) < 1.35
+    found = po.MCTS(Deferred(), tolerance=0.1, seed=0).search((False, 0.0))
+    assert found.stopped_by == "tolerance" and found.tree[0].outcomes > 1 / 0.05**2

@@ -105,13 +105,19 @@ class Packed(Codec):
 class Boxed(Codec):
     """Any hashable states, for the interpreter.
 
-    The last word is 0 for a state that fits `layout`, or else the state's number, from 1, in `kept`.
+    The last word is 0 for a state that fits `layout`, or else the state's number, from 1, which `kept` gives.
     """
 
     def __init__(self, layout: Layout | None = None, kept: Iterable[Any] = ()) -> None:
         self.layout, self.width = layout, 1 + (layout.width if layout else 0)
-        self.kept = list(kept)
-        self.numbers = {state: number for number, state in enumerate(self.kept, 1)}
+        self.numbered = dict(enumerate(kept, 1))
+        self.kept = {state: number for number, state in self.numbered.items()}
+        self.last_number = len(self.numbered)
+
+    def forget_after(self, count: int) -> None:
+        """Keep only the first `count` states. For a codec with one user, who holds no words of the others."""
+        while len(self.numbered) > count:
+            del self.kept[self.numbered.popitem()[1]]
 
     def pack(self, state: Any) -> bytes:
         reason = f"a {type(state).__name__} is not hashable; use a tuple"
@@ -122,16 +128,16 @@ class Boxed(Codec):
                 reason = str(misfit)
         try:
             with _keeping:
-                if state not in self.numbers:
-                    self.kept.append(state)
-                    self.numbers[state] = len(self.kept)
+                if state not in self.kept:
+                    self.kept[state] = self.last_number = self.last_number + 1
+                    self.numbered[self.last_number] = state
         except TypeError:
             raise Misfit(reason) from None
-        return np.int64(self.numbers[state]).tobytes().rjust(8 * self.width, b"\0")
+        return np.int64(self.kept[state]).tobytes().rjust(8 * self.width, b"\0")
 
     def unpack(self, words: bytes) -> Any:
         number = memoryview(words).cast("q")[-1]
-        return self.layout.unpack(words) if self.layout and not number else self.kept[number - 1]
+        return self.layout.unpack(words) if self.layout and not number else self.numbered[number]
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         codec, plain = self.plain(keys)

@@ -16,10 +16,12 @@ from playout.errors import PlayoutError
 from playout.memory import available_bytes
 from playout.policies.forms import as_policy
 from playout.policies.uniform import RandomPolicy
+from playout.problems import load
 from playout.progress import progress
 from playout.search.leaves import as_leaf
 from playout.search.outline import outline
 from playout.search.result import Search
+from playout.search.store import Store, state_bytes
 from playout.search.thinking import REASONS, UNDER_WAY, Thinker, think
 from playout.search.tree import CELL_BYTES, MAX_CELLS, Tree
 from playout.search.walker import Walker, roll_out
@@ -50,13 +52,16 @@ class Recipe:
                 f"max_memory is in bytes, and the root needs {least:,}, not {settings.max_memory:,}."
             )
         memory = max(least, min(settings.max_memory, available_bytes() // 3))
-        self.capacity = min(memory // self.threads // CELL_BYTES, MAX_CELLS)
+        self.capacity = min(memory // self.threads // (CELL_BYTES + state_bytes(task)), MAX_CELLS)
+        self.capacity = max(self.capacity, 1 + len(task.actions))
 
 
 class Crew:
     """Runs one search at a time."""
 
     def __init__(self, recipe: Recipe, seed: int) -> None:
+        if has_store := recipe.task.route == "interpreted":  # It forgets states, so it needs its own codec.
+            recipe = Recipe(load.prepare(recipe.task.problem), recipe.settings)
         self.recipe, self.task = recipe, recipe.task
         self.copies: Copies | None = None
         if not self.task.can_set_state:
@@ -64,6 +69,7 @@ class Crew:
 
             self.copies = environment_copies.Copies(self.task)
         self.thinkers = [self._thinker(i) for i in range(recipe.threads)]
+        self.store = Store(self.task.codec, self.thinkers[0].walker) if has_store else None
         self.forget(seed, 0)
 
     def _thinker(self, number: int) -> Thinker:
@@ -95,6 +101,8 @@ class Crew:
         """Drop the trees, and move to the random numbers of this seed and number."""
         for i, thinker in enumerate(self.thinkers):
             thinker.forget(seed, number ^ i)
+        if self.store:
+            self.store.clear()
 
     def warm_up(self) -> None:
         """Load or compile the kernels, so that no search pays for that out of its time."""
@@ -102,6 +110,10 @@ class Crew:
         thinker.ask(thinker.walker.root, 0)
         think(thinker, 0.0)
         outline(thinker.walker)
+
+    def encode(self, state: Any) -> np.ndarray:
+        """The words of a state to plan from."""
+        return self.store.encode_root(state) if self.store else self.task.codec.encode(state)
 
     def search(self, state: Any, words: np.ndarray, step: int, options: dict[str, Any]) -> Search:
         began, working = time.perf_counter(), self.thinkers

@@ -107,9 +107,9 @@ class MCTS(Policy):
         return self._search(task.codec.decode(sim.state), step, env, mask)
 
     def _search(self, state: Any, step: int, env: Any, mask: Any) -> Search:
-        words = self.task.codec.encode(state)
         with self._lock:
             crew = self._crew or Crew(self._recipe, self.seed)
+            words = crew.encode(state)
             if crew.copies:
                 crew.copies.follow(env, words, mask)
             else:

@@ -23,10 +23,14 @@ WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outco
 def simulate(walker: Walker, count: int) -> None:
     """Run `count` simulations."""
     for _ in range(count):
-        walker.future = 0.0
+        walker.future, walker.echo, size = 0.0, 0.0, walker.tree.size
         length, has_ended = descend(walker)
+        if walker.has_store and walker.tree.size > size:
+            call(walker.hold_states, walker, 0)
         if not has_ended:
             call(walker.rollout, walker, length)
+        if walker.has_store:
+            call(walker.drop_states, walker, 0)
         back_up(walker, length, walker.future)
 
 
@@ -70,7 +74,7 @@ def descend(walker: Walker) -> tuple[int, bool]:
         if is_certain:
             node = edge.child = walker.add_node(reward) if edge.visits else 0
         else:
-            node = follow_chance(walker, edge, luck)
+            node = follow_chance(walker, edge, luck, depth)
         if not node:
             return depth, False
 
@@ -148,7 +152,7 @@ def is_crowded(edge: Any) -> np.bool_:
 
 
 @inlined
-def follow_chance(walker: Walker, edge: Any, luck: int) -> int:
+def follow_chance(walker: Walker, edge: Any, luck: int, depth: int) -> int:
     """The node of the state that a step just drew from `luck`, or 0 if that state is new and so a leaf."""
     tree, key = walker.tree, key_of(walker.sim.state)
     at = tree.find_outcome(edge, key)
@@ -156,13 +160,32 @@ def follow_chance(walker: Walker, edge: Any, luck: int) -> int:
         if not is_crowded(edge):
             tree.add_outcome(edge, key, luck)
             return 0
-        at = tree.nth_outcome(edge, walker.rng.below(edge.outcomes))
+        # The later of two, because the first outcomes to be kept are the common ones, and this one is not.
+        one = tree.nth_outcome(edge, walker.rng.below(edge.outcomes))
+        other = tree.nth_outcome(edge, walker.rng.below(edge.outcomes))
+        at, other = max(one, other), min(one, other)
         if walker.can_set_state:
+            walker.echo = walker.echo or echo(
+                walker, tree.outcomes[at].child, tree.outcomes[other].child, depth
+            )
             replay(walker, edge.action, tree.outcomes[at].luck)
     outcome = tree.outcomes[np.uint32(at)]
     if not outcome.child:
         outcome.child = walker.add_node(0.0)
     return outcome.child
+
+
+@inlined
+def echo(walker: Walker, node: int, other: int, depth: int) -> float:
+    """How far the earlier simulations through a swapped-in node stand out, in all, in player 0's root value.
+
+    They share their luck with this one. Times this one's surprise, it estimates its covariance with them.
+    """
+    tree = walker.tree
+    if not (node and other and tree.nodes[node].visits and tree.nodes[other].visits):
+        return 0.0
+    weight = 1 - depth / walker.steps_left if walker.average else walker.discount**depth
+    return weight * (tree.nodes[node].visits + 1) * (tree.mean_return(node) - tree.mean_return(other))
 
 
 @inlined
@@ -196,4 +219,5 @@ def back_up(walker: Walker, length: int, gain: float) -> None:
         edge.doubt = math.sqrt(np.float32(share))
     place = path_edges[0] - 1
     walker.squares[place] += surprise * (sample - edge.q)
+    walker.products[place] += 2 * surprise * edge.sign * walker.echo
     walker.samples[place] += 1

@@ -104,7 +104,7 @@ def _begin(thinker: Thinker) -> None:
     walker.steps_left = max(1, min(walker.lookahead, walker.horizon - walker.step))
     walker.actor.begin(walker.salt, 0)
     for place in range(tree.nodes[0].edges):
-        walker.squares[place], walker.samples[place] = 0.0, 0
+        walker.squares[place], walker.products[place], walker.samples[place] = 0.0, 0.0, 0
     thinker.status, thinker.done, thinker.reused = UNDER_WAY, 0, tree.nodes[0].visits
     thinker.next_check = FIRST_CHECK if thinker.tolerance else NO_LIMIT
     # A q rises as the tree under it grows, so an early favourite would stay one. Start them all level.
@@ -116,9 +116,8 @@ def _reusable(walker: Walker, steps_since: int) -> int:
     """The node whose counts hold for the new root, or `NOWHERE`."""
     if walker.average and walker.has_leaf:
         return NOWHERE  # Its values are spread over another number of steps.
-    if (
-        not walker.can_set_state
-    ):  # An observation may not be the whole state, so trust only the very next one.
+    if not walker.can_set_state:
+        # An observation may not be the whole state, so trust only the very next one.
         return NOWHERE if walker.sim.has_mask else find_state(walker.tree, key_of(walker.root), 1)
     if walker.horizon == NO_LIMIT:
         return find_state(walker.tree, key_of(walker.root), ANY_DEPTH)
@@ -131,7 +130,8 @@ def standard_error(walker: Walker, edge: int) -> float:
     samples = walker.samples[edge - 1]
     if samples < 2:
         return math.nan
-    return math.sqrt(walker.squares[edge - 1] / (samples - 1) / walker.tree.edges[edge].visits)
+    scatter = walker.squares[edge - 1] + max(walker.products[edge - 1], 0.0)
+    return math.sqrt(scatter / (samples - 1) / walker.tree.edges[edge].visits)
 
 
 @inlined

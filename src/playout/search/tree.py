@@ -120,6 +120,13 @@ class Tree(Struct):
             else:
                 above = outcome.upper = outcome.upper or at
 
+    def mean_return(self, node: int) -> float:
+        """Player 0's, over the simulations through a visited node."""
+        total = 0.0
+        for at in range(node + 1, node + 1 + self.nodes[node].edges):
+            total += self.edges[at].q * self.edges[at].visits
+        return self.edges[node + 1].sign * total / self.nodes[node].visits
+
     def favourite(self, node: int) -> int:
         """The node's most visited edge; among equals, the one with the highest q."""
         best = node + 1

@@ -28,6 +28,7 @@ class Walker(Struct):
     - `leaf` reads a state's value for the player to move, or NaN if it has none.
     - `rewind` takes a simulator whose state cannot be set back to the root.
     - `rollout` is to be set to an entry for `roll_out`.
+    - `hold_states` and `drop_states` are those of a `Store`, if it `has_store`.
     """
 
     sim: Simulator
@@ -37,6 +38,7 @@ class Walker(Struct):
     leaf: Reading
     root: np.ndarray
     squares: np.ndarray
+    products: np.ndarray
     samples: np.ndarray
 
     def __init__(
@@ -63,6 +65,9 @@ class Walker(Struct):
             rewind=rewind or NOTHING,
             can_set_state=rewind is None,
             rollout=NOTHING,
+            has_store=False,
+            hold_states=NOTHING,
+            drop_states=NOTHING,
             discount=float(objective.discount),
             average=objective.average,
             horizon=objective.horizon or NO_LIMIT,
@@ -78,11 +83,13 @@ class Walker(Struct):
             salt=0,  # Picks the random streams of this search.
             cuts=0,  # How many simulations were cut short.
             future=0.0,  # What the last rollout gave.
+            echo=0.0,  # That of this simulation's first swap.
             before=private(width),
             path_nodes=private(depth, np.uint32),
             path_edges=private(depth, np.uint32),
             path_rewards=private(depth, np.float64),
             squares=private(sim.n_actions, np.float64),  # For each root edge: its squared deviations...
+            products=private(sim.n_actions, np.float64),  # ...and the covariances that swaps add...
             samples=private(sim.n_actions),  # ...over this many simulations.
         )
 
