@@ -131,18 +131,22 @@ def is_starved(visits: float, node: Any, is_root: bool) -> bool:
 
 @inlined
 def catch_up(walker: Walker, stepped: int, depth: int) -> None:
-    """Take the path's steps from `stepped` up to `depth`.
+    """Move the simulator along the path from `stepped` up to `depth`, from the last state that is remembered.
 
     The nth simulation of every root action gets the same random numbers, which sharpens their comparison.
     """
-    edges = walker.tree.edges
-    if not stepped:
+    sim, nodes, edges, start = walker.sim, walker.tree.nodes, walker.tree.edges, depth
+    while start > stepped and not walker.recent.fetch(nodes[walker.path_nodes[start]].key, sim.state):
+        start -= 1
+    if not start:
         walker.return_to_root()
+    if not stepped:
         visit = edges[walker.path_edges[0]].visits
-        walker.sim.rng.restart(walker.salt, MODEL, visit)
+        sim.rng.restart(walker.salt, MODEL, visit)
         walker.actor.rng.restart(walker.salt, POLICY, visit)
-    for level in range(stepped, depth):
-        advance(walker.sim, edges[walker.path_edges[np.uint64(level)]].action, walker.average)
+    for level in range(start, depth):
+        advance(sim, edges[walker.path_edges[np.uint64(level)]].action, walker.average)
+        walker.recent.put(nodes[walker.path_nodes[np.uint64(level + 1)]].key, sim.state)
 
 
 @inlined

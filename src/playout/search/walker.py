@@ -12,6 +12,7 @@ from playout.engine.jit import inlined
 from playout.engine.random import Random
 from playout.engine.simulator import Actor, Reading, Simulator, private
 from playout.engine.struct import Struct
+from playout.search.recent import Recent
 from playout.search.settings import NO_LIMIT, Limits
 from playout.search.tree import Tree, key_of
 
@@ -57,6 +58,7 @@ class Walker(Struct):
         super().__init__(
             sim=sim,
             tree=tree,
+            recent=Recent(width),
             rng=Random(0),
             actor=actor,
             is_random=is_random,
