@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import playout as po
+from benchmarks._games import PlainTicTacToe
+from playout.zoo.game_2048 import Tiles
 from tests.search.problems import Guess, Heap, after, bandit, corridor, random_table
 
 FOUR = po.zoo.ConnectFour()
@@ -222,6 +224,7 @@ def test_a_fault_in_the_search_names_its_cause_and_leaves_the_planner_usable():
         ("tic-tac-toe", after(po.zoo.TicTacToe(), 0, 3, 1, 4, 2), "finished"),
         ("connect-four", after(FOUR, 0, 1, 0, 1, 0, 1, 0), "finished"),
         ("pig", (3, 100, 0, 1), "finished"),
+        ("2048", Tiles.of([[2, 4, 2, 4], [4, 2, 4, 2]] * 2), "finished"),
         ("gamble", 1, "No action is allowed"),
         ("FrozenLake-v1", 5, "finished"),
         ("FrozenLake-v1", 16, "not a state"),
@@ -232,6 +235,27 @@ def test_a_fault_in_the_search_names_its_cause_and_leaves_the_planner_usable():
 def test_states_with_nothing_to_plan(problem, state, message):
     with pytest.raises(po.PlayoutError, match=message):
         po.MCTS(problem).search(state)
+
+
+def test_a_game_that_ends_under_the_planners_eyes_is_known_to_be_finished():
+    game = PlainTicTacToe()  # Its `allowed` knows only which cells are empty.
+    planner, moves = po.MCTS(game, 2_000, seed=0), (0, 3, 1, 4, 2)
+    assert planner(after(game, *moves[:-1])) == moves[-1]
+    with pytest.raises(po.PlayoutError, match="finished"):
+        planner(after(game, *moves))
+    reply = planner(after(game, 0, 1, 4, 8, 6))  # Crosses win at 2 or 3, whichever is left.
+    with pytest.raises(po.PlayoutError, match="finished"):
+        planner(after(game, 0, 1, 4, 8, 6, reply, 2 if reply == 3 else 3))
+
+
+def test_a_last_step_may_return_the_first_position():
+    class Again(Heap):
+        def step(self, state, take, rng):
+            after, reward, done = Heap.step(self, state, take, rng)
+            return (7, 0) if done else after, reward, done
+
+    planner = po.MCTS(Again(), 100, seed=0)
+    assert planner((1, 0)) == 1 and planner((7, 0)) in (1, 2)
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,7 @@ class Crew:
         """Drop the trees, and move to the random numbers of this seed and number."""
         for i, thinker in enumerate(self.thinkers):
             thinker.forget(seed, number ^ i)
+        self.last: tuple[Any, Any] | None = None  # In a game, the last state searched and its action.
         if self.store:
             self.store.clear()
 

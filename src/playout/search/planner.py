@@ -19,6 +19,7 @@ from playout.problems import load
 from playout.problems.task import Task
 from playout.search.acting import compiled_actor, python_actor
 from playout.search.crew import Crew, Recipe
+from playout.search.endings import ends_game, table_endings
 from playout.search.settings import MEMORY, Settings
 
 if TYPE_CHECKING:
@@ -109,13 +110,17 @@ class MCTS(Policy):
     def _search(self, state: Any, step: int, env: Any, mask: Any) -> Search:
         with self._lock:
             crew = self._crew or Crew(self._recipe, self.seed)
-            words = crew.encode(state)
+            words, sim = crew.encode(state), crew.thinkers[0].walker.sim
             if crew.copies:
                 crew.copies.follow(env, words, mask)
             else:
-                self._refuse_finished(state, words, crew.thinkers[0].walker.sim)
+                self._refuse_finished(state, words, sim)
             self._crew = None  # A fault or Ctrl-C leaves a tree half updated, and perhaps a thread in it.
             found = crew.search(state, words, step, self.options)
+            if self.task.is_game:
+                last, crew.last = crew.last, (crew.task.codec.decode(words), found.action)
+                if last and not found.reused and ends_game(crew.task, sim, *last, state):
+                    raise _finished(state)
             self._crew = crew
         return found
 
@@ -125,10 +130,8 @@ class MCTS(Policy):
             self._crew = None
 
     def _refuse_finished(self, state: Any, words: np.ndarray, sim: Simulator) -> None:
-        if self._finished is not None and self._finished[words[0]]:
-            raise PlayoutError(
-                f"The episode is finished in state {brief(state)}, so there is nothing to plan."
-            )
+        if self._endings is not None and self._endings[words[0]]:
+            raise _finished(state)
         sim.state[:] = words
         if sim.has_mask and not any(map(sim.allowed, range(sim.n_actions))):
             raise ModelError(
@@ -136,17 +139,8 @@ class MCTS(Policy):
             )
 
     @functools.cached_property
-    def _finished(self) -> np.ndarray | None:
-        """For each state of a table, whether it is terminal or only ever reached as an episode's end."""
-        if (table := self.task.table) is None:
-            return None
-        outcomes, endings = table.outcomes, np.flatnonzero(table.outcomes.done)
-        pairs = np.searchsorted(outcomes.first, endings, "right") - 1
-        sources = np.searchsorted(table.transitions.first_pair, pairs, "right") - 1
-        targets, finished = outcomes.next_state[endings], np.zeros(table.n_states, bool)
-        finished[targets[targets != sources]] = True
-        finished[outcomes.next_state[~outcomes.done]] = False
-        return table.terminal | (finished & (table.start == 0))
+    def _endings(self) -> np.ndarray | None:
+        return None if self.task.table is None else table_endings(self.task.table)
 
     @functools.cached_property
     def options(self) -> dict[str, Any]:
@@ -225,3 +219,7 @@ class MCTS(Policy):
             f"{name}={self.options[name]}" for name in chosen if self.options[name] != defaults.get(name)
         ]
         return f"MCTS({', '.join([self.task.name, *shown])})"
+
+
+def _finished(state: Any) -> PlayoutError:
+    return PlayoutError(f"The episode is finished in state {brief(state)}, so there is nothing to plan.")
