@@ -11,14 +11,11 @@ import icu_sepsis  # noqa: F401  It registers the environment.
 
 import playout as po
 
-ENDS = [713, 714, 715]  # Death, survival, and the state that follows both.
-
 
 def main(path="sepsis.html", train_steps=20_000_000):
     ward = gymnasium.make("Sepsis/ICU-Sepsis-v2").unwrapped
     arrays = ward.dynamics
-    patients = po.Table(arrays["tx_mat"], arrays["r_mat"], start=arrays["d_0"], terminal=ENDS)
-    patients.name = "ICU-Sepsis"
+    patients = po.Table(arrays["tx_mat"], arrays["r_mat"], start=arrays["d_0"], name="ICU-Sepsis")
 
     entries = {
         "optimal": "optimal",

@@ -90,11 +90,30 @@ def evaluate_exactly(
     return Score(*(sum(figures) / len(scores) for figures in zip(*scores)))
 
 
-def best_possible(problem: Any, *, tolerance: float = TOLERANCE, max_states: int = MAX_STATES) -> Score:
+def best_possible(
+    problem: Any, *, opponent: Any = None, tolerance: float = TOLERANCE, max_states: int = MAX_STATES
+) -> Score:
     """The most that `evaluate_exactly` can give for any policy, one that watches the clock included."""
     task = prepare(problem)
-    objective, limit = task.objective, task.objective.step_limit
-    table = exact(task, steps=limit, max_states=max_states).transitions
+    other = None if opponent is None else _listable(opponent, task)
+    if other is not None and (other.uses_step or task.objective.average):
+        raise NotEnumerableError(
+            "No best reply is known under average, or to an opponent that uses the step."
+        )
+    found = exact(task, steps=task.objective.step_limit, max_states=max_states)
+    if other is None:
+        return _best(found.transitions, task.objective, tolerance)
+    table = found.transitions
+    acting = np.ones(table.n_states, bool) if found.depth is None else found.depth < task.objective.step_limit
+    weight = Follower(task, found, other).weights(acting)
+    seats = (reshape.solitaire(reshape.mix(table, weight, ~acting | (table.player == s)), s) for s in (0, 1))
+    first, second = (_best(seat, task.objective, tolerance) for seat in seats)
+    error = max(first.error_bound, second.error_bound) + _mixing_error(table, weight) * table.n_states
+    return Score((first.mean + second.mean) / 2, error)
+
+
+def _best(table: Transitions, objective: Objective, tolerance: float) -> Score:
+    limit = objective.step_limit
     with progress("Solving") as update:
         effort = Effort(update=update)
 

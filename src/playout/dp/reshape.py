@@ -95,18 +95,25 @@ def with_stops(table: Transitions, states: np.ndarray, prize: np.ndarray) -> tup
     return extended, pairs
 
 
-def mix(table: Transitions, weight: np.ndarray) -> Transitions:
-    """The table that leaves each state one pair: the average of its own under `weight`."""
+def mix(table: Transitions, weight: np.ndarray, free: np.ndarray | None = None) -> Transitions:
+    """The table that leaves each state one pair: the average of its own under `weight`.
+
+    The `free` states (a mask) keep all their pairs instead.
+    """
+    if free is not None:
+        weight = np.where(free[owners(table)], 1.0, weight)
     pairs = np.flatnonzero(weight)
     taken, weight = take(table, pairs, owners(table)[pairs]), weight[pairs]
     first = taken.first_pair[:-1]
+    if free is not None:
+        first = np.union1d(first, np.flatnonzero(free[owners(taken)]))
     taken.probability[:] *= np.repeat(weight, np.diff(taken.first_successor))
     return taken._replace(
-        first_pair=np.arange(table.n_states + 1),
+        first_pair=np.searchsorted(first, taken.first_pair),
         action=taken.action[first],
         reward=np.add.reduceat(weight * taken.reward, first),
         ending=np.add.reduceat(weight * taken.ending, first),
-        first_successor=taken.first_successor[taken.first_pair],
+        first_successor=taken.first_successor[np.append(first, len(pairs))],
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -71,13 +72,13 @@ def compare(
     return_range = span("return_range", return_range)
     task, max_states = prepare(problem), whole("max_states", max_states, 0)
     contest = Contest.of(task, "random", "random" if task.is_game and opponent is None else opponent)
-    ledger = None if checkpoint is None else Ledger(checkpoint)
+    ledger = None if checkpoint is None else Ledger(checkpoint, task)
     seed = ledger.settle_seed(seed) if ledger else settle_seed(seed)
     training = _training_seeds(seeds, seed)
     judge = _Judge(contest, budget, confidence, return_range, executor, ledger)
 
     given, grid = {} if entries is None else named(entries), checked_grid(grid or {})
-    optimum = functools.cache(lambda: _optimum(task, max_states))
+    optimum = functools.cache(lambda: _optimum(contest, max_states))
     candidates = variants(given or suitable(task, optimum()[0] is not None), grid, task)
     swept = [entry for listed in candidates.values() for entry in listed if entry.parameters]
     tuning = _derived(seed, "tuning"), [_derived(each, "tuning") for each in training]
@@ -184,8 +185,8 @@ class _Judge:
         """The rows from the best down, each with its difference from the best and its gap to the optimum."""
         rows = sorted(rows, key=lambda row: (False, -row.estimate.mean) if row.estimate else (True, 0))
         scored = [(row, row.estimate) for row in rows if row.estimate]
-        # Any entry might have come out on top, so the differences must hold all at once (Bonferroni).
-        jointly = 1 - (1 - self.confidence) / max(len(scored) - 1, 1)
+        # Any entry might have come out on top, so the differences of all pairs must hold at once (Bonferroni).
+        jointly = 1 - (1 - self.confidence) / max(math.comb(len(scored), 2), 1)
         for row, value in scored:
             if row is rows[0]:
                 row.difference = Estimate(
@@ -223,15 +224,18 @@ def _winner(sweep: list[tuple[Entry, Row]]) -> Entry:
     return Entry(entry.name, error=f"Every setting failed. For {row.label}: {row.error}")
 
 
-def _optimum(task: Task, max_states: int) -> tuple[Estimate | None, list[str]]:
-    """The best possible value, or a note on why it is unknown. Against an opponent, minimax is not the best."""
-    if task.is_game or not max_states:
+def _optimum(contest: Contest, max_states: int) -> tuple[Estimate | None, list[str]]:
+    """The best possible value, or a note on why it is unknown."""
+    if not max_states:
         return None, []
+    task, opponent = contest.task, contest.opponent
     try:
-        limit = max(max_states // 100, 1) if task.is_python else max_states
-        return bounded_estimate(best_possible(task, max_states=limit)), []
+        limit = max(max_states // 100, 1) if contest.is_python else max_states
+        notes = ["The optimum is the best reply to this opponent, which may earn more than minimax."]
+        best = best_possible(task, opponent=opponent, max_states=limit)
+        return bounded_estimate(best), notes if opponent else []
     except ModelError as error:
-        return None, [f"The optimum is unknown, since the model has a fault: {error}"]
+        return None, [f"The optimum is unknown, because of a fault: {error}"]
     except PlayoutError as error:
         return None, [f"The optimum is unknown. {str(error).splitlines()[0]}"]
 

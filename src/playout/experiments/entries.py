@@ -112,7 +112,9 @@ def suitable(task: Task, is_solved: bool) -> dict[str, Any]:
         "sarsa": tabular,
         "monte-carlo": fits["MonteCarlo"],
         "dqn": fits["DQN"] and not (is_solved or task.n_states),
-        "mcts": fits["MCTS"] and not (is_solved or task.is_python or task.objective.average),
+        "mcts": fits["MCTS"]
+        and (task.is_game or not is_solved)
+        and not (task.is_python or task.objective.average),
         "random": True,
     }
     return {name: name for name, works in wanted.items() if works}

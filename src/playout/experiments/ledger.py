@@ -17,14 +17,15 @@ from playout.experiments.totals import Totals
 from playout.experiments.trials import Outcome, Trial
 from playout.files import PathLike
 from playout.policies import storage
+from playout.problems.task import Task
 from playout.results import plain
 
 _RUN, _SEED = "comparison run", "comparison seed"
 
 
 class Ledger:
-    def __init__(self, folder: PathLike) -> None:
-        self.folder = Path(folder).expanduser()
+    def __init__(self, folder: PathLike, task: Task) -> None:
+        self.folder, self._problem = Path(folder).expanduser(), task.fingerprint
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -60,7 +61,7 @@ class Ledger:
         except Exception:  # If the entry is at fault, its run says so.
             return None
         scoring = budget.episodes, budget.steps, trial.scoring_seed
-        text = json.dumps(plain([task.fingerprint, vars(task.objective), rules, identity, scoring]))
+        text = json.dumps(plain([self._problem, vars(task.objective), rules, identity, scoring]))
         return self.folder / f"run-{digest(text)[:32]}.safetensors"
 
     def keep(self, path: Path, outcome: Outcome) -> None:

@@ -1,19 +1,17 @@
 """A Gymnasium environment that is stepped as it is, made ready to run."""
 
 import functools
-import inspect
 from typing import Any
 
 from gymnasium import spaces
 
 from playout.engine.actions import Actions
 from playout.engine.cache import digest
-from playout.engine.faults import is_library
-from playout.engine.fingerprint import fingerprint
 from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError
 from playout.problems.environment import Environment
 from playout.problems.environment_driver import Driver, given_mask, mask_method
+from playout.problems.environment_identity import identity
 from playout.problems.environment_spaces import action_labels, state_codec
 from playout.problems.environment_twins import mask_is_advice
 from playout.problems.environment_wrappers import REDUNDANT, is_one_of, wrappers
@@ -64,7 +62,7 @@ class EnvironmentTask(Task):
         env = self.problem.env
         layers = [layer for layer in wrappers(env) if not is_one_of(layer, REDUNDANT)] + [env.unwrapped]
         shape = repr(env.observation_space), repr(env.action_space), self.problem.masks
-        return digest(self.name, shape, [_identity(layer) for layer in layers])
+        return digest(self.name, shape, [identity(layer) for layer in layers])
 
     def simulator(self) -> Simulator:
         return Driver(self.problem, self.codec, self.actions, self.has_mask).simulator()
@@ -79,21 +77,3 @@ class EnvironmentTask(Task):
         problem = self.problem
         chosen = {"masks": problem.masks, "route": None if problem.route == "auto" else problem.route}
         return super().settings() | problem.parameters | {k: v for k, v in chosen.items() if v is not None}
-
-
-def _identity(layer: Any) -> tuple[str, str]:
-    """The class of an environment or wrapper, its arguments as far as they show, and the user's methods."""
-    names = inspect.signature(type(layer).__init__).parameters.keys() - {"env", "render_mode"}
-    arguments = {name: value for name, value in vars(layer).items() if name in names}
-    arguments |= getattr(vars(layer).get("spec"), "kwargs", None) or vars(layer).get("_saved_kwargs", {})
-    arguments.pop("render_mode", None)
-    methods = (member for kind in type(layer).__mro__ for member in vars(kind).values())
-    codes = [method.__code__ for method in methods if inspect.isfunction(method)]
-    own = [_instructions(code) for code in codes if not is_library(code.co_filename)]
-    return type(layer).__name__, fingerprint([sorted(arguments.items()), own])
-
-
-def _instructions(code: Any) -> Any:
-    if not inspect.iscode(code):
-        return code
-    return code.co_code, code.co_names, [_instructions(constant) for constant in code.co_consts]
