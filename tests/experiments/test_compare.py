@@ -1,5 +1,7 @@
 import functools
 import json
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -126,8 +128,63 @@ def test_a_failing_entry_loses_none_of_the_others():
 def test_with_no_entries_it_picks_what_suits():
     assert set(po.compare(TABLE, **QUICK)) == {"optimal", "q-learning", "sarsa", "monte-carlo", "random"}
     game = po.compare(Race(), episodes=100, seed=1)
-    assert set(game) == {"optimal", "mcts", "random"} and game.rows[-1].name == "random" and not game.optimum
+    assert set(game) == {"optimal", "mcts", "random"} and game.rows[-1].name == "random"
     assert not any(row.error for row in game.rows)
+
+
+@pytest.mark.parametrize("objective", [{}, {"discount": 0.8}, {"time_limit": 4}], ids=str)
+def test_a_games_optimum_is_the_best_reply(objective):
+    discount, limit = objective.get("discount", 1), objective.get("time_limit", 99)
+
+    def worth(left, is_ours, steps):
+        if left == 0 or steps == 0:
+            return 0.0
+        after = [
+            (left == take) * (1 if is_ours else -1) + discount * worth(left - take, not is_ours, steps - 1)
+            for take in (1, 2)[:left]
+        ]
+        return max(after) if is_ours else np.mean(after)
+
+    comparison = po.compare(po.problem(Race(), **objective), ["random"], episodes=100, seed=1)
+    assert comparison.optimum.mean == pytest.approx((worth(7, True, limit) + worth(7, False, limit)) / 2)
+
+
+def test_many_equal_entries_are_seldom_told_apart():
+    """Each entry pulls an arm of its own, and all the arms pay alike."""
+    arms, outcomes = 10, 64
+    rng = np.random.default_rng(0)
+    transitions, rewards = np.zeros((outcomes + 1, arms, outcomes + 1)), np.zeros((outcomes + 1, arms))
+    transitions[0, :, 1:], transitions[1:, :, 0] = 1 / outcomes, 1
+    prizes = rng.normal(size=outcomes)
+    rewards[1:] = np.transpose([rng.permutation(prizes) for _ in range(arms)])
+    table = po.prepare(po.Table(transitions, rewards, start=np.eye(outcomes + 1)[0], horizon=2))
+    entries = {str(arm): np.full(outcomes + 1, arm) for arm in range(arms)}
+    found = [po.compare(table, entries, episodes=100, max_states=0, seed=seed) for seed in range(100)]
+    assert sum(len(comparison.tied) < arms - 1 for comparison in found) <= 7
+
+
+def test_a_run_that_is_stopped_while_scoring_is_not_kept(tmp_path, monkeypatch):
+    attempt, scoring = trials.attempt, threading.Event()
+
+    def stopped(trial, check, cores):
+        if trial.entry.contents.name == "stopper":
+            scoring.wait(30)
+            raise KeyboardInterrupt
+
+        def slow():
+            scoring.set()
+            time.sleep(0.2)
+            check()
+
+        return attempt(trial, slow, cores)
+
+    options = {"episodes": 2000, "seed": 1}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setenv("PLAYOUT_THREADS", "2")
+        patch.setattr(trials, "attempt", stopped)
+        po.compare(TABLE, {"random": "random", "stopper": "random"}, checkpoint=tmp_path, **options)
+    resumed = po.compare(TABLE, ["random"], checkpoint=tmp_path, **options)
+    assert figures(resumed["random"]) == figures(po.evaluate(TABLE, "random", **options))
 
 
 def test_an_interrupted_comparison_keeps_its_finished_runs(tmp_path, monkeypatch):
@@ -172,6 +229,38 @@ def test_a_checkpoint_notices_an_edit_to_an_environment(tmp_path):
     assert po.compare(Edited, ["random"], episodes=5, checkpoint=tmp_path)["random"].mean == 1
     Edited.step = lambda self, action: (0, 2.0, True, False, {})
     assert po.compare(Edited, ["random"], episodes=5, checkpoint=tmp_path)["random"].mean == 2
+
+
+SHOP = """
+import gymnasium
+PRICES = {"tea": 1}
+def takings():
+    return PRICES["tea"] * 1
+class Shop(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+    tax = 1
+    def __init__(self, size=1):
+        self._size, self.sold, self.visits = size, 0, []
+    @property
+    def rate(self):
+        return 1 * self.tax
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+    def step(self, action):
+        self.sold += 1
+        self.visits.append(action)
+        return 0, takings() * self.rate * self._size, True, False, {}
+shop = Shop(1)
+"""
+
+
+@pytest.mark.parametrize("part", ['"tea": 1', '"] * 1', "tax = 1", "return 1", "Shop(1"])
+def test_a_checkpoint_notices_an_edit_to_what_an_environment_uses(part, tmp_path):
+    for source, value, runs in (SHOP, 1, 1), (SHOP, 1, 1), (SHOP.replace(part, part[:-1] + "2"), 2, 2):
+        exec(compile(source, str(tmp_path / "shop.py"), "exec"), module := {"__name__": "shop"})
+        for _ in range(2):  # What playing changes in the environment is no edit.
+            kept = po.compare(module["shop"], ["random"], episodes=5, checkpoint=tmp_path)
+            assert kept["random"].mean == value and len(list(tmp_path.glob("run-*"))) == runs
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """However the work is spread, the results are the same."""
 
+import functools
 import os
 import signal
 import subprocess
@@ -70,6 +71,23 @@ def cluster():
 def test_threads(alone, threads, monkeypatch):
     monkeypatch.setenv("PLAYOUT_THREADS", threads)
     assert (scores(), standings()) == alone
+
+
+def test_the_last_jobs_take_turns_on_the_cores():
+    busy, seen, slices = set(), [], []
+
+    def job(number, check):
+        for _ in range(10):
+            busy.add(number)
+            seen.append(len(busy))
+            time.sleep(0.005)
+            slices.append(number)
+            busy.remove(number)
+            check()
+
+    workers.on_cores([functools.partial(job, number) for number in range(3)], 2)
+    assert max(seen) == 2 and sorted(slices) == sorted([0, 1, 2] * 10)
+    assert 2 in slices[:18]  # It did not wait for another to end.
 
 
 def test_slices_of_any_size(alone, monkeypatch):

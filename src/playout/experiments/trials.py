@@ -23,7 +23,7 @@ from playout.experiments.evaluate import Sample, simulate
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.parcel import Parcel
 from playout.experiments.sharing import Players, play_rows
-from playout.experiments.workers import Check, Helpers, on_executor, on_threads
+from playout.experiments.workers import Check, Helpers, on_cores, on_executor
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 
@@ -71,20 +71,27 @@ class Outcome:
 def attempt(trial: Trial, check: Check = lambda: None, cores: int = 1, executor: Any = None) -> Outcome:
     contest, entry = trial.contest.contents, trial.entry.contents
     outcome, began = Outcome(), time.perf_counter()
+
+    def between() -> None:
+        """Check, with the clock stopped: that may mean waiting for a turn."""
+        paused = time.perf_counter()
+        check()
+        outcome.seconds -= time.perf_counter() - paused
+
     try:
         policy = entry.contender
         if trial.training_seed is not None:
             clock, _ = make_clock(policy, contest.task, None, trial.budget.train_steps)
             with closing(policy.learner(contest.task, clock, trial.training_seed)) as learner:
-                drive(learner, check)
+                drive(learner, between)
             policy, outcome.curve = learner.policy(), learner.curve.columns(contest.task.objective.average)
             outcome.policy = policy if trial.keeps_policy else None
         contest = dataclasses.replace(contest, policy=as_policy(policy, contest.task))
-        players = Players(contest, trial.scoring_seed, executor, cores, check)
+        players = Players(contest, trial.scoring_seed, executor, cores, between)
         outcome.sample = simulate(players, trial.budget.episodes, trial.budget.steps)
     except Exception as error:
         outcome.error = describe(error)
-    outcome.seconds = time.perf_counter() - began
+    outcome.seconds = max(outcome.seconds + time.perf_counter() - began, 0.0)
     return outcome
 
 
@@ -128,7 +135,7 @@ def _run_locally(
     done: Callable[[int, Outcome], None],
     tick: Check,
 ) -> None:
-    waiting, count = iter(positions), min(cores, len(positions))
+    count = min(cores, len(positions))
     is_python = trials[0].contest.contents.is_python
 
     def here(taken: Iterable[int], check: Check = lambda: None) -> None:
@@ -143,7 +150,8 @@ def _run_locally(
         done(position, pool.submit(attempt, trials[position]).result())
 
     if not is_python:
-        on_threads([functools.partial(here, waiting)] * count)
+        quick_first = sorted(positions, key=lambda position: trials[position].training_seed is not None)
+        on_cores([functools.partial(here, [position]) for position in quick_first], cores)
         return
     # A helper first replays a little random play: if that comes out otherwise, it does not have the same problem.
     blank = np.zeros(1, RUN)
@@ -152,7 +160,7 @@ def _run_locally(
     with suppress(PlayoutError):
         expected = replay().tobytes()
     Helpers(count - 1).share(
-        waiting, here, there, lambda pool: pool.submit(replay).result().tobytes() == expected
+        iter(positions), here, there, lambda pool: pool.submit(replay).result().tobytes() == expected
     )
 
 
