@@ -43,6 +43,11 @@ def on_policy_epsilon(n_actions: int) -> Rate:
     return Rate(ramp(Linear(1, 0)), power=0.5, delay=25.0 * n_actions)
 
 
+def monte_carlo_epsilon(n_actions: int) -> Rate:
+    """Whole returns are noisy, and many actions lie closer together than few, so each then needs more tries."""
+    return on_policy_epsilon(n_actions)._replace(delay=n_actions * max(25.0, 6.0 * n_actions))
+
+
 def episode_limit(objective: Objective, discount: float, steps: int | None) -> int:
     """The age at which to cut an episode that may never end, in a run of so many steps. It ignores a time limit."""
     if objective.horizon:

@@ -53,11 +53,9 @@ class MonteCarloLearner(TabularLearner):
     cell, step_size, leak = monte_carlo.CONTROL_CELL, defaults.MONTE_CARLO_STEP, defaults.MONTE_CARLO_LEAK
 
     def epsilon(self) -> Rate:
-        return (
-            defaults.NEVER
-            if self.method.exploring_starts
-            else defaults.on_policy_epsilon(len(self.task.actions))
-        )
+        if self.method.exploring_starts:
+            return defaults.NEVER
+        return defaults.monte_carlo_epsilon(len(self.task.actions))
 
     def initial(self) -> float:
         blind = self.given and not self.target and self.method.initial is None
