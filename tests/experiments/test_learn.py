@@ -114,3 +114,9 @@ def test_a_run_on_a_compiled_model_pickles(horizon, method):
     for name in "policy", "behavior":
         before, after = (po.evaluate(problem, getattr(r, name), episodes=500, seed=0) for r in (run, twin))
         assert before.mean == after.mean
+
+
+def test_a_policy_that_walks_in_circles_is_scored_and_said_to_be_cut():
+    trap = po.Table(np.eye(2)[[[0, 1], [1, 1]]], [[-1, -1], [0, 0]], [1, 0], terminal=[1])
+    run = po.learn(trap, po.QLearning(behavior={0: 0}), steps=10, seed=0)
+    assert run.score.truncated == 1 and "100.0% of the scored episodes were cut" in repr(run)

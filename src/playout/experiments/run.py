@@ -57,8 +57,18 @@ class Run(Result):
 
     @cached_property
     def score(self) -> Estimate:
-        """The policy's value in the problem's own objective, from fresh episodes."""
-        return po.evaluate(self.learner.task, self.policy, seed=self.seed ^ 0x5C0BE)
+        """The policy's value in the problem's own objective, from fresh episodes.
+
+        A half-trained policy often walks in circles. So where nothing else would stop an episode, it is cut long
+        after those of the run ended, and counts as `truncated`.
+        """
+        problem = task = self.learner.task
+        objective = task.objective
+        if objective.discount == 1 and not (objective.step_limit or objective.average):
+            longest = self.learner.curve.columns(False)["length"].max(initial=0)
+            limit = max(10_000 if task.is_python else 1_000_000, 2 * int(longest))
+            problem = po.problem(task.problem, time_limit=limit)
+        return po.evaluate(problem, self.policy, seed=self.seed ^ 0x5C0BE)
 
     def to_frame(self) -> pd.DataFrame:
         """The learning curve."""
