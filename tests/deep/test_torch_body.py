@@ -98,3 +98,16 @@ def test_a_saved_module_asks_for_its_code(tmp_path):
 def test_a_module_that_does_not_fit_is_refused(options, message):
     with pytest.raises(po.PlayoutError, match=message):
         po.learn("cart-pole", po.DQN(**options), steps=10)
+
+
+@pytest.mark.parametrize("rows", [2, 19, 64])
+def test_the_compiled_product_has_pytorchs_gradients(rows):
+    from playout.deep.dense import Product
+
+    seeded = torch.Generator().manual_seed(0)
+    x, weights, error = (torch.randn(shape, generator=seeded) for shape in ((rows, 48), (48, 80), (rows, 80)))
+    inputs = x.requires_grad_(), weights.requires_grad_()
+    ours, theirs = (
+        [y, *torch.autograd.grad(y, inputs, error)] for y in (Product.apply(*inputs), x @ weights)
+    )
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from playout.deep.dense import Product
 from playout.errors import PlayoutError
 
 generator_lock = threading.RLock()
@@ -26,17 +27,17 @@ class Convolutional(nn.Module):
         self.channels_last = len(shape) == 4 or (len(shape) == 3 and shape[2] <= shape[0])
         sample = self.arrange(torch.zeros(1, *shape))
         _, channels, *sides = sample.shape
-        large = min(sides) >= 36
-        layers: list[nn.Module] = []
-        for filters, side, stride in (
-            [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if large else [(16, min(3, *sides), 1)]
-        ):
-            layers += [nn.Conv2d(channels, filters, side, stride), nn.ReLU(inplace=True)]
-            channels = filters
-        self.filters = nn.Sequential(*layers).to(memory_format=torch.channels_last)
-        width = 512 if large else 128
-        self.dense = nn.Linear(self.filters(sample).numel(), width)
-        self.head = nn.Linear(width, n_outputs)
+        self.is_large = min(sides) >= 36
+        small = [(16, min(3, *sides), 1)]
+        self.filters = nn.ModuleList()
+        for filters, side, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if self.is_large else small:
+            self.filters.append(
+                nn.Conv2d(channels, filters, side, stride).to(memory_format=torch.channels_last)
+            )
+            channels, sample = filters, self.filters[-1](sample)
+        dense = nn.Linear(sample.numel(), 512 if self.is_large else 128)
+        self.weights, self.biases = nn.Parameter(dense.weight.detach().T.contiguous()), dense.bias
+        self.head = nn.Linear(dense.out_features, n_outputs)
 
     def arrange(self, images: torch.Tensor) -> torch.Tensor:
         """The batch with one axis of channels, before those of the rows and the columns."""
@@ -45,9 +46,15 @@ class Convolutional(nn.Module):
         return images if images.ndim == 4 else images.reshape(len(images), -1, *images.shape[-2:])
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        maps = self.filters(self.arrange(images))
-        # Channels come last in memory, so flattening in that order copies nothing.
-        return self.head(self.dense(maps.permute(0, 2, 3, 1).flatten(1)).relu_())
+        x = self.arrange(images)
+        for layer in self.filters:
+            x = torch.conv2d(x, layer.weight, layer.bias, layer.stride).relu_()
+        x = x.permute(0, 2, 3, 1).flatten(1)  # Channels come last in memory, so this copies nothing.
+        if x.is_cpu and len(x) > 1 and not self.is_large:
+            x = Product.apply(x, self.weights) + self.biases
+        else:
+            x = torch.addmm(self.biases, x, self.weights)
+        return nn.functional.linear(x.relu_(), self.head.weight, self.head.bias)
 
 
 def make_module(network: Any, shape: tuple[int, ...], n_actions: int, dueling: bool, seed: int) -> nn.Module:
