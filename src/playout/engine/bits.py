@@ -24,17 +24,6 @@ def multiply_high(typing: Any, a: Any, b: Any) -> Any:
     return types.int64(types.uint64, types.uint64), emit
 
 
-@intrinsic
-def stay_apart(typing: Any) -> Any:
-    """Keep the calling function out of its callers, whose common path it would crowd."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.function.attributes.update(["noinline", "cold"])
-        return context.get_dummy_value()
-
-    return types.none(), emit
-
-
 @intrinsic(prefer_literal=True)
 def named(typing: Any, result: Any, name: Any) -> Any:
     """`named(call(...), "step")` marks that call through an entry, so that `fusion` can find it."""

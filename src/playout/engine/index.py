@@ -58,7 +58,8 @@ class StateIndex(Struct):
         """Make room for `capacity` states; by default, twice as many as now."""
         capacity = capacity or 2 * len(self.keys)
         if not self.dense and capacity > len(self.keys):
-            keys = np.empty((capacity, self.keys.shape[1]), np.int64)
+            # Zeros, since a checkpoint stores the spare rows too.
+            keys = np.zeros((capacity, self.keys.shape[1]), np.int64)
             keys[: self.size] = self.keys[: self.size]
             bits = (2 * capacity).bit_length()
             self.keys, self.slots, self.shift = keys, np.zeros(1 << bits, np.int32), 64 - bits

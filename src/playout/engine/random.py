@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from playout.engine.alias import AliasTable
-from playout.engine.bits import advance, mix, multiply_high, stay_apart
+from playout.engine.bits import advance, mix, multiply_high
 from playout.engine.draws import Draws
+from playout.engine.hints import seldom_called
 from playout.engine.jit import compiler, inlined
 from playout.options import whole
 
@@ -93,7 +94,7 @@ class Random(Draws):
     @_apart
     def standard_gamma(self, shape: float) -> float:
         """Marsaglia and Tsang 2000."""
-        stay_apart()
+        seldom_called()
         boost = 1.0 if shape >= 1 else (1 - self.unit()) ** (1 / shape)
         d = (shape if shape >= 1 else shape + 1) - 1 / 3
         while True:
@@ -109,7 +110,7 @@ class Random(Draws):
     @_apart
     def count_many_arrivals(self, mean: float) -> int:
         """Jump to the time of a late arrival (Knuth, volume 2, section 3.4.1)."""
-        stay_apart()
+        seldom_called()
         count = 0
         while mean > _SEARCH_LIMIT:
             ahead = int(mean * 0.875)
@@ -122,7 +123,7 @@ class Random(Draws):
     @_apart
     def count_successes(self, n: int, p: float) -> int:
         """Halve the trials at their median (Knuth, volume 2, section 3.4.1), then invert."""
-        stay_apart()
+        seldom_called()
         count = 0
         while n * min(p, 1 - p) > _SEARCH_LIMIT:
             half = (n + 1) // 2
@@ -169,7 +170,7 @@ def _to_unit(bits: Any) -> float:
 @_apart
 def _search(u: float, a: float, b: float) -> tuple[int, bool]:
     """The count at quantile `u`, and whether all of `u`'s bucket has that count."""
-    stay_apart()
+    seldom_called()
     mass = math.exp(-b if a == 0 else (a + b) / a * math.log1p(-a))
     count, below = 0, 0.0
     while below + mass <= u and below + mass > below:

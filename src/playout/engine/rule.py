@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from playout.engine.actions import Actions
-from playout.engine.bits import stay_apart
 from playout.engine.build import Uncompilable
 from playout.engine.codec import Packed
 from playout.engine.entry import NOTHING, Entry, call
 from playout.engine.function import StateFunction
+from playout.engine.hints import seldom_called
 from playout.engine.index import StateIndex
 from playout.engine.interpreted import brief
 from playout.engine.jit import compiler
@@ -129,7 +129,7 @@ class Rule:
 
 @compiler(forceinline=False)
 def _find(actions: StateIndex, label: np.ndarray) -> int:
-    stay_apart()
+    seldom_called()
     return actions.find(label)
 
 
