@@ -40,6 +40,7 @@ def test_a_game_against_the_user(monkeypatch):
     ("arguments", "message"),
     [
         (["tic-tac-toe", "--after", "0,3,1,4,2"], "finished"),
+        (["tic-tac-toe", "--after", "0,3,1,4,2", "--play"], "finished"),
         (["tic-tac-toe", "--after", "4,4"], "4 is not allowed"),
         (["tic-tac-toe", "--state", "7"], "not a state"),
         (["gamble", "--episodes", 2], "--play"),

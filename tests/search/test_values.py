@@ -87,12 +87,18 @@ def test_continuous_outcomes_still_deepen_the_tree():
     assert 100 < found.tree[0].outcomes <= 1 + 2 * math.sqrt(50_000)
 
 
-def test_wide_outcomes_keep_their_probabilities():
-    # Half the time state 1 follows, and pays nothing; otherwise one of a thousand that pay 1.
-    transitions = np.zeros((1_003, 1, 1_003))
-    transitions[0, 0, 1:-1], transitions[1:, 0, -1] = np.r_[0.5, np.full(1_000, 0.5 / 1_000)], 1
-    table = po.Table(transitions, 1.0 * (np.arange(1_003) > 1)[:, None], terminal=[1_002])
-    assert po.MCTS(table, 20_000, seed=0).search(0).value == pytest.approx(0.5, abs=0.02)
+@pytest.mark.parametrize(("common", "rare_share"), [(1, 0.5), (20, 0.2)])
+def test_wide_outcomes_keep_their_probabilities(common, rare_share):
+    # One of a few common states follows, and pays nothing; or one of a thousand rare ones that pay 1.
+    size = common + 1_002
+    transitions = np.zeros((size, 1, size))
+    transitions[0, 0, 1:-1] = np.r_[
+        np.full(common, (1 - rare_share) / common), np.full(1_000, rare_share / 1_000)
+    ]
+    transitions[1:, 0, -1] = 1
+    table = po.prepare(po.Table(transitions, 1.0 * (np.arange(size) > common)[:, None], terminal=[size - 1]))
+    values = [po.MCTS(table, 1_000, seed=seed).search(0).value for seed in range(30)]
+    assert np.mean(values) == pytest.approx(rare_share, abs=0.01)
 
 
 def test_tic_tac_toe_is_never_lost():

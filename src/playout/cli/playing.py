@@ -51,10 +51,6 @@ class Episode:
         return self.sim.player() == self.first
 
     def search(self) -> Search:
-        if self.done:
-            raise PlayoutError(
-                f"The episode is finished after {self.step} actions, so there is nothing to plan."
-            )
         return self.planner.search_in(self.sim, self.task, self.step)
 
     def take(self, action: Any) -> float:
@@ -74,6 +70,10 @@ class Episode:
     def take_all(self, text: str) -> None:
         for word in _ACTION.findall(text):
             self.take(self.action_named(word))
+        if self.done:
+            raise PlayoutError(
+                f"The episode is finished after {self.step} actions, so there is nothing to plan."
+            )
 
     def action_named(self, text: str) -> Any:
         named = {name_of(action).lower(): action for action in self.task.actions}

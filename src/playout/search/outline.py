@@ -67,9 +67,16 @@ def _add_edges(tree: Tree, node: int, rows: np.ndarray, size: int, parent: int, 
 @inlined
 def _usual_successor(tree: Tree, edge: Any) -> Any:
     """The node of the edge's most visited successor, or 0."""
-    best = 0 if edge.outcomes else np.int64(edge.child)
-    for rank in range(edge.outcomes):
-        node = tree.outcomes[tree.nth_outcome(edge, rank)].child
-        if node and (not best or tree.nodes[node].visits > tree.nodes[best].visits):
-            best = node
+    if not edge.outcomes:
+        return np.int64(edge.child)
+    best, waiting, stack = 0, 1, tree.stack[:, 0]
+    stack[0] = edge.child
+    while waiting:
+        waiting -= 1
+        outcome = tree.outcomes[stack[waiting]]
+        if outcome.child and (not best or tree.nodes[outcome.child].visits > tree.nodes[best].visits):
+            best = outcome.child
+        for under in outcome.lower, outcome.upper:
+            if under:
+                stack[waiting], waiting = under, waiting + 1
     return best

@@ -16,7 +16,7 @@ from playout.search.walker import AUTOMATIC, Walker, advance
 ORDER, ROOT_ORDER = 3, 4  # Random streams.
 WIDE, NARROW, NARROWS_AFTER = 0.75, 0.5, 1_000
 ROOT_FLOOR = 8  # The root's actions have even shares of one simulation in this many.
-WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes.
+WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes drawn only once.
 
 
 @kernel
@@ -59,7 +59,7 @@ def descend(walker: Walker) -> tuple[int, bool]:
         catch_up(walker, stepped, depth)
         if not (walker.can_set_state or sim.allowed(edge.action)):
             return depth, False  # An observation hid what decides the mask.
-        if is_crowded(edge):
+        if is_crowd(edge.outcomes, edge):  # Then a swap may follow.
             copy_words(walker.before, sim.state)
         luck = sim.rng.position
         reward, done = advance(sim, edge.action, walker.average)
@@ -150,9 +150,9 @@ def catch_up(walker: Walker, stepped: int, depth: int) -> None:
 
 
 @inlined
-def is_crowded(edge: Any) -> np.bool_:
-    """Whether the edge must wait for more visits to get another outcome (Couetoux and others 2011)."""
-    return np.int64(edge.outcomes) ** 2 > WIDENING**2 * np.int64(edge.visits)
+def is_crowd(count: int, edge: Any) -> np.bool_:
+    """Whether so many single outcomes must wait for more visits to get another (Couetoux and others 2011)."""
+    return np.int64(count) ** 2 > WIDENING**2 * np.int64(edge.visits)
 
 
 @inlined
@@ -161,18 +161,19 @@ def follow_chance(walker: Walker, edge: Any, luck: int, depth: int) -> int:
     tree, key = walker.tree, key_of(walker.sim.state)
     at = tree.find_outcome(edge, key)
     if not at:
-        if not is_crowded(edge):
+        singles = tree.count_singles(edge.child)
+        if not is_crowd(singles, edge):
             tree.add_outcome(edge, key, luck)
             return 0
-        # The later of two, because the first outcomes to be kept are the common ones, and this one is not.
-        one = tree.nth_outcome(edge, walker.rng.below(edge.outcomes))
-        other = tree.nth_outcome(edge, walker.rng.below(edge.outcomes))
-        at, other = max(one, other), min(one, other)
+        # What has not been drawn yet is like what has been drawn once (Good 1953), not like the common outcomes.
+        at = tree.nth_single(edge, walker.rng.below(singles))
         if walker.can_set_state:
-            walker.echo = walker.echo or echo(
-                walker, tree.outcomes[at].child, tree.outcomes[other].child, depth
-            )
             replay(walker, edge.action, tree.outcomes[at].luck)
+            if not walker.echo:
+                other = tree.nth_single(edge, walker.rng.below(singles))
+                walker.echo = echo(walker, tree.outcomes[at].child, tree.outcomes[other].child, depth)
+    elif tree.outcomes[at].luck:
+        tree.note_repeat(edge, at)
     outcome = tree.outcomes[np.uint32(at)]
     if not outcome.child:
         outcome.child = walker.add_node(0.0)

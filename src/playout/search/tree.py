@@ -35,8 +35,9 @@ EDGE = _cell(q="f8", doubt="f4", visits="u4", action="u4", child="u4", outcomes=
 """`doubt` is 1 / sqrt(visits). `q` is for the player who acts, whose `sign` is 1 for player 0 and -1 for player 1.
 `ends` is set if the step is known to end the episode without a draw."""
 
-OUTCOME = _cell(key="u8", luck="i8", child="u4", lower="u4", upper="u4", count="u4")
-"""`luck` is the position of the random stream that gives this successor. `count` is of it and those under it."""
+OUTCOME = _cell(key="u8", luck="i8", child="u4", lower="u4", upper="u4", singles="u4")
+"""An outcome is single until it is drawn a second time. `luck` is the position of the random stream that gives a
+single one, and 0 after that. `singles` counts them among it and those under it."""
 
 
 @inlined
@@ -91,15 +92,27 @@ class Tree(Struct):
             at = outcome.lower if key < outcome.key else outcome.upper
         return at
 
-    def nth_outcome(self, edge: Any, rank: int) -> int:
-        """The edge's outcome that has `rank` others before it."""
+    def note_repeat(self, edge: Any, at: int) -> None:
+        """A single outcome of the edge has been drawn again."""
+        repeated, above = self.outcomes[at], edge.child
+        while above != at:
+            outcome = self.outcomes[above]
+            outcome.singles -= 1
+            above = outcome.lower if repeated.key < outcome.key else outcome.upper
+        repeated.singles, repeated.luck = repeated.singles - 1, 0
+
+    def count_singles(self, at: int) -> int:
+        return np.int64(self.outcomes[at].singles) if at else 0
+
+    def nth_single(self, edge: Any, rank: int) -> int:
+        """The edge's single outcome that has `rank` others before it."""
         at = edge.child
         while True:
             outcome = self.outcomes[at]
-            before = self.outcomes[outcome.lower].count if outcome.lower else 0
-            if rank == before:
+            before, is_single = self.count_singles(outcome.lower), outcome.luck != 0
+            if rank == before and is_single:
                 return at
-            at, rank = (outcome.lower, rank) if rank < before else (outcome.upper, rank - before - 1)
+            at, rank = (outcome.lower, rank) if rank < before else (outcome.upper, rank - before - is_single)
 
     def add_outcome(self, edge: Any, key: np.uint64, luck: int) -> None:
         """Note a new successor, unless the tree is full."""
@@ -108,13 +121,13 @@ class Tree(Struct):
             return
         self.size = at + 1
         new = self.outcomes[at]
-        new.key, new.luck, new.child, new.lower, new.upper, new.count = key, luck, 0, 0, 0, 1
+        new.key, new.luck, new.child, new.lower, new.upper, new.singles = key, luck, 0, 0, 0, 1
         edge.outcomes += 1
         edge.child = edge.child or at
         above = edge.child
         while above != at:
             outcome = self.outcomes[above]
-            outcome.count += 1
+            outcome.singles += 1
             if key < outcome.key:
                 above = outcome.lower = outcome.lower or at
             else:
