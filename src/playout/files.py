@@ -1,6 +1,8 @@
 """Writing files so that a crash or a full disk leaves the old one whole."""
 
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +15,23 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path to write; it replaces `path` once the block has succeeded."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.part")
+    """Yield a temporary path to write; it replaces `path` once the block has succeeded.
+
+    The new file has the old one's permissions. A pipe or a device, such as /dev/stdout, is written to instead.
+    """
+    target, is_stream = Path(path).resolve(), os.path.exists(path) and not os.path.isfile(path)
+    folder = Path(tempfile.gettempdir()) if is_stream else target.parent
+    draft = folder / f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.part"
     try:
         yield draft
         with draft.open("rb+") as written:
+            if is_stream:
+                with Path(path).open("ab") as stream:
+                    shutil.copyfileobj(written, stream)
+                return
             os.fsync(written.fileno())
+        with suppress(OSError):
+            shutil.copymode(target, draft)
         draft.replace(target)
     except OSError as error:
         raise PlayoutError(f"Cannot write {path}: {error.strerror or error}.") from error
