@@ -1,5 +1,6 @@
 import functools
 import json
+import pickle
 import threading
 import time
 
@@ -37,6 +38,31 @@ def test_the_optimum_is_the_best_under_the_time_limit():
     clocked = po.solve(po.problem("FrozenLake-v1", horizon=100)).value
     assert comparison.optimum.mean == pytest.approx(clocked, abs=1e-6) and clocked < 0.75
     assert comparison.row("optimal").gap.low < 0 < comparison.row("optimal").gap.high
+
+
+@pytest.mark.parametrize("problem", [random_table(5), Lottery(length=5)], ids=["table", "model"])
+def test_the_optimal_entry_earns_the_best_average_under_a_time_limit(problem):
+    problem = po.problem(problem, average=True, time_limit=3)
+    comparison = po.compare(problem, ["optimal"], steps=1000, seed=1)
+    earned = po.evaluate(problem, comparison.policy, exact=True).mean
+    assert earned == pytest.approx(comparison.optimum.mean, abs=1e-5)
+
+
+def test_one_episode_tells_nothing_apart():
+    assert po.compare(Lottery(), stakes(20, 50), episodes=1).tied == ["50"]
+
+
+def test_a_mistyped_method_is_named():
+    assert "Did you mean 'q-learning'" in po.compare(TABLE, ["qlearning"]).rows[0].error
+
+
+def test_a_comparison_can_be_pickled():
+    comparison = po.compare(Lottery(), [stake, "random", "optimal", po.QLearning()], **QUICK)
+    copy = pickle.loads(pickle.dumps(comparison))
+    assert table_of(copy).equals(table_of(comparison))
+    for name in comparison:
+        assert copy.row(name).policy.probabilities(0) == comparison.row(name).policy.probabilities(0)
+    assert pickle.loads(pickle.dumps(comparison)).row("stake").policy(0) == 20
 
 
 def test_pairing_narrows_differences():

@@ -220,6 +220,23 @@ def script(text):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It sends a POSIX signal.")
+def test_helpers_do_not_outlive_a_killed_parent():
+    with script("""
+        import os, time
+        from playout.experiments import workers
+
+        pool = workers._pool.get(1)
+        print(pool.submit(os.getpid).result(), flush=True)
+        pool.submit(time.sleep, 40).result()
+    """) as process:
+        assert int(process.stdout.readline()) != process.pid
+        process.kill()
+        began = time.monotonic()
+        process.stdout.read()  # The helper shares this pipe, which closes when it has gone.
+        assert time.monotonic() - began < 20
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It sends a POSIX signal.")
 def test_ctrl_c_stops_threads_planners_and_helpers():
     with script("""
         import time, playout as po

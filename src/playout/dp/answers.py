@@ -9,6 +9,7 @@ from playout.dp.forward import Score
 from playout.dp.reshape import owners, signs
 from playout.dp.tabulate import Exact
 from playout.dp.total import WAY_OUT
+from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.task import Task
 
@@ -34,6 +35,14 @@ def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndar
             f"Pass tolerance={2 * bound:.0e}, or discount more."
         )
     return Score(float(terms.sum()) + 0.0, float(bound))
+
+
+def chosen(task: Task, found: Exact, best: Optimum) -> TablePolicy:
+    """The optimum's policy."""
+    choices = found.transitions.action[best.choice]
+    if found.depth is not None:
+        choices[found.depth > np.arange(len(choices))[:, None]] = UNKNOWN
+    return TablePolicy(found.states, task.actions, choices=choices, task=task)
 
 
 def labelled(task: Task, found: Exact, best: Optimum) -> tuple[Values, QValues]:

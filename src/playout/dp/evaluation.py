@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from playout.dp import reshape
-from playout.dp.answers import TOLERANCE, from_start, labelled
+from playout.dp.answers import TOLERANCE, chosen, from_start, labelled
 from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.dp.following import Follower, Sides
@@ -110,6 +110,17 @@ def best_possible(
     first, second = (_best(seat, task.objective, tolerance) for seat in seats)
     error = max(first.error_bound, second.error_bound) + _mixing_error(table, weight) * table.n_states
     return Score((first.mean + second.mean) / 2, error)
+
+
+def best_within_limit(task: Task) -> Policy:
+    """The policy that earns `best_possible` under a time limit, by watching the clock."""
+    objective, limit = task.objective, task.objective.step_limit or 0
+    table = (found := exact(task, steps=limit)).transitions
+    if objective.average:
+        table = table._replace(reward=table.reward - _best(table, objective, TOLERANCE).mean)
+    with progress("Solving") as update:
+        best = solve_horizon(table, objective.discount, limit, Effort(update=update))
+    return chosen(task, found, best)
 
 
 def _best(table: Transitions, objective: Objective, tolerance: float) -> Score:

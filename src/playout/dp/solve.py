@@ -3,16 +3,13 @@
 import time
 from typing import Any
 
-import numpy as np
-
-from playout.dp.answers import TOLERANCE, from_start, labelled
+from playout.dp.answers import TOLERANCE, chosen, from_start, labelled
 from playout.dp.effort import METHODS, Effort
 from playout.dp.optimise import optimise
 from playout.dp.reshape import signs
 from playout.dp.solution import Solution
 from playout.dp.tabulate import MAX_STATES, exact
 from playout.options import one_of, real, whole
-from playout.policies.table import UNKNOWN, TablePolicy
 from playout.problems.load import prepare
 from playout.progress import progress
 
@@ -43,14 +40,11 @@ def solve(
         effort = Effort(method, max_iterations, update)
         best = optimise(table, task.objective, 0.99 * tolerance, effort)
     value, error_bound, _ = from_start(table.start, best, tolerance, signs(table))
-    choices = table.action[best.choice]
-    if found.depth is not None:
-        choices[found.depth > np.arange(len(choices))[:, None]] = UNKNOWN
     values, q = labelled(task, found, best)
     return Solution(
         value=value,
         error_bound=error_bound,
-        policy=TablePolicy(found.states, task.actions, choices=choices, task=task),
+        policy=chosen(task, found, best),
         values=values,
         q=q,
         iterations=effort.iterations,

@@ -24,14 +24,14 @@ from playout.experiments.trials import Budget, Outcome, Trial, run_trials
 from playout.experiments.workers import as_executor
 from playout.options import real, span, whole
 from playout.policies.estimate import Estimate
+from playout.policies.forms import as_policy
 from playout.policies.load import load
+from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.progress import progress
 
 if TYPE_CHECKING:
     from playout.files import PathLike
-    from playout.policies.policy import Policy
-    from playout.problems.task import Task
 
 MAX_SEEDS = 10_000
 _BATCH = 256  # Settings whose episodes and curves are in memory at once.
@@ -178,7 +178,7 @@ class _Judge:
         row.estimate.title = f"{row.label} on {self.task.name}: {self.task.objective}"
         row.estimate.options = self.task.settings() | {"policy": row.label, "seed": seed}
         row.curves = [outcome.curve for outcome in outcomes if outcome.curve]
-        row.find_policy = functools.partial(_policy, entry, outcomes[0].policy, self.task)
+        row.find_policy = functools.partial(_policy, entry, outcomes[0].policy, self.task.problem)
         return row
 
     def rank(self, rows: list[Row], optimum: Estimate | None) -> list[Row]:
@@ -240,16 +240,17 @@ def _optimum(contest: Contest, max_states: int) -> tuple[Estimate | None, list[s
         return None, [f"The optimum is unknown. {str(error).splitlines()[0]}"]
 
 
-def _policy(entry: Entry, learned: Policy | bytes | None, task: Task) -> Policy:
+def _policy(entry: Entry, learned: Policy | bytes | None, problem: Any) -> Policy:
     if not entry.learns:
-        return entry.contender
+        contender = entry.contender  # A pickle leaves it unbound.
+        return contender if isinstance(contender, Policy) else as_policy(contender, prepare(problem))
     if learned is None:
         raise PlayoutError(f"The policy of {entry.name} could not be saved. Train it with po.learn.")
     if not isinstance(learned, bytes):
         return learned
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "policy").write_bytes(learned)
-        return load(path, task, getattr(entry.contender, "network", None))
+        return load(path, problem, getattr(entry.contender, "network", None))
 
 
 def _notes(rows: Sequence[Row], seeds: int) -> Iterator[str]:

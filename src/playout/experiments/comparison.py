@@ -70,6 +70,9 @@ class Row:
             raise PlayoutError(f"{self.name} failed: {self.error}")
         return self.find_policy()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "policy"}
+
     def to_dict(self) -> dict[str, Any]:
         figures = {name: getattr(self.estimate, name, None) for name in ("mean", "low", "high", "truncated")}
         for name in "difference", "gap":

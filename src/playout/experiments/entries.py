@@ -7,6 +7,7 @@ import functools
 import inspect
 import itertools
 import math
+import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import playout as po
+from playout.dp.evaluation import best_within_limit
 from playout.errors import PlayoutError, TooLargeError
 from playout.experiments.methods import METHODS, as_method, option_names, read_keywords
 from playout.policies.forms import as_policy
@@ -167,9 +169,11 @@ def _resolve(entry: Any, task: Task) -> Any:
         return entry
     if _word(entry) in (*METHODS, "mcts"):
         return as_contender(entry, task)
-    if entry == "optimal":  # Under a time limit, the best policy watches the clock.
-        limit = None if task.objective.average else task.objective.time_limit
-        return po.solve(po.problem(task.problem, horizon=task.objective.step_limit) if limit else task).policy
+    if entry == "optimal":
+        return best_within_limit(task) if task.objective.time_limit else po.solve(task).policy
+    if entry != "random" and not os.path.exists(entry) and "." not in entry:
+        known = [*METHODS, "mcts", "optimal", "random"]
+        raise PlayoutError(f"There is no method or file {entry!r}.{suggestion(_word(entry), known)}")
     return entry
 
 

@@ -45,7 +45,7 @@ def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confiden
     count, mean, squares, cubes = Moments.pooled(sizes, gaps)
     share = len(sizes) / count  # A group stands for as many episodes as it holds.
     moments = Moments(len(sizes), mean, squares * share, cubes * share)
-    if not all(sample.is_settled for sample in samples):
+    if count < 2 or not all(sample.is_settled for sample in samples):
         low, high = -math.inf, math.inf
     elif np.ptp(gaps) > 1e-9 * abs(means).max():
         low, high = student_interval(moments, confidence)

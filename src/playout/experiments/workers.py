@@ -185,7 +185,11 @@ class _Pool:
             self._stamp, self._executor = (
                 stamp,
                 loky.ProcessPoolExecutor(
-                    count, timeout=_IDLE_SECONDS, initializer=_settle_in, env=_ONE_THREAD
+                    count,
+                    timeout=_IDLE_SECONDS,
+                    initializer=_settle_in,
+                    initargs=(os.getpid(),),
+                    env=_ONE_THREAD,
                 ),
             )
             return self._executor
@@ -201,8 +205,16 @@ _pool = _Pool()
 atexit.register(_pool.kill)  # Left until the modules are gone, its finaliser would fail noisily.
 
 
-def _settle_in() -> None:
-    """Leave Ctrl-C to the parent."""
+def _settle_in(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":  # Elsewhere the parent's number never changes, and may be a launcher's.
+        threading.Thread(target=watch, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore", InterpretedWarning)  # The parent has warned already.
 
