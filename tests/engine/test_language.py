@@ -267,6 +267,10 @@ def test_code_without_source_compiles():
     assert_same(scope["case"])
 
 
+def countdown(n):
+    return 0 if n <= 0 else 1 + countdown(n - 1)
+
+
 def handled(i, j, x):
     try:
         return i / j
@@ -290,6 +294,7 @@ def shares(i, j, x):
         (lambda i, j, x: ~(GRID[i, 0] > 2), "~ on a bool"),
         (lambda i, j, x: (SMALL[i] * 2, np.uint8(i) - 1), "some calls"),
         (lambda i, j, x: next(v for v in {8 * i, j, 16}), "order of a set"),
+        (lambda i, j, x: countdown(i), "calls itself"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
     ],

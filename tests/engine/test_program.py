@@ -92,7 +92,7 @@ def test_a_float_in_a_rare_branch_widens_the_field():
         (lambda self, n, a, rng: (n + 1, "1" if n == 300 else 0, False), "the reward is '1'"),
         (lambda self, n, a, rng: (n + 1, 0, None if n == 300 else False), "done must be True or False"),
         (lambda self, n, a, rng: (None if n == 300 else n + 1, 0, False), "it is None"),
-        (lambda self, n, a, rng: ((n, n) if n == 300 else n + 1, 0, False), "States keep one shape"),
+        (lambda self, n, a, rng: ([n] if n == 300 else n + 1, 0, False), "States keep one shape"),
         (lambda self, n, a, rng: (n + 1, 1 // (300 - n), False), "ZeroDivisionError"),
         (lambda self, n, a, rng: (n + 1, rng.binomial(2, n / 299), False), "between 0 and 1"),
     ],
@@ -266,7 +266,7 @@ class Game(po.Model):
         return 0, PAY[rng.draw(DIE)] + ("edge" in SIDES), True
 class Slow(Game):
     def step(self, state, action, rng):
-        return 0, len(str(state)), True
+        return 0, len(repr([state])), True
 compiles, compile = [], build._compile
 build._compile = lambda *args: compiles.append(1) or compile(*args)
 warnings.simplefilter("ignore")

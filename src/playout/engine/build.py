@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from numba import typeof
+from numba import njit, typeof
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaWarning
 from numba.core.registry import cpu_target
@@ -16,16 +16,19 @@ from playout.engine import cache
 from playout.engine.copies import Copies
 from playout.engine.entry import Entry, compile_entry
 from playout.engine.faults import Place, warn_interpreted
+from playout.engine.inlining import OPTIONS, guard
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
 
 Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
 """Gives each entry's function by name, and plain values that it found out while compiling."""
 
+_NO_DRAWS = ("allowed", "choices", "player")
 _SOMETIMES = (
     "some calls need more than compiled code has, such as ints beyond 64 bits or an int to a negative power."
 )
 _WORDINGS = {
+    r"\(step: <class 'playout.*\s+(.+)": r"\1",
     r"Untyped global name '(.+?)'": r"compiled code cannot use \1",
     r"Unknown attribute '(.+?)' of type": r"compiled code cannot use .\1 here",
     r"Cannot unify (.+?) and (.+?) for": r"a value is sometimes \1 and sometimes \2",
@@ -33,7 +36,7 @@ _WORDINGS = {
     r"yield in a closure|generator": "compiled code cannot use a generator here",
     r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
     r"(?s).*Error: (?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
-    r"(?:found for signature:\s+>>> )(.+)": r"Numba has no \1",
+    r"(?s).*found for signature:\s+>>> ([^\n]+)": r"Numba has no \1",
 }
 
 
@@ -90,12 +93,15 @@ _built: dict[str, Built | Failure] = {}
 
 
 @global_compiler_lock
-def build(key: Any, data: Backstop, owner: Struct, define: Definition) -> Built:
-    """The entries of a definition, or `Uncompilable`. `key` holds what they depend on besides the user's code."""
+def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: Definition) -> Built:
+    """The entries of a definition, which draw from `owner.{source}`; or `Uncompilable`.
+
+    Each returns -1 or raises to leave a call to the backstop. `key` holds what they depend on besides the user's code.
+    """
     translation, kinds = data.translation, (typeof(data), typeof(owner))
-    key = cache.digest(key, translation.code, str(kinds), cache.source_digest(define.__module__))
+    key = cache.digest(key, translation.code, str(kinds), source, cache.source_digest(define.__module__))
     if key not in _built:
-        _built[key] = _load(key) or _compile(key, translation, kinds, define)
+        _built[key] = _load(key) or _compile(key, translation, kinds, source, define)
     if isinstance(built := _built[key], Failure):
         code = None if built.code is None else translation.codes[built.code]
         raise Uncompilable(
@@ -114,7 +120,7 @@ def _load(key: str) -> Built | Failure | None:
 
 
 def _compile(
-    key: str, translation: Translation, kinds: tuple[Any, Any], define: Definition
+    key: str, translation: Translation, kinds: tuple[Any, Any], source: str | None, define: Definition
 ) -> Built | Failure:
     if translation.again().code != translation.code:  # The machine code would be filed under the wrong key.
         raise Uncompilable("its code or constants were changed while it was in use.")
@@ -123,8 +129,9 @@ def _compile(
         with warnings.catch_warnings(action="ignore", category=NumbaWarning):
             functions, findings = define(Copies(translation, key))
             for name, function in functions.items():
-                function.py_func.__qualname__ = f"{name}_{key}"
-                result = compile_entry(function, *kinds)
+                entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)
+                function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
+                result = compile_entry(njit(entry, **OPTIONS), *kinds)
                 code[name] = result.fndesc.llvm_func_name, result.library
     except MemoryError:
         raise

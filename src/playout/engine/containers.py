@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
+from playout.engine.inlining import glue
 from playout.engine.kinds import (
     INLINE,
     ListedType,
@@ -27,7 +29,8 @@ from playout.engine.kinds import (
     uniform,
     word_of,
 )
-from playout.engine.operations import SUBSTITUTES, Operation, extreme_of_two, glue, on_numbers, present, wide
+from playout.engine.operations import SUBSTITUTES, Operation, extreme_of_two, on_numbers, present, wide
+from playout.engine.struct import WORD, view
 from playout.engine.symbols import SymbolType
 
 ORDERS = operator.lt, operator.le, operator.gt, operator.ge
@@ -273,10 +276,27 @@ def _count_keys(table: Any) -> Any:
     return (lambda table: len(opened(table)[0])) if isinstance(table, LookupType) else None
 
 
+@intrinsic
+def _on_stack(typing: Any, items: Any) -> Any:
+    kind = types.Array(types.float64, 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cells = cgutils.alloca_once_value(builder, args[0])
+        return view(context, builder, kind, cells, [WORD(len(items))])
+
+    return kind(types.UniTuple(types.float64, len(items))), emit
+
+
+@Operation
+def chances(p: Any) -> Any:
+    """The probabilities of a draw. A tuple becomes an array that lasts only for the call."""
+    return _on_stack if is_tuple(p) and len(p) and all(map(is_number, p)) else same
+
+
 @Operation
 def storable(target: Any, x: Any) -> Any:
     """`x`, on its way into a list or an array. Numba would cut a float short to fit it in a list of ints."""
-    item = getattr(target, "dtype", None)
+    item: Any = getattr(target, "dtype", None)
     if isinstance(target, types.List) and item.is_precise() and common([item, x]) != item:
         raise TypingError(
             f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"

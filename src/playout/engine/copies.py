@@ -3,6 +3,7 @@
 import enum
 import functools
 import inspect
+import operator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
@@ -10,14 +11,14 @@ from numba import njit, types
 
 from playout.engine import containers
 from playout.engine.freeze import Freezer, Unsupported
+from playout.engine.inlining import OPTIONS, glue
 from playout.engine.kinds import ListedType, LookupType, class_of, is_tuple, opened
-from playout.engine.operations import Operation, glue, present
+from playout.engine.operations import Operation, present
 from playout.engine.pipeline import CAPTURED, UserPipeline
 from playout.engine.rewriting import REPLACED, SUPER, rewrite
 from playout.engine.translate import Translation, unwrapped
 
 _OWN_METHODS = {"_replace", "count", "index", *containers.LOOKUP_METHODS, *containers.ARRAY_METHODS}
-_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "boundscheck": True}
 
 
 class Copies:
@@ -77,11 +78,14 @@ class Copies:
 
     def _compile(self, copy: Any, home: type | None, variables: set[str]) -> Any:
         copy.copies, copy.home, copy.variables = self, home, variables
-        return njit(self.named(copy), pipeline_class=UserPipeline, **_OPTIONS)
+        return njit(self.named(copy), pipeline_class=UserPipeline, boundscheck=True, **OPTIONS)
 
     def nested(self, code: CodeType, scope: dict[str, Any]) -> Any:
         """The copy of a lambda or inner function that captures nothing."""
         return self._compile(FunctionType(code, scope), None, set())
+
+    def compiling(self) -> list[FunctionType]:
+        return [original for (original, _), copy in self._functions.items() if copy.is_compiling]
 
     def is_followed(self, value: Any) -> bool:
         return isinstance(value, FunctionType) and any(
@@ -125,7 +129,10 @@ class Copies:
             if self.is_followed(getattr(member, "fget", None)) and name not in _fields_of(kind):
                 return self.function(member.fget), kind  # type: ignore[union-attr]
             if isinstance(cls, enum.EnumType):
-                members, values = self.constant(cls), self.constant(tuple(getattr(m, name) for m in cls))
+                members, values = (
+                    self.constant(cls),
+                    self.constant(tuple(map(operator.attrgetter(name), cls))),
+                )
                 return self._written(
                     ["x"], "values[index(members, x)]", members=members, values=values, index=containers.index
                 ), kind
@@ -204,7 +211,7 @@ class Copies:
         if not isinstance(method, MethodType):
             return self.constant(method)
         first = method.__func__.__code__.co_varnames[0]
-        copy = self.function(method.__func__).py_func
+        copy = self.constant(method.__func__).py_func
         own: Any = FunctionType(copy.__code__, copy.__globals__, copy.__name__, None, copy.__closure__)
         parameters = list(copy.__signature__.parameters.values())
         own.__signature__ = inspect.Signature([*parameters[1:], parameters[0].replace(default=None)])

@@ -89,19 +89,12 @@ class Freezer:
             return table
         if isinstance(value, Distribution):
             return FrozenDistribution(self._list(value.values), value.table.probabilities, value.table)
-        if isinstance(value, functools.partial | MethodType):
-            is_method = isinstance(value, MethodType)
-            function, args, named = (
-                (value.__func__, [value.__self__], {})
-                if is_method
-                else (value.func, value.args, value.keywords)
-            )  # type: ignore[union-attr]
-            parts = {f"arg_{i}": arg for i, arg in enumerate(args)} | {
-                f"named_{k}": v for k, v in named.items()
-            }
-            return self._record(
-                functools.partial, {k: self.freeze(v) for k, v in {"function": function, **parts}.items()}
-            )
+        if isinstance(value, MethodType):
+            value = functools.partial(value.__func__, value.__self__)
+        if isinstance(value, functools.partial):
+            parts = {"function": value.func} | {f"arg_{i}": arg for i, arg in enumerate(value.args)}
+            parts |= {f"named_{name}": arg for name, arg in value.keywords.items()}
+            return self._record(functools.partial, {name: self.freeze(part) for name, part in parts.items()})
         if (members := self.members(id(value))) is None:
             raise Unsupported
         return self._record(value if hasattr(value, "__code__") else type(value), self._fields(members))

@@ -12,8 +12,8 @@ from playout.engine.codec import Codec, Listed, Packed
 from playout.engine.copies import Copies
 from playout.engine.entry import Entry
 from playout.engine.faults import place_of, warn_interpreted
+from playout.engine.inlining import glue
 from playout.engine.interpreted import brief, guarded
-from playout.engine.operations import glue
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
 from playout.engine.words import classes_in, reader, type_key
@@ -74,12 +74,14 @@ class StateFunction:
         python: Callable[[Any, int], Any],
         define: Callable[[Any], Any],
         key: Any,
+        source: str | None = None,
         **fields: Any,
     ) -> Entry:
         """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `Backstop` with `fields`.
 
-        In it `invoke(data, sim, rng, step)` calls the function on the simulator's state, and `data.python_entry` is
-        `python`. `key` holds whatever else the definition depends on.
+        In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that raises, or the
+        entry returns -1, `python` takes over, with the draws of `owner.{source}` put back. `key` holds whatever else
+        the definition depends on.
         """
         if not isinstance(self._inner, Packed):
             raise Uncompilable("the states have no fixed layout.")
@@ -87,7 +89,7 @@ class StateFunction:
         states = np.empty((0, 0), np.int64) if self._keys is None else self._keys
         data = Backstop(self._translation, {"entry": python}, self.place, self.name, states=states, **fields)
         words = "sim.state" if self._keys is None else "data.states[sim.state[0]]"
-        source = f"lambda data, sim, rng, step: call(data.subject, read({words}), {', '.join(supplied)})"
+        text = f"lambda data, sim, rng, step: call(data.subject, read({words}), {', '.join(supplied)})"
 
         def definition(copies: Copies) -> tuple[dict[str, Any], None]:
             scope = {
@@ -95,10 +97,10 @@ class StateFunction:
                 "read": reader(layout),
                 "__name__": __name__,
             }
-            return {"entry": glue(define(glue(copies.named(eval(source, scope)))))}, None
+            return {"entry": define(glue(copies.named(eval(text, scope))))}, None
 
-        key = key, type_key(layout), source, source_digest(define.__module__)
-        return Entry(build(key, data, owner, definition).addresses["entry"], data)
+        key = key, type_key(layout), text, source_digest(define.__module__)
+        return Entry(build(key, data, owner, source, definition).addresses["entry"], data)
 
     def warn(self, failure: Uncompilable) -> None:
         warn_interpreted(failure.place or self.place, self.name, failure.reason)

@@ -45,6 +45,9 @@ class ListedType(types.Array):
     def __init__(self, dtype: Any, layout: str = "C") -> None:
         super().__init__(dtype, 1, layout, readonly=True, name=f"list of {dtype} ({layout})")
 
+    def __repr__(self) -> str:
+        return self.name  # An array's would do for both in the keys of the disk cache.
+
     def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> Any:
         if dtype in (None, self.dtype) and ndim in (None, 1) and readonly is not False:  # A slice.
             return ListedType(self.dtype, layout or self.layout)
@@ -56,6 +59,7 @@ typeof_impl.register(Listed)(lambda value, context: ListedType(from_dtype(value.
 
 
 @lower_cast(ListedType, types.Array)
+@lower_cast(types.Array, ListedType)
 def _as_array(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     return value
 

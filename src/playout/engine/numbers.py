@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import overload
 
 from playout.engine.build import Uncompilable
-from playout.engine.entry import NOTHING, Entry, call
+from playout.engine.entry import NOTHING, Entry
 from playout.engine.function import StateFunction
 from playout.engine.interpreted import brief
 from playout.engine.layout import Misfit
@@ -75,12 +75,8 @@ def flatten(value: Any) -> np.ndarray:
 
 def _define(invoke: Any) -> Any:
     def read(data: Any, reading: Reading, step: int) -> int:
-        try:
-            if _spill(invoke(data, reading.sim, None, step), reading.numbers, 0) == len(reading.numbers):
-                return 0
-        except Exception:
-            pass
-        return call(data.python_entry, reading, step)
+        count = _spill(invoke(data, reading.sim, None, step), reading.numbers, 0)
+        return 0 if count == len(reading.numbers) else -1
 
     return read
 
@@ -92,6 +88,9 @@ def _spill(value: Any, out: np.ndarray, at: int) -> int:
 
 @overload(_spill, jit_options={"forceinline": True}, strict=False)
 def _compile_spill(value: Any, out: Any, at: Any) -> Any:
+    if isinstance(value, types.IntEnumMember):
+        return lambda value, out, at: _spill(value.value, out, at)
+
     def number(value: Any, out: np.ndarray, at: int) -> int:
         if at >= len(out) or not math.isfinite(1.0 * value):
             return len(out) + 1

@@ -9,25 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, njit, types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing.templates import AbstractTemplate
-from numba.extending import intrinsic, lower_builtin
+from numba.extending import _Intrinsic, intrinsic, lower_builtin
 from numba.np.numpy_support import as_dtype
 
+from playout.engine.inlining import glue
 from playout.engine.jit import compiler
 from playout.engine.kinds import ListedType, as_plain_array, common, is_number, same
 
 INT, FLOAT = types.int64, types.float64
 _STARS = types.StarArgTuple, types.StarArgUniTuple
 helper = compiler(forceinline=True, no_cpython_wrapper=True, error_model="python", boundscheck=True)
-
-
-def glue(function: Any) -> Any:
-    """Compile a function that only other compiled code calls."""
-    return njit(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class Operation:
@@ -46,7 +42,8 @@ class Operation:
                 if kwargs:
                     return None
                 function, *kinds = found if isinstance(found := choose(*args), tuple) else (found, *args)
-                self.context.refresh()  # The function may be an intrinsic that was made just now.
+                if isinstance(function, _Intrinsic):
+                    self.context.refresh()  # It may have been made just now.
                 callee = self.context.resolve_value_type(function)
                 if (signature := self.context.resolve_function_type(callee, tuple(kinds), {})) is None:
                     return None
@@ -71,6 +68,9 @@ class Operation:
 
         self._numba_type_ = types.Function(Template)
         self.__name__ = getattr(choose, "__name__", "operation")
+
+    def __call__(self, *args: Any) -> Any:
+        raise NotImplementedError("only compiled code can call an operation")
 
 
 def present(kind: Any) -> Any:

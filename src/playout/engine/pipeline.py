@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import compiler, ir
-from numba.core.analysis import compute_cfg_from_blocks, compute_live_map, compute_use_defs
+from numba.core import ir
+from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import TypingError
 from numba.core.interpreter import Interpreter
@@ -19,8 +19,10 @@ from numba.core.ir_utils import build_definitions
 from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
 from playout.engine import containers, operations
+from playout.engine.inlining import InlinedPipeline
 from playout.engine.kinds import class_of
 from playout.engine.rewriting import SUPER
+from playout.engine.translate import unwrapped
 
 CAPTURED = "playout_captured"
 """The first parameter of a function that is data. It has a field `free_x` for each variable `x` that it captures."""
@@ -161,6 +163,17 @@ class _Rewriter:
     def on_getiter(self, expr: Any) -> Any:
         return ir.Expr.getiter(self.new(self.call(containers.iterable, self.letters(expr.value))), self.loc)
 
+    def fixed(self, items: Any) -> Any:
+        """A list that is written out where it is only read, as a tuple."""
+        display = self.definition(items)
+        if items.is_temp and isinstance(display, ir.Expr) and display.op == "build_list" and display.items:
+            made = self.definitions[items.name][0]
+            if made is display and (
+                at := next((s for s in self.body if isinstance(s, ir.Assign) and s.value is made), None)
+            ):
+                at.value = ir.Expr.build_tuple(display.items, self.loc)
+        return items
+
     def letters(self, items: Any) -> Any:
         """A string that is a constant, as a tuple of its characters."""
         return self.new(self.constant(tuple(text))) if type(text := self.known(items)) is str else items
@@ -208,23 +221,29 @@ class _Rewriter:
             or _name(source) in self.function.variables
         ):
             return self.method("__call__", expr)
+        if any(other is unwrapped(function) for other in self.copies.compiling()):
+            raise TypingError("a function calls itself", loc=self.loc)  # Too deep a recursion would crash.
         if function is float and type(text := self.known(args[0])) is str:
             return self.constant(float(text))
         if isinstance(function, enum.EnumType):
             return self.call(self.copies.member_of(function), *args)
-        if isinstance(function, type) and hasattr(function, "_fields") and not expr.vararg:
+        if hasattr(function, "_field_defaults") and hasattr(function, "__mro__") and not expr.vararg:
             if "_fields" not in vars(next(base for base in function.__mro__ if "__new__" in vars(base))):
                 raise TypingError(f"{function.__name__} has a __new__ of its own", loc=self.loc)
-            rest = function._fields[len(args) :]  # type: ignore[attr-defined]
+            rest = function._fields[len(args) :]
             args += [
                 named.pop(name, None) or self.new(self.constant(function._field_defaults[name]))
                 for name in rest
-            ]  # type: ignore[attr-defined]
+            ]
             return self.call(function, *args, kws=named.items())
         if function is isinstance or (
             isinstance(function, type) and function.__module__ not in ("builtins", "numpy")
         ):
             raise TypingError(f"compiled code has no {function.__name__}()", loc=self.loc)
+        if _attribute(source) == "choice":  # Spare the draw its allocations.
+            args[:1] = map(self.fixed, args[:1])
+            if "p" in named:
+                named["p"] = self.new(self.call(containers.chances, self.fixed(named["p"])))
         if function in _LOOPING:
             args = [self.new(self.call(containers.iterable, arg)) for arg in args]
         if getattr(function, "__module__", None) == "numpy" or _attribute(source) == "astype":
@@ -260,11 +279,17 @@ def _holds_only_numbers(value: Any) -> bool:
 
 def _check_assigned(blocks: dict[int, Any]) -> None:
     """Give each variable that may be read before it is assigned a flag, and check that."""
-    found = compute_use_defs(blocks)
-    unsure = compute_live_map(compute_cfg_from_blocks(blocks), blocks, found.usemap, found.defmap)[
-        min(blocks)
-    ]
-    for name in sorted(name for name in unsure if not name.startswith("$")):
+    found, graph = compute_use_defs(blocks), compute_cfg_from_blocks(blocks)
+
+    def is_unsure(name: str) -> bool:
+        reached = [min(blocks)]
+        for label in reached:
+            if name not in found.defmap[label]:
+                reached += [after for after, _ in graph.successors(label) if after not in reached]
+        return any(name in found.usemap[label] for label in reached)
+
+    names = {name for used in found.usemap.values() for name in used if not name.startswith("$")}
+    for name in filter(is_unsure, sorted(names)):
         for label, block in blocks.items():
             flag, loc = ir.Var(block.scope, f"{name}_is_assigned", block.loc), block.loc
             block.scope.get_or_define(flag.name, loc)
@@ -296,6 +321,8 @@ class _Prepare(FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        if any(frame.func_id.func is state.func_id.func for frame in state.typingctx.callstack):
+            raise TypingError("a function calls itself", loc=state.func_ir.loc)
         steps = [step.opname for step in dis.get_instructions(state.func_id.code)]
         if any(a == "COPY" and b.startswith("STORE") for a, b in itertools.pairwise(steps)):
             state.func_ir = _KeepingTemporaries(state.func_id).interpret(state.bc)
@@ -341,9 +368,9 @@ class _Rewrite(FunctionPass):
         return True
 
 
-class UserPipeline(compiler.CompilerBase):
+class UserPipeline(InlinedPipeline):
     def define_pipelines(self) -> list[Any]:
-        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        [passes] = super().define_pipelines()
         passes.add_pass_after(_Prepare, TranslateByteCode)
         passes.add_pass_after(_Rewrite, InlineClosureLikes)
         passes.finalize()

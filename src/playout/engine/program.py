@@ -13,11 +13,12 @@ from playout.engine.actions import Actions
 from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.copies import Copies
-from playout.engine.entry import NOTHING, Entry, call
+from playout.engine.entry import NOTHING, Entry
 from playout.engine.faults import place_of, warn_interpreted
+from playout.engine.inlining import glue
 from playout.engine.interpreted import Interpreter, python_entries
 from playout.engine.layout import Layout, Text
-from playout.engine.operations import glue, helper
+from playout.engine.operations import SUBSTITUTES, helper
 from playout.engine.running import run
 from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
@@ -118,15 +119,18 @@ class Program:
         python = python_entries(self.interpreter, lambda: self.codec, source)
         names = list(python) if source == "rng" else ["start", "step"]
         data = Backstop(self._translation, python, self.place, self.name, actions=self.actions.keys)
+        counts = labels.signature() == "int" and self.actions.labels == tuple(range(len(self.actions)))
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
         def define(copies: Copies) -> tuple[dict[str, Any], Any]:
             kinds = typeof(data.subject), numba_type(labels), typeof(sim.rng)
             findings = _settle(copies, layout, *kinds) if source == "rng" else []
-            entries = _entries(copies, functools.reduce(widen, findings, layout), labels, source)
+            entries = _entries(
+                copies, functools.reduce(widen, findings, layout), None if counts else labels, source
+            )
             return {name: entries[name] for name in names}, findings
 
-        built = build((type_key(layout), type_key(labels), names, source), data, sim, define)
+        built = build((type_key(layout), type_key(labels), names, counts), data, sim, source, define)
         if source == "rng":
             self.codec = Packed(functools.reduce(widen, built.findings, layout))
         return {name: Entry(address, data) for name, address in built.addresses.items()}
@@ -150,68 +154,43 @@ def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -
             return findings
 
 
-@helper
-def _number(x: Any) -> float:
-    """It raises on None, within reach of the caller's `try`."""
-    return 1.0 * x
-
-
-def _entries(copies: Copies, layout: Layout, action_layout: Layout, source: str) -> dict[str, Any]:
-    """The compiled entries. Each tries the user's code, and on any failure hands the call to the interpreter."""
-    read, write, read_action = reader(layout), writer(layout), reader(action_layout)
-    draws = _DRAWS[source]
+def _entries(copies: Copies, layout: Layout, labels: Layout | None, source: str) -> dict[str, Any]:
+    """The compiled entries. Without `labels`, each action is its own number. The interpreter words any fault."""
+    read, write, draws, number = reader(layout), writer(layout), _DRAWS[source], SUBSTITUTES[float]
     first, advance, permits, mover_in = map(copies.caller, ("start", "step", "allowed", "player"))
+    read_label = labels and reader(labels)
+    label = glue(lambda keys, action: read_label(keys[np.uint64(action)])) if read_label else _own_number
 
     def start(data: Any, sim: Any, _: int) -> int:
-        position = draws(sim).position
-        try:
-            if write(sim.state, first(data.subject, draws(sim))):
-                return 0
-        except Exception:
-            pass
-        draws(sim).position = position
-        return call(data.python_start, sim, 0)
+        return 0 if write(sim.state, first(data.subject, draws(sim))) else -1
 
     def step(data: Any, sim: Any, action: int) -> int:
-        position = draws(sim).position
-        try:
-            label = read_action(data.actions[np.uint64(action)])
-            after, reward, done = advance(data.subject, read(sim.state), label, draws(sim))
-            sim.reward, ended = _number(reward), _number(done) != 0
-            if abs(sim.reward) < math.inf and (write(sim.state, after) or (ended and after is None)):
-                return 1 if ended else 0
-        except Exception:
-            pass
-        draws(sim).position = position
-        return call(data.python_step, sim, action)
+        after, reward, done = advance(data.subject, read(sim.state), label(data.actions, action), draws(sim))
+        sim.reward, ended = number(reward), number(done) != 0
+        if abs(sim.reward) < math.inf and (write(sim.state, after) or (ended and after is None)):
+            return 1 if ended else 0
+        return -1
 
     def allowed(data: Any, sim: Any, action: int) -> int:
-        try:
-            label = read_action(data.actions[np.uint64(action)])
-            return 1 if _number(permits(data.subject, read(sim.state), label)) != 0 else 0
-        except Exception:
-            return call(data.python_allowed, sim, action)
+        return 1 if number(permits(data.subject, read(sim.state), label(data.actions, action))) != 0 else 0
 
     def choices(data: Any, sim: Any, _: int) -> int:
-        count, listed, labels, model = 0, sim.choices, data.actions, data.subject
-        try:
-            for action in range(len(labels)):
-                listed[np.uint64(count)] = action
-                count += _number(permits(model, read(sim.state), read_action(labels[action]))) != 0
-        except Exception:
-            count = 0
-        return count if count else call(data.python_choices, sim, 0)
+        count, listed, keys, model = 0, sim.choices, data.actions, data.subject
+        for action in range(len(keys)):
+            listed[np.uint64(count)] = action
+            count += number(permits(model, read(sim.state), label(keys, action))) != 0
+        return count if count else -1
 
     def player(data: Any, sim: Any, _: int) -> int:
-        try:
-            mover = _number(mover_in(data.subject, read(sim.state)))
-            if mover == 0 or mover == 1:
-                return 1 if mover == 1 else 0
-        except Exception:
-            pass
-        return call(data.python_player, sim, 0)
+        mover = number(mover_in(data.subject, read(sim.state)))
+        return 0 if mover == 0 else 1 if mover == 1 else -1
 
-    return {entry.__name__: glue(entry) for entry in (start, step, allowed, choices, player)}
+    return {entry.__name__: entry for entry in (start, step, allowed, choices, player)}
+
+
+@helper
+def _own_number(keys: np.ndarray, action: int) -> int:
+    return action
 
 
 @helper

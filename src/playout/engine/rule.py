@@ -12,10 +12,10 @@ from playout.engine.entry import NOTHING, Entry, call
 from playout.engine.function import StateFunction
 from playout.engine.hints import seldom_called
 from playout.engine.index import StateIndex
+from playout.engine.inlining import glue
 from playout.engine.interpreted import brief
 from playout.engine.jit import compiler
 from playout.engine.layout import Misfit
-from playout.engine.operations import glue
 from playout.engine.running import run
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
@@ -80,26 +80,19 @@ class Rule:
 
         def define(invoke: Any) -> Any:
             def act(data: Any, actor: Actor, step: int) -> int:
-                position = draws(actor).position
-                try:
-                    label = actor.label
-                    if write(label, invoke(data, actor.sim, draws(actor), step)):
-                        action = label[0] - data.first  # Right whenever the actions are a range.
-                        if not (one_word and np.uint64(action) < np.uint64(data.counted)):
-                            action = _find(data.actions, label)
-                        if action >= 0 and actor.sim.allowed(action):
-                            return action
-                except Exception:
-                    pass
-                draws(actor).position = position
-                return call(data.python_entry, actor, step)
+                if not write(actor.label, invoke(data, actor.sim, draws(actor), step)):
+                    return -1
+                action = actor.label[0] - data.first  # Right whenever the actions are a range.
+                if not (one_word and np.uint64(action) < np.uint64(data.counted)):
+                    action = data.actions.find(actor.label)
+                return action if action >= 0 and actor.sim.allowed(action) else -1
 
             return act
 
         counted = len(keys) * np.array_equal(keys[:, 0] - keys[0, 0], np.arange(len(keys)))
         fields = {"actions": StateIndex.of(keys), "first": int(keys[0, 0]), "counted": int(counted)}
         entry = self.function.entry(
-            Actor(self._sim, NOTHING), python, define, (source, type_key(codec.layout)), **fields
+            Actor(self._sim, NOTHING), python, define, type_key(codec.layout), source, **fields
         )
         if source == "rng":
             entry.data.failures = 0  # The check may lean on the interpreter without a warning.

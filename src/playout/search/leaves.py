@@ -55,9 +55,9 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
             f"not a {type(leaf_value).__name__}.{hint}"
         )
     function = StateFunction(leaf_value, task.codec)
-    if function.takes_rng or function.takes_step:
+    if function.takes_rng:
         raise PlayoutError(
-            function.place.say(f"a leaf value takes only the state, so {function.name} must too.")
+            function.place.say(f"a leaf value makes no draws, so {function.name} cannot take rng.")
         )
     return Leaf(Numbers(function, 1, task.bystander(), task.examples()).entry, function.fingerprint)
 

@@ -1,0 +1,84 @@
+"""Functions that only other compiled code calls. They need no machine code of their own."""
+
+from typing import Any
+
+from numba import njit, types
+from numba.core import cgutils, compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.extending import intrinsic
+
+from playout.engine.entry import call, compile_entry
+
+OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _Unused:
+    def set_env(self, name: str, environment: Any) -> None:
+        """Stands for the code generator, where there is no machine code to point at an environment."""
+
+
+class _LinkedOnly(JITCodeLibrary):
+    """LLVM code that is optimised and assembled only as part of its callers."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return _Unused() if self._finalized else self._codegen
+
+
+class InlinedPipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return [compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)]
+
+
+def glue(function: Any) -> Any:
+    """Compile a function into its callers. Python cannot call it."""
+    return njit(function, pipeline_class=InlinedPipeline, **OPTIONS)
+
+
+def guard(function: Any, backstop: str, source: str | None) -> Any:
+    """An entry that returns `function(data, owner, number)`, unless that raises or is negative.
+
+    The entry `data.{backstop}` then takes over, with the draws of `owner.{source}` put back. A `try` statement would
+    do, but takes Numba several times as long to compile.
+    """
+    compiled = glue(function)
+
+    @intrinsic
+    def attempt(typing: Any, data: Any, owner: Any, number: Any) -> Any:
+        result = compile_entry(compiled, data, owner)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            context.add_linking_libs([result.library])
+            callee = context.declare_function(builder.module, result.fndesc)
+            status, answer = context.call_conv.call_function(
+                builder, callee, types.int64, signature.args, args
+            )
+            with cgutils.if_unlikely(builder, status.is_python_exc):  # Such as Ctrl-C in a callback.
+                context.call_conv.return_status_propagate(builder, status)
+            return builder.select(status.is_error, answer.type(-1), answer)
+
+        return types.int64(data, owner, types.int64), emit
+
+    lines = [
+        "def entry(data, owner, number):",
+        f"position = owner.{source}.position" if source else "",
+        "answer = attempt(data, owner, number)",
+        "if answer >= 0: return answer",
+        f"owner.{source}.position = position" if source else "",
+        f"return call(data.{backstop}, owner, number)",
+    ]
+    scope = {"attempt": attempt, "call": call, "__name__": __name__}
+    exec("\n    ".join(lines), scope)
+    return scope["entry"]
