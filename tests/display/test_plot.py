@@ -257,3 +257,10 @@ assert po.plot(po.Estimate(1, 0, 2))._repr_png_().startswith(b"\\x89PNG")
 assert "matplotlib.pyplot" not in sys.modules and dict(dict.items(matplotlib.rcParams)) == before
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_a_hopeless_entry_does_not_squeeze_the_differences():
+    table = po.Table(np.ones((1, 3, 1)), [[1.0, 0.9, -100.0]], horizon=1)
+    comparison = po.compare(table, {str(action): [action] for action in range(3)}, episodes=10)
+    (ax,) = po.plot(comparison, "differences").axes
+    assert -1 < ax.get_xlim()[0] < -0.1 and "<" in [line.get_marker() for line in ax.lines]

@@ -38,7 +38,10 @@ def interval_panel(
         lines, remark = lines[:MAX_LINES], f"{remark}; the first {MAX_LINES} of {len(lines):,}"
 
     def draw(ax: Axes) -> None:
-        ends = [end for line in lines for end in line[2:5] if math.isfinite(end)] + [*marks.values()] or [0.0]
+        framed = _contenders(lines) if kind == "differences" else lines
+        ends = [end for line in framed for end in line[2:5] if math.isfinite(end)] + [*marks.values()] or [
+            0.0
+        ]
         pad = 0.08 * (max(ends) - min(ends))
         if pad < 1e-6 * max(map(abs, ends)) or not pad:
             pad = 0.05 * max(map(abs, ends)) or 1.0
@@ -47,7 +50,8 @@ def interval_panel(
             span = np.clip([line.low, line.high], left, right)  # An unbounded interval runs off the edge.
             ax.plot(span, [row, row], color=line.color, linewidth=2.5, alpha=0.55, solid_capstyle="butt")
             ax.plot([line.low, line.high], [row, row], "|", color=line.color, markersize=9)
-            ax.plot(line.mean, row, "o", color=line.color, markersize=6)
+            marker = "<" if line.mean < left else "o"
+            ax.plot(max(line.mean, left), row, marker, color=line.color, markersize=6, clip_on=False)
             style = {"xycoords": ax.get_yaxis_transform(), "color": INK}
             note(ax, label(line.name, 46), (0, row), (0, 7), va="bottom", bbox=_BACKING, **style)
             note(ax, line.text, (1, row), (6, 0), va="center", weight="bold", **style)
@@ -65,6 +69,15 @@ def interval_panel(
         ax.grid(axis="y", color=FAINT)
 
     return Panel(kind, title, draw, remark, 1.2 + 0.35 * any(marks) + 0.42 * len(lines))
+
+
+def _contenders(lines: Sequence[Line]) -> Sequence[Line]:
+    """The differences from the best, short of those so far behind that they would squeeze the rest to a point."""
+    for count in range(len(lines) - 1, 0, -1):
+        near = min(line.low for line in lines[:count])
+        if near < -1e-6 * abs(lines[count].high) and all(line.high < 10 * near for line in lines[count:]):
+            return lines[:count]
+    return lines
 
 
 def weight_panel(weights: np.ndarray, effective: float) -> Panel:
