@@ -161,6 +161,11 @@ def test_exact_leaf_values_give_exact_q_in_one_step():
             assert found.q == pytest.approx({a: exact.q[0, a] for a in range(3)}, abs=0.03)
 
 
+def test_a_leaf_value_may_take_the_step():
+    planner = po.MCTS(bandit(1.0, horizon=9), 5, max_depth=1, leaf_value=lambda state, step: 10.0 * step)
+    assert planner.search(0, 3).value == 41
+
+
 def test_leaf_values_in_a_game_are_the_movers():
     exact = po.solve(Heap())
     found = po.MCTS(Heap(), 2, leaf_value=exact.values).search((7, 0))

@@ -101,7 +101,7 @@ class Tree(Struct):
             above = outcome.lower if repeated.key < outcome.key else outcome.upper
         repeated.singles, repeated.luck = repeated.singles - 1, 0
 
-    def count_singles(self, at: int) -> int:
+    def count_singles(self, at: int) -> Any:
         return np.int64(self.outcomes[at].singles) if at else 0
 
     def nth_single(self, edge: Any, rank: int) -> int:
