@@ -1,5 +1,6 @@
 """Budgets, reuse, memory, threads, seeds and bad input."""
 
+import _thread
 import json
 import threading
 import tracemalloc
@@ -144,6 +145,17 @@ def test_scoring_makes_no_trip_through_python(monkeypatch):
     planner = po.MCTS("tic-tac-toe", 50)
     monkeypatch.setattr(po.MCTS, "_search", None)
     assert po.evaluate("tic-tac-toe", planner, opponent="random", episodes=50, seed=0).mean > 0.5
+
+
+def test_ctrl_c_stops_the_searches_of_a_score():
+    po.evaluate(FOUR, po.MCTS(FOUR, 5), opponent="random", episodes=2)
+    planner, before = po.MCTS(FOUR, seconds=600, max_memory=10**6), set(threading.enumerate())
+    threading.Timer(0.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        po.evaluate(FOUR, planner, opponent="random", episodes=4)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(10)
+        assert not thread.is_alive()
 
 
 def test_the_planner_does_not_share_the_episodes_luck():

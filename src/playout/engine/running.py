@@ -12,6 +12,7 @@ from playout.errors import PlayoutError
 T = TypeVar("T")
 SLICE_SECONDS = 0.05
 _GRACE_SECONDS = 0.5
+_job = threading.local()
 
 
 def thread_count() -> int:
@@ -32,8 +33,10 @@ def run_together(jobs: Sequence[Callable[[], T]]) -> list[T]:
     outcomes: list[Any] = [None] * len(jobs)
     errors: list[BaseException | None] = [None] * len(jobs)
     finished = [threading.Event() for _ in jobs]
+    interrupted = getattr(_job, "interrupted", None) or threading.Event()
 
     def work(i: int) -> None:
+        _job.interrupted = interrupted
         try:
             outcomes[i] = jobs[i]()
         except BaseException as error:
@@ -47,6 +50,7 @@ def run_together(jobs: Sequence[Callable[[], T]]) -> list[T]:
             while not event.wait(0.25):  # On Windows an endless wait is deaf to Ctrl-C.
                 pass
     except KeyboardInterrupt:
+        interrupted.set()
         deadline = time.monotonic() + _GRACE_SECONDS
         for event in finished:
             event.wait(deadline - time.monotonic())
@@ -54,6 +58,12 @@ def run_together(jobs: Sequence[Callable[[], T]]) -> list[T]:
     for error in filter(None, errors):
         raise error
     return outcomes
+
+
+def stop_if_interrupted() -> None:
+    """For a job that cannot be kept short: raise if Ctrl-C has stopped the thread that waits for it."""
+    if hasattr(_job, "interrupted") and _job.interrupted.is_set():
+        raise KeyboardInterrupt
 
 
 def run(kernel: Callable[..., T], *args: Any, here: bool = False) -> T:

@@ -1,6 +1,5 @@
 """A planner at work inside another kernel, such as the one that scores policies."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,15 +7,16 @@ import numpy as np
 from playout.engine.entry import Entry, call
 from playout.engine.index import copy_words, same_words
 from playout.engine.jit import compiler
+from playout.engine.running import SLICE_SECONDS, stop_if_interrupted
 from playout.engine.simulator import Actor, Simulator, private
 from playout.engine.struct import Struct
 from playout.errors import PlayoutError
-from playout.search.thinking import Thinker, think
+from playout.search.thinking import UNDER_WAY, Thinker, think
 
 
 def compiled_actor(sim: Simulator, thinker: Thinker, seed: int) -> Actor:
-    """An actor that never leaves compiled code. The thinker must have `sim`'s words and actions."""
-    data = Struct(thinker=thinker, seed=seed)
+    """An actor that calls Python only within a long search. The thinker must have `sim`'s words and actions."""
+    data = Struct(thinker=thinker, seed=seed, pause=Entry.python(lambda *_: stop_if_interrupted()))
     return _actor(sim, Entry(_forget, data), Entry(_decide, data))
 
 
@@ -66,6 +66,9 @@ def _forget(data: Struct, _: Struct, number: int) -> int:
 @compiler()
 def _decide(data: Struct, last: Struct, step: int) -> np.int64:
     data.thinker.ask(last.state, step)
-    think(data.thinker, math.inf)
+    think(data.thinker, SLICE_SECONDS)
+    while data.thinker.status == UNDER_WAY:
+        call(data.pause, data, 0)
+        think(data.thinker, SLICE_SECONDS)
     tree = data.thinker.walker.tree
     return np.int64(tree.edges[tree.favourite(0)].action)
