@@ -256,7 +256,24 @@ def statements(i, j, x):
     return scaled(2), twice, kind, weighted(i), weighted(i, j, scale=x), squared(j), cubed(j), arrays
 
 
-@pytest.mark.parametrize("case", [arithmetic, tuples, generators, containers, classes, statements])
+def copies(i, j, x):
+    row, walls = RAGGED[3][:], WALLS.copy()
+    row[i % 3] += j
+    walls[0] = i, j
+    return row, walls, RAGGED[3].copy() + RAGGED[3].copy(), GRID[i].copy() * 2, (i, x)[:], i / 2 in {i - 1, 7}
+
+
+def numerics(i, j, x):
+    return (
+        ((j < GRID).all(axis=0), np.any(i == GRID, axis=-1), GRID.max(1), GRID.mean(axis=0), GRID.min()),
+        (np.clip(j, 0, 2), np.clip(x, -1, 1), np.clip(GRID[i], 1, 7), np.dot(RAGGED[3], GRID[i])),
+        (math.comb(j + 3, i), math.factorial(i)),
+    )
+
+
+@pytest.mark.parametrize(
+    "case", [arithmetic, tuples, generators, containers, classes, statements, copies, numerics]
+)
 def test_ordinary_python_compiles_whole(case):
     assert_same(case)
 
@@ -284,6 +301,12 @@ def shares(i, j, x):
     return totals
 
 
+def copied_shares(i, j, x):
+    row = SETTINGS["table"].copy()
+    row[0] += x
+    return row
+
+
 @pytest.mark.filterwarnings("ignore:overflow encountered")
 @pytest.mark.parametrize(
     ("case", "reason"),
@@ -297,6 +320,8 @@ def shares(i, j, x):
         (lambda i, j, x: countdown(i), "calls itself"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
+        (copied_shares, "begin the list with floats"),
+        (lambda i, j, x: ("#...", "..#.")[i % 2][i] == "#", "take a string apart"),
     ],
 )
 def test_what_would_differ_gets_pythons_answer_and_one_warning(case, reason):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numba import njit, typeof
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaWarning
+from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 from numba.core.registry import cpu_target
 
 from playout.engine import cache
@@ -138,7 +138,9 @@ def _compile(
     except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
         if os.environ.get("PLAYOUT_DEBUG"):
             raise
-        cache.save(key, failure := _diagnose(error, translation))
+        failure = _diagnose(error, translation)
+        if isinstance(error, NumbaError | UnsupportedBytecodeError):  # Any other fault may not happen again.
+            cache.save(key, failure)
         return failure
     if not any(library.has_dynamic_globals for _, library in code.values()):
         stored = {

@@ -115,7 +115,10 @@ def _is_portable(kinds: Any) -> bool:
     for kind in kinds:
         if owner := getattr(kind, "instance_class", None):
             home = sys.modules.get(owner.__module__)
-            if not owner.__module__.startswith("playout.") or getattr(home, owner.__name__, None) is not owner:
+            if (
+                not owner.__module__.startswith("playout.")
+                or getattr(home, owner.__name__, None) is not owner
+            ):
                 return False
         inner = [*getattr(kind, "types", ()), getattr(kind, "dtype", None), getattr(kind, "type", None)]
         if not _is_portable(part for part in inner if part is not None):

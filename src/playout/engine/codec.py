@@ -265,7 +265,7 @@ def describe_value(value: Any) -> Any:
         if value is None or type(value) is int:
             return value
         raise PlayoutError(
-            f"{value!r} cannot be stored without pickle. Use numbers, strings, Enum members, tuples or frozensets."
+            f"{value!r} cannot be stored without pickle. Use numbers, strings, Enum members, NamedTuples or frozensets."
         ) from None
 
 

@@ -34,6 +34,7 @@ from playout.engine.struct import WORD, view
 from playout.engine.symbols import SymbolType
 
 ORDERS = operator.lt, operator.le, operator.gt, operator.ge
+_SPELLING = "compiled code cannot take a string apart; keep list(text) in the model"
 as_lookup = retyped(LookupType)
 
 
@@ -65,18 +66,24 @@ def _keys(table: Any) -> Any:
 
 
 @glue
-def _new_list(items: Any) -> Any:
+def new_list(items: Any) -> Any:
     return [x for x in iterable(items)]  # noqa: C416
 
 
 @glue
 def _new_tuple(items: Any) -> Any:
-    return as_loose_tuple(_new_list(items))
+    return as_loose_tuple(new_list(items))
 
 
 @glue
 def _fields(items: Any) -> Any:
     return items[:]
+
+
+@Operation
+def whole(items: Any) -> Any:
+    """`items[:]`. That of a list which is a parameter may be changed."""
+    return new_list if isinstance(items, ListedType) else _fields
 
 
 @glue
@@ -96,12 +103,12 @@ def _join_tuples(a: Any, b: Any) -> Any:
 
 @glue
 def _repeat_tuple(items: Any, count: int) -> Any:
-    return as_loose_tuple(_new_list(items) * count)
+    return as_loose_tuple(new_list(items) * count)
 
 
 @glue
 def _repeat_list(items: Any, count: int) -> Any:
-    return _new_list(items) * count
+    return new_list(items) * count
 
 
 @functools.cache
@@ -248,7 +255,10 @@ def _holds(items: Any, x: Any) -> bool:
 
 @Operation
 def contains(items: Any, x: Any) -> Any:
-    is_numbas = isinstance(items, types.Set | types.RangeType | types.Array | types.DictType) and is_number(x)
+    is_numbas = is_number(x) and (
+        isinstance(items, types.RangeType | types.Array | types.DictType)
+        or (isinstance(items, types.Set) and items.dtype == wide(x))  # Numba would cut a float short.
+    )
     return (operator.contains, items, wide(x)) if is_numbas else (_holds, present(items), types.unliteral(x))
 
 
@@ -271,8 +281,16 @@ def _look_up(table: Any, key: Any) -> Any:
     return (lambda table, key: opened(table)[1][index(table, key)]) if isinstance(table, LookupType) else None
 
 
+@overload(operator.getitem, **INLINE)
+def _letter(text: Any, key: Any) -> None:
+    if isinstance(text, SymbolType):
+        raise TypingError(_SPELLING)
+
+
 @overload(len, **INLINE)
-def _count_keys(table: Any) -> Any:
+def _length(table: Any) -> Any:
+    if isinstance(table, SymbolType):
+        raise TypingError(_SPELLING)
     return (lambda table: len(opened(table)[0])) if isinstance(table, LookupType) else None
 
 
@@ -407,18 +425,9 @@ def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
     return row
 
 
-@glue
-def _trace(matrix: np.ndarray) -> Any:
-    return np.diag(matrix).sum()
-
-
-ARRAY_METHODS = {"trace": _trace, "diagonal": glue(lambda matrix: np.diag(matrix)), "tolist": _new_list}
-
 SUBSTITUTES |= {
-    np.trace: _trace,
-    np.diagonal: ARRAY_METHODS["diagonal"],
     tuple: Operation(lambda x: (_fields if is_tuple(present(x)) else _new_tuple, present(x))),
-    list: Operation(lambda *args: _new_list if args else list),
+    list: Operation(lambda *args: new_list if args else list),
     sum: _sum,
     math.prod: _product,
     any: _any,

@@ -13,12 +13,22 @@ from playout.engine import containers
 from playout.engine.freeze import Freezer, Unsupported
 from playout.engine.inlining import OPTIONS, glue
 from playout.engine.kinds import ListedType, LookupType, class_of, is_tuple, opened
+from playout.engine.numerics import ALONG_AXIS, MATRIX_METHODS
 from playout.engine.operations import Operation, present
 from playout.engine.pipeline import CAPTURED, UserPipeline
 from playout.engine.rewriting import REPLACED, SUPER, rewrite
 from playout.engine.translate import Translation, unwrapped
 
-_OWN_METHODS = {"_replace", "count", "index", *containers.LOOKUP_METHODS, *containers.ARRAY_METHODS}
+_OWN_METHODS = {
+    "_replace",
+    "count",
+    "index",
+    "copy",
+    "tolist",
+    *containers.LOOKUP_METHODS,
+    *MATRIX_METHODS,
+    *ALONG_AXIS,
+}
 
 
 class Copies:
@@ -196,12 +206,12 @@ class Copies:
             return cls, [named.get(field, f"{x}.{field}") for field in fields], {}
         if isinstance(kind, LookupType) and name in containers.LOOKUP_METHODS:
             return containers.LOOKUP_METHODS[name], [x, *args], named
-        if (
-            isinstance(kind, types.Array)
-            and name in containers.ARRAY_METHODS
-            and kind.ndim == 2 - (name == "tolist")
-        ):
-            return containers.ARRAY_METHODS[name], [x, *args], named
+        dimensions = kind.ndim if isinstance(kind, types.Array) else None
+        if dimensions == 2 and (own := (ALONG_AXIS if args or named else MATRIX_METHODS).get(name)):
+            return own, [x, *args], named
+        is_parameter = isinstance(kind, ListedType) or is_tuple(kind)  # A list that is one is held so.
+        if (name == "tolist" and dimensions == 1) or (name == "copy" and is_parameter):
+            return containers.new_list, [x, *args], named
         if name in ("count", "index") and (is_tuple(kind) or isinstance(kind, ListedType | types.List)):
             return getattr(containers, name), [x, *args], named
         return x if name == "__call__" else f"{x}.{name}", args, named

@@ -38,7 +38,9 @@ class Entry:
         address = self.function
         if not isinstance(address, int):
             # A call into Python reads nothing of its owner, so one compiled form serves them all.
-            result = compile_entry(self.function, typeof(self.data), types.voidptr if self.is_python else owner)
+            result = compile_entry(
+                self.function, typeof(self.data), types.voidptr if self.is_python else owner
+            )
             address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
         return [address, 0 if self.data is None else self.data._address]
 

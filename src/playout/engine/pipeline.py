@@ -21,6 +21,7 @@ from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 from playout.engine import containers, operations
 from playout.engine.inlining import InlinedPipeline
 from playout.engine.kinds import class_of
+from playout.engine.numerics import ALONG_AXIS
 from playout.engine.rewriting import SUPER
 from playout.engine.translate import unwrapped
 
@@ -186,6 +187,8 @@ class _Rewriter:
             and self.definition(expr.index).op == "call"
             and self.known(self.definition(expr.index).func) is slice
         )
+        if is_slice and all(self.known(end) is None for end in self.definition(expr.index).args):
+            return self.call(containers.whole, expr.value)
         return not is_slice and ir.Expr.getitem(self.letters(expr.value), expr.index, self.loc)
 
     def on_build_map(self, expr: Any) -> Any:
@@ -244,6 +247,12 @@ class _Rewriter:
             args[:1] = map(self.fixed, args[:1])
             if "p" in named:
                 named["p"] = self.new(self.call(containers.chances, self.fixed(named["p"])))
+        if (
+            _attribute(source) in ALONG_AXIS
+            and function is getattr(np, source.attr)
+            and len(args) + len(named) == 2
+        ):
+            return self.call(self.copies.caller(source.attr, tuple(named)), *args, *named.values())
         if function in _LOOPING:
             args = [self.new(self.call(containers.iterable, arg)) for arg in args]
         if getattr(function, "__module__", None) == "numpy" or _attribute(source) == "astype":

@@ -1,0 +1,105 @@
+"""Everyday calls into NumPy and `math` that Numba lacks."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from playout.engine.containers import binary
+from playout.engine.inlining import glue
+from playout.engine.kinds import is_number
+from playout.engine.operations import INT, SUBSTITUTES, Operation, present, wide
+
+_multiply = binary(operator.mul)
+
+
+def _along_axis(name: str) -> Any:
+    whole = getattr(np, name)
+
+    def reduce(matrix: np.ndarray, axis: int) -> np.ndarray:
+        if not -2 <= axis < 2:
+            raise ValueError
+        return np.array(
+            [whole(matrix[i, :] if axis % 2 else matrix[:, i]) for i in range(matrix.shape[~axis % 2])]
+        )
+
+    reduce.__qualname__ = f"{name}_along_axis"
+    return glue(reduce)
+
+
+ALONG_AXIS = {name: _along_axis(name) for name in ("any", "all", "min", "max", "mean", "prod")}
+"""Methods and functions of a matrix that take `axis`."""
+
+
+@glue
+def _trace(matrix: np.ndarray) -> Any:
+    return np.diag(matrix).sum()
+
+
+MATRIX_METHODS = {"trace": _trace, "diagonal": glue(lambda matrix: np.diag(matrix))}
+
+
+@glue
+def _clip_number(x: Any, low: Any, high: Any) -> Any:
+    return np.minimum(np.maximum(x, low), high)
+
+
+@glue
+def _dot_vectors(a: np.ndarray, b: np.ndarray) -> Any:
+    if len(a) != len(b):
+        raise ValueError
+    total = 0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@Operation
+def _dot(a: Any, b: Any) -> Any:
+    """Numba's own takes only floats."""
+    is_plain = all(
+        isinstance(x, types.Array) and x.ndim == 1 and x.dtype in (INT, types.float64) for x in (a, b)
+    )
+    return _dot_vectors if is_plain else np.dot
+
+
+@glue
+def _comb(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError
+    ways = int(k <= n)
+    for i in range(min(k, n - k)):
+        ways = _multiply(ways, n - i) // (i + 1)
+    return ways
+
+
+@glue
+def _factorial(n: int) -> int:
+    if n < 0:
+        raise ValueError
+    product = 1
+    for i in range(n):
+        product = _multiply(product, i + 1)
+    return product
+
+
+def _on_ints(function: Any) -> Operation:
+    def choose(*args: Any) -> Any:
+        if any(wide(arg) != INT for arg in args):
+            raise TypingError("whole numbers are needed")
+        return function, *[INT] * len(args)
+
+    return Operation(choose)
+
+
+SUBSTITUTES |= {
+    np.trace: _trace,
+    np.diagonal: MATRIX_METHODS["diagonal"],
+    np.clip: Operation(lambda x, *bounds: _clip_number if is_number(present(x)) else np.clip),
+    np.dot: _dot,
+    math.comb: _on_ints(_comb),
+    math.factorial: _on_ints(_factorial),
+}
