@@ -120,7 +120,7 @@ PRICES = {0: 1, 1: 2.5, 2: 4, 5: 8}
 SETTINGS = {"count": 3, "rate": 0.5, "table": [4, 5, 6, 7], "name": "sun"}
 BY_PLACE = {(i, j): i * j for i in range(4) for j in range(-3, 3)}
 BY_MOVE = {Move.UP: 1.5, Move.DOWN: 2.5, Move.LEFT: 3, Move.RIGHT: 4}
-RAGGED = [[1], [], [2, 3.5], [4, 5, 6]]
+RAGGED = [[0], [], [2, 3.5], [4, 5, 6]]
 GRID = np.arange(12).reshape(4, 3)
 SMALL = np.array([3, 100, 7, 20], np.int8)
 COSTS = [Costs(1.0, [1, 2, 3]), Costs(2.0, [4])]
@@ -193,7 +193,15 @@ def containers(i, j, x):
             BY_PLACE.get((i, j), 0.5),
             {1: 5}.get(i, x),
         ),
-        (sum(RAGGED[i]), len(RAGGED[i] + [1]), RAGGED[3] * 2, RAGGED[i] == [1], np.asarray(RAGGED[3]) * 2),
+        (
+            sum(RAGGED[i]),
+            len(RAGGED[i] + [1]),
+            RAGGED[3] * 2,
+            RAGGED[i] == [0],
+            1 if RAGGED[i] else 0,
+            not RAGGED[i],
+            np.asarray(RAGGED[3]) * 2,
+        ),
     )
 
 
@@ -284,6 +292,13 @@ def test_code_without_source_compiles():
     assert_same(scope["case"])
 
 
+class Vector(NamedTuple):
+    x: int
+
+    def __add__(self, other):
+        return Vector(self.x + other.x)
+
+
 def countdown(n):
     return 0 if n <= 0 else 1 + countdown(n - 1)
 
@@ -318,6 +333,7 @@ def copied_shares(i, j, x):
         (lambda i, j, x: (SMALL[i] * 2, np.uint8(i) - 1), "some calls"),
         (lambda i, j, x: next(v for v in {8 * i, j, 16}), "order of a set"),
         (lambda i, j, x: countdown(i), "calls itself"),
+        (lambda i, j, x: (Vector(i) + Vector(j))[0], "__add__ of Vector"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
         (copied_shares, "begin the list with floats"),
@@ -353,6 +369,7 @@ def unbound(i, j, x):
         (lambda i, j, x: PRICES[i - 1], "KeyError"),
         (lambda i, j, x: Grade(i - 1), "ValueError"),
         (lambda i, j, x: max(range(i)), "ValueError"),
+        (lambda i, j, x: sum([PRICES[k - 1] for k in (i, 1) if k < 5]), "KeyError"),
         (unbound, "UnboundLocalError"),
     ],
 )

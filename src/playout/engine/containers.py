@@ -56,6 +56,12 @@ def iterable(x: Any) -> Any:
 
 
 @Operation
+def truth(x: Any) -> Any:
+    """What has the truth of `x` in Numba, which would take a list for an array."""
+    return len if isinstance(x, ListedType | LookupType) else same
+
+
+@Operation
 def unordered(x: Any) -> Any:
     return same if isinstance(x, types.Set) else iterable
 

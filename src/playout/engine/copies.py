@@ -8,6 +8,7 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from numba import njit, types
+from numba.core.errors import TypingError
 
 from playout.engine import containers
 from playout.engine.freeze import Freezer, Unsupported
@@ -29,6 +30,9 @@ _OWN_METHODS = {
     *MATRIX_METHODS,
     *ALONG_AXIS,
 }
+_OPERATORS = sorted(
+    {"__len__", "__iter__", "__bool__", "__radd__", "__rmul__", *vars(operator)} - {"__call__"}
+)
 
 
 class Copies:
@@ -40,6 +44,9 @@ class Copies:
         self._count, self.caller = 0, functools.cache(self._caller)
         classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
         members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
+        for cls in classes:
+            if cls is not type(translation.subject) and (name := self._special_method(cls)):
+                raise TypingError(f"compiled code cannot use the {name} of {cls.__name__}")
         members += [item for fields in translation.members.values() for item in fields.items()]
         self.methods = _OWN_METHODS | {
             name for name, member in members if callable(member) or isinstance(member, classmethod)
@@ -53,6 +60,17 @@ class Copies:
             if name not in getattr(cls, "_fields", ())
             and hasattr(next(iter(cls), cls) if issubclass(cls, enum.Enum) else cls, name)
         }
+
+    def _special_method(self, cls: type) -> str | None:
+        """An operator that the user's class defines. Numba would apply that of a tuple or a number."""
+        written = (
+            name
+            for name in _OPERATORS
+            if name.startswith("__") and self.is_followed(getattr(cls, name, None))
+        )
+        return next(
+            (name for name in written if name != "__eq__" or issubclass(cls, tuple | enum.Enum)), None
+        )
 
     def named(self, function: Any) -> Any:
         self._count += 1

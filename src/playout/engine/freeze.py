@@ -68,7 +68,8 @@ class Freezer:
         """As `freeze`, but an object's attributes lie behind a pointer."""
         if (members := self.members(id(value))) is None or hasattr(value, "__code__"):
             return self.freeze(value)
-        return _stand_in(Struct, type(value), ())(**self._fields(members))
+        cls: Any = type(value)
+        return _stand_in(Struct, cls, ())(**self._fields(members))
 
     def _compound(self, value: Any) -> Any:
         if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative:

@@ -159,10 +159,28 @@ class _Rewriter:
         return self.call(containers.binary(expr.immutable_fn, expr.fn), expr.lhs, expr.rhs)
 
     def on_unary(self, expr: Any) -> Any:
+        if expr.fn is operator.not_:
+            return ir.Expr.unary(expr.fn, self.truth(expr.value), self.loc)
         return expr.fn in _UNARY and self.call(_UNARY[expr.fn], expr.value)
 
     def on_getiter(self, expr: Any) -> Any:
         return ir.Expr.getiter(self.new(self.call(containers.iterable, self.letters(expr.value))), self.loc)
+
+    def truth(self, value: Any) -> Any:
+        """A condition. Comparisons and constants stay, so that Numba drops the branches which they rule out."""
+        source = self.definition(value)
+        is_plain = isinstance(source, ir.Expr) and (source.op == "binop" or self.is_none(source))
+        return (
+            value
+            if is_plain or isinstance(self.known(value), int | None)
+            else self.new(self.call(containers.truth, value))
+        )
+
+    def is_none(self, expr: Any) -> bool:
+        """Whether this is an attribute of `self` that is None."""
+        owner = self.definition(expr.value) if _attribute(expr) else None
+        layout = getattr(self.state.args[owner.index], "layout", None) if isinstance(owner, ir.Arg) else None
+        return isinstance(layout, dict) and layout.get(expr.attr, [0])[0] == types.none
 
     def fixed(self, items: Any) -> Any:
         """A list that is written out where it is only read, as a tuple."""
@@ -203,10 +221,7 @@ class _Rewriter:
         return ir.Global("function", self.copies.nested(expr.code, self.function.__globals__), self.loc)
 
     def on_getattr(self, expr: Any) -> Any:
-        owner = self.definition(expr.value)
-        kind = self.state.args[owner.index] if isinstance(owner, ir.Arg) else None
-        layout = getattr(kind, "layout", None)
-        if isinstance(layout, dict) and layout.get(expr.attr, [0])[0] == types.none:
+        if self.is_none(expr):
             return ir.Const(None, self.loc)  # So that Numba drops the branch that needs a value.
         if expr.attr in self.copies.methods and id(expr) in self.called:
             return expr.value
@@ -253,6 +268,8 @@ class _Rewriter:
             and len(args) + len(named) == 2
         ):
             return self.call(self.copies.caller(source.attr, tuple(named)), *args, *named.values())
+        if function is bool and args:
+            args[0] = self.truth(args[0])
         if function in _LOOPING:
             args = [self.new(self.call(containers.iterable, arg)) for arg in args]
         if getattr(function, "__module__", None) == "numpy" or _attribute(source) == "astype":
@@ -261,7 +278,8 @@ class _Rewriter:
 
     def method(self, name: str, expr: Any) -> Any:
         """The variable that was to hold the method holds its owner."""
-        named = dict(expr.kws)
+        if (named := dict(expr.kws)) and expr.vararg:
+            raise TypingError("a method is called with both *args and keywords", loc=self.loc)
         return self.call(
             self.copies.caller(name, tuple(named)), expr.func, *expr.args, *named.values(), vararg=expr.vararg
         )
@@ -343,7 +361,9 @@ class _Prepare(FunctionPass):
                 ]
                 block.body = [*arguments, ir.StaticRaise(Exception, (), block.terminator.loc)]
             for statement in block.find_insts(ir.Assign):
-                if _name(statement.value) == "mark_try_block":
+                if (
+                    _name(statement.value) == "mark_try_block" and "PUSH_EXC_INFO" in steps
+                ):  # Not a comprehension's.
                     raise TypingError("compiled code has no try statement", loc=statement.loc)
                 if isinstance(statement.value, ir.Arg) and statement.value.name in given:
                     statement.value = ir.Global("given", given[statement.value.name], statement.loc)
