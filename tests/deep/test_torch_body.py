@@ -92,6 +92,8 @@ def test_a_saved_module_asks_for_its_code(tmp_path):
         ({"network": nn.Linear(4, 2), "dueling": True}, "state's value"),
         ({"network": nn.Linear(4, 2), "device": "abacus"}, "cannot use device"),
         ({"network": lambda shape, n: None}, "must return"),
+        ({"network": nn.Tanh}, "or the module itself"),
+        ({"network": nn.Linear(4, 2).requires_grad_(False)}, "no parameters to learn"),
         ({"network": "conv"}, "is for images"),
     ],
 )
@@ -111,3 +113,59 @@ def test_the_compiled_product_has_pytorchs_gradients(rows):
         [y, *torch.autograd.grad(y, inputs, error)] for y in (Product.apply(*inputs), x @ weights)
     )
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+
+
+class Bent(nn.Module):
+    def __init__(self, bend=torch.relu, dropout=0.0):
+        super().__init__()
+        self.first, self.last, self.bend, self.drop = (
+            nn.Linear(4, 8),
+            nn.Linear(8, 2),
+            bend,
+            nn.Dropout(dropout),
+        )
+
+    def forward(self, x):
+        return self.last(self.drop(self.bend(self.first(x))))
+
+
+def test_a_module_with_the_same_shapes_but_other_code_is_told_apart(tmp_path):
+    def learn(module):
+        method = small(hidden=None, network=module, evaluations=0)
+        return po.learn("cart-pole", method, steps=60, seed=0, checkpoint=tmp_path / "run")
+
+    learn(Bent()).policy.save(tmp_path / "p")
+    assert learn(Bent()).resumed_at == 60  # Other first weights, as when a script is run again.
+    assert po.load(tmp_path / "p", network=Bent())(np.ones(4)) in (0, 1)
+    for other in Bent(torch.tanh), Bent(nn.functional.leaky_relu), Bent(dropout=0.5):
+        with pytest.raises(po.PlayoutError, match="another run"):
+            learn(other)
+    with pytest.raises(po.PlayoutError, match="another network"):
+        po.load(tmp_path / "p", network=Bent(torch.tanh))
+
+
+def test_pytorchs_default_device_does_not_matter():
+    method = po.DQN(batch_size=8, evaluations=0, device="cpu")
+    plain = po.learn(stacked_catch, method, steps=40, seed=0).policy
+    with torch.device("meta"):  # Stands for a GPU: its tensors do not mix with the CPU's.
+        elsewhere = po.learn(stacked_catch, method, steps=40, seed=0).policy
+    assert same_weights(plain.parameters, elsewhere.parameters)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_module_may_insist_on_the_gpu():
+    method = small(hidden=None, network=Bent(lambda x: x.cuda().relu()), evaluations=0)
+    assert po.learn("cart-pole", method, steps=60, seed=0).policy(np.ones(4)) in (0, 1)
+
+
+def test_polyak_averaging_moves_shared_weights_once():
+    shared = nn.Linear(4, 4)
+    method = small(
+        hidden=None, network=nn.Sequential(shared, shared, nn.Linear(4, 2)), polyak=0.25, warmup=10
+    )
+    learner = po.learn("cart-pole", method, steps=12, seed=0).learner
+    state, first = learner.network.body.state(), shared.weight.detach().numpy()
+    assert learner.trainer.updates == 1
+    np.testing.assert_allclose(
+        state["lagged.0.weight"] - first, (state["online.0.weight"] - first) / 4, atol=1e-7
+    )

@@ -15,14 +15,14 @@ class Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         context.arrays = x.detach().contiguous().numpy(), weights.detach().numpy()
-        y = torch.empty(len(x), weights.shape[1])
+        y = x.new_empty(len(x), weights.shape[1])
         _forward(y.numpy(), *context.arrays)
         return y
 
     @staticmethod
     def backward(context: Any, error: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         x, weights = context.arrays
-        at_x, at_weights = torch.empty(padded(len(x)), x.shape[1]), torch.empty(weights.shape)
+        at_x, at_weights = error.new_empty(padded(len(x)), x.shape[1]), error.new_empty(weights.shape)
         _backward(at_x.numpy(), at_weights.numpy(), x, weights, error.contiguous().numpy())
         return at_x[: len(x)], at_weights
 

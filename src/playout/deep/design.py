@@ -31,6 +31,8 @@ class Design:
     is_ready_made: bool = False
     """Whether the module is playout's own convolutional network."""
     device: str | None = None
+    signature: tuple[float, ...] = ()
+    """For the user's module: numbers that depend on its code, and not on its weights."""
 
     @classmethod
     def of(cls, method: DQN, features: Features, n_actions: int, seed: int) -> Design:
@@ -58,10 +60,12 @@ class Design:
                 'This network needs PyTorch: pip install "playout[torch]". '
                 "To learn with the built-in network instead, give hidden=(128, 128)."
             )
-        from playout.deep.modules import make_module
+        from playout.deep.modules import make_module, signature
 
-        module = make_module(network, self.features.shape, self.n_actions, self.dueling, seed)
-        return dataclasses.replace(self, module=module, is_ready_made=isinstance(network, str))
+        shape, is_ready_made = self.features.shape, isinstance(network, str)
+        module = make_module(network, shape, self.n_actions, self.dueling, seed, self.device)
+        numbers = () if is_ready_made else signature(module, shape, self.device)
+        return dataclasses.replace(self, module=module, is_ready_made=is_ready_made, signature=numbers)
 
     @property
     def sizes(self) -> list[int]:

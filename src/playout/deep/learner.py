@@ -223,7 +223,13 @@ class DeepLearner(Learner):
             k: v for k, v in self.method.settings().items() if k not in ("log", "tensorboard", "device")
         }
         shapes = {name: array.shape for name, array in self.network.weights().items()}
-        options |= {"network": self.design.module and f"{type(self.design.module).__name__} {shapes}"}
+        module = self.design.module
+        options["network"] = None if module is None else f"{type(module).__name__} {shapes}"
+        if self.design.signature:
+            options["the signature of the network's code"] = [f"{x:.3g}" for x in self.design.signature]
+            options["dropout"] = [
+                part.p for part in module.modules() if "Dropout" in type(part).__name__ and hasattr(part, "p")
+            ]
         if function := feature_function(self.task):
             from playout.engine.function import StateFunction
 

@@ -2,8 +2,11 @@
 
 import copy
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -57,31 +60,76 @@ class Convolutional(nn.Module):
         return nn.functional.linear(x.relu_(), self.head.weight, self.head.bias)
 
 
-def make_module(network: Any, shape: tuple[int, ...], n_actions: int, dueling: bool, seed: int) -> nn.Module:
+def make_module(
+    network: Any, shape: tuple[int, ...], n_actions: int, dueling: bool, seed: int, device: str | None = None
+) -> nn.Module:
     """A module of playout's own on the CPU, from `DQN.network`, that is seen to give a q-value for each action."""
     outputs = n_actions + dueling
-    with generator_lock, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with _seeded(seed):
         if isinstance(network, nn.Module):
             module = copy.deepcopy(network)
         else:
-            module = (Convolutional if isinstance(network, str) else network)(shape, outputs)
+            try:
+                module = (Convolutional if isinstance(network, str) else network)(shape, outputs)
+            except TypeError as error:
+                raise PlayoutError(
+                    f"network(shape, n_outputs) raised: {error}. Give a function of those two, or the module itself."
+                ) from error
         if not isinstance(module, nn.Module):
             raise PlayoutError(f"network(shape, n_outputs) must return a torch.nn.Module, not {module!r}.")
-        module = module.cpu().float().eval()
-        try:
-            with torch.no_grad():
-                given = module(torch.zeros(2, *shape))
-        except Exception as error:
-            raise PlayoutError(
-                f"The network must take float32 batches of shape (n, {', '.join(map(str, shape))}), and raised: {error}"
-            ) from error
+        given = _try_out(module.float().eval(), torch.zeros(2, *shape), device)
     if getattr(given, "shape", None) != (2, outputs):
         meaning = "the advantage of each action, then the state's value" if dueling else "one for each action"
         found = f"shape {tuple(given.shape)}" if torch.is_tensor(given) else f"a {type(given).__name__}"
         raise PlayoutError(
             f"The network must give {outputs} outputs ({meaning}), but for 2 inputs it gave {found}."
         )
-    if not any(weights.requires_grad for weights in module.parameters()):
-        raise PlayoutError("The network has no parameters to learn.")
+    if not given.requires_grad:
+        raise PlayoutError("The network has no parameters to learn, or its outputs are detached from them.")
     return module
+
+
+def signature(module: nn.Module, shape: tuple[int, ...], device: str | None) -> tuple[float, ...]:
+    """Some outputs under fixed weights and inputs. They tell apart modules that differ in code, not in shapes."""
+    twin, rng = copy.deepcopy(module), np.random.RandomState(0)  # Its stream is the same in every version.
+    with _seeded(0):
+        for _, tensor in sorted(twin.state_dict().items()):
+            if tensor.is_floating_point() and tensor.numel():
+                # A vector may be of variances, so it is positive.
+                low, fan_in = (-2, tensor[0].numel()) if tensor.ndim > 1 else (0, 16)
+                tensor.copy_(torch.tensor(rng.uniform(low, 2, tuple(tensor.shape))) / fan_in**0.5)
+        given = _try_out(twin, torch.tensor(rng.uniform(-2, 2, (2, *shape))), device)
+    return tuple(given[:, :2].flatten().tolist())
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """A block on the CPU and with gradients, whatever PyTorch's defaults, that leaves its generator as it was."""
+    with generator_lock, torch.random.fork_rng(devices=[]), torch.device("cpu"), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+def _try_out(module: nn.Module, inputs: torch.Tensor, device: str | None) -> Any:
+    """Run a module on the CPU or, if its code insists on another device, on the run's. It ends on the CPU."""
+    for place in dict.fromkeys([torch.device("cpu"), find_device(device)]):
+        try:
+            return module.to(place)(inputs.to(place, torch.float32))
+        except Exception as error:
+            failure = error
+        finally:
+            module.cpu()
+    shape = ", ".join(map(str, inputs.shape[1:]))
+    raise PlayoutError(
+        f"The network must take float32 batches of shape (n, {shape}), and raised: {failure}"
+    ) from failure
+
+
+def find_device(name: str | None) -> torch.device:
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise PlayoutError(f'PyTorch cannot use device={name!r} ({reason}). Try device="cpu".') from None

@@ -119,7 +119,7 @@ class NetworkPolicy(Policy):
 
     @property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.epsilon, self.design.features)).encode())
+        digest = hashlib.sha256(repr((self.epsilon, self.design.features, self.design.signature)).encode())
         for name in sorted(self.parameters):
             digest.update(self.parameters[name].tobytes())
         return digest.hexdigest()[:32]

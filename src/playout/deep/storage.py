@@ -33,6 +33,7 @@ def save(policy: NetworkPolicy, path: PathLike) -> None:
         "has_mask": policy.has_mask,
         "body": "perceptron" if design.module is None else "conv" if design.is_ready_made else "module",
         "module": None if design.module is None else type(design.module).__name__,
+        "signature": design.signature,
         "hidden": design.hidden,
         "dueling": design.dueling,
     }
@@ -53,6 +54,12 @@ def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkP
             stored.array(f"{i}.bias", np.float32, (outputs,))
     elif about["body"] == "conv" or network is not None:
         design = design.with_module("conv" if about["body"] == "conv" else network)
+        saved = np.array(about["signature"], float)
+        if not np.allclose(design.signature, saved, 0, 1e-3 * abs(saved).max(initial=0), equal_nan=True):
+            raise PlayoutError(
+                f"{stored.path} has the weights of another network than the one given: under the same weights, "
+                f"the two give different outputs. Give the {about['module']} that was trained."
+            )
     else:
         raise PlayoutError(
             f"{stored.path} has the weights of a {about['module']} but not its code: call po.load(path, network=...)."

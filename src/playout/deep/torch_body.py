@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.optim.adam import adam
 
-from playout.deep.modules import Convolutional, generator_lock
+from playout.deep.modules import Convolutional, find_device, generator_lock
 from playout.deep.network import LAGGED, TRAINING, Network, Weights
 from playout.engine.entry import Entry
 from playout.errors import PlayoutError
@@ -41,7 +41,7 @@ class TorchBody:
         moments = {
             name: [torch.zeros_like(weights) for weights in self.parameters] for name in ("mean", "square")
         }
-        return moments | {"steps": [torch.zeros((), device=self.device) for _ in self.parameters]}
+        return moments | {"steps": [weights.new_zeros(()) for weights in self.parameters]}
 
     def _forward(self, network: Network, rows: int) -> None:
         cells, shift, scale, outputs = self.views.get(rows) or self._view(network, rows)
@@ -102,8 +102,11 @@ class TorchBody:
         for weights in parameters:
             weights.grad = None
 
+    @torch.no_grad()
     def _sync(self, network: Network, _: int) -> None:
-        for lagged, online in zip(self.lagged.state_dict().values(), self.online.state_dict().values()):
+        # Unlike `state_dict`, these name a tensor once when layers share it.
+        both = ([*module.parameters(), *module.buffers()] for module in (self.lagged, self.online))
+        for lagged, online in zip(*both):
             if network.share < 1 and lagged.is_floating_point():
                 lagged.lerp_(online, network.share)
             else:
@@ -113,8 +116,9 @@ class TorchBody:
         return _arrays(self.online.state_dict())
 
     def load(self, weights: Weights) -> None:
+        tensors = {name: torch.tensor(array, device="cpu") for name, array in weights.items()}
         try:
-            self.online.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+            self.online.load_state_dict(tensors)
         except RuntimeError as error:
             raise PlayoutError(f"The weights belong to another network than the one given. {error}") from None
         vars(self).pop("lagged", None)
@@ -131,18 +135,8 @@ class TorchBody:
 
     def restore(self, state: Weights) -> None:
         for name, tensor in self._tensors().items():
-            tensor.copy_(torch.tensor(state[name]).reshape(tensor.shape))
+            tensor.copy_(torch.tensor(state[name], device="cpu").reshape(tensor.shape))
 
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> Weights:
     return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-def find_device(name: str | None) -> torch.device:
-    if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.zeros(1, device=name).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        reason = str(error).partition("\n")[0]
-        raise PlayoutError(f'PyTorch cannot use device={name!r} ({reason}). Try device="cpu".') from None
