@@ -121,6 +121,7 @@ SETTINGS = {"count": 3, "rate": 0.5, "table": [4, 5, 6, 7], "name": "sun"}
 BY_PLACE = {(i, j): i * j for i in range(4) for j in range(-3, 3)}
 BY_MOVE = {Move.UP: 1.5, Move.DOWN: 2.5, Move.LEFT: 3, Move.RIGHT: 4}
 RAGGED = [[0], [], [2, 3.5], [4, 5, 6]]
+SQUARE = [[1, 2], [3, 4.5]]
 GRID = np.arange(12).reshape(4, 3)
 SMALL = np.array([3, 100, 7, 20], np.int8)
 COSTS = [Costs(1.0, [1, 2, 3]), Costs(2.0, [4])]
@@ -272,10 +273,23 @@ def copies(i, j, x):
 
 
 def numerics(i, j, x):
+    ages = np.array(SETTINGS["table"]) + j
+    ages[1:] += ages[:-1]
     return (
+        (
+            ages,
+            np.array(SETTINGS["table"], dtype=float) / 8,
+            np.array(SQUARE)[i % 2],
+            np.array([i, x]),
+            np.array([[i], [j]]),
+        ),
         ((j < GRID).all(axis=0), np.any(i == GRID, axis=-1), GRID.max(1), GRID.mean(axis=0), GRID.min()),
         (np.clip(j, 0, 2), np.clip(x, -1, 1), np.clip(GRID[i], 1, 7), np.dot(RAGGED[3], GRID[i])),
-        (math.comb(j + 3, i), math.factorial(i)),
+        (math.comb(j + 3, i), math.factorial(i), np.array(GRID) + j, np.array(SMALL[:2])),
+        (
+            sorted(range(4), key=lambda k: abs(k - i)),
+            sorted((k * j for k in range(3)), key=lambda v: v * x, reverse=True),
+        ),
     )
 
 
@@ -336,6 +350,7 @@ def copied_shares(i, j, x):
         (lambda i, j, x: (Vector(i) + Vector(j))[0], "__add__ of Vector"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
+        (lambda i, j, x: {i: 1, 1: 2}[1], "some calls"),
         (copied_shares, "begin the list with floats"),
         (lambda i, j, x: ("#...", "..#.")[i % 2][i] == "#", "take a string apart"),
     ],

@@ -345,3 +345,23 @@ def test_numpys_bools_which_add_differently_are_caught():
     )
     with pytest.warns(InterpretedWarning, match="allows an action that Python forbids"):
         assert prepare(model).route == "interpreted"
+
+
+def test_an_interpreted_model_is_not_tried_beyond_its_horizon():
+    class Trader(po.Model):
+        actions = (-1, 0, 1)
+        horizon = 4
+        prices = (3, 1, 4, 2)
+
+        def start(self, rng):
+            return 0, frozenset()
+
+        def allowed(self, state, buy):
+            return len(state[1]) + buy in (0, 1)
+
+        def step(self, state, buy, rng):
+            day, held = state
+            return (day + 1, frozenset(range(len(held) + buy))), -buy * self.prices[day], False
+
+    with pytest.warns(InterpretedWarning):
+        assert po.solve(Trader()).value == pytest.approx(3)

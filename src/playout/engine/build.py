@@ -160,7 +160,8 @@ def _diagnose(error: Exception, translation: Translation) -> Failure:
     report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
     lines = (line.strip() for line in report.splitlines())
     reason = next(
-        (line for line in lines if line and not line.startswith("Failed in ")), type(error).__name__
+        (line for line in lines if line and not line.startswith("Failed in ")),
+        f"Numba fails on it ({type(error).__name__})",
     )
     for pattern, wording in _WORDINGS.items():
         if found := re.search(pattern, report):

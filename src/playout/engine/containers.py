@@ -50,6 +50,8 @@ def _is_any_tuple(kind: Any) -> bool:
 def iterable(x: Any) -> Any:
     """What a loop goes through."""
     x = present(x)
+    if isinstance(x, SymbolType):
+        raise TypingError(_SPELLING)
     if isinstance(x, types.Set):
         raise TypingError("the order of a set is not Python's here; use sorted()")
     return _keys if isinstance(x, LookupType) else uniform if is_tuple(x) else same, x
@@ -118,6 +120,17 @@ def _repeat_list(items: Any, count: int) -> Any:
 
 
 @functools.cache
+def _on_copy(in_place: Any) -> Any:
+    """In `a[1:] += a[:-1]`, NumPy reads the old values, and Numba those that it has just written."""
+
+    def apply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return in_place(a, b.copy())
+
+    apply.__qualname__ = f"{in_place.__name__}_on_copy"
+    return glue(apply)
+
+
+@functools.cache
 def binary(op: Any, in_place: Any = None) -> Operation:
     """An arithmetic operator, or its form `in_place`."""
 
@@ -146,6 +159,8 @@ def binary(op: Any, in_place: Any = None) -> Operation:
                 return _repeat_list, a, b
             if any(isinstance(x, ListedType | LooseTuple) for x in (a, b)):
                 raise TypingError(f"no {op.__name__} for {a} and {b}")
+        if in_place and all(isinstance(x, types.Array) and x.mutable for x in (a, b)):
+            return _on_copy(in_place), a, b
         return in_place or op, a, b
 
     choose.__name__ = op.__name__
@@ -266,6 +281,15 @@ def contains(items: Any, x: Any) -> Any:
         or (isinstance(items, types.Set) and items.dtype == wide(x))  # Numba would cut a float short.
     )
     return (operator.contains, items, wide(x)) if is_numbas else (_holds, present(items), types.unliteral(x))
+
+
+@glue
+def distinct(keys: Any) -> Any:
+    """The keys of a dict that is written out. Of equal ones Python keeps the last, and a look-up finds the first."""
+    for i, key in enumerate(iterable(keys)):
+        if position_of(keys, key) != i:
+            raise KeyError
+    return keys
 
 
 @glue

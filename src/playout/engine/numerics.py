@@ -8,9 +8,9 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
-from playout.engine.containers import binary
+from playout.engine.containers import binary, iterable, new_list
 from playout.engine.inlining import glue
-from playout.engine.kinds import is_number
+from playout.engine.kinds import is_number, is_tuple, same
 from playout.engine.operations import INT, SUBSTITUTES, Operation, present, wide
 
 _multiply = binary(operator.mul)
@@ -84,6 +84,19 @@ def _factorial(n: int) -> int:
     for i in range(n):
         product = _multiply(product, i + 1)
     return product
+
+
+@glue
+def _list_rows(rows: Any) -> Any:
+    return [new_list(row) for row in iterable(rows)]
+
+
+@Operation
+def array_like(items: Any) -> Any:
+    """What `np.array` is given. Numba's takes no array, and a list that is a parameter is held as one."""
+    if isinstance(items, types.Array):
+        return {1: new_list, 2: _list_rows}.get(items.ndim, same)
+    return _list_rows if is_tuple(items) and any(isinstance(row, types.Array) for row in items) else same
 
 
 def _on_ints(function: Any) -> Operation:

@@ -21,7 +21,7 @@ from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 from playout.engine import containers, operations
 from playout.engine.inlining import InlinedPipeline
 from playout.engine.kinds import class_of
-from playout.engine.numerics import ALONG_AXIS
+from playout.engine.numerics import ALONG_AXIS, array_like
 from playout.engine.rewriting import SUPER
 from playout.engine.translate import unwrapped
 
@@ -213,6 +213,8 @@ class _Rewriter:
         if not expr.items:
             raise TypingError("compiled code cannot fill a dict", loc=self.loc)
         keys, values = (self.new(ir.Expr.build_tuple(list(part), self.loc)) for part in zip(*expr.items))
+        if any(self.known(key) is _UNKNOWN for key, _ in expr.items):
+            keys = self.new(self.call(containers.distinct, keys))
         return self.call(containers.as_lookup, self.new(ir.Expr.build_tuple([keys, values], self.loc)))
 
     def on_make_function(self, expr: Any) -> Any:
@@ -270,6 +272,8 @@ class _Rewriter:
             return self.call(self.copies.caller(source.attr, tuple(named)), *args, *named.values())
         if function is bool and args:
             args[0] = self.truth(args[0])
+        if function is np.array and args:
+            args[0] = self.new(self.call(array_like, args[0]))
         if function in _LOOPING:
             args = [self.new(self.call(containers.iterable, arg)) for arg in args]
         if getattr(function, "__module__", None) == "numpy" or _attribute(source) == "astype":

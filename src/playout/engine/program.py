@@ -34,7 +34,7 @@ class Program:
 
     codec: Codec
 
-    def __init__(self, model: Any, actions: Actions) -> None:
+    def __init__(self, model: Any, actions: Actions, horizon: int | None) -> None:
         self.model, self.actions, self.interpreter = model, actions, Interpreter(model, actions)
         self.name, self.place = type(model).__name__, place_of(model.step)
         labels = actions.codec.layout if isinstance(actions.codec, Packed) else None
@@ -43,7 +43,7 @@ class Program:
         )
         self._translation.refuse_assignments()
         self.fingerprint = self._translation.fingerprint
-        self.trial = trial_of(self.interpreter, self._translation)
+        self.trial = trial_of(self.interpreter, self._translation, horizon)
         self.is_compiled = True
         try:
             self._sampling: dict[str, Any] = self._compile_sampling()

@@ -29,6 +29,11 @@ _CONSUMERS = {
     "min": tuple(part.format("<") for part in _EXTREME),
     "max": tuple(part.format(">") for part in _EXTREME),
 }
+# Numba can call a lambda that uses outer variables, but not pass it on.
+_SORTED = (
+    "[po_p[1] for po_p in sorted([(KEY(po_x), po_x) for po_x in list(ITEMS)], "
+    "key=lambda po_q: po_q[0], reverse=REVERSE)]"
+)
 _LISTING = {"tuple", "list", "sorted", "set", "enumerate", "zip"}
 
 
@@ -242,6 +247,14 @@ class _Rewriter(ast.NodeTransformer):
             and not isinstance(node.args[0], ast.GeneratorExp)
         ):
             node.args[0] = _filled("(po_x for po_x in ITEMS)", node, ITEMS=node.args[0])[0].value
+        key = options.get("key")
+        if name == "sorted" and isinstance(key, ast.Lambda) and self.visible & _names(key, ast.Load):
+            parts = {
+                "ITEMS": node.args[0],
+                "KEY": key,
+                "REVERSE": options.get("reverse", ast.Constant(False)),
+            }
+            return self.visit(_filled(_SORTED, node, **parts)[0].value)
         self.generic_visit(node)
         if not (node.args and isinstance(loops := node.args[0], ast.GeneratorExp)):
             return node

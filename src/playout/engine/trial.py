@@ -40,9 +40,9 @@ class Call(NamedTuple):
 
 
 class Trial:
-    """The walk ends at a fault, which is kept: a run may never reach that state."""
+    """The walk ends at a fault, which is kept: a run may never reach that state. It restarts at the horizon."""
 
-    def __init__(self, interpreter: Interpreter, seed: int = 0) -> None:
+    def __init__(self, interpreter: Interpreter, horizon: int | None, seed: int = 0) -> None:
         self.calls: list[Call] = []
         self.refused: list[tuple[Any, int]] = []  # States, each with an action that is not allowed there.
         self.fault: PlayoutError | None = None
@@ -51,19 +51,20 @@ class Trial:
         self.agrees = self.is_discrete = False  # What has been checked already.
         self._misfit_at, self._shapes = 0, set[Any]()
         try:
-            self._walk(interpreter, seed)
+            self._walk(interpreter, horizon, seed)
         except PlayoutError as fault:
             if len(self.calls) < 2:
                 raise
             self.fault = fault
 
-    def _walk(self, interpreter: Interpreter, seed: int) -> None:
+    def _walk(self, interpreter: Interpreter, horizon: int | None, seed: int) -> None:
         rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
-        spent, calls = 0.0, self.calls
+        spent, calls, started = 0.0, self.calls, 0
         while len(calls) < FEWEST_STEPS or (len(calls) < STEPS and spent < SECONDS):
             position, began = rng.position, time.thread_time()
-            if not calls or calls[-1].done:
+            if not calls or calls[-1].done or len(calls) - started == horizon:
                 calls.append(Call(position, None, None, interpreter.start(rng, self._note)))
+                started = len(calls)
                 continue
             state = copier(calls[-1].after)
             for _ in range(count):
@@ -174,11 +175,12 @@ _trials: dict[Any, Trial] = {}
 _lock = threading.Lock()
 
 
-def trial_of(interpreter: Interpreter, translation: Translation) -> Trial:
+def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | None) -> Trial:
     """The model's trial, which is kept for as long as nothing that the model reaches has changed."""
     classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
     key = (
         translation.fingerprint,
+        horizon,
         _shape(interpreter.actions.labels[0]),
         repr(interpreter.actions.labels),
         *classes,
@@ -186,9 +188,11 @@ def trial_of(interpreter: Interpreter, translation: Translation) -> Trial:
     with _lock:
         if key in _trials:
             return _trials[key]
-    trial = Trial(interpreter)
+    trial = Trial(interpreter, horizon)
     if translation.again().fingerprint != translation.fingerprint:
-        place = _changing_line(lambda: translation.again().fingerprint, lambda: Trial(interpreter, seed=1))
+        place = _changing_line(
+            lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, seed=1)
+        )
         raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
     with _lock:
         _trials[key] = trial

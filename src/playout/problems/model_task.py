@@ -31,7 +31,7 @@ class ModelTask(Task):
                 "To forbid actions in some states, add allowed(self, state, action)."
             )
         self.objective, self.actions = Objective.of(model), Actions(model.actions)
-        self.program = Program(self.problem, self.actions)
+        self.program = Program(self.problem, self.actions, self.objective.horizon)
         self.codec, self.is_game = self.program.codec, self.program.interpreter.is_game
         self.route = "compiled" if self.program.is_compiled else "interpreted"
 
