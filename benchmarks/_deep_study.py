@@ -56,7 +56,7 @@ PARTS = {
     "lost-sales": lambda: study("lost sales", po.zoo.LostSales(penalty=4, lead_time=4), 200_000, 10, exactly),
     "lunar-lander": lambda: study("LunarLander-v3", "LunarLander-v3", 500_000, 10),
     "ablation": ablation,
-    "breakout": lambda: study("MinAtar Breakout", breakout, 200_000, 2),
+    "breakout": lambda: study("MinAtar Breakout", breakout, 500_000, 3),
 }
 
 if __name__ == "__main__":
