@@ -73,9 +73,7 @@ class Exported(gymnasium.Env):
         terminated = done or self.steps == task.objective.horizon
         truncated = not terminated and self.steps == task.objective.time_limit
         self.running = not (terminated or truncated)
-        if (
-            not done
-        ):  # A finished state may allow nothing, yet some libraries sample from its mask.
+        if not done:  # A finished state may allow nothing, yet some libraries sample from its mask.
             self.mask = self._list_allowed()
         observation, info = self._observe({"action": task.actions[index]})
         return observation, reward, terminated, truncated, info
