@@ -10,14 +10,15 @@ from typing import Any
 from numba import njit, types
 from numba.core.errors import TypingError
 
-from playout.engine import containers
+from playout.engine import containers, equality
 from playout.engine.freeze import Freezer, Unsupported
 from playout.engine.inlining import OPTIONS, glue
 from playout.engine.kinds import ListedType, LookupType, class_of, is_tuple, opened
 from playout.engine.numerics import ALONG_AXIS, MATRIX_METHODS
 from playout.engine.operations import Operation, present
-from playout.engine.pipeline import CAPTURED, UserPipeline
+from playout.engine.pipeline import UserPipeline
 from playout.engine.rewriting import REPLACED, SUPER, rewrite
+from playout.engine.substitution import CAPTURED
 from playout.engine.translate import Translation, unwrapped
 
 _OWN_METHODS = {
@@ -26,7 +27,7 @@ _OWN_METHODS = {
     "index",
     "copy",
     "tolist",
-    *containers.LOOKUP_METHODS,
+    *equality.LOOKUP_METHODS,
     *MATRIX_METHODS,
     *ALONG_AXIS,
 }
@@ -144,7 +145,7 @@ class Copies:
         """`cls(value)`, for an Enum."""
         members, values = self.constant(tuple(cls)), self.constant(tuple(member.value for member in cls))
         return self._written(
-            ["x"], "members[index(values, x)]", members=members, values=values, index=containers.index
+            ["x"], "members[index(values, x)]", members=members, values=values, index=equality.index
         )
 
     def attribute(self, name: str) -> Operation:
@@ -162,7 +163,7 @@ class Copies:
                     self.constant(tuple(map(operator.attrgetter(name), cls))),
                 )
                 return self._written(
-                    ["x"], "values[index(members, x)]", members=members, values=values, index=containers.index
+                    ["x"], "values[index(members, x)]", members=members, values=values, index=equality.index
                 ), kind
             if is_tuple(kind) and name not in _fields_of(kind) and member is not None:
                 return self._written(["x"], "value", value=self.constant(member)), kind
@@ -222,8 +223,8 @@ class Copies:
             return self.bound(getattr(cls, name)), args, named
         if name == "_replace" and not args and named.keys() <= fields.keys():
             return cls, [named.get(field, f"{x}.{field}") for field in fields], {}
-        if isinstance(kind, LookupType) and name in containers.LOOKUP_METHODS:
-            return containers.LOOKUP_METHODS[name], [x, *args], named
+        if isinstance(kind, LookupType) and name in equality.LOOKUP_METHODS:
+            return equality.LOOKUP_METHODS[name], [x, *args], named
         dimensions = kind.ndim if isinstance(kind, types.Array) else None
         if dimensions == 2 and (own := (ALONG_AXIS if args or named else MATRIX_METHODS).get(name)):
             return own, [x, *args], named
@@ -231,7 +232,7 @@ class Copies:
         if (name == "tolist" and dimensions == 1) or (name == "copy" and is_parameter):
             return containers.new_list, [x, *args], named
         if name in ("count", "index") and (is_tuple(kind) or isinstance(kind, ListedType | types.List)):
-            return getattr(containers, name), [x, *args], named
+            return getattr(equality, name), [x, *args], named
         return x if name == "__call__" else f"{x}.{name}", args, named
 
     def bound(self, method: Any) -> Any:

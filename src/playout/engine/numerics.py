@@ -11,7 +11,7 @@ from numba.core.errors import TypingError
 from playout.engine.containers import binary, iterable, new_list
 from playout.engine.inlining import glue
 from playout.engine.kinds import is_number, is_tuple, same
-from playout.engine.operations import INT, SUBSTITUTES, Operation, present, wide
+from playout.engine.operations import INT, Operation, present, wide
 
 _multiply = binary(operator.mul)
 
@@ -108,7 +108,7 @@ def _on_ints(function: Any) -> Operation:
     return Operation(choose)
 
 
-SUBSTITUTES |= {
+NUMERICS = {
     np.trace: _trace,
     np.diagonal: MATRIX_METHODS["diagonal"],
     np.clip: Operation(lambda x, *bounds: _clip_number if is_number(present(x)) else np.clip),

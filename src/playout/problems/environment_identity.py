@@ -29,7 +29,8 @@ def identity(layer: Any) -> tuple[str, str]:
 def _set_once(layer: Any) -> set[str]:
     """The attributes that hold a number and that only the user's constructors assign. The rest may be state."""
     members = [member for kind in type(layer).__mro__ for member in vars(kind).values()]
-    first, later = set(), set()
+    first: set[str] = set()
+    later: set[str] = set()
     for function in filter(inspect.isfunction, _unwrapped(members)):
         if not is_library(function.__code__.co_filename):
             names = _operands(function.__code__, "STORE_ATTR")

@@ -147,12 +147,12 @@ def _named(name: str | os.PathLike[str]) -> Any:
 def _only_problem(module: ModuleType) -> Any:
     """The one model class that a file defines; failing that, its one problem object or environment class."""
     public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
-    own = {
+    own: dict[str, Any] = {
         name: value
         for name, value in public.items()
         if inspect.isclass(value) and value.__module__ == module.__name__
     }
-    found: dict[str, Any] = dict(
+    found = (
         {name: kind for name, kind in own.items() if issubclass(kind, Model) and kind.step is not Model.step}
         or {name: value for name, value in public.items() if isinstance(value, Model | Table | Environment)}
         or {name: kind for name, kind in own.items() if hasattr(kind, "step") or issubclass(kind, Model)}

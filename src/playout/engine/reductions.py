@@ -1,0 +1,102 @@
+"""The builtins that go through a whole container, in compiled code."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+from playout.engine.containers import (
+    all_fields,
+    binary,
+    iterable,
+    new_list,
+    new_tuple,
+    unordered,
+)
+from playout.engine.inlining import glue
+from playout.engine.kinds import (
+    is_tuple,
+)
+from playout.engine.operations import Operation, extreme_of_two, present
+
+_add, _multiply = binary(operator.add), binary(operator.mul)
+
+
+@glue
+def _sum(items: Any, start: Any = 0) -> Any:
+    total = start
+    for x in unordered(items):
+        total = _add(total, x)
+    return total
+
+
+@glue
+def _product(items: Any) -> Any:
+    total = 1
+    for x in unordered(items):
+        total = _multiply(total, x)
+    return total
+
+
+@glue
+def _any(items: Any) -> bool:
+    for x in unordered(items):  # noqa: SIM110
+        if x:
+            return True
+    return False
+
+
+@glue
+def _all(items: Any) -> bool:
+    for x in unordered(items):  # noqa: SIM110
+        if not x:
+            return False
+    return True
+
+
+def _extreme(function: Any) -> Operation:
+    of_two = Operation(functools.partial(extreme_of_two, function))
+
+    def of_items(items: Any) -> Any:
+        found = False
+        for x in unordered(items):
+            if not found:
+                best, found = x, True
+            best = of_two(best, x)
+        if not found:
+            raise ValueError
+        return best
+
+    of_items.__qualname__ = f"{function.__name__}_of_items"
+    compiled = glue(of_items)
+    return Operation(lambda *args: compiled if len(args) == 1 else extreme_of_two(function, *args))
+
+
+@glue
+def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
+    """By insertion, which is stable, and quickest to compile and to run on the short lists of a step."""
+    row = [x for x in unordered(items)]  # noqa: C416
+    for end in range(1, len(row)):
+        i = end
+        while i > 0:
+            a, b = (row[i - 1], row[i]) if reverse else (row[i], row[i - 1])
+            if not (a < b if key is None else key(a) < key(b)):
+                break
+            row[i - 1], row[i] = row[i], row[i - 1]
+            i -= 1
+    return row
+
+
+BUILTINS = {
+    tuple: Operation(lambda x: (all_fields if is_tuple(present(x)) else new_tuple, present(x))),
+    list: Operation(lambda *args: new_list if args else list),
+    sum: _sum,
+    math.prod: _product,
+    any: _any,
+    all: _all,
+    min: _extreme(min),
+    max: _extreme(max),
+    pow: binary(operator.pow),
+    sorted: _sorted,
+    reversed: glue(lambda items: iterable(items)[::-1]),
+}
