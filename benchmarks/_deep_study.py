@@ -1,4 +1,4 @@
-"""What `po.DQN()` learns with no options, and what each stabiliser buys. It takes about twenty minutes on one core.
+"""What `po.DQN()` learns with no options, and what each stabiliser buys. It takes about half an hour on one core.
 
 Usage: python -m benchmarks._deep_study [classic] [lost-sales] [lunar-lander] [ablation] [breakout]
 LunarLander needs `gymnasium[box2d]`, and Breakout needs `torch` and `minatar`.

@@ -55,3 +55,11 @@ TABLES = {
     "lake": lake,
     "shuffled lake": lambda: lake(shuffled=True),
 }
+
+OTHER_SHAPES = {
+    "small garnet": lambda: garnet(5_000),
+    "large garnet": lambda: garnet(400_000, 4, 5),
+    "dense garnet": lambda: garnet(10_000, 8, 100),
+    "small inventory": lambda: inventory(21, 7, 15),
+}
+"""Shapes that show where the margin is thinner."""

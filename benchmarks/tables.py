@@ -5,17 +5,16 @@ solving alone, at the best of the settings tried.
 """
 
 import playout as po
-from benchmarks._tables import TABLES
+from benchmarks._tables import OTHER_SHAPES, TABLES
 from benchmarks.harness import agree, best_of, peer, row
 
 QUANTECON = "QuantEcon", "quantecon_tables.py", "quantecon"
 STORM = "Storm", "storm_tables.py", ""
-RIVALS = {"garnet": QUANTECON, "inventory": QUANTECON, "lake": STORM, "shuffled lake": STORM}
 
 
 def race(name):
-    transitions, rewards, discount = TABLES[name]()
-    rival, script, environment = RIVALS[name]
+    transitions, rewards, discount = (TABLES | OTHER_SHAPES)[name]()
+    rival, script, environment = STORM if "lake" in name else QUANTECON
     theirs = peer(script, name, environment=environment).answer
     seconds, best = best_of(lambda: po.solve(po.Table(transitions, rewards, discount=discount)), 6)
     table = po.Table(transitions, rewards, discount=discount)
@@ -26,5 +25,5 @@ def race(name):
 
 
 def main():
-    for name in TABLES:
+    for name in TABLES | OTHER_SHAPES:
         race(name)
