@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from playout.engine.index import StateIndex
+from playout.engine.index import StateIndex, copy_words, hash_words, same_words
 from playout.engine.jit import inlined, kernel
+from playout.engine.prefetch import prefetch
 from playout.engine.random import Random
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
 from playout.engine.tape import MAX_RUNS
 
 START = -1
+_BATCH = 32  # Successors are looked up together, so that their waits for memory overlap.
 FINISHED, NEEDS_STATES, NEEDS_SUCCESSORS, TOO_MANY_OUTCOMES = range(4)
 
 
@@ -37,6 +39,9 @@ class Expander(Struct):
             n_pairs=0,
             n_successors=0,
             current=0,
+            batch=np.zeros((_BATCH, known.keys.shape[1]), np.int64),
+            chances=np.zeros(_BATCH),
+            slots=np.zeros(_BATCH, np.int64),
             place=np.zeros(0, np.int32),  # By state: where it last stood among the successors.
             player=np.zeros(0, np.int8),
             pair_count=np.zeros(0, np.int64),
@@ -58,7 +63,7 @@ class Expander(Struct):
     def add_pair(self, action: int) -> int:
         """List the outcomes of one action in the state `row`, or of `START`, merging equal successors."""
         sim, tape, first = self.sim, self.sim.tape, self.n_successors
-        reward = ending = 0.0
+        reward, ending, count = 0.0, 0.0, 0
         self.current = action
         tape.rewind()
         for _ in range(MAX_RUNS):
@@ -72,11 +77,18 @@ class Expander(Struct):
             reward += chance * gain
             if done:
                 ending += chance
+            elif count and same_words(sim.state, self.batch[count - 1]):
+                self.chances[count - 1] += chance
             elif chance > 0:
-                status = self.add_successor(first, chance)
+                copy_words(self.batch[count], sim.state)
+                self.chances[count] = chance
+                count += 1
+            is_last = not tape.advance()
+            if is_last or count == _BATCH:
+                status, count = self.add_batch(first, count), 0
                 if status != FINISHED:
                     return status
-            if not tape.advance():
+            if is_last:
                 pair = self.n_pairs
                 self.action[pair], self.reward[pair], self.ending[pair] = action, reward, ending
                 self.successor_count[pair], self.n_pairs = self.n_successors - first, pair + 1
@@ -84,12 +96,29 @@ class Expander(Struct):
         return TOO_MANY_OUTCOMES
 
     @inlined
-    def add_successor(self, first: int, chance: float) -> int:
-        state = self.known.find(self.sim.state)
+    def add_batch(self, first: int, count: int) -> int:
+        known = self.known
+        for i in range(count):
+            self.slots[i] = hash_words(self.batch[i]) >> np.uint64(known.shift)
+            prefetch(known.slots, self.slots[i])
+        for i in range(count):
+            row = known.slots[self.slots[i]] - 1
+            prefetch(known.keys, row * known.keys.shape[1])
+            prefetch(known.keys, (row + 1) * known.keys.shape[1] - 1)
+            prefetch(self.place, row)
+        for i in range(count):
+            status = self.add_successor(first, self.batch[i], self.chances[i])
+            if status != FINISHED:
+                return status
+        return FINISHED
+
+    @inlined
+    def add_successor(self, first: int, words: np.ndarray, chance: float) -> int:
+        state = self.known.find(words)
         if state < 0:
             if self.fresh.room() == 0:
                 return NEEDS_STATES
-            state = self.known.size + self.fresh.add(self.sim.state)
+            state = self.known.size + self.fresh.add(words)
         place = self.place[state]
         if first <= place < self.n_successors and self.successor[place] == state:
             self.probability[place] += chance
