@@ -24,7 +24,7 @@ from .policies.estimate import Estimate as Estimate
 from .policies.load import load as load
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
-from .problems.export import to_gymnasium as to_gymnasium
+from .problems.gym.export import to_gymnasium as to_gymnasium
 from .problems.load import prepare as prepare
 from .problems.load import problem as problem
 from .problems.model import Model as Model

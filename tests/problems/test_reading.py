@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import playout as po
-from playout.problems.reading import read_sheet
-from playout.problems.writing import write_csv
+from playout.problems.sheets.sheet import read_sheet
+from playout.problems.sheets.writing import write_csv
 
 CLEAN = """state,action,next_state,probability,reward,done
 new,run,new,0.75,10.5,false

@@ -62,6 +62,6 @@ class History:
 
     def _write_csv(self) -> None:
         if self.log is not None:  # Rewritten whole, so that a resumed run repeats no row.
-            from playout.problems.writing import write_csv
+            from playout.problems.sheets.writing import write_csv
 
             write_csv(self.log, self.to_frame())

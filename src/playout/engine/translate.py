@@ -115,10 +115,7 @@ class Translation:
     def _is_users(self, value: Any) -> bool:
         """Whether a module, class or function is followed. Of installed packages, only the subject's own is."""
         name = _module_of(value)
-        if (
-            name.startswith(("playout.zoo", "playout.problems.environment_"))
-            or name.partition(".")[0] in self._homes
-        ):
+        if name.startswith("playout.zoo") or name.partition(".")[0] in self._homes:
             return True
         if file := getattr(sys.modules.get(name), "__file__", None):
             return not is_library(file)

@@ -158,7 +158,7 @@ def _sampling_methods(task: Task, seen: Play, table: Table | None) -> dict[str, 
 def _planning(task: Task) -> Fit:
     if task.can_set_state:
         return Fit(True)
-    from playout.problems.environment_copies import copyable
+    from playout.problems.gym.copies import copyable
 
     return _attempt(copyable, task)
 

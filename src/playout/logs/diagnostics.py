@@ -13,7 +13,7 @@ from playout.logs.likelihood import Likelihood
 from playout.logs.matching import spelling
 from playout.logs.support import Support
 from playout.problems.log import Log
-from playout.problems.policy_file import ROUNDING
+from playout.problems.sheets.policy_file import ROUNDING
 from playout.results import plain
 
 SUSPICIOUS, EVIDENT = 2.0, 3.5

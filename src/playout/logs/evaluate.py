@@ -18,8 +18,8 @@ from playout.options import real, span
 from playout.policies.estimate import Estimate
 from playout.policies.ratios import LARGEST
 from playout.problems.log import Log, Names, listed, read_log
-from playout.problems.policy_file import state_columns
-from playout.problems.reading import Sheet
+from playout.problems.sheets.policy_file import state_columns
+from playout.problems.sheets.sheet import Sheet
 
 SAMPLING = "ordinary", "weighted", "per-decision", "weighted-per-decision"
 _ESTIMATED = (

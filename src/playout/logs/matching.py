@@ -10,9 +10,9 @@ import numpy as np
 
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
-from playout.problems.cells import HashedArray, frozen
 from playout.problems.log import Log
-from playout.problems.sources import column_key
+from playout.problems.sheets.cells import HashedArray, frozen
+from playout.problems.sheets.source import column_key
 
 _DIGITS = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _MEMBER_SPELLINGS = (

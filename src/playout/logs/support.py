@@ -6,8 +6,8 @@ import numpy as np
 
 from playout.engine.jit import routine
 from playout.problems.log import Log, Pairs
-from playout.problems.policy_file import ROUNDING
-from playout.problems.tally import tally
+from playout.problems.sheets.policy_file import ROUNDING
+from playout.problems.sheets.tally import tally
 
 
 class Support(NamedTuple):

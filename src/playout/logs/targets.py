@@ -15,13 +15,13 @@ from playout.engine.tape import Tape
 from playout.errors import ModelError, PlayoutError, UnknownStateError
 from playout.logs.matching import check_actions, key, keys, picker, reviver
 from playout.policies.policy import Policy
-from playout.problems.cells import hashable
 from playout.problems.log import Log, Pairs
-from playout.problems.policy_file import open_policy, read_policy_rows
-from playout.problems.reading import Sheet
 from playout.problems.scripts import is_script, load_script
-from playout.problems.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, suffix
-from playout.problems.tally import tally
+from playout.problems.sheets.cells import hashable
+from playout.problems.sheets.policy_file import open_policy, read_policy_rows
+from playout.problems.sheets.sheet import Sheet
+from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, suffix
+from playout.problems.sheets.tally import tally
 
 Choice = Mapping[Any, float]
 Chooser = Callable[[Any, int], Choice]

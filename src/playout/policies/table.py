@@ -197,7 +197,7 @@ class TablePolicy(Policy):
 
     def to_csv(self, path: PathLike) -> None:
         """Write `to_frame()` as a CSV file, which `po.load` reads."""
-        from playout.problems.writing import write_csv
+        from playout.problems.sheets.writing import write_csv
 
         write_csv(path, self.to_frame())
 

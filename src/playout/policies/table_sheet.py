@@ -10,9 +10,9 @@ from playout.engine.codec import Codec, Listed
 from playout.engine.layout import Misfit
 from playout.errors import PlayoutError, TooLargeError, UnknownStateError
 from playout.policies.table import UNKNOWN, TablePolicy
-from playout.problems.cells import frozen
-from playout.problems.policy_file import PolicyRows, open_policy, read_policy_rows
-from playout.problems.reading import Sheet
+from playout.problems.sheets.cells import frozen
+from playout.problems.sheets.policy_file import PolicyRows, open_policy, read_policy_rows
+from playout.problems.sheets.sheet import Sheet
 from playout.problems.task import Task
 
 MAX_CELLS = 500_000_000  # States times steps, or states times actions.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from playout import zoo
 from playout.errors import PlayoutError
-from playout.problems.environment import Environment
+from playout.problems.gym.environment import Environment
 from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE, arguments, build, rebuild
@@ -64,9 +64,9 @@ def prepare(x: Any) -> Task:
         from playout.problems.model_task import ModelTask
 
         return ModelTask(made)
-    from playout.problems import environments
+    from playout.problems.gym import making
 
-    return environments.prepare(made)
+    return making.prepare(made)
 
 
 def _implied(given: dict[str, Any]) -> dict[str, Any]:
@@ -90,7 +90,7 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
         }
         return build(x, parameters) if x is kind else rebuild(x, parameters)
     if isinstance(x, Path) or hasattr(kind, "columns"):
-        from playout.problems.table_file import read_table
+        from playout.problems.sheets.table_file import read_table
 
         x = read_table(x)
     if isinstance(x, Table):
@@ -121,10 +121,10 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
             f"Expected a problem, not {kind.__name__}: a po.Model, a po.Table, a Gymnasium environment "
             'or id, a zoo name, "file.py" or "table.csv".'
         )
-    from playout.problems import environments
+    from playout.problems.gym import making
 
     try:
-        return environments.configure(x, masks=masks, **parameters)
+        return making.configure(x, masks=masks, **parameters)
     except PlayoutError as error:
         if isinstance(x, str) and (hint := suggestion(x, zoo.PROBLEMS)):
             raise PlayoutError(f"{error} The zoo has a problem with a name like it.{hint}") from error

@@ -10,9 +10,9 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.problems.log_kernels import episode_order, survey
-from playout.problems.reading import Sheet, read_sheet
-from playout.problems.sources import column_key
-from playout.problems.tally import tally
+from playout.problems.sheets.sheet import Sheet, read_sheet
+from playout.problems.sheets.source import column_key
+from playout.problems.sheets.tally import tally
 
 ENDED, UNKNOWN = -1, -2
 """In `Log.endings`: the episode ended, or it was cut and the log does not say what came next."""

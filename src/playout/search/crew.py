@@ -27,7 +27,7 @@ from playout.search.tree import CELL_BYTES, MAX_CELLS, Tree
 from playout.search.walker import Walker, roll_out
 
 if TYPE_CHECKING:
-    from playout.problems.environment_copies import Copies
+    from playout.problems.gym.copies import Copies
     from playout.problems.task import Task
     from playout.search.settings import Settings
 
@@ -37,7 +37,7 @@ class Recipe:
 
     def __init__(self, task: Task, settings: Settings) -> None:
         if not task.can_set_state:
-            from playout.problems.environment_copies import copyable
+            from playout.problems.gym.copies import copyable
 
             task = copyable(task)
         self.task, self.settings = task, settings
@@ -65,9 +65,9 @@ class Crew:
         self.recipe, self.task = recipe, recipe.task
         self.copies: Copies | None = None
         if not self.task.can_set_state:
-            from playout.problems import environment_copies
+            from playout.problems.gym import copies
 
-            self.copies = environment_copies.Copies(self.task)
+            self.copies = copies.Copies(self.task)
         self.thinkers = [self._thinker(i) for i in range(recipe.threads)]
         self.store = Store(self.task.codec, self.thinkers[0].walker) if has_store else None
         self.forget(seed, 0)

@@ -17,9 +17,9 @@ from gymnasium.wrappers import HumanRendering, OrderEnforcing, RecordVideo, Rend
 from playout.engine.entry import Entry
 from playout.engine.random import MODEL, Random
 from playout.errors import PlayoutError
-from playout.problems.environment_driver import given_mask
-from playout.problems.environment_task import EnvironmentTask
-from playout.problems.environment_wrappers import wrappers
+from playout.problems.gym.driver import given_mask
+from playout.problems.gym.task import EnvironmentTask
+from playout.problems.gym.wrappers import wrappers
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _TRIAL_STEPS, _TRIAL_SEEDS, _TRIAL_PAIRS, _TRIAL_SECONDS = 30, 64, 8, 2.0

@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.cells import label, named_tuple
-from playout.problems.source_files import open_file
-from playout.problems.source_frames import open_frame
-from playout.problems.sources import Coded, Source, column_key
-from playout.problems.tally import tally
+from playout.problems.sheets.cells import label, named_tuple
+from playout.problems.sheets.files import open_file
+from playout.problems.sheets.frames import open_frame
+from playout.problems.sheets.source import Coded, Source, column_key
+from playout.problems.sheets.tally import tally
 
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
 _DECIMAL_COMMA = re.compile(r"\s*[+\-\N{MINUS SIGN}]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?\s*")

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from playout.errors import PlayoutError
-from playout.problems.environment import Environment
-from playout.problems.environment_blackjack import blackjack_table
-from playout.problems.environment_control import acrobot, cart_pole, mountain_car
-from playout.problems.environment_wrappers import HARMLESS, is_one_of, wrappers
+from playout.problems.gym.blackjack import blackjack_table
+from playout.problems.gym.control import acrobot, cart_pole, mountain_car
+from playout.problems.gym.environment import Environment
+from playout.problems.gym.wrappers import HARMLESS, is_one_of, wrappers
 from playout.problems.table import Table
 
 _TAXI = "gymnasium.envs.toy_text.taxi.TaxiEnv"

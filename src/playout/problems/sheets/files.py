@@ -16,8 +16,8 @@ from typing import IO, Any, Literal
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.cells import frozen, label
-from playout.problems.sources import JSON_SUFFIXES, PARQUET_SUFFIXES, Coded, Source, column_key, suffix
+from playout.problems.sheets.cells import frozen, label
+from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, Coded, Source, column_key, suffix
 
 TITLE_LINES = 100
 SEPARATORS = ",;\t|"

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.cells import label
-from playout.problems.reading import Sheet, read_sheet
-from playout.problems.sources import column_key
+from playout.problems.sheets.cells import label
+from playout.problems.sheets.sheet import Sheet, read_sheet
+from playout.problems.sheets.source import column_key
 
 ROUNDING = 0.005
 """How far probabilities that were saved with few digits may miss summing to 1."""

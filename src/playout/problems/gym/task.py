@@ -9,12 +9,12 @@ from playout.engine.actions import Actions
 from playout.engine.cache import digest
 from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError
-from playout.problems.environment import Environment
-from playout.problems.environment_driver import Driver, given_mask, mask_method
-from playout.problems.environment_identity import identity
-from playout.problems.environment_spaces import action_labels, state_codec
-from playout.problems.environment_twins import mask_is_advice
-from playout.problems.environment_wrappers import REDUNDANT, is_one_of, wrappers
+from playout.problems.gym.driver import Driver, given_mask, mask_method
+from playout.problems.gym.environment import Environment
+from playout.problems.gym.identity import identity
+from playout.problems.gym.spaces import action_labels, state_codec
+from playout.problems.gym.twins import mask_is_advice
+from playout.problems.gym.wrappers import REDUNDANT, is_one_of, wrappers
 from playout.problems.objective import Objective
 from playout.problems.task import Task
 

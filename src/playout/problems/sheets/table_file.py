@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.reading import Labels, Sheet, read_sheet
+from playout.problems.sheets.sheet import Labels, Sheet, read_sheet
 from playout.problems.table import Table
 
 COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "start"

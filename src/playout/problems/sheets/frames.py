@@ -6,8 +6,8 @@ from typing import Any, Literal
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.cells import frozen, hashable
-from playout.problems.sources import Coded, Source
+from playout.problems.sheets.cells import frozen, hashable
+from playout.problems.sheets.source import Coded, Source
 
 
 def open_frame(frame: Any) -> Source:

@@ -1,4 +1,4 @@
-"""What a file or a data frame gives: named columns. `reading.py` gives them their meaning."""
+"""What a file or a data frame gives: named columns. `sheet.py` gives them their meaning."""
 
 import re
 from abc import ABC, abstractmethod

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from playout.files import PathLike, replacing
-from playout.problems.cells import cell
+from playout.problems.sheets.cells import cell
 
 _BLOCK = 65_536
 

@@ -9,9 +9,9 @@ import gymnasium
 from playout.errors import PlayoutError
 from playout.options import one_of
 from playout.problems import load
-from playout.problems.environment import Environment
-from playout.problems.environment_twins import NoTwin, twin_of
-from playout.problems.environment_wrappers import own_time_limit
+from playout.problems.gym.environment import Environment
+from playout.problems.gym.twins import NoTwin, twin_of
+from playout.problems.gym.wrappers import own_time_limit
 from playout.problems.objective import Objective
 from playout.problems.task import Task
 
@@ -48,7 +48,7 @@ def prepare(problem: Environment) -> Task:
     try:
         twin = twin_of(problem)
     except NoTwin as reason:
-        from playout.problems.environment_task import EnvironmentTask
+        from playout.problems.gym.task import EnvironmentTask
 
         return EnvironmentTask(problem, str(reason))
     task = load.prepare(load.problem(twin, **vars(Objective.of(problem))))

@@ -18,9 +18,9 @@ from playout.engine.layout import Misfit
 from playout.engine.simulator import Simulator
 from playout.engine.struct import Struct
 from playout.errors import ModelError, PlayoutError
-from playout.problems.environment import Environment
-from playout.problems.environment_spaces import action_maker, joint_mask, writer
-from playout.problems.environment_wrappers import stripped
+from playout.problems.gym.environment import Environment
+from playout.problems.gym.spaces import action_maker, joint_mask, writer
+from playout.problems.gym.wrappers import stripped
 
 MALFORMED = Misfit, TypeError, ValueError, LookupError, OverflowError
 

@@ -12,8 +12,8 @@ from playout.engine.random import MODEL
 from playout.errors import PlayoutError
 from playout.options import one_of
 from playout.problems import load
-from playout.problems.environment import Environment
-from playout.problems.environment_wrappers import stripped
+from playout.problems.gym.environment import Environment
+from playout.problems.gym.wrappers import stripped
 
 
 def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:

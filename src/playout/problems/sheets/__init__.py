@@ -1,0 +1,1 @@
+"""Files and data frames with named columns: reading and writing."""
