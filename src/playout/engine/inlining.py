@@ -5,9 +5,11 @@ from typing import Any
 from numba import njit, types
 from numba.core import cgutils, compiler
 from numba.core.codegen import JITCodeLibrary
+from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 
 from playout.engine.entry import call, compile_entry
+from playout.engine.unrolling import UnrollingLowering
 
 OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
@@ -39,7 +41,12 @@ class _LinkedOnly(JITCodeLibrary):
 class InlinedPipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         self.state.library = _LinkedOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return [compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)]
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.passes = [
+            (UnrollingLowering if step is NativeLowering else step, about) for step, about in passes.passes
+        ]
+        passes.finalize()
+        return [passes]
 
 
 def glue(function: Any) -> Any:
