@@ -28,7 +28,7 @@ def plain(name):
         persistence=1,
         normalize=False,
         evaluations=0,
-        device="cpu",
+        device="cuda" if name == "atari" else "cpu",
     )
 
 

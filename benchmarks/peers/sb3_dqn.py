@@ -1,4 +1,4 @@
-"""Stable-Baselines3's DQN on one thread. Usage: sb3_dqn.py small|conv STEPS"""
+"""Stable-Baselines3's DQN on one thread, and for atari a GPU. Usage: sb3_dqn.py small|conv|atari STEPS"""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from benchmarks._deep import BUFFER, DISCOUNT, EPSILON, RATE, TARGET, WARMUP, WORKLOADS, breakout
+from benchmarks._deep import BUFFER, DISCOUNT, EPSILON, RATE, TARGET, WARMUP, WORKLOADS, breakout, paddle
 
 
 class Filters(BaseFeaturesExtractor):
@@ -25,12 +25,15 @@ class Filters(BaseFeaturesExtractor):
 
 torch.set_num_threads(1)
 (width, batch, every), steps = WORKLOADS[sys.argv[1]], int(sys.argv[2])
+on_gpu = sys.argv[1] == "atari"
 if width:
     env, network = gymnasium.make("CartPole-v1"), {"net_arch": [width, width]}
+elif on_gpu:
+    env, network = paddle(), {}
 else:
     env, network = breakout(), {"net_arch": [128], "features_extractor_class": Filters}
 model = DQN(
-    "MlpPolicy",
+    "CnnPolicy" if on_gpu else "MlpPolicy",
     env,
     learning_rate=RATE,
     buffer_size=BUFFER,
@@ -44,7 +47,7 @@ model = DQN(
     max_grad_norm=np.inf,
     policy_kwargs=network | {"optimizer_kwargs": {"fused": True}},
     seed=0,
-    device="cpu",
+    device="cuda" if on_gpu else "cpu",
 )
 model.learn(WARMUP + 100)
 before, began = model._n_updates, time.perf_counter()

@@ -95,6 +95,9 @@ def test_a_saved_module_asks_for_its_code(tmp_path):
         ({"network": nn.Tanh}, "or the module itself"),
         ({"network": nn.Linear(4, 2).requires_grad_(False)}, "no parameters to learn"),
         ({"network": "conv"}, "is for images"),
+        ({"network": noisy, "batch_size": 1}, "batch_size above 1"),
+        ({"network": noisy, "batch_size": 10**11}, "smaller batch_size"),
+        ({"network": noisy, "buffer_size": None, "train_every": 10**11}, "smaller train_every"),
     ],
 )
 def test_a_module_that_does_not_fit_is_refused(options, message):
@@ -169,3 +172,10 @@ def test_polyak_averaging_moves_shared_weights_once():
     np.testing.assert_allclose(
         state["lagged.0.weight"] - first, (state["online.0.weight"] - first) / 4, atol=1e-7
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_module_is_refused():
+    module = nn.Sequential(torch.jit.script(nn.Linear(4, 2)))
+    with pytest.raises(po.PlayoutError, match="TorchScript"):
+        po.learn("cart-pole", po.DQN(network=module), steps=10)

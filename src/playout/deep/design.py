@@ -43,16 +43,21 @@ class Design:
             raise PlayoutError(
                 f"The built-in network runs on the CPU. For device={method.device!r}, give network=."
             )
-        design = dataclasses.replace(
-            design, hidden=DEFAULT_HIDDEN if method.hidden is None else method.hidden
-        )
-        needed = 32 * design.n_weights + 8 * method.batch_size * (sum(design.sizes) + 64)
+        return dataclasses.replace(design, hidden=DEFAULT_HIDDEN if method.hidden is None else method.hidden)
+
+    def check_room(self, rows: int, option: str) -> None:
+        """Refuse batches of so many `rows`, which this `option` sets, if memory cannot hold them."""
+        cells = sum(self.sizes)
+        if self.module is not None:
+            from playout.deep.modules import cells_per_row
+
+            cells += cells_per_row(self.module, self.features.shape, self.device)
+        needed = 32 * self.n_weights + 8 * rows * (cells + 64)
         if needed > 1 << 26 and needed > available_bytes():
             raise TooLargeError(
                 f"Training this network needs {needed / 1e9:,.1f} GB of memory, and {available_bytes() / 1e9:.1f} GB "
-                "are free. Choose smaller hidden layers or a smaller batch_size."
+                f"are free. Choose a smaller network or a smaller {option}."
             )
-        return design
 
     def with_module(self, network: Any, seed: int = 0) -> Design:
         if importlib.util.find_spec("torch") is None:

@@ -50,15 +50,15 @@ class DeepLearner(Learner):
         discount = _discount(method, task)
         warmup = min(_WARMUP, clock.max_steps // 10) if method.warmup is None else method.warmup
         self.design = Design.of(method, features, len(task.actions), seed)
+        rows = method.batch_size if method.buffer_size else 2 * method.train_every
+        self.design.check_room(rows, "batch_size" if method.buffer_size else "train_every")
         reader = features.reader(task.codec, feature_function(task), task)
         stack = stack_depth(task, features, reader)
         self.world = World(task, seed)
         mask_width = len(task.actions) * self.world.sim.has_mask
         self.replay = make_replay(method, features, stack, mask_width, clock.max_steps, warmup)
 
-        self.network = self.design.build(
-            method.batch_size if method.buffer_size else 2 * method.train_every, seed
-        )
+        self.network = self.design.build(rows, seed)
         self.network.clip = method.max_gradient_norm or math.inf
         if method.normalize and features.brightest:
             self.network.scale[:] = 1 / features.brightest

@@ -77,6 +77,10 @@ def make_module(
                 ) from error
         if not isinstance(module, nn.Module):
             raise PlayoutError(f"network(shape, n_outputs) must return a torch.nn.Module, not {module!r}.")
+        if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
+            raise PlayoutError(
+                "A copy of a TorchScript module cannot be trained. Give the module that it was made from."
+            )
         given = _try_out(module.float().eval(), torch.zeros(2, *shape), device)
     if getattr(given, "shape", None) != (2, outputs):
         meaning = "the advantage of each action, then the state's value" if dueling else "one for each action"
@@ -100,6 +104,18 @@ def signature(module: nn.Module, shape: tuple[int, ...], device: str | None) -> 
                 tensor.copy_(torch.tensor(rng.uniform(low, 2, tuple(tensor.shape))) / fan_in**0.5)
         given = _try_out(twin, torch.tensor(rng.uniform(-2, 2, (2, *shape))), device)
     return tuple(given[:, :2].flatten().tolist())
+
+
+def cells_per_row(module: nn.Module, shape: tuple[int, ...], device: str | None) -> int:
+    """How many numbers in the host's memory each row of a batch leaves for the backward pass."""
+
+    def kept(rows: int) -> int:
+        sizes: list[int] = []
+        with _seeded(0), torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()), id):
+            _try_out(module, torch.zeros(rows, *shape), device)
+        return sum(sizes)
+
+    return kept(3) - kept(2) if find_device(device).type == "cpu" else 0
 
 
 @contextmanager

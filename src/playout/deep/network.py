@@ -28,6 +28,9 @@ class Body(Protocol):
     sync: Entry
     """Moves the lagged weights the `share` of the way to the online ones."""
 
+    def zeros(self, *shape: int) -> np.ndarray:
+        """A float32 array for the network's inputs or outputs, in the memory that suits this body."""
+
     def weights(self) -> Weights:
         """A copy of the online weights."""
 
@@ -50,19 +53,17 @@ class Network(Struct):
     def __init__(
         self, body: Body, rows: int, size: int, words: int, is_bytes: bool, n_actions: int, dueling: bool
     ) -> None:
-        inputs, outputs = (
-            np.zeros((rows, words), np.float32),
-            np.zeros((rows, n_actions + dueling), np.float32),
-        )
+        inputs, scale = body.zeros(rows, words), body.zeros(size)
+        scale[:] = 1
         super().__init__(
             inputs=inputs.view(np.int32),  # Copied as integers, which keeps every bit.
             input_floats=inputs,
             input_bytes=inputs.view(np.uint8),
             is_bytes=is_bytes,
-            shift=np.zeros(size, np.float32),
-            scale=np.ones(size, np.float32),
-            outputs=outputs,
-            slopes=np.zeros_like(outputs),
+            shift=body.zeros(size),
+            scale=scale,
+            outputs=body.zeros(rows, n_actions + dueling),
+            slopes=body.zeros(rows, n_actions + dueling),
             n_actions=n_actions,
             dueling=dueling,
             which=ONLINE,

@@ -54,6 +54,9 @@ class Perceptron(Struct):
             part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(sizes[int(name.partition(".")[0])])
         self.lagged[:] = self.online
 
+    def zeros(self, *shape: int) -> np.ndarray:
+        return np.zeros(shape, np.float32)
+
     def parts(self, flat: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """Views of each layer's `(outputs, inputs)` weights and its biases, by name."""
         for i, (depth, stride, width, at, _) in enumerate(self.layers.tolist()):
