@@ -136,6 +136,7 @@ class Crew:
             reused=sum(thinker.reused for thinker in self.thinkers),
             stopped_by=REASONS[min(thinker.status for thinker in self.thinkers)],
             seconds=max(thinker.elapsed for thinker in self.thinkers),
+            depth=sum(walker.tree_steps for walker in walkers) / max(done, 1),
             memory=CELL_BYTES * sum(walker.tree.size for walker in walkers),
             is_full=largest + len(self.task.actions) >= self.recipe.capacity,
             truncated=sum(walker.cuts for walker in walkers)

@@ -46,6 +46,8 @@ class Search(Result):
     stopped_by: str
     """"simulations", "seconds" or "tolerance"."""
     seconds: float
+    depth: float
+    """The mean number of steps that a simulation took in the tree."""
     memory: int
     """The bytes that the tree takes."""
     is_full: bool
@@ -59,7 +61,7 @@ class Search(Result):
 
     exported = (
         *("state", "action", "value", "visits", "q", "errors", "principal_line", "simulations", "reused"),
-        *("stopped_by", "seconds", "memory", "truncated"),
+        *("stopped_by", "seconds", "depth", "memory", "truncated"),
     )
 
     @property

@@ -32,6 +32,11 @@ def simulate(walker: Walker, count: int) -> None:
         if walker.has_store:
             call(walker.drop_states, walker, 0)
         back_up(walker, length, walker.future)
+        width = automatic_width(walker)
+        for at in walker.path_nodes[:length]:
+            if walker.tree.nodes[at].visits >= walker.tree.nodes[at].edges:
+                choose(walker, at, width)
+        walker.tree_steps += length
 
 
 @inlined
@@ -42,9 +47,8 @@ def descend(walker: Walker) -> tuple[int, bool]:
     """
     sim, tree = walker.sim, walker.tree
     node, depth, stepped, deepest = 0, 0, 0, min(walker.max_depth, walker.steps_left)
-    width = automatic_width(walker)
     while True:
-        at = select(walker, node, width)
+        at = select(walker, node)
         edge = tree.edges[at]
         level = np.uint64(depth)
         walker.path_nodes[level], walker.path_edges[level] = node, at
@@ -80,18 +84,26 @@ def descend(walker: Walker) -> tuple[int, bool]:
 
 
 @inlined
-def select(walker: Walker, at: int, width: float) -> np.uint32:
-    """Each of the node's edges once, in random order; then the one with the highest Q + c sqrt(log N / n)."""
+def select(walker: Walker, at: int) -> np.uint32:
+    """Each of the node's edges once, in random order; then the one that `choose` has put first."""
     node, edges, first = walker.tree.nodes[np.uint32(at)], walker.tree.edges, at + 1
-    if node.visits < node.edges:
-        if at:  # Like its other luck, the order is shared with the same visit of every other root action.
-            walker.rng.restart(walker.salt, ORDER, edges[walker.path_edges[0]].visits)
-        else:
-            walker.rng.restart(walker.salt, ROOT_ORDER, node.visits)
-        fresh = np.uint32(first + node.visits)
-        other = np.uint32(fresh + walker.rng.below(node.edges - node.visits))
-        edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
-        return fresh
+    walker.tree.fetch(at)
+    if node.visits >= node.edges:
+        return np.uint32(first)
+    if at:  # Like its other luck, the order is shared with the same visit of every other root action.
+        walker.rng.restart(walker.salt, ORDER, edges[walker.path_edges[0]].visits)
+    else:
+        walker.rng.restart(walker.salt, ROOT_ORDER, node.visits)
+    fresh = np.uint32(first + node.visits)
+    other = np.uint32(fresh + walker.rng.below(node.edges - node.visits))
+    edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
+    return fresh
+
+
+@inlined
+def choose(walker: Walker, at: np.uint32, width: float) -> None:
+    """Put first the node's edge with the highest Q + c sqrt(log N / n)."""
+    node, edges, first = walker.tree.nodes[at], walker.tree.edges, at + 1
     is_automatic = walker.exploration == AUTOMATIC
     c = width * node.spread if is_automatic else walker.exploration
     weight = c * root_log(node.visits)
@@ -107,7 +119,7 @@ def select(walker: Walker, at: int, width: float) -> np.uint32:
         best = first
         while edges[np.uint64(best)].visits != fewest:
             best += 1
-    return np.uint32(best)
+    walker.tree.swap(np.uint64(first), np.uint64(best))
 
 
 @inlined
@@ -222,7 +234,7 @@ def back_up(walker: Walker, length: int, gain: float) -> None:
         share = 1 / edge.visits
         edge.q += surprise * share
         edge.doubt = math.sqrt(np.float32(share))
-    place = path_edges[0] - 1
+    place = edge.action
     walker.squares[place] += surprise * (sample - edge.q)
     walker.products[place] += 2 * surprise * edge.sign * walker.echo
     walker.samples[place] += 1

@@ -100,11 +100,12 @@ def _begin(thinker: Thinker) -> None:
         walker.add_node(0.0)
     elif found:
         keep_subtree(tree, found)
-    walker.step, walker.cuts = thinker.step, 0
+    walker.step, walker.cuts, walker.tree_steps = thinker.step, 0, 0
     walker.steps_left = max(1, min(walker.lookahead, walker.horizon - walker.step))
     walker.actor.begin(walker.salt, 0)
-    for place in range(tree.nodes[0].edges):
-        walker.squares[place], walker.products[place], walker.samples[place] = 0.0, 0.0, 0
+    for at in range(1, 1 + tree.nodes[0].edges):
+        action = tree.edges[at].action
+        walker.squares[action], walker.products[action], walker.samples[action] = 0.0, 0.0, 0
     thinker.status, thinker.done, thinker.reused = UNDER_WAY, 0, tree.nodes[0].visits
     thinker.next_check = FIRST_CHECK if thinker.tolerance else NO_LIMIT
     # A q rises as the tree under it grows, so an early favourite would stay one. Start them all level.
@@ -127,10 +128,11 @@ def _reusable(walker: Walker, steps_since: int) -> int:
 @inlined
 def standard_error(walker: Walker, edge: int) -> float:
     """Of a root edge's q, from the spread of this search's returns; NaN with fewer than two of them."""
-    samples = walker.samples[edge - 1]
+    action = walker.tree.edges[edge].action
+    samples = walker.samples[action]
     if samples < 2:
         return math.nan
-    scatter = walker.squares[edge - 1] + max(walker.products[edge - 1], 0.0)
+    scatter = walker.squares[action] + max(walker.products[action], 0.0)
     return math.sqrt(scatter / (samples - 1) / walker.tree.edges[edge].visits)
 
 
@@ -146,7 +148,7 @@ def _has_converged(thinker: Thinker) -> bool:
             margin = root.spread / math.sqrt(edges[at].visits)
         # Plain UCB all but stops visiting an action that is clearly worse, so its q would never settle.
         is_dropped = walker.exploration != AUTOMATIC and q + margin < best.q
-        settled &= is_dropped or (margin <= tolerance and abs(q - thinker.earlier[at - 1]) <= tolerance)
-        thinker.earlier[at - 1] = q
+        drift, thinker.earlier[edges[at].action] = abs(q - thinker.earlier[edges[at].action]), q
+        settled &= is_dropped or (margin <= tolerance and drift <= tolerance)
     thinker.next_check = 2 * thinker.done
     return settled

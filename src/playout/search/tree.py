@@ -5,6 +5,9 @@ edge whose step draws nothing is a node. The child of any other edge is the firs
 binary search tree by key; each outcome's child is a node. No state is stored, and a state
 gets its node only when an action is first chosen in it, so a leaf costs one cell at most.
 
+Once all of a node's edges have been tried, the first is always the one to take next. So the way down reads one
+edge at each level, and the work of choosing is done on the way back, when every level can be worked on at once.
+
 A cell always lies after the cell that points to it. The root is cell 0, so a pointer of 0 means "none".
 """
 
@@ -14,9 +17,10 @@ import numpy as np
 
 from playout.engine.bits import advance, mix
 from playout.engine.jit import inlined
+from playout.engine.prefetch import prefetch
 from playout.engine.struct import Struct
 
-CELL_BYTES = 32
+CELL_BYTES, _LINE_BYTES = 32, 64
 MAX_CELLS = 2**31 - 1
 MAX_VISITS = 4_000_000_000  # Counts have 32 bits.
 
@@ -56,16 +60,19 @@ class Tree(Struct):
     nodes: np.ndarray
     edges: np.ndarray
     outcomes: np.ndarray
+    words: np.ndarray
     marks: np.ndarray
     stack: np.ndarray
 
     def __init__(self, capacity: int) -> None:
-        cells = np.empty(capacity * CELL_BYTES, np.uint8)
+        cells = np.empty(capacity * CELL_BYTES + _LINE_BYTES, np.uint8)
+        cells = cells[-cells.ctypes.data % _LINE_BYTES :][: capacity * CELL_BYTES]
         super().__init__(
             size=0,
             nodes=cells.view(NODE),
             edges=cells.view(EDGE),
             outcomes=cells.view(OUTCOME),
+            words=cells.view(np.uint64).reshape(capacity, -1),
             marks=np.empty(capacity, np.int32),
             stack=np.empty((capacity, 2), np.int32),
         )
@@ -83,6 +90,16 @@ class Tree(Struct):
             edge.action, edge.sign, edge.ends = actions[i], sign, False
             edge.q, edge.visits, edge.child, edge.outcomes = 0.0, 0, 0, 0
         return at
+
+    def swap(self, a: np.uint64, b: np.uint64) -> None:
+        words = self.words
+        for i in range(CELL_BYTES // 8):
+            words[a, i], words[b, i] = words[b, i], words[a, i]
+
+    def fetch(self, node: int) -> None:
+        """Start to bring a node's edges into the cache, or as many as most nodes have."""
+        for cell in range(2, 10, _LINE_BYTES // CELL_BYTES):
+            prefetch(self.edges, node + cell)
 
     def find_outcome(self, edge: Any, key: np.uint64) -> int:
         """The edge's outcome with this key, or 0. Keys are random, so the way down is short."""

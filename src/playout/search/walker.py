@@ -83,6 +83,7 @@ class Walker(Struct):
             steps_left=0,  # How many steps a simulation from this root may take.
             even_until=0,  # Up to this many visits, the root takes its actions in turn.
             salt=0,  # Picks the random streams of this search.
+            tree_steps=0,  # The sum of the simulations' depths in the tree.
             cuts=0,  # How many simulations were cut short.
             future=0.0,  # What the last rollout gave.
             echo=0.0,  # That of this simulation's first swap.
@@ -90,7 +91,7 @@ class Walker(Struct):
             path_nodes=private(depth, np.uint32),
             path_edges=private(depth, np.uint32),
             path_rewards=private(depth, np.float64),
-            squares=private(sim.n_actions, np.float64),  # For each root edge: its squared deviations...
+            squares=private(sim.n_actions, np.float64),  # For each root action: its squared deviations...
             products=private(sim.n_actions, np.float64),  # ...and the covariances that swaps add...
             samples=private(sim.n_actions),  # ...over this many simulations.
         )
