@@ -37,12 +37,13 @@ class World:
         return self.start @ (self.values(policy) * policy).sum(1)
 
     def toward_best(self, share):
-        """The logging policy, with this share of its decisions replaced by the best action."""
-        return (1 - share) * self.behavior + share * np.eye(self.behavior.shape[1])[self._best]
+        """The logging policy, with this share of its decisions replaced by the best action, if one is."""
+        return (1 - share) * self.behavior + share * self._best
 
     @cached_property
     def _best(self):
-        return self.values().argmax(1)
+        q = self.values()
+        return np.where(np.ptp(q, axis=1, keepdims=True) > 0, np.eye(q.shape[1])[q.argmax(1)], self.behavior)
 
     @cached_property
     def _samplers(self):
@@ -117,6 +118,23 @@ def with_survival(world, name):
     return replace(world, name=name, transitions=transitions, chance=0.5 + 0.5 * world.chance)
 
 
+def late_ending(name, delay, fatal, *, streak=1, spared=0.0):
+    """Action 0, logged with the chance `fatal`, ends an episode `delay` steps after `streak` in a row of it.
+
+    So an episode's last steps do not show that a better policy lives longer. A share `spared` of the episodes
+    instead end at random, whatever is done. A step pays 1 half the time.
+    """
+    size = streak + delay + 2
+    transitions, start = np.stack([np.eye(size, k=1)] * 2, 1), np.zeros(size)
+    transitions[:streak, 1] = np.eye(size)[0]
+    transitions[-3] = transitions[-1] = np.eye(size)[-1]
+    transitions[-2, :, -2:] = 0.7, 0.3
+    start[[0, -2]] = 1 - spared, spared
+    behavior, chance = np.tile([fatal, 1 - fatal], (size, 1)), np.full((size, 2), 0.5)
+    options = {"reward_range": (0, 1), "discount": 0.99}
+    return World(name, transitions, 0 * transitions, chance, 1.0, start, behavior, 3000, options)
+
+
 def sepsis():
     """ICU-Sepsis (Choudhary, Gupta and Thomas, 2024), logged by its clinicians' policy."""
     import gymnasium
@@ -162,4 +180,7 @@ def worlds():
         random_world("ragged, with costs", 200, ending=0.25, prize=2.0, cost=1.0, seed=5),
         random_world("ragged, discount 0.95", 400, ending=0.1, discount=0.95, seed=6),
         with_survival(random_world("", 2000, ending=0.6, discount=0.99, seed=7), "survival, discount 0.99"),
+        late_ending("fatal action acts late", 6, 0.8),
+        late_ending("three fatal actions in a row", 2, 0.8, streak=3),
+        late_ending("fatal to a fifth of episodes", 1, 0.2, spared=0.8),
     ]

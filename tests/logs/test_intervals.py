@@ -67,6 +67,13 @@ def test_a_policy_that_outlives_every_logged_episode():
     assert po.evaluate_log(log, target="new", discount=0.95, reward_range=(0, 1)).high >= 20 - 1e-9
     endless = po.evaluate_log(log, target="new", reward_range=(0, 1))
     assert math.isfinite(endless.high) and "no episode runs past" in repr(endless)
+    # More steps can only add to these returns, but could undo a gain if some steps cost.
+    log["new"] = 0.1 + 0.8 * stays
+    assert po.evaluate_log(log, target="new", reward_range=(0, 1)).verdict == "better"
+    assert (
+        "better, provided that no episode"
+        in po.evaluate_log(log, target="new", reward_range=(-0.01, 1)).verdict
+    )
 
 
 def test_more_confidence_widens_the_interval():
@@ -83,9 +90,11 @@ def test_counted_probabilities_do_not_make_the_logging_policy_differ_from_itself
     assert verdicts.count("cannot tell") >= 37
 
 
-def test_a_policy_that_ends_its_episodes_less_often():
-    coverage, _ = scenario(worlds()[-1], 0.7, 30, 100, kinds=("value",))
-    assert coverage.min() >= 0.95
+@pytest.mark.parametrize("share", [0.7, 0.9, 1.0])
+@pytest.mark.parametrize("world", worlds()[-4:], ids=lambda world: world.name)
+def test_a_policy_that_ends_its_episodes_less_often(world, share):
+    coverage, _ = scenario(world, share, 30, 30, kinds=("value",))
+    assert coverage.min() >= 29 / 30
 
 
 @pytest.mark.parametrize("tiny", [1e-60, 1e-320])

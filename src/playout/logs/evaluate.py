@@ -9,7 +9,7 @@ from playout.errors import PlayoutError
 from playout.logs.diagnostics import diagnose
 from playout.logs.fitted import fitted_estimates
 from playout.logs.intervals import Interval, intervals, weight_limit
-from playout.logs.ranges import Range, premise, stretch_of
+from playout.logs.ranges import Premise, Range, premise, stretch_of
 from playout.logs.result import LogEstimate
 from playout.logs.sampling import narrowings, weigh
 from playout.logs.support import support_of
@@ -111,31 +111,28 @@ def judge(
     def sample() -> tuple[Any, ...]:
         returns, weights, shares, sampled = weigh(*steps)
         diagnostics = diagnose(log, target, behavior, weights, shares, support)
-        stretch = stretch_of(log, target, behavior, diagnostics.mean_weight)
-        bounds, provisos = premise(log, returns, discounts, discount, reward_range, return_range, stretch)
-        if log.longest > 1 and stretch == 1 and not return_range:
-            diagnostics.messages.append(
-                f"Episodes are taken to last at most {log.longest:,} steps, as in the log."
-            )
+        assumed = premise(
+            log, returns, discounts, discount, reward_range, return_range, stretch_of(log, target, behavior)
+        )
+        bounds = assumed.bounds
         heaviest = weight_limit(None if is_estimated else support, bounds)
         value, difference = intervals(
             *narrowings(*steps, bounds), returns, bounds, heaviest, confidence, is_estimated
         )
-        return returns, weights, dict(zip(SAMPLING, sampled)), diagnostics, provisos, value, difference
+        return returns, weights, dict(zip(SAMPLING, sampled)), diagnostics, assumed, value, difference
 
     def fit() -> Any:
         return {} if support is None else fitted_estimates(log, support, target, behavior, discounts)
 
-    (returns, weights, sampled, diagnostics, provisos, value, difference), fitted = run_together(
-        [sample, fit]
-    )
+    (returns, weights, sampled, diagnostics, assumed, value, difference), fitted = run_together([sample, fit])
     estimates = {
         name: float(np.clip(value, -LARGEST, LARGEST))
         for name, value in (sampled | fitted).items()
         if not np.isnan(value)
     }
+    diagnostics.messages.extend(assumed.remarks)
     if is_estimated:
-        provisos.append("the logged state is all that the decisions rested on")
+        assumed.provisos.append("the logged state is all that the decisions rested on")
         diagnostics.messages.append(_ESTIMATED)
 
     options = {
@@ -159,27 +156,25 @@ def judge(
         **value._asdict(),
         **shared,
         title=f"Return per episode{discounted} from {log.n_episodes:,} logged episodes",
-        notes=[*diagnostics.messages, *_assumed(provisos, bool(reward_range or return_range))],
+        notes=[*diagnostics.messages, *_assumed(assumed.provisos, bool(reward_range or return_range))],
         logged=float(returns.mean()),
         difference=Estimate(**difference._asdict(), **shared, title="New policy less logging policy"),
-        verdict=_verdict(difference, provisos, diagnostics.probabilities_wrong),
-        provisos=provisos,
+        verdict=_verdict(difference, assumed, diagnostics.probabilities_wrong),
+        provisos=assumed.provisos,
         estimates=estimates,
         diagnostics=diagnostics,
         weights=weights,
     )
 
 
-def _verdict(difference: Interval, provisos: list[str], probabilities_wrong: bool) -> str:
+def _verdict(difference: Interval, assumed: Premise, probabilities_wrong: bool) -> str:
     if probabilities_wrong:
         return "no verdict: the logged probabilities are evidently wrong"
     if difference.low <= 0 <= difference.high:
         return "cannot tell"
-    return (
-        ("better" if difference.low > 0 else "worse")
-        + ", provided that " * bool(provisos)
-        + " and ".join(provisos)
-    )
+    better = difference.low > 0
+    provisos = " and ".join(assumed.behind(better))
+    return ("better" if better else "worse") + f", provided that {provisos}" * bool(provisos)
 
 
 def _assumed(provisos: list[str], has_range: bool) -> list[str]:

@@ -10,6 +10,7 @@ from playout.logs.sampling import Bounds
 from playout.problems.log import Log
 
 _UNBOUNDED = 1e150  # Finite, so that its product with 0 is 0.
+_NO_LONGER = "no episode runs past"
 
 Range = tuple[float, float]
 
@@ -18,6 +19,12 @@ class Premise(NamedTuple):
     bounds: Bounds
     provisos: list[str]
     """What had to be assumed beyond the stated ranges, each worded to follow "provided that"."""
+    remarks: list[str]
+
+    def behind(self, better: bool) -> list[str]:
+        """The provisos of one verdict: more steps cannot undo "better" if none costs, or "worse" if none pays."""
+        is_safe = self.bounds.least_reward >= 0 if better else self.bounds.most_reward <= 0
+        return [proviso for proviso in self.provisos if not (is_safe and proviso.startswith(_NO_LONGER))]
 
 
 def check_rewards(log: Log, span: Range | None) -> None:
@@ -26,21 +33,18 @@ def check_rewards(log: Log, span: Range | None) -> None:
         log.refuse(_outside(log.reward, span), "reward", message, log.reward)
 
 
-def stretch_of(log: Log, target: np.ndarray, behavior: np.ndarray, mean_weight: float) -> float:
-    """How many times as long as the log's the target's episodes may be, as far as the log shows signs of it."""
+def stretch_of(log: Log, target: np.ndarray, behavior: np.ndarray) -> float:
+    """How many times as long as the log's the target's episodes may be.
+
+    Any action may be the one that ends an episode, however much later. If the target takes it k times less
+    often, episodes last k times as long. Up to k = 1.5 the few that outlast the log's longest count for less
+    than the sampling error: of n episodes, about n ** (1 - 1 / k).
+    """
     if log.has_limit:
         return 1.0
-    if mean_weight < 0.75:  # The log accounts for few of them, and says nothing of the others' lengths.
-        return math.inf
-    # The mean weight of the last few steps is the target's chance of ending an episode over the log's.
-    weights, ending = np.ones(log.n_episodes), 1.0
-    for back in range(1, 5):
-        has = log.lengths >= back
-        rows = log.first[1:][has] - back
-        weights[has] *= target[rows] / np.maximum(behavior[rows], 1e-30)
-        if weights.mean() + weights.std() / math.sqrt(len(weights)) < 0.8:
-            ending = min(ending, weights.mean())
-    return 1 / ending
+    with np.errstate(divide="ignore", over="ignore"):
+        stretch = float((behavior / target).max())
+    return stretch if stretch > 1.5 else 1.0
 
 
 def premise(
@@ -56,7 +60,7 @@ def premise(
 
     The target's episodes may be `stretch` times as long as the log's.
     """
-    provisos = []
+    provisos, remarks = [], []
     check_rewards(log, reward_range)
     if return_range and (outside := _outside(returns, return_range)).any():
         flags = np.zeros(len(log.reward), bool)
@@ -79,17 +83,26 @@ def premise(
         least, most = min(least, 0), max(most, 0)
     from_now = np.cumsum(discounts[::-1])[::-1]
     later, whole = np.r_[from_now[1:], 0.0], from_now[0]
-    if stretch > 1 and not return_range:
-        if discount < 1:
+    if not return_range:
+        if stretch == 1:
+            remarks += [f"Episodes are taken to last at most {log.longest:,} steps, as in the log."] * (
+                log.longest > 1
+            )
+        elif discount < 1:
             beyond = (discount**log.longest - discount ** (stretch * log.longest)) / (1 - discount)
+            if beyond > whole / 4:
+                remarks.append(
+                    f"The intervals allow for episodes longer than the log's {log.longest:,} steps. "
+                    "A return_range may narrow them."
+                )
             later, whole = later + beyond, whole + beyond
         else:
-            provisos.append(f"no episode runs past {log.longest:,} steps")
+            provisos.append(f"{_NO_LONGER} {log.longest:,} steps")
     low, high = return_range or (-np.inf, np.inf)
     low, high = max(low, least * whole), min(high, most * whole)
     if not 0 < high - low < _UNBOUNDED:
         raise PlayoutError(f"The ranges leave returns from {low:g} to {high:g}, which is no usable range.")
-    return Premise(Bounds(float(least), float(most), float(low), float(high), later), provisos)
+    return Premise(Bounds(float(least), float(most), float(low), float(high), later), provisos, remarks)
 
 
 def _outside(values: np.ndarray, span: Range) -> np.ndarray:

@@ -111,9 +111,13 @@ class Log:
     @cached_property
     def has_limit(self) -> bool:
         """Whether so many episodes have the greatest length that it must be a limit."""
-        full = int(np.count_nonzero(self.lengths == self.longest))
-        ending = (self.n_episodes - full) / max(len(self.reward) - full, 1)  # Its chance at an earlier step.
-        return not self.is_ragged or (full >= max(3, 0.02 * self.n_episodes) and ending**full < 0.01)
+        if not self.is_ragged:
+            return True
+        ended = np.bincount(self.lengths - self.lengths.min())
+        running, full = np.cumsum(ended[::-1])[::-1], int(ended[-1])
+        # The chance of ending at one step without a limit: as on average, or as just before.
+        ending = max(ended[:-1].sum() / running[:-1].sum(), ended[-2] / running[-2])
+        return bool(full >= max(3, 0.02 * self.n_episodes) and ending**full < 0.003)
 
     @cached_property
     def cut(self) -> np.ndarray:
