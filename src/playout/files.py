@@ -14,10 +14,11 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def replacing(path: PathLike, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path to write; it replaces `path` once the block has succeeded.
 
     The new file has the old one's permissions. A pipe or a device, such as /dev/stdout, is written to instead.
+    Unless it is `durable`, nobody waits for the disk, and a power cut may damage it.
     """
     target, is_stream = Path(path).resolve(), os.path.exists(path) and not os.path.isfile(path)
     folder = Path(tempfile.gettempdir()) if is_stream else target.parent
@@ -29,7 +30,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
                 with Path(path).open("ab") as stream:
                     shutil.copyfileobj(written, stream)
                 return
-            os.fsync(written.fileno())
+            if durable:
+                os.fsync(written.fileno())
         with suppress(OSError):
             shutil.copymode(target, draft)
         draft.replace(target)

@@ -12,7 +12,7 @@ import playout
 
 PROGRAM = """
 from playout.scaled import scaled
-print(scaled(2), sum(scaled.stats.cache_hits.values()))
+print(scaled(2), int(not scaled.overloads))  # With machine code on disk, nothing is compiled.
 """
 
 
@@ -44,7 +44,8 @@ def test_code_is_reused_until_any_source_changes_or_its_file_is_damaged(package,
     (package / "factor.py").write_text("FACTOR = 40\n")
     assert answer(package, cache) == ["80", "0"]
     for file in cache.iterdir():
-        file.write_bytes(file.read_bytes()[:200])
+        stored = file.read_bytes()  # As a power cut may leave it.
+        file.write_bytes(stored[:900] + bytes(100) + stored[1000:])
     assert answer(package, cache) == ["80", "0"]
 
 

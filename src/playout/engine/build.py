@@ -7,16 +7,17 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from numba import njit, typeof
+from numba import typeof
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
-from numba.core.registry import cpu_target
 
 from playout.engine import cache
 from playout.engine.copies import Copies
-from playout.engine.entry import Entry, compile_entry
+from playout.engine.entry import Entry
 from playout.engine.faults import Place, warn_interpreted
-from playout.engine.inlining import OPTIONS, guard
+from playout.engine.inlining import glue, guard
+from playout.engine.jit import collecting_later, compile_entry
+from playout.engine.linking import MachineCode, assemble
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
 
@@ -49,8 +50,15 @@ class Uncompilable(Exception):
 
 class Built(NamedTuple):
     addresses: dict[str, int]
-    code: dict[str, tuple[str, Any]]  # Each entry's symbol, and the library that owns its machine code.
     findings: Any
+
+
+class Assembled(NamedTuple):
+    """An entry's machine code, and its symbol and LLVM bitcode, from which it can be fused into a loop."""
+
+    machine_code: MachineCode
+    symbol: str
+    bitcode: bytes
 
 
 class Failure(NamedTuple):
@@ -90,6 +98,7 @@ class Backstop(Struct):
 
 
 _built: dict[str, Built | Failure] = {}
+assembled_at: dict[int, Assembled] = {}
 
 
 @global_compiler_lock
@@ -101,7 +110,8 @@ def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: D
     translation, kinds = data.translation, (typeof(data), typeof(owner))
     key = cache.digest(key, translation.code, str(kinds), source, cache.source_digest(define.__module__))
     if key not in _built:
-        _built[key] = _load(key) or _compile(key, translation, kinds, source, define)
+        stored = cache.load(key) or _compile(key, translation, kinds, source, define)
+        _built[key] = stored if isinstance(stored, Failure) else _load(*stored)
     if isinstance(built := _built[key], Failure):
         code = None if built.code is None else translation.codes[built.code]
         raise Uncompilable(
@@ -110,29 +120,27 @@ def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: D
     return built
 
 
-def _load(key: str) -> Built | Failure | None:
-    if (stored := cache.load(key)) is None or isinstance(stored, Failure):
-        return stored
-    (code, findings), codegen = stored, cpu_target.target_context.codegen()
-    return _link(
-        {name: (symbol, codegen.unserialize_library(c)) for name, (symbol, c) in code.items()}, findings
-    )
+def _load(code: dict[str, Assembled], findings: Any) -> Built:
+    addresses = {name: entry.machine_code.load()[0] for name, entry in code.items()}
+    assembled_at.update(zip(addresses.values(), code.values()))
+    return Built(addresses, findings)
 
 
 def _compile(
     key: str, translation: Translation, kinds: tuple[Any, Any], source: str | None, define: Definition
-) -> Built | Failure:
+) -> tuple[dict[str, Assembled], Any] | Failure:
     if translation.again().code != translation.code:  # The machine code would be filed under the wrong key.
         raise Uncompilable("its code or constants were changed while it was in use.")
     code = {}
     try:
-        with warnings.catch_warnings(action="ignore", category=NumbaWarning):
+        with warnings.catch_warnings(action="ignore", category=NumbaWarning), collecting_later():
             functions, findings = define(Copies(translation, key))
             for name, function in functions.items():
                 entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)
                 function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
-                result = compile_entry(njit(entry, **OPTIONS), *kinds)
-                code[name] = result.fndesc.llvm_func_name, result.library
+                result = compile_entry(glue(entry), *kinds)
+                library, symbol = result.library, result.fndesc.llvm_func_name
+                code[name] = Assembled(assemble(library, symbol), symbol, library.module().as_bitcode())
     except MemoryError:
         raise
     except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
@@ -142,17 +150,9 @@ def _compile(
         if isinstance(error, NumbaError | UnsupportedBytecodeError):  # Any other fault may not happen again.
             cache.save(key, failure)
         return failure
-    if not any(library.has_dynamic_globals for _, library in code.values()):
-        stored = {
-            name: (symbol, library.serialize_using_object_code()) for name, (symbol, library) in code.items()
-        }
-        cache.save(key, (stored, findings))
-    return _link(code, findings)
-
-
-def _link(code: dict[str, tuple[str, Any]], findings: Any) -> Built:
-    addresses = {name: library.get_pointer_to_function(symbol) for name, (symbol, library) in code.items()}
-    return Built(addresses, code, findings)
+    if all(entry.machine_code.lasts for entry in code.values()):
+        cache.save(key, (code, findings))
+    return code, findings
 
 
 def _diagnose(error: Exception, translation: Translation) -> Failure:

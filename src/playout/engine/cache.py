@@ -6,6 +6,7 @@ import os
 import pickle
 import re
 import sys
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,8 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import caching, compiler, serialize
+from numba.core import serialize
 from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
 
 from playout.errors import PlayoutError
 from playout.files import replacing
@@ -61,66 +61,27 @@ def _path(key: str) -> Path:
 @functools.cache
 def _platform() -> str:
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return digest(versions, cpu_target.target_context.codegen().magic_tuple(), numba.config.BOUNDSCHECK)
-
-
-class _Unpickler(pickle.Unpickler):
-    """Skips importing the Numba modules that a function was built from: machine code never reads them,
-    and some bring in SciPy, which takes longer than a small job."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name != "_rebuild_env":
-            return found
-        return lambda home, *rest: found("numba" if home.startswith("numba.") else home, *rest)
+    target = cpu_target.target_context.codegen().magic_tuple(), numba.config.BOUNDSCHECK
+    return digest(versions, target, source_digest("playout.engine.jit"))
 
 
 def load(key: str) -> Any:
-    """What `save` stored under `key`, or None if it is missing or cut short."""
+    """What `save` stored under `key`, or None if it is missing or damaged."""
     try:
-        with _path(key).open("rb") as file:
-            stored = _Unpickler(file).load()
-    except (OSError, EOFError, pickle.UnpicklingError):
+        stored = _path(key).read_bytes()
+    except OSError:
         return None
-    rtsys.initialize(cpu_target.target_context)
-    return stored
+    return pickle.loads(stored[4:]) if stored[4:] and stored[:4] == _checksum(stored[4:]) else None
 
 
 def save(key: str, value: Any) -> None:
     """Store `value`. With no writable folder, every process compiles for itself."""
-    path = _path(key)
+    path, stored = _path(key), serialize.dumps(value)
     with suppress(OSError, PlayoutError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            draft.write_bytes(serialize.dumps(value))
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(_checksum(stored) + stored)
 
 
-class FunctionCache(caching.NullCache):
-    """Stands in for Numba's cache, which misses edits to other files and races between processes."""
-
-    def __init__(self, key: str) -> None:
-        self.key = key
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        stored = load(f"{self.key}{signature}") if _is_portable(signature) else None
-        return stored and compiler.CompileResult._rebuild(context, *stored)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        if _is_portable(signature) and not result.library.has_dynamic_globals:
-            save(f"{self.key}{signature}", result._reduce())
-
-
-def _is_portable(kinds: Any) -> bool:
-    """Whether these Numba types mean the same in every process: all rest only on playout's own classes."""
-    for kind in kinds:
-        if owner := getattr(kind, "instance_class", None):
-            home = sys.modules.get(owner.__module__)
-            if (
-                not owner.__module__.startswith("playout.")
-                or getattr(home, owner.__name__, None) is not owner
-            ):
-                return False
-        inner = [*getattr(kind, "types", ()), getattr(kind, "dtype", None), getattr(kind, "type", None)]
-        if not _is_portable(part for part in inner if part is not None):
-            return False
-    return True
+def _checksum(stored: bytes) -> bytes:
+    return zlib.crc32(stored).to_bytes(4)

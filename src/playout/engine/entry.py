@@ -38,10 +38,8 @@ class Entry:
         address = self.function
         if not isinstance(address, int):
             # A call into Python reads nothing of its owner, so one compiled form serves them all.
-            result = compile_entry(
-                self.function, typeof(self.data), types.voidptr if self.is_python else owner
-            )
-            address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+            kinds = typeof(self.data), types.voidptr if self.is_python else owner, types.int64
+            address = self.function.address(kinds)
         return [address, 0 if self.data is None else self.data._address]
 
 
@@ -51,17 +49,6 @@ class PythonFunction(Struct):
     def __init__(self, function: Callable[[Any, int], Any]) -> None:
         super().__init__(handle=id(function))
         self.function = function
-
-
-def compile_entry(function: Any, data: Any, owner: Any) -> Any:
-    """Numba's compile result for `function` as an entry with these types of data and owner."""
-    arguments = data, owner, types.int64
-    if arguments not in function.overloads:
-        function.compile(arguments)
-    result = function.overloads[arguments]
-    if types.unliteral(result.signature.return_type) != types.int64:
-        raise TypeError(f"an entry must return an int, not {result.signature.return_type}")
-    return result
 
 
 @intrinsic

@@ -6,21 +6,22 @@ fraction of a second, once: the result is kept on disk.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba import typeof
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 
 from playout.engine import build, cache
-from playout.engine.entry import Entry, compile_entry
+from playout.engine.entry import Entry
+from playout.engine.jit import compile_entry
+from playout.engine.linking import Library, assemble
 from playout.engine.struct import Struct
 
 _SIGNATURE = "(ptr, ptr, ptr, ptr, i64)"  # The result, the fault, then an entry's own three.
 _NAMED_CALL = re.compile(r"(call i32) %[^ (]+(\(.*!entry\.(\w+) )")
-_fused: dict[tuple[Any, ...], tuple[int, Any]] = {}
+_fused: dict[tuple[Any, ...], int] = {}
 
 
 @global_compiler_lock
@@ -33,41 +34,36 @@ def fuse(loop: Entry, owner: Struct, callees: Mapping[str, tuple[Entry, Struct]]
     parts = [(loop, owner), *callees.values()]
     addresses = (*callees, *(entry.as_words(typeof(holder))[0] for entry, holder in parts))
     if addresses not in _fused:
-        _fused[addresses] = _load_or_link([_find(*part) for part in parts], list(callees))
-    return Entry(_fused[addresses][0], loop.data)
+        keys = [_key(*part) for part in parts]
+        key = cache.digest(cache.source_digest(__name__), list(callees), keys)
+        if (code := cache.load(key)) is None:
+            symbols, texts = zip(*(_source(*part) for part in parts))
+            module = _link(symbols, texts, dict(zip(callees, symbols[1:])))
+            code = assemble(Library.of(module), symbols[0])
+            if code.lasts and all(keys):
+                cache.save(key, code)
+        [_fused[addresses]] = code.load()
+    return Entry(_fused[addresses], loop.data)
 
 
-def _find(entry: Entry, owner: Struct) -> tuple[str, Any]:
-    """The symbol of an entry's function, and the library that holds it."""
-    if not isinstance(entry.function, int):
-        result = compile_entry(entry.function, typeof(entry.data), typeof(owner))
-        return result.fndesc.llvm_func_name, result.library
-    return next(
-        built.code[name]
-        for built in build._built.values()
-        if isinstance(built, build.Built)
-        for name, address in built.addresses.items()
-        if address == entry.function
-    )
+def _key(entry: Entry, owner: Struct) -> str | None:
+    """What stands for an entry's code in every process. The symbol of the user's code holds its digest."""
+    if isinstance(entry.function, int):
+        return build.assembled_at[entry.function].symbol
+    return entry.function.key((typeof(entry.data), typeof(owner)))
 
 
-def _load_or_link(parts: list[tuple[str, Any]], names: list[str]) -> tuple[int, Any]:
-    symbols, codegen = [symbol for symbol, _ in parts], cpu_target.target_context.codegen()
-    texts = [str(library._get_module_for_linking()) for _, library in parts]
-    root = f"fused_{cache.digest(cache.source_digest(__name__), names, symbols, texts)}"
-    if (stored := cache.load(root)) is not None:
-        library = codegen.unserialize_library(stored)
-    else:
-        library = codegen.create_library(root)
-        library.enable_object_caching()
-        library.add_llvm_module(_link(root, symbols, texts, dict(zip(names, symbols[1:]))))
-        if not library.has_dynamic_globals:
-            cache.save(root, library.serialize_using_object_code())
-    return library.get_pointer_to_function(root), library
+def _source(entry: Entry, owner: Struct) -> tuple[str, str]:
+    """The symbol of an entry's function, and its LLVM code."""
+    if isinstance(entry.function, int):
+        _, symbol, bitcode = build.assembled_at[entry.function]
+        return symbol, str(llvm.parse_bitcode(bitcode))
+    result = compile_entry(entry.function, typeof(entry.data), typeof(owner))
+    return result.fndesc.llvm_func_name, str(result.library.module())
 
 
-def _link(root: str, symbols: list[str], texts: list[str], targets: Mapping[str, str]) -> Any:
-    """One module in which only `root`, the loop, can be seen from outside."""
+def _link(symbols: Sequence[str], texts: Sequence[str], targets: Mapping[str, str]) -> Any:
+    """One module in which only the first symbol, the loop, can be seen from outside."""
     whole = None
     for symbol, text in dict(zip(symbols, texts)).items():
         module = llvm.parse_assembly(_call_directly(text, targets))
@@ -78,11 +74,9 @@ def _link(root: str, symbols: list[str], texts: list[str], targets: Mapping[str,
             module.get_function(symbol).add_function_attribute("alwaysinline")
             whole.link_in(module)
     assert whole is not None
-    whole.get_function(symbols[0]).name = root
-    for number, function in enumerate(whole.functions):
-        if not function.is_declaration and function.name != root:
-            # The loader would let even an internal function displace the original of the same name.
-            function.linkage, function.name = "internal", f"{root}_{number}"
+    for function in whole.functions:
+        if not function.is_declaration and function.name != symbols[0]:
+            function.linkage = "internal"
     return whole
 
 

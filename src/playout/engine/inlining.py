@@ -3,45 +3,21 @@
 from typing import Any
 
 from numba import njit, types
-from numba.core import cgutils, compiler
-from numba.core.codegen import JITCodeLibrary
+from numba.core import cgutils
 from numba.core.typed_passes import NativeLowering
 from numba.extending import intrinsic
 
-from playout.engine.entry import call, compile_entry
+from playout.engine.entry import call
+from playout.engine.jit import compile_entry
+from playout.engine.linking import LibraryPipeline
 from playout.engine.unrolling import UnrollingLowering
 
 OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-class _Unused:
-    def set_env(self, name: str, environment: Any) -> None:
-        """Stands for the code generator, where there is no machine code to point at an environment."""
-
-
-class _LinkedOnly(JITCodeLibrary):
-    """LLVM code that is optimised and assembled only as part of its callers."""
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
-
-    @property
-    def codegen(self) -> Any:
-        return _Unused() if self._finalized else self._codegen
-
-
-class InlinedPipeline(compiler.CompilerBase):
+class InlinedPipeline(LibraryPipeline):
     def define_pipelines(self) -> list[Any]:
-        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        [passes] = super().define_pipelines()
         passes.passes = [
             (UnrollingLowering if step is NativeLowering else step, about) for step, about in passes.passes
         ]
