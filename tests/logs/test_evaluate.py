@@ -1,3 +1,4 @@
+import dataclasses
 import enum
 import json
 import random
@@ -233,6 +234,48 @@ def test_a_function_gets_arrays_where_the_log_has_them():
     log = LOG.assign(state=list(np.eye(4)[LOG.state]))
     expected = po.evaluate_log(LOG, lambda state: state % 2).estimates
     assert po.evaluate_log(log, lambda state: state.argmax() % 2).estimates == pytest.approx(expected)
+
+
+@dataclasses.dataclass
+class Place:
+    row: int
+    column: int
+
+
+@pytest.mark.parametrize(
+    ("dress", "policy"),
+    [
+        (lambda s: {"at": np.array([s // 2, s % 2]), "gold": 0}, lambda state: state["at"][1]),
+        (lambda s: {"even" if s % 2 == 0 else "odd": s // 2}, None),
+        (lambda s: np.array([[s // 2, -1], [s % 2, 10]]), lambda state: state[1][0]),
+        (lambda s: Place(s // 2, s % 2), lambda state: state.column),
+    ],
+)
+def test_a_function_gets_the_states_shape_from_a_frame_and_from_its_csv(tmp_path, dress, policy):
+    log = LOG.assign(state=list(map(dress, LOG.state)))
+    log.to_csv(tmp_path / "log.csv")
+    for source in log, tmp_path / "log.csv":
+        found = figures(source, policy or (lambda state: int("odd" in state)))
+        assert found.expected == figures(LOG, lambda state: state % 2)
+
+
+def test_a_column_per_action_may_differ_in_case_and_stand_beside_remarks():
+    wide = pd.DataFrame({"Size": ["small", "big"], "WAIT": [0.25, 1], "=Call": [0.75, 0], "By": ["me", None]})
+    assert figures(WORDY, wide, state="size").expected == figures(WORDY, LONG)
+    with pytest.raises(po.PlayoutError, match="row 1, column 'WAIT': 'most' is not a number"):
+        po.evaluate_log(WORDY, wide.assign(WAIT=[0.25, "most"]), state="size")
+    with pytest.raises(po.PlayoutError, match="no column 'state'"):
+        po.evaluate_log(WORDY, wide.drop(columns="Size"), state="size")
+
+
+def test_large_numbers_after_small_ones_keep_every_digit(tmp_path):
+    log = LOG.assign(
+        episode=LOG.episode + 2**62 * (LOG.episode > 500), step=LOG.step + 2**60 * (LOG.episode > 99)
+    )
+    log.to_csv(tmp_path / "log.csv")
+    pl.DataFrame(log.to_dict("list")).write_parquet(tmp_path / "log.parquet")
+    for name in "log.csv", "log.parquet":
+        assert figures(tmp_path / name, POLICY).expected == figures(LOG, POLICY)
 
 
 def test_digits_match_their_number(tmp_path):

@@ -170,6 +170,17 @@ def test_other_masks_are_rules():
     assert (allowed(sim), sim.step(0), allowed(sim)) == ([0], (1.0, False), [0, 1])
 
 
+def test_a_mask_may_be_an_attribute_and_must_hold_flags():
+    env = counter()
+    env.action_masks = np.array([0, 1, 1])
+    _, sim = started(wrappers.ClipReward(env, 0, 1))
+    env.action_masks = np.array([1, 0, 0])
+    assert (allowed(sim), sim.step(1), allowed(sim)) == ([1, 2], (1.0, False), [0])
+    for mask in [0, 1, 2], [0, -np.inf, 0]:  # The allowed actions themselves, and a mask to add to logits.
+        with pytest.raises(po.PlayoutError, match="1 or True for each allowed action"):
+            started(counter(info={"action_mask": mask}))
+
+
 def test_actions_with_a_start_or_several_parts():
     env = counter(actions=spaces.Discrete(3, start=-1))
     task, sim = started(env)

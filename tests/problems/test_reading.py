@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import playout as po
+from playout.problems.sheets.labels import read_identifiers, read_labels
 from playout.problems.sheets.sheet import read_sheet
 from playout.problems.sheets.writing import write_csv
 
@@ -102,6 +103,10 @@ def test_a_path_is_taken_literally(tmp_path, suffix):
         (CLEAN.encode("cp1252"), "UTF-8"),
         (CLEAN.split()[0], "no rows"),
         ("", "empty"),
+        (CLEAN.replace("10.5", '"1,050.5"'), "row 2, column 'reward'.*without thousands separators"),
+        pytest.param("Title\n" * 100 + CLEAN, "among the first 100 lines", id="late header"),
+        pytest.param("x" * 2_000_001, "over 2 MB", id="endless line"),
+        pytest.param(CLEAN * 20 + "x" * 4_000_001, "over 2 MB", id="endless later line"),
     ],
 )
 def test_a_fault_is_named_with_its_place(tmp_path, text, message):
@@ -128,14 +133,14 @@ def test_an_unreadable_file(tmp_path, name):
 
 def test_labels_keep_their_kind(tmp_path):
     sheet = read_sheet(saved(tmp_path, 'a,b,c\n1,1.0,1.1\n007,"(1, 2)",1.10\nNA,2.5,2\n'))
-    values, (a, b) = sheet.labels("a", "b")
+    values, (a, b) = read_labels(sheet, "a", "b")
     assert [values[code] for code in (*a, *b)] == [1, "007", "NA", 1, (1, 2), 2.5]
-    assert set(sheet.labels("c").values) == {"1.1", "1.10", 2}
+    assert set(read_labels(sheet, "c").values) == {"1.1", "1.10", 2}
 
 
 def test_a_state_may_span_columns():
     sheet = read_sheet({"row": [1, 0, 1], "On hand": list("aba"), "r": [0, None, 5], "h": ["b", None, "a"]})
-    values, (state, after) = sheet.labels(["row", "on_hand"], ["r", "h"], blank=[None, np.arange(3) == 1])
+    values, (state, after) = read_labels(sheet, ["row", "on_hand"], ["r", "h"], blank=np.arange(3) == 1)
     assert values == [(0, "b"), (1, "a"), (5, "a")] and values[1].on_hand == "a"
     assert state.tolist() == [1, 0, 1] and after.tolist() == [0, -1, 2]
 
@@ -173,7 +178,7 @@ def test_written_text_stays_text_and_reads_back(tmp_path):
     cells = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
     assert not any(text[0] in "=+-@\t0123456789" for text in (*cells.columns, *cells.iloc[:16, 0]))
     sheet = read_sheet(tmp_path / "out.csv")
-    found, (codes,) = sheet.labels("=name")
+    found, (codes,) = read_labels(sheet, "=name")
     assert [found[code] for code in codes] == values
     assert np.array_equal(sheet.numbers("x"), np.arange(len(values)) / -7)
 
@@ -185,9 +190,21 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert path.read_text() == "old" and len(list(tmp_path.iterdir())) == 1
 
 
+def test_a_full_temporary_folder_is_named(tmp_path):
+    resource = pytest.importorskip("resource")
+    path, limits = saved(tmp_path, CLEAN * 1000), resource.getrlimit(resource.RLIMIT_FSIZE)
+    read_sheet(path)  # Imports may write.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(po.PlayoutError, match=r"temporary copy .* TMPDIR"):
+            read_sheet(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
 def test_json_text_is_not_taken_for_a_date(tmp_path):
     sheet = read_sheet(saved(tmp_path, '{"t": "05-01-2024"}\n{"t": "01-02-2024"}\n', "log.jsonl"))
-    assert sheet.labels("t").values == ["01-02-2024", "05-01-2024"]
+    assert read_labels(sheet, "t").values == ["01-02-2024", "05-01-2024"]
 
 
 @pytest.mark.parametrize("blank", ["u2", "", None])
@@ -197,7 +214,7 @@ def test_text_identifiers_are_numbered_alike_from_every_source(tmp_path, blank):
     pl.DataFrame(columns).write_csv(tmp_path / "log.csv")
     for source in columns, pl.DataFrame(columns), tmp_path / "log.parquet", tmp_path / "log.csv":
         if blank:
-            assert read_sheet(source).groups("id").tolist() == [3, 4, 0, 2, 3, 1]
+            assert read_identifiers(read_sheet(source), "id").tolist() == [3, 4, 0, 2, 3, 1]
         else:
             with pytest.raises(po.PlayoutError, match=r"row [456], column 'id'.*missing"):
-                read_sheet(source).groups("id")
+                read_identifiers(read_sheet(source), "id")

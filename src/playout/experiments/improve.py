@@ -15,8 +15,9 @@ from playout.logs.result import LogEstimate
 from playout.logs.support import by_pair
 from playout.options import real, whole
 from playout.policies.table import TablePolicy
-from playout.problems.log import Log, Names, read_log
+from playout.problems.log import Log
 from playout.problems.objective import Objective
+from playout.problems.sheets.log_file import Names, read_log
 from playout.problems.table_log import counted_table
 from playout.results import Grid, Summary
 

@@ -121,8 +121,9 @@ def _unsupported(log: Log, support: Support | None) -> dict[Any, float]:
     """The states with untried actions, those where it matters most first."""
     if support is None or log.state is None or not (support.untried > ROUNDING).any():
         return {}
-    mass = np.bincount(log.state, np.where(support.untried > ROUNDING, support.untried, 0)[support.state])
-    visits = np.bincount(log.state)
+    seen = support.visits()
+    mass = np.bincount(support.origin, np.where(support.untried > ROUNDING, support.untried, 0) * seen)
+    visits = np.bincount(support.origin, seen)
     worst = np.argsort(-mass, kind="stable")[: min(np.count_nonzero(mass), _LISTED)]
     return {log.states[state]: float(mass[state] / visits[state]) for state in worst}
 
@@ -134,7 +135,7 @@ def _contradiction(log: Log, support: Support | None, target: np.ndarray) -> str
         return "they are all 1, as if no decision could have gone another way"
     if support is None or support.behavior is None or log.state is None or log.action is None:
         return None
-    pairs, stated = support.pairs, np.minimum(support.behavior, 1 - 1e-12)
+    pairs, stated = support.pairs, np.clip(support.behavior, _LEAST, 1 - 1e-12)
     total, visits = np.bincount(pairs.state, stated)[pairs.state], support.visits()[pairs.state]
     # Chernoff's bound on each pair's count. One visit is set aside, since only pairs with one are looked at.
     seen = pairs.visits / visits

@@ -17,7 +17,8 @@ from playout.logs.targets import opened, target_probabilities
 from playout.options import real, span
 from playout.policies.estimate import Estimate
 from playout.policies.ratios import LARGEST
-from playout.problems.log import Log, Names, listed, read_log
+from playout.problems.log import Log, listed
+from playout.problems.sheets.log_file import Names, read_log
 from playout.problems.sheets.policy_file import state_columns
 from playout.problems.sheets.sheet import Sheet
 
@@ -103,7 +104,8 @@ def judge(
     """The answer for a policy that gives each row's action the probability `target`."""
     is_estimated = log.probability is None
     behavior = log.behavior()
-    discounts = discount ** np.arange(log.longest, dtype=float)
+    discounts = np.arange(log.longest, dtype=float)
+    np.power(discount, discounts, out=discounts)
     steps = log.first, log.reward, target, behavior, discounts
 
     support = support_of(log, target, behavior)

@@ -41,7 +41,9 @@ def fitted_estimates(
     affordable = min(
         (rows + 3_000_000) // n_pairs, (30 * rows + 50_000_000) // (n_pairs + len(counts.successor))
     )
-    sweeps, discount = min(log.longest, max(affordable, 1)), discounts[1] if log.longest > 1 else 1.0
+    # Short of the longest episode, sweeps serve only if the values settle, so they get less memory.
+    sweeps = log.longest if log.longest <= affordable else max(min(affordable, 30 + 3_000_000 // n_pairs), 1)
+    discount = discounts[1] if log.longest > 1 else 1.0
     q, v, settled = _induction(counts, pairs.state, policy, n_states, discount, sweeps)
     robust = _doubly_robust(*columns, target, behavior, discounts, q, v)
     fitted = {"fitted-q": float(v[-1, support.state[log.first[:-1]], WHOLE].mean())}

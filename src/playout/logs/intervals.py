@@ -78,7 +78,8 @@ def weight_limit(support: Support | None, bounds: Bounds) -> float:
     """The most that an episode's rise and fall can total, if the log shows both policies in full."""
     if support is None or support.behavior is None:
         return math.inf
-    ratio, steps = max(float((support.target / support.behavior).max()), 1.0), len(bounds.later)
+    ratio = max(float((support.target / np.maximum(support.behavior, 1e-100)).max()), 1.0)
+    steps = len(bounds.later)
     if steps * math.log(ratio) > 50:
         return math.inf
     width = bounds.high - bounds.low

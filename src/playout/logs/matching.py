@@ -1,5 +1,6 @@
 """Matching a log's labels, which may have been through a file, with a policy's own."""
 
+import copy
 import enum
 import re
 import unicodedata
@@ -11,7 +12,7 @@ import numpy as np
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.problems.log import Log
-from playout.problems.sheets.cells import HashedArray, frozen
+from playout.problems.sheets.cells import Hashed, frozen
 from playout.problems.sheets.source import column_key
 
 _DIGITS = re.compile(r"0|-?[1-9][0-9]{0,30}")
@@ -51,13 +52,13 @@ def _bare(item: Any) -> Any:
 
 
 def reviver(known: Iterable[Any]) -> Callable[[Any], Any]:
-    """A function that gives a state back its arrays, and for text like "Move.UP" a `known` Enum's member."""
+    """A function that gives a state back its arrays and dicts, and for text like "Move.UP" a `known` Enum's member."""
     kinds: list[Any] = [kind for kind in known if isinstance(kind, enum.EnumType)]
     members: dict[str, Any] = {f"{kind.__name__}.{m.name}": m for kind in kinds for m in kind}
 
     def revive(label: Any) -> Any:
-        if isinstance(label, HashedArray):
-            return label.array.copy()
+        if isinstance(label, Hashed):
+            return copy.deepcopy(label.original)
         if isinstance(label, tuple):
             return getattr(label, "_make", tuple)(map(revive, label))
         return members.get(label, label) if isinstance(label, str) else label

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.logs.sampling import Bounds
+from playout.logs.sampling import Bounds, least_ratio
 from playout.problems.log import Log
 
 _UNBOUNDED = 1e150  # Finite, so that its product with 0 is 0.
@@ -28,7 +28,7 @@ class Premise(NamedTuple):
 
 
 def check_rewards(log: Log, span: Range | None) -> None:
-    if span:
+    if span and _outside(np.array([log.reward.min(), log.reward.max()]), span).any():
         message = f"the reward {{:g}} is outside reward_range {_text(span)}."
         log.refuse(_outside(log.reward, span), "reward", message, log.reward)
 
@@ -42,9 +42,8 @@ def stretch_of(log: Log, target: np.ndarray, behavior: np.ndarray) -> float:
     """
     if log.has_limit:
         return 1.0
-    with np.errstate(divide="ignore", over="ignore"):
-        stretch = float((behavior / target).max())
-    return stretch if stretch > 1.5 else 1.0
+    least = least_ratio(target, behavior)
+    return 1.0 if 1.5 * least >= 1 else 1 / least if least else math.inf
 
 
 def premise(
@@ -81,8 +80,9 @@ def premise(
     least, most = reward_range or (-_UNBOUNDED, _UNBOUNDED)
     if log.is_ragged:  # A step that does not happen pays 0.
         least, most = min(least, 0), max(most, 0)
-    from_now = np.cumsum(discounts[::-1])[::-1]
-    later, whole = np.r_[from_now[1:], 0.0], from_now[0]
+    later = np.zeros(log.longest)
+    np.cumsum(discounts[:0:-1], out=later[:-1][::-1])
+    whole = 1 + later[0]
     if not return_range:
         if stretch == 1:
             remarks += [f"Episodes are taken to last at most {log.longest:,} steps, as in the log."] * (

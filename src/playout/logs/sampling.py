@@ -30,6 +30,14 @@ def rows_of(first: np.ndarray, episode: int) -> range:
 
 
 @routine
+def least_ratio(target: np.ndarray, behavior: np.ndarray) -> float:
+    least = 1.0
+    for row in range(len(target)):
+        least = min(least, target[row] / behavior[row])
+    return least
+
+
+@routine
 def weigh(
     first: np.ndarray, reward: np.ndarray, target: np.ndarray, behavior: np.ndarray, discounts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -7,13 +7,14 @@ import numpy as np
 from playout.engine.jit import routine
 from playout.problems.log import Log, Pairs
 from playout.problems.sheets.policy_file import ROUNDING
-from playout.problems.sheets.tally import tally
 
 
 class Support(NamedTuple):
     """`state` is the log's own, or that joined with the step if the target depends on the step."""
 
     state: np.ndarray
+    origin: np.ndarray
+    """The log's state that each of these states stands for."""
     pairs: Pairs
     target: np.ndarray
     """The target's probability of each pair."""
@@ -30,14 +31,16 @@ def support_of(log: Log, target: np.ndarray, behavior: np.ndarray) -> Support | 
     """None if the log has no discrete states, or the target depends on more than the state and the step."""
     if log.state is None or log.action is None or not log.is_discrete:
         return None
-    support = _tabulated(log.state, log.pairs, target, behavior)
+    support = _tabulated(log.state, np.arange(log.pairs.state[-1] + 1), log.pairs, target, behavior)
     if support is None and log.longest > 1:
-        state = tally(log.state.astype(np.int64) * log.longest + log.steps)[0]
-        support = _tabulated(state, Pairs.of(state, log.action, len(log.actions)), target, behavior)
+        state, origin, _, pairs = log.moments
+        support = _tabulated(state, origin, pairs, target, behavior)
     return support
 
 
-def _tabulated(state: np.ndarray, pairs: Pairs, target: np.ndarray, behavior: np.ndarray) -> Support | None:
+def _tabulated(
+    state: np.ndarray, origin: np.ndarray, pairs: Pairs, target: np.ndarray, behavior: np.ndarray
+) -> Support | None:
     chances = by_pair(pairs, target)
     if chances is None:
         return None
@@ -45,7 +48,7 @@ def _tabulated(state: np.ndarray, pairs: Pairs, target: np.ndarray, behavior: np
     if untried.min() < -4 * ROUNDING:
         return None
     untried[(untried < 1e-9) | (np.bincount(pairs.state) == 0)] = 0
-    return Support(state, pairs, chances, by_pair(pairs, behavior), untried)
+    return Support(state, origin, pairs, chances, by_pair(pairs, behavior), untried)
 
 
 def by_pair(pairs: Pairs, values: np.ndarray) -> np.ndarray | None:

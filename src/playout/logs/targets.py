@@ -15,13 +15,12 @@ from playout.engine.tape import Tape
 from playout.errors import ModelError, PlayoutError, UnknownStateError
 from playout.logs.matching import check_actions, key, keys, picker, reviver
 from playout.policies.policy import Policy
-from playout.problems.log import Log, Pairs
+from playout.problems.log import Log
 from playout.problems.scripts import is_script, load_script
 from playout.problems.sheets.cells import hashable
 from playout.problems.sheets.policy_file import open_policy, read_policy_rows
 from playout.problems.sheets.sheet import Sheet
 from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, suffix
-from playout.problems.sheets.tally import tally
 
 Choice = Mapping[Any, float]
 Chooser = Callable[[Any, int], Choice]
@@ -53,11 +52,8 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
     if isinstance(policy, np.ndarray | list):
         return _from_array(np.asarray(policy), log)
     choose, uses_step = _chooser(policy, log)
-    situation, pairs, steps = log.state, log.pairs, log.longest if uses_step else 1
-    situations = np.arange(len(log.states))
-    if steps > 1:
-        situation, situations, _ = tally(log.state.astype(np.int64) * steps + log.steps)
-        pairs = Pairs.of(situation, log.action, len(log.actions))
+    every = np.arange(len(log.states))
+    situation, states, steps, pairs = log.moments if uses_step else (log.state, every, 0 * every, log.pairs)
     codes = {key(action): code for code, action in enumerate(log.actions)}
     same = np.array([codes[key(action)] for action in log.actions])  # One code for 1 and "1".
     offered: dict[Any, int] = {}  # Each of the policy's actions, with its code in the log or -1.
@@ -65,9 +61,9 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
     chances, current = [], -1
     for code, logged in zip(pairs.state.tolist(), same[pairs.action].tolist()):
         if code != current:
-            (state, step), shares, current = divmod(int(situations[code]), steps), {}, code
+            shares, current = {}, code
             try:
-                choice = choose(log.states[state], step)
+                choice = choose(log.states[states[code]], int(steps[code]))
             except UnknownStateError as error:
                 log.refuse(situation == code, "state", str(error))
             for action, share in choice.items():
@@ -83,7 +79,7 @@ def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
     """A function from a state and a step to each action's probability, and whether the step matters."""
     fields = log.columns("state")
     if isinstance(policy, Sheet):
-        rows = read_policy_rows(policy, fields, log.columns("action")[0])
+        rows = read_policy_rows(policy, fields, log.columns("action")[0], log.actions)
         if rows.fields:
             _need_states(log)
         pick = picker(rows.fields, fields)
@@ -163,11 +159,11 @@ def _from_array(policy: np.ndarray, log: Log) -> np.ndarray:
     for role, labels, codes, size in zip(
         ("state", "action"), (log.states, log.actions), (log.state, log.action), policy.shape
     ):
-        is_row = np.array([isinstance(label, int) and 0 <= label < size for label in labels] + [True])
+        is_row = np.array([isinstance(label, int) and 0 <= label < size for label in labels])
         if not is_row.all():
             message = f"the policy array has the {role}s 0 to {size - 1}, and this is not one. For labels, use a dict."
             log.refuse(~is_row[codes], role, message)
-        numbers.append(np.array([label if fits else 0 for label, fits in zip(labels, is_row)], int))
+        numbers.append(np.array([label if fits else 0 for label, fits in zip(labels, is_row.tolist())], int))
     pairs = log.pairs
     if policy.ndim == 1:
         places = {key(action): code for code, action in enumerate(log.actions)}

@@ -22,7 +22,7 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
     """A row for each state and its `action`, perhaps with a `step` or a `probability`; or a column per action."""
     fields = list(task.codec.columns(np.zeros((0, task.codec.width), np.int64))) if task else []
     sheet = open_policy(source, fields)
-    rows = read_policy_rows(sheet, _state_columns(sheet, fields))
+    rows = read_policy_rows(sheet, _state_columns(sheet, fields), known=task.actions.labels if task else ())
     states = list(dict.fromkeys(state for state, _ in rows.choices))
     labels = list(dict.fromkeys(label for choice in rows.choices.values() for label in choice))
     if task is None:

@@ -119,7 +119,7 @@ class Table:
         commonest, which stands for carrying on as the log did. If a clock stopped the episodes and there is
         no discount, the horizon is their length. `po.improve_log` also judges the best policy of such a table.
         """
-        from playout.problems.log import read_log
+        from playout.problems.sheets.log_file import read_log
         from playout.problems.table_log import counted_table
 
         objective, min_visits = Objective.of(Objective(discount)), whole("min_visits", min_visits)

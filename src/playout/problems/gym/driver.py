@@ -1,5 +1,6 @@
 """A real Gymnasium environment behind a simulator's entries."""
 
+import inspect
 import weakref
 from collections.abc import Callable, Mapping
 from math import isfinite
@@ -37,6 +38,9 @@ class Driver:
         self.action = action_maker(problem.env.action_space, actions.labels)
         self.mask = np.ones(len(actions), bool)
         self.mask_is_plain = isinstance(problem.env.action_space, spaces.Discrete)
+        self.unchecked = (
+            100  # How many masks are still to be looked at closely, which takes longer than a step.
+        )
         self.takes_indices = self.mask_is_plain and actions[0] == 0
         self.env: Any = None
         self.seeded_at: int | None = None
@@ -126,10 +130,11 @@ class Driver:
         mask = self.ask_mask() if self.ask_mask else given_mask(observation, info)
         if mask is None:
             self.mask[:] = True
-        elif self.mask_is_plain and len(mask) == len(self.mask):
+        elif not self.unchecked and self.mask_is_plain and len(mask) == len(self.mask):
             self.mask[:] = mask
         else:
             self.mask[:] = joint_mask(mask, self.problem.env.action_space)
+            self.unchecked = max(self.unchecked - 1, 0)
 
     def refuse_dead_end(self, sim: Simulator, _: int) -> None:
         state = brief(self.codec.decode(sim.state))
@@ -142,18 +147,21 @@ class Driver:
         except MALFORMED:
             space = self.problem.env.observation_space
             return self.fault(method, f"the observation {brief(observation)} does not fit {space}: {error}")
+        culprit = self.ask_mask if inspect.ismethod(self.ask_mask) else getattr(self.env.unwrapped, method)
         if isinstance(error, Misfit):
-            return self.fault(method, str(error))
-        return explain(error, self.ask_mask or getattr(self.env.unwrapped, method), "In the action mask.")
+            return ModelError(place_of(culprit).say(f"{error}."))
+        return explain(error, culprit, "In the action mask.")
 
     def fault(self, method: str, message: str) -> ModelError:
         return ModelError(place_of(getattr(self.env.unwrapped, method)).say(f"{message}."))
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
-    """The `action_masks` method of the environment or of a wrapper, as SB3-Contrib has it."""
-    method = env.get_wrapper_attr("action_masks") if env.has_wrapper_attr("action_masks") else None
-    return method if callable(method) else None
+    """What gives the environment's or a wrapper's `action_masks`: a method, as in SB3-Contrib, or an attribute."""
+    if not env.has_wrapper_attr("action_masks"):
+        return None
+    method = env.get_wrapper_attr("action_masks")
+    return method if callable(method) else lambda: env.get_wrapper_attr("action_masks")
 
 
 def given_mask(observation: Any, info: Any) -> Any:

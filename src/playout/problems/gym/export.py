@@ -106,7 +106,7 @@ class Exported(gymnasium.Env):
         info |= {"state": state, "action_mask": self.mask.copy()}
         if self.task.n_states is not None:
             return int(self.sim.state[0]), info
-        return self._features(self.task.codec.decode(self.sim.state)), info
+        return self._features(state), info
 
     def _features(self, state: Any) -> np.ndarray:
         features = getattr(self.task.problem, "features", None)

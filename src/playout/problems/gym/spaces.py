@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from playout.engine.actions import MAX_ACTIONS
 from playout.engine.codec import Boxed, Codec, Packed
+from playout.engine.interpreted import brief
 from playout.engine.layout import Array, Group, Layout, Misfit, Number
 from playout.errors import PlayoutError, TooLargeError
 
@@ -129,6 +130,10 @@ def joint_mask(mask: Any, space: Any) -> np.ndarray:
     """A flag for each action, from that or from a flag for each value of each of its parts."""
     sizes = [len(values) for values in action_ranges(space)]
     flags = np.concatenate(list(map(np.ravel, mask))) if isinstance(mask, tuple) else np.ravel(mask)
+    if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
+        raise Misfit(
+            f"an action mask has 1 or True for each allowed action and 0 for the others, not {brief(mask)}"
+        )
     if len(flags) == sum(sizes):
         parts = np.split(flags != 0, np.cumsum(sizes)[:-1])
         return np.all(np.meshgrid(*parts, indexing="ij"), axis=0).ravel()

@@ -2,6 +2,8 @@
 
 import ast
 import collections
+import dataclasses
+import datetime
 import enum
 import functools
 import re
@@ -13,7 +15,9 @@ import numpy as np
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _REAL = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9][eE][+-][0-9]+)")
-_TUPLE = re.compile(r"\w*\(.*\)|\[.*\]")
+_TUPLE = re.compile(r"\w*\(.*\)|\[.*\]|\{.*\}", re.DOTALL)
+_ARRAY = re.compile(r"\[[-+.0-9e\s\[\]]*\]")  # How NumPy prints one, with no commas.
+_FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
 _MEMBER = re.compile(r"<(\w+\.\w+): [^<>]*>")  # How an Enum member prints inside a tuple.
 _SPREADSHEET_ALTERS = re.compile(r"[=+\-@].*|[0-9.(][0-9.,:/%eE+\- ]*(?:(?<=[0-9])\))?", re.DOTALL)
 
@@ -31,12 +35,34 @@ def label(text: str) -> Any:
             return float(signed)
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if text.endswith((")", "]")) and _TUPLE.fullmatch(text):
+    if text.endswith((")", "]", "}")) and _TUPLE.fullmatch(text):
+        code = re.sub(r"(?<=[0-9.\]])\s+(?=[-0-9\[])", ",", text) if _ARRAY.fullmatch(text) else text
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = _built(ast.parse(_MEMBER.sub(r"'\1'", text), mode="eval").body)
+            value = _built(ast.parse(_MEMBER.sub(r"'\1'", code), mode="eval").body)
             if isinstance(value, tuple):
                 return value
     return text or None
+
+
+def number(value: Any) -> float:
+    """A cell's number. It may have a decimal comma or a percent sign."""
+    if not isinstance(value, str):
+        return float(value)
+    text = value.strip().replace("\N{MINUS SIGN}", "-").replace(",", ".").lower()
+    if text in ("true", "false"):
+        return float(text == "true")
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def flag(value: Any) -> float:
+    return _FLAGS[word] if (word := str(value).strip().lower()) in _FLAGS else number(value)
+
+
+def microseconds(value: Any) -> int:
+    """A time in ISO 8601 form, since 1970."""
+    time = datetime.datetime.fromisoformat(str(value).strip())
+    epoch = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC if time.tzinfo else None)
+    return (time - epoch) // datetime.timedelta(microseconds=1)
 
 
 def cell(value: Any) -> str:
@@ -62,24 +88,48 @@ def frozen(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, dict):
         value = tuple(value.values())
+    elif _is_record(value):
+        value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
-class HashedArray(tuple):
-    """An array's numbers as a tuple, with the `array` itself."""
+class Hashed(tuple):
+    """The values of an array, a dict or a dataclass as a tuple, with the `original` for a policy to receive."""
 
-    array: np.ndarray
+    original: Any
+
+
+class _HashedDict(Hashed):
+    """{"wood": 1} is not {"stone": 1}."""
+
+    def __eq__(self, other: object) -> bool:
+        same_keys = not isinstance(other, _HashedDict) or list(self.original) == list(other.original)
+        return same_keys and super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = tuple.__hash__
 
 
 def hashable(value: Any) -> Any:
-    """`value` with tuples for its arrays, lists and dicts. NamedTuples and Enum members stay as they are."""
-    if isinstance(value, np.ndarray):
-        hashed = HashedArray(value.ravel().tolist())
-        hashed.array = value
-        return hashed
-    if isinstance(value, list | tuple):
+    """`value` with tuples for what may have no hash. NamedTuples and Enum members stay as they are."""
+    if isinstance(value, list | tuple) and not isinstance(value, Hashed):
         return getattr(value, "_make", tuple)(map(hashable, value))
-    return frozen(value) if isinstance(value, dict) else value
+    if isinstance(value, np.ndarray):
+        hashed = Hashed(value.ravel().tolist())
+    elif isinstance(value, dict):
+        hashed = _HashedDict(map(hashable, value.values()))
+    elif _is_record(value):
+        hashed = Hashed(frozen(value))
+    else:
+        return value
+    hashed.original = value
+    return hashed
+
+
+def _is_record(value: Any) -> bool:
+    return hasattr(type(value), "__dataclass_fields__")
 
 
 @functools.lru_cache(1024)
@@ -96,9 +146,11 @@ def _restored(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> An
 
 
 def _built(node: ast.expr) -> Any:
-    """The value of a printed tuple, list or NamedTuple, or of one of their items. Nothing is run."""
+    """The value of a printed tuple, list, dict or NamedTuple, or of one of their items. Nothing is run."""
     if isinstance(node, ast.Tuple | ast.List):
         return tuple(map(_built, node.elts))
+    if isinstance(node, ast.Dict):
+        return hashable(dict(zip(map(ast.literal_eval, node.keys), map(_built, node.values))))  # type: ignore[arg-type]
     if (
         isinstance(node, ast.Call)
         and len(node.args) == 1

@@ -8,7 +8,8 @@ import re
 import tempfile
 import unicodedata
 import uuid
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -16,10 +17,11 @@ from typing import IO, Any, Literal
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.sheets.cells import frozen, label
+from playout.problems.sheets.cells import hashable, label
 from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, Coded, Source, column_key, suffix
 
 TITLE_LINES = 100
+LONGEST_LINE = 2_000_000  # DuckDB's limit.
 SEPARATORS = ",;\t|"
 _TOP = "(FROM sheet LIMIT 100)"
 _LAST_ROW = "~end of the rows~"
@@ -30,6 +32,8 @@ def open_file(path: Path, expected: Collection[str]) -> Source:
         raise PlayoutError(
             f"Cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}."
         )
+    if path.is_file() and not path.stat().st_size:
+        raise PlayoutError(f"{path} is empty.")
     if suffix(path) in (".xlsx", ".xls", ".ods"):
         raise PlayoutError(f"Cannot read {path}: save the sheet as CSV UTF-8 first.")
     if suffix(path) in PARQUET_SUFFIXES + JSON_SUFFIXES:
@@ -55,21 +59,25 @@ class _File(Source):
 
     def column(self, index: int, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
         name, kind = f"c{index}", self.kinds[index]
-        if re.fullmatch(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DOUBLE|FLOAT", kind):
-            plain = name
+        forms = []
+        if kind == "BIGINT":  # Reading is mostly writing fresh memory, so half the bytes take half the time.
+            forms = [f"try_cast({name} AS INTEGER)", name]
+        elif re.fullmatch(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DOUBLE|FLOAT", kind):
+            forms = [name]
         elif kind.startswith(("TIMESTAMP", "DATE")) and "[" not in kind:
-            plain = f"make_timestamp_ns(epoch_ns({name}))"
+            forms = [f"make_timestamp_ns(epoch_ns({name}))"]
         elif kind == "VARCHAR" and self.separator and hint == "whole":
-            plain = f"if(try_cast({name} AS BIGINT)::VARCHAR = {name}, try_cast({name} AS BIGINT), NULL)"
+            casts = f"try_cast({name} AS INTEGER)", f"try_cast({name} AS BIGINT)"
+            forms = [f"if({cast}::VARCHAR = {name}, {cast}, NULL)" for cast in casts]
         elif kind.startswith("DECIMAL") or (kind == "VARCHAR" and hint == "real"):
-            plain = f"try_cast({name} AS DOUBLE)"
-        else:
-            plain = "NULL::INTEGER"
+            forms = [f"try_cast({name} AS DOUBLE)"]
         with self.explained():
-            for rows in _TOP, "sheet":  # Most text shows itself at once.
-                if np.ma.is_masked(values := self.fetch(plain, rows)):
-                    return self.coded(name, kind)
-        return np.asarray(values)
+            for form in forms:  # Most text shows itself in the first rows.
+                if not np.ma.is_masked(self.fetch(form, _TOP)) and not np.ma.is_masked(
+                    values := self.fetch(form, "sheet")
+                ):
+                    return np.asarray(values)
+            return self.coded(name, kind)
 
     def ranks(self, index: int) -> np.ndarray | None:
         name = f"c{index}"
@@ -97,7 +105,8 @@ class _File(Source):
         )
         joined = self.database.sql(
             f"""SELECT place, code FROM seen JOIN (
-                    SELECT {name}::VARCHAR AS text, row_number() OVER () - 1 AS place FROM sheet) USING (text)"""
+                    SELECT {name}::VARCHAR AS text, (row_number() OVER () - 1)::UINTEGER AS place FROM sheet
+                ) USING (text)"""
         ).fetchnumpy()
         codes = np.full(self.length, -1, np.int32)
         codes[joined["place"]] = joined["code"]
@@ -107,7 +116,7 @@ class _File(Source):
         return self.database.sql(f"SELECT {expression} AS value FROM {rows}").fetchnumpy()["value"]
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def explained(self, advice: str = "") -> Iterator[None]:
         import duckdb
 
         try:
@@ -116,14 +125,14 @@ class _File(Source):
             raise PlayoutError(
                 f"Cannot read {self.path}: it is not UTF-8 text. Save it as CSV UTF-8."
             ) from error
-        except (OSError, EOFError, csv.Error) as error:
+        except (OSError, EOFError, zlib.error) as error:
             raise PlayoutError(
                 f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}."
             ) from error
         except duckdb.Error as error:
             lines = re.split(r"\n\s*(?:Possible|LINE|Try )", str(error))[0].splitlines()
             reason = " ".join(line[:200] for line in lines[:5]).partition("Error: ")[2]
-            raise PlayoutError(f"Cannot read {self.path}: {reason.strip() or error}") from error
+            raise PlayoutError(f"Cannot read {self.path}: {reason.strip() or error}{advice}") from error
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
                 raise KeyboardInterrupt from None
@@ -158,8 +167,8 @@ class _TextFile(_File):
 
     def __init__(self, path: Path, expected: Collection[str]) -> None:
         super().__init__(path)
-        with self.explained(), self.open() as text, tempfile.TemporaryDirectory() as folder:
-            top = list(itertools.islice(text, TITLE_LINES))
+        with self.explained(), self.open() as text:
+            top = list(itertools.islice(self.pieces(text.readline), TITLE_LINES))
             if not any(map(str.strip, top)):
                 raise PlayoutError(f"{path} is empty.")
             wanted = set(map(column_key, expected))
@@ -170,17 +179,32 @@ class _TextFile(_File):
 
             header = max(top, key=fit)
             self.skipped = top.index(header) + 1
-            self.read_header(header, Path(folder, "header"))
-            # DuckDB's strict mode, the one that loses no row, takes only one kind of line end.
-            body, quoted = Path(folder, "body"), False
-            with body.open("w", encoding="utf-8", newline="") as copy:
-                copy.write("\n" * self.skipped)
-                for block in itertools.chain(top[self.skipped :], iter(lambda: text.read(1 << 20), "")):
-                    quoted |= '"' in block
-                    copy.write(block)
-                copy.write(f"\n{_LAST_ROW}\n")
-            self.load(body, quoted)
+            advice = f". Its header must be among the first {TITLE_LINES} lines." * (not fit(header)[0])
+            with self.explained(advice), self.scratch() as folder:
+                self.read_header(header, folder / "header")
+                self.load(itertools.chain(top[self.skipped :], self.pieces(text.read)), folder / "body")
         self.measure()
+
+    def pieces(self, read: Callable[[int], str]) -> Iterator[str]:
+        while True:
+            with self.explained():
+                piece = read(LONGEST_LINE)
+            if not piece:
+                return
+            if len(piece) == LONGEST_LINE and "\n" not in piece:
+                raise PlayoutError(f"Cannot read {self.path}: a line is over 2 MB long. Is it a CSV file?")
+            yield piece
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder)
+        except OSError as error:
+            raise PlayoutError(
+                f"Cannot make a temporary copy of {self.path} to read it: {error.strerror}. "
+                "Set TMPDIR to a folder with room for it, or save it as Parquet."
+            ) from error
 
     def open(self) -> IO[str]:
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
@@ -195,7 +219,15 @@ class _TextFile(_File):
         names = self.database.sql(f"FROM read_csv({line})").fetchall()[0]
         self.names = [(name or "").strip().removeprefix("'") for name in names]
 
-    def load(self, body: Path, quoted: bool) -> None:
+    def load(self, pieces: Iterable[str], body: Path) -> None:
+        """The rows go through a copy: DuckDB's strict mode, which loses no row, takes only one kind of line end."""
+        quoted = False
+        with body.open("w", encoding="utf-8", newline="") as copy:
+            copy.write("\n" * self.skipped)
+            for piece in pieces:
+                quoted |= '"' in piece
+                copy.write(piece)
+            copy.write(f"\n{_LAST_ROW}\n")
         names = [f"c{i}" for i in range(len(self.names))]
         columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
         self.database.execute(
@@ -228,4 +260,4 @@ def _literal(path: Path) -> str:
 
 def _stored(value: Any) -> Any:
     """A typed file's value as a label. Accents are spelled one way, as in a CSV file."""
-    return unicodedata.normalize("NFC", str(value)) if isinstance(value, str | uuid.UUID) else frozen(value)
+    return unicodedata.normalize("NFC", str(value)) if isinstance(value, str | uuid.UUID) else hashable(value)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.sheets.cells import frozen, hashable
+from playout.problems.sheets.cells import hashable
 from playout.problems.sheets.source import Coded, Source
 
 
@@ -48,8 +48,12 @@ class _Pandas(Source):
             return series.to_numpy("M8[ns]" if series.dtype.kind == "M" else None)
         try:
             codes, values = series.factorize()
-        except TypeError:  # Lists and arrays have no hash.
-            codes, values = series.map(hashable).factorize()
+        except TypeError:  # Lists, arrays and dicts have no hash.
+            seen: dict[Any, int] = {}
+            places = [
+                seen.setdefault(hashable(value), len(seen)) for value in series.where(series.notna(), None)
+            ]
+            return Coded(np.array(places, np.int32), list(seen))
         return Coded(codes, list(map(_plain, values.tolist())))
 
     def ranks(self, index: int) -> np.ndarray | None:
@@ -59,7 +63,7 @@ class _Pandas(Source):
             return None
         codes, values = self.series[index].factorize()
         texts, places = np.unique(np.array(values.tolist(), np.dtypes.StringDType()), return_inverse=True)
-        return np.r_[places - (texts[:1] == "").sum(), -1][codes]
+        return np.r_[places - (texts[:1] == "").sum(), -1].astype(np.int32)[codes]
 
     def row(self, row: int) -> str:
         return f"row {self.index[row : row + 1].tolist()[0]!r}"
@@ -85,7 +89,7 @@ class _Polars(Source):
         rows = series.to_frame("value")
         seen = rows.drop_nulls().unique().with_row_index("code")
         codes = rows.join(seen, on="value", how="left", maintain_order="left")["code"].cast(int).fill_null(-1)
-        return Coded(codes.to_numpy(), list(map(frozen, seen["value"].to_list())))
+        return Coded(codes.to_numpy(), list(map(hashable, seen["value"].to_list())))
 
     def ranks(self, index: int) -> np.ndarray | None:
         series = self.frame.to_series(index)
@@ -100,7 +104,7 @@ def _numbered(series: Any) -> tuple[np.ndarray, Any]:
     import polars as pl
 
     texts = series.drop_nulls().unique().cast(str).sort()
-    return series.cast(pl.Enum(texts)).to_physical().cast(int).fill_null(-1).to_numpy(), texts
+    return series.cast(pl.Enum(texts)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), texts
 
 
 def _plain(value: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.problems.sheets.cells import label
+from playout.problems.sheets.labels import read_labels
 from playout.problems.sheets.sheet import Sheet, read_sheet
 from playout.problems.sheets.source import column_key
 
@@ -35,46 +36,51 @@ def state_columns(sheet: Sheet) -> list[str]:
     return [name for name in sheet.names if name and column_key(name) not in taken]
 
 
-def read_policy_rows(source: Any, fields: Collection[str] = (), action: str = "action") -> PolicyRows:
+def read_policy_rows(
+    source: Any, fields: Collection[str] = (), action: str = "action", known: Collection[Any] = ()
+) -> PolicyRows:
     """Read a row per state and action, with optional `probability` and `step`, or a column per action.
 
     The state's columns are those of `fields` that the table has; failing that, "state", or all the others.
+    The `known` actions tell which columns are actions, and how they are spelled.
     """
     sheet = open_policy(source, [*fields, action])
     acting = sheet.spanning(action) or sheet.spanning("action")
     own = [name for name in fields if name in sheet] or sheet.spanning("state")
     taken = set(map(column_key, [*acting, *own]))
     others = [name for name in state_columns(sheet) if column_key(name) not in taken]
-    if not acting and not (own and others):
-        sheet.index(action)
-    chances = [
-        _chances(sheet, name) for name in (["probability"] * ("probability" in sheet) if acting else others)
-    ]
+    if not acting:
+        spread = _action_columns(sheet, others, known) if own else {}
+        if not spread:
+            sheet.index(action if own else "state")
+        chances = list(spread.values())
+    else:
+        chances = [_chances(sheet, "probability")] if "probability" in sheet else []
     if acting and not own:
         own = others
-    states, (state,) = sheet.labels(own) if own else ([()], [np.zeros(len(sheet), int)])
+    states, (state,) = read_labels(sheet, own) if own else ([()], [np.zeros(len(sheet), int)])
     uses_step = "step" in sheet and "step" not in map(column_key, own)
     step = sheet.numbers("step") if uses_step else np.zeros(len(sheet))
     sheet.refuse((step < 0) | (step % 1 != 0), "step", "a step is a whole number, from 0.")
 
     if acting:
-        actions, (codes,) = sheet.labels(acting)
+        actions, (codes,) = read_labels(sheet, acting)
         shares = chances[0].tolist() if chances else [1.0] * len(sheet)
         rows = [{actions[code]: share} for code, share in zip(codes, shares)]
     else:
-        rows = [dict(zip(map(label, others), shares)) for shares in np.transpose(chances).tolist()]
+        rows = [dict(zip(spread, shares)) for shares in np.transpose(chances).tolist()]
     choices: dict[tuple[Any, int], dict[Any, float]] = {}
     places = {}
     for row, (code, moment, choice) in enumerate(zip(state, step.astype(int).tolist(), rows)):
-        known = choices.setdefault(key := (states[code], moment), {})
-        if known and (not chances or known.keys() & choice.keys()):
+        given = choices.setdefault(key := (states[code], moment), {})
+        if given and (not chances or given.keys() & choice.keys()):
             if not own:
                 sheet.index("state")
             advice = "" if chances else " To give it several actions, add a column named probability."
             raise PlayoutError(
                 f"In {sheet.where(row)}: state {key[0]!r} was already given an action.{advice}"
             )
-        known.update(choice)
+        given.update(choice)
         places[key] = row
     for key, choice in choices.items():
         if abs((total := sum(choice.values())) - 1) > 4 * ROUNDING:
@@ -83,6 +89,24 @@ def read_policy_rows(source: Any, fields: Collection[str] = (), action: str = "a
             )
         choices[key] = {action: share / total for action, share in choice.items()}
     return PolicyRows(own, uses_step, choices)
+
+
+def _action_columns(sheet: Sheet, names: list[str], known: Collection[Any]) -> dict[Any, np.ndarray]:
+    """Each action's probabilities. Beside `known` actions, a column that holds none is taken for a remark."""
+    spelled = {column_key(action): action for action in known}
+    has_known, found = any(column_key(name) in spelled for name in names), {}
+    for name in names:
+        is_known, action = column_key(name) in spelled, label(name)
+        if is_known and isinstance(action, str) and action not in known:
+            action = spelled[column_key(name)]
+        if action in found:
+            raise PlayoutError(f"Two columns of {sheet.title} stand for the action {action!r}. Rename one.")
+        try:
+            found[action] = _chances(sheet, name)
+        except PlayoutError:
+            if is_known or not has_known:
+                raise
+    return found
 
 
 def _chances(sheet: Sheet, name: str) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.sheets.sheet import Labels, Sheet, read_sheet
+from playout.problems.sheets.labels import Labels, read_labels
+from playout.problems.sheets.sheet import Sheet, read_sheet
 from playout.problems.table import Table
 
 COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "start"
@@ -19,8 +20,8 @@ def read_table(source: Any) -> Table:
         sheet.index(name)
     probability, reward = sheet.numbers("probability"), sheet.numbers("reward")
     done = sheet.flags("done") if "done" in sheet else np.zeros(len(sheet), bool)
-    states, (state, next_state) = _as_met(sheet.labels("state", "next_state", blank=[None, done]))
-    actions, (action,) = _as_met(sheet.labels("action"))
+    states, (state, next_state) = _as_met(read_labels(sheet, "state", "next_state", blank=done))
+    actions, (action,) = _as_met(read_labels(sheet, "action"))
     return Table.from_outcomes(
         state,
         action,
