@@ -1,6 +1,8 @@
 """Problems as a newcomer would type them, with no thought for the compiler."""
 
-from dataclasses import dataclass, field
+import copy
+import math
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -214,3 +216,161 @@ class Maze(po.Model):
         if not (0 <= row < 3 and 0 <= column < 4) or (row, column) in self.walls:
             row, column = state
         return (row, column), -1, (row, column) == (2, 3)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    busy: tuple[bool, bool, bool] = (False, False, False)
+    call: int | None = None
+
+    @property
+    def free(self):
+        return [i for i, b in enumerate(self.busy) if not b]
+
+
+class Ambulances(po.Model):
+    actions = [None, 0, 1, 2]
+    discount = 0.95
+
+    def __init__(self, rate=0.6):
+        self.rate = rate
+        self.minutes = [[4, 9, 14], [8, 3, 9], [15, 8, 5]]
+
+    def start(self, rng):
+        return Fleet()
+
+    def allowed(self, s, a):
+        if a is None:
+            return True
+        return s.call is not None and a in s.free
+
+    def step(self, s, a, rng):
+        busy = list(s.busy)
+        cost = 0
+        if s.call is not None:
+            if a is None:
+                cost = 30
+            else:
+                cost = self.minutes[a][s.call]
+                busy[a] = True
+        busy = tuple(b and rng.random() > 0.3 for b in busy)
+        call = rng.integers(3) if rng.random() < self.rate else None
+        return replace(s, busy=busy, call=call), -cost, False
+
+
+MAP = ["S..#.K", ".#.#..", ".#...#", ".##D#G"]
+
+
+@dataclass(frozen=True)
+class Pos:
+    r: int
+    c: int
+
+    def __add__(self, o):
+        return Pos(self.r + o.r, self.c + o.c)
+
+
+@dataclass(frozen=True)
+class Hero:
+    pos: Pos
+    key: bool = False
+
+
+class Vault(po.Model):
+    actions = "NSEW"
+    discount = 0.97
+
+    def start(self, rng):
+        return Hero(Pos(0, 0))
+
+    def step(self, s, a, rng):
+        if rng.random() < 0.1:
+            a = rng.choice(["N", "S", "E", "W"])
+        moves = {"N": Pos(-1, 0), "S": Pos(1, 0), "E": Pos(0, 1), "W": Pos(0, -1)}
+        p = s.pos + moves[a]
+        if not (0 <= p.r < len(MAP) and 0 <= p.c < len(MAP[0])) or MAP[p.r][p.c] == "#":
+            p = s.pos
+        cell = MAP[p.r][p.c]
+        if cell == "D" and not s.key:
+            return s, -1, False
+        return Hero(p, s.key or cell == "K"), (10 if cell == "D" else -1), cell in "DG"
+
+
+@dataclass
+class Fight:
+    hp: list
+    potions: list
+    turn: int = 0
+
+
+class Duel(po.Model):
+    actions = ["hit", "smash", "heal"]
+
+    def start(self, rng):
+        return Fight([8, 8], [1, 1])
+
+    def player(self, s):
+        return s.turn
+
+    def allowed(self, s, a):
+        return a != "heal" or s.potions[s.turn] > 0
+
+    def step(self, s, a, rng):
+        s = copy.deepcopy(s)
+        me, you = s.turn, 1 - s.turn
+        match (a, rng.integers(1, 7)):
+            case ("hit", _):
+                s.hp[you] -= 2
+            case ("smash", roll) if roll >= 4:
+                s.hp[you] -= 5
+            case ("heal", _):
+                s.hp[me] = min(8, s.hp[me] + 4)
+                s.potions[me] -= 1
+        s.turn = you
+        won = s.hp[you] <= 0
+        return s, float(won), won
+
+
+class Pricing(po.Model):
+    actions = [49.0, 79.0, 119.0]
+
+    def start(self, rng):
+        return {"seats": 10, "days": 12}
+
+    def step(self, state, price, rng):
+        sold = min(state["seats"], rng.poisson(3 * math.exp(-price / 70)))
+        new = {"seats": state["seats"] - sold, "days": state["days"] - 1}
+        return new, price * sold, new["days"] == 0 or new["seats"] == 0
+
+
+@dataclass
+class Plant:
+    wear: int = 0
+    spares: int = 1
+    ordered: bool = False
+
+
+class Maintain(po.Model):
+    actions = ["run", "replace", "order"]
+    average = True
+
+    def start(self, rng):
+        return Plant()
+
+    def allowed(self, s, a):
+        return {"run": True, "replace": s.spares > 0, "order": not s.ordered and s.spares < 2}[a]
+
+    def step(self, s, a, rng):
+        s = replace(s)
+        cost = s.wear**2 + 0.2 * s.spares
+        if s.ordered and rng.random() < 0.5:
+            s.spares += 1
+            s.ordered = False
+        if a == "replace":
+            s.wear = 0
+            s.spares -= 1
+            cost += 4
+        elif a == "order":
+            s.ordered = True
+        s.wear = min(5, s.wear + rng.binomial(2, 0.3))
+        return s, -cost, False

@@ -16,7 +16,7 @@ import pytest
 from playout.engine.codec import Packed
 from playout.engine.entry import NOTHING
 from playout.engine.function import StateFunction
-from playout.engine.layout import layout_of
+from playout.engine.groups import layout_of
 from playout.engine.numbers import Numbers, flatten
 from playout.engine.simulator import Simulator
 from playout.errors import InterpretedWarning, ModelError
@@ -344,15 +344,15 @@ def copied_shares(i, j, x):
         (lambda i, j, x: (j * 2**62 * 4) // 2**62, "beyond 64 bits"),
         (lambda i, j, x: (1 << 30 * i) % 7, "beyond 64 bits"),
         (lambda i, j, x: ~(GRID[i, 0] > 2), "~ on a bool"),
-        (lambda i, j, x: (SMALL[i] * 2, np.uint8(i) - 1), "some calls"),
+        (lambda i, j, x: (SMALL[i] * 2, np.uint8(i) - 1), "small ints"),
         (lambda i, j, x: next(v for v in {8 * i, j, 16}), "order of a set"),
         (lambda i, j, x: countdown(i), "calls itself"),
-        (lambda i, j, x: (Vector(i) + Vector(j))[0], "__add__ of Vector"),
+        (lambda i, j, x: sum([Vector(i), Vector(j)], Vector(0))[0], "no add here"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
         (lambda i, j, x: {i: 1, 1: 2}[1], "some calls"),
         (copied_shares, "begin the list with floats"),
-        (lambda i, j, x: ("#...", "..#.")[i % 2][i] == "#", "take a string apart"),
+        (lambda i, j, x: ("#...", "..#.")[i % 2][:i] == "#", "make new strings"),
     ],
 )
 def test_what_would_differ_gets_pythons_answer_and_one_warning(case, reason):

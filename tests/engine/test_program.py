@@ -1,12 +1,13 @@
 """Whole models: compiled and interpreted runs agree, faults name the line, and nothing is ever stale."""
 
+import math
 import os
 import random
 import subprocess
 import sys
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 
 import cloudpickle
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.engine import build, program
+from playout.engine import build, program, substitution
 from playout.engine.random import MODEL
 from playout.errors import InterpretedWarning, ModelError
 from playout.problems.load import prepare
@@ -55,6 +56,11 @@ def interpreted(model, monkeypatch):
         drafts.Battery(),
         drafts.Triples(),
         drafts.Maze(),
+        drafts.Ambulances(),
+        drafts.Vault(),
+        drafts.Duel(),
+        drafts.Pricing(),
+        drafts.Maintain(),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -307,13 +313,14 @@ def grows(self, path, turn, rng):
 @dataclass(frozen=True)
 class Node:
     depth: int = 0
+    note: str = field(default="", compare=False)
 
 
 @pytest.mark.parametrize(
     ("step", "start", "value", "reason"),
     [
         (collects, frozenset(), 2, "a frozenset is not a number"),
-        (spells, "", 3, "Numba"),
+        (spells, "", 3, "make new strings"),
         (grows, (), 3, "a tuple of 1 stands where there was a tuple of 0"),
         (lambda self, node, a, rng: (Node(node.depth + a), node.depth, False), Node(), 3, "a Node is not"),
     ],
@@ -337,12 +344,10 @@ def test_a_slow_step_keeps_the_trial_short():
         assert len(prepare(counter(step)).program.trial.calls) < 20
 
 
-def test_numpys_bools_which_add_differently_are_caught():
-    model = counter(
-        lambda self, n, a, rng: (n, 0, False),
-        np.ones(2),
-        allowed=lambda self, n, a: (n[0] > 0) + (n[1] > 0) > a,
-    )
+def test_compiled_code_that_departs_from_python_is_not_used(monkeypatch):
+    monkeypatch.setitem(substitution._SUBSTITUTES, math.erf, math.erfc)
+    monkeypatch.setattr(build.cache, "save", lambda *args: None)
+    model = counter(lambda self, n, a, rng: (n, 0, False), allowed=lambda self, n, a: math.erf(-a) >= 0)
     with pytest.warns(InterpretedWarning, match="allows an action that Python forbids"):
         assert prepare(model).route == "interpreted"
 

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
 from playout.engine import cache
 from playout.engine.copies import Copies
+from playout.engine.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
 from playout.engine.entry import Entry
 from playout.engine.faults import Place, warn_interpreted
 from playout.engine.inlining import glue, guard
@@ -25,20 +25,6 @@ Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
 """Gives each entry's function by name, and plain values that it found out while compiling."""
 
 _NO_DRAWS = ("allowed", "choices", "player")
-_SOMETIMES = (
-    "some calls need more than compiled code has, such as ints beyond 64 bits or an int to a negative power."
-)
-_WORDINGS = {
-    r"\(step: <class 'playout.*\s+(.+)": r"\1",
-    r"Untyped global name '(.+?)'": r"compiled code cannot use \1",
-    r"Unknown attribute '(.+?)' of type": r"compiled code cannot use .\1 here",
-    r"Cannot unify (.+?) and (.+?) for": r"a value is sometimes \1 and sometimes \2",
-    r"Can't unify return type": "this returns unlike things in different cases",
-    r"yield in a closure|generator": "compiled code cannot use a generator here",
-    r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
-    r"(?s).*Error: (?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
-    r"(?s).*found for signature:\s+>>> ([^\n]+)": r"Numba has no \1",
-}
 
 
 class Uncompilable(Exception):
@@ -61,14 +47,6 @@ class Assembled(NamedTuple):
     bitcode: bytes
 
 
-class Failure(NamedTuple):
-    """Why compiling failed, in which of a translation's `codes`, and how many lines into it."""
-
-    reason: str
-    code: int | None = None
-    line: int = 0
-
-
 class Backstop(Struct):
     """The data of compiled entries: the user's `subject`, and Python entries that take over any call that fails.
 
@@ -83,17 +61,19 @@ class Backstop(Struct):
         pythons = {
             f"python_{key}": Entry.python(functools.partial(self._take_over, f)) for key, f in entries.items()
         }
-        super().__init__(subject=translation.data, **pythons, **fields)
+        super().__init__(subject=translation.data, status=0, exception=0, **pythons, **fields)
         self.translation, self.place, self.name, self.has_warned = translation, place, name, False
         self.failures: int | None = None  # While it is a number, it counts them in place of a warning.
 
     def _take_over(self, entry: Callable[[Any, int], Any], owner: Any, number: int) -> Any:
+        place, exception, self.status, self.exception = self.status - FIRST_PLACE, self.exception, 0, 0
         answer = entry(owner, number)
         if self.failures is not None:
             self.failures += 1
         elif not self.has_warned:
             self.has_warned = True
-            warn_interpreted(self.place, f"part of {self.name}", _SOMETIMES)
+            at = self.translation.places[place] if place >= 0 else self.place
+            warn_interpreted(at, f"part of {self.name}", reason_raised(exception))
         return answer
 
 
@@ -113,10 +93,7 @@ def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: D
         stored = cache.load(key) or _compile(key, translation, kinds, source, define)
         _built[key] = stored if isinstance(stored, Failure) else _load(*stored)
     if isinstance(built := _built[key], Failure):
-        code = None if built.code is None else translation.codes[built.code]
-        raise Uncompilable(
-            built.reason, Place(code.co_filename, code.co_firstlineno + built.line) if code else None
-        )
+        raise Uncompilable(built.reason, None if built.place is None else translation.places[built.place])
     return built
 
 
@@ -146,32 +123,10 @@ def _compile(
     except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
         if os.environ.get("PLAYOUT_DEBUG"):
             raise
-        failure = _diagnose(error, translation)
+        failure = diagnose(error, translation.places)
         if isinstance(error, NumbaError | UnsupportedBytecodeError):  # Any other fault may not happen again.
             cache.save(key, failure)
         return failure
     if all(entry.machine_code.lasts for entry in code.values()):
         cache.save(key, (code, findings))
     return code, findings
-
-
-def _diagnose(error: Exception, translation: Translation) -> Failure:
-    """The innermost of the user's lines in Numba's long report, and the part of it that says anything."""
-    report = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    lines = (line.strip() for line in report.splitlines())
-    reason = next(
-        (line for line in lines if line and not line.startswith("Failed in ")),
-        f"Numba fails on it ({type(error).__name__})",
-    )
-    for pattern, wording in _WORDINGS.items():
-        if found := re.search(pattern, report):
-            reason = found.expand(wording)
-            break
-    reason = re.sub(r"(_\d+)?_[0-9a-f]{16,}", "", reason)[:200].rstrip(".") + "."
-    places = re.findall(r'File "(.+?)", line (\d+)|(?:at|from) (\S+) \((\d+)', report)
-    for file, line in ((a or c, int(b or d)) for a, b, c, d in places):
-        for i, code in enumerate(translation.codes):
-            is_file = os.path.abspath(file) == os.path.abspath(code.co_filename)
-            if is_file and any(line == other for *_, other in code.co_lines()):
-                return Failure(reason, i, line - code.co_firstlineno)
-    return Failure(reason)

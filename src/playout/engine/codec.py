@@ -4,12 +4,14 @@ import functools
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from playout.engine.groups import Group, common_layout, field_names, fields_of, from_description, layout_of
 from playout.engine.index import StateIndex
-from playout.engine.layout import Layout, Misfit, common_layout, from_description, layout_of
+from playout.engine.layout import Layout, Misfit
 from playout.errors import PlayoutError, UnknownStateError
 
 
@@ -120,7 +122,7 @@ class Boxed(Codec):
             del self.kept[self.numbered.popitem()[1]]
 
     def pack(self, state: Any) -> bytes:
-        reason = f"a {type(state).__name__} is not hashable; use a tuple"
+        reason = "it has no fixed shape and is not hashable; use tuples, frozensets and frozen dataclasses"
         if self.layout:
             try:
                 return self.layout.pack(state) + bytes(8)
@@ -256,17 +258,20 @@ def codec_from_description(description: Mapping[str, Any]) -> Codec:
 
 def describe_value(value: Any) -> Any:
     """One state or action as JSON, which `value_from_description` reads."""
-    try:
+    if value is None:
+        return None
+    with suppress(Misfit):
         codec = Packed(layout_of(value))
         return {**codec.describe(), "words": memoryview(codec.pack(value)).cast("q").tolist()}
-    except Misfit:
-        if type(value) in (tuple, frozenset):
-            return {type(value).__name__: [describe_value(item) for item in value]}
-        if value is None or type(value) is int:
-            return value
-        raise PlayoutError(
-            f"{value!r} cannot be stored without pickle. Use numbers, strings, Enum members, NamedTuples or frozensets."
-        ) from None
+    if type(value) is int:
+        return value
+    if type(value) in (tuple, frozenset):
+        return {type(value).__name__: [describe_value(item) for item in value]}
+    try:
+        items = value if isinstance(value, tuple) and field_names(type(value)) else fields_of(value).values()
+    except Misfit as misfit:
+        raise PlayoutError(f"{value!r} cannot be stored without pickle: {misfit}.") from None
+    return {"record": Group([], type(value)).describe(), "items": [describe_value(item) for item in items]}
 
 
 def value_from_description(description: Any) -> Any:
@@ -274,5 +279,8 @@ def value_from_description(description: Any) -> Any:
         return description
     if "words" in description:
         return codec_from_description(description).decode(np.array(description["words"], np.int64))
+    if "record" in description:
+        record: Any = from_description(description["record"])
+        return record.make([value_from_description(item) for item in description["items"]])
     [(kind, items)] = description.items()
     return {"tuple": tuple, "frozenset": frozenset}[kind](map(value_from_description, items))

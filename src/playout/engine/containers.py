@@ -9,45 +9,50 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
+from playout.engine.arithmetic import SUBSTITUTES, on_arrays, on_numbers
+from playout.engine.groups import is_written
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
     ListedType,
     LookupType,
     LooseTuple,
     as_loose_tuple,
+    class_of,
     common,
+    is_dataclass,
     is_number,
+    is_rows,
     is_tuple,
     opened,
-    retyped,
     same,
     uniform,
 )
-from playout.engine.operations import SUBSTITUTES, Operation, on_numbers, present
+from playout.engine.letters import letters_of
+from playout.engine.operations import Operation, present
 from playout.engine.struct import WORD, view
 from playout.engine.symbols import SymbolType
 
+MAKING_STRINGS = "compiled code cannot make new strings; use a tuple or an array"
+_CHECKED = {"jit_options": {"forceinline": True, "boundscheck": True}, "strict": False}
 ORDERS = operator.lt, operator.le, operator.gt, operator.ge
-SPELLING = "compiled code cannot take a string apart; keep list(text) in the model"
-as_lookup = retyped(LookupType)
 
 
 def is_list(kind: Any) -> bool:
-    return isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple)
+    return is_rows(kind) or (isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple))
 
 
 def is_any_tuple(kind: Any) -> bool:
-    return is_tuple(kind) or isinstance(kind, LooseTuple)
+    return (is_tuple(kind) and not is_rows(kind)) or isinstance(kind, LooseTuple)
 
 
 @Operation
 def iterable(x: Any) -> Any:
     """What a loop goes through."""
     x = present(x)
-    if isinstance(x, SymbolType):
-        raise TypingError(SPELLING)
+    if isinstance(x, SymbolType) and x.is_text:
+        return letters_of, x
     if isinstance(x, types.Set):
         raise TypingError("the order of a set is not Python's here; use sorted()")
     return keys_of if isinstance(x, LookupType) else uniform if is_tuple(x) else same, x
@@ -56,7 +61,19 @@ def iterable(x: Any) -> Any:
 @Operation
 def truth(x: Any) -> Any:
     """What has the truth of `x` in Numba, which would take a list for an array."""
-    return len if isinstance(x, ListedType | LookupType) else same
+    if isinstance(x, types.Optional):
+        return _is_true
+    return (
+        len if isinstance(x, ListedType | LookupType) or (isinstance(x, SymbolType) and x.is_text) else same
+    )
+
+
+unwrap = Operation(lambda x: (same, present(x)))
+
+
+@glue
+def _is_true(x: Any) -> bool:
+    return x is not None and bool(truth(unwrap(x)))
 
 
 @Operation
@@ -87,7 +104,14 @@ def all_fields(items: Any) -> Any:
 @Operation
 def whole(items: Any) -> Any:
     """`items[:]`. That of a list which is a parameter may be changed."""
-    return new_list if isinstance(items, ListedType) else all_fields
+    return new_list if is_list(items) else all_fields
+
+
+@Operation
+def sliceable(items: Any) -> Any:
+    if isinstance(items, SymbolType):
+        raise TypingError(MAKING_STRINGS)
+    return new_list if is_rows(items) else same, present(items)
 
 
 @glue
@@ -127,16 +151,22 @@ def _on_copy(in_place: Any) -> Any:
 
 
 @functools.cache
-def binary(op: Any, in_place: Any = None) -> Operation:
-    """An arithmetic operator, or its form `in_place`."""
+def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation:
+    """An arithmetic operator, or its form `in_place`, in code whose numbers may come from NumPy or cannot."""
 
     def choose(a: Any, b: Any) -> Any:
         a, b = present(a), present(b)
+        if any(
+            is_dataclass(x) or is_written(getattr(class_of(x), f"__{op.__name__}__", None)) for x in (a, b)
+        ):
+            raise TypingError(f"compiled code has no {op.__name__} here for {a} and {b}")
         if is_number(a) and is_number(b):
-            return on_numbers(op, a, b)
+            return on_numbers(op, a, b, uses_numpy)
+        if isinstance(a, SymbolType) or isinstance(b, SymbolType):
+            raise TypingError(MAKING_STRINGS)
         if op is operator.add and is_any_tuple(a) and is_any_tuple(b):
             is_empty = is_tuple(a) and not len(a)
-            return op if is_tuple(a) and is_tuple(b) else _second if is_empty else _join_tuples, a, b
+            return op if is_tuple(a) and is_tuple(b) else second if is_empty else _join_tuples, a, b
         if op is operator.mul and is_any_tuple(a) and isinstance(b, types.Integer):
             return _repeat_tuple, a, b
         if not any(isinstance(x, types.Array) and not is_list(x) for x in (a, b)):
@@ -151,13 +181,18 @@ def binary(op: Any, in_place: Any = None) -> Operation:
                 raise TypingError("this changes a list in a way that compiled code cannot")
             if not in_place and op is operator.add and is_list(a) and is_list(b):
                 return _join, a, b
-            if isinstance(a, ListedType) and op is operator.mul and isinstance(b, types.Integer):
+            if (
+                is_list(a)
+                and not isinstance(a, types.List)
+                and op is operator.mul
+                and isinstance(b, types.Integer)
+            ):
                 return _repeat_list, a, b
-            if any(isinstance(x, ListedType | LooseTuple) for x in (a, b)):
+            if any(isinstance(x, ListedType | LooseTuple) or is_rows(x) for x in (a, b)):
                 raise TypingError(f"no {op.__name__} for {a} and {b}")
         if in_place and all(isinstance(x, types.Array) and x.mutable for x in (a, b)):
             return _on_copy(in_place), a, b
-        return in_place or op, a, b
+        return (in_place, a, b) if in_place else on_arrays(op, a, b)
 
     choose.__name__ = op.__name__
     return Operation(choose)
@@ -189,11 +224,11 @@ def storable(target: Any, x: Any) -> Any:
             f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"
         )
     is_narrow = isinstance(target, types.Array) and isinstance(item, types.Integer) and is_number(x)
-    return _fitted if is_narrow and item != types.unliteral(x) else _second
+    return _fitted if is_narrow and item != types.unliteral(x) else second
 
 
 @glue
-def _second(target: Any, x: Any) -> Any:
+def second(target: Any, x: Any) -> Any:
     return x
 
 
@@ -211,7 +246,11 @@ def _fitted(array: np.ndarray, x: Any) -> int:
 @Operation
 def replaced(items: Any, position: Any, x: Any) -> Any:
     """`items[:position] + (x,) + items[position + 1 :]`."""
-    return _replaced_field if is_tuple(items) and common([*items, x]) == common(items) else _replaced_item
+    return (
+        _replaced_field
+        if is_any_tuple(items) and is_tuple(items) and common([*items, x]) == common(items)
+        else _replaced_item
+    )
 
 
 @glue
@@ -227,3 +266,27 @@ _add = binary(operator.add)
 @glue
 def _replaced_item(items: Any, position: int, x: Any) -> Any:
     return _add(_add(items[:position], (x,)), items[position + 1 :])
+
+
+def _without_none(key: Any) -> Any:
+    """The type of an index without the None that it may be, or None if it is never that."""
+    keys = list(key) if is_tuple(key) else [key]
+    if any(isinstance(part, types.Optional) for part in keys):
+        found = types.Tuple([*map(present, keys)]) if is_tuple(key) else present(key)
+        return Operation(lambda key: (same, found))
+    return None
+
+
+@overload(operator.getitem, **_CHECKED)
+def _get_at_optional(items: Any, key: Any) -> Any:
+    sure = isinstance(items, types.Array) and _without_none(key)
+    return (lambda items, key: items[sure(key)]) if sure else None
+
+
+@overload(operator.setitem, **_CHECKED)
+def _set_at_optional(items: Any, key: Any, x: Any) -> Any:
+    def set_at(items: Any, key: Any, x: Any) -> None:
+        items[sure(key)] = x
+
+    sure = isinstance(items, types.Array) and _without_none(key)
+    return set_at if sure else None

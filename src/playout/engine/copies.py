@@ -10,16 +10,19 @@ from typing import Any
 from numba import njit, types
 from numba.core.errors import TypingError
 
-from playout.engine import containers, equality
+from playout.engine import containers, equality, records
 from playout.engine.freeze import Freezer, Unsupported
-from playout.engine.inlining import OPTIONS, glue
-from playout.engine.kinds import ListedType, LookupType, class_of, is_tuple, opened
+from playout.engine.groups import field_names, is_written
+from playout.engine.inlining import OPTIONS
+from playout.engine.kinds import ListedType, LookupType, class_of, is_dataclass, is_tuple, opened, same
 from playout.engine.numerics import ALONG_AXIS, MATRIX_METHODS
-from playout.engine.operations import Operation, present
+from playout.engine.operations import Operation, present, written
+from playout.engine.origins import unwrapped
 from playout.engine.pipeline import UserPipeline
 from playout.engine.rewriting import REPLACED, SUPER, rewrite
 from playout.engine.substitution import CAPTURED
-from playout.engine.translate import Translation, unwrapped
+from playout.engine.symbols import SymbolType
+from playout.engine.translate import Translation
 
 _OWN_METHODS = {
     "_replace",
@@ -32,7 +35,8 @@ _OWN_METHODS = {
     *ALONG_AXIS,
 }
 _OPERATORS = sorted(
-    {"__len__", "__iter__", "__bool__", "__radd__", "__rmul__", *vars(operator)} - {"__call__"}
+    {"__len__", "__iter__", "__bool__", "__radd__", "__rmul__", "__copy__", "__deepcopy__", *vars(operator)}
+    - {"__call__", "__add__", "__sub__", "__mul__"}
 )
 
 
@@ -40,15 +44,20 @@ class Copies:
     """For the code that `translation` found. `key` makes their names unique for the linker."""
 
     def __init__(self, translation: Translation, key: str) -> None:
-        self.translation, self.key, self.freezer = translation, key, Freezer(translation.members.get)
+        self.translation, self.key, self.records = translation, key, translation.records
+        self.freezer = Freezer(translation.members.get, self.records)
+        self.place_numbers = {place: number for number, place in enumerate(translation.places)}
         self._functions: dict[tuple[FunctionType, bool], Any] = {}
-        self._count, self.caller = 0, functools.cache(self._caller)
+        self._count, self.caller, self.maker = 0, functools.cache(self._caller), functools.cache(self._maker)
         classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
         members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
         for cls in classes:
             if cls is not type(translation.subject) and (name := self._special_method(cls)):
                 raise TypingError(f"compiled code cannot use the {name} of {cls.__name__}")
         members += [item for fields in translation.members.values() for item in fields.items()]
+        self.members = {
+            name for name, member in members if self.is_followed(getattr(member, "__func__", member))
+        }
         self.methods = _OWN_METHODS | {
             name for name, member in members if callable(member) or isinstance(member, classmethod)
         }
@@ -56,22 +65,23 @@ class Copies:
         self.attributes = {
             name
             for cls in classes
-            if issubclass(cls, tuple | enum.Enum)
+            if issubclass(cls, tuple | enum.Enum) or cls in self.records
             for name in translation.names
-            if name not in getattr(cls, "_fields", ())
+            if name not in field_names(cls)
             and hasattr(next(iter(cls), cls) if issubclass(cls, enum.Enum) else cls, name)
         }
 
     def _special_method(self, cls: type) -> str | None:
         """An operator that the user's class defines. Numba would apply that of a tuple or a number."""
-        written = (
-            name
-            for name in _OPERATORS
-            if name.startswith("__") and self.is_followed(getattr(cls, name, None))
-        )
-        return next(
-            (name for name in written if name != "__eq__" or issubclass(cls, tuple | enum.Enum)), None
-        )
+        members = ((name, getattr(cls, name, None)) for name in _OPERATORS if name.startswith("__"))
+        own = (name for name, member in members if self.is_followed(member) and is_written(member))
+        return next((name for name in own if name != "__eq__" or issubclass(cls, tuple | enum.Enum)), None)
+
+    def owns_state(self, function: Any) -> bool:
+        """Whether this is the copy of a model's `step`, and only playout calls that."""
+        step: Any = getattr(type(self.translation.subject), "step", None)
+        is_step = getattr(self._functions.get((step, False)), "py_func", None) is function
+        return is_step and self.translation.names.get("step", True) is None
 
     def named(self, function: Any) -> Any:
         self._count += 1
@@ -136,17 +146,33 @@ class Copies:
         except Unsupported:
             return value
 
-    def _written(self, parameters: list[str], expression: str, **scope: Any) -> Any:
-        return glue(
-            self.named(eval(f"lambda {', '.join(parameters)}: {expression}", {"__name__": __name__, **scope}))
+    def _maker(self, cls: Any) -> Any:
+        """`make(fields)`, which does as `cls(*fields)`."""
+        constructors = [getattr(cls, name) for name in ("__new__", "__init__", "__setattr__")]
+        is_plain = tuple(inspect.signature(cls).parameters) == field_names(cls)
+        if not is_plain or any(is_written(f) and f.__code__.co_name != "<lambda>" for f in constructors):
+            raise TypingError(
+                f"compiled code cannot make a {cls.__name__}, which has a constructor of its own"
+            )
+        if not self.is_followed(finish := getattr(cls, "__post_init__", None)) or issubclass(cls, tuple):
+            return records.maker(cls)
+        return written(
+            "x", "(finish(make(x)), make(x))[1]", make=records.maker(cls), finish=self.function(finish)
+        )
+
+    def binary(self, op: Any, in_place: Any = None) -> Operation:
+        """An arithmetic operator, which one of the user's classes may define."""
+        name, plain = f"__{op.__name__}__", containers.binary(op, in_place, self.translation.uses_numpy)
+        if name not in self.members:
+            return plain
+        return Operation(
+            lambda a, b: self.caller(name) if self.is_followed(getattr(class_of(a), name, None)) else plain
         )
 
     def member_of(self, cls: Any) -> Any:
         """`cls(value)`, for an Enum."""
         members, values = self.constant(tuple(cls)), self.constant(tuple(member.value for member in cls))
-        return self._written(
-            ["x"], "members[index(values, x)]", members=members, values=values, index=equality.index
-        )
+        return written("x", "members[index(values, x)]", members=members, values=values, index=equality.index)
 
     def attribute(self, name: str) -> Operation:
         """`x.name`, where that may be a property or a constant of a NamedTuple, or belong to an Enum member."""
@@ -162,12 +188,12 @@ class Copies:
                     self.constant(cls),
                     self.constant(tuple(map(operator.attrgetter(name), cls))),
                 )
-                return self._written(
-                    ["x"], "values[index(members, x)]", members=members, values=values, index=equality.index
+                return written(
+                    "x", "values[index(members, x)]", members=members, values=values, index=equality.index
                 ), kind
-            if is_tuple(kind) and name not in _fields_of(kind) and member is not None:
-                return self._written(["x"], "value", value=self.constant(member)), kind
-            return self._written(["x"], f"x.{name}"), kind
+            if (is_tuple(kind) or is_dataclass(kind)) and name not in _fields_of(kind) and member is not None:
+                return written("x", "value", value=self.constant(member)), kind
+            return written("x", f"x.{name}"), kind
 
         return Operation(choose)
 
@@ -177,8 +203,8 @@ class Copies:
         @functools.cache
         def choose(kind: Any) -> Any:
             if text in getattr(kind, "texts", ()):
-                return self._written(["x"], f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
-            return self._written(["x"], "x[key]", key=self.constant(text))
+                return written("x", f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
+            return written("x", "x[key]", key=self.constant(text))
 
         return Operation(choose)
 
@@ -194,10 +220,12 @@ class Copies:
             )
             function, args, named = self._resolve(kinds[0], "x", name, args, named)
             if isinstance(function, str):
-                return self._written(["x", *names], _call(function, args, named)), *kinds
+                return written(", ".join(["x", *names]), _call(function, args, named)), *kinds
             if args == ["x", *names] and not named and _arity(function) == len(kinds):
                 return function, *kinds
-            return self._written(["x", *names], _call("function", args, named), function=function), *kinds
+            return written(
+                ", ".join(["x", *names]), _call("function", args, named), function=function
+            ), *kinds
 
         return Operation(lambda *kinds: choose(*map(types.unliteral, kinds)))
 
@@ -221,8 +249,15 @@ class Copies:
             return self.function(member), [x, *args], named  # type: ignore[arg-type]
         if isinstance(member, staticmethod | classmethod) and self.is_followed(unwrapped(member.__func__)):
             return self.bound(getattr(cls, name)), args, named
-        if name == "_replace" and not args and named.keys() <= fields.keys():
-            return cls, [named.get(field, f"{x}.{field}") for field in fields], {}
+        if name == ("__replace__" if is_dataclass(kind) else "_replace") and named.keys() <= fields.keys():
+            make = self.maker(cls) if is_dataclass(kind) else records.maker(cls)
+            return (
+                make,
+                [f"({''.join(named.get(field, f'{x}.{field}') + ', ' for field in fields)})", *args],
+                {},
+            )
+        if isinstance(kind, LookupType) and name == "copy":
+            return same, [x, *args], named
         if isinstance(kind, LookupType) and name in equality.LOOKUP_METHODS:
             return equality.LOOKUP_METHODS[name], [x, *args], named
         dimensions = kind.ndim if isinstance(kind, types.Array) else None
@@ -231,7 +266,9 @@ class Copies:
         is_parameter = isinstance(kind, ListedType) or is_tuple(kind)  # A list that is one is held so.
         if (name == "tolist" and dimensions == 1) or (name == "copy" and is_parameter):
             return containers.new_list, [x, *args], named
-        if name in ("count", "index") and (is_tuple(kind) or isinstance(kind, ListedType | types.List)):
+        if name in ("count", "index") and (
+            is_tuple(kind) or isinstance(kind, ListedType | types.List | SymbolType)
+        ):
             return getattr(equality, name), [x, *args], named
         return x if name == "__call__" else f"{x}.{name}", args, named
 

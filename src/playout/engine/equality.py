@@ -4,31 +4,36 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 from numba.extending import overload
 
 from playout.engine.containers import (
-    SPELLING,
     is_any_tuple,
     is_list,
     iterable,
     keys_of,
+    second,
     unordered,
+    unwrap,
 )
+from playout.engine.faults import Differs
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
     INLINE,
     LookupType,
     class_of,
     common,
+    is_dataclass,
     is_number,
+    is_rows,
     is_tuple,
     opened,
-    same,
     word_of,
 )
-from playout.engine.operations import Operation, present, wide
+from playout.engine.letters import letters_of
+from playout.engine.operations import Operation, present, wide, written
 from playout.engine.symbols import SymbolType
 
 
@@ -37,16 +42,18 @@ def _equality(a: Any, b: Any) -> Any:
     if isinstance(a, types.Optional) or isinstance(b, types.Optional):
         return _equal_optionals, a, b
     if is_number(a) and is_number(b):
-        return operator.eq, *[common([wide(a), wide(b)])] * 2
+        return _in_both_precisions(operator.eq, a, b) or (operator.eq, *[common([wide(a), wide(b)])] * 2)
     if isinstance(a, SymbolType) and isinstance(b, SymbolType):
         return _equal_words if a == b or (a.is_text and b.is_text) else _never, a, b
-    if is_tuple(a) and is_tuple(b):
+    if is_dataclass(a) and is_dataclass(b) and class_of(a).__dataclass_params__.eq:
+        return _equal_fields(len(a)) if class_of(a) is class_of(b) else _never, a, b
+    if is_tuple(a) and is_tuple(b) and is_rows(a) == is_rows(b):
         return _equal_fields(len(a)) if len(a) == len(b) else _never, a, b
     if (is_any_tuple(a) and is_any_tuple(b)) or (is_list(a) and is_list(b)):
         return _equal_items, a, b
     if any(isinstance(x, types.Array) and not is_list(x) for x in (a, b)) or a == b == types.none:
         return operator.eq, a, b
-    if all(is_number(x) or isinstance(x, SymbolType | types.NoneType) for x in (a, b)):
+    if types.none in (a, b) or all(is_number(x) or isinstance(x, SymbolType) for x in (a, b)):
         return _never, a, b
     raise TypingError(f"cannot compare {a} with {b}")
 
@@ -58,6 +65,28 @@ equal = Operation(_equality)
 def unequal(a: Any, b: Any) -> Any:
     function, *kinds = _equality(a, b)
     return operator.ne if function is operator.eq else _differ, *kinds
+
+
+@functools.cache
+def order(op: Any) -> Operation:
+    """`<` and its like."""
+    return Operation(lambda a, b: _in_both_precisions(op, present(a), present(b)) or op)
+
+
+def _in_both_precisions(op: Any, a: Any, b: Any) -> Any:
+    """NumPy compares a float32 with a Python float in 32 bits, and with one of its own float64s in 64."""
+    return {a, b} == {types.float32, types.float64} and (_if_agreed(op), a, b)
+
+
+@functools.cache
+def _if_agreed(op: Any) -> Any:
+    def compare(a: float, b: float) -> bool:
+        if op(a, b) != op(np.float32(a), np.float32(b)):
+            raise Differs("this comparison depends on the rounding of a float32; use float64")
+        return op(a, b)
+
+    compare.__qualname__ = f"{op.__name__}_in_both_precisions"
+    return glue(compare)
 
 
 def identity(comparison: Operation) -> Operation:
@@ -87,18 +116,15 @@ def _equal_words(a: Any, b: Any) -> bool:
     return word_of(a) == word_of(b)
 
 
-_present = Operation(lambda x: (same, present(x)))
-
-
 @glue
 def _equal_optionals(a: Any, b: Any) -> bool:
-    return a is None and b is None if a is None or b is None else equal(_present(a), _present(b))
+    return a is None and b is None if a is None or b is None else equal(unwrap(a), unwrap(b))
 
 
 @functools.cache
 def _equal_fields(count: int) -> Any:
     tests = " & ".join(["True", *(f"equal(a[{i}], b[{i}])" for i in range(count))])
-    return glue(eval(f"lambda a, b: {tests}", {"equal": equal, "__name__": f"{__name__}.equal_{count}"}))
+    return written("a, b", tests, equal=equal)
 
 
 @glue
@@ -109,9 +135,23 @@ def _equal_items(a: Any, b: Any) -> bool:
     return len(a) == len(b) == matches
 
 
+@Operation
+def _sought(items: Any, x: Any) -> Any:
+    """In a string, Python also finds longer strings."""
+    return _one_letter if isinstance(items, SymbolType) else second
+
+
+@glue
+def _one_letter(items: Any, x: Any) -> Any:
+    if len(letters_of(unwrap(x))) != 1:
+        raise Differs("compiled code finds only single letters in a string")
+    return x
+
+
 @glue
 def position_of(items: Any, x: Any) -> int:
     """The first position of `x`, or -1."""
+    x = _sought(items, x)
     for i, item in enumerate(unordered(items)):
         if equal(item, x):
             return i
@@ -128,7 +168,7 @@ def index(items: Any, x: Any) -> int:
 
 @glue
 def count(items: Any, x: Any) -> int:
-    total = 0
+    total, x = 0, _sought(items, x)
     for item in iterable(items):
         total += equal(item, x)
     return total
@@ -177,13 +217,20 @@ def _look_up(table: Any, key: Any) -> Any:
 
 
 @overload(operator.getitem, **INLINE)
-def _letter(text: Any, key: Any) -> None:
-    if isinstance(text, SymbolType):
-        raise TypingError(SPELLING)
+def _letter(text: Any, key: Any) -> Any:
+    def letter(text: Any, key: Any) -> Any:
+        letters = letters_of(text)
+        if not -len(letters) <= key < len(letters):
+            raise IndexError
+        return letters[key]
+
+    return (
+        letter if isinstance(text, SymbolType) and text.is_text and isinstance(key, types.Integer) else None
+    )
 
 
 @overload(len, **INLINE)
 def _length(table: Any) -> Any:
-    if isinstance(table, SymbolType):
-        raise TypingError(SPELLING)
+    if isinstance(table, SymbolType) and table.is_text:
+        return lambda table: len(letters_of(table))
     return (lambda table: len(opened(table)[0])) if isinstance(table, LookupType) else None

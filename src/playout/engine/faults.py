@@ -28,6 +28,10 @@ HIDDEN_STATE = (
 )
 
 
+class Differs(Exception):
+    """Compiled code raises this, with the reason, where Python would give another answer."""
+
+
 class Place(NamedTuple):
     file: str
     line: int

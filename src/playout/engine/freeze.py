@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from types import MethodType
 from typing import Any, NamedTuple
@@ -11,12 +11,13 @@ import numpy as np
 
 from playout.engine.alias import AliasTable
 from playout.engine.distribution import Distribution
-from playout.engine.kinds import Listed, Lookup, Symbol
+from playout.engine.groups import field_names
+from playout.engine.kinds import Listed, Lookup, Rows, Symbol, record_class, stand_in
 from playout.engine.struct import Struct
 from playout.engine.symbols import is_symbol
 
 LONGEST_TUPLE = 256  # Longer ones take too long to compile.
-_LONGEST_RANGE = 10_000_000
+_LONGEST_RANGE, _MOST_FIELDS = 10_000_000, 16
 
 
 class Unsupported(Exception):
@@ -29,18 +30,14 @@ class FrozenDistribution(NamedTuple):
     table: AliasTable
 
 
-@functools.lru_cache(256)
-def _stand_in(base: type, original: Any, fields: tuple[str, ...]) -> Any:
-    """A class that Numba takes for a struct or a NamedTuple, and that `stands_for` a class or function."""
-    members = {"stands_for": original, "_fields": fields, "_asdict": None, "__module__": __name__}
-    return type(original.__name__, (base,), members)
-
-
 class Freezer:
-    """`members` has, by identity, the parts of each object or function that compiled code may read."""
+    """`members` has, by identity, the parts of each object or function that compiled code may read.
 
-    def __init__(self, members: Callable[[int], dict[str, Any] | None]) -> None:
-        self.members = members
+    `records` are the dataclasses that it also makes or stores, which keep all their fields.
+    """
+
+    def __init__(self, members: Callable[[int], dict[str, Any] | None], records: Collection[type]) -> None:
+        self.members, self.records = members, records
         self.shapes: list[Any] = []  # What the names of the types leave out.
         self._within: set[int] = set()
 
@@ -69,7 +66,7 @@ class Freezer:
         if (members := self.members(id(value))) is None or hasattr(value, "__code__"):
             return self.freeze(value)
         cls: Any = type(value)
-        return _stand_in(Struct, cls, ())(**self._fields(members))
+        return stand_in(Struct, cls, ())(**self._fields(members))
 
     def _compound(self, value: Any) -> Any:
         if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative:
@@ -80,14 +77,11 @@ class Freezer:
             return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, map(self.freeze, value))
         if isinstance(value, tuple | list) or (isinstance(value, range) and len(value) <= _LONGEST_RANGE):
             return self._list(value)
-        if isinstance(value, Mapping | set | frozenset):  # A set is a dict with only keys.
-            values = list(value.values()) if isinstance(value, Mapping) else []
-            is_mixed = all(type(key) is str for key in value) and len({*map(type, values)}) > 1
-            table = Lookup(
-                [self._list(list(value)), self.freeze(tuple(values)) if is_mixed else self._list(values)]
-            )
-            table.texts = tuple(value) if is_mixed else ()  # Each value keeps its own type.
-            return table
+        if isinstance(value, Mapping | set | frozenset):
+            return self._table(value)
+        if type(value) in self.records:
+            names = field_names(type(value))
+            return record_class(type(value), names)(self.freeze(getattr(value, name)) for name in names)
         if isinstance(value, Distribution):
             return FrozenDistribution(self._list(value.values), value.table.probabilities, value.table)
         if isinstance(value, MethodType):
@@ -100,6 +94,18 @@ class Freezer:
             raise Unsupported
         return self._record(value if hasattr(value, "__code__") else type(value), self._fields(members))
 
+    def _table(self, table: Any) -> Lookup:
+        """A set is a dict with only keys. Under a few names, or if they are unlike, values keep their own types."""
+        values = list(table.values()) if isinstance(table, Mapping) else []
+        kinds = {*map(type, values)}
+        is_named = all(type(key) is str for key in table) and (
+            len(kinds) > 1 or (0 < len(values) <= _MOST_FIELDS and kinds != {list})
+        )
+        keys, values = self._list(list(table)), self.freeze(tuple(values)) if is_named else self._list(values)
+        frozen = Lookup(tuple(part) if isinstance(part, Rows) else part for part in (keys, values))
+        frozen.texts = tuple(table) if is_named else ()
+        return frozen
+
     def _list(self, items: Any) -> Any:
         kinds = {*map(type, items)}
         if all(
@@ -111,7 +117,7 @@ class Freezer:
         rows = [self.freeze(item) for item in items]
         if all(isinstance(row, Listed) for row in rows) and any(row.dtype.kind == "f" for row in rows):
             rows = [self._numbers(np.array(row, float)) for row in rows]
-        return tuple(rows)
+        return Rows(rows)
 
     def _numbers(self, array: np.ndarray) -> Listed:
         return self._compound(array).view(Listed)
@@ -128,4 +134,4 @@ class Freezer:
     def _record(self, original: Any, fields: dict[str, Any]) -> Any:
         fields = fields or {"nothing": 0}
         self.shapes.append(list(fields))
-        return _stand_in(tuple, original, tuple(fields))(fields.values())
+        return stand_in(tuple, original, tuple(fields))(fields.values())

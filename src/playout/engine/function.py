@@ -12,11 +12,13 @@ from playout.engine.codec import Codec, Listed, Packed
 from playout.engine.copies import Copies
 from playout.engine.entry import Entry
 from playout.engine.faults import place_of, warn_interpreted
+from playout.engine.groups import classes_in
 from playout.engine.inlining import glue
 from playout.engine.interpreted import brief, guarded
+from playout.engine.letters import spell
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
-from playout.engine.words import classes_in, reader, type_key
+from playout.engine.words import reader, type_key
 from playout.errors import PlayoutError
 
 _SUPPLIED = ("rng", "step")
@@ -85,6 +87,7 @@ class StateFunction:
         """
         if not isinstance(self._inner, Packed):
             raise Uncompilable("the states have no fixed layout.")
+        spell(self._translation.strings)
         layout, supplied = self._inner.layout, ("rng",) * self.takes_rng + ("step",) * self.takes_step
         states = np.empty((0, 0), np.int64) if self._keys is None else self._keys
         data = Backstop(self._translation, {"entry": python}, self.place, self.name, states=states, **fields)

@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 from playout.engine.entry import call
 from playout.engine.jit import compile_entry
 from playout.engine.linking import LibraryPipeline
+from playout.engine.struct import WORD, slot
 from playout.engine.unrolling import UnrollingLowering
 
 OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -34,7 +35,7 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
     """An entry that returns `function(data, owner, number)`, unless that raises or is negative.
 
     The entry `data.{backstop}` then takes over, with the draws of `owner.{source}` put back. A `try` statement would
-    do, but takes Numba several times as long to compile.
+    do, but takes Numba several times as long to compile. `data.status` and `data.exception` say what was raised.
     """
     compiled = glue(function)
 
@@ -50,6 +51,10 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
             )
             with cgutils.if_unlikely(builder, status.is_python_exc):  # Such as Ctrl-C in a callback.
                 context.call_conv.return_status_propagate(builder, status)
+            with cgutils.if_unlikely(builder, status.is_user_exc):
+                noted = builder.sext(status.code, WORD), builder.ptrtoint(status.excinfoptr, WORD)
+                for name, word in zip(("status", "exception"), noted):
+                    builder.store(word, slot(context, builder, args[0], data.layout[name][1]))
             return builder.select(status.is_error, answer.type(-1), answer)
 
         return types.int64(data, owner, types.int64), emit

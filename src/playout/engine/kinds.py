@@ -1,5 +1,6 @@
 """The Numba types that stand for Python values which Numba lacks, and how types are merged."""
 
+import functools
 import operator
 from typing import Any
 
@@ -64,6 +65,27 @@ def _as_array(context: Any, builder: Any, source: Any, target: Any, value: Any) 
     return value
 
 
+class Rows(tuple[Any, ...]):
+    """Any other list that is a parameter or a global. Numba takes it for a NamedTuple."""
+
+    _fields, _asdict = (), None
+
+
+@functools.lru_cache(256)
+def stand_in(base: type, original: Any, fields: tuple[str, ...], is_whole: bool = False) -> Any:
+    """A class that Numba takes for a struct or a NamedTuple, and that `stands_for` a class or function.
+
+    Unless it `is_whole`, it has only the attributes that the code reads.
+    """
+    members = {"stands_for": original, "is_whole": is_whole, "_fields": fields, "_asdict": None}
+    return type(original.__name__, (base,), {**members, "__module__": __name__})
+
+
+def record_class(cls: type, fields: tuple[str, ...]) -> Any:
+    """What stands for a dataclass that compiled code can make, compare and store."""
+    return stand_in(tuple, cls, fields, True)
+
+
 class LooseTuple(types.List):
     """A tuple whose length is known only at run time. It is held as a list."""
 
@@ -97,7 +119,7 @@ def _loosen(context: Any, builder: Any, source: Any, target: Any, value: Any) ->
 
 
 class Lookup(tuple[Any, Any]):
-    """The keys and the values of a dict that compiled code only reads. `texts` has the keys, if all are strings."""
+    """The keys and the values of a dict that gets no new keys. `texts` has the keys, if all are strings."""
 
     texts: tuple[str, ...] = ()
 
@@ -110,6 +132,15 @@ class LookupType(types.Type):
     @property
     def key(self) -> Any:
         return self.stored_as, self.texts
+
+    def unify(self, context: Any, other: Any) -> Any:
+        stored_as = isinstance(other, LookupType) and context.unify_pairs(self.stored_as, other.stored_as)
+        return LookupType(stored_as, self.texts if self.texts == other.texts else ()) if stored_as else None
+
+
+@lower_cast(LookupType, LookupType)
+def _cast_lookup(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return context.cast(builder, value, source.stored_as, target.stored_as)
 
 
 @register_model(LookupType)
@@ -155,6 +186,14 @@ def is_tuple(kind: Any) -> bool:
     )
 
 
+def is_dataclass(kind: Any) -> bool:
+    return getattr(getattr(kind, "instance_class", None), "is_whole", None) is True and not is_tuple(kind)
+
+
+def is_rows(kind: Any) -> bool:
+    return class_of(kind) is Rows
+
+
 def is_number(kind: Any) -> bool:
     return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember)
 
@@ -197,7 +236,9 @@ def _index_by_variable(items: Any, key: Any) -> Any:
 
 
 def _unify_named(self: Any, context: Any, other: Any) -> Any:
-    cls = getattr(other, "instance_class", self.instance_class)
+    cls = getattr(
+        other, "instance_class", self.instance_class if is_tuple(self) and not is_rows(self) else None
+    )
     if not isinstance(other, types.BaseTuple) or cls is not self.instance_class or len(other) != len(self):
         return None
     fields = [context.unify_pairs(a, b) for a, b in zip(self, other)]

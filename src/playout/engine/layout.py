@@ -1,18 +1,14 @@
-"""How a state or an action is laid out as a row of 64-bit words."""
+"""How a number, a label or an array is laid out in a row of 64-bit words. `groups` puts those together."""
 
-import collections
-import enum
-import functools
 import math
 import struct
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from playout.engine.symbols import is_symbol, symbol_code, symbol_text
+from playout.engine.symbols import symbol_code, symbol_text
 
 _INT = struct.Struct("q")
 
@@ -162,7 +158,7 @@ class Members(Layout):
     def describe(self) -> dict[str, Any]:
         base = "int" if self.is_numeric else "str" if issubclass(self.cls, str) else ""
         members = {m.name: m.value if base else m.name for m in self.members.values()}
-        return {"kind": "enum", "class": _class_name(self.cls), "base": base, "members": members}
+        return {"kind": "enum", "class": class_name(self.cls), "base": base, "members": members}
 
     def signature(self) -> Any:
         return "enum", tuple((code, member.name) for code, member in self.members.items())
@@ -173,6 +169,8 @@ class Members(Layout):
 
 class Array(Layout):
     """An array of fixed shape and dtype, its bytes padded to whole words."""
+
+    cls = np.ndarray
 
     def __init__(self, shape: Sequence[int], dtype: Any) -> None:
         self.shape, self.dtype, self.size = tuple(map(int, shape)), np.dtype(dtype), math.prod(shape)
@@ -220,120 +218,5 @@ class Array(Layout):
         return f"an array of {self.dtype} with shape {self.shape}"
 
 
-class Group(Layout):
-    """A tuple, a NamedTuple of class `cls`, or with `cls=dict` a dict whose keys are `names`."""
-
-    def __init__(self, fields: Iterable[Layout], cls: Any = tuple, names: Sequence[str] = ()) -> None:
-        self.fields, self.cls, self.names = tuple(fields), cls, tuple(getattr(cls, "_fields", names))
-        self.starts = [sum(field.width for field in self.fields[:i]) for i in range(len(self.fields))]
-        self.width = sum(field.width for field in self.fields)
-
-    def pack(self, value: Any) -> bytes:
-        if isinstance(value, dict) and set(value) == set(self.names):
-            value = [value[name] for name in self.names]
-        if not isinstance(value, tuple | list | np.ndarray) or len(value) != len(self.fields):
-            raise Misfit(f"{value!r} stands where there is {self}")
-        return b"".join([field.pack(item) for field, item in zip(self.fields, value)])
-
-    def unpack(self, words: bytes, at: int = 0) -> Any:
-        return self._make([field.unpack(words, at + start) for field, start in zip(self.fields, self.starts)])
-
-    def _make(self, items: list[Any]) -> Any:
-        return dict(zip(self.names, items)) if self.cls is dict else tuple.__new__(self.cls, items)
-
-    def join(self, other: Layout) -> Layout:
-        alike = isinstance(other, Group) and len(other.fields) == len(self.fields)
-        if not (
-            isinstance(other, Group)
-            and alike
-            and (self.names == other.names or tuple in (self.cls, other.cls))
-        ):
-            raise Misfit(f"{other} stands where there was {self}")
-        named = self if self.names else other
-        return Group([a.join(b) for a, b in zip(self.fields, other.fields)], named.cls, named.names)
-
-    def describe(self) -> dict[str, Any]:
-        fields = [field.describe() for field in self.fields]
-        return {"kind": "group", "class": _class_name(self.cls), "names": list(self.names), "fields": fields}
-
-    def signature(self) -> Any:
-        return self.names, tuple(field.signature() for field in self.fields)
-
-    def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
-        columns = {}
-        for label, field, start in zip(self.names or range(len(self.fields)), self.fields, self.starts):
-            columns.update(field.columns(keys[:, start:], f"{name}_{label}" if name else str(label)))
-        return columns
-
-    def assemble(self, cells: Iterator[Any]) -> Any:
-        return self._make([field.assemble(cells) for field in self.fields])
-
-    def leaves(self, at: int = 0) -> Iterator[tuple[Layout, int]]:
-        for field, start in zip(self.fields, self.starts):
-            yield from field.leaves(at + start)
-
-    def __str__(self) -> str:
-        return (
-            f"a {self.cls.__name__} of ({', '.join(self.names)})"
-            if self.names
-            else f"a tuple of {len(self.fields)}"
-        )
-
-
-def layout_of(value: Any) -> Layout:
-    """The narrowest layout that holds `value`, or `Misfit`."""
-    if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
-        return Members(type(value))
-    if isinstance(value, str) and is_symbol(value):
-        return Text([value])
-    for kind, relative in (bool, np.bool_), (int, np.integer), (float, np.floating):
-        if isinstance(value, kind | relative):
-            return Number(kind)
-    if isinstance(value, np.ndarray):
-        return Array(value.shape, value.dtype)
-    if isinstance(value, tuple):
-        return Group(map(layout_of, value), type(value))
-    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
-        return Group(map(layout_of, value.values()), dict, list(value))
-    raise Misfit(f"a {type(value).__name__} is not a number, string, Enum member, array or tuple")
-
-
-def common_layout(values: Iterable[Any]) -> Layout:
-    """The narrowest layout that holds all of `values`, or `Misfit`."""
-    layout = None
-    for value in values:
-        layout = layout_of(value) if layout is None else layout.join(layout_of(value))
-    if layout is None:
-        raise Misfit("there are no values")
-    return layout
-
-
-def from_description(description: Mapping[str, Any]) -> Layout:
-    """The layout that `describe` wrote. The user's classes serve if they are loaded; nothing is imported."""
-    kind = description["kind"]
-    if kind == "text":
-        return Text(description["known"])
-    if kind == "array":
-        return Array(description["shape"], description["dtype"])
-    if kind not in ("enum", "group"):
-        return Number({"bool": bool, "int": int, "float": float}[kind])
-    module, path = description["class"]
-    cls: Any = functools.reduce(
-        lambda owner, name: getattr(owner, "__dict__", {}).get(name), path.split("."), sys.modules.get(module)
-    )
-    name = path.rpartition(".")[2]
-    if kind == "enum":
-        if not (isinstance(cls, enum.EnumType) and Members(cls).describe() == description):
-            base: Any = {"int": enum.IntEnum, "str": enum.StrEnum, "": enum.Enum}[description["base"]]
-            cls = base(name, description["members"])
-        return Members(cls)
-    names = tuple(description["names"])
-    if cls is not dict and not (
-        isinstance(cls, type) and issubclass(cls, tuple) and getattr(cls, "_fields", ()) == names
-    ):
-        cls = collections.namedtuple(name, names) if names else tuple
-    return Group(map(from_description, description["fields"]), cls, names)
-
-
-def _class_name(cls: type) -> list[str]:
+def class_name(cls: type) -> list[str]:
     return [cls.__module__, cls.__qualname__]

@@ -10,7 +10,7 @@ from numba.core.errors import TypingError
 
 from playout.engine.containers import binary, iterable, new_list
 from playout.engine.inlining import glue
-from playout.engine.kinds import is_number, is_tuple, same
+from playout.engine.kinds import is_number, is_rows, is_tuple, same, uniform
 from playout.engine.operations import INT, Operation, present, wide
 
 _multiply = binary(operator.mul)
@@ -96,7 +96,9 @@ def array_like(items: Any) -> Any:
     """What `np.array` is given. Numba's takes no array, and a list that is a parameter is held as one."""
     if isinstance(items, types.Array):
         return {1: new_list, 2: _list_rows}.get(items.ndim, same)
-    return _list_rows if is_tuple(items) and any(isinstance(row, types.Array) for row in items) else same
+    if is_tuple(items) and any(isinstance(row, types.Array) for row in items):
+        return _list_rows
+    return uniform if is_rows(items) else same
 
 
 def _on_ints(function: Any) -> Operation:

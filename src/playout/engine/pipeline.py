@@ -5,49 +5,18 @@ import itertools
 from typing import Any
 
 from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import TypingError
 from numba.core.interpreter import Interpreter
 from numba.core.ir_utils import build_definitions
 from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
-from playout.engine import operations
+from playout.engine.editing import global_name
 from playout.engine.inlining import InlinedPipeline
-from playout.engine.substitution import CAPTURED, Rewriter, global_name
-
-
-@operations.helper
-def _require(condition: bool) -> None:
-    if not condition:
-        raise UnboundLocalError
-
-
-def _check_assigned(blocks: dict[int, Any]) -> None:
-    """Give each variable that may be read before it is assigned a flag, and check that."""
-    found, graph = compute_use_defs(blocks), compute_cfg_from_blocks(blocks)
-
-    def is_unsure(name: str) -> bool:
-        reached = [min(blocks)]
-        for label in reached:
-            if name not in found.defmap[label]:
-                reached += [after for after, _ in graph.successors(label) if after not in reached]
-        return any(name in found.usemap[label] for label in reached)
-
-    names = {name for used in found.usemap.values() for name in used if not name.startswith("$")}
-    for name in filter(is_unsure, sorted(names)):
-        for label, block in blocks.items():
-            flag, loc = ir.Var(block.scope, f"{name}_is_assigned", block.loc), block.loc
-            block.scope.get_or_define(flag.name, loc)
-            body = [ir.Assign(ir.Const(False, loc), flag, loc)] if label == min(blocks) else []
-            for statement in block.body:
-                is_target = isinstance(statement, ir.Assign) and statement.target.name == name
-                if [var.name for var in statement.list_vars()].count(name) > is_target:
-                    check, result = block.scope.make_temp(loc), block.scope.make_temp(loc)
-                    body.append(ir.Assign(ir.Global("require", _require, loc), check, loc))
-                    body.append(ir.Assign(ir.Expr.call(check, [flag], [], loc), result, loc))
-                body += [statement, *[ir.Assign(ir.Const(True, loc), flag, loc)] * is_target]
-            block.body = body
+from playout.engine.lowering import UserLowering
+from playout.engine.substitution import CAPTURED, Rewriter
+from playout.engine.unrolling import UnrollingLowering
+from playout.engine.variables import AssignedChecks, FieldAssignments
 
 
 class _KeepingTemporaries(Interpreter):
@@ -109,8 +78,8 @@ class _Rewrite(FunctionPass):
                     ir.Arg(CAPTURED, 0, first.loc), ir.Var(first.scope, CAPTURED, first.loc), first.loc
                 ),
             )
-        Rewriter(state).run()
-        _check_assigned(blocks)
+        for editor in FieldAssignments, Rewriter, AssignedChecks:
+            editor(state).run()
         state.func_ir._definitions = build_definitions(blocks)
         state.targetctx.refresh()
         return True
@@ -121,5 +90,6 @@ class UserPipeline(InlinedPipeline):
         [passes] = super().define_pipelines()
         passes.add_pass_after(_Prepare, TranslateByteCode)
         passes.add_pass_after(_Rewrite, InlineClosureLikes)
+        passes.passes = [(UserLowering if s is UnrollingLowering else s, about) for s, about in passes.passes]
         passes.finalize()
         return [passes]

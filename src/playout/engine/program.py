@@ -10,22 +10,28 @@ from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
 from playout.engine.actions import Actions
+from playout.engine.arithmetic import SUBSTITUTES
 from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.copies import Copies
 from playout.engine.entry import NOTHING, Entry
 from playout.engine.faults import place_of, warn_interpreted
+from playout.engine.groups import classes_in, is_record
 from playout.engine.inlining import glue
 from playout.engine.interpreted import Interpreter, python_entries
 from playout.engine.layout import Layout, Text
-from playout.engine.operations import SUBSTITUTES, helper
+from playout.engine.letters import spell
+from playout.engine.operations import helper
+from playout.engine.refusals import refuse_assignments, refuse_changes
 from playout.engine.running import run
 from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
 from playout.engine.translate import Translation
 from playout.engine.trial import trial_of
-from playout.engine.words import classes_in, needs, numba_type, reader, type_key, widen, writer
+from playout.engine.words import needs, numba_type, reader, type_key, widen
+from playout.engine.writing import writer
 
+_METHODS = "start", "step", "allowed", "player"
 MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
 
 
@@ -38,16 +44,15 @@ class Program:
         self.model, self.actions, self.interpreter = model, actions, Interpreter(model, actions)
         self.name, self.place = type(model).__name__, place_of(model.step)
         labels = actions.codec.layout if isinstance(actions.codec, Packed) else None
-        self._translation = Translation(
-            model, ("start", "step", "allowed", "player"), classes_in(labels) if labels else ()
-        )
-        self._translation.refuse_assignments()
+        self._translation = Translation(model, _METHODS, classes_in(labels) if labels else ())
+        refuse_assignments(model, self._translation.codes)
         self.fingerprint = self._translation.fingerprint
         self.trial = trial_of(self.interpreter, self._translation, horizon)
         self.is_compiled = True
         try:
             self._sampling: dict[str, Any] = self._compile_sampling()
         except Uncompilable as failure:
+            refuse_changes(model, self._translation.codes)
             self.is_compiled, self.codec = False, Boxed(self.trial.layout)
             self._sampling = self._interpret("rng")
             self.trial.check_interpreted(self.interpreter, self.simulator())
@@ -71,16 +76,13 @@ class Program:
             raise Uncompilable("its actions are not all of one kind, such as all numbers or all strings.")
         if layout.width > MAX_STATE_WORDS:
             raise Uncompilable(f"its states take more than {8 * MAX_STATE_WORDS:,} bytes each.")
-        for leaf, _ in layout.leaves():
-            if isinstance(leaf, Text):
-                labels = [
-                    text
-                    for part, _ in self.actions.codec.layout.leaves()
-                    for text in getattr(part, "known", {}).values()
-                ]
-                texts = [*self._translation.strings, *labels]
-                leaf.join(Text([*texts, *"".join(texts)]))
+        if any(is_record(cls) and cls not in self._translation.records for cls in classes_in(layout)):
+            self._translation = Translation(
+                self.model, _METHODS, [*self._translation.others, *classes_in(layout)]
+            )
         entries = self._compile(layout, "rng")
+        assert isinstance(self.codec, Packed)
+        self._share_strings(self.codec.layout, self.actions.codec.layout)
         if not self.trial.agrees:
             data = entries["step"].data
             data.failures = 0
@@ -91,6 +93,17 @@ class Program:
                 self.trial.check_repeatable(self.interpreter)
             self.trial.agrees, data.failures = True, None
         return entries
+
+    def _share_strings(self, states: Layout, labels: Layout) -> None:
+        """Compiled code may take apart, or put in a state, any string that the model has or a letter of one."""
+        leaves = [
+            leaf for layout in (states, labels) for leaf, _ in layout.leaves() if isinstance(leaf, Text)
+        ]
+        texts = [*self._translation.strings, *(text for leaf in leaves for text in leaf.known.values())]
+        spell(texts)
+        for leaf, _ in states.leaves():
+            if isinstance(leaf, Text):
+                leaf.join(Text([*texts, *"".join(texts)]))
 
     @functools.cached_property
     def _enumerating(self) -> dict[str, Entry]:

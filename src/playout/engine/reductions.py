@@ -5,6 +5,7 @@ import math
 import operator
 from typing import Any
 
+from playout.engine.arithmetic import extreme_of_two
 from playout.engine.containers import (
     all_fields,
     binary,
@@ -17,7 +18,7 @@ from playout.engine.inlining import glue
 from playout.engine.kinds import (
     is_tuple,
 )
-from playout.engine.operations import Operation, extreme_of_two, present
+from playout.engine.operations import Operation, present
 
 _add, _multiply = binary(operator.add), binary(operator.mul)
 

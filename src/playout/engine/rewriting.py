@@ -1,15 +1,11 @@
 """Rewriting the source of a user's function, where it uses syntax that Numba lacks."""
 
 import ast
-import functools
-import linecache
-import warnings
-from collections.abc import Iterator
-from copy import deepcopy
 from types import CodeType
 from typing import Any
 
-from playout.engine.fingerprint import fingerprint
+from playout.engine.patterns import expression, filled, without_match
+from playout.engine.sources import inner_codes, source_of
 
 SUPER, REPLACED = "playout_super", "playout_replaced"
 """Globals that rewritten code needs: the next class after the method's own, and `containers.replaced`."""
@@ -42,7 +38,7 @@ def rewrite(code: CodeType, scope: dict[str, Any], variables: set[str]) -> tuple
 
     `variables` are the globals that are not constants. Without the very source of `code`, it is left as it is.
     """
-    if (node := _source_of(code)) is None:
+    if (node := source_of(code)) is None:
         return code, []
     rewriter = _Rewriter(code, scope, variables)
     body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
@@ -54,80 +50,16 @@ def rewrite(code: CodeType, scope: dict[str, Any], variables: set[str]) -> tuple
     if ast.dump(function) == before:
         return code, []
     module = ast.Module([_define("po_outer", code.co_freevars, [function]), *rewriter.lifted], [])
-    outer, *lifted = _inner(
+    outer, *lifted = inner_codes(
         compile(ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True)
     )
-    return next(inner for inner in _inner(outer) if inner.co_name == "po_function"), lifted
-
-
-def _inner(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for inner in _inner(code):
-        yield inner
-        yield from _nested(inner)
-
-
-@functools.lru_cache(16)
-def _parsed(source: str) -> tuple[list[Any], list[CodeType]]:
-    """The functions in a file, and the code of each, in the same order within a line."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-            # A notebook compiles each statement alone, which can give other bytecode than the whole does.
-            parts = [tree, *(ast.Module([statement], []) for statement in tree.body)]
-            codes = [
-                inner for part in parts for inner in _nested(compile(part, "", "exec", dont_inherit=True))
-            ]
-    except (SyntaxError, ValueError):
-        return [], []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)], codes
-
-
-def _source_of(code: CodeType) -> Any:
-    linecache.checkcache(code.co_filename)
-    nodes, codes = _parsed("".join(linecache.getlines(code.co_filename)))
-    positions = list(code.co_positions())
-    if not any(
-        list(other.co_positions()) == positions and fingerprint(other) == fingerprint(code)
-        for other in codes
-        if other.co_firstlineno == code.co_firstlineno
-    ):
-        return None
-    spans = [(line, start, last, end) for line, last, start, end in positions if start or end]
-
-    def holds(node: Any) -> bool:
-        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
-        if first != code.co_firstlineno or getattr(node, "name", "<lambda>") != code.co_name:
-            return False
-        body = node.body
-        return isinstance(node, ast.FunctionDef) or any(
-            span == (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset) for span in spans
-        )
-
-    found = list(filter(holds, nodes))
-    return deepcopy(found[0]) if len(found) == 1 else None
+    return next(inner for inner in inner_codes(outer) if inner.co_name == "po_function"), lifted
 
 
 def _define(name: str, parameters: Any, body: list[Any]) -> Any:
     function: Any = ast.parse(f"def {name}({', '.join(parameters)}): pass").body[0]
     function.body = body
     return function
-
-
-def _filled(source: str, place: ast.AST, **parts: Any) -> list[Any]:
-    """Statements at the line of `place`, with expressions in place of some names."""
-
-    class Fill(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> Any:
-            return parts.get(node.id, node)
-
-    tree = ast.parse(source)
-    for node in ast.walk(tree):
-        ast.copy_location(node, place)
-    return Fill().visit(tree).body
 
 
 def _names(node: ast.AST, context: type) -> set[str]:
@@ -181,7 +113,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Raise(self, node: ast.Raise) -> Any:
         """The interpreter makes the call again, and raises the real thing."""
-        return _filled("raise AssertionError", node)
+        return filled("raise AssertionError", node)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         """`first, *rest = items`."""
@@ -197,7 +129,7 @@ class _Rewriter(ast.NodeTransformer):
             *(f"po_all[{i}]" for i in range(-after, 0)),
         ]
         source = f"po_all = tuple(ALL)\nassert len(po_all) >= {before + after}\n_ = {', '.join(parts)},"
-        statements = _filled(source, node, ALL=node.value)
+        statements = filled(source, node, ALL=node.value)
         statements[-1].targets = [
             ast.Tuple(
                 [getattr(t, "value", t) if isinstance(t, ast.Starred) else t for t in targets], ast.Store()
@@ -205,12 +137,36 @@ class _Rewriter(ast.NodeTransformer):
         ]
         return statements
 
+    def visit_Match(self, node: ast.Match) -> Any:
+        self.generic_visit(node)
+        return (
+            node
+            if {"isinstance", "len", "tuple", "list"} & {*self.visible, *self.scope}
+            else without_match(node)
+        )
+
+    def visit_Dict(self, node: Any) -> Any:
+        """`{**state, "name": value}`."""
+        self.generic_visit(node)
+        names = [
+            getattr(key, "value", None) if isinstance(key, ast.Constant) else None for key in node.keys[1:]
+        ]
+        if (
+            node.keys[:1] != [None]
+            or not all(type(name) is str for name in names)
+            or "dict" in {*self.visible, *self.scope}
+        ):
+            return node
+        call = expression("dict(TABLE)", node, TABLE=node.values[0])
+        call.keywords = [*map(ast.keyword, names, node.values[1:])]
+        return call
+
     def visit_List(self, node: ast.List) -> Any:
         """`[*a, b]`."""
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load) or not any(isinstance(item, ast.Starred) for item in node.elts):
             return node
-        return _filled("list(ITEMS)", node, ITEMS=ast.Tuple(node.elts, ast.Load()))[0].value
+        return expression("list(ITEMS)", node, ITEMS=ast.Tuple(node.elts, ast.Load()))
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         """`board[:i] + (x,) + board[i + 1 :]`, which keeps the tuple's length."""
@@ -227,16 +183,16 @@ class _Rewriter(ast.NodeTransformer):
                     if part is not x or isinstance(x, ast.Starred)
                 )
                 if is_plain and ast.dump(rest) == ast.dump(
-                    _filled("ITEMS[AT + 1:]", node, ITEMS=items, AT=i)[0].value
+                    expression("ITEMS[AT + 1:]", node, ITEMS=items, AT=i)
                 ):
-                    return _filled(f"{REPLACED}(ITEMS, AT, X)", node, ITEMS=items, AT=i, X=x)[0].value
+                    return expression(f"{REPLACED}(ITEMS, AT, X)", node, ITEMS=items, AT=i, X=x)
         return node
 
     def visit_Call(self, node: Any) -> Any:
         match node.func:
             case ast.Attribute(ast.Call(ast.Name("super"), []), name):
-                node.func = _filled(f"{SUPER}.{name}", node)[0].value
-                node.args.insert(0, _filled(self.code.co_varnames[0], node)[0].value)
+                node.func = expression(f"{SUPER}.{name}", node)
+                node.args.insert(0, expression(self.code.co_varnames[0], node))
         name = getattr(node.func, "id", "")
         name = "" if name in self.visible or name in self.scope else name
         options = {keyword.arg: keyword.value for keyword in node.keywords}
@@ -246,7 +202,7 @@ class _Rewriter(ast.NodeTransformer):
             and len(node.args) == 1
             and not isinstance(node.args[0], ast.GeneratorExp)
         ):
-            node.args[0] = _filled("(po_x for po_x in ITEMS)", node, ITEMS=node.args[0])[0].value
+            node.args[0] = expression("(po_x for po_x in ITEMS)", node, ITEMS=node.args[0])
         key = options.get("key")
         if name == "sorted" and isinstance(key, ast.Lambda) and self.visible & _names(key, ast.Load):
             parts = {
@@ -254,7 +210,7 @@ class _Rewriter(ast.NodeTransformer):
                 "KEY": key,
                 "REVERSE": options.get("reverse", ast.Constant(False)),
             }
-            return self.visit(_filled(_SORTED, node, **parts)[0].value)
+            return self.visit(expression(_SORTED, node, **parts))
         self.generic_visit(node)
         if not (node.args and isinstance(loops := node.args[0], ast.GeneratorExp)):
             return node
@@ -274,32 +230,30 @@ class _Rewriter(ast.NodeTransformer):
             return node
         loops, default = node.args[0], options.get("default") or next(iter(node.args[1:]), None)
         before, each, after = _CONSUMERS[name]
-        rank = _filled("KEY(po_item)" if "key" in options else "po_item", node, KEY=options.get("key"))[
-            0
-        ].value
-        body = _filled(each, node, ITEM=loops.elt, RANK=rank)
+        rank = expression("KEY(po_item)" if "key" in options else "po_item", node, KEY=options.get("key"))
+        body = filled(each, node, ITEM=loops.elt, RANK=rank)
         for loop in reversed(loops.generators):
             if (
                 getattr(getattr(loop.iter, "func", None), "id", "") == "set"
                 and name != "next"
                 and "key" not in options
             ):
-                loop.iter = _filled("sorted(ITEMS)", node, ITEMS=loop.iter)[0].value  # Any order will do.
+                loop.iter = expression("sorted(ITEMS)", node, ITEMS=loop.iter)  # Any order will do.
             for test in reversed(loop.ifs):
                 body = [ast.copy_location(ast.If(test, body, []), node)]
             body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
         if default:
             after = "return po_default" if name == "next" else "return po_best if po_found else po_default"
         given = sorted(self.visible & (_names(loops, ast.Load) | _names(rank, ast.Load)))
-        body = [*_filled(before, node), *body, *_filled(after, node)]
+        body = [*filled(before, node), *body, *filled(after, node)]
         self.lifted.append(
             ast.copy_location(
                 _define(f"po_{name}_{len(self.lifted)}", [*given, *["po_default"] * bool(default)], body),
                 node,
             )
         )
-        return _filled(
+        return expression(
             f"{self.lifted[-1].name}({', '.join([*given, *['DEFAULT'] * bool(default)])})",
             node,
             DEFAULT=default,
-        )[0].value
+        )

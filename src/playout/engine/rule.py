@@ -20,7 +20,8 @@ from playout.engine.running import run
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
 from playout.engine.tape import MAX_RUNS, Tape
-from playout.engine.words import type_key, writer
+from playout.engine.words import type_key
+from playout.engine.writing import writer
 from playout.errors import ModelError, TooLargeError, UnknownStateError
 
 

@@ -1,37 +1,28 @@
 """Finding all the code and data that a user's function can reach, so that no compiled copy is ever stale."""
 
-import dis
+import dataclasses
 import enum
 import functools
 import inspect
-import itertools
 import linecache
 import sys
 from collections.abc import Iterable, Mapping
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
+import numpy as np
 from numba import typeof
 
 from playout.engine.cache import digest
 from playout.engine.distribution import Distribution
-from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library
-from playout.engine.fingerprint import PLAIN, fingerprint, is_generator
+from playout.engine.faults import FOREIGN_RANDOMNESS, Place
+from playout.engine.fingerprint import PLAIN, fingerprint
 from playout.engine.freeze import Freezer, Unsupported
+from playout.engine.groups import field_names, is_record, is_written
+from playout.engine.origins import module_of, unwrapped, users_test
+from playout.engine.refusals import RANDOM_MODULES, instructions, is_random
 from playout.errors import ModelError
 
-_LIBRARIES = sys.stdlib_module_names | {
-    "numpy",
-    "numba",
-    "scipy",
-    "pandas",
-    "torch",
-    "gymnasium",
-    "sklearn",
-    "stable_baselines3",
-    "playout",
-}
-_RANDOM_MODULES = ("random", "secrets", "numpy.random")
 _NOT_FOLLOWED = (
     "__init__",
     "__post_init__",
@@ -43,21 +34,6 @@ _NOT_FOLLOWED = (
 )
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple"}
 _CONTAINERS = (tuple, list, set, frozenset, Mapping)
-
-
-def _module_of(value: Any) -> str:
-    """The name of a module, or of the one that defines a class or function."""
-    if isinstance(value, FunctionType):
-        return str(value.__globals__.get("__name__"))
-    return str(value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None))
-
-
-def unwrapped(value: Any) -> Any:
-    """The plain function behind `@njit` or `@functools.cache`."""
-    if isinstance(value, functools._lru_cache_wrapper):
-        return value.__wrapped__
-    is_jitted = type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
-    return value.py_func if is_jitted and not _module_of(value.py_func).startswith("playout.") else value
 
 
 class Translation:
@@ -77,17 +53,19 @@ class Translation:
         self._loaded: set[str] = set()  # The names that are used as globals.
         self._code: list[Any] = []
         self._data: list[Any] = []
-        target = getattr(subject, "__func__", getattr(subject, "func", subject))
-        homes = [target] if isinstance(target, FunctionType) else type(target).__mro__
-        self._homes = {_module_of(home).partition(".")[0] for home in homes} - _LIBRARIES
+        self.records: list[type] = []  # The dataclasses that the code makes, or that are states or actions.
+        self.uses_numpy = np.ndarray in self.others
+        self._is_users = users_test(subject)
         self._visit(subject)
         for other in self.others:
             self._visit(other, True)
+            self._add_record(other)
         while waiting := [entry for entry in self._owners if len(entry[2]) < len(self.names)]:
             for owner, constant, done in waiting:
                 names = [name for name in self.names if name not in done]
                 done.update(names)
                 self._read_owner(owner, constant, names)
+        self.uses_numpy |= bool({"permutation", "multinomial"} & self.names.keys()) or "size" in self.strings
         self.fingerprint = digest(self._code, self._data)
 
     def again(self) -> "Translation":
@@ -95,7 +73,7 @@ class Translation:
 
     @functools.cached_property
     def _frozen(self) -> tuple[Any, list[Any]]:
-        freezer = Freezer(self.members.get)
+        freezer = Freezer(self.members.get, self.records)
         try:
             return freezer.subject(self.subject), freezer.shapes
         except Unsupported:
@@ -110,19 +88,17 @@ class Translation:
     def code(self) -> str:
         """A digest of all that the machine code depends on. Moving a function changes nothing."""
         lines = [(code.co_linetable, bool(linecache.getline(code.co_filename, 1))) for code in self.codes]
-        return digest(self._code, lines, self._frozen[1], str(typeof(self.data)))
+        return digest(self._code, lines, self._frozen[1], str(typeof(self.data)), self.uses_numpy)
 
-    def _is_users(self, value: Any) -> bool:
-        """Whether a module, class or function is followed. Of installed packages, only the subject's own is."""
-        name = _module_of(value)
-        if name.startswith("playout.zoo") or name.partition(".")[0] in self._homes:
-            return True
-        if file := getattr(sys.modules.get(name), "__file__", None):
-            return not is_library(file)
-        return name.partition(".")[0] not in _LIBRARIES
+    @functools.cached_property
+    def places(self) -> list[Place]:
+        """The lines of `codes`. Stored machine code names one by its position here."""
+        lines = ((code, {line for *_, line in code.co_lines() if line}) for code in self.codes)
+        return [Place(code.co_filename, line) for code, found in lines for line in sorted(found)]
 
     def _visit(self, value: Any, constant: bool = False, place: Place | None = None) -> None:
         value, notes = unwrapped(value), self._code if constant else self._data
+        self.uses_numpy |= module_of(type(value)) == "numpy" or value is np
         if isinstance(value, PLAIN):
             notes.append(fingerprint(value))
             if isinstance(value, str):
@@ -130,7 +106,7 @@ class Translation:
             if isinstance(value, enum.Enum):
                 self._visit(type(value))
             return
-        if place and _is_random(value):
+        if place and is_random(value):
             raise ModelError(place.say(FOREIGN_RANDOMNESS))
         if inspect.ismodule(value) or inspect.isclass(value):
             constant = True
@@ -191,6 +167,18 @@ class Translation:
             self.members.setdefault(id(owner), {})
             self._visit(type(owner))
 
+    def _add_record(self, cls: Any) -> None:
+        """Read the class again, now with its properties and with what makes an instance."""
+        if isinstance(cls, type) and is_record(cls) and cls not in (*self.records, type(self.subject)):
+            self.records.append(cls)
+            self._owners.append((cls, True, set()))
+            self.names = self.names | {name: None for name in field_names(cls) if name not in self.names}
+            fields = [
+                (f.name, f.init, f.kw_only, f.default, f.default_factory) for f in dataclasses.fields(cls)
+            ]
+            options = cls.__dataclass_params__  # type: ignore[attr-defined]
+            self._visit((repr(options), *fields, getattr(cls, "__post_init__", None)), True)
+
     def _read_owner(self, owner: Any, constant: bool, names: list[str]) -> None:
         if inspect.isclass(owner):
             self._read_class(owner, names)
@@ -217,7 +205,7 @@ class Translation:
         self._visit(value, constant, self.names.get(name))
 
     def _read_class(self, cls: Any, names: list[str]) -> None:
-        is_value = issubclass(cls, tuple | enum.Enum)
+        is_value = issubclass(cls, tuple | enum.Enum) or cls in self.records
         for base in (base for base in cls.__mro__ if self._is_users(base)):
             for name in (name for name in names if name in vars(base)):
                 member = vars(base)[name]
@@ -262,6 +250,8 @@ class Translation:
             is_code = name.startswith("free_") and hasattr(value, "__name__")  # A function, class or module.
             self._code.append(name)
             self._visit(value, constant or is_code, used.get(name.removeprefix("free_"), place))
+            if is_code and is_written(function):
+                self._add_record(value)
             if not is_code:
                 self.members[id(function)][name] = unwrapped(value)
 
@@ -273,7 +263,9 @@ class Translation:
             if isinstance(constant, CodeType):
                 yield from self._read_code(constant, scope)
         value = None
-        for operation, name, line in _instructions(code, code.co_linetable):
+        for operation, name, line in instructions(code, code.co_linetable):
+            if not operation.startswith(("LOAD_ATTR", "LOAD_METHOD")):
+                self._add_record(value)
             if operation == "LOAD_GLOBAL":
                 self._loaded.add(name)
                 value = scope.get(name)
@@ -285,47 +277,9 @@ class Translation:
                 value = None
                 continue
             place = Place(code.co_filename, line)
-            if _is_random(value) or name == "rvs" or (operation == "IMPORT_NAME" and name in _RANDOM_MODULES):
+            if is_random(value) or name == "rvs" or (operation == "IMPORT_NAME" and name in RANDOM_MODULES):
                 raise ModelError(place.say(FOREIGN_RANDOMNESS))
             yield name, place
-
-    def refuse_assignments(self) -> None:
-        """Refuse the subject's code if it assigns to a global, or in its methods to one of its attributes."""
-        bases = type(self.subject).__mro__
-        own = {getattr(member, "__code__", None) for base in bases for member in vars(base).values()}
-        for code in self.codes:
-            steps = itertools.pairwise(_instructions(code, code.co_linetable))
-            for (before, loaded, _), (operation, name, line) in steps:
-                if operation == "STORE_ATTR" and code in own:
-                    loaded = loaded[-1] if isinstance(loaded, tuple) else loaded
-                    is_hidden = loaded == code.co_varnames[0] or (
-                        before == "SWAP" and hasattr(self.subject, name)
-                    )
-                else:
-                    is_hidden = operation == "STORE_GLOBAL"
-                if is_hidden:
-                    raise ModelError(Place(code.co_filename, line).say(HIDDEN_STATE))
-
-
-@functools.lru_cache(1024)
-def _instructions(code: CodeType, lines: bytes) -> list[tuple[str, Any, int]]:
-    """Each instruction's name, argument and line. Code with other `lines` may compare equal."""
-    steps = dis.get_instructions(code)
-    return [(s.opname, s.argval, (s.positions and s.positions.lineno) or code.co_firstlineno) for s in steps]
-
-
-def _is_random(value: Any) -> bool:
-    if inspect.ismodule(value):
-        return value.__name__ in _RANDOM_MODULES
-    if inspect.isroutine(value) or inspect.isclass(value):
-        module = str(getattr(value, "__module__", ""))
-        return (
-            module.startswith("numpy.random")
-            or module in _RANDOM_MODULES
-            or is_generator(getattr(value, "__self__", None))
-            or getattr(value, "__name__", "") == "rvs"
-        )
-    return is_generator(value)
 
 
 def _strings_in(constant: Any) -> list[str]:

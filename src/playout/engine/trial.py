@@ -15,9 +15,10 @@ import numpy as np
 
 from playout.engine.codec import Packed
 from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
-from playout.engine.fingerprint import fingerprint
+from playout.engine.fingerprint import PLAIN, fingerprint
+from playout.engine.groups import field_names, is_record, joined, layout_of
 from playout.engine.interpreted import Interpreter, brief
-from playout.engine.layout import Layout, Misfit, layout_of
+from playout.engine.layout import Layout, Misfit
 from playout.engine.random import POLICY, Random
 from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
@@ -84,7 +85,7 @@ class Trial:
             try:
                 if (shape := _shape(state)) not in self._shapes:
                     self._shapes.add(shape)
-                    self.layout = self.layout.join(layout_of(state)) if self.layout else layout_of(state)
+                    self.layout = joined(self.layout, layout_of(state)) if self.layout else layout_of(state)
                 assert self.layout
                 return self.layout.unpack(self.layout.pack(state))
             except Misfit as misfit:
@@ -242,24 +243,20 @@ def _shape(state: Any) -> Any:
     """Equal for states that have the same layout, and quicker to find."""
     if isinstance(state, tuple):
         return type(state), *map(_shape, state)
-    return (
-        (state.shape, state.dtype)
-        if isinstance(state, np.ndarray)
-        else object()
-        if isinstance(state, dict)
-        else type(state)
-    )
+    if isinstance(state, np.ndarray):
+        return state.shape, state.dtype
+    return type(state) if isinstance(state, PLAIN) else object()
 
 
 def _keep(state: Any) -> Any:
-    try:
+    with suppress(TypeError):
         hash(state)
-    except TypeError:
-        try:
-            return copy.deepcopy(state)
-        except Exception as error:
-            raise Misfit(f"it cannot be copied ({error})") from None
-    return state
+        if not is_record(type(state)):  # Which may be hashable and yet change.
+            return state
+    try:
+        return copy.deepcopy(state)
+    except Exception as error:
+        raise Misfit(f"it cannot be copied ({error})") from None
 
 
 def copier(state: Any) -> Callable[[], Any]:
@@ -268,7 +265,9 @@ def copier(state: Any) -> Callable[[], Any]:
 
 def is_close(a: Any, b: Any) -> bool:
     """Whether two states or outcomes are the same up to rounding."""
-    if isinstance(a, tuple) and isinstance(b, tuple):
+    if is_record(type(a)) and type(a) is type(b):
+        return all(is_close(getattr(a, name), getattr(b, name)) for name in field_names(type(a)))
+    if any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)):
         return len(a) == len(b) and all(map(is_close, a, b))
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(is_close(a[name], b[name]) for name in a)
