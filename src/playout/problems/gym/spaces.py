@@ -11,8 +11,8 @@ from gymnasium import spaces
 
 from playout.engine.actions import MAX_ACTIONS
 from playout.engine.codec import Boxed, Codec, Packed
-from playout.engine.interpreted import brief
 from playout.engine.groups import Group
+from playout.engine.interpreted import brief
 from playout.engine.layout import Array, Layout, Misfit, Number
 from playout.errors import PlayoutError, TooLargeError
 
