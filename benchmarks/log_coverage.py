@@ -14,7 +14,7 @@ from scipy import stats
 import playout as po
 from benchmarks._log_worlds import sepsis, worlds
 
-DISTANCES = {"near": 0.1, "far": 0.9}
+DISTANCES = {"near": 0.1, "far": 0.9, "best": 1.0}
 SIZES = 30, 300, 3000
 TARGET = 0.93
 KINDS = "value", "difference", "target column", "counted", "counted diff.", "t interval"

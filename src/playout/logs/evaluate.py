@@ -107,15 +107,13 @@ def judge(
     discounts = np.arange(log.longest, dtype=float)
     np.power(discount, discounts, out=discounts)
     steps = log.first, log.reward, target, behavior, discounts
-
     support = support_of(log, target, behavior)
 
     def sample() -> tuple[Any, ...]:
         returns, weights, shares, sampled = weigh(*steps)
         diagnostics = diagnose(log, target, behavior, weights, shares, support)
-        assumed = premise(
-            log, returns, discounts, discount, reward_range, return_range, stretch_of(log, target, behavior)
-        )
+        stretch = stretch_of(log, target, behavior)
+        assumed = premise(log, returns, discounts, discount, reward_range, return_range, stretch)
         bounds = assumed.bounds
         heaviest = weight_limit(None if is_estimated else support, bounds)
         value, difference = intervals(

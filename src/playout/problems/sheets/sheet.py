@@ -11,9 +11,10 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.problems.sheets.cells import flag, microseconds, number
-from playout.problems.sheets.files import open_file
+from playout.problems.sheets.files import TypedFile
 from playout.problems.sheets.frames import open_frame
-from playout.problems.sheets.source import Coded, Source, column_key
+from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, Coded, Source, column_key, suffix
+from playout.problems.sheets.text_files import TextFile
 
 _MAYBE_THOUSANDS = re.compile(r"\s*[+\-\N{MINUS SIGN}]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
 
@@ -26,8 +27,22 @@ def read_sheet(source: Any, expected: Collection[str] = ()) -> "Sheet":
     if isinstance(source, Sheet):
         return source
     if isinstance(source, str | os.PathLike):
-        return Sheet(open_file(Path(source).expanduser(), expected))
+        return Sheet(_open_file(Path(source).expanduser(), expected))
     return Sheet(open_frame(source))
+
+
+def _open_file(path: Path, expected: Collection[str]) -> Source:
+    if path.is_dir() or not path.exists():
+        raise PlayoutError(
+            f"Cannot read {path}: {'it is a folder' if path.is_dir() else 'there is no such file'}."
+        )
+    if path.is_file() and not path.stat().st_size:
+        raise PlayoutError(f"{path} is empty.")
+    if suffix(path) in (".xlsx", ".xls", ".ods"):
+        raise PlayoutError(f"Cannot read {path}: save the sheet as CSV UTF-8 first.")
+    if suffix(path) in PARQUET_SUFFIXES + JSON_SUFFIXES:
+        return TypedFile(path)
+    return TextFile(path, expected)
 
 
 class Sheet:
