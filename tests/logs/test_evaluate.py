@@ -278,6 +278,12 @@ def test_large_numbers_after_small_ones_keep_every_digit(tmp_path):
         assert figures(tmp_path / name, POLICY).expected == figures(LOG, POLICY)
 
 
+def test_the_text_none_stands_for_the_action_none():
+    log = LOG.assign(action=np.where(LOG.action, "None", "go"))
+    for policy in lambda state: None if state % 2 else "go", {0: "go", 1: None, 2: "go", 3: None}:
+        assert figures(log, policy).expected == figures(LOG, lambda state: state % 2)
+
+
 def test_digits_match_their_number(tmp_path):
     texts = LOG.astype({"state": str, "action": str})
     texts.to_csv(tmp_path / "log.csv")

@@ -7,6 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import playout as po
+from tests.engine.first_drafts import Ambulances, Fleet
 
 
 def test_a_model_steps_as_itself_with_its_mask():
@@ -57,6 +58,12 @@ def test_a_copy_carries_on_from_the_same_place():
     env.step(7)
     twin = copy.deepcopy(env)
     assert [env.step(5)[1] for _ in range(20)] == [twin.step(5)[1] for _ in range(20)]
+
+
+def test_a_dataclass_with_an_optional_field_is_observed_as_numbers():
+    env = po.to_gymnasium(Ambulances())
+    assert env.reset(options={"state": Fleet((False, True, False), None)})[0].tolist() == [0, 1, 0, 0, 0]
+    assert env.reset(options={"state": Fleet((False, True, False), 2)})[0].tolist() == [0, 1, 0, 1, 2]
 
 
 def test_features_are_the_observation():

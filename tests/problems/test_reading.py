@@ -173,7 +173,7 @@ def test_written_text_stays_text_and_reads_back(tmp_path):
         " é",
         "",
     ]
-    values += [-3, 1e-7, 1.5e300, True, (1, ("a", 2.5))]
+    values += [-3, 1e-7, 1.5e300, True, (1, ("a", 2.5)), (0, frozenset({1, 2})), frozenset()]
     write_csv(tmp_path / "out.csv", {"=name": values, "x": np.arange(len(values)) / -7})
     cells = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
     assert not any(text[0] in "=+-@\t0123456789" for text in (*cells.columns, *cells.iloc[:16, 0]))

@@ -47,7 +47,9 @@ def _leaves(label: Any, spell: Callable[[Any], Any]) -> Iterator[Any]:
 
 
 def _bare(item: Any) -> Any:
-    """Digits match their number, since a CSV file does not tell the two apart."""
+    """Digits match their number, and "None" matches None, since a CSV file does not tell them apart."""
+    if item is None:
+        return "None"
     return int(item) if isinstance(item, str) and _DIGITS.fullmatch(item) else item
 
 

@@ -95,7 +95,7 @@ def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
         table = {(form, 0): choice for state, choice in choices.items() for form in keys(state)}
         return lambda state, step: _look_up(table, state, 0, False), False
     if callable(policy):
-        return _from_function(policy)
+        return _from_function(policy, "None" in log.actions)
     hint = " Pass its .policy." if hasattr(policy, "policy") else ""
     raise PlayoutError(
         'A policy is a Policy, "random", a dict, an array, a function or a table, '
@@ -175,7 +175,7 @@ def _from_array(policy: np.ndarray, log: Log) -> np.ndarray:
     return policy[numbers[0][pairs.state], numbers[1][pairs.action]].astype(float)[pairs.of_row]
 
 
-def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
+def _from_function(function: Callable[..., Any], may_be_none: bool) -> tuple[Chooser, bool]:
     """It is called once for each distinct state, and again for each outcome of its draws."""
     try:
         takes = list(inspect.signature(function).parameters)[1:]
@@ -184,6 +184,11 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
     tape, repeats = Tape() if "rng" in takes else None, _REPEATS
 
     revive = reviver(getattr(getattr(function, "func", function), "__globals__", {}).values())
+
+    def checked(answer: Any) -> Any:
+        if (answer is None and not may_be_none) or isinstance(answer, dict | set):
+            raise Misfit(f"the policy must return an action, not {brief(answer)}")
+        return hashable(answer)
 
     def enumerated(state: Any, step: int) -> Choice:
         extras = {name: value for name, value in (("rng", tape), ("step", step)) if name in takes}
@@ -194,7 +199,7 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
             action = guarded(
                 function,
                 lambda: function(revive(state), **extras),
-                _action,
+                checked,
                 None,
                 lambda: f"In state {brief(state)}.",
             )
@@ -217,9 +222,3 @@ def _from_function(function: Callable[..., Any]) -> tuple[Chooser, bool]:
         return choice
 
     return choose, "step" in takes
-
-
-def _action(answer: Any) -> Any:
-    if answer is None or isinstance(answer, dict | set):
-        raise Misfit(f"the policy must return an action, not {brief(answer)}")
-    return hashable(answer)

@@ -109,7 +109,10 @@ class Exported(gymnasium.Env):
         return self._features(state), info
 
     def _features(self, state: Any) -> np.ndarray:
-        features = getattr(self.task.problem, "features", None)
+        features, layout = getattr(self.task.problem, "features", None), self.task.codec.layout
+        if features is None and layout:  # A field that may be None then has the same size either way.
+            words = self.sim.state.tobytes()
+            state = [leaf.unpack(words, at) for leaf, at in layout.leaves()]
         try:
             seen = state if features is None else features(state)
         except Exception as error:

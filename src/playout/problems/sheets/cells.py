@@ -2,7 +2,6 @@
 
 import ast
 import collections
-import dataclasses
 import datetime
 import enum
 import functools
@@ -12,6 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+
+from playout.engine.groups import field_names
 
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _REAL = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9][eE][+-][0-9]+)")
@@ -39,7 +40,7 @@ def label(text: str) -> Any:
         code = re.sub(r"(?<=[0-9.\]])\s+(?=[-0-9\[])", ",", text) if _ARRAY.fullmatch(text) else text
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = _built(ast.parse(_MEMBER.sub(r"'\1'", code), mode="eval").body)
-            if isinstance(value, tuple):
+            if isinstance(value, tuple | frozenset):
                 return value
     return text or None
 
@@ -67,17 +68,24 @@ def microseconds(value: Any) -> int:
 
 def cell(value: Any) -> str:
     """`value` as `label` reads it back. Text that a spreadsheet would run or convert gets an apostrophe."""
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        fields = (f"{name}={frozen(field)!r}" for name, field in zip(value._fields, value))
+    if names := field_names(type(value)):
+        fields = (f"{name}={frozen(getattr(value, name))!r}" for name in names)
         return f"{type(value).__name__}({', '.join(fields)})"
     value = frozen(value)
     if isinstance(value, str):
         return f"'{value}" if _needs_guard(value) else value
     if value is None or value != value:
         return ""
-    if isinstance(value, int | float | tuple):
+    if isinstance(value, int | float | tuple | frozenset):
         return repr(value)
     return cell(str(value))
+
+
+def none_as_text(column: np.ndarray) -> np.ndarray:
+    """A column of labels with "None" for None, which a data frame and a CSV file would take for a missing value."""
+    if column.dtype != object:
+        return column
+    return np.where([value is None for value in column], "None", column)
 
 
 def frozen(value: Any) -> Any:
@@ -89,7 +97,7 @@ def frozen(value: Any) -> Any:
     if isinstance(value, dict):
         value = tuple(value.values())
     elif _is_record(value):
-        value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+        value = tuple(getattr(value, name) for name in field_names(type(value)))
     return tuple(map(frozen, value)) if isinstance(value, list | tuple) else value
 
 
@@ -149,6 +157,10 @@ def _built(node: ast.expr) -> Any:
     """The value of a printed tuple, list, dict or NamedTuple, or of one of their items. Nothing is run."""
     if isinstance(node, ast.Tuple | ast.List):
         return tuple(map(_built, node.elts))
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "frozenset" and len(node.args) < 2:
+        return frozenset(
+            _built(item) for members in node.args for item in getattr(members, "elts", [members])
+        )
     if isinstance(node, ast.Dict):
         return hashable(dict(zip(map(ast.literal_eval, node.keys), map(_built, node.values))))  # type: ignore[arg-type]
     if (

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from playout.errors import PlayoutError
+from playout.errors import PlayoutError, TooLargeError
 from playout.problems.sheets.cells import hashable, label
 from playout.problems.sheets.source import PARQUET_SUFFIXES, Coded, Source, suffix
 
@@ -107,6 +107,8 @@ class File(Source):
             raise PlayoutError(
                 f"Cannot read {self.path}: {getattr(error, 'strerror', None) or error}."
             ) from error
+        except duckdb.OutOfMemoryException as error:
+            raise TooLargeError(f"Cannot read {self.path}: it needs more memory than is free.") from error
         except duckdb.Error as error:
             lines = re.split(r"\n\s*(?:Possible|LINE|Try )", str(error))[0].splitlines()
             reason = " ".join(line[:200] for line in lines[:5]).partition("Error: ")[2]
