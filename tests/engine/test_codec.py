@@ -30,12 +30,15 @@ DAYS = [Day(-3, 0, Weather.SUN, "a", (True, 2)), Day(2**62, 0.25, Weather.RAIN, 
 ODD = [(1, 2), (1, 2, 3), frozenset({"x"}), None, 2**70]
 
 
-@pytest.mark.parametrize("states", [DAYS, ODD, ["low", "high"], [(), ()]])
+@pytest.mark.parametrize(
+    "states", [DAYS, ODD, ["low", "high"], [(), ()], [[1, 2], [3, 4]], [{"a": None}, {"a": 2}]]
+)
 def test_states_come_back_from_a_stored_codec(states):
     codec = codec_for(states)
     keys = codec.encode_all(states)
     stored = codec_from_description(json.loads(json.dumps(codec.describe())))
-    assert [stored.decode(words) for words in keys] == states
+    assert keys.tolist() == [codec.encode(state).tolist() for state in states]
+    assert [stored.decode(words) for words in keys] == stored.decode_all(keys) == states
 
 
 def test_equal_states_have_equal_words():
@@ -45,8 +48,11 @@ def test_equal_states_have_equal_words():
 
 @pytest.mark.parametrize("state", [(1.5, [0, 0]), (1, [0, 0, 0]), (1, [0.5, 0]), (1,), "a", (2**64, [0, 0])])
 def test_a_state_that_would_be_changed_is_refused(state):
+    codec = codec_for([(1, np.zeros(2, np.int8))])
     with pytest.raises(UnknownStateError):
-        codec_for([(1, np.zeros(2, np.int8))]).encode(state)
+        codec.encode(state)
+    with pytest.raises(UnknownStateError):
+        codec.encode_all([(1, [0, 0]), state])
 
 
 def test_columns_carry_the_field_names():

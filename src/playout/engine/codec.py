@@ -56,6 +56,9 @@ class Codec(ABC):
     def encode_all(self, states: Iterable[Any]) -> np.ndarray:
         return np.array([self.encode(state) for state in states], np.int64).reshape(-1, self.width)
 
+    def decode_all(self, keys: np.ndarray) -> list[Any]:
+        return list(map(self.decode, keys))
+
     def adopt(self, source: "Codec", keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`source`'s keys in this codec's words, and for each whether this codec holds it."""
         source, keys = source.plain(keys) if source is not self else (source, keys)
@@ -63,9 +66,9 @@ class Codec(ABC):
         if source is self or self._reads(source):
             return keys, held
         adopted = np.zeros((len(keys), self.width), np.int64)
-        for row, words in enumerate(keys):
+        for row, state in enumerate(source.decode_all(keys)):
             try:
-                adopted[row] = self.encode(source.decode(words))
+                adopted[row] = self.encode(state)
             except UnknownStateError:
                 held[row] = False
         return adopted, held
@@ -85,6 +88,18 @@ class Packed(Codec):
 
     def unpack(self, words: bytes) -> Any:
         return self.layout.unpack(words)
+
+    def encode_all(self, states: Iterable[Any]) -> np.ndarray:
+        states = list(states)
+        keys = np.zeros((len(states), self.width), np.int64)
+        try:
+            keys[:, : self.layout.width] = self.layout.pack_all(states)
+        except Misfit:
+            return super().encode_all(states)  # Which names the state at fault.
+        return keys
+
+    def decode_all(self, keys: np.ndarray) -> list[Any]:
+        return self.layout.unpack_all(keys)
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         bare = name == "state" and bool(getattr(self.layout, "names", None))
@@ -192,7 +207,7 @@ class Listed(Codec):
 
     @functools.cached_property
     def labels(self) -> list[Any]:
-        return [self.inner.decode(words) for words in self.keys]
+        return self.inner.decode_all(self.keys)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -215,6 +230,9 @@ class Listed(Codec):
 
     def unpack(self, words: bytes) -> Any:
         return self.inner.decode(self.keys[memoryview(words).cast("q")[0]])
+
+    def decode_all(self, keys: np.ndarray) -> list[Any]:
+        return self.inner.decode_all(self.keys[keys[:, 0]])
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         return self.inner.columns(self.keys[keys[:, 0]], name)
@@ -240,8 +258,7 @@ def codec_for(values: Sequence[Any]) -> Codec:
     """A codec that holds all of `values`: packed if they share a layout."""
     try:
         codec = Packed(common_layout(values))
-        for value in values:
-            codec.pack(value)
+        codec.layout.pack_all(values)
     except Misfit:
         return Boxed()
     return codec

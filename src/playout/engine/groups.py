@@ -25,20 +25,36 @@ class Group(Layout):
         self.starts = [0, *np.cumsum([field.width for field in self.fields], dtype=int).tolist()]
         self.width, self.is_dataclass = self.starts.pop(), dataclasses.is_dataclass(cls)
 
-    def pack(self, value: Any) -> bytes:
+    def parts(self, value: Any) -> Any:
+        """The value's fields in order, or `Misfit`."""
         items = value
+        if isinstance(value, tuple) and len(value) == len(self.fields):
+            return items
         if not isinstance(value, tuple | list | dict) and type(value).__name__ == self.cls.__name__:
             items = fields_of(value)  # By name, as the class may have been defined again.
         if isinstance(items, dict) and items.keys() == set(self.names):
             items = [items[name] for name in self.names]
         if not isinstance(items, tuple | list | np.ndarray) or len(items) != len(self.fields):
             raise Misfit(f"{value!r} stands where there is {self}")
-        return b"".join([field.pack(item) for field, item in zip(self.fields, items)])
+        return items
+
+    def pack(self, value: Any) -> bytes:
+        return b"".join([field.pack(item) for field, item in zip(self.fields, self.parts(value))])
+
+    def pack_all(self, values: Sequence[Any]) -> np.ndarray:
+        rows, keys = list(map(self.parts, values)), np.empty((len(values), self.width), np.int64)
+        for number, (field, start) in enumerate(zip(self.fields, self.starts)):
+            keys[:, start : start + field.width] = field.pack_all([row[number] for row in rows])
+        return keys
+
+    def unpack_all(self, keys: np.ndarray) -> list[Any]:
+        columns = [field.unpack_all(keys[:, start:]) for field, start in zip(self.fields, self.starts)]
+        return list(map(self.make, zip(*columns) if columns else [()] * len(keys)))
 
     def unpack(self, words: bytes, at: int = 0) -> Any:
         return self.make([field.unpack(words, at + start) for field, start in zip(self.fields, self.starts)])
 
-    def make(self, items: list[Any]) -> Any:
+    def make(self, items: Sequence[Any]) -> Any:
         """The value with these parts. No `__init__` runs: they are those of a finished value."""
         if self.is_dataclass:
             value = object.__new__(self.cls)
@@ -47,7 +63,7 @@ class Group(Layout):
             return value
         if self.cls is dict:
             return dict(zip(self.names, items))
-        return items if self.cls is list else tuple.__new__(self.cls, items)
+        return list(items) if self.cls is list else tuple.__new__(self.cls, items)
 
     def join(self, other: Layout) -> Layout:
         if isinstance(other, Group) and len(other.fields) == len(self.fields):

@@ -4,6 +4,7 @@ import math
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,16 @@ class Layout(ABC):
     def signature(self) -> Any:
         """Equal for two layouts only if their words mean the same."""
 
+    def pack_all(self, values: Sequence[Any]) -> np.ndarray:
+        """A row of words for each value, or `Misfit`."""
+        words = np.frombuffer(b"".join(map(self.pack, values)), np.int64)
+        return words.reshape(len(values), self.width)
+
+    def unpack_all(self, keys: np.ndarray) -> list[Any]:
+        """The value with which each row of words begins."""
+        words = keys[:, : self.width].tobytes()
+        return [self.unpack(words, row * self.width) for row in range(len(keys))]
+
     def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
         """A column for each number or symbol in rows of words, under the user's field names."""
         distinct, rows = np.unique(keys[:, 0], return_inverse=True)
@@ -78,6 +89,15 @@ class Number(Layout):
 
     def unpack(self, words: bytes, at: int = 0) -> Any:
         return self.kind(self.format.unpack_from(words, 8 * at)[0])
+
+    def pack_all(self, values: Sequence[Any]) -> np.ndarray:
+        if self.kind is int and set(map(type, values)) == {int}:
+            with suppress(OverflowError):
+                return np.array(values, np.int64).reshape(-1, 1)
+        return super().pack_all(values)
+
+    def unpack_all(self, keys: np.ndarray) -> list[Any]:
+        return self.columns(keys, "")[""].tolist()
 
     def join(self, other: Layout) -> Layout:
         if isinstance(other, Members) and other.is_numeric:
