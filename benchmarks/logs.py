@@ -1,4 +1,4 @@
-"""Judging a policy from a log: beside SCOPE-RL in memory, and from Parquet files of growing size."""
+"""Judging a policy from a log: beside SCOPE-RL in memory, and from files of growing size."""
 
 import sys
 import tempfile
@@ -13,14 +13,25 @@ from benchmarks._logs import workload
 from benchmarks.harness import agree, best_of, peer, process, row
 
 EPISODES, STEPS = 100_000, 20
+SHUFFLED = "FROM log ORDER BY hash(episode, step)"
+SHAPES = {  # A file's name, the longest episode's share of the rows, and how they are written.
+    f"Parquet, episodes of {STEPS} steps": ("log.parquet", 0, "FROM log"),
+    "Parquet, half of them in one episode": ("log.parquet", 0.5, "FROM log"),
+    "Parquet, shuffled": ("log.parquet", 0, SHUFFLED),
+    "CSV": ("log.csv", 0, "FROM log"),
+}
 FROM_FILE = """
 import json, sys, time, numpy, playout
 policy = numpy.load(sys.argv[2])
 playout.evaluate_log(sys.argv[3], policy, reward_range=(0, 1))
-began = time.perf_counter()
-playout.evaluate_log(sys.argv[1], policy, reward_range=(0, 1))
-status = open("/proc/self/status").read().split()
-print(json.dumps({"seconds": time.perf_counter() - began, "MiB": int(status[status.index("VmHWM:") + 1]) / 1024}))
+seconds = []
+for _ in range(2):
+    began = time.perf_counter()
+    playout.evaluate_log(sys.argv[1], policy, reward_range=(0, 1))
+    seconds.append(time.perf_counter() - began)
+    if len(seconds) == 1:
+        status = open("/proc/self/status").read().split()
+print(json.dumps({"seconds": seconds, "MiB": int(status[status.index("VmHWM:") + 1]) / 1024}))
 """
 
 
@@ -38,24 +49,27 @@ def in_memory():
         row(f"2M-row log, {name}", seconds, "SCOPE-RL", theirs["seconds"], "s", 3)
 
 
-def from_parquet(folder):
-    def saved(name, lengths):
+def from_files(folder):
+    """The first call also pays for memory that the system hands out afresh, which is slow on a virtual machine."""
+
+    def saved(name, lengths, query="FROM log"):
         columns, policy = workload(lengths)
         np.save(folder / "policy.npy", policy)
-        duckdb.from_df(pd.DataFrame(columns, copy=False)).write_parquet(str(folder / name))
+        with duckdb.connect() as database:
+            database.execute("SET enable_progress_bar = false")
+            database.register("log", pd.DataFrame(columns, copy=False))
+            database.execute(f"COPY ({query}) TO '{folder / name}'")
         return folder / name
 
-    tiny = saved("tiny.parquet", np.full(10, STEPS))
-    for rows in 2_000_000, 20_000_000:
-        for shape, lengths in (
-            (f"episodes of {STEPS} steps", np.full(rows // STEPS, STEPS)),
-            ("half of them in one episode", np.r_[rows // 2, np.full(rows // 2 // STEPS, STEPS)]),
-        ):
-            took = process(
-                sys.executable, "-c", FROM_FILE, saved("log.parquet", lengths), folder / "policy.npy", tiny
-            ).answer
+    tiny = saved("tiny.parquet", np.full(10, STEPS), SHUFFLED)
+    for shape, (name, longest, query) in SHAPES.items():
+        for rows in 2_000_000, 20_000_000:
+            first = int(longest * rows) or STEPS
+            path = saved(name, np.r_[first, np.full((rows - first) // STEPS, STEPS)], query)
+            took = process(sys.executable, "-c", FROM_FILE, path, folder / "policy.npy", tiny).answer
+            once, again = took["seconds"]
             print(
-                f"{rows:>10,} rows of Parquet, {shape:28} {took['seconds']:6.2f} s {took['MiB']:6,.0f} MiB",
+                f"{rows:>10,} rows of {shape:36} {once:6.2f} s, again {again:5.2f} s {took['MiB']:6,.0f} MiB",
                 flush=True,
             )
 
@@ -63,4 +77,4 @@ def from_parquet(folder):
 def main():
     in_memory()
     with tempfile.TemporaryDirectory() as folder:
-        from_parquet(Path(folder))
+        from_files(Path(folder))

@@ -46,15 +46,9 @@ class _Pandas(Source):
             return series.dt.total_seconds().to_numpy(float)
         if series.dtype.kind in "biufM" and not series.hasnans:
             return series.to_numpy("M8[ns]" if series.dtype.kind == "M" else None)
-        try:
-            codes, values = series.factorize()
-        except TypeError:  # Lists, arrays and dicts have no hash.
-            seen: dict[Any, int] = {}
-            places = [
-                seen.setdefault(hashable(value), len(seen)) for value in series.where(series.notna(), None)
-            ]
-            return Coded(np.array(places, np.int32), list(seen))
-        return Coded(codes, list(map(_plain, values.tolist())))
+        if series.dtype == object and not isinstance(series.iloc[0], str):
+            return _objects(series)
+        return _factorized(series)
 
     def ranks(self, index: int) -> np.ndarray | None:
         from pandas.api.types import infer_dtype
@@ -97,6 +91,27 @@ class _Polars(Source):
 
     def row(self, row: int) -> str:
         return f"row {row}"
+
+
+def _objects(series: Any) -> Coded:
+    """Tuples are slow to hash, and rows often share them, as in `po.record`'s: each object is looked at once."""
+    import pandas as pd
+
+    which, distinct = pd.factorize(np.fromiter(map(id, series.to_numpy()), np.uint64, len(series)))
+    rows = np.empty(len(distinct), np.int64)
+    rows[which] = np.arange(len(series))
+    coded = _factorized(series.iloc[rows])
+    return coded._replace(codes=coded.codes.astype(np.int32)[which])
+
+
+def _factorized(series: Any) -> Coded:
+    try:
+        codes, values = series.factorize()
+    except TypeError:  # Lists, arrays and dicts have no hash.
+        seen: dict[Any, int] = {}
+        places = [seen.setdefault(hashable(value), len(seen)) for value in series.where(series.notna(), None)]
+        return Coded(np.array(places, np.int32), list(seen))
+    return Coded(codes, list(map(_plain, values.tolist())))
 
 
 def _numbered(series: Any) -> tuple[np.ndarray, Any]:
