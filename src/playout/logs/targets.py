@@ -84,7 +84,7 @@ def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
             _need_states(log)
         pick = picker(rows.fields, fields)
         table: dict[Any, Choice] = {
-            (key(state), step): choice for (state, step), choice in rows.choices.items()
+            (key(state), step): choice for (state, step), choice in rows.choices().items()
         }
         return lambda state, step: _look_up(table, pick(state), step, rows.uses_step), rows.uses_step
     _need_states(log)

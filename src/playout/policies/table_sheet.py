@@ -23,8 +23,7 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
     fields = list(task.codec.columns(np.zeros((0, task.codec.width), np.int64))) if task else []
     sheet = open_policy(source, fields)
     rows = read_policy_rows(sheet, _state_columns(sheet, fields), known=task.actions.labels if task else ())
-    states = list(dict.fromkeys(state for state, _ in rows.choices))
-    labels = list(dict.fromkeys(label for choice in rows.choices.values() for label in choice))
+    states, labels = rows.states, rows.actions
     if task is None:
         listed, actions, indices = Listed.of(states), Actions(labels), list(range(len(labels)))
     else:
@@ -38,7 +37,7 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
             indices = list(map(_action_finder(actions), labels))
         except UnknownStateError as error:
             raise PlayoutError(f"In {sheet.title}: {error}") from None
-    answers = _answers(sheet, rows, states, dict(zip(labels, indices)), len(actions))
+    answers = _answers(sheet, rows, np.array(indices), len(actions))
     return TablePolicy(listed, actions, task=task, **answers)
 
 
@@ -72,19 +71,16 @@ def _action_finder(actions: Actions) -> Callable[[Any], int]:
     return find
 
 
-def _answers(
-    sheet: Sheet, rows: PolicyRows, states: Sequence[Any], indices: dict[Any, int], n_actions: int
-) -> dict[str, Any]:
-    """A `TablePolicy`'s `choices` or `shares`."""
-    numbers = {state: number for number, state in enumerate(states)}
-    taken = [
-        (step, numbers[state], indices[label], share)
-        for (state, step), choice in rows.choices.items()
-        for label, share in choice.items()
-        if share > 0
-    ]
-    step, row, action, share = map(np.array, zip(*taken))
-    is_random, n_steps = len(taken) > len(rows.choices), int(step.max()) + 1
+def _answers(sheet: Sheet, rows: PolicyRows, indices: np.ndarray, n_actions: int) -> dict[str, Any]:
+    """A `TablePolicy`'s `choices` or `shares`. `indices` gives the problem's number for each of the sheet's actions."""
+    taken, states = rows.share > 0, rows.states
+    step, row, action, share = (
+        rows.step[taken],
+        rows.state[taken],
+        indices[rows.action[taken]],
+        rows.share[taken],
+    )
+    is_random, n_steps = bool((share < 1).any()), int(step.max()) + 1
     if is_random and n_steps > 1:
         raise PlayoutError(f"{sheet.title} both is random and depends on the step. Write that as a function.")
     if len(states) * (n_actions if is_random else n_steps) > MAX_CELLS:

@@ -19,11 +19,25 @@ _BESIDE = {"value", "q", "visits", "error"}  # What results write next to a poli
 
 
 class PolicyRows(NamedTuple):
+    """Entries, each the `share` of one action in one state at one step. `state` and `action` index the lists."""
+
     fields: list[str]
     """The columns that hold the state. With none the state is `()`; with several, a tuple."""
     uses_step: bool
-    choices: dict[tuple[Any, int], dict[Any, float]]
-    """`{(state, step): {action: probability}}`. The step is 0 unless the policy uses it."""
+    states: list[Any]
+    actions: list[Any]
+    state: np.ndarray
+    step: np.ndarray
+    action: np.ndarray
+    share: np.ndarray
+
+    def choices(self) -> dict[tuple[Any, int], dict[Any, float]]:
+        """`{(state, step): {action: probability}}`. The step is 0 unless the policy uses it."""
+        found: dict[tuple[Any, int], dict[Any, float]] = {}
+        entries = (column.tolist() for column in (self.state, self.step, self.action, self.share))
+        for state, step, action, share in zip(*entries):
+            found.setdefault((self.states[state], step), {})[self.actions[action]] = share
+        return found
 
 
 def open_policy(source: Any, fields: Collection[str] = ()) -> Sheet:
@@ -64,31 +78,34 @@ def read_policy_rows(
     sheet.refuse((step < 0) | (step % 1 != 0), "step", "a step is a whole number, from 0.")
 
     if acting:
-        actions, (codes,) = read_labels(sheet, acting)
-        shares = chances[0].tolist() if chances else [1.0] * len(sheet)
-        rows = [{actions[code]: share} for code, share in zip(codes, shares)]
+        (actions, (codes,)), row = read_labels(sheet, acting), np.arange(len(sheet))
     else:
-        rows = [dict(zip(spread, shares)) for shares in np.transpose(chances).tolist()]
-    choices: dict[tuple[Any, int], dict[Any, float]] = {}
-    places = {}
-    for row, (code, moment, choice) in enumerate(zip(state, step.astype(int).tolist(), rows)):
-        given = choices.setdefault(key := (states[code], moment), {})
-        if given and (not chances or given.keys() & choice.keys()):
-            if not own:
-                sheet.index("state")
-            advice = "" if chances else " To give it several actions, add a column named probability."
-            raise PlayoutError(
-                f"In {sheet.where(row)}: state {key[0]!r} was already given an action.{advice}"
-            )
-        given.update(choice)
-        places[key] = row
-    for key, choice in choices.items():
-        if abs((total := sum(choice.values())) - 1) > 4 * ROUNDING:
-            raise PlayoutError(
-                f"In {sheet.where(places[key])}: the probabilities of state {key[0]!r} sum to {total:.6g}, not 1."
-            )
-        choices[key] = {action: share / total for action, share in choice.items()}
-    return PolicyRows(own, uses_step, choices)
+        actions, (row, codes) = list(spread), np.divmod(np.arange(len(sheet) * len(spread)), len(spread))
+    moment = _numbered(np.asarray(state, np.int64) * len(sheet) + _numbered(step))[row]
+    firsts = np.unique(moment * len(actions) + codes if chances else moment, return_index=True)[1]
+    if len(firsts) < len(row):
+        if not own:
+            sheet.index("state")
+        again = row[np.setdiff1d(np.arange(len(row)), firsts)[0]]
+        advice = "" if chances else " To give it several actions, add a column named probability."
+        raise PlayoutError(
+            f"In {sheet.where(again)}: state {states[state[again]]!r} was already given an action.{advice}"
+        )
+    share = np.transpose(chances).ravel() if chances else np.ones(len(row))
+    total = np.bincount(moment, share)[moment]
+    for wrong in np.flatnonzero(abs(total - 1) > 4 * ROUNDING)[:1]:
+        last = row[moment == moment[wrong]][-1]
+        raise PlayoutError(
+            f"In {sheet.where(last)}: the probabilities of state {states[state[last]]!r} "
+            f"sum to {total[wrong]:.6g}, not 1."
+        )
+    return PolicyRows(
+        own, uses_step, states, actions, state[row], step[row].astype(int), codes, share / total
+    )
+
+
+def _numbered(values: np.ndarray) -> np.ndarray:
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _action_columns(sheet: Sheet, names: list[str], known: Collection[Any]) -> dict[Any, np.ndarray]:
