@@ -72,16 +72,16 @@ def read_policy_rows(
         chances = [_chances(sheet, "probability")] if "probability" in sheet else []
     if acting and not own:
         own = others
-    states, (state,) = read_labels(sheet, own) if own else ([()], [np.zeros(len(sheet), int)])
+    states, state = _as_met(sheet, own) if own else ([()], np.zeros(len(sheet), int))
     uses_step = "step" in sheet and "step" not in map(column_key, own)
     step = sheet.numbers("step") if uses_step else np.zeros(len(sheet))
     sheet.refuse((step < 0) | (step % 1 != 0), "step", "a step is a whole number, from 0.")
 
     if acting:
-        (actions, (codes,)), row = read_labels(sheet, acting), np.arange(len(sheet))
+        (actions, codes), row = _as_met(sheet, acting), np.arange(len(sheet))
     else:
         actions, (row, codes) = list(spread), np.divmod(np.arange(len(sheet) * len(spread)), len(spread))
-    moment = _numbered(np.asarray(state, np.int64) * len(sheet) + _numbered(step))[row]
+    moment = _numbered(state * len(sheet) + _numbered(step))[row]
     firsts = np.unique(moment * len(actions) + codes if chances else moment, return_index=True)[1]
     if len(firsts) < len(row):
         if not own:
@@ -102,6 +102,15 @@ def read_policy_rows(
     return PolicyRows(
         own, uses_step, states, actions, state[row], step[row].astype(int), codes, share / total
     )
+
+
+def _as_met(sheet: Sheet, names: list[str]) -> tuple[list[Any], np.ndarray]:
+    """The labels that these columns spell, in the sheet's order, and each row's place among them."""
+    labels, (codes,) = read_labels(sheet, names)
+    met = codes[np.sort(np.unique(codes, return_index=True)[1])]
+    places = np.zeros(len(labels), np.int64)
+    places[met] = np.arange(len(met))
+    return [labels[code] for code in met.tolist()], places[codes]
 
 
 def _numbered(values: np.ndarray) -> np.ndarray:
