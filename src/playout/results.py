@@ -58,7 +58,21 @@ class Summary:
         return f'<div class="playout">{"".join(parts)}</div>'
 
 
-class Result(ABC):
+class Summarised(ABC):
+    """Something that prints as its summary."""
+
+    @abstractmethod
+    def summary(self) -> Summary:
+        """It in words."""
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+class Result(Summarised):
     """The answer to one call. A dataclass that derives from it needs `repr=False`."""
 
     exported: ClassVar[tuple[str, ...]]
@@ -68,22 +82,12 @@ class Result(ABC):
     """What is needed to repeat the call: the problem, its objective, the options and any seed."""
 
     @abstractmethod
-    def summary(self) -> Summary:
-        """The result in words."""
-
-    @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """The result as a table."""
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain JSON values, by attribute name."""
         return {name: plain(getattr(self, name)) for name in (*self.exported, "options")}
-
-    def __repr__(self) -> str:
-        return self.summary().text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().html()
 
 
 def plain(value: Any) -> Any:
@@ -97,6 +101,8 @@ def plain(value: Any) -> Any:
     for method in "to_dict", "_asdict", "tolist":
         if hasattr(value, method):
             return plain(getattr(value, method)())
+    if dataclasses.is_dataclass(type(value)) and not type(value).__module__.startswith("playout."):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}  # A state.
     if isinstance(value, Mapping):
         return {
             str(key.name if isinstance(key, enum.Enum) else key): plain(item) for key, item in value.items()

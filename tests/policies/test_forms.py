@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -39,3 +41,28 @@ def test_a_policy_needs_no_action_where_none_matters():
 def test_mistakes(problem, policy, message, exact):
     with pytest.raises(po.PlayoutError, match=message):
         po.evaluate(problem, policy, exact=exact, seed=1)
+
+
+@dataclass(eq=False)  # So that it is hashed by its identity.
+class Dial:
+    at: int
+
+
+class Follow(po.Model):
+    actions, discount = range(3), 0.5
+
+    def start(self, rng):
+        return Dial(0)
+
+    def step(self, dial, guess, rng):
+        return Dial((dial.at + 1) % 3), 1.0 * (guess == dial.at), False
+
+
+def test_a_state_that_the_caller_changes_is_looked_up_afresh():
+    policy, dial = po.solve(Follow()).policy, Dial(0)
+    for dial.at in range(3):
+        assert policy(dial) == dial.at
+
+
+def test_a_dataclass_state_goes_into_json_by_its_fields():
+    assert po.MCTS(Follow(), 10).search(Dial(2)).to_dict()["state"] == {"at": 2}

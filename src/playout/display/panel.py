@@ -14,7 +14,7 @@ from matplotlib.text import Text
 
 # After Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#b8b022"
-BLUE, ORANGE, GREEN = COLORS[:3]
+BLUE, ORANGE = COLORS[:2]
 INK, GREY, FAINT = "#1f2933", "#66707a", "#e4e7eb"
 WIDTH, HEIGHT, SMALL = 5.2, 3.6, 9
 

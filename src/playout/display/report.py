@@ -19,9 +19,8 @@ from playout.display.panel import compose, label
 from playout.display.slices import View
 from playout.errors import PlayoutError
 from playout.files import PathLike, replacing
-from playout.policies.table import TablePolicy
 from playout.policies.values import Values
-from playout.results import Result, Summary
+from playout.results import Summarised, Summary
 
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("playout.display", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -63,7 +62,7 @@ def _section(heading: Any, result: Any) -> dict[str, Any]:
         return {"heading": heading or "", "summary": Summary(""), "figures": figures, "options": {}}
     if isinstance(result, Values):
         summary = Summary(f"Table of {result.name}", grids=[result.grid()])
-    elif isinstance(result, Result | TablePolicy):
+    elif isinstance(result, Summarised):
         summary = result.summary()
     else:
         raise PlayoutError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -21,7 +22,7 @@ from playout.errors import PlayoutError, UnknownStateError
 from playout.policies.policy import Policy
 from playout.policies.uniform import weigh_evenly
 from playout.policies.values import side_by_side
-from playout.results import Grid, Summary
+from playout.results import Grid, Summarised, Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +34,7 @@ UNKNOWN = -1
 _REMEMBERED = 1 << 18
 
 
-class TablePolicy(Policy):
+class TablePolicy(Policy, Summarised):
     """An action, or a probability for each action, in each of `states`.
 
     - `choices`: action indices `(T, S)`, or `UNKNOWN`. T is 1 unless the choice depends on the step.
@@ -117,7 +118,7 @@ class TablePolicy(Policy):
         )
 
     def _row(self, state: Any) -> int:
-        """The state's row, or -1. Encoding is slow, so the answers for hashable states are remembered."""
+        """The state's row, or -1. Encoding is slow, so the rows of hashable states are remembered."""
         try:
             return self._rows[state]
         except TypeError:
@@ -126,7 +127,9 @@ class TablePolicy(Policy):
             pass
         if len(self._rows) >= _REMEMBERED:
             self._rows.clear()
-        row = self._rows[state] = self.states.row(state)
+        if (row := self.states.row(state)) >= 0:
+            with suppress(TypeError):  # Under a copy, since the caller may go on to change its own.
+                self._rows[self.states.inner.decode(self.states.keys[row])] = row
         return row
 
     def _choice(self, row: int, step: int) -> int:
@@ -233,12 +236,6 @@ class TablePolicy(Policy):
         return ", ".join(
             f"{self.actions[a]!r}: {self.shares[row, a]:.3g}" for a in np.flatnonzero(self.shares[row])[:8]
         )
-
-    def __repr__(self) -> str:
-        return self.summary().text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().html()
 
 
 @inlined
