@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 from playout.errors import PlayoutError
 
 T = TypeVar("T")
+WORDS = {"true": True, "false": False, "none": None}
+"""What these words mean, in any case, where an option is given as text."""
 
 
 def whole(name: str, value: Any, least: int = 1) -> int:

@@ -10,10 +10,9 @@ import click
 
 import playout as po
 from playout.errors import PlayoutError
-from playout.options import whole
+from playout.options import WORDS, whole
 
 Command = Callable[..., Any]
-WORDS = {"true": True, "false": False, "none": None}
 POLICY_HELP = '"random", "optimal", a saved policy, a table (policy.csv) or a function (file.py:name).'
 
 

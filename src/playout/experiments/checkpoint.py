@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import _thread
 import json
 import shutil
-import signal
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +14,7 @@ import numpy as np
 
 from playout.engine.codec import Boxed, Codec, Packed, codec_from_description
 from playout.errors import PlayoutError
+from playout.experiments.interrupt import Interrupt
 from playout.files import PathLike
 from playout.policies import storage
 from playout.results import plain
@@ -24,8 +22,6 @@ from playout.training.snapshot import refill, snapshot
 
 if TYPE_CHECKING:
     from playout.training.learner import Learner
-
-_PATIENCE = 0.6  # Seconds that Ctrl-C waits for the slice under way.
 
 
 class Checkpoint:
@@ -119,7 +115,7 @@ class Checkpoint:
                     self.save(learner)
                 due = time.monotonic() + every
 
-        with _Interrupt() as interrupt:
+        with Interrupt() as interrupt:
             yield between
 
     def _refuse_other(self, saved: dict[str, Any]) -> None:
@@ -143,49 +139,3 @@ def _relearn(codec: Codec, saved: Codec) -> None:
     for state in getattr(saved, "kept", ()):
         if codec.pack(state) != saved.pack(state):
             raise PlayoutError("This problem's states are numbered otherwise than in the checkpoint.")
-
-
-class _Interrupt:
-    """Holds Ctrl-C back until the slice has ended, since a learner stopped within one cannot be saved.
-
-    A second Ctrl-C, or a slice that will not end, goes through.
-    """
-
-    def __init__(self) -> None:
-        self.pending = False
-        self.timer = threading.Timer(_PATIENCE, _thread.interrupt_main)
-        self.active = (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        )
-        self.saving = False
-
-    def __enter__(self) -> _Interrupt:
-        if self.active:
-            signal.signal(signal.SIGINT, self._hear)
-        return self
-
-    def __exit__(self, kind: Any, *_: Any) -> None:
-        self.timer.cancel()
-        if self.active:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        if self.pending and kind is None:
-            raise KeyboardInterrupt
-
-    def _hear(self, *_: Any) -> None:
-        if self.pending:
-            raise KeyboardInterrupt
-        self.pending = True
-        if not self.saving:
-            self.timer.start()
-
-    @contextmanager
-    def unhurried(self) -> Iterator[None]:
-        """A block that the first Ctrl-C waits for, however long it takes."""
-        self.saving = True
-        if self.pending:
-            self.timer.cancel()
-        yield
-        self.saving = False
-        if self.pending:
-            raise KeyboardInterrupt

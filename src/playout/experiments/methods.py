@@ -7,6 +7,7 @@ from typing import Any
 
 import playout as po
 from playout.errors import PlayoutError
+from playout.options import WORDS
 from playout.problems.scripts import suggestion
 from playout.training.learner import Method
 from playout.training.schedules import Linear, PerVisit
@@ -21,7 +22,6 @@ METHODS = {
 """Each method's name on the command line, and its public class."""
 
 _SCHEDULES: dict[str, Callable[..., Any]] = {"linear": Linear, "pervisit": PerVisit}
-_WORDS = {"true": True, "false": False, "none": None}
 
 
 def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
@@ -73,7 +73,7 @@ def _read(value: Any) -> Any:
 
 def _value(node: ast.expr) -> Any:
     if isinstance(node, ast.Name):
-        return _WORDS.get(node.id.lower(), node.id)
+        return WORDS.get(node.id.lower(), node.id)
     if isinstance(node, ast.Call):
         name = ast.unparse(node.func).removeprefix("po.").lower().replace("_", "")
         if name in _SCHEDULES:

@@ -138,4 +138,4 @@ def _column(codec: Codec, keys: np.ndarray) -> np.ndarray:
     codec, keys = codec.plain(keys)
     if type(codec.decode(keys[0])) in (bool, int, float):
         return next(iter(codec.columns(keys).values()))
-    return np.fromiter(map(codec.decode, keys), object, len(keys))
+    return np.fromiter(codec.decode_all(keys), object, len(keys))

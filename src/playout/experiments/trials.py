@@ -20,10 +20,12 @@ from playout.errors import PlayoutError
 from playout.experiments.entries import describe
 from playout.experiments.episodes import RUN
 from playout.experiments.evaluate import Sample, simulate
+from playout.experiments.executors import on_executor
+from playout.experiments.helpers import Helpers
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.parcel import Parcel
 from playout.experiments.sharing import Players, play_rows
-from playout.experiments.workers import Check, Helpers, on_cores, on_executor
+from playout.experiments.threads import Check, on_cores
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 

@@ -8,15 +8,13 @@ from playout.errors import PlayoutError
 from playout.files import PathLike
 from playout.policies import storage
 from playout.policies.policy import Policy
-from playout.problems.load import prepare
+from playout.problems.load import is_sheet, prepare
 
 KINDS = {
     "network policy": "playout.deep.storage:restore",
     "table policy": "playout.policies.table_file:restore",
 }
 """For each kind of stored policy, where its `restore(stored, task, network)` is. Only this list is ever imported."""
-
-_SHEETS = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".xls"}
 
 
 def load(path: PathLike, problem: Any = None, network: Any = None) -> Policy:
@@ -27,7 +25,7 @@ def load(path: PathLike, problem: Any = None, network: Any = None) -> Policy:
     """
     path = Path(path).expanduser()
     task = None if problem is None else prepare(problem)
-    if not storage.is_stored(path) and path.suffix.lower() in _SHEETS:
+    if not storage.is_stored(path) and is_sheet(path.name):
         from playout.policies.table_sheet import read_table_policy
 
         return read_table_policy(path, task)

@@ -141,7 +141,7 @@ class QValues(Values):
         rows, actions = np.nonzero(np.isfinite(self.array))
         labels = self._actions.codec.columns(self._actions.keys[actions], "action")
         fields = self.listed.inner.columns(self.listed.keys[rows])
-        return pd.DataFrame(side_by_side(fields, labels | {self.name: self.array[rows, actions]}))
+        return pd.DataFrame(side_by_side(fields, labels | {self.name: self.array[rows, actions]}), copy=False)
 
     def grid(self) -> Grid:
         return self._grid([repr(action) for action in self.actions[:8]])

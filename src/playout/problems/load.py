@@ -16,12 +16,11 @@ from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE, arguments, build, rebuild
 from playout.problems.scripts import blaming, is_script, load_script, suggestion
+from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES
 from playout.problems.table import Table
 
 if TYPE_CHECKING:
     from playout.problems.task import Task
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx", ".xls")
 
 
 def problem(x: Any, /, *, masks: bool | None = None, **changes: Any) -> Any:
@@ -67,6 +66,11 @@ def prepare(x: Any) -> Task:
     from playout.problems.gym import making
 
     return making.prepare(made)
+
+
+def is_sheet(name: str) -> bool:
+    """Whether a file's name is that of rows and columns, even in a format that will be refused."""
+    return name.lower().endswith((*TEXT_SUFFIXES, *JSON_SUFFIXES, *PARQUET_SUFFIXES, ".gz", ".xlsx", ".xls"))
 
 
 def _implied(given: dict[str, Any]) -> dict[str, Any]:
@@ -139,7 +143,7 @@ def _named(name: str | os.PathLike[str]) -> Any:
         return _only_problem(module) if found is None else found
     if isinstance(name, str) and (listed := text.replace("_", "-")) in zoo.PROBLEMS:
         return zoo.model_class(listed)
-    if not isinstance(name, str) or text.lower().endswith(_TABLE_SUFFIXES) or os.path.isfile(text):
+    if not isinstance(name, str) or is_sheet(text) or os.path.isfile(text):
         return Path(text)
     return text
 

@@ -1,28 +1,24 @@
-"""Three ways to spread work: over threads, over helper processes, and over the user's own executor."""
+"""Spreading work that holds the GIL over helper processes."""
 
 from __future__ import annotations
 
 import atexit
-import collections
-import functools
 import os
 import signal
 import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from playout.engine.running import run_together
-from playout.errors import InterpretedWarning, PlayoutError
+from playout.errors import InterpretedWarning
+from playout.experiments.executors import as_they_finish
 from playout.experiments.parcel import own_modules
 
 T = TypeVar("T")
-Check = Callable[[], None]
-"""What long work calls between its slices. It raises if the work is no longer wanted."""
 
 HELP_AFTER_SECONDS = 0.4
 """Work that ends sooner than this starts no process."""
@@ -31,82 +27,6 @@ _IDLE_SECONDS = 60
 _ONE_THREAD = dict.fromkeys(
     ("PLAYOUT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
-
-
-def on_threads(jobs: Sequence[Callable[[Check], Any]]) -> None:
-    """Run each job on a thread of its own. A fault in one, or Ctrl-C, stops all at their next check."""
-    stop = threading.Event()
-
-    class Unwanted(BaseException):
-        """This call's own: if it took an outer call's for it, half-done work would pass for finished."""
-
-    def check() -> None:
-        if stop.is_set():
-            raise Unwanted
-
-    def work(job: Callable[[Check], Any]) -> None:
-        try:
-            with suppress(Unwanted):
-                job(check)
-        except BaseException:
-            stop.set()
-            raise
-
-    try:
-        run_together([functools.partial(work, job) for job in jobs])
-    finally:
-        stop.set()
-
-
-def on_cores(jobs: Sequence[Callable[[Check], Any]], cores: int) -> None:
-    """Run the jobs in order, on `cores` threads at a time.
-
-    The last few all start, and take turns at their checks. Otherwise five jobs would hold two cores as long as six.
-    """
-    waiting, turns, near_end = enumerate(jobs, 1), _Turns(cores), threading.Event()
-
-    def work(is_spare: bool, check: Check) -> None:
-        def between() -> None:
-            if len(jobs) > cores:  # Fewer jobs may each check from several threads.
-                turns.leave()
-                turns.enter()
-            check()
-
-        while is_spare and not near_end.wait(0.1):
-            check()
-        turns.enter()
-        try:
-            for number, job in waiting:
-                if len(jobs) - number < cores:
-                    near_end.set()
-                check()
-                job(between)
-        finally:
-            turns.leave()
-
-    on_threads([functools.partial(work, n >= cores) for n in range(min(len(jobs), 2 * cores - 1))])
-
-
-class _Turns:
-    """A semaphore that serves its queue in order."""
-
-    def __init__(self, count: int) -> None:
-        self._free, self._lock = count, threading.Lock()
-        self._queue: collections.deque[threading.Event] = collections.deque()
-
-    def enter(self) -> None:
-        with self._lock:
-            self._free -= 1
-            if self._free >= 0:
-                return
-            self._queue.append(called := threading.Event())
-        called.wait()
-
-    def leave(self) -> None:
-        with self._lock:
-            self._free += 1
-            if self._queue:
-                self._queue.popleft().set()
 
 
 class Helpers:
@@ -217,49 +137,3 @@ def _settle_in(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     warnings.simplefilter("ignore", InterpretedWarning)  # The parent has warned already.
-
-
-def as_executor(executor: Any) -> futures.Executor:
-    """A `concurrent.futures` executor, from one or from a Dask `Client`."""
-    if hasattr(executor, "get_executor"):
-        return executor.get_executor(pure=False)
-    if not hasattr(executor, "submit"):
-        raise PlayoutError(
-            f"executor must be a concurrent.futures executor or a Dask Client, not {executor!r}."
-        )
-    return executor
-
-
-def on_executor(
-    executor: futures.Executor,
-    calls: Sequence[tuple[Any, ...]],
-    receive: Callable[[int, Callable[[], Any]], None],
-) -> None:
-    """Submit each `(function, *arguments)`, and hand `receive` its position and a function that gives its result.
-
-    If the pool breaks, as the standard ones do when they lose a worker, the rest are done in this process.
-    """
-    submitted: dict[futures.Future, int] = {}
-    try:
-        with suppress(futures.BrokenExecutor):
-            for position, call in enumerate(calls):
-                submitted[executor.submit(*call)] = position
-        lost = list(range(len(submitted), len(calls)))
-        for future in as_they_finish(submitted):
-            if future.cancelled() or isinstance(future.exception(), futures.BrokenExecutor):
-                lost.append(submitted[future])
-            else:
-                receive(submitted[future], future.result)
-    finally:
-        for future in submitted:
-            future.cancel()
-    for position in lost:
-        receive(position, functools.partial(calls[position][0], *calls[position][1:]))
-
-
-def as_they_finish(submitted: Iterable[futures.Future]) -> Iterator[futures.Future]:
-    """Like `as_completed`, whose endless wait is deaf to Ctrl-C on Windows."""
-    waiting = set(submitted)
-    while waiting:
-        finished, waiting = futures.wait(waiting, 0.25, futures.FIRST_COMPLETED)
-        yield from finished
