@@ -17,6 +17,25 @@ def _hint(*attributes: str) -> Any:
     return intrinsic(lambda typing: (types.none(), emit))
 
 
+def only_reads(argument: str, words: int) -> Any:
+    """Nothing changes the first `words` of this array argument meanwhile, so a copy that is only read can go.
+
+    LLVM sees that only before the function is inlined, which it is therefore left to do in its own time.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        [data] = [arg.attributes for arg in builder.function.args if arg.name == f"arg.{argument}.4"]
+        data._known = {**data._known, "readonly": False}  # llvmlite has not heard of it.
+        data.add("readonly")
+        data.add("noalias")
+        data.dereferenceable, data.align = 8 * words, 8
+        builder.function.attributes.discard("alwaysinline")
+        builder.function.attributes.add("inlinehint")
+        return context.get_dummy_value()
+
+    return intrinsic(lambda typing: (types.none(), emit))
+
+
 short_loops = _hint("optsize")
 """Its loops run only a few times, so unrolling or vectorising them would cost more than it saves."""
 

@@ -14,6 +14,7 @@ from playout.engine.struct import WORD, slot
 from playout.engine.unrolling import UnrollingLowering
 
 OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+UNDONE = 2
 
 
 class InlinedPipeline(LibraryPipeline):
@@ -36,8 +37,11 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
 
     The entry `data.{backstop}` then takes over, with the draws of `owner.{source}` put back. A `try` statement would
     do, but takes Numba several times as long to compile. `data.status` and `data.exception` say what was raised.
+
+    A function that works in place on `owner.state` says how many words it `borrows`. They are put back too, as they
+    are when it returns `UNDONE`.
     """
-    compiled = glue(function)
+    compiled, borrowed = glue(function), getattr(function, "borrows", 0)
 
     @intrinsic
     def attempt(typing: Any, data: Any, owner: Any, number: Any) -> Any:
@@ -46,6 +50,13 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             context.add_linking_libs([result.library])
             callee = context.declare_function(builder.module, result.fndesc)
+            if borrowed:
+                state = builder.load(slot(context, builder, args[1], owner.layout["state"][1], types.voidptr))
+                backup, size = (
+                    cgutils.alloca_once(builder, state.type.pointee, 8 * borrowed),
+                    WORD(8 * borrowed),
+                )
+                cgutils.raw_memcpy(builder, backup, state, size, 1)
             status, answer = context.call_conv.call_function(
                 builder, callee, types.int64, signature.args, args
             )
@@ -55,7 +66,11 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
                 noted = builder.sext(status.code, WORD), builder.ptrtoint(status.excinfoptr, WORD)
                 for name, word in zip(("status", "exception"), noted):
                     builder.store(word, slot(context, builder, args[0], data.layout[name][1]))
-            return builder.select(status.is_error, answer.type(-1), answer)
+            answer = builder.select(status.is_error, WORD(-1), answer)
+            if borrowed:
+                with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", answer, WORD(UNDONE))):
+                    cgutils.raw_memcpy(builder, state, backup, size, 1)
+            return answer
 
         return types.int64(data, owner, types.int64), emit
 

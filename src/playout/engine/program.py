@@ -17,7 +17,8 @@ from playout.engine.copies import Copies
 from playout.engine.entry import NOTHING, Entry
 from playout.engine.faults import place_of, warn_interpreted
 from playout.engine.groups import classes_in, is_record
-from playout.engine.inlining import glue
+from playout.engine.hints import only_reads
+from playout.engine.inlining import UNDONE, glue
 from playout.engine.interpreted import Interpreter, python_entries
 from playout.engine.layout import Layout, Text
 from playout.engine.letters import spell
@@ -28,7 +29,7 @@ from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
 from playout.engine.translate import Translation
 from playout.engine.trial import trial_of
-from playout.engine.words import needs, numba_type, reader, type_key, widen
+from playout.engine.words import has_arrays, needs, numba_type, reader, type_key, widen
 from playout.engine.writing import writer
 
 _METHODS = "start", "step", "allowed", "player"
@@ -174,24 +175,38 @@ def _entries(copies: Copies, layout: Layout, labels: Layout | None, source: str)
     read_label = labels and reader(labels)
     label = glue(lambda keys, action: read_label(keys[np.uint64(action)])) if read_label else _own_number
 
+    borrow, is_bulky = reader(layout, lends=True), has_arrays(layout)
+    look = only_reads("words", layout.width) if is_bulky else _nothing
+
+    @glue
+    def is_allowed(model: Any, words: np.ndarray, action: Any) -> bool:
+        look()
+        return number(permits(model, read(words), action)) != 0
+
     def start(data: Any, sim: Any, _: int) -> int:
         return 0 if write(sim.state, first(data.subject, draws(sim))) else -1
 
     def step(data: Any, sim: Any, action: int) -> int:
-        after, reward, done = advance(data.subject, read(sim.state), label(data.actions, action), draws(sim))
+        after, reward, done = advance(
+            data.subject, borrow(sim.state), label(data.actions, action), draws(sim)
+        )
         sim.reward, ended = number(reward), number(done) != 0
-        if abs(sim.reward) < math.inf and (write(sim.state, after) or (ended and after is None)):
+        if not abs(sim.reward) < math.inf:
+            return -1
+        if write(sim.state, after):
             return 1 if ended else 0
-        return -1
+        return UNDONE if ended and after is None else -1
+
+    step.borrows = layout.width * is_bulky  # type: ignore[attr-defined]
 
     def allowed(data: Any, sim: Any, action: int) -> int:
-        return 1 if number(permits(data.subject, read(sim.state), label(data.actions, action))) != 0 else 0
+        return 1 if is_allowed(data.subject, sim.state, label(data.actions, action)) else 0
 
     def choices(data: Any, sim: Any, _: int) -> int:
         count, listed, keys, model = 0, sim.choices, data.actions, data.subject
         for action in range(len(keys)):
             listed[np.uint64(count)] = action
-            count += number(permits(model, read(sim.state), label(keys, action))) != 0
+            count += is_allowed(model, sim.state, label(keys, action))
         return count if count else -1
 
     def player(data: Any, sim: Any, _: int) -> int:
@@ -199,6 +214,11 @@ def _entries(copies: Copies, layout: Layout, labels: Layout | None, source: str)
         return 0 if mover == 0 else 1 if mover == 1 else -1
 
     return {entry.__name__: entry for entry in (start, step, allowed, choices, player)}
+
+
+@helper
+def _nothing() -> None:
+    pass
 
 
 @helper

@@ -88,25 +88,30 @@ def widen(layout: Layout, needed: Any) -> Layout:
     return layout
 
 
-def reader(layout: Layout) -> Any:
-    """`read(words)`, for compiled code. The value's arrays are private copies on the stack."""
+def has_arrays(layout: Layout) -> bool:
+    return isinstance(layout, Array) or any(map(has_arrays, getattr(layout, "fields", ())))
+
+
+def reader(layout: Layout, lends: bool = False) -> Any:
+    """`read(words)`, for compiled code. The value's arrays are private copies on the stack, unless it `lends` them."""
 
     @intrinsic
     def read(typing: Any, words: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _read(
-                context, builder, context.make_array(words)(context, builder, args[0]).data, layout, 0
-            )
+            base = context.make_array(words)(context, builder, args[0]).data
+            return _read(context, builder, base, layout, 0, lends)
 
         return numba_type(layout)(words), emit
 
     return read
 
 
-def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int) -> Any:
+def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends: bool = False) -> Any:
     kind = numba_type(layout)
     if isinstance(layout, Group):
-        fields = [_read(context, builder, base, f, at + s) for f, s in zip(layout.fields, layout.starts)]
+        fields = [
+            _read(context, builder, base, f, at + s, lends) for f, s in zip(layout.fields, layout.starts)
+        ]
         if layout.cls is list:
             pairs = zip(fields, map(numba_type, layout.fields))
             items = [context.cast(builder, *pair, kind.dtype) for pair in pairs]
@@ -128,7 +133,9 @@ def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int) -> Any
             optional.data = _read(context, builder, base, layout.inner, at + 1)
         return optional._getvalue()
     if isinstance(layout, Array):
-        copy = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
-        cgutils.raw_memcpy(builder, copy, slot(context, builder, base, at), WORD(layout.width), 8)
-        return view(context, builder, kind, copy, [WORD(length) for length in layout.shape])
+        cells = slot(context, builder, base, at)
+        if not lends:
+            own, cells = cells, cgutils.alloca_once(builder, WORD, max(layout.width, 1))
+            cgutils.raw_memcpy(builder, cells, own, WORD(layout.width), 8)
+        return view(context, builder, kind, cells, [WORD(length) for length in layout.shape])
     return context.unpack_value(builder, kind, slot(context, builder, base, at, kind))

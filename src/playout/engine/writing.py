@@ -22,14 +22,26 @@ from playout.engine.words import numba_type
 
 
 def writer(layout: Layout) -> Any:
-    """`write(words, value) -> bool`, for compiled code. A value that does not fit leaves the words alone."""
+    """`write(words, value) -> bool`, for compiled code. A value that does not fit leaves the words alone.
+
+    The value's arrays may lie in the words themselves. If any must move, all is written to the stack first.
+    """
 
     @intrinsic
     def write(typing: Any, words: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            plan = _Plan(context, builder, context.make_array(words)(context, builder, args[0]).data)
+            base, plan = context.make_array(words)(context, builder, args[0]).data, _Plan(context, builder)
             plan.add(args[1], signature.args[1], layout, 0)
-            plan.carry_out()
+            if plan.arrays:
+                moves, size = plan.moves_within(base, layout.width), WORD(layout.width)
+                stage = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
+                with cgutils.if_unlikely(builder, moves):
+                    cgutils.raw_memcpy(builder, stage, base, size, 8)
+                plan.carry_out(builder.select(moves, stage, base))
+                with cgutils.if_unlikely(builder, moves):
+                    cgutils.raw_memcpy(builder, base, stage, size, 8)
+            else:
+                plan.carry_out(base)
             return plan.fits
 
         return types.boolean(words, types.unliteral(value)), emit
@@ -40,10 +52,11 @@ def writer(layout: Layout) -> Any:
 class _Plan:
     """The conditions under which a value fits its layout, and the stores that then write it."""
 
-    def __init__(self, context: Any, builder: Any, base: Any) -> None:
-        self.context, self.builder, self.base = context, builder, base
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.builder = context, builder
         self.fits = cgutils.true_bit
-        self.stores: list[Callable[[], Any]] = []
+        self.stores: list[Callable[[Any], Any]] = []  # Each takes the words.
+        self.arrays: list[tuple[Any, int | None]] = []  # Each one's data, and the word at which it may stay.
 
     def require(self, condition: Any) -> None:
         self.fits = self.builder.and_(self.fits, condition)
@@ -68,10 +81,10 @@ class _Plan:
             self.store(self.word(value, kind, layout), at)
 
     def store(self, word: Any, at: int) -> None:
-        self.stores.append(lambda: self.builder.store(word, slot(self.context, self.builder, self.base, at)))
+        self.stores.append(lambda base: self.builder.store(word, slot(self.context, self.builder, base, at)))
 
     def add_maybe(self, value: Any, kind: Any, layout: Maybe, at: int) -> None:
-        builder, inner = self.builder, _Plan(self.context, self.builder, self.base)
+        builder, inner = self.builder, _Plan(self.context, self.builder)
         for i, word in enumerate(memoryview(layout.absent).cast("q")):
             self.store(WORD(word), at + i)
         if kind == types.none:
@@ -86,11 +99,22 @@ class _Plan:
             is_none = cgutils.is_false(builder, self.context.make_helper(builder, kind, value).valid)
         self.require(builder.or_(is_none, inner.fits))
         self.stores.append(inner.carry_out)
+        self.arrays += [(data, None) for data, _ in inner.arrays]
 
-    def carry_out(self) -> None:
+    def moves_within(self, base: Any, width: int) -> Any:
+        """Whether an array lies in the words, other than where it belongs."""
+        builder, moves = self.builder, cgutils.false_bit
+        for data, at in self.arrays:
+            offset = builder.sub(builder.ptrtoint(data, WORD), builder.ptrtoint(base, WORD))
+            is_inside = builder.icmp_unsigned("<", offset, WORD(8 * width))
+            is_away = builder.icmp_signed("!=", offset, WORD(-1 if at is None else 8 * at))
+            moves = builder.or_(moves, builder.and_(is_inside, is_away))
+        return moves
+
+    def carry_out(self, base: Any) -> None:
         with self.builder.if_then(self.fits, likely=True):
             for store in self.stores:
-                store()
+                store(base)
 
     def items(self, value: Any, kind: Any, layout: Group) -> list[tuple[Any, Any]]:
         """The parts of a value, each with its type, in the order of the layout's fields."""
@@ -171,10 +195,14 @@ class _Plan:
                 builder.store(found, fits)
             self.fits = builder.load(fits)
 
-        def store() -> None:
-            target = slot(context, builder, self.base, at)
-            if kind.dtype == wanted.dtype and kind.layout == "C" and layout.dtype.kind != "f":
-                cgutils.raw_memcpy(builder, target, array.data, WORD(layout.bytes), 1)
+        is_alike = kind.dtype == wanted.dtype and kind.layout == "C"
+        self.arrays.append((array.data, at if is_alike else None))
+
+        def store(base: Any) -> None:
+            target = slot(context, builder, base, at, wanted.dtype)
+            if is_alike and layout.dtype.kind != "f":
+                with builder.if_then(builder.icmp_unsigned("!=", target, array.data)):
+                    cgutils.raw_memcpy(builder, target, array.data, WORD(layout.bytes), 1)
                 return
             cells = view(context, builder, wanted, target, [WORD(length) for length in layout.shape])
             context.compile_internal(builder, _copy_cells, types.none(wanted, kind), [cells, value])
