@@ -107,18 +107,19 @@ def choose(walker: Walker, at: np.uint32, width: float) -> None:
     is_automatic = walker.exploration == AUTOMATIC
     c = width * node.spread if is_automatic else walker.exploration
     weight = c * root_log(node.visits)
-    best, highest, fewest = first, -np.inf, node.visits
+    best, highest, doubt = first, -np.inf, 0.0
     for i in range(first, first + node.edges):
         edge = edges[np.uint64(i)]
         bound = edge.q + weight * edge.doubt
         best = i if bound > highest else best
         highest = bound if bound > highest else highest
-        fewest = min(edge.visits, fewest)
-    is_even = c == 0 or (at == 0 and node.visits < walker.even_until)
-    if is_automatic and (is_even or is_starved(fewest + 1.0, node, at == 0)):
-        best = first
-        while edges[np.uint64(best)].visits != fewest:
-            best += 1
+        doubt = doubt if doubt > np.float64(edge.doubt) else np.float64(edge.doubt)
+    if is_automatic:
+        is_even = c == 0 or (at == 0 and node.visits < walker.even_until)
+        if is_even or is_starved(1 + np.rint(1 / doubt**2), node, at == 0):
+            best = first
+            while edges[np.uint64(best)].doubt != doubt:  # The least visited.
+                best += 1
     walker.tree.swap(np.uint64(first), np.uint64(best))
 
 

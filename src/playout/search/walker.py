@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playout.engine.bits import multiply_high
 from playout.engine.entry import NOTHING, Entry, call
 from playout.engine.jit import inlined
 from playout.engine.random import Random
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from playout.problems.objective import Objective
 
 AUTOMATIC = -1.0
+_MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's congruential generator, whose high bits will do here.
 
 
 class Walker(Struct):
@@ -132,7 +134,7 @@ def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
     """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
     actor, rng, discount, total, weight = walker.actor, walker.actor.rng, walker.discount, 0.0, 1.0
     enough = min(depth + walker.rollout_depth, walker.rollout_end, walker.steps_left)
-    guess = rng.below(sim.n_actions)  # Drawn a step early, so that a branch on the action never waits.
+    dice = rng.bits()  # Thrown a step early, so that a branch on the action never waits.
     while True:
         sign = sign_of(sim)
         if depth >= enough:
@@ -141,7 +143,7 @@ def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
                 total += weight * sign * value
                 break
         if walker.is_random:
-            action, guess = guess, rng.below(sim.n_actions)
+            action, dice = multiply_high(dice, sim.n_actions), dice * _MULTIPLIER + np.uint64(1)
             if not sim.allowed(action):
                 action = sim.random_action(rng)
         else:
