@@ -46,7 +46,7 @@ CONTROL = {
     "Monte Carlo control, off-policy": po.MonteCarlo(behavior="random"),
 }
 PREDICTION = {
-    "TD(0)": po.TD(),
+    "TD(0)": po.TD(n=1),
     "TD, n=4": po.TD(n=4),
     "Monte Carlo prediction": po.MonteCarlo(),
     "Monte Carlo prediction, off-policy": po.MonteCarlo(behavior="random"),

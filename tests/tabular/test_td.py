@@ -162,4 +162,12 @@ def test_ties_are_broken_at_random_among_the_allowed_actions(method):
 def test_default_steps_keep_up_with_long_returns():
     problem = loopy(ending=0.0005)
     exact = po.predict(problem, "random").value
-    assert po.predict(problem, "random", po.TD(), steps=2e6, seed=0).value == pytest.approx(exact, rel=0.05)
+    found = po.predict(problem, "random", po.TD(n=1), steps=2e6, seed=0)
+    assert found.value == pytest.approx(exact, rel=0.05) and "rewards in a return" not in found.facts
+
+
+def test_returns_lengthen_by_default_only_where_they_span_hundreds_of_steps():
+    taxi = po.predict("Taxi-v4", "random", po.TD(), steps=2e7, seed=0)
+    assert taxi.value == pytest.approx(-9682, rel=0.03) and int(taxi.facts["rewards in a return"]) > 8
+    short = [po.predict(loopy(), "random", po.TD(n=n), steps=1000, seed=0).value for n in (None, 1)]
+    assert short[0] == short[1]

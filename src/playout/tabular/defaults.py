@@ -15,7 +15,10 @@ PREDICTION_SPANS = 4.0
 also at least `cH / (cH + N)`, which makes the initial error fall as `N ** -c` (Wainwright 2019). This is c.
 """
 
-MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=30.0, floor=1.0)
+PREDICTION_HOPS, LONGEST_HOP = 128.0, 1024
+"""Steps large enough for that also bias the values, by about H / N in all. So by default n is H over this number."""
+
+MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=5.0, floor=1.0)
 """Later returns weigh more, since the earlier ones came from worse policies."""
 
 OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
@@ -26,6 +29,19 @@ TD_LEAK, MONTE_CARLO_LEAK, NO_LEAK = (0.12, 10.0), (0.1, 0.0), (0.0, 0.0)
 
 Without the lasting part, going round in circles looks as good as finishing. The early part, gone by the end, drains
 the optimism that maximising over young estimates leaves behind.
+"""
+
+SARSA_LEVEL, MONTE_CARLO_LEVEL, NO_LEVEL = (50.0, 0.05), (100.0, 0.1), (0.0, 0.0)
+"""As exploration falls, an on-policy method's values all rise, and those of seldom tried actions would be left behind.
+
+So all of a state's estimates follow its Nth error, by a share of c / N that falls to 1 / N over the run. These are c
+and the largest share.
+"""
+
+SHORT, SHORT_EXPLORING = 0.005, 0.1
+"""The discount at which most episodes of control are cut, so that experience goes where the objective has its weight.
+
+An exploring start tries just one new action, so its episodes are shorter still.
 """
 
 LONGEST_EPISODE = 1_000_000
@@ -40,7 +56,7 @@ def rate(schedule: Schedule | None, default: Rate) -> Rate:
 
 def on_policy_epsilon(n_actions: int) -> Rate:
     """It falls sooner in the states that are often met, whose exploration would distort the others' values."""
-    return Rate(ramp(Linear(1, 0)), power=0.5, delay=25.0 * n_actions)
+    return Rate(ramp(Linear(1, 0)), power=0.25, delay=25.0 * n_actions)
 
 
 def monte_carlo_epsilon(n_actions: int) -> Rate:
@@ -54,5 +70,10 @@ def episode_limit(objective: Objective, discount: float, steps: int | None) -> i
         return objective.horizon
     if discount == 1 and not objective.average:
         return LONGEST_EPISODE
-    felt = math.log(_NEGLIGIBLE) / math.log(discount) if 0 < discount < 1 else 0
-    return min(max(1000, math.ceil(felt), (steps or 0) // 1000 * objective.average), LONGEST_EPISODE)
+    felt = steps_until(_NEGLIGIBLE, discount) if discount < 1 else 0
+    return min(max(1000, felt, (steps or 0) // 1000 * objective.average), LONGEST_EPISODE)
+
+
+def steps_until(weight: float, discount: float) -> int:
+    """How many steps a discount below 1 takes to reach this weight."""
+    return math.ceil(math.log(weight) / math.log(discount)) if discount else 1

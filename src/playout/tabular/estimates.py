@@ -24,9 +24,13 @@ CELL = [("value", "f8"), ("visits", "f8")]
 TD_CELL = CELL + [("square", "f8"), ("drift", "f4"), ("memory", "f4")]
 """It also has its errors' mean square and mean, over about the last `memory` visits."""
 
+LEVEL = [("shift", "f8"), ("updates", "f4"), ("waiting", "u4")]
+"""What `follow_level` keeps of a state: the `shift` that its estimates are owed, after `waiting` of its `updates`."""
+
 _STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("rival", "f8")]
 FORBIDDEN = -math.inf
 _RATE_PERIOD = 64  # Schedules are read at each episode's start, and then after this many steps.
+_SHIFT_PERIOD = 16  # A shift is made after so many updates, or one for each action if that is more.
 _LEARNER = 2  # The random stream.
 _apart = compiler(_nrt=False)
 
@@ -47,12 +51,18 @@ def rate_at(rate: Rate, level: float, visits: float) -> float:
         return level
     decay = rate.delay / (rate.delay + visits - 1)
     if rate.power != 1:
-        decay = math.sqrt(decay) if rate.power == 0.5 else _power(decay, rate.power)
+        decay = _power(decay, rate.power)
     return max(level * decay, rate.floor / visits)
 
 
-@_apart
+@inlined
 def _power(base: float, exponent: float) -> float:
+    root = math.sqrt(base)
+    return root if exponent == 0.5 else math.sqrt(root) if exponent == 0.25 else _any_power(base, exponent)
+
+
+@_apart
+def _any_power(base: float, exponent: float) -> float:
     seldom_called()
     return base**exponent
 
@@ -63,11 +73,12 @@ class Estimates(Struct):
     In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action,
     its value, and a `rival` value that no other action passes. A row is blank, with `n_allowed` 0, until its state
     is met. With `double`, q is the mean of two `halves[row, side, action]`. If it `adapts`, `step_size` is
-    only the least that `move` takes. `defaults.py` explains the `leak`.
+    only the least that `move` takes. `defaults.py` explains `leak` and `level`.
     """
 
     def __init__(
         self,
+        state: list[tuple[str, str]],
         cell: list[tuple[str, str]],
         n_actions: int,
         *,
@@ -78,13 +89,13 @@ class Estimates(Struct):
         adapts: bool,
         epsilon: Rate,
         leak: tuple[float, float],
+        level: tuple[float, float],
         double: bool,
-        predicts: bool,
         checks_masks: bool,
         seed: int,
     ) -> None:
         super().__init__(
-            states=np.zeros(0, np.dtype(_STATE + cell + [("starts", "f8")] * predicts, align=True)),
+            states=np.zeros(0, np.dtype(_STATE + state, align=True)),
             pairs=np.zeros((0, n_actions), np.dtype(cell, align=True)),
             halves=np.zeros((0, 2 * double, n_actions), np.dtype(cell, align=True)),
             double=double,
@@ -94,6 +105,7 @@ class Estimates(Struct):
             discount=discount,
             idle_discount=discount,
             leak=leak,
+            level=level,
             average=average,
             gain=0.0,
             adapts=adapts,
@@ -186,6 +198,26 @@ class Estimates(Struct):
         change = error * (max(step, drift_share(cell, error)) if self.adapts else step)
         cell.value += change
         return change
+
+    @inlined
+    def follow_level(self, walk: Walk, row: np.uint64, cell: Any, error: float) -> None:
+        """Move all of a state's estimates by a small share of this one's error, which keeps their differences."""
+        state, (delay, most) = self.states[row], self.level
+        if delay and cell.visits > 1:  # A first error says only how far off the initial value was.
+            state.updates, state.waiting = state.updates + 1, state.waiting + 1
+            share = min(max(delay * (1 - walk.clock.progress()), 1.0) / state.updates, most)
+            state.shift += share * (error - state.shift)
+            if state.waiting >= max(state.n_allowed, _SHIFT_PERIOD):
+                self.shift_row(row)
+
+    @_apart
+    def shift_row(self, row: np.uint64) -> None:
+        kept_apart()
+        state, cells = self.states[row], self.pairs[row]
+        for action in range(len(cells)):
+            cells[action].value += state.shift
+        state.value, state.rival = state.value + state.shift, state.rival + state.shift
+        state.shift, state.waiting = 0.0, 0
 
     @inlined
     def improve(self, row: np.uint64, action: np.uint64) -> None:

@@ -14,7 +14,7 @@ from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
 from playout.tabular import defaults, limits
 from playout.tabular.answers import Answers
-from playout.tabular.estimates import TD_CELL, Estimates, Rate
+from playout.tabular.estimates import CELL, LEVEL, TD_CELL, Estimates, Rate
 from playout.tabular.walk import SPARE_ROWS, Walk
 from playout.tabular.window import Window
 from playout.training.clock import ENDLESS
@@ -34,9 +34,11 @@ class TabularLearner(Learner):
     """It predicts `policy` if given one, from the encoded state `start` if given that, and otherwise learns its own."""
 
     method: Any
-    cell = TD_CELL
+    row, cell = CELL + LEVEL, TD_CELL
+    """The fields of a state, and of each of its actions."""
+
     step_size = defaults.SAMPLE_AVERAGE
-    leak = defaults.TD_LEAK
+    leak, level = defaults.TD_LEAK, defaults.NO_LEVEL
     memory: Any
     """The steps that await their updates."""
 
@@ -62,7 +64,8 @@ class TabularLearner(Learner):
         self.steered = options.get("discount") is not None
         self.discount = method.discount if self.steered else objective.discount
         self.average = objective.average and not self.steered
-        self.walk = Walk(task, self.world.sim, clock, self.curve, self.episode_limit(), seed)
+        limit = self.episode_limit()
+        self.walk = Walk(task, self.world.sim, clock, self.curve, limit, min(limit, self.short_limit()), seed)
         self.table, self.actors = self.blank_table(), self.prepare()
 
         policies = list(filter(None, (self.given, policy)))
@@ -79,6 +82,7 @@ class TabularLearner(Learner):
         can_dawdle = self.discount == 1 and not (self.average or task.objective.horizon or self.target)
         epsilon = defaults.rate(vars(method).get("epsilon"), self.epsilon())
         return Estimates(
+            self.row,
             self.cell,
             len(task.actions),
             initial=self.initial(),
@@ -88,8 +92,8 @@ class TabularLearner(Learner):
             adapts=untuned and self.cell is TD_CELL,
             epsilon=defaults.NEVER if self.given else epsilon,
             leak=self.leak if can_dawdle and untuned and not self.steered else defaults.NO_LEAK,
+            level=self.level if untuned and not (self.average or self.given) else defaults.NO_LEVEL,
             double=vars(method).get("double", False),
-            predicts=self.target is not None,
             checks_masks=self.world.sim.has_mask and not task.can_set_state,
             seed=self.seed,
         )
@@ -106,15 +110,27 @@ class TabularLearner(Learner):
             return objective.time_limit
         return defaults.episode_limit(objective, self.discount, steps)
 
+    def short_limit(self) -> int:
+        """The age at which control cuts most episodes, unless the user has said what an episode is or how many."""
+        objective, counted = self.task.objective, self.clock.max_episodes != ENDLESS
+        is_set = objective.time_limit or objective.horizon or counted or self.method.step_size is not None
+        if is_set or self.target or objective.discount == 1 or self.discount == 1:
+            return ENDLESS
+        weight = defaults.SHORT_EXPLORING if vars(self.method).get("exploring_starts") else defaults.SHORT
+        return defaults.steps_until(weight, max(self.discount, objective.discount))
+
     def epsilon(self) -> Rate:
         return defaults.NEVER
 
     def initial(self) -> float:
         return self.method.initial or 0.0
 
+    def window_size(self) -> int:
+        return self.method.n
+
     def prepare(self) -> dict[str, Any]:
         """Set `memory`, and return the actors that the kernel needs."""
-        self.memory = Window(min(self.method.n, self.walk.limit, self.clock.max_steps))
+        self.memory = Window(min(self.window_size(), self.walk.limit, self.clock.max_steps))
         return {
             name: p.actor(self.world.sim)
             for name, p in [("policy", self.target), ("behavior", self.given)]
@@ -184,6 +200,10 @@ class TabularLearner(Learner):
 
     def q(self) -> QValues:
         return self.answers.q(self.method.initial is None)
+
+    def chosen(self) -> dict[str, str]:
+        """What a predictor has settled for itself, as lines for the summary."""
+        return {}
 
     def facts(self) -> dict[str, str]:
         pairs = self.answers.pairs[self.answers.states["n_allowed"] > 0]

@@ -11,6 +11,8 @@ from playout.tabular.estimates import CELL, Rate
 from playout.tabular.learner import TabularLearner, lengthen
 from playout.training.clock import ENDLESS
 
+_STARTS = [("starts", "f8")]
+
 
 class QLearner(TabularLearner):
     def epsilon(self) -> Rate:
@@ -21,6 +23,8 @@ class QLearner(TabularLearner):
 
 
 class SarsaLearner(TabularLearner):
+    level = defaults.SARSA_LEVEL
+
     def epsilon(self) -> Rate:
         return defaults.on_policy_epsilon(len(self.task.actions))
 
@@ -29,7 +33,17 @@ class SarsaLearner(TabularLearner):
 
 
 class TDPredictor(TabularLearner):
-    cell, step_size = CELL, defaults.PREDICTION_STEP
+    row, cell, step_size = CELL + _STARTS, CELL, defaults.PREDICTION_STEP
+
+    @property
+    def chooses_n(self) -> bool:
+        return self.method.n is None and self.method.step_size is None and not self.average
+
+    def window_size(self) -> int:
+        return defaults.LONGEST_HOP if self.chooses_n else self.method.n or 1
+
+    def chosen(self) -> dict[str, str]:
+        return {"rewards in a return": str(self.memory.n)} if self.chooses_n and self.memory.n > 1 else {}
 
     def run_kernel(self) -> None:
         clock, untuned = self.clock, self.method.step_size is None
@@ -38,11 +52,12 @@ class TDPredictor(TabularLearner):
         watching = untuned and self.halfway is None
         if watching:
             self.walk.stop = min(self.walk.stop, half_steps)
-        spans = defaults.PREDICTION_SPANS / self.method.n if untuned and not self.average else 0.0
+        spans = defaults.PREDICTION_SPANS if untuned and not self.average else 0.0
         self.call(
             td.td_prediction,
             self.actors["policy"],
             spans,
+            defaults.PREDICTION_HOPS if self.chooses_n else 0.0,
             most_episodes=half_episodes if watching else ENDLESS,
         )
         if watching and (clock.steps == half_steps or clock.episodes == half_episodes):
@@ -50,7 +65,8 @@ class TDPredictor(TabularLearner):
 
 
 class MonteCarloLearner(TabularLearner):
-    cell, step_size, leak = monte_carlo.CONTROL_CELL, defaults.MONTE_CARLO_STEP, defaults.MONTE_CARLO_LEAK
+    row, cell = monte_carlo.CONTROL_STATE, monte_carlo.CONTROL_CELL
+    step_size, leak, level = defaults.MONTE_CARLO_STEP, defaults.MONTE_CARLO_LEAK, defaults.MONTE_CARLO_LEVEL
 
     def epsilon(self) -> Rate:
         if self.method.exploring_starts:
@@ -112,7 +128,8 @@ class MonteCarloLearner(TabularLearner):
 class MonteCarloPredictor(MonteCarloLearner):
     """It finishes the episode in which its `budget` of steps runs out, since a cut return is no sample."""
 
-    cell, step_size = monte_carlo.PREDICTION_CELL, defaults.SAMPLE_AVERAGE
+    row, cell = monte_carlo.PREDICTION_CELL + _STARTS, monte_carlo.PREDICTION_CELL
+    step_size = defaults.SAMPLE_AVERAGE
 
     def prepare(self) -> dict[str, Any]:
         self.budget, self.clock.max_steps = self.clock.max_steps, ENDLESS

@@ -35,7 +35,7 @@ class TabularMethod(Method):
         if self.step_size == 0:
             raise PlayoutError("With step_size=0 nothing is learned. Give a number above 0, or leave it out.")
         for name, check, limits in _CHECKS:
-            if name in options and (options[name] is not None or check is not real):
+            if name in options and (options[name] is not None or getattr(type(self), name) is not None):
                 object.__setattr__(self, name, check(name, options[name], *limits))
         if options.get("behavior") is not None and options["epsilon"] is not None:
             raise PlayoutError("The behavior policy does the exploring, so epsilon cannot go with it.")
@@ -104,7 +104,8 @@ class TD(TabularMethod):
 
     name = "td"
 
-    n: int = 1
+    n: int | None = None
+    """The number of rewards in a return: 1, or with no `step_size` more where returns span hundreds of steps."""
 
     def learner(self, task: Task, clock: Clock, seed: int) -> TabularLearner:
         raise PlayoutError(

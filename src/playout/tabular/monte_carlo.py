@@ -10,7 +10,7 @@ from playout.engine.hints import short_loops
 from playout.engine.jit import inlined, kernel
 from playout.engine.struct import Struct
 from playout.policies.ratios import ONE, Weight, as_float, plus, share, times_ratio
-from playout.tabular.estimates import CELL, FORBIDDEN, Estimates
+from playout.tabular.estimates import CELL, FORBIDDEN, LEVEL, Estimates
 from playout.tabular.walk import END, Walk
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 CONTROL_CELL = CELL + [("last_seen", "i8"), ("weight", "f8"), ("exponent", "f8")]
 """`last_seen` is an episode's number. The other two are the mean importance weight."""
+
+CONTROL_STATE = CELL + [("last_seen", "i8")] + LEVEL
 
 PREDICTION_CELL = CONTROL_CELL + [("m0", "f8"), ("m1", "f8"), ("m2", "f8")]
 """The sums of `share ** 2 * (return - value) ** k` over the returns, each with its share in `value`."""
@@ -203,12 +205,14 @@ def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | No
             row = np.uint64(step.row)
             gain = step.reward + table.discount_after(step.reward) * gain
             if step.counts_for_q:
-                average(table, episode, table.pairs[row, step.action], gain, weight, behavior)
+                cell = table.pairs[row, step.action]
+                error = average(table, episode, cell, gain, weight, behavior)[1]
                 if episode.improve_every == 1:
                     table.improve(row, np.uint64(step.action))
                 elif not episode.is_stale[row]:
                     episode.is_stale[row], episode.stale[episode.n_stale] = True, row
                     episode.n_stale += 1
+                table.follow_level(walk, row, cell, error)
             if behavior is not None:
                 weight = times_ratio(weight, 1.0 * (step.action == table.states[row].greedy), step.behavior)
                 if weight[0] == 0 and episode.weighted:

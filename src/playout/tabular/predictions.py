@@ -45,6 +45,7 @@ def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool
             **({} if learner.halfway is None else {"value halfway": f"{learner.halfway:.6g}"}),
             "objective": str(learner.task.objective),
             "method": method.name,
+            **learner.chosen(),
             "experience": f"{clock.steps:,} steps, {clock.episodes:,} episodes",
             "seed": str(learner.seed),
         },

@@ -22,12 +22,20 @@ if TYPE_CHECKING:
 
 
 @kernel
-def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor, spans: float) -> None:
-    """n-step TD (section 7.1), which at n = 1 is TD(0). The same returns also give q."""
+def td_prediction(
+    walk: Walk, table: Estimates, window: Window, policy: Actor, spans: float, hops: float
+) -> None:
+    """n-step TD (section 7.1), which at n = 1 is TD(0). The same returns also give q.
+
+    Given `hops`, n is chosen for each episode so that a return's span takes about that many of them.
+    """
     short_loops()
     while walk.running():
         state = table.current(walk)
-        table.states[state].starts += walk.age == 0
+        if walk.age == 0:
+            table.states[state].starts += 1
+            if hops:
+                window.n = min(max(int(span(walk, table) / hops), 1), len(window.steps))
         action = follow(policy, walk)
         reward, over = table.take(walk, action)
         if table.average:  # Unlike the mean reward, this is not misled by time limits.
@@ -38,21 +46,23 @@ def td_prediction(walk: Walk, table: Estimates, window: Window, policy: Actor, s
             future = 0.0 if walk.row == END else table.states[np.uint64(walk.row)].value
             row, taken, gain, discount = window.pop()
             target = gain + discount * future
-            least = least_step(walk, table, spans, table.states[row].visits)
+            least = least_step(walk, table, spans / window.n, table.states[row].visits)
             v, q = table.states[row], table.pairs[row, taken]
             v.value += max(table.visit(v), least) * (target - v.value)
             q.value += max(table.visit(q), least) * (target - q.value)
 
 
 @inlined
-def least_step(walk: Walk, table: Estimates, spans: float, visits: float) -> float:
-    """`cH / (cH + N)`, fading over the run. A return spans H steps before it ends or is discounted away.
+def span(walk: Walk, table: Estimates) -> float:
+    """H, the mean number of steps before a return ends or is discounted away."""
+    return walk.clock.steps / (1 + walk.endings + (1 - table.discount) * walk.clock.steps)
 
-    `spans` is c, which `defaults.py` explains.
-    """
-    stops = 1 + walk.endings + (1 - table.discount) * walk.clock.steps
-    reach = spans * walk.clock.steps
-    return table.step_level * reach / (reach + stops * (visits + 1))
+
+@inlined
+def least_step(walk: Walk, table: Estimates, spans: float, visits: float) -> float:
+    """`cH / (cH + N)`, fading over the run. `spans` is c, which `defaults.py` explains."""
+    reach = spans * span(walk, table)
+    return table.step_level * reach / (reach + visits + 1)
 
 
 @kernel
@@ -71,7 +81,10 @@ def sarsa(walk: Walk, table: Estimates, window: Window, expected: bool) -> None:
         window.push(state, action, reward - table.gain, table.discount_after(reward))
         while window.due(over):
             row, taken, gain, discount = window.pop()
-            settle(table, row, taken, table.move(table.pairs[row, taken], gain + discount * future))
+            cell, target = table.pairs[row, taken], gain + discount * future
+            error = target - cell.value
+            settle(table, row, taken, table.move(cell, target))
+            table.follow_level(walk, row, cell, error)
 
 
 @kernel

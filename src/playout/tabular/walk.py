@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 END = -1
 """The row of the state after an episode's end."""
 
+LONG_EVERY = 16  # One episode in so many is not cut short.
 SPARE_ROWS = 2  # One step can meet a first state and the next.
 
 
@@ -27,12 +28,15 @@ class Walk(Struct):
     """The episode under way: its `row`, its `age` in steps, and its return so far.
 
     Under a horizon, the same state at another step is another row: the index's keys end with the step.
-    An episode is cut at the age `limit`. A kernel runs until the clock reaches `stop` or `last_episode`.
+    An episode is cut at the age `limit`, which in most is `short`.
+    A kernel runs until the clock reaches `stop` or `last_episode`.
     """
 
     age: int
 
-    def __init__(self, task: Task, sim: Simulator, clock: Clock, curve: Curve, limit: int, seed: int) -> None:
+    def __init__(
+        self, task: Task, sim: Simulator, clock: Clock, curve: Curve, limit: int, short: int, seed: int
+    ) -> None:
         objective, width = task.objective, task.codec.width + 1
         index = StateIndex(width, 64) if objective.horizon else task.new_index(64)
         super().__init__(
@@ -47,6 +51,7 @@ class Walk(Struct):
             average=objective.average,
             seed=seed,
             limit=limit,
+            cuts=(limit, short),
             stop=0,
             last_episode=0,
             row=END,
@@ -85,6 +90,8 @@ class Walk(Struct):
 
     @inlined
     def set_out(self, first_step: int) -> None:
+        is_long = (self.clock.episodes % LONG_EVERY == 0) | (self.gain == 0)  # The rewards may lie far away.
+        self.limit = self.cuts[0] if is_long else self.cuts[1]
         self.first_step, self.gain, self.weight = first_step, 0.0, 1.0
         self.cut_at(self.limit)
 

@@ -1,0 +1,45 @@
+"""What the methods do when they are told nothing, against exact values."""
+
+import numpy as np
+import pytest
+
+import playout as po
+from tests.search.problems import random_table
+
+
+def gap(problem, method, steps):
+    """The mean distance from the optimum over three seeds, as a share of the random policy's."""
+    best, worst = po.solve(problem).value, po.predict(problem, "random").value
+    runs = [po.learn(problem, method, steps=steps, seed=seed) for seed in range(3)]
+    return np.mean([best - po.predict(problem, run.policy).value for run in runs]) / (best - worst)
+
+
+def test_exploring_starts_are_frequent_where_episodes_never_end():
+    problem = random_table(0, states=100, actions=5, discount=0.9)
+    assert gap(problem, po.MonteCarlo(exploring_starts=True), 1e6) < 0.03
+
+
+def test_a_seldom_tried_action_keeps_up_with_the_level():
+    """In a single state, the differences in q are those in the rewards, however the policy's value has risen."""
+    rewards = np.arange(20)
+    run = po.learn(po.Table(np.ones((1, 20, 1)), [rewards], discount=0.9), po.MonteCarlo(), steps=1e6, seed=0)
+    q = np.asarray(run.q)[0]
+    assert np.abs(q - q[-1] - (rewards - rewards[-1])).mean() < 1.5
+
+
+@pytest.mark.parametrize(
+    ("options", "budget", "lengths"),
+    [
+        ({}, {"steps": 1e4}, {51, 1000}),
+        ({}, {"episodes": 9}, {1000}),
+        ({"step_size": 0.1}, {"steps": 1e4}, {1000}),
+    ],
+)
+def test_most_discounted_episodes_are_short_unless_the_user_counts_them(options, budget, lengths):
+    run = po.learn(random_table(0, discount=0.9), po.QLearning(**options), seed=0, **budget)
+    assert set(run.curve["length"]) == lengths
+
+
+def test_episodes_stay_long_until_one_earns_something():
+    problem = po.Table(np.full((2, 1, 2), 0.5), [[0.0], [0.0]], discount=0.9)
+    assert set(po.learn(problem, po.QLearning(), steps=1e4, seed=0).curve["length"]) == {1000}
