@@ -1,17 +1,19 @@
 """Compiled Python must give what the interpreter gives. Each case is a function of two ints and a float."""
 
+import copy
 import functools
 import math
 import warnings
-from collections import namedtuple
-from dataclasses import dataclass
+from collections import Counter, namedtuple
+from dataclasses import astuple, dataclass, field, replace
 from enum import Enum, IntEnum, StrEnum
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numba
 import numpy as np
 import pytest
+from numba.core.runtime import _nrt_python as runtime
 
 from playout.engine.codec import Packed
 from playout.engine.entry import NOTHING
@@ -40,9 +42,15 @@ def compiled(case, size):
 
 
 def assert_same(case):
+    """Returns how many lists and arrays the compiled calls left allocated."""
     run = compiled(case, len(flatten(case(*POINTS[0]))))
+    runtime.memsys_enable_stats()
+    before = runtime.memsys_get_stats_mi_alloc() - runtime.memsys_get_stats_mi_free()
     for point in POINTS:
         np.testing.assert_allclose(run(*point), flatten(case(*point)), rtol=1e-13, err_msg=str(point))
+    left = runtime.memsys_get_stats_mi_alloc() - runtime.memsys_get_stats_mi_free() - before
+    runtime.memsys_disable_stats()
+    return left
 
 
 class Point(NamedTuple):
@@ -127,6 +135,8 @@ SMALL = np.array([3, 100, 7, 20], np.int8)
 COSTS = [Costs(1.0, [1, 2, 3]), Costs(2.0, [4])]
 TAXED = Taxed(10.0, [1.5, 2, 3])
 SPACE = SimpleNamespace(low=1, scale=lambda n: 3 * n)
+SINGLES, DOUBLES = np.array([0.1, 0.7, 1.3, 2.675], np.float32), np.array([0.15, 2.675, 0.285, -1.5])
+MAP = ["#..#", "ab.c", "....", "é.#x"]
 N = 3
 
 
@@ -293,11 +303,128 @@ def numerics(i, j, x):
     )
 
 
+@dataclass(frozen=True, order=True, slots=True)
+class Job:
+    size: int
+    due: int | None = None
+    LIMIT: ClassVar[int] = 4
+
+    def __post_init__(self):
+        if self.size >= 100:
+            raise ValueError("too large")
+
+    def __add__(self, other):
+        return Job(self.size + other.size, self.due)
+
+    @property
+    def is_late(self):
+        return self.due is not None and self.due < 0
+
+
+@dataclass
+class Shop:
+    stock: int = 0
+    cash: float = 0.5
+    orders: list = field(default_factory=lambda: [1, 2])
+
+    def worth(self):
+        return self.stock + self.cash
+
+    def sell(self):
+        self.stock -= 1
+
+
+JOBS = {Job(0): 1.5, Job(1, 2): 2}
+
+
+def dataclasses(i, j, x):
+    job, shop = Job(i, j or None), Shop(i)
+    worth = shop.worth()
+    shop.stock += x
+    shop.orders[0] = j
+    other, deep = replace(shop, cash=2), copy.deepcopy(shop)
+    other.orders[1] = 7
+    other.stock, deep.orders[0] = 3, 99
+    return (
+        (job == Job(1, 2), job.is_late, job.LIMIT, job.due or 7, (job + job).size, JOBS.get(job, 0)),
+        (Job(i, 0) < Job(j, 1), astuple(Job(*(i, j))), isinstance(job, Job), isinstance(job, (tuple, Shop))),
+        (worth, shop.stock, shop.orders, other.stock, other.cash, deep.orders, shop == other),
+    )
+
+
+def dicts(i, j, x):
+    state, counts = {"stock": i, "cash": x}, {}
+    after, poor = dict(state), {**state, "cash": 0}
+    after["stock"] += j
+    state["cash"] *= sum(state.values())
+    for die in i, j, 2:
+        counts[die] = counts.get(die, 0) + 1
+    tally, squares = Counter((i, j, 2)), {k: k * k for k in range(i)}
+    return (
+        (state["stock"], state["cash"], after["stock"], after["cash"], poor["stock"], poor["cash"]),
+        (max(counts.values()), len(counts), tally[2], tally[7], tally.most_common(1), squares.get(j, -1)),
+    )
+
+
+def patterns(i, j, x):
+    bound, place = 0, (i, j) if j else None
+    match place:
+        case None:
+            kind = 0
+        case (0, _):
+            kind = 1
+        case (1 | 2, bound) if bound > 0:
+            kind = 2
+        case (a, b):
+            kind = a * b
+    match Job(i, j or None):
+        case Job(0, None):
+            due = 1
+        case Job(size=1, due=found):
+            due = found or 7
+        case _:
+            due = 0
+    return kind, bound, due
+
+
+def letters(i, j, x):
+    row = MAP[i]
+    return row[j % 4] == "#", len(row), row[-1] in "#x", row.count("."), [c == "." for c in row], bool(row)
+
+
+def sequences(i, j, x):
+    merged, row = (i, j) if j else tuple(k + i for k in range(2)), [3, i, j]
+    row.sort(key=lambda v: abs(v))
+    return (
+        (
+            merged,
+            row,
+            tuple(map(int, (x, j))),
+            (4, 5)[i > 1],
+            GRID[i if i < 9 else None, 0],
+            list(enumerate(row, start=1)),
+        ),
+        (WALLS[1:], WALLS == [(0, 2), (1, -1), (3, 5)], WALLS + [(i, j)], np.array(WALLS), np.argmax([i, j])),
+        (
+            int(SINGLES[i] * 10),
+            SINGLES[i] / 3,
+            math.sin(SINGLES[i]),
+            SINGLES * x,
+            j.bit_count(),
+            math.isclose(x, 0.5),
+        ),
+    )
+
+
 @pytest.mark.parametrize(
-    "case", [arithmetic, tuples, generators, containers, classes, statements, copies, numerics]
+    "case",
+    [
+        *(arithmetic, tuples, generators, containers, classes, statements, copies, numerics),
+        *(dataclasses, dicts, patterns, letters, sequences),
+    ],
 )
-def test_ordinary_python_compiles_whole(case):
-    assert_same(case)
+def test_ordinary_python_compiles_whole_and_frees_what_it_makes(case):
+    assert assert_same(case) == 0
 
 
 def test_code_without_source_compiles():
@@ -330,6 +457,27 @@ def shares(i, j, x):
     return totals
 
 
+def aliased(i, j, x):
+    shop, history = Shop(i), []
+    for _ in range(2):
+        shop.stock += 1
+        history.append(shop)
+    return history[0].stock
+
+
+def changed_by_method(i, j, x):
+    shop = Shop(i)
+    shop.sell()
+    return shop.stock
+
+
+def viewed(i, j, x):
+    state = {"stock": i}
+    values = state.values()
+    state["stock"] = 5
+    return sum(values)
+
+
 def copied_shares(i, j, x):
     row = SETTINGS["table"].copy()
     row[0] += x
@@ -350,7 +498,19 @@ def copied_shares(i, j, x):
         (lambda i, j, x: sum([Vector(i), Vector(j)], Vector(0))[0], "no add here"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
-        (lambda i, j, x: {i: 1, 1: 2}[1], "some calls"),
+        (lambda i, j, x: {i: 1, 1: 2}[1], "a key twice"),
+        (aliased, "object that is shared"),
+        (changed_by_method, "object that is shared"),
+        (viewed, "object that is shared"),
+        (lambda i, j, x: ((0.5 if i > 5 else 123456789 + i) * 1103515245123 + 1) % 7, "beyond 2**53"),
+        (lambda i, j, x: max(2**53 + i, x) - 2**53, "beyond 2**53"),
+        (lambda i, j, x: (2**53 + i > 2.0**53, abs(i - 2**63) > 0), "beyond"),
+        (lambda i, j, x: (DOUBLES[i] > 0) + (j > 0), "True + True"),
+        (lambda i, j, x: round(DOUBLES[i], 2), "round this tie"),
+        (lambda i, j, x: SINGLES[i] == 0.1, "rounding of a float32"),
+        (lambda i, j, x: SMALL * 2, "small ints"),
+        (lambda i, j, x: WALLS[:2] == ((0, 2), (1, -1)), "cannot compare"),
+        (lambda i, j, x: ".." in MAP[i], "single letters"),
         (copied_shares, "begin the list with floats"),
         (lambda i, j, x: ("#...", "..#.")[i % 2][:i] == "#", "make new strings"),
     ],
@@ -362,6 +522,15 @@ def test_what_would_differ_gets_pythons_answer_and_one_warning(case, reason):
     [warning] = [str(w.message) for w in caught if w.category is InterpretedWarning]
     assert reason in warning
     assert warning.startswith("test_language.py:")
+
+
+def halved(n):
+    return 2**-n  # The line to blame.
+
+
+def test_the_warning_for_one_call_names_the_innermost_line():
+    with pytest.warns(InterpretedWarning, match="negative power.*\n.*The line to blame"):
+        assert_same(lambda i, j, x: x + halved(i))
 
 
 def unbound(i, j, x):
@@ -385,6 +554,10 @@ def unbound(i, j, x):
         (lambda i, j, x: Grade(i - 1), "ValueError"),
         (lambda i, j, x: max(range(i)), "ValueError"),
         (lambda i, j, x: sum([PRICES[k - 1] for k in (i, 1) if k < 5]), "KeyError"),
+        (lambda i, j, x: Job(100 - i).size, "ValueError"),
+        (lambda i, j, x: np.array([128 - i], np.int8)[0], "OverflowError"),
+        (lambda i, j, x: SMALL[SMALL[: 3 + i] > 5].sum(), "IndexError"),
+        (lambda i, j, x: MAP[0][4 - i] == "#", "IndexError"),
         (unbound, "UnboundLocalError"),
     ],
 )

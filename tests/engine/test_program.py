@@ -145,13 +145,19 @@ def fills(self, n, a, rng):
     return n, 0, False
 
 
+def fills_rarely(self, n, a, rng):
+    if n > 1000:
+        self.table[a] = 1  # The line to blame.
+    return n, 0, False
+
+
 def counts(self, n, a, rng):
     global CALLS
     CALLS = n  # The line to blame.
     return n, 0, False
 
 
-@pytest.mark.parametrize("step", [assigns, appends, fills, counts])
+@pytest.mark.parametrize("step", [assigns, appends, fills, fills_rarely, counts])
 def test_hidden_state_is_refused_at_its_line(step):
     with pytest.raises(ModelError, match=r"changes something outside the state.*\n.*The line to blame"):
         prepare(type("Model", (Keeps,), {"step": step})())

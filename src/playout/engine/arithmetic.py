@@ -28,6 +28,7 @@ from playout.engine.operations import (
     keep_exact,
     present,
     wide,
+    written,
 )
 
 _TOO_LONG = "an int grows beyond 64 bits"
@@ -119,7 +120,13 @@ def _add_bools(uses_numpy: bool) -> Any:
     return intrinsic(lambda typing, a, b: (INT(a, b), emit))
 
 
+@helper
+def _floor_divide(a: int, b: int) -> int:
+    return _times(a, b) if b == -1 else a // b
+
+
 _ON_INTS = {
+    operator.floordiv: _floor_divide,
     operator.add: _checked("add"),
     operator.sub: _checked("sub"),
     operator.mul: _times,
@@ -154,23 +161,56 @@ def on_arrays(op: Any, a: Any, b: Any) -> Any:
         if dtype == np.float32:
             return op, *(types.float32 if is_number(x) else x for x in (a, b))
         if dtype.kind in "iu" and dtype.itemsize < 8 and op is not operator.truediv:
-            return _cells_within(op, dtype), a, b
+            return _cells_within(_cells_to_power if op is operator.pow else op, dtype), a, b
+        if dtype.kind == "i" and op is operator.pow:
+            return _cells_to_power, a, b
     return op, a, b
 
 
 @functools.cache
 def _cells_within(op: Any, dtype: np.dtype) -> Any:
-    narrow = dtype.type
+    return written(
+        "a, b",
+        "narrowed(op(zero + a, b), narrow)",
+        op=op,
+        zero=np.int64(0),
+        narrow=dtype.type,
+        narrowed=narrowed,
+    )
 
-    def calculate(a: Any, b: Any) -> np.ndarray:
-        result = op(np.int64(0) + a, b)
-        for cell in result.flat:
-            if narrow(cell) != cell:
-                raise Differs(_WRAPS)
-        return result.astype(narrow)
 
-    calculate.__qualname__ = f"cells_within_{dtype}_{op.__name__}"
-    return glue(calculate)
+@glue
+def _cells_to_power(a: Any, b: Any) -> np.ndarray:
+    if np.any(np.asarray(b) < 0):
+        raise ValueError
+    return a**b
+
+
+@Operation
+def narrowed(x: Any, dtype: Any) -> Any:
+    """A number or a new array as another dtype. NumPy refuses an int that does not fit, or wraps it around."""
+    if not isinstance(x, types.Array):
+        return _narrow_number
+    if x.dtype == dtype.dtype:
+        return _as_it_is
+    return _narrow_cells if isinstance(dtype.dtype, types.Integer) else _cast_cells
+
+
+_as_it_is, _cast_cells = glue(lambda x, dtype: x), glue(lambda x, dtype: x.astype(dtype))
+
+
+@glue
+def _narrow_number(x: Any, dtype: Any) -> Any:
+    if not abs(1.0 * dtype(x) - x) < 1:
+        raise Differs(_WRAPS)
+    return dtype(x)
+
+
+@glue
+def _narrow_cells(array: np.ndarray, dtype: Any) -> np.ndarray:
+    for cell in array.flat:
+        _narrow_number(cell, dtype)
+    return array.astype(dtype)
 
 
 @functools.cache
@@ -201,15 +241,32 @@ def invert(x: Any) -> Any:
     return operator.invert, present(x)
 
 
-def _signed(function: Any) -> Operation:
+_minus = _ON_INTS[operator.sub]
+
+
+def _signed(function: Any, on_int: Any) -> Operation:
+    """The least int has no opposite in 64 bits."""
+
     def choose(x: Any) -> Any:
         x = present(x)
-        return function, wide(x) if isinstance(x, types.Boolean | types.IntEnumMember) else x
+        return (
+            (on_int, INT) if x == INT or isinstance(x, types.Boolean | types.IntEnumMember) else (function, x)
+        )
 
     return Operation(choose)
 
 
-negative = _signed(operator.neg)
+@helper
+def _opposite(n: int) -> int:
+    return _minus(0, n)
+
+
+@helper
+def _magnitude(n: int) -> int:
+    return _minus(0, n) if n < 0 else n
+
+
+negative = _signed(operator.neg, _opposite)
 
 
 @helper
@@ -331,7 +388,7 @@ def _extreme(is_better: Any, kind: Any) -> Any:
 SUBSTITUTES: dict[Any, Any] = {
     float: Operation(lambda x: (same, wide(x) and FLOAT)),
     int: _to_int(_truncate),
-    abs: _signed(abs),
+    abs: _signed(abs, _magnitude),
     round: _rounding(_round_to),
     math.trunc: _to_int(_truncate),
     math.floor: _to_int(_floor),

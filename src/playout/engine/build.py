@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 
 from playout.engine import cache
-from playout.engine.copies import Copies
+from playout.engine.copies import Copies, copies_of
 from playout.engine.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
 from playout.engine.entry import Entry
 from playout.engine.faults import Place, warn_interpreted
@@ -111,7 +111,7 @@ def _compile(
     code = {}
     try:
         with warnings.catch_warnings(action="ignore", category=NumbaWarning), collecting_later():
-            functions, findings = define(Copies(translation, key))
+            functions, findings = define(copies_of(translation, key))
             for name, function in functions.items():
                 entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)
                 function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from playout.engine.arithmetic import SUBSTITUTES, on_arrays, on_numbers
 from playout.engine.groups import is_written
@@ -18,6 +18,7 @@ from playout.engine.kinds import (
     ListedType,
     LookupType,
     LooseTuple,
+    as_list,
     as_loose_tuple,
     class_of,
     common,
@@ -25,17 +26,17 @@ from playout.engine.kinds import (
     is_number,
     is_rows,
     is_tuple,
+    list_of_fields,
     opened,
     same,
     uniform,
 )
 from playout.engine.letters import letters_of
-from playout.engine.operations import Operation, present
+from playout.engine.operations import INT, Operation, present
 from playout.engine.struct import WORD, view
 from playout.engine.symbols import SymbolType
 
 MAKING_STRINGS = "compiled code cannot make new strings; use a tuple or an array"
-_CHECKED = {"jit_options": {"forceinline": True, "boundscheck": True}, "strict": False}
 ORDERS = operator.lt, operator.le, operator.gt, operator.ge
 
 
@@ -87,8 +88,27 @@ def keys_of(table: Any) -> Any:
 
 
 @glue
-def new_list(items: Any) -> Any:
+def _list_of_items(items: Any) -> Any:
     return [x for x in iterable(items)]  # noqa: C416
+
+
+@glue
+def _list_copy(items: Any) -> Any:
+    return as_list(items).copy()
+
+
+@Operation
+def new_list(items: Any) -> Any:
+    """`list(items)`. Where the length is known, the list need not grow."""
+    if is_tuple(items := present(items)) and len(items) and common(items):
+        return list_of_fields, items
+    return _list_copy if isinstance(items, types.List) else _list_of_items, items
+
+
+@Operation
+def own_list(items: Any) -> Any:
+    """`list(items)`, where nothing else refers to them."""
+    return as_list if isinstance(items, types.List) else new_list
 
 
 @glue
@@ -105,6 +125,29 @@ def all_fields(items: Any) -> Any:
 def whole(items: Any) -> Any:
     """`items[:]`. That of a list which is a parameter may be changed."""
     return new_list if is_list(items) else all_fields
+
+
+@Operation
+def subscript(items: Any, key: Any) -> Any:
+    """The key of `items[key]`. A sequence takes a bool for an int, and refuses None."""
+    if isinstance(items, LookupType):
+        return second
+    if isinstance(key, types.Boolean) and (is_list(items) or not isinstance(items, types.Array)):
+        return second, items, INT
+    if isinstance(key, types.Array) and key.dtype == types.boolean:
+        return _whole_mask
+    if isinstance(key, types.Optional):
+        return second, items, key.type
+    if is_tuple(key) and any(isinstance(part, types.Optional) for part in key):
+        return second, items, types.Tuple([*map(present, key)])
+    return second
+
+
+@glue
+def _whole_mask(array: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    if len(mask) != len(array):
+        raise IndexError
+    return mask
 
 
 @Operation
@@ -151,6 +194,21 @@ def _on_copy(in_place: Any) -> Any:
 
 
 @functools.cache
+def _through_copy(op: Any) -> Any:
+    calculate = binary(op)
+
+    def apply(a: np.ndarray, b: Any) -> np.ndarray:
+        result = calculate(a, b)
+        if result.itemsize != a.itemsize:
+            raise TypeError
+        a[:] = result
+        return a
+
+    apply.__qualname__ = f"{op.__name__}_through_copy"
+    return glue(apply)
+
+
+@functools.cache
 def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation:
     """An arithmetic operator, or its form `in_place`, in code whose numbers may come from NumPy or cannot."""
 
@@ -192,6 +250,8 @@ def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation
                 raise TypingError(f"no {op.__name__} for {a} and {b}")
         if in_place and all(isinstance(x, types.Array) and x.mutable for x in (a, b)):
             return _on_copy(in_place), a, b
+        if in_place and isinstance(a, types.Array) and getattr(a.dtype, "bitwidth", 64) < 64 and is_number(b):
+            return _through_copy(op), a, b  # Numba has none for a small dtype.
         return (in_place, a, b) if in_place else on_arrays(op, a, b)
 
     choose.__name__ = op.__name__
@@ -218,7 +278,11 @@ def chances(p: Any) -> Any:
 @Operation
 def storable(target: Any, x: Any) -> Any:
     """`x`, on its way into a list or an array. Numba would cut a float short to fit it in a list of ints."""
-    item: Any = getattr(target, "dtype", None)
+    item: Any = getattr(target := present(target), "dtype", None)
+    if isinstance(target, LooseTuple | LookupType):
+        raise TypingError(
+            f"compiled code cannot fill a {'tuple' if isinstance(target, LooseTuple) else 'dict'}"
+        )
     if isinstance(target, types.List) and item.is_precise() and common([item, x]) != item:
         raise TypingError(
             f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"
@@ -266,27 +330,3 @@ _add = binary(operator.add)
 @glue
 def _replaced_item(items: Any, position: int, x: Any) -> Any:
     return _add(_add(items[:position], (x,)), items[position + 1 :])
-
-
-def _without_none(key: Any) -> Any:
-    """The type of an index without the None that it may be, or None if it is never that."""
-    keys = list(key) if is_tuple(key) else [key]
-    if any(isinstance(part, types.Optional) for part in keys):
-        found = types.Tuple([*map(present, keys)]) if is_tuple(key) else present(key)
-        return Operation(lambda key: (same, found))
-    return None
-
-
-@overload(operator.getitem, **_CHECKED)
-def _get_at_optional(items: Any, key: Any) -> Any:
-    sure = isinstance(items, types.Array) and _without_none(key)
-    return (lambda items, key: items[sure(key)]) if sure else None
-
-
-@overload(operator.setitem, **_CHECKED)
-def _set_at_optional(items: Any, key: Any, x: Any) -> Any:
-    def set_at(items: Any, key: Any, x: Any) -> None:
-        items[sure(key)] = x
-
-    sure = isinstance(items, types.Array) and _without_none(key)
-    return set_at if sure else None

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import importlib
 import inspect
 import operator
 from types import CodeType, FunctionType, MethodType
@@ -10,16 +11,25 @@ from typing import Any
 from numba import njit, types
 from numba.core.errors import TypingError
 
-from playout.engine import containers, equality, records
+from playout.engine import containers, dicts, equality, records
 from playout.engine.freeze import Freezer, Unsupported
 from playout.engine.groups import field_names, is_written
 from playout.engine.inlining import OPTIONS
-from playout.engine.kinds import ListedType, LookupType, class_of, is_dataclass, is_tuple, opened, same
-from playout.engine.numerics import ALONG_AXIS, MATRIX_METHODS
+from playout.engine.kinds import (
+    ListedType,
+    LookupType,
+    class_of,
+    is_dataclass,
+    is_number,
+    is_tuple,
+    opened,
+)
+from playout.engine.numerics import ALONG_AXIS, INT_METHODS, MATRIX_METHODS
 from playout.engine.operations import Operation, present, written
 from playout.engine.origins import unwrapped
 from playout.engine.pipeline import UserPipeline
-from playout.engine.rewriting import REPLACED, SUPER, rewrite
+from playout.engine.reductions import sort
+from playout.engine.rewriting import HELPERS, rewrite
 from playout.engine.substitution import CAPTURED
 from playout.engine.symbols import SymbolType
 from playout.engine.translate import Translation
@@ -30,7 +40,9 @@ _OWN_METHODS = {
     "index",
     "copy",
     "tolist",
-    *equality.LOOKUP_METHODS,
+    "sort",
+    *INT_METHODS,
+    *dicts.METHODS,
     *MATRIX_METHODS,
     *ALONG_AXIS,
 }
@@ -93,7 +105,7 @@ class Copies:
         if (original, is_data) in self._functions:
             return self._functions[original, is_data]
         captured = self.translation.members[id(original)] if is_data else {}
-        scope = {**original.__globals__, REPLACED: containers.replaced, SUPER: None}
+        scope = {**original.__globals__, **HELPERS}
         variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
         code, lifted = rewrite(original.__code__, original.__globals__, variables)
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
@@ -256,10 +268,16 @@ class Copies:
                 [f"({''.join(named.get(field, f'{x}.{field}') + ', ' for field in fields)})", *args],
                 {},
             )
-        if isinstance(kind, LookupType) and name == "copy":
-            return same, [x, *args], named
-        if isinstance(kind, LookupType) and name in equality.LOOKUP_METHODS:
-            return equality.LOOKUP_METHODS[name], [x, *args], named
+        if name == "sort" and type(kind) is types.List and not args:
+            return (
+                written("x, key=None, reverse=False", "(sort(x, key, reverse), None)[1]", sort=sort),
+                [x],
+                named,
+            )
+        if is_number(kind) and name in INT_METHODS:
+            return INT_METHODS[name], [x, *args], named
+        if isinstance(kind, LookupType) and name in dicts.METHODS:
+            return dicts.METHODS[name], [x, *args], named
         dimensions = kind.ndim if isinstance(kind, types.Array) else None
         if dimensions == 2 and (own := (ALONG_AXIS if args or named else MATRIX_METHODS).get(name)):
             return own, [x, *args], named
@@ -283,6 +301,25 @@ class Copies:
         own.__signature__ = inspect.Signature([*parameters[1:], parameters[0].replace(default=None)])
         own.given = {first: method.__self__}
         return self._compile(own, copy.home, set())
+
+
+def copies_of(translation: Translation, key: str) -> Copies:
+    """A translation keeps its copies, so that a second build compiles only the functions that draw."""
+    if "copies" not in vars(translation):
+        _import_numbas_numpy()
+        vars(translation)["copies"] = Copies(translation, key)
+    return vars(translation)["copies"]
+
+
+@functools.cache
+def _import_numbas_numpy() -> None:
+    """Numba's module would import SciPy's linear algebra just to see that it is there, which takes 0.1 s."""
+    linalg: Any = importlib.import_module("numba.np.linalg")
+    ensure, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        linalg.ensure_blas = ensure
 
 
 def _fields_of(kind: Any) -> dict[str, Any]:

@@ -15,10 +15,12 @@ FIRST_PLACE = 2
 _WORDINGS = {
     r"\(step: <class 'playout.*\s+(.+)": r"\1",
     r"Untyped global name '(.+?)'": r"compiled code cannot use \1",
+    r"name '(\w+)' is not defined": r"compiled code cannot use \1",
+    r"All arguments must be Sets, got \((.+)\)": r"compiled code cannot order \1",
     r"Unknown attribute '(.+?)' of type": r"compiled code cannot use .\1 here",
     r"Cannot unify (.+?) and (.+?) for": r"a value is sometimes \1 and sometimes \2",
     r"Can't unify return type": "this returns unlike things in different cases",
-    r"yield in a closure|generator": "compiled code cannot use a generator here",
+    r"yield in a closure|a generator|generator\(": "compiled code cannot use a generator here",
     r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
     r"(?s).*Error: (?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
     r"(?s).*found for signature:\s+>>> ([^\n]+)": r"Numba has no \1",

@@ -1,4 +1,4 @@
-"""Equality in compiled code, and what rests on it: `in`, `index`, `count` and dict look-ups."""
+"""Equality in compiled code, and what rests on it: `in`, `index` and `count`."""
 
 import functools
 import operator
@@ -13,7 +13,6 @@ from playout.engine.containers import (
     is_any_tuple,
     is_list,
     iterable,
-    keys_of,
     second,
     unordered,
     unwrap,
@@ -22,18 +21,16 @@ from playout.engine.faults import Differs
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
     INLINE,
-    LookupType,
     class_of,
     common,
     is_dataclass,
     is_number,
     is_rows,
     is_tuple,
-    opened,
     word_of,
 )
 from playout.engine.letters import letters_of
-from playout.engine.operations import Operation, present, wide, written
+from playout.engine.operations import INEXACT, Operation, present, wide, written
 from playout.engine.symbols import SymbolType
 
 
@@ -42,6 +39,8 @@ def _equality(a: Any, b: Any) -> Any:
     if isinstance(a, types.Optional) or isinstance(b, types.Optional):
         return _equal_optionals, a, b
     if is_number(a) and is_number(b):
+        if {a, b} == {types.int64, types.float64}:
+            return _equal_numbers, a, b
         return _in_both_precisions(operator.eq, a, b) or (operator.eq, *[common([wide(a), wide(b)])] * 2)
     if isinstance(a, SymbolType) and isinstance(b, SymbolType):
         return _equal_words if a == b or (a.is_text and b.is_text) else _never, a, b
@@ -109,6 +108,13 @@ def _differ(a: Any, b: Any) -> bool:
 @glue
 def _never(a: Any, b: Any) -> bool:
     return False
+
+
+@glue
+def _equal_numbers(a: Any, b: Any) -> bool:
+    if a == b and abs(a) >= 2.0**53:
+        raise Differs(INEXACT)
+    return a == b
 
 
 @glue
@@ -188,34 +194,6 @@ def contains(items: Any, x: Any) -> Any:
     return (operator.contains, items, wide(x)) if is_numbas else (_holds, present(items), types.unliteral(x))
 
 
-@glue
-def distinct(keys: Any) -> Any:
-    """The keys of a dict that is written out. Of equal ones Python keeps the last, and a look-up finds the first."""
-    for i, key in enumerate(iterable(keys)):
-        if position_of(keys, key) != i:
-            raise KeyError
-    return keys
-
-
-@glue
-def get(table: Any, key: Any, default: Any = None) -> Any:
-    position = position_of(table, key)
-    return default if position < 0 else opened(table)[1][position]
-
-
-LOOKUP_METHODS = {
-    "get": get,
-    "keys": keys_of,
-    "values": glue(lambda table: iterable(opened(table)[1])),
-    "items": glue(lambda table: list(zip(keys_of(table), iterable(opened(table)[1])))),
-}
-
-
-@overload(operator.getitem, **INLINE)
-def _look_up(table: Any, key: Any) -> Any:
-    return (lambda table, key: opened(table)[1][index(table, key)]) if isinstance(table, LookupType) else None
-
-
 @overload(operator.getitem, **INLINE)
 def _letter(text: Any, key: Any) -> Any:
     def letter(text: Any, key: Any) -> Any:
@@ -230,7 +208,5 @@ def _letter(text: Any, key: Any) -> Any:
 
 
 @overload(len, **INLINE)
-def _length(table: Any) -> Any:
-    if isinstance(table, SymbolType) and table.is_text:
-        return lambda table: len(letters_of(table))
-    return (lambda table: len(opened(table)[0])) if isinstance(table, LookupType) else None
+def _length(text: Any) -> Any:
+    return (lambda text: len(letters_of(text))) if isinstance(text, SymbolType) and text.is_text else None

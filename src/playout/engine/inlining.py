@@ -10,8 +10,8 @@ from numba.extending import intrinsic
 from playout.engine.entry import call
 from playout.engine.jit import compile_entry
 from playout.engine.linking import LibraryPipeline
+from playout.engine.lists import ListLowering
 from playout.engine.struct import WORD, slot
-from playout.engine.unrolling import UnrollingLowering
 
 OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 UNDONE = 2
@@ -21,7 +21,7 @@ class InlinedPipeline(LibraryPipeline):
     def define_pipelines(self) -> list[Any]:
         [passes] = super().define_pipelines()
         passes.passes = [
-            (UnrollingLowering if step is NativeLowering else step, about) for step, about in passes.passes
+            (ListLowering if step is NativeLowering else step, about) for step, about in passes.passes
         ]
         passes.finalize()
         return [passes]

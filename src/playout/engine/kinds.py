@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed, lower_constant
 from numba.core.registry import cpu_target
-from numba.cpython.listobj import build_list
 from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
 from numba.np.numpy_support import from_dtype
 
+from playout.engine.lists import new_list, temporary_list
 from playout.engine.symbols import SymbolType, symbol_code
 
 INLINE = {"jit_options": {"forceinline": True}, "strict": False}
@@ -111,11 +112,13 @@ register_model(LooseTuple)(models.ListModel)
 def _loosen(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     if isinstance(source, LooseTuple):
         raise TypeError(f"a {source} stands where there is a {target}")
-    items = [
-        context.cast(builder, *pair, target.dtype)
-        for pair in zip(cgutils.unpack_tuple(builder, value), source)
-    ]
-    return build_list(context, builder, target, items)
+    return temporary_list(
+        context, builder, target, _cast_items(context, builder, value, source, target.dtype)
+    )
+
+
+def _cast_items(context: Any, builder: Any, value: Any, source: Any, item: Any) -> list[Any]:
+    return [context.cast(builder, *pair, item) for pair in zip(cgutils.unpack_tuple(builder, value), source)]
 
 
 class Lookup(tuple[Any, Any]):
@@ -124,22 +127,37 @@ class Lookup(tuple[Any, Any]):
     texts: tuple[str, ...] = ()
 
 
+NO_ITEMS = types.Tuple([types.Tuple([])] * 2)
+"""How `{}` is held until its first item shows the types of its lists."""
+
+
 class LookupType(types.Type):
-    def __init__(self, stored_as: Any, texts: tuple[str, ...] = ()) -> None:
-        self.stored_as, self.texts = stored_as, texts
-        super().__init__(f"dict of {stored_as}{texts or ''}")
+    """A dict, held as the pair `stored_as`. In one that `counts`, a missing key has the value 0."""
+
+    def __init__(self, stored_as: Any, texts: tuple[str, ...] = (), counts: bool = False) -> None:
+        self.stored_as, self.texts, self.counts = stored_as, texts, counts
+        super().__init__(f"{'Counter' if counts else 'dict'} of {stored_as}{texts or ''}")
 
     @property
     def key(self) -> Any:
-        return self.stored_as, self.texts
+        return self.stored_as, self.texts, self.counts
 
     def unify(self, context: Any, other: Any) -> Any:
-        stored_as = isinstance(other, LookupType) and context.unify_pairs(self.stored_as, other.stored_as)
-        return LookupType(stored_as, self.texts if self.texts == other.texts else ()) if stored_as else None
+        if not isinstance(other, LookupType) or self.counts != other.counts:
+            return None
+        if self.stored_as == NO_ITEMS and isinstance(other.stored_as[0], types.List):
+            return other
+        stored_as = context.unify_pairs(self.stored_as, other.stored_as)
+        return stored_as and LookupType(
+            stored_as, self.texts if self.texts == other.texts else (), self.counts
+        )
 
 
 @lower_cast(LookupType, LookupType)
 def _cast_lookup(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    if source.stored_as == NO_ITEMS:
+        lists = [temporary_list(context, builder, kind, []) for kind in target.stored_as]
+        return context.make_tuple(builder, target.stored_as, lists)
     return context.cast(builder, value, source.stored_as, target.stored_as)
 
 
@@ -168,9 +186,17 @@ def retyped(choose: Any) -> Any:
     return intrinsic(define)
 
 
+@retyped
+def opened(kind: LookupType) -> Any:
+    """A dict's keys and values. Type inference comes back here once it has seen the first item."""
+    if kind.stored_as == NO_ITEMS:
+        raise TypingError("a dict is never filled")
+    return kind.stored_as
+
+
 same = retyped(lambda kind: kind)
-opened = retyped(lambda kind: kind.stored_as)
 as_loose_tuple = retyped(lambda kind: LooseTuple(kind.dtype))
+as_list = retyped(lambda kind: types.List(kind.dtype))
 as_plain_array = retyped(lambda kind: types.Array(kind.dtype, 1, kind.layout, readonly=True))
 
 
@@ -214,12 +240,23 @@ def uniform(typing: Any, items: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0])
-        fields = [context.cast(builder, *pair, item) for pair in pairs]
+        fields = _cast_items(context, builder, args[0], signature.args[0], item)
         made = cgutils.pack_array(builder, fields, context.get_value_type(item))
         return impl_ret_borrowed(context, builder, signature.return_type, made)
 
     return types.UniTuple(item, len(items))(items), emit
+
+
+@intrinsic
+def list_of_fields(typing: Any, items: Any) -> Any:
+    kind = types.List(common(items))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return new_list(
+            context, builder, kind, _cast_items(context, builder, args[0], signature.args[0], kind.dtype)
+        )
+
+    return kind(items), emit
 
 
 @overload(operator.getitem, **INLINE)

@@ -10,11 +10,11 @@ from numba.core.compiler_machinery import register_pass
 from playout.engine.diagnosis import FIRST_PLACE
 from playout.engine.editing import operation
 from playout.engine.faults import Place
+from playout.engine.lists import ListLowering
 from playout.engine.operations import keep_exact
-from playout.engine.unrolling import UnrollingLowering
 
 
-class _Lower(UnrollingLowering.lowering_class):  # type: ignore[name-defined]
+class _Lower(ListLowering.lowering_class):  # type: ignore[name-defined]
     def lower_inst(self, inst: Any) -> None:
         first, count = self.builder.block, len(self.function.blocks)
         if isinstance(inst, ir.Assign):
@@ -28,6 +28,9 @@ class _Lower(UnrollingLowering.lowering_class):  # type: ignore[name-defined]
         """A variable, a result or a list that is sometimes a float holds its ints as floats."""
         if operation(value) == "build_list" and isinstance(target, types.List):
             sources, target = value.items, target.dtype
+        elif operation(value) == "binop":  # A comparison.
+            sources = [value.lhs, value.rhs]
+            target = types.float64 if types.float64 in (self.typeof(var.name) for var in sources) else target
         else:
             sources = [value.value] if operation(value) == "cast" else [value] * isinstance(value, ir.Var)
         for var in sources:
@@ -44,6 +47,6 @@ class _Lower(UnrollingLowering.lowering_class):  # type: ignore[name-defined]
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class UserLowering(UnrollingLowering):
+class UserLowering(ListLowering):
     _name = "playout_lowering"
     lowering_class = _Lower

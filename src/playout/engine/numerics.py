@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
+from numba.extending import intrinsic
 
 from playout.engine.containers import binary, iterable, new_list
 from playout.engine.inlining import glue
@@ -101,6 +102,31 @@ def array_like(items: Any) -> Any:
     return uniform if is_rows(items) else same
 
 
+@Operation
+def as_array(items: Any) -> Any:
+    """A list or tuple as an array, for a function of `ON_SEQUENCES`."""
+    return _array_of if is_tuple(items) or isinstance(items, types.List) else same
+
+
+@glue
+def _array_of(items: Any) -> np.ndarray:
+    return np.array(new_list(items))
+
+
+ON_SEQUENCES = np.sum, np.mean, np.prod, np.max, np.min, np.argmax, np.argmin, np.cumsum, np.any, np.all
+
+
+@glue
+def _is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    gap = abs(1.0 * a - b)
+    return a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
+@intrinsic
+def _ones(typing: Any, n: Any) -> Any:
+    return INT(INT), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
 def _on_ints(function: Any) -> Operation:
     def choose(*args: Any) -> Any:
         if any(wide(arg) != INT for arg in args):
@@ -110,7 +136,11 @@ def _on_ints(function: Any) -> Operation:
     return Operation(choose)
 
 
+INT_METHODS = {"bit_count": _on_ints(glue(lambda n: _ones(abs(n))))}
+
 NUMERICS = {
+    math.isclose: _is_close,
+    np.power: Operation(lambda a, b: binary(operator.pow)),
     np.trace: _trace,
     np.diagonal: MATRIX_METHODS["diagonal"],
     np.clip: Operation(lambda x, *bounds: _clip_number if is_number(present(x)) else np.clip),

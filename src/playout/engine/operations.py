@@ -29,7 +29,7 @@ class Operation:
     """
 
     def __init__(self, choose: Callable[..., Any]) -> None:
-        chosen = {}
+        chosen, kept = {}, []
 
         class Template(AbstractTemplate):
             key = self
@@ -47,6 +47,7 @@ class Operation:
                     part for kind in signature.args for part in (kind if isinstance(kind, _STARS) else [kind])
                 ]
                 chosen[tuple(given[: len(args)])] = callee, signature
+                kept.append(function)  # Its type does not keep it alive.
                 return signature.return_type(*given[: len(args)])
 
         @lower_builtin(self, types.VarArg(types.Any))

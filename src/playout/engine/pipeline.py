@@ -1,6 +1,7 @@
 """Numba's pipeline with one more pass, so that the user's code compiles as written and means what it does in Python."""
 
 import dis
+import inspect
 import itertools
 from typing import Any
 
@@ -13,9 +14,9 @@ from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
 from playout.engine.editing import global_name
 from playout.engine.inlining import InlinedPipeline
+from playout.engine.lists import ListLowering
 from playout.engine.lowering import UserLowering
 from playout.engine.substitution import CAPTURED, Rewriter
-from playout.engine.unrolling import UnrollingLowering
 from playout.engine.variables import AssignedChecks, FieldAssignments
 
 
@@ -38,6 +39,8 @@ class _Prepare(FunctionPass):
     def run_pass(self, state: Any) -> bool:
         if any(frame.func_id.func is state.func_id.func for frame in state.typingctx.callstack):
             raise TypingError("a function calls itself", loc=state.func_ir.loc)
+        if inspect.isgeneratorfunction(state.func_id.func):
+            raise TypingError("compiled code cannot use a generator here", loc=state.func_ir.loc)
         steps = [step.opname for step in dis.get_instructions(state.func_id.code)]
         if any(a == "COPY" and b.startswith("STORE") for a, b in itertools.pairwise(steps)):
             state.func_ir = _KeepingTemporaries(state.func_id).interpret(state.bc)
@@ -90,6 +93,6 @@ class UserPipeline(InlinedPipeline):
         [passes] = super().define_pipelines()
         passes.add_pass_after(_Prepare, TranslateByteCode)
         passes.add_pass_after(_Rewrite, InlineClosureLikes)
-        passes.passes = [(UserLowering if s is UnrollingLowering else s, about) for s, about in passes.passes]
+        passes.passes = [(UserLowering if s is ListLowering else s, about) for s, about in passes.passes]
         passes.finalize()
         return [passes]

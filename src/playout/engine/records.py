@@ -1,5 +1,6 @@
 """Dataclasses, and dicts with fixed keys, as values in compiled code. Each is held as a tuple of its fields."""
 
+import collections
 import copy
 import dataclasses
 import functools
@@ -12,6 +13,7 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from playout.engine.containers import is_any_tuple, is_list, new_list
+from playout.engine.dicts import as_dict, counter
 from playout.engine.groups import field_names
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
@@ -22,7 +24,6 @@ from playout.engine.kinds import (
     is_tuple,
     opened,
     record_class,
-    retyped,
     same,
 )
 from playout.engine.operations import Operation, present, written
@@ -45,12 +46,6 @@ def maker(cls: type) -> Any:
         return types.BaseTuple.from_types(kinds, held)(types.BaseTuple.from_types(kinds)), emit
 
     return label
-
-
-@functools.cache
-def as_dict(texts: tuple[str, ...]) -> Any:
-    """The dict of a pair of tuples, keys and values. `texts` has the keys if they are known strings."""
-    return retyped(lambda kind: LookupType(kind, texts))
 
 
 def assignment(name: str, is_item: bool) -> Operation:
@@ -95,10 +90,14 @@ def deep_copy(x: Any) -> Any:
     """Two parts that are one list become two lists, as they do whenever a state is stored."""
     if not _can_change(x := present(x)):
         return same, x
+    if is_list(x) and not any(map(_can_change, parts(x)[1:])):
+        return new_list, x
     if is_list(x):
         return written("x", "[copy(item) for item in items(x)]", copy=deep_copy, items=new_list), x
     if isinstance(x, LookupType):
-        return written("x", "make(copy(opened(x)))", make=as_dict(x.texts), copy=deep_copy, opened=opened), x
+        return written(
+            "x", "make(copy(opened(x)))", make=as_dict(x.texts, x.counts), copy=deep_copy, opened=opened
+        ), x
     if is_tuple(x) or is_dataclass(x):
         fields = "".join(f"copy(x[{i}]), " for i in range(len(x)))
         make = maker(class_of(x)) if class_of(x) else same
@@ -130,13 +129,6 @@ def _fields_as_tuple(x: Any) -> Any:
     return written("x", "copy(x[:])", copy=deep_copy)
 
 
-@Operation
-def dict_copy(x: Any) -> Any:
-    if not isinstance(present(x), LookupType):
-        raise TypingError("compiled code has dict() only to copy a dict")
-    return same, present(x)
-
-
 def instance_test(classes: Any) -> Operation:
     """`isinstance(x, classes)`, where the type of `x` settles that."""
 
@@ -163,8 +155,10 @@ def _classes_held(kind: Any) -> list[type]:
 
 
 SUBSTITUTES = {
+    collections.Counter: counter,
     copy.copy: _shallow_copy,
     copy.deepcopy: deep_copy,
     dataclasses.astuple: _fields_as_tuple,
-    dataclasses.replace: None,  # Its calls are rewritten.
+    dataclasses.replace: None,  # The calls of these two are rewritten.
+    isinstance: None,
 }

@@ -5,6 +5,8 @@ import math
 import operator
 from typing import Any
 
+from numba import types
+
 from playout.engine.arithmetic import extreme_of_two
 from playout.engine.containers import (
     all_fields,
@@ -16,7 +18,9 @@ from playout.engine.containers import (
 )
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
+    LooseTuple,
     is_tuple,
+    same,
 )
 from playout.engine.operations import Operation, present
 
@@ -75,8 +79,15 @@ def _extreme(function: Any) -> Operation:
 
 @glue
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
-    """By insertion, which is stable, and quickest to compile and to run on the short lists of a step."""
-    row = [x for x in unordered(items)]  # noqa: C416
+    return sort(_listed(items), key, reverse)
+
+
+_listed = Operation(lambda items: list if isinstance(items, types.Set) else new_list)
+
+
+@glue
+def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
+    """The list itself, sorted by insertion: that is stable, and quickest to compile and to run on short lists."""
     for end in range(1, len(row)):
         i = end
         while i > 0:
@@ -89,7 +100,12 @@ def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
 
 
 BUILTINS = {
-    tuple: Operation(lambda x: (all_fields if is_tuple(present(x)) else new_tuple, present(x))),
+    tuple: Operation(
+        lambda x: (
+            all_fields if is_tuple(x := present(x)) else same if isinstance(x, LooseTuple) else new_tuple,
+            x,
+        )
+    ),
     list: Operation(lambda *args: new_list if args else list),
     sum: _sum,
     math.prod: _product,

@@ -4,11 +4,24 @@ import ast
 from types import CodeType
 from typing import Any
 
+from playout.engine import containers, dicts, kinds, reductions
+from playout.engine.operations import Operation
 from playout.engine.patterns import expression, filled, without_match
 from playout.engine.sources import inner_codes, source_of
 
-SUPER, REPLACED = "playout_super", "playout_replaced"
-"""Globals that rewritten code needs: the next class after the method's own, and `containers.replaced`."""
+SUPER = "playout_super"
+"""The global that stands for the next class after the method's own."""
+
+HELPERS = {
+    SUPER: None,
+    "po_replaced": containers.replaced,
+    "po_own_list": containers.own_list,
+    "po_as_tuple": kinds.as_loose_tuple,
+    "po_dict_of": dicts.dict_of,
+    "po_sort": reductions.sort,
+    "po_sequence": Operation(lambda x: kinds.same if containers.is_list(x) else reductions.BUILTINS[tuple]),
+}
+"""The globals that rewritten code needs."""
 
 # What comes before the loops, what is done with each item, and what comes after.
 _EXTREME = (
@@ -30,7 +43,8 @@ _SORTED = (
     "[po_p[1] for po_p in sorted([(KEY(po_x), po_x) for po_x in list(ITEMS)], "
     "key=lambda po_q: po_q[0], reverse=REVERSE)]"
 )
-_LISTING = {"tuple", "list", "sorted", "set", "enumerate", "zip"}
+_LISTING = {"set", "enumerate", "zip"}
+_ON_NEW_LIST = {"tuple": "po_as_tuple", "list": "po_own_list", "sorted": "po_sort"}  # They spare a copy.
 
 
 def rewrite(code: CodeType, scope: dict[str, Any], variables: set[str]) -> tuple[CodeType, list[CodeType]]:
@@ -125,10 +139,10 @@ class _Rewriter(ast.NodeTransformer):
         before, after = stars[0], len(targets) - stars[0] - 1
         parts = [
             *(f"po_all[{i}]" for i in range(before)),
-            f"list(po_all[{before}:{-after or ''}])",
+            f"po_own_list(po_all[{before}:{-after or ''}])",
             *(f"po_all[{i}]" for i in range(-after, 0)),
         ]
-        source = f"po_all = tuple(ALL)\nassert len(po_all) >= {before + after}\n_ = {', '.join(parts)},"
+        source = f"po_all = po_sequence(ALL)\nassert len(po_all) >= {before + after}\n_ = {', '.join(parts)},"
         statements = filled(source, node, ALL=node.value)
         statements[-1].targets = [
             ast.Tuple(
@@ -139,27 +153,21 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Match(self, node: ast.Match) -> Any:
         self.generic_visit(node)
-        return (
-            node
-            if {"isinstance", "len", "tuple", "list"} & {*self.visible, *self.scope}
-            else without_match(node)
-        )
+        return without_match(node) if self._are_builtins("isinstance", "len", "tuple", "list") else node
 
     def visit_Dict(self, node: Any) -> Any:
         """`{**state, "name": value}`."""
         self.generic_visit(node)
-        names = [
-            getattr(key, "value", None) if isinstance(key, ast.Constant) else None for key in node.keys[1:]
-        ]
-        if (
-            node.keys[:1] != [None]
-            or not all(type(name) is str for name in names)
-            or "dict" in {*self.visible, *self.scope}
-        ):
+        names: Any = [key.value if isinstance(key, ast.Constant) else None for key in node.keys[1:]]
+        if node.keys[:1] != [None] or {*map(type, names)} - {str} or not self._are_builtins("dict"):
             return node
         call = expression("dict(TABLE)", node, TABLE=node.values[0])
         call.keywords = [*map(ast.keyword, names, node.values[1:])]
         return call
+
+    def visit_DictComp(self, node: ast.DictComp) -> Any:
+        pairs = ast.ListComp(ast.Tuple([node.key, node.value], ast.Load()), node.generators)
+        return self.visit(expression("po_dict_of(PAIRS)", node, PAIRS=ast.copy_location(pairs, node)))
 
     def visit_List(self, node: ast.List) -> Any:
         """`[*a, b]`."""
@@ -185,7 +193,7 @@ class _Rewriter(ast.NodeTransformer):
                 if is_plain and ast.dump(rest) == ast.dump(
                     expression("ITEMS[AT + 1:]", node, ITEMS=items, AT=i)
                 ):
-                    return expression(f"{REPLACED}(ITEMS, AT, X)", node, ITEMS=items, AT=i, X=x)
+                    return expression("po_replaced(ITEMS, AT, X)", node, ITEMS=items, AT=i, X=x)
         return node
 
     def visit_Call(self, node: Any) -> Any:
@@ -193,36 +201,41 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Attribute(ast.Call(ast.Name("super"), []), name):
                 node.func = expression(f"{SUPER}.{name}", node)
                 node.args.insert(0, expression(self.code.co_varnames[0], node))
-        name = getattr(node.func, "id", "")
-        name = "" if name in self.visible or name in self.scope else name
-        options = {keyword.arg: keyword.value for keyword in node.keywords}
+        name, options = self._builtin(node), {keyword.arg: keyword.value for keyword in node.keywords}
+        first, key = next(iter(node.args), None), options.get("key")
+        if self._builtin(first) == "map" and len(first.args) == 2:
+            node.args[0] = expression(
+                "(F(po_y) for po_y in ITEMS)", node, F=first.args[0], ITEMS=first.args[1]
+            )
         if (
             name in ("min", "max")
             and options
             and len(node.args) == 1
             and not isinstance(node.args[0], ast.GeneratorExp)
         ):
-            node.args[0] = expression("(po_x for po_x in ITEMS)", node, ITEMS=node.args[0])
-        key = options.get("key")
+            node.args[0] = expression("(po_x for po_x in ITEMS)", node, ITEMS=first)
         if name == "sorted" and isinstance(key, ast.Lambda) and self.visible & _names(key, ast.Load):
-            parts = {
-                "ITEMS": node.args[0],
-                "KEY": key,
-                "REVERSE": options.get("reverse", ast.Constant(False)),
-            }
-            return self.visit(expression(_SORTED, node, **parts))
+            reverse = options.get("reverse", ast.Constant(False))
+            return self.visit(expression(_SORTED, node, ITEMS=node.args[0], KEY=key, REVERSE=reverse))
+        is_new_list = self._builtin(first) == "sorted"
         self.generic_visit(node)
-        if not (node.args and isinstance(loops := node.args[0], ast.GeneratorExp)):
-            return node
-        if (
-            name in _CONSUMERS
-            and (len(node.args) == 1 or name == "next")
-            and not any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
-        ):
-            return self._lift(node, name, {keyword.arg: keyword.value for keyword in node.keywords})
-        if name in _LISTING or getattr(node.func, "attr", "") in ("prod", "extend"):
-            node.args[0] = ast.copy_location(ast.ListComp(loops.elt, loops.generators), loops)
+        if node.args and isinstance(loops := node.args[0], ast.GeneratorExp):
+            has_walrus = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
+            if name in _CONSUMERS and (len(node.args) == 1 or name == "next") and not has_walrus:
+                return self._lift(node, name, {keyword.arg: keyword.value for keyword in node.keywords})
+            if name in (*_LISTING, *_ON_NEW_LIST) or getattr(node.func, "attr", "") in ("prod", "extend"):
+                node.args[0] = ast.copy_location(ast.ListComp(loops.elt, loops.generators), loops)
+        if name in _ON_NEW_LIST and node.args and (is_new_list or isinstance(node.args[0], ast.ListComp)):
+            node.func = expression(_ON_NEW_LIST[name], node)
         return node
+
+    def _builtin(self, call: Any) -> str:
+        """The name of the builtin that this calls, if it does."""
+        name = getattr(getattr(call, "func", None), "id", "")
+        return name if self._are_builtins(name) else ""
+
+    def _are_builtins(self, *names: str) -> bool:
+        return not any(name in self.visible or name in self.scope for name in names)
 
     def _lift(self, node: Any, name: str, options: dict[Any, Any]) -> Any:
         """A function of plain loops for `sum(x for ...)` and the like, and the call to it."""
@@ -233,11 +246,7 @@ class _Rewriter(ast.NodeTransformer):
         rank = expression("KEY(po_item)" if "key" in options else "po_item", node, KEY=options.get("key"))
         body = filled(each, node, ITEM=loops.elt, RANK=rank)
         for loop in reversed(loops.generators):
-            if (
-                getattr(getattr(loop.iter, "func", None), "id", "") == "set"
-                and name != "next"
-                and "key" not in options
-            ):
+            if self._builtin(loop.iter) == "set" and name != "next" and "key" not in options:
                 loop.iter = expression("sorted(ITEMS)", node, ITEMS=loop.iter)  # Any order will do.
             for test in reversed(loop.ifs):
                 body = [ast.copy_location(ast.If(test, body, []), node)]

@@ -12,10 +12,11 @@ from numba import types
 from numba.core import ir
 from numba.core.errors import TypingError
 
-from playout.engine import arithmetic, containers, equality, records
+from playout.engine import arithmetic, containers, dicts, equality, records
+from playout.engine.arithmetic import narrowed
 from playout.engine.editing import UNKNOWN, Editor, attribute_name, global_name, operation
 from playout.engine.groups import field_names
-from playout.engine.numerics import ALONG_AXIS, NUMERICS, array_like
+from playout.engine.numerics import ALONG_AXIS, NUMERICS, ON_SEQUENCES, array_like, as_array
 from playout.engine.origins import unwrapped
 from playout.engine.reductions import BUILTINS
 from playout.engine.rewriting import SUPER
@@ -41,6 +42,7 @@ class Rewriter(Editor):
             statement = ir.Assign(self.value(statement.value), statement.target, statement.loc)
         elif isinstance(statement, ir.SetItem):
             statement.value = self.new(self.call(containers.storable, statement.target, statement.value))
+            statement.index = self.subscript(statement.target, statement.index)
         self.body.append(statement)
 
     def constant(self, value: Any) -> Any:
@@ -52,6 +54,7 @@ class Rewriter(Editor):
             return ir.Const(None, self.loc)  # Its attributes are constants of their own.
         if (
             isinstance(value, type)
+            and value not in _SUBSTITUTES
             and value.__module__ not in ("builtins", "numpy")
             and not issubclass(value, enum.Enum)
         ):
@@ -62,7 +65,7 @@ class Rewriter(Editor):
             )
         if value is round and self.copies.translation.uses_numpy:
             value = arithmetic.round_either_way
-        if inspect.isroutine(value) or isinstance(value, type):
+        if inspect.isroutine(value) or isinstance(value, type | np.ufunc):
             value = _SUBSTITUTES.get(value, value)
         is_bound = isinstance(value, MethodType) and isinstance(value.__self__, type)
         if is_bound and self.copies.is_followed(value.__func__):
@@ -90,6 +93,12 @@ class Rewriter(Editor):
         is_identity = expr.fn in (operator.is_, operator.is_not)
         if is_identity and any(self.known(x) is None for x in (expr.lhs, expr.rhs)):
             return None
+        if (
+            is_identity
+            and self.copies.translation.uses_numpy
+            and bool in map(type, map(self.known, (expr.lhs, expr.rhs)))
+        ):
+            raise TypingError("a bool of NumPy's is neither True nor False; write ==", loc=self.loc)
         if expr.fn in containers.ORDERS:
             return self.copies.translation.uses_numpy and self.call(
                 equality.order(expr.fn), expr.lhs, expr.rhs
@@ -145,23 +154,29 @@ class Rewriter(Editor):
             return self.call(self.copies.item(text), expr.value)
         index = self.definition(expr.index)
         if not (operation(index) == "call" and self.known(index.func) is slice):
-            return ir.Expr.getitem(self.letters(expr.value), expr.index, self.loc)
+            items = self.new(self.call(containers.unwrap, self.letters(expr.value)))
+            return ir.Expr.getitem(items, self.subscript(items, expr.index), self.loc)
         if all(self.known(end) is None for end in index.args):
             return self.call(containers.whole, expr.value)
         return ir.Expr.getitem(self.new(self.call(containers.sliceable, expr.value)), expr.index, self.loc)
+
+    def subscript(self, items: Any, key: Any) -> Any:
+        """A constant stays, so that Numba knows which of a tuple's fields it is."""
+        return key if type(self.known(key)) is int else self.new(self.call(containers.subscript, items, key))
+
+    def on_exhaust_iter(self, expr: Any) -> Any:
+        return ir.Expr.exhaust_iter(self.new(self.call(containers.unwrap, expr.value)), expr.count, self.loc)
 
     def on_build_map(self, expr: Any) -> Any:
         return self.table(expr.items, tuple(self.known(key) for key, _ in expr.items))
 
     def table(self, items: Any, known: tuple[Any, ...]) -> Any:
         """A dict that is written out, with what is `known` of its keys."""
-        if not items:
-            raise TypingError("compiled code cannot fill a dict", loc=self.loc)
-        keys, values = (self.new(ir.Expr.build_tuple(list(part), self.loc)) for part in zip(*items))
+        keys, values = (self.new(ir.Expr.build_tuple([item[i] for item in items], self.loc)) for i in (0, 1))
         if any(key is UNKNOWN for key in known) or len(set(known)) < len(known):
-            keys, known = self.new(self.call(equality.distinct, keys)), ()
+            keys, known = self.new(self.call(dicts.distinct, keys)), ()
         texts = known if all(type(key) is str for key in known) else ()
-        return self.call(records.as_dict(texts), self.new(ir.Expr.build_tuple([keys, values], self.loc)))
+        return self.call(dicts.as_dict(texts), self.new(ir.Expr.build_tuple([keys, values], self.loc)))
 
     def on_make_function(self, expr: Any) -> Any:
         if expr.closure or expr.defaults or self.function.variables.intersection(expr.code.co_names):
@@ -201,7 +216,11 @@ class Rewriter(Editor):
             return self.dict_call(args, named)
         if function is isinstance:
             return self.call(records.instance_test(self.classes(args[1])), args[0])
-        if isinstance(function, type) and function.__module__ not in ("builtins", "numpy"):
+        if (
+            isinstance(function, type)
+            and function.__module__ not in ("builtins", "numpy")
+            and function not in _SUBSTITUTES
+        ):
             raise TypingError(f"compiled code has no {function.__name__}()", loc=self.loc)
         if attribute_name(source) == "choice":  # Spare the draw its allocations.
             args[:1] = map(self.fixed, args[:1])
@@ -215,12 +234,20 @@ class Rewriter(Editor):
             return self.call(self.copies.caller(source.attr, tuple(named)), *args, *named.values())
         if function is bool and args:
             args[0] = self.truth(args[0])
+        if isinstance(function, type) and issubclass(function, np.integer) and len(args) == 1:
+            return self.call(narrowed, args[0], expr.func)
+        if function in ON_SEQUENCES and args:
+            args[0] = self.new(self.call(as_array, args[0]))
         if function is np.array and args:
             args[0] = self.new(self.call(array_like, args[0]))
+        if function is enumerate and "start" in named:
+            args.append(named.pop("start"))
         if function in _LOOPING:
             args = [self.new(self.call(containers.iterable, arg)) for arg in args]
         if getattr(function, "__module__", None) == "numpy" or attribute_name(source) == "astype":
             args, named = list(map(self.dtype, args)), {name: self.dtype(arg) for name, arg in named.items()}
+        if function is np.array and len(args) + len(named) == 2:
+            return self.call(narrowed, self.new(self.call(np.array, args[0])), *args[1:], *named.values())
         return ir.Expr.call(expr.func, args, list(named.items()), self.loc, expr.vararg)
 
     def record(self, cls: Any, expr: Any) -> Any:
@@ -247,7 +274,7 @@ class Rewriter(Editor):
     def dict_call(self, args: list[Any], named: dict[str, Any]) -> Any:
         if not args:
             return self.table([(self.new(self.constant(name)), x) for name, x in named.items()], tuple(named))
-        table = self.new(self.call(records.dict_copy, *args))
+        table = self.new(self.call(dicts.dict_copy, *args))
         for name, value in named.items():
             table = self.new(self.call(records.assignment(name, True), table, value))
         return table

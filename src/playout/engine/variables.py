@@ -13,8 +13,10 @@ from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
 from numba.core.errors import TypingError
 
+from playout.engine.dicts import stored
 from playout.engine.editing import Editor, attribute_name, operation
 from playout.engine.faults import Differs
+from playout.engine.inlining import glue
 from playout.engine.kinds import LookupType, class_of
 from playout.engine.operations import Operation, helper, present
 from playout.engine.records import assignment, parts
@@ -79,7 +81,10 @@ class FieldAssignments(Editor):
         statements = [statement for block in self.blocks.values() for statement in block.body]
         self.uses = Counter(var.name for statement in statements for var in _read_by(statement))
         self.flags: dict[str, Any] = {}
-        for statement in filter(self.field_of, statements):
+        self.filled = {
+            name for name, found in self.definitions.items() if any(map(self.is_empty_dict, found))
+        }
+        for statement in filter(self.change_by, statements):
             var = self.owner(statement.target)
             if var.is_temp or not any(map(self.is_new, self.definitions[var.name])):
                 raise TypingError(_SHARED, loc=statement.loc)
@@ -87,11 +92,18 @@ class FieldAssignments(Editor):
         if self.flags:
             super().run()
 
-    def field_of(self, statement: Any) -> str | None:
-        """The attribute or named item that a statement assigns."""
+    def is_empty_dict(self, value: Any) -> bool:
+        return operation(value := self.definition(value)) == "build_map" and not value.items
+
+    def change_by(self, statement: Any) -> tuple[Any, ...] | None:
+        """If the statement is one to be turned: a function, and what it takes besides the object."""
+        if isinstance(statement, ir.SetAttr):
+            return assignment(statement.attr, False), statement.value
+        if isinstance(statement, ir.SetItem) and self.owner(statement.target).name in self.filled:
+            return stored, statement.index, statement.value
         if isinstance(statement, ir.SetItem) and type(key := self.known(statement.index)) is str:
-            return key
-        return statement.attr if isinstance(statement, ir.SetAttr) else None
+            return assignment(key, True), statement.value
+        return None
 
     def owner(self, var: Any) -> Any:
         """The variable for which a temporary stands."""
@@ -120,24 +132,42 @@ class FieldAssignments(Editor):
             return None if "copy" in self.copies.members else value.func
         return value.args[0] if value.args and any(self.known(value.func) is f for f in _COPYING) else None
 
+    def is_kept_view(self, statement: Any) -> bool:
+        """Whether this takes a dict's `values` or `items`, which follow it, other than to use them up at once."""
+        call = statement.value
+        if operation(call) != "call" or attribute_name(self.definition(call.func)) not in (
+            "keys",
+            "values",
+            "items",
+        ):
+            return False
+        users = (other for block in self.blocks.values() for other in block.find_exprs("call"))
+        return not statement.target.is_temp or not any(
+            self.known(other.func) in (sum, min, max, any, all, list, tuple, sorted)
+            and statement.target in other.args
+            for other in users
+        )
+
     def edit(self, statement: Any) -> None:
         read = _read_by(statement)
-        if field := self.field_of(statement):
-            var, read = self.owner(statement.target), [statement.value]
+        if change := self.change_by(statement):
+            var, (function, *read) = self.owner(statement.target), change
             self.new(self.call(_require_unshared, self.flags[var.name]))
-            self.new(
-                self.call(assignment(field, isinstance(statement, ir.SetItem)), var, statement.value), var
-            )
+            self.new(self.call(function, var, *read), var)
         else:
             self.body.append(statement)
         is_assign = isinstance(statement, ir.Assign)
         if statement.is_terminator or (is_assign and self.owner(statement.target) is not statement.target):
             return
-        if is_assign and (source := self.copied(statement.value)) is not None:
-            read.remove(source)
+        if (
+            is_assign
+            and (source := self.copied(statement.value))
+            and self.owner(source).name not in self.filled
+        ):
+            read.remove(source)  # A dict that is filled shares its lists with its copy.
         for var in (var for var in read if self.owner(var).name in self.flags):
             flag = self.flags[self.owner(var).name]
-            if is_assign:
+            if is_assign and not self.is_kept_view(statement):
                 owners = [self.definition(other) for other in read]
                 lists = [
                     o.value if attribute_name(o) and id(o) in self.called else v for o, v in zip(owners, read)
@@ -162,12 +192,12 @@ def _still_unshared(flag: Any, x: Any, result: Any, *operands: Any) -> Any:
     return _no if is_kept else _first
 
 
-@helper
+@glue
 def _no(*args: Any) -> bool:
     return False
 
 
-@helper
+@glue
 def _first(*args: Any) -> Any:
     return args[0]
 
