@@ -9,6 +9,7 @@ import numpy as np
 
 from playout.engine.hints import kept_apart, seldom_called, short_loops
 from playout.engine.jit import compiler, inlined
+from playout.engine.prefetch import prefetch
 from playout.engine.random import Random
 from playout.engine.struct import Struct
 from playout.errors import ModelError
@@ -151,6 +152,9 @@ class Estimates(Struct):
 
     @inlined
     def meet(self, walk: Walk) -> None:
+        width = self.pairs.shape[1]
+        prefetch(self.pairs, walk.row * width)  # Else a large table is waited for once more, at the update.
+        prefetch(self.pairs, walk.row * width + width - 1)
         if self.states[np.uint64(walk.row)].n_allowed == 0 or self.checks_masks:
             self.open_row(walk.sim, walk.row)
 

@@ -15,6 +15,7 @@ from playout.policies.uniform import RandomPolicy
 from playout.tabular import defaults, limits
 from playout.tabular.answers import Answers
 from playout.tabular.estimates import CELL, LEVEL, TD_CELL, Estimates, Rate
+from playout.tabular.growth import lengthen
 from playout.tabular.walk import SPARE_ROWS, Walk
 from playout.tabular.window import Window
 from playout.training.clock import ENDLESS
@@ -210,11 +211,3 @@ class TabularLearner(Learner):
         untried = np.count_nonzero((pairs["visits"] == 0) & (pairs["value"] > -np.inf))
         met = f"{self.table.met:,}" + f", with {untried:,} of their actions untried" * bool(untried)
         return {"states met": met}
-
-
-def lengthen(struct: Struct, length: int, *fields: str) -> None:
-    for field in fields:
-        old = getattr(struct, field)
-        new = np.zeros((length, *old.shape[1:]), old.dtype)
-        new[: len(old)] = old
-        setattr(struct, field, new)

@@ -8,7 +8,8 @@ from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.tabular import defaults, monte_carlo, td
 from playout.tabular.estimates import CELL, Rate
-from playout.tabular.learner import TabularLearner, lengthen
+from playout.tabular.growth import lengthen
+from playout.tabular.learner import TabularLearner
 from playout.training.clock import ENDLESS
 
 _STARTS = [("starts", "f8")]
