@@ -54,8 +54,25 @@ def race(name):
         row(f"MCTS on {name}, memory a simulation", ours, "OpenSpiel", theirs["bytes"] / SIMULATIONS, "B", 1)
 
 
+def tenfold(name, simulations=1_000_000):
+    """A longer search also goes deeper, so its job is counted in steps through the tree too."""
+    searches = []
+    for count in simulations, 10 * simulations:
+        planner = po.MCTS(name, count, seed=0)
+        searches.append(planner.search(planner.problem.start(po.Random(0))))
+    small, large = searches
+    print(
+        f"{f'MCTS on {name}, 1M and 10M simulations':44} {small.seconds:.2f} s, {large.seconds:.2f} s: "
+        f"time {large.seconds / small.seconds:.1f}x, memory {large.memory / small.memory:.1f}x, "
+        f"tree steps {10 * large.depth / small.depth:.1f}x ({small.depth:.1f} and {large.depth:.1f} a simulation)",
+        flush=True,
+    )
+
+
 def main():
     for name in GAMES:
         race(name)
     one, two = (timed("connect-four", 5 * SIMULATIONS, threads=threads)[0] for threads in (1, 2))
     row("MCTS on connect-four, two threads", two, "one thread", one, "sims/s", 1.7)
+    for name in "connect-four", "tic-tac-toe", "pig", "gambler":
+        tenfold(name)

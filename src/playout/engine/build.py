@@ -15,7 +15,8 @@ from playout.engine.copies import Copies, copies_of
 from playout.engine.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
 from playout.engine.entry import Entry
 from playout.engine.faults import Place, warn_interpreted
-from playout.engine.inlining import glue, guard
+from playout.engine.guard import guard
+from playout.engine.inlining import glue
 from playout.engine.jit import collecting_later, compile_entry
 from playout.engine.linking import MachineCode, assemble
 from playout.engine.struct import Struct

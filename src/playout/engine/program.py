@@ -17,8 +17,9 @@ from playout.engine.copies import Copies
 from playout.engine.entry import NOTHING, Entry
 from playout.engine.faults import place_of, warn_interpreted
 from playout.engine.groups import classes_in, is_record
+from playout.engine.guard import UNDONE
 from playout.engine.hints import only_reads
-from playout.engine.inlining import UNDONE, glue
+from playout.engine.inlining import glue
 from playout.engine.interpreted import Interpreter, python_entries
 from playout.engine.layout import Layout, Text
 from playout.engine.letters import spell

@@ -16,7 +16,7 @@ def find_state(tree: Tree, key: np.uint64, depth: int) -> int:
     waiting = _push(tree, 0, 0, 0) if tree.size else 0
     while waiting:
         waiting -= 1
-        at, level = tree.stack[waiting, 0], tree.stack[waiting, 1]
+        at, level = np.int64(tree.stack[waiting, 0]), np.int64(tree.stack[waiting, 1])
         if at < 0:  # An outcome.
             outcome = tree.outcomes[-at]
             for cell in -np.int64(outcome.lower), -np.int64(outcome.upper), np.int64(outcome.child):
@@ -36,7 +36,7 @@ def find_state(tree: Tree, key: np.uint64, depth: int) -> int:
 
 
 @inlined
-def _push(tree: Tree, waiting: int, cell: int | np.int64, level: int) -> int:
+def _push(tree: Tree, waiting: int, cell: int | np.int64, level: int | np.int64) -> int:
     tree.stack[waiting, 0], tree.stack[waiting, 1] = cell, level
     return waiting + 1
 

@@ -1,7 +1,6 @@
-"""The simulations of Monte Carlo tree search (Sutton & Barto, section 8.11; Kocsis and Szepesvari 2006)."""
+"""The simulations of Monte Carlo tree search (Sutton & Barto, section 8.11)."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,14 +8,9 @@ from playout.engine.entry import call
 from playout.engine.index import copy_words
 from playout.engine.jit import inlined, kernel
 from playout.engine.random import MODEL, POLICY
-from playout.engine.root_log import root_log
-from playout.search.tree import key_of
-from playout.search.walker import AUTOMATIC, Walker, advance
-
-ORDER, ROOT_ORDER = 3, 4  # Random streams.
-WIDE, NARROW, NARROWS_AFTER = 0.75, 0.5, 1_000
-ROOT_FLOOR = 8  # The root's actions have even shares of one simulation in this many.
-WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes drawn only once.
+from playout.search.chance import follow_chance, is_crowd
+from playout.search.selection import choose_along_path, select
+from playout.search.walker import Walker, advance
 
 
 @kernel
@@ -32,10 +26,7 @@ def simulate(walker: Walker, count: int) -> None:
         if walker.has_store:
             call(walker.drop_states, walker, 0)
         back_up(walker, length, walker.future)
-        width = automatic_width(walker)
-        for at in walker.path_nodes[:length]:
-            if walker.tree.nodes[at].visits >= walker.tree.nodes[at].edges:
-                choose(walker, at, width)
+        choose_along_path(walker, length)
         walker.tree_steps += length
 
 
@@ -61,12 +52,13 @@ def descend(walker: Walker) -> tuple[int, bool]:
             depth += 1
             continue
         catch_up(walker, stepped, depth)
-        if not (walker.can_set_state or sim.allowed(edge.action)):
+        action = np.int64(edge.action)
+        if not (walker.can_set_state or sim.allowed(action)):
             return depth, False  # An observation hid what decides the mask.
-        if is_crowd(edge.outcomes, edge):  # Then a swap may follow.
+        if is_crowd(np.int64(edge.outcomes), edge):  # Then a swap may follow.
             copy_words(walker.before, sim.state)
         luck = sim.rng.position
-        reward, done = advance(sim, edge.action, walker.average)
+        reward, done = advance(sim, action, walker.average)
         is_certain = walker.can_set_state and sim.rng.position == luck
         walker.path_rewards[level] = edge.sign * reward
         depth = stepped = depth + 1
@@ -81,65 +73,6 @@ def descend(walker: Walker) -> tuple[int, bool]:
             node = follow_chance(walker, edge, luck, depth)
         if not node:
             return depth, False
-
-
-@inlined
-def select(walker: Walker, at: int) -> np.uint32:
-    """Each of the node's edges once, in random order; then the one that `choose` has put first."""
-    node, edges, first = walker.tree.nodes[np.uint32(at)], walker.tree.edges, at + 1
-    walker.tree.fetch(at)
-    if node.visits >= node.edges:
-        return np.uint32(first)
-    if at:  # Like its other luck, the order is shared with the same visit of every other root action.
-        walker.rng.restart(walker.salt, ORDER, edges[walker.path_edges[0]].visits)
-    else:
-        walker.rng.restart(walker.salt, ROOT_ORDER, node.visits)
-    fresh = np.uint32(first + node.visits)
-    other = np.uint32(fresh + walker.rng.below(node.edges - node.visits))
-    edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
-    return fresh
-
-
-@inlined
-def choose(walker: Walker, at: np.uint32, width: float) -> None:
-    """Put first the node's edge with the highest Q + c sqrt(log N / n)."""
-    node, edges, first = walker.tree.nodes[at], walker.tree.edges, at + 1
-    is_automatic = walker.exploration == AUTOMATIC
-    c = width * node.spread if is_automatic else walker.exploration
-    weight = c * root_log(node.visits)
-    best, highest, doubt = first, -np.inf, 0.0
-    for i in range(first, first + node.edges):
-        edge = edges[np.uint64(i)]
-        bound = edge.q + weight * edge.doubt
-        best = i if bound > highest else best
-        highest = bound if bound > highest else highest
-        doubt = doubt if doubt > np.float64(edge.doubt) else np.float64(edge.doubt)
-    if is_automatic:
-        is_even = c == 0 or (at == 0 and node.visits < walker.even_until)
-        if is_even or is_starved(1 + np.rint(1 / doubt**2), node, at == 0):
-            best = first
-            while edges[np.uint64(best)].doubt != doubt:  # The least visited.
-                best += 1
-    walker.tree.swap(np.uint64(first), np.uint64(best))
-
-
-@inlined
-def automatic_width(walker: Walker) -> float:
-    """The automatic c, as a share of a node's spread. In a game, a long search does better to go deep."""
-    visits = walker.tree.nodes[0].visits
-    if walker.sim.is_game and visits > NARROWS_AFTER:
-        return NARROW + (WIDE - NARROW) * NARROWS_AFTER / visits
-    return WIDE
-
-
-@inlined
-def is_starved(visits: float, node: Any, is_root: bool) -> bool:
-    """Whether an edge is owed this many visits, however poor it looks.
-
-    The automatic c knows only the returns seen so far, so a rare prize needs a floor to be found at all. The
-    root's floor is higher, so that every action's q is worth reading.
-    """
-    return visits * node.edges * (min(visits, ROOT_FLOOR) if is_root else 4 * visits) <= node.visits
 
 
 @inlined
@@ -158,62 +91,8 @@ def catch_up(walker: Walker, stepped: int, depth: int) -> None:
         sim.rng.restart(walker.salt, MODEL, visit)
         walker.actor.rng.restart(walker.salt, POLICY, visit)
     for level in range(start, depth):
-        advance(sim, edges[walker.path_edges[np.uint64(level)]].action, walker.average)
+        advance(sim, np.int64(edges[walker.path_edges[np.uint64(level)]].action), walker.average)
         walker.recent.put(nodes[walker.path_nodes[np.uint64(level + 1)]].key, sim.state)
-
-
-@inlined
-def is_crowd(count: int, edge: Any) -> np.bool_:
-    """Whether so many single outcomes must wait for more visits to get another (Couetoux and others 2011)."""
-    return np.int64(count) ** 2 > WIDENING**2 * np.int64(edge.visits)
-
-
-@inlined
-def follow_chance(walker: Walker, edge: Any, luck: int, depth: int) -> int:
-    """The node of the state that a step just drew from `luck`, or 0 if that state is new and so a leaf."""
-    tree, key = walker.tree, key_of(walker.sim.state)
-    at = tree.find_outcome(edge, key)
-    if not at:
-        singles = tree.count_singles(edge.child)
-        if not is_crowd(singles, edge):
-            tree.add_outcome(edge, key, luck)
-            return 0
-        # What has not been drawn yet is like what has been drawn once (Good 1953), not like the common outcomes.
-        at = tree.nth_single(edge, walker.rng.below(singles))
-        if walker.can_set_state:
-            replay(walker, edge.action, tree.outcomes[at].luck)
-            if not walker.echo:
-                other = tree.nth_single(edge, walker.rng.below(singles))
-                walker.echo = echo(walker, tree.outcomes[at].child, tree.outcomes[other].child, depth)
-    elif tree.outcomes[at].luck:
-        tree.note_repeat(edge, at)
-    outcome = tree.outcomes[np.uint32(at)]
-    if not outcome.child:
-        outcome.child = walker.add_node(0.0)
-    return outcome.child
-
-
-@inlined
-def echo(walker: Walker, node: int, other: int, depth: int) -> float:
-    """How far the earlier simulations through a swapped-in node stand out, in all, in player 0's root value.
-
-    They share their luck with this one. Times this one's surprise, it estimates its covariance with them.
-    """
-    tree = walker.tree
-    if not (node and other and tree.nodes[node].visits and tree.nodes[other].visits):
-        return 0.0
-    weight = 1 - depth / walker.steps_left if walker.average else walker.discount**depth
-    return weight * (tree.nodes[node].visits + 1) * (tree.mean_return(node) - tree.mean_return(other))
-
-
-@inlined
-def replay(walker: Walker, action: int, luck: int) -> None:
-    """Swap the successor for an earlier one. The fresh reward stands, as expectations add."""
-    sim = walker.sim
-    position, sim.rng.position = sim.rng.position, luck
-    sim.set_state(walker.before)
-    advance(sim, action, walker.average)
-    sim.rng.position = position
 
 
 @inlined

@@ -10,8 +10,9 @@ from playout.engine.jit import inlined, kernel
 from playout.engine.simulator import private
 from playout.engine.struct import Struct
 from playout.search.reuse import ANY_DEPTH, NOWHERE, find_state, keep_subtree
+from playout.search.selection import ROOT_FLOOR
 from playout.search.settings import NO_LIMIT
-from playout.search.simulation import ROOT_FLOOR, simulate
+from playout.search.simulation import simulate
 from playout.search.tree import MAX_VISITS, key_of
 from playout.search.walker import AUTOMATIC, Walker
 
@@ -117,12 +118,15 @@ def _reusable(walker: Walker, steps_since: int) -> int:
     """The node whose counts hold for the new root, or `NOWHERE`."""
     if walker.average and walker.has_leaf:
         return NOWHERE  # Its values are spread over another number of steps.
-    if not walker.can_set_state:
-        # An observation may not be the whole state, so trust only the very next one.
-        return NOWHERE if walker.sim.has_mask else find_state(walker.tree, key_of(walker.root), 1)
-    if walker.horizon == NO_LIMIT:
-        return find_state(walker.tree, key_of(walker.root), ANY_DEPTH)
-    return NOWHERE if steps_since < 0 else find_state(walker.tree, key_of(walker.root), steps_since)
+    if (
+        not walker.can_set_state
+    ):  # An observation may not be the whole state, so trust only the very next one.
+        depth, is_lost = 1, walker.sim.has_mask
+    elif walker.horizon == NO_LIMIT:
+        depth, is_lost = ANY_DEPTH, False
+    else:
+        depth, is_lost = steps_since, steps_since < 0
+    return NOWHERE if is_lost else find_state(walker.tree, key_of(walker.root), depth)
 
 
 @inlined

@@ -3,7 +3,7 @@
 import math
 
 from playout.problems.objective import Objective
-from playout.tabular.estimates import Rate
+from playout.tabular.rates import Rate
 from playout.training.schedules import Linear, PerVisit, Schedule, ramp
 
 SAMPLE_AVERAGE = Rate(ramp(1.0), power=1.0)

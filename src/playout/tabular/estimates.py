@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,8 +13,9 @@ from playout.engine.prefetch import prefetch
 from playout.engine.random import Random
 from playout.engine.struct import Struct
 from playout.errors import ModelError
+from playout.tabular.rates import Rate, drift_share, rate_at
 from playout.tabular.walk import END, Walk
-from playout.training.schedules import Ramp, ramp_at
+from playout.training.schedules import ramp_at
 
 if TYPE_CHECKING:
     from playout.engine.simulator import Simulator
@@ -34,38 +35,6 @@ _RATE_PERIOD = 64  # Schedules are read at each episode's start, and then after 
 _SHIFT_PERIOD = 16  # A shift is made after so many updates, or one for each action if that is more.
 _LEARNER = 2  # The random stream.
 _apart = compiler(_nrt=False)
-
-
-class Rate(NamedTuple):
-    """`ramp * (delay / (delay + N - 1)) ** power` at the Nth visit, but never below `floor / N`."""
-
-    ramp: Ramp
-    power: float = 0.0
-    delay: float = 1.0
-    floor: float = 0.0
-
-
-@inlined
-def rate_at(rate: Rate, level: float, visits: float) -> float:
-    """The rate at this visit, where its ramp has reached `level`."""
-    if rate.power == 0:
-        return level
-    decay = rate.delay / (rate.delay + visits - 1)
-    if rate.power != 1:
-        decay = _power(decay, rate.power)
-    return max(level * decay, rate.floor / visits)
-
-
-@inlined
-def _power(base: float, exponent: float) -> float:
-    root = math.sqrt(base)
-    return root if exponent == 0.5 else math.sqrt(root) if exponent == 0.25 else _any_power(base, exponent)
-
-
-@_apart
-def _any_power(base: float, exponent: float) -> float:
-    seldom_called()
-    return base**exponent
 
 
 class Estimates(Struct):
@@ -278,20 +247,6 @@ class Estimates(Struct):
             total += cells[action].value if cells[action].value != FORBIDDEN else 0.0
         epsilon = rate_at(self.epsilon, self.epsilon_level, max(state.visits, 1.0))
         return (1 - epsilon) * state.value + epsilon * total / state.n_allowed
-
-
-@inlined
-def drift_share(cell: Any, error: float) -> float:
-    """The share of an estimate's recent errors, this one included, that is drift and not noise.
-
-    As a step size, it keeps up with a moving target, and averages a steady one (Schaul, Zhang and LeCun 2013).
-    """
-    weight = 1 / (cell.memory + 2.0)
-    drift = cell.drift + weight * (error - cell.drift)
-    square = cell.square + weight * (error * error - cell.square)
-    share = min(drift * drift / (square + 1e-300), 1.0)
-    cell.drift, cell.square, cell.memory = drift, square, (cell.memory + 1.0) * (1 - share)
-    return share
 
 
 @inlined

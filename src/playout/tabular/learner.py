@@ -14,8 +14,9 @@ from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
 from playout.tabular import defaults, limits
 from playout.tabular.answers import Answers
-from playout.tabular.estimates import CELL, LEVEL, TD_CELL, Estimates, Rate
+from playout.tabular.estimates import CELL, LEVEL, TD_CELL, Estimates
 from playout.tabular.growth import lengthen
+from playout.tabular.rates import Rate
 from playout.tabular.walk import SPARE_ROWS, Walk
 from playout.tabular.window import Window
 from playout.training.clock import ENDLESS
@@ -145,7 +146,7 @@ class TabularLearner(Learner):
     def call(self, kernel: Any, *more: Any, most_episodes: int = ENDLESS) -> None:
         """Run a kernel until `walk.stop`, or until the clock shows `most_episodes`."""
         self.walk.last_episode = min(self.clock.max_episodes, most_episodes)
-        run(kernel, self.walk, self.table, self.memory, *more, here=self.runs_here)
+        run(kernel, self.walk, self.table, *more, here=self.runs_here)
 
     def advance(self) -> None:
         self.make_room()

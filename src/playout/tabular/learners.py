@@ -7,9 +7,10 @@ from typing import Any
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.tabular import defaults, monte_carlo, td
-from playout.tabular.estimates import CELL, Rate
+from playout.tabular.estimates import CELL
 from playout.tabular.growth import lengthen
 from playout.tabular.learner import TabularLearner
+from playout.tabular.rates import Rate
 from playout.training.clock import ENDLESS
 
 _STARTS = [("starts", "f8")]
@@ -20,7 +21,7 @@ class QLearner(TabularLearner):
         return defaults.OFF_POLICY_EPSILON
 
     def run_kernel(self) -> None:
-        self.call(td.q_learning, self.actors.get("behavior"))
+        self.call(td.q_learning, self.memory if self.method.n > 1 else None, self.actors.get("behavior"))
 
 
 class SarsaLearner(TabularLearner):
@@ -30,7 +31,7 @@ class SarsaLearner(TabularLearner):
         return defaults.on_policy_epsilon(len(self.task.actions))
 
     def run_kernel(self) -> None:
-        self.call(td.sarsa, self.method.expected)
+        self.call(td.sarsa, self.memory, self.method.expected)
 
 
 class TDPredictor(TabularLearner):
@@ -56,6 +57,7 @@ class TDPredictor(TabularLearner):
         spans = defaults.PREDICTION_SPANS if untuned and not self.average else 0.0
         self.call(
             td.td_prediction,
+            self.memory,
             self.actors["policy"],
             spans,
             defaults.PREDICTION_HOPS if self.chooses_n else 0.0,
@@ -123,7 +125,7 @@ class MonteCarloLearner(TabularLearner):
             ) from None
 
     def run_kernel(self) -> None:
-        self.call(monte_carlo.control, self.actors.get("behavior"))
+        self.call(monte_carlo.control, self.memory, self.actors.get("behavior"))
 
 
 class MonteCarloPredictor(MonteCarloLearner):
@@ -144,7 +146,11 @@ class MonteCarloPredictor(MonteCarloLearner):
         if clock.steps < self.budget:
             walk.stop, last = min(walk.stop, self.budget), ENDLESS
         self.call(
-            monte_carlo.prediction, self.actors["policy"], self.actors.get("behavior"), most_episodes=last
+            monte_carlo.prediction,
+            self.memory,
+            self.actors["policy"],
+            self.actors.get("behavior"),
+            most_episodes=last,
         )
         if clock.steps >= self.budget and walk.age == 0:
             clock.max_steps = clock.steps

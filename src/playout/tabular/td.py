@@ -88,29 +88,29 @@ def sarsa(walk: Walk, table: Estimates, window: Window, expected: bool) -> None:
 
 
 @kernel
-def q_learning(walk: Walk, table: Estimates, window: Window, behavior: Actor | None) -> None:
+def q_learning(walk: Walk, table: Estimates, window: Window | None, behavior: Actor | None) -> None:
     """Q-learning (section 6.5), or with `table.halves` Double Q-learning (section 6.7).
 
-    Over n steps it is tree backup (section 7.5) for the greedy policy: a return stops short at the first action that is
-    not greedy, and is completed there with the greedy value. So it needs no importance ratios.
+    With a `window` of n steps it is tree backup (section 7.5) for the greedy policy: a return stops short at the
+    first action that is not greedy, and is completed there with the greedy value. So it needs no importance ratios.
     """
     short_loops()
     while walk.running():
         state = table.current(walk)
         action = table.explore(state) if behavior is None else follow(behavior, walk)
-        if window.size and table.pairs[state, action].value < table.states[state].value:
-            back_up(walk, table, window, True)
+        if window is not None:
+            is_greedy = table.pairs[state, action].value >= table.states[state].value
+            back_up(walk, table, window, not is_greedy)
         reward, over = table.take(walk, action)
-        if window.n == 1:
+        if window is None:
             update(walk, table, state, np.uint64(action), reward - table.gain, table.discount_after(reward))
         else:
             window.push(state, action, reward - table.gain, table.discount_after(reward))
             back_up(walk, table, window, over)
 
 
-@compiler(_nrt=False)
+@inlined
 def back_up(walk: Walk, table: Estimates, window: Window, over: bool) -> None:
-    kept_apart()
     while window.due(over):
         row, action, gain, discount = window.pop()
         update(walk, table, row, action, gain, discount)

@@ -1,0 +1,54 @@
+"""Step sizes and exploration rates that depend on the visits to a state or an estimate."""
+
+import math
+from typing import Any, NamedTuple
+
+from playout.engine.hints import seldom_called
+from playout.engine.jit import compiler, inlined
+from playout.training.schedules import Ramp
+
+
+class Rate(NamedTuple):
+    """`ramp * (delay / (delay + N - 1)) ** power` at the Nth visit, but never below `floor / N`."""
+
+    ramp: Ramp
+    power: float = 0.0
+    delay: float = 1.0
+    floor: float = 0.0
+
+
+@inlined
+def rate_at(rate: Rate, level: float, visits: float) -> float:
+    """The rate at this visit, where its ramp has reached `level`."""
+    if rate.power == 0:
+        return level
+    decay = rate.delay / (rate.delay + visits - 1)
+    if rate.power != 1:
+        decay = _power(decay, rate.power)
+    return max(level * decay, rate.floor / visits)
+
+
+@inlined
+def _power(base: float, exponent: float) -> float:
+    root = math.sqrt(base)
+    return root if exponent == 0.5 else math.sqrt(root) if exponent == 0.25 else _any_power(base, exponent)
+
+
+@compiler(_nrt=False)
+def _any_power(base: float, exponent: float) -> float:
+    seldom_called()
+    return base**exponent
+
+
+@inlined
+def drift_share(cell: Any, error: float) -> float:
+    """The share of an estimate's recent errors, this one included, that is drift and not noise.
+
+    As a step size, it keeps up with a moving target, and averages a steady one (Schaul, Zhang and LeCun 2013).
+    """
+    weight = 1 / (cell.memory + 2.0)
+    drift = cell.drift + weight * (error - cell.drift)
+    square = cell.square + weight * (error * error - cell.square)
+    share = min(drift * drift / (square + 1e-300), 1.0)
+    cell.drift, cell.square, cell.memory = drift, square, (cell.memory + 1.0) * (1 - share)
+    return share
