@@ -12,6 +12,7 @@ import pytest
 import playout as po
 from benchmarks._log_worlds import random_world
 from tests.cli.running import run
+from tests.engine.first_drafts import Ambulances
 
 WORLD = random_world("", 3, states=4, actions=2)
 LOG = pd.DataFrame(WORLD.log(1500, np.random.default_rng(0)))
@@ -282,6 +283,15 @@ def test_the_text_none_stands_for_the_action_none():
     log = LOG.assign(action=np.where(LOG.action, "None", "go"))
     for policy in lambda state: None if state % 2 else "go", {0: "go", 1: None, 2: "go", 3: None}:
         assert figures(log, policy).expected == figures(LOG, lambda state: state % 2)
+
+
+def test_none_in_states_and_actions_survives_a_csv_file(tmp_path):
+    problem = po.problem(Ambulances(), horizon=3)
+    best, log = po.solve(problem), po.record(problem, "random", episodes=100, seed=0)
+    log.to_csv(tmp_path / "log.csv")
+    best.policy.to_csv(tmp_path / "best.csv")
+    assert po.evaluate(problem, tmp_path / "best.csv", exact=True).mean == pytest.approx(best.value)
+    assert figures(tmp_path / "log.csv", tmp_path / "best.csv").expected == figures(log, best.policy)
 
 
 def test_digits_match_their_number(tmp_path):

@@ -47,6 +47,8 @@ class Actions:
             return self._indices[label]
         except (KeyError, TypeError):
             pass
+        if isinstance(label, str) and label == "None" and None in self._indices:  # As a table spells it.
+            return self._indices[None]
         try:  # An array for a tuple, or an Enum member's name.
             return self._indices[self.codec.decode(self.codec.encode(label))]
         except KeyError:

@@ -22,6 +22,8 @@ from playout.progress import progress
 if TYPE_CHECKING:
     import pandas as pd
 
+from playout.problems.sheets.cells import none_as_text
+
 DEFAULT_EPISODES = 1000
 _LONGEST_EPISODE, _BLOCK = 2_000_000, 1 << 16
 _ROW = np.dtype(
@@ -56,7 +58,7 @@ def record(
     states = _column(task.codec, keys)
     columns = {name: rows[name] for name in ("episode", "step")}
     columns |= {"state": states[rows["state"]]} | ({"player": rows["player"]} if task.is_game else {})
-    columns |= {"action": _column(task.actions.codec, task.actions.keys)[rows["action"]]}
+    columns |= {"action": none_as_text(_column(task.actions.codec, task.actions.keys))[rows["action"]]}
     columns |= {name: rows[name] for name in ("reward", "probability")}
     log = pd.DataFrame(columns | {"next_state": states[rows["next_state"]], "done": rows["done"]})
     budget = {"episodes": episodes, "steps": steps}

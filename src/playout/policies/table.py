@@ -208,6 +208,8 @@ class TablePolicy(Policy, Summarised):
         """A row for each state and its action, with the step or the probability where they matter."""
         import pandas as pd
 
+        from playout.problems.sheets.cells import none_as_text
+
         actions: np.ndarray
         if self.is_random:
             rows, actions = np.nonzero(self.shares)
@@ -216,9 +218,8 @@ class TablePolicy(Policy, Summarised):
             steps, rows = np.nonzero(self.choices != UNKNOWN)
             actions, before, after = self.choices[steps, rows], {"step": steps} if self.uses_step else {}, {}
         labels = self.actions.codec.columns(self.actions.keys[actions], "action")
-        frame = pd.DataFrame(
-            side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
-        )
+        columns = side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
+        frame = pd.DataFrame({name: none_as_text(column) for name, column in columns.items()})
         repeats = isinstance(self.states.inner, Listed) and self.states.inner.repeats
         return frame.drop_duplicates(keep="last", ignore_index=True) if repeats else frame
 
