@@ -35,23 +35,17 @@ class Job(NamedTuple):
 def problem_of(kind, is_large):
     """The problem as Python gives it and as the command line does, and a state to plan from."""
     if kind == "Table":
-        transitions, rewards, _ = garnet(20_000 if is_large else 20)
-        table, path = (
-            po.Table(transitions, rewards, discount=0.95, time_limit=100),
-            FOLDER / f"table{is_large}.csv",
-        )
-        table.to_frame().to_csv(path, index=False)
+        transitions, rewards, _ = garnet(10_000 if is_large else 20)
+        table = po.Table(transitions, rewards, discount=0.95, time_limit=100)
+        table.to_frame().to_csv(path := FOLDER / f"table{is_large}.csv", index=False)
         return table, (path, "--discount", 0.95, "--time-limit", 100), 0
     if kind == "Gymnasium":
         name, state = ("Taxi-v4", 1) if is_large else ("FrozenLake-v1", 0)
         return po.problem(name, discount=0.95), (name, "--discount", 0.95), state
     model_class, longest = (Compiled, 5) if kind == "Compiled" else (Interpreted, 2)
     model = model_class(lead_time=longest if is_large else 1)
-    return (
-        model,
-        (f"benchmarks/_models.py:{kind}", "--set", f"lead_time={model.lead_time}"),
-        model.start(None),
-    )
+    given = f"benchmarks/_models.py:{kind}", "--set", f"lead_time={model.lead_time}"
+    return model, given, model.start(None)
 
 
 @functools.cache
@@ -143,11 +137,17 @@ def commanded():
 
 def calls():
     """Calls in a process that has made them before. Each prints its result, for which a learner is scored."""
-    matrix("Calls", lambda job, is_large: best_of(lambda: repr(job.call()), 2)[0], jobs("Compiled", False))
+
+    def seconds(job, is_large):
+        first = best_of(lambda: repr(job.call()), 1)[0]
+        return first if is_large and first > 2 else min(first, best_of(lambda: repr(job.call()), 1)[0])
+
+    matrix("Calls", seconds, jobs("Compiled", False))
 
 
 def commands():
     """Whole processes, with a warm cache if `calls` has run."""
+    launch(*jobs("Compiled", True)["solve"].command)  # The large model's states have a shape of their own.
     matrix("Commands", lambda job, is_large: launch(*job.command, repeats=2 - is_large).seconds, commanded())
 
 
