@@ -3,6 +3,7 @@
 import enum
 import json
 import pickle
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +27,37 @@ class Day(NamedTuple):
     orders: tuple
 
 
+@dataclass(frozen=True)
+class Cart:
+    items: object
+    weather: Weather | None = None
+
+
+@dataclass(frozen=True)
+class Van:
+    items: object
+    weather: Weather | None = None
+
+
+CARTS = [Cart("a"), Cart(None, Weather.RAIN)]
+UNLIKE = [Cart(1), Van(1), Cart(frozenset({1, 2}))]
 DAYS = [Day(-3, 0, Weather.SUN, "a", (True, 2)), Day(2**62, 0.25, Weather.RAIN, "é", (False, 5))]
 ODD = [(1, 2), (1, 2, 3), frozenset({"x"}), None, 2**70]
 
 
 @pytest.mark.parametrize(
-    "states", [DAYS, ODD, ["low", "high"], [(), ()], [[1, 2], [3, 4]], [{"a": None}, {"a": 2}]]
+    "states",
+    [
+        DAYS,
+        ODD,
+        CARTS,
+        UNLIKE,
+        [{"a": [1, None]}, {"a": [2, 3]}],
+        ["low", "high"],
+        [(), ()],
+        [[1, 2], [3, 4]],
+        [{"a": None}, {"a": 2}],
+    ],
 )
 def test_states_come_back_from_a_stored_codec(states):
     codec = codec_for(states)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 import warnings
 from collections import Counter, namedtuple
@@ -404,6 +405,7 @@ def sequences(i, j, x):
             GRID[i if i < 9 else None, 0],
             list(enumerate(row, start=1)),
         ),
+        (sum(a * b for a, b in itertools.product((i, j), repeat=2)), min(10**18, x), int(1e18) + i > 0),
         (WALLS[1:], WALLS == [(0, 2), (1, -1), (3, 5)], WALLS + [(i, j)], np.array(WALLS), np.argmax([i, j])),
         (
             int(SINGLES[i] * 10),

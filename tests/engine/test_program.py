@@ -90,6 +90,33 @@ def test_a_float_in_a_rare_branch_widens_the_field():
     assert po.solve(model).value == pytest.approx(3 - 1.5e-6, abs=1e-12)
 
 
+def test_none_in_a_rare_branch_widens_the_field():
+    def step(self, state, action, rng):
+        return (state[0] + 1, None if state[0] > 300 else 1), state[1] is None, False
+
+    assert po.solve(counter(step, (0, 1), horizon=400)).value == 98
+
+
+@pytest.mark.parametrize("model", [drafts.Ambulances(), drafts.Duel(), drafts.Pricing(), drafts.Maintain()])
+def test_policies_over_objects_are_stored(model, tmp_path):
+    best = po.solve(model)
+    best.policy.save(tmp_path / "best.safetensors")
+    loaded = po.load(tmp_path / "best.safetensors")
+    assert {type(state) for state in best.values.states} == {type(model.start(po.Random(0)))}
+    assert all(loaded(state) == best.policy(state) for state in best.values.states)
+
+
+def test_a_rule_may_read_a_dataclass_and_choose_none():
+    def nearest(fleet):
+        return fleet.call if fleet.call is not None and not fleet.busy[fleet.call] else None
+
+    model = drafts.Ambulances()
+    listed = {state: nearest(state) for state in po.solve(model).values.states}
+    assert po.evaluate(model, nearest, exact=True).mean == pytest.approx(
+        po.evaluate(model, listed, exact=True).mean
+    )
+
+
 @pytest.mark.parametrize(
     ("step", "message"),
     [
@@ -351,7 +378,7 @@ def test_a_slow_step_keeps_the_trial_short():
 
 
 def test_compiled_code_that_departs_from_python_is_not_used(monkeypatch):
-    monkeypatch.setitem(substitution._SUBSTITUTES, math.erf, math.erfc)
+    monkeypatch.setitem(substitution.SUBSTITUTES, math.erf, math.erfc)
     monkeypatch.setattr(build.cache, "save", lambda *args: None)
     model = counter(lambda self, n, a, rng: (n, 0, False), allowed=lambda self, n, a: math.erf(-a) >= 0)
     with pytest.warns(InterpretedWarning, match="allows an action that Python forbids"):

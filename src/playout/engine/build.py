@@ -54,6 +54,9 @@ class Backstop(Struct):
     The interpreter then raises the user's own error, or gives Python's answer, which is worth one warning.
     """
 
+    status: int
+    exception: int
+
     def __init__(
         self, translation: Translation, entries: Mapping[str, Any], place: Place, name: str, **fields: Any
     ) -> None:

@@ -1,6 +1,5 @@
-"""Making, joining and changing tuples and lists in compiled code, and the operators that may meet them."""
+"""Going through, making, indexing and changing tuples and lists in compiled code."""
 
-import functools
 import operator
 from typing import Any
 
@@ -8,11 +7,8 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
-from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic
 
-from playout.engine.arithmetic import SUBSTITUTES, on_arrays, on_numbers
-from playout.engine.groups import is_written
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
     ListedType,
@@ -20,9 +16,7 @@ from playout.engine.kinds import (
     LooseTuple,
     as_list,
     as_loose_tuple,
-    class_of,
     common,
-    is_dataclass,
     is_number,
     is_rows,
     is_tuple,
@@ -32,6 +26,7 @@ from playout.engine.kinds import (
     uniform,
 )
 from playout.engine.letters import letters_of
+from playout.engine.maths import SUBSTITUTES
 from playout.engine.operations import INT, Operation, present
 from playout.engine.struct import WORD, view
 from playout.engine.symbols import SymbolType
@@ -157,107 +152,6 @@ def sliceable(items: Any) -> Any:
     return new_list if is_rows(items) else same, present(items)
 
 
-@glue
-def _join(a: Any, b: Any) -> Any:
-    joined = []
-    for x in iterable(a):
-        joined.append(x)
-    for x in iterable(b):
-        joined.append(x)
-    return joined
-
-
-@glue
-def _join_tuples(a: Any, b: Any) -> Any:
-    return as_loose_tuple(_join(a, b))
-
-
-@glue
-def _repeat_tuple(items: Any, count: int) -> Any:
-    return as_loose_tuple(new_list(items) * count)
-
-
-@glue
-def _repeat_list(items: Any, count: int) -> Any:
-    return new_list(items) * count
-
-
-@functools.cache
-def _on_copy(in_place: Any) -> Any:
-    """In `a[1:] += a[:-1]`, NumPy reads the old values, and Numba those that it has just written."""
-
-    def apply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return in_place(a, b.copy())
-
-    apply.__qualname__ = f"{in_place.__name__}_on_copy"
-    return glue(apply)
-
-
-@functools.cache
-def _through_copy(op: Any) -> Any:
-    calculate = binary(op)
-
-    def apply(a: np.ndarray, b: Any) -> np.ndarray:
-        result = calculate(a, b)
-        if result.itemsize != a.itemsize:
-            raise TypeError
-        a[:] = result
-        return a
-
-    apply.__qualname__ = f"{op.__name__}_through_copy"
-    return glue(apply)
-
-
-@functools.cache
-def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation:
-    """An arithmetic operator, or its form `in_place`, in code whose numbers may come from NumPy or cannot."""
-
-    def choose(a: Any, b: Any) -> Any:
-        a, b = present(a), present(b)
-        if any(
-            is_dataclass(x) or is_written(getattr(class_of(x), f"__{op.__name__}__", None)) for x in (a, b)
-        ):
-            raise TypingError(f"compiled code has no {op.__name__} here for {a} and {b}")
-        if is_number(a) and is_number(b):
-            return on_numbers(op, a, b, uses_numpy)
-        if isinstance(a, SymbolType) or isinstance(b, SymbolType):
-            raise TypingError(MAKING_STRINGS)
-        if op is operator.add and is_any_tuple(a) and is_any_tuple(b):
-            is_empty = is_tuple(a) and not len(a)
-            return op if is_tuple(a) and is_tuple(b) else second if is_empty else _join_tuples, a, b
-        if op is operator.mul and is_any_tuple(a) and isinstance(b, types.Integer):
-            return _repeat_tuple, a, b
-        if not any(isinstance(x, types.Array) and not is_list(x) for x in (a, b)):
-            if (
-                in_place
-                and is_list(a)
-                and not (
-                    isinstance(a, types.List)
-                    and common([a.dtype, *getattr(b, "types", [getattr(b, "dtype", a.dtype)])]) == a.dtype
-                )
-            ):
-                raise TypingError("this changes a list in a way that compiled code cannot")
-            if not in_place and op is operator.add and is_list(a) and is_list(b):
-                return _join, a, b
-            if (
-                is_list(a)
-                and not isinstance(a, types.List)
-                and op is operator.mul
-                and isinstance(b, types.Integer)
-            ):
-                return _repeat_list, a, b
-            if any(isinstance(x, ListedType | LooseTuple) or is_rows(x) for x in (a, b)):
-                raise TypingError(f"no {op.__name__} for {a} and {b}")
-        if in_place and all(isinstance(x, types.Array) and x.mutable for x in (a, b)):
-            return _on_copy(in_place), a, b
-        if in_place and isinstance(a, types.Array) and getattr(a.dtype, "bitwidth", 64) < 64 and is_number(b):
-            return _through_copy(op), a, b  # Numba has none for a small dtype.
-        return (in_place, a, b) if in_place else on_arrays(op, a, b)
-
-    choose.__name__ = op.__name__
-    return Operation(choose)
-
-
 @intrinsic
 def _on_stack(typing: Any, items: Any) -> Any:
     kind = types.Array(types.float64, 1, "C", readonly=True)
@@ -305,28 +199,3 @@ def _fitted(array: np.ndarray, x: Any) -> int:
     if array.dtype.type(number) != number:
         raise OverflowError
     return number
-
-
-@Operation
-def replaced(items: Any, position: Any, x: Any) -> Any:
-    """`items[:position] + (x,) + items[position + 1 :]`."""
-    return (
-        _replaced_field
-        if is_any_tuple(items) and is_tuple(items) and common([*items, x]) == common(items)
-        else _replaced_item
-    )
-
-
-@glue
-def _replaced_field(items: Any, position: int, x: Any) -> Any:
-    if not 0 <= position < len(items):
-        raise IndexError
-    return tuple_setitem(uniform(items), position, x)
-
-
-_add = binary(operator.add)
-
-
-@glue
-def _replaced_item(items: Any, position: int, x: Any) -> Any:
-    return _add(_add(items[:position], (x,)), items[position + 1 :])

@@ -1,20 +1,19 @@
-"""Copies of the user's functions that Numba can compile, and what calls and attributes mean in them."""
+"""What methods, attributes and constructors mean in the compiled copies of the user's functions."""
 
 import enum
 import functools
 import importlib
 import inspect
 import operator
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
-from numba import njit, types
+from numba import types
 from numba.core.errors import TypingError
 
-from playout.engine import containers, dicts, equality, records
-from playout.engine.freeze import Freezer, Unsupported
+from playout.engine import containers, dicts, equality, operators, records
+from playout.engine.compilable import FunctionCopies
 from playout.engine.groups import field_names, is_written
-from playout.engine.inlining import OPTIONS
 from playout.engine.kinds import (
     ListedType,
     LookupType,
@@ -27,10 +26,7 @@ from playout.engine.kinds import (
 from playout.engine.numerics import ALONG_AXIS, INT_METHODS, MATRIX_METHODS
 from playout.engine.operations import Operation, present, written
 from playout.engine.origins import unwrapped
-from playout.engine.pipeline import UserPipeline
 from playout.engine.reductions import sort
-from playout.engine.rewriting import HELPERS, rewrite
-from playout.engine.substitution import CAPTURED
 from playout.engine.symbols import SymbolType
 from playout.engine.translate import Translation
 
@@ -52,15 +48,12 @@ _OPERATORS = sorted(
 )
 
 
-class Copies:
-    """For the code that `translation` found. `key` makes their names unique for the linker."""
+class Copies(FunctionCopies):
+    """With the names of the `methods` and `attributes` whose meaning it gives, and those of the user's `members`."""
 
     def __init__(self, translation: Translation, key: str) -> None:
-        self.translation, self.key, self.records = translation, key, translation.records
-        self.freezer = Freezer(translation.members.get, self.records)
-        self.place_numbers = {place: number for number, place in enumerate(translation.places)}
-        self._functions: dict[tuple[FunctionType, bool], Any] = {}
-        self._count, self.caller, self.maker = 0, functools.cache(self._caller), functools.cache(self._maker)
+        super().__init__(translation, key)
+        self.caller, self.maker = functools.cache(self._caller), functools.cache(self._maker)
         classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
         members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
         for cls in classes:
@@ -89,75 +82,6 @@ class Copies:
         own = (name for name, member in members if self.is_followed(member) and is_written(member))
         return next((name for name in own if name != "__eq__" or issubclass(cls, tuple | enum.Enum)), None)
 
-    def owns_state(self, function: Any) -> bool:
-        """Whether this is the copy of a model's `step`, and only playout calls that."""
-        step: Any = getattr(type(self.translation.subject), "step", None)
-        is_step = getattr(self._functions.get((step, False)), "py_func", None) is function
-        return is_step and self.translation.names.get("step", True) is None
-
-    def named(self, function: Any) -> Any:
-        self._count += 1
-        function.__qualname__ = f"{function.__name__.strip('<>')}_{self._count}_{self.key}"
-        return function
-
-    def function(self, original: FunctionType, is_data: bool = False) -> Any:
-        """The compilable copy. If the function `is_data`, it first takes the record of what it captures."""
-        if (original, is_data) in self._functions:
-            return self._functions[original, is_data]
-        captured = self.translation.members[id(original)] if is_data else {}
-        scope = {**original.__globals__, **HELPERS}
-        variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
-        code, lifted = rewrite(original.__code__, original.__globals__, variables)
-        cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
-        scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}
-        copy: Any = FunctionType(
-            code, scope, original.__name__, None, tuple(cells[name] for name in code.co_freevars)
-        )
-        parameters = [inspect.Parameter(CAPTURED, inspect.Parameter.POSITIONAL_OR_KEYWORD)] * is_data
-        for given in inspect.signature(original, follow_wrapped=False).parameters.values():
-            default = given.empty if is_data or given.default is given.empty else self.constant(given.default)
-            kind = (
-                given.POSITIONAL_OR_KEYWORD
-                if given.kind in (given.KEYWORD_ONLY, given.POSITIONAL_ONLY)
-                else given.kind
-            )
-            parameters.append(inspect.Parameter(given.name, kind, default=default))
-        copy.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
-        home = cells["__class__"].cell_contents if "__class__" in cells else None
-        self._functions[original, is_data] = self._compile(copy, home, variables)
-        return self._functions[original, is_data]
-
-    def _compile(self, copy: Any, home: type | None, variables: set[str]) -> Any:
-        copy.copies, copy.home, copy.variables = self, home, variables
-        return njit(self.named(copy), pipeline_class=UserPipeline, boundscheck=True, **OPTIONS)
-
-    def nested(self, code: CodeType, scope: dict[str, Any]) -> Any:
-        """The copy of a lambda or inner function that captures nothing."""
-        return self._compile(FunctionType(code, scope), None, set())
-
-    def compiling(self) -> list[FunctionType]:
-        return [original for (original, _), copy in self._functions.items() if copy.is_compiling]
-
-    def is_followed(self, value: Any) -> bool:
-        return isinstance(value, FunctionType) and any(
-            value.__code__ is code for code in self.translation.codes
-        )
-
-    def constant(self, value: Any) -> Any:
-        """What stands for a global or a literal."""
-        if isinstance(value, Operation) or hasattr(getattr(value, "py_func", None), "copies"):
-            return value
-        if self.is_followed(value := unwrapped(value)):
-            return self.function(value)
-        if isinstance(value, enum.EnumType | frozenset):
-            value = tuple(value)
-        if isinstance(value, range) or (isinstance(value, MethodType) and isinstance(value.__self__, type)):
-            return value
-        try:
-            return self.freezer.freeze(value)
-        except Unsupported:
-            return value
-
     def _maker(self, cls: Any) -> Any:
         """`make(fields)`, which does as `cls(*fields)`."""
         constructors = [getattr(cls, name) for name in ("__new__", "__init__", "__setattr__")]
@@ -166,7 +90,8 @@ class Copies:
             raise TypingError(
                 f"compiled code cannot make a {cls.__name__}, which has a constructor of its own"
             )
-        if not self.is_followed(finish := getattr(cls, "__post_init__", None)) or issubclass(cls, tuple):
+        finish: Any = getattr(cls, "__post_init__", None)
+        if not self.is_followed(finish) or issubclass(cls, tuple):
             return records.maker(cls)
         return written(
             "x", "(finish(make(x)), make(x))[1]", make=records.maker(cls), finish=self.function(finish)
@@ -174,7 +99,7 @@ class Copies:
 
     def binary(self, op: Any, in_place: Any = None) -> Operation:
         """An arithmetic operator, which one of the user's classes may define."""
-        name, plain = f"__{op.__name__}__", containers.binary(op, in_place, self.translation.uses_numpy)
+        name, plain = f"__{op.__name__}__", operators.binary(op, in_place, self.translation.uses_numpy)
         if name not in self.members:
             return plain
         return Operation(
@@ -289,18 +214,6 @@ class Copies:
         ):
             return getattr(equality, name), [x, *args], named
         return x if name == "__call__" else f"{x}.{name}", args, named
-
-    def bound(self, method: Any) -> Any:
-        """The copy of a static or class method. In the latter, the class is a constant."""
-        if not isinstance(method, MethodType):
-            return self.constant(method)
-        first = method.__func__.__code__.co_varnames[0]
-        copy = self.constant(method.__func__).py_func
-        own: Any = FunctionType(copy.__code__, copy.__globals__, copy.__name__, None, copy.__closure__)
-        parameters = list(copy.__signature__.parameters.values())
-        own.__signature__ = inspect.Signature([*parameters[1:], parameters[0].replace(default=None)])
-        own.given = {first: method.__self__}
-        return self._compile(own, copy.home, set())
 
 
 def copies_of(translation: Translation, key: str) -> Copies:

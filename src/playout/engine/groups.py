@@ -14,6 +14,7 @@ import numpy as np
 from playout.engine.layout import Array, Layout, Members, Misfit, Number, Text, class_name
 from playout.engine.symbols import is_symbol
 
+_remembered: Any = functools.lru_cache(256)
 _FLAG = Number(bool)
 
 
@@ -133,7 +134,10 @@ class Maybe(Layout):
 
     def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
         columns = self.inner.columns(keys[:, 1:], name) if self.inner else {name: keys[:, 0]}
-        return {label: np.where(keys[:, 0], cells.astype(object), None) for label, cells in columns.items()}
+        return {
+            label: np.where(keys[:, 0], cells.astype(object), np.array(None))
+            for label, cells in columns.items()
+        }
 
     def assemble(self, cells: Iterator[Any]) -> Any:
         own = [next(cells) for _ in self.columns(np.zeros((0, self.width), np.int64), "")]
@@ -153,7 +157,7 @@ def joined(a: Layout, b: Layout) -> Layout:
     return b.join(a) if isinstance(b, Maybe) else a.join(b)
 
 
-@functools.lru_cache(256)
+@_remembered
 def field_names(cls: Any) -> tuple[str, ...]:
     """Those of a NamedTuple or a dataclass."""
     if dataclasses.is_dataclass(cls):
@@ -161,7 +165,7 @@ def field_names(cls: Any) -> tuple[str, ...]:
     return tuple(getattr(cls, "_fields", ()))
 
 
-@functools.lru_cache(256)
+@_remembered
 def is_record(cls: Any) -> bool:
     """Whether this is a dataclass that leaves equality to its fields, all of them."""
     return (

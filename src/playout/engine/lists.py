@@ -7,7 +7,7 @@ from numba.core import cgutils, ir
 from numba.core.compiler_machinery import register_pass
 from numba.cpython.listobj import ListInstance, build_list
 
-from playout.engine.unrolling import UnrollingLowering
+from playout.engine.unrolling import UnrollingLower, UnrollingLowering
 
 _ROOM = 7  # The items that an empty list has room for. With more, Numba would shrink it at the first.
 
@@ -27,10 +27,10 @@ def temporary_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> A
     return made
 
 
-class _Lower(UnrollingLowering.lowering_class):  # type: ignore[name-defined]
+class ListLower(UnrollingLower):
     def lower_inst(self, inst: Any) -> None:
         super().lower_inst(inst)
-        temporaries = vars(self.builder).pop("temporaries", [])
+        temporaries = self.builder.__dict__.pop("temporaries", [])
         for kind, cell in temporaries if temporaries and self.borrows_casts(inst) else ():
             self.decref(kind, self.builder.load(cell))
             self.builder.store(self.context.get_constant_null(kind), cell)
@@ -54,4 +54,4 @@ class _Lower(UnrollingLowering.lowering_class):  # type: ignore[name-defined]
 @register_pass(mutates_CFG=True, analysis_only=False)
 class ListLowering(UnrollingLowering):
     _name = "playout_lists"
-    lowering_class = _Lower
+    lowering_class = ListLower

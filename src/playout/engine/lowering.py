@@ -10,11 +10,11 @@ from numba.core.compiler_machinery import register_pass
 from playout.engine.diagnosis import FIRST_PLACE
 from playout.engine.editing import operation
 from playout.engine.faults import Place
-from playout.engine.lists import ListLowering
+from playout.engine.lists import ListLower, ListLowering
 from playout.engine.operations import keep_exact
 
 
-class _Lower(ListLowering.lowering_class):  # type: ignore[name-defined]
+class _Lower(ListLower):
     def lower_inst(self, inst: Any) -> None:
         first, count = self.builder.block, len(self.function.blocks)
         if isinstance(inst, ir.Assign):

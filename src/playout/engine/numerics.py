@@ -9,10 +9,11 @@ from numba import types
 from numba.core.errors import TypingError
 from numba.extending import intrinsic
 
-from playout.engine.containers import binary, iterable, new_list
+from playout.engine.containers import iterable, new_list
 from playout.engine.inlining import glue
-from playout.engine.kinds import is_number, is_rows, is_tuple, same, uniform
+from playout.engine.kinds import ListedType, as_plain_array, is_number, is_rows, is_tuple, same, uniform
 from playout.engine.operations import INT, Operation, present, wide
+from playout.engine.operators import binary
 
 _multiply = binary(operator.mul)
 
@@ -141,6 +142,7 @@ INT_METHODS = {"bit_count": _on_ints(glue(lambda n: _ones(abs(n))))}
 NUMERICS = {
     math.isclose: _is_close,
     np.power: Operation(lambda a, b: binary(operator.pow)),
+    np.asarray: Operation(lambda x, *rest: as_plain_array if isinstance(x, ListedType) else np.asarray),
     np.trace: _trace,
     np.diagonal: MATRIX_METHODS["diagonal"],
     np.clip: Operation(lambda x, *bounds: _clip_number if is_number(present(x)) else np.clip),

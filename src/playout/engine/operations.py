@@ -89,8 +89,9 @@ def give_up(context: Any, builder: Any, condition: Any, reason: str) -> None:
 
 
 def is_exact(builder: Any, number: Any) -> Any:
-    """Emit whether a 64-bit int is small enough that floats hold it and its neighbours."""
-    return builder.icmp_unsigned("<", builder.add(number, number.type(2**53)), number.type(2**54))
+    """Emit whether a 64-bit int is small enough, or round enough like 10**18, for a float to hold it."""
+    is_small = builder.icmp_unsigned("<", builder.add(number, number.type(2**53)), number.type(2**54))
+    return builder.or_(is_small, cgutils.is_null(builder, builder.and_(number, number.type(1023))))
 
 
 def keep_exact(context: Any, builder: Any, value: Any, source: Any, target: Any) -> None:

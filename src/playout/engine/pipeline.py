@@ -12,11 +12,12 @@ from numba.core.interpreter import Interpreter
 from numba.core.ir_utils import build_definitions
 from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
+from playout.engine.calls import Rewriter
 from playout.engine.editing import global_name
 from playout.engine.inlining import InlinedPipeline
 from playout.engine.lists import ListLowering
 from playout.engine.lowering import UserLowering
-from playout.engine.substitution import CAPTURED, Rewriter
+from playout.engine.substitution import CAPTURED
 from playout.engine.variables import AssignedChecks, FieldAssignments
 
 

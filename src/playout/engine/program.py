@@ -10,7 +10,6 @@ from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
 from playout.engine.actions import Actions
-from playout.engine.arithmetic import SUBSTITUTES
 from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.copies import Copies
@@ -23,7 +22,8 @@ from playout.engine.inlining import glue
 from playout.engine.interpreted import Interpreter, python_entries
 from playout.engine.layout import Layout, Text
 from playout.engine.letters import spell
-from playout.engine.operations import helper
+from playout.engine.maths import SUBSTITUTES
+from playout.engine.operations import helper, present
 from playout.engine.refusals import refuse_assignments, refuse_changes
 from playout.engine.running import run
 from playout.engine.simulator import Simulator
@@ -158,13 +158,13 @@ def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -
         method = typeof(copies.caller(name))
         return cpu_target.typing_context.resolve_function_type(method, (model, *kinds), {}).return_type
 
-    findings = [needs(returned("start", rng))]
+    findings = [needs(present(returned("start", rng)))]
     while True:
         layout = widen(layout, findings[-1])
         outcome = returned("step", numba_type(layout), action, rng)
         if not (isinstance(outcome, types.BaseTuple) and len(outcome) == 3):
             raise TypingError("step does not always return (next_state, reward, done)")
-        findings.append(needs(outcome[0]))
+        findings.append(None if outcome[0] == types.none else needs(present(outcome[0])))
         if widen(layout, findings[-1]).signature() == layout.signature():
             return findings
 

@@ -1,16 +1,15 @@
 """The builtins that go through a whole container, in compiled code."""
 
 import functools
+import itertools
 import math
 import operator
 from typing import Any
 
 from numba import types
 
-from playout.engine.arithmetic import extreme_of_two
 from playout.engine.containers import (
     all_fields,
-    binary,
     iterable,
     new_list,
     new_tuple,
@@ -22,7 +21,9 @@ from playout.engine.kinds import (
     is_tuple,
     same,
 )
-from playout.engine.operations import Operation, present
+from playout.engine.maths import extreme_of_two
+from playout.engine.operations import Operation, present, written
+from playout.engine.operators import binary
 
 _add, _multiply = binary(operator.add), binary(operator.mul)
 
@@ -99,6 +100,13 @@ def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
     return row
 
 
+@functools.cache
+def _product_of(count: int) -> Any:
+    loops = " ".join(f"for x{i} in iterable(a{i})" for i in range(count))
+    item = "".join(f"x{i}, " for i in range(count))
+    return written(item.replace("x", "a"), f"[({item}) {loops}]", iterable=iterable)
+
+
 BUILTINS = {
     tuple: Operation(
         lambda x: (
@@ -115,5 +123,6 @@ BUILTINS = {
     max: _extreme(max),
     pow: binary(operator.pow),
     sorted: _sorted,
+    itertools.product: Operation(lambda *args: _product_of(len(args))),
     reversed: glue(lambda items: iterable(items)[::-1]),
 }

@@ -4,7 +4,7 @@ import ast
 from types import CodeType
 from typing import Any
 
-from playout.engine import containers, dicts, kinds, reductions
+from playout.engine import containers, dicts, kinds, operators, reductions
 from playout.engine.operations import Operation
 from playout.engine.patterns import expression, filled, without_match
 from playout.engine.sources import inner_codes, source_of
@@ -14,7 +14,7 @@ SUPER = "playout_super"
 
 HELPERS = {
     SUPER: None,
-    "po_replaced": containers.replaced,
+    "po_replaced": operators.replaced,
     "po_own_list": containers.own_list,
     "po_as_tuple": kinds.as_loose_tuple,
     "po_dict_of": dicts.dict_of,
@@ -202,6 +202,7 @@ class _Rewriter(ast.NodeTransformer):
                 node.func = expression(f"{SUPER}.{name}", node)
                 node.args.insert(0, expression(self.code.co_varnames[0], node))
         name, options = self._builtin(node), {keyword.arg: keyword.value for keyword in node.keywords}
+        first: Any
         first, key = next(iter(node.args), None), options.get("key")
         if self._builtin(first) == "map" and len(first.args) == 2:
             node.args[0] = expression(

@@ -1,6 +1,5 @@
 """Replacing each operation in a function's Numba IR with the one that means what it does in Python."""
 
-import dataclasses
 import enum
 import inspect
 import operator
@@ -12,19 +11,16 @@ from numba import types
 from numba.core import ir
 from numba.core.errors import TypingError
 
-from playout.engine import arithmetic, containers, dicts, equality, records
-from playout.engine.arithmetic import narrowed
-from playout.engine.editing import UNKNOWN, Editor, attribute_name, global_name, operation
-from playout.engine.groups import field_names
-from playout.engine.numerics import ALONG_AXIS, NUMERICS, ON_SEQUENCES, array_like, as_array
-from playout.engine.origins import unwrapped
+from playout.engine import arithmetic, containers, dicts, equality, maths, operators, records
+from playout.engine.editing import UNKNOWN, Editor, attribute_name, operation
+from playout.engine.numerics import NUMERICS
 from playout.engine.reductions import BUILTINS
 from playout.engine.rewriting import SUPER
 
 CAPTURED = "playout_captured"
 """The first parameter of a function that is data. It has a field `free_x` for each variable `x` that it captures."""
 
-_SUBSTITUTES = arithmetic.SUBSTITUTES | BUILTINS | NUMERICS | records.SUBSTITUTES
+SUBSTITUTES = maths.SUBSTITUTES | BUILTINS | NUMERICS | records.SUBSTITUTES
 _UNARY = {operator.neg: arithmetic.negative, operator.invert: arithmetic.invert}
 _COMPARISONS = {
     operator.eq: equality.equal,
@@ -33,10 +29,11 @@ _COMPARISONS = {
     operator.is_not: equality.identity(equality.unequal),
     operator.contains: equality.contains,
 }
-_LOOPING = (enumerate, zip)
 
 
-class Rewriter(Editor):
+class OperationRewriter(Editor):
+    """Everything but calls, which `calls.Rewriter` adds."""
+
     def edit(self, statement: Any) -> None:
         if isinstance(statement, ir.Assign):
             statement = ir.Assign(self.value(statement.value), statement.target, statement.loc)
@@ -52,21 +49,12 @@ class Rewriter(Editor):
             return ir.Const(value, self.loc)
         if inspect.ismodule(value) and not value.__name__.startswith(("numpy", "math", "operator")):
             return ir.Const(None, self.loc)  # Its attributes are constants of their own.
-        if (
-            isinstance(value, type)
-            and value not in _SUBSTITUTES
-            and value.__module__ not in ("builtins", "numpy")
-            and not issubclass(value, enum.Enum)
-        ):
-            return (
-                ir.Global(value.__name__, value, self.loc)
-                if hasattr(value, "_fields")
-                else ir.Const(None, self.loc)
-            )
+        if is_foreign(value):
+            return ir.Const(None, self.loc)  # So are its attributes, and its calls are rewritten.
         if value is round and self.copies.translation.uses_numpy:
-            value = arithmetic.round_either_way
+            value = maths.round_either_way
         if inspect.isroutine(value) or isinstance(value, type | np.ufunc):
-            value = _SUBSTITUTES.get(value, value)
+            value = SUBSTITUTES.get(value, value)
         is_bound = isinstance(value, MethodType) and isinstance(value.__self__, type)
         if is_bound and self.copies.is_followed(value.__func__):
             return ir.Global(value.__name__, self.copies.bound(value), self.loc)
@@ -104,7 +92,7 @@ class Rewriter(Editor):
                 equality.order(expr.fn), expr.lhs, expr.rhs
             )
         if expr.fn is operator.pow and type(power := self.known(expr.rhs)) is int and power < 0:
-            return self.call(containers.binary(expr.fn), expr.lhs, self.new(self.constant(float(power))))
+            return self.call(operators.binary(expr.fn), expr.lhs, self.new(self.constant(float(power))))
         return self.call(_COMPARISONS.get(expr.fn) or self.copies.binary(expr.fn), expr.lhs, expr.rhs)
 
     def on_inplace_binop(self, expr: Any) -> Any:
@@ -133,17 +121,6 @@ class Rewriter(Editor):
         owner = self.definition(expr.value) if attribute_name(expr) else None
         layout = getattr(self.state.args[owner.index], "layout", None) if isinstance(owner, ir.Arg) else None
         return isinstance(layout, dict) and layout.get(expr.attr, [0])[0] == types.none
-
-    def fixed(self, items: Any) -> Any:
-        """A list that is written out where it is only read, as a tuple."""
-        display = self.definition(items)
-        if items.is_temp and operation(display) == "build_list" and display.items:
-            made = self.definitions[items.name][0]
-            if made is display and (
-                at := next((s for s in self.body if isinstance(s, ir.Assign) and s.value is made), None)
-            ):
-                at.value = ir.Expr.build_tuple(display.items, self.loc)
-        return items
 
     def letters(self, items: Any) -> Any:
         """A string that is a constant, as a tuple of its characters."""
@@ -190,117 +167,11 @@ class Rewriter(Editor):
             return expr.value
         return expr.attr in self.copies.attributes and self.call(self.copies.attribute(expr.attr), expr.value)
 
-    def on_call(self, expr: Any) -> Any:
-        function, source = self.known(expr.func), self.definition(expr.func)
-        args, named = list(expr.args), dict(expr.kws)
-        if function is UNKNOWN and attribute_name(source) in self.copies.methods:
-            return self.method(source.attr, expr)
-        is_object = callable(function) and not hasattr(function, "__name__")
-        if (
-            is_object
-            or (isinstance(function, MethodType) and not inspect.isclass(function.__self__))
-            or global_name(source) in self.function.variables
-        ):
-            return self.method("__call__", expr)
-        if any(other is unwrapped(function) for other in self.copies.compiling()):
-            raise TypingError("a function calls itself", loc=self.loc)  # Too deep a recursion would crash.
-        if function is float and type(text := self.known(args[0])) is str:
-            return self.constant(float(text))
-        if isinstance(function, enum.EnumType):
-            return self.call(self.copies.member_of(function), *args)
-        if isinstance(function, type) and (hasattr(function, "_fields") or function in self.copies.records):
-            return self.record(function, expr)
-        if function is dataclasses.replace and len(args) == 1:
-            return self.call(self.copies.caller("__replace__", tuple(named)), *args, *named.values())
-        if function is dict and not expr.vararg:
-            return self.dict_call(args, named)
-        if function is isinstance:
-            return self.call(records.instance_test(self.classes(args[1])), args[0])
-        if (
-            isinstance(function, type)
-            and function.__module__ not in ("builtins", "numpy")
-            and function not in _SUBSTITUTES
-        ):
-            raise TypingError(f"compiled code has no {function.__name__}()", loc=self.loc)
-        if attribute_name(source) == "choice":  # Spare the draw its allocations.
-            args[:1] = map(self.fixed, args[:1])
-            if "p" in named:
-                named["p"] = self.new(self.call(containers.chances, self.fixed(named["p"])))
-        if (
-            attribute_name(source) in ALONG_AXIS
-            and function is getattr(np, source.attr)
-            and len(args) + len(named) == 2
-        ):
-            return self.call(self.copies.caller(source.attr, tuple(named)), *args, *named.values())
-        if function is bool and args:
-            args[0] = self.truth(args[0])
-        if isinstance(function, type) and issubclass(function, np.integer) and len(args) == 1:
-            return self.call(narrowed, args[0], expr.func)
-        if function in ON_SEQUENCES and args:
-            args[0] = self.new(self.call(as_array, args[0]))
-        if function is np.array and args:
-            args[0] = self.new(self.call(array_like, args[0]))
-        if function is enumerate and "start" in named:
-            args.append(named.pop("start"))
-        if function in _LOOPING:
-            args = [self.new(self.call(containers.iterable, arg)) for arg in args]
-        if getattr(function, "__module__", None) == "numpy" or attribute_name(source) == "astype":
-            args, named = list(map(self.dtype, args)), {name: self.dtype(arg) for name, arg in named.items()}
-        if function is np.array and len(args) + len(named) == 2:
-            return self.call(narrowed, self.new(self.call(np.array, args[0])), *args[1:], *named.values())
-        return ir.Expr.call(expr.func, args, list(named.items()), self.loc, expr.vararg)
 
-    def record(self, cls: Any, expr: Any) -> Any:
-        """A new NamedTuple or dataclass."""
-        if expr.vararg and not expr.args and not expr.kws:
-            return self.call(self.copies.maker(cls), expr.vararg)
-        if expr.vararg:
-            raise TypingError(f"{cls.__name__} is given *args and other arguments", loc=self.loc)
-        given = inspect.signature(cls).bind(*expr.args, **dict(expr.kws)).arguments
-        fields = [given.get(name) or self.new(self.default(cls, name)) for name in field_names(cls)]
-        return self.call(self.copies.maker(cls), self.new(ir.Expr.build_tuple(fields, self.loc)))
-
-    def default(self, cls: Any, name: str) -> Any:
-        if issubclass(cls, tuple):
-            return self.constant(cls._field_defaults[name])
-        field = cls.__dataclass_fields__[name]
-        if field.default is not dataclasses.MISSING:
-            return self.constant(field.default)
-        call = ir.Expr.call(self.new(self.constant(field.default_factory)), [], [], self.loc)
-        return (
-            self.record(field.default_factory, call) if field.default_factory in self.copies.records else call
-        )
-
-    def dict_call(self, args: list[Any], named: dict[str, Any]) -> Any:
-        if not args:
-            return self.table([(self.new(self.constant(name)), x) for name, x in named.items()], tuple(named))
-        table = self.new(self.call(dicts.dict_copy, *args))
-        for name, value in named.items():
-            table = self.new(self.call(records.assignment(name, True), table, value))
-        return table
-
-    def classes(self, value: Any) -> Any:
-        """The second argument of `isinstance`."""
-        if operation(display := self.definition(value)) == "build_tuple":
-            return tuple(map(self.classes, display.items))
-        if (known := self.known(value)) is UNKNOWN:
-            raise TypingError("compiled code has isinstance() only for classes that it names", loc=self.loc)
-        return known
-
-    def method(self, name: str, expr: Any) -> Any:
-        """The variable that was to hold the method holds its owner."""
-        if (named := dict(expr.kws)) and expr.vararg:
-            raise TypingError("a method is called with both *args and keywords", loc=self.loc)
-        return self.call(
-            self.copies.caller(name, tuple(named)), expr.func, *expr.args, *named.values(), vararg=expr.vararg
-        )
-
-    def dtype(self, arg: Any) -> Any:
-        known = self.known(arg)
-        is_dtype = any(known is cls for cls in (int, float, bool)) or (
-            type(known) is str and known in np.sctypeDict
-        )
-        return self.new(ir.Global("dtype", np.dtype(known).type, self.loc)) if is_dtype else arg
+def is_foreign(value: Any) -> bool:
+    """Whether this is a class which Numba does not know."""
+    is_class = isinstance(value, type) and not issubclass(value, enum.Enum)
+    return is_class and value not in SUBSTITUTES and value.__module__ not in ("builtins", "numpy")
 
 
 def _holds_only_numbers(value: Any) -> bool:

@@ -18,7 +18,7 @@ _MOST_TURNS = 8  # A longer loop may do better as vector code.
 _MOST_STATEMENTS = 10_000  # Of Numba's IR, in an unrolled loop and all that it calls.
 
 
-class _Lower(lowering.Lower):
+class UnrollingLower(lowering.Lower):
     """Marks the loops for LLVM, and leaves the function's size on its library as `statements`."""
 
     def pre_lower(self) -> None:
@@ -91,4 +91,4 @@ def _unroll_mark(module: Any, turns: int) -> Any:
 @register_pass(mutates_CFG=True, analysis_only=False)
 class UnrollingLowering(NativeLowering):
     _name = "playout_unrolling"
-    lowering_class = _Lower
+    lowering_class = UnrollingLower

@@ -10,7 +10,7 @@ from numba.cpython.listobj import build_list
 from numba.extending import intrinsic
 
 from playout.engine.fingerprint import fingerprint
-from playout.engine.groups import Group, Maybe, classes_in
+from playout.engine.groups import Group, Maybe, classes_in, joined
 from playout.engine.kinds import LookupType, common, record_class
 from playout.engine.layout import Array, Layout, Members, Number, Text
 from playout.engine.struct import WORD, slot, view
@@ -55,7 +55,9 @@ def type_key(layout: Layout) -> Any:
 def needs(kind: Any) -> Any:
     """What values of a Numba type ask of a layout, as nested tuples of plain words; see `widen`."""
     if isinstance(kind, types.Optional):
-        return needs(kind.type)
+        return {None: needs(kind.type)}
+    if kind == types.none:
+        return {None: None}
     if isinstance(kind, types.BaseTuple):
         return tuple(map(needs, kind))
     if isinstance(kind, LookupType):
@@ -71,6 +73,8 @@ def needs(kind: Any) -> Any:
 
 def widen(layout: Layout, needed: Any) -> Layout:
     """`layout` with its numbers made wide enough for `needs(kind)`, so that 0.5 is never stored as 0."""
+    if isinstance(needed, dict) and None in needed:
+        return widen(joined(layout, Maybe()), needed[None])
     if isinstance(layout, Maybe):
         found = Text() if needed is str else Number(needed) if needed in Number.KINDS else None
         return Maybe(widen(layout.inner, needed) if layout.inner else found)

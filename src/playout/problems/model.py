@@ -23,7 +23,7 @@ class Model:
     """
 
     actions: Any
-    """The values that `step` receives: a sequence of numbers, strings, Enum members or tuples of numbers."""
+    """The values that `step` receives: a sequence of numbers, strings, Enum members, tuples or frozen dataclasses."""
 
     discount: float = 1.0
     horizon: int | None = None
@@ -35,5 +35,5 @@ class Model:
         raise NotImplementedError
 
     def step(self, state: Any, action: Any, rng: Random) -> tuple[Any, float, bool]:
-        """`(next_state, reward, done)`. Arrays in `state` are this call's own to change."""
+        """`(next_state, reward, done)`. `state` is this call's own copy, to change if it likes."""
         raise NotImplementedError
