@@ -228,7 +228,7 @@ def common_layout(values: Iterable[Any]) -> Layout:
 def classes_in(layout: Layout) -> list[Any]:
     """The classes of a layout's values and their parts."""
     inner = [cls for field in getattr(layout, "fields", ()) for cls in classes_in(field)]
-    return [*dict.fromkeys([*([layout.cls] if hasattr(layout, "cls") else []), *inner])]
+    return [layout.cls, *inner] if hasattr(layout, "cls") else inner
 
 
 def from_description(description: Mapping[str, Any]) -> Layout:
