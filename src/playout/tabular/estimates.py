@@ -26,8 +26,8 @@ CELL = [("value", "f8"), ("visits", "f8")]
 TD_CELL = CELL + [("square", "f8"), ("drift", "f4"), ("memory", "f4")]
 """It also has its errors' mean square and mean, over about the last `memory` visits."""
 
-LEVEL = [("shift", "f8"), ("updates", "f4"), ("waiting", "u4")]
-"""What `follow_level` keeps of a state: the `shift` that its estimates are owed, after `waiting` of its `updates`."""
+LEVEL = [("errors", "f8"), ("updates", "f4"), ("waiting", "u4")]
+"""What `follow_level` keeps of a state: the sum of the `errors` of `waiting` updates, and how many came before."""
 
 _STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("rival", "f8")]
 FORBIDDEN = -math.inf
@@ -175,22 +175,23 @@ class Estimates(Struct):
     @inlined
     def follow_level(self, walk: Walk, row: np.uint64, cell: Any, error: float) -> None:
         """Move all of a state's estimates by a small share of this one's error, which keeps their differences."""
-        state, (delay, most) = self.states[row], self.level
-        if delay and cell.visits > 1:  # A first error says only how far off the initial value was.
-            state.updates, state.waiting = state.updates + 1, state.waiting + 1
-            share = min(max(delay * (1 - walk.clock.progress()), 1.0) / state.updates, most)
-            state.shift += share * (error - state.shift)
+        state = self.states[row]
+        if self.level[0] and cell.visits > 1:  # A first error says only how far off the initial value was.
+            state.errors, state.waiting = state.errors + error, state.waiting + 1
             if state.waiting >= max(state.n_allowed, _SHIFT_PERIOD):
-                self.shift_row(row)
+                self.shift_row(row, walk.clock.progress())
 
     @_apart
-    def shift_row(self, row: np.uint64) -> None:
+    def shift_row(self, row: np.uint64, progress: float) -> None:
         kept_apart()
-        state, cells = self.states[row], self.pairs[row]
+        state, cells, (delay, most) = self.states[row], self.pairs[row], self.level
+        state.updates += state.waiting
+        share = min(max(delay * (1 - progress), 1.0) / state.updates, most)
+        shift = state.errors * share / (1 + share * state.waiting)  # Never more than the mean error.
         for action in range(len(cells)):
-            cells[action].value += state.shift
-        state.value, state.rival = state.value + state.shift, state.rival + state.shift
-        state.shift, state.waiting = 0.0, 0
+            cells[action].value += shift
+        state.value, state.rival = state.value + shift, state.rival + shift
+        state.errors, state.waiting = 0.0, 0
 
     @inlined
     def improve(self, row: np.uint64, action: np.uint64) -> None:
