@@ -294,6 +294,12 @@ def test_none_in_states_and_actions_survives_a_csv_file(tmp_path):
     assert figures(tmp_path / "log.csv", tmp_path / "best.csv").expected == figures(log, best.policy)
 
 
+def test_a_log_that_has_few_of_its_states_and_actions_combinations():
+    state = np.arange(200) % 100
+    log = {"state": state, "action": state, "probability": 1.0, "reward": state / 100}
+    assert po.evaluate_log(log, lambda state: state).estimates["fitted-q"] == pytest.approx(0.495)
+
+
 def test_digits_match_their_number(tmp_path):
     texts = LOG.astype({"state": str, "action": str})
     texts.to_csv(tmp_path / "log.csv")

@@ -37,13 +37,13 @@ def stretch_of(log: Log, target: np.ndarray, behavior: np.ndarray) -> float:
     """How many times as long as the log's the target's episodes may be.
 
     Any action may be the one that ends an episode, however much later. If the target takes it k times less
-    often, episodes last k times as long. Up to k = 1.5 the few that outlast the log's longest count for less
-    than the sampling error: of n episodes, about n ** (1 - 1 / k).
+    often, episodes last k times as long. Up to k = 1.2 the few that outlast the log's longest count for far
+    less than the sampling error: of n episodes, about n ** (1 - 1 / k).
     """
     if log.has_limit:
         return 1.0
     least = least_ratio(target, behavior)
-    return 1.0 if 1.5 * least >= 1 else 1 / least if least else math.inf
+    return 1.0 if 1.2 * least >= 1 else 1 / least if least else math.inf
 
 
 def premise(

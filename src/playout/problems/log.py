@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
         key = np.multiply(state, width, dtype=np.int32 if fits else np.int64)
         key += action
         of_row, keys, visits = tally(key)
-        return cls(of_row, *np.divmod(keys, width), visits)
+        return cls(of_row, *np.divmod(keys.astype(np.int64), width), visits)
 
     def frequencies(self) -> np.ndarray:
         """Each pair's share of its state's visits."""
