@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from playout.dp.bellman import NotConvergedError, UnboundedError
 from playout.dp.effort import METHODS, Effort
+from playout.dp.errors import NotConvergedError, UnboundedError
 from playout.dp.optimise import optimise
 from playout.problems.objective import Objective
 from tests.dp import oracles

@@ -9,6 +9,8 @@ import pytest
 from scipy import stats
 
 import playout as po
+from playout import memory
+from playout.dp.tabulate import exact
 from playout.problems.load import prepare
 
 
@@ -103,6 +105,31 @@ def test_too_many_states_names_the_field_that_grows(max_states):
         po.PlayoutError, match=r"states are reachable. The field that keeps growing is level \("
     ):
         po.tabulate(Reservoir(capacity=10**12, last_level=10**12), max_states=max_states)
+
+
+def test_a_bounded_model_with_too_many_states_blames_no_field():
+    with pytest.raises(
+        po.PlayoutError, match=r"(?s)5,000 states are reachable. The widest fields.*raise max_states"
+    ):
+        po.tabulate(po.zoo.LostSales(lead_time=4), max_states=5000)
+
+
+def test_a_table_that_outgrows_memory_says_so(monkeypatch):
+    monkeypatch.setattr(memory, "_SMALL", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 100_000)
+    with pytest.raises(po.PlayoutError, match="outgrows the free memory") as caught:
+        po.tabulate(Reservoir(capacity=3000))
+    assert "growing" not in str(caught.value) and "max_states" not in str(caught.value)
+
+
+@pytest.mark.parametrize("objective", [{"average": True}, {"discount": 0.95}, {"horizon": 4}], ids=str)
+def test_sharing_probabilities_changes_no_answer(objective):
+    problem = po.problem(po.zoo.LostSales(lead_time=3), **objective)
+    listed = exact(prepare(problem)).transitions
+    assert len(listed.probability) < len(listed.successor) / 10
+    shared, apart = po.solve(problem), po.solve(po.tabulate(problem))
+    assert shared.value == apart.value
+    assert np.array_equal(shared.q.array, apart.q.array, equal_nan=True)
 
 
 def test_too_many_outcomes_names_the_call():

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playout.dp.bellman import ROUNDOFF, Bellman, NotConvergedError, Optimum, UnboundedError
+from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
+from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
 from playout.dp.forward import Score
 from playout.dp.reshape import owners, signs
 from playout.dp.tabulate import Exact
-from playout.dp.total import WAY_OUT
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.task import Task
@@ -28,13 +28,17 @@ def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndar
     terms = start[first] * values
     bound = best.error_bound + (len(first) > 1) * 64 * ROUNDOFF * float(np.abs(terms).sum())
     # Floats cannot hold six decimals of a huge value; nine digits then do, unless more were asked for.
-    sizes = np.abs(best.values if best.gain is None else best.gain)
-    if bound > tolerance and (tolerance < TOLERANCE or bound > LAST_DIGITS * sizes[np.isfinite(sizes)].max()):
+    if bound > tolerance and (tolerance < TOLERANCE or bound > LAST_DIGITS * _largest(best)):
         raise NotConvergedError(
             f"Rounding keeps the error bound at {bound:.1e}, above the tolerance of {tolerance:g}. "
             f"Pass tolerance={2 * bound:.0e}, or discount more."
         )
     return Score(float(terms.sum()) + 0.0, float(bound))
+
+
+def _largest(best: Optimum) -> float:
+    values = best.values if best.gain is None else best.gain
+    return float(np.abs(values[np.isfinite(values)]).max())
 
 
 def chosen(task: Task, found: Exact, best: Optimum) -> TablePolicy:
@@ -72,7 +76,7 @@ class _ActionValues:
     def __getitem__(self, step: int) -> np.ndarray:
         table, owner = self.found.transitions, owners(self.found.transitions)
         by_pair = Bellman(table, self.discount).q(self.values[min(step + 1, len(self.values) - 1)])
-        q = np.full((table.n_states, self.n_actions), -np.inf if self.found.shares is None else np.nan)
+        q = np.full((table.n_states, self.n_actions), -np.inf if self.found.weight is None else np.nan)
         q[owner, table.action] = by_pair if self.gain is None else by_pair - (self.gain * signs(table))[owner]
         q[np.isnan(self.values[step])] = np.nan
         return q

@@ -66,6 +66,7 @@ def _solve_multichain(
 
 def _with_restarts(table: Transitions) -> Transitions:
     """The table with no endings: they lead to one more state, which leads to the start."""
+    table = reshape.unshared(table)
     size, ends, first = table.n_states, table.ending > 0, np.flatnonzero(table.start)
     places = np.r_[table.first_successor[1:][ends], np.full(len(first), len(table.successor))]
     first_successor = table.first_successor + reshape.offsets(ends)

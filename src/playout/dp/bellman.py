@@ -9,21 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.dp import sweeps
+from playout.dp import in_place, sweeps
+from playout.dp.errors import NotConvergedError
 from playout.dp.reshape import offsets, owners, signs
+from playout.dp.rows import Rows
 from playout.dp.slices import Slices
-from playout.errors import PlayoutError
 from playout.problems.transitions import Transitions
 
 ROUNDOFF = 2.0**-53
-
-
-class NotConvergedError(PlayoutError):
-    """An exact method could not prove its answer to within the tolerance."""
-
-
-class UnboundedError(PlayoutError):
-    """The total reward is infinite or undefined."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +59,6 @@ class Change(NamedTuple):
         return (self.high + self.low) / 2
 
 
-def worth_evaluating(change: float, unsettled: float) -> float:
-    """The change at which to stop evaluating a policy, if that share of its actions has just switched."""
-    return change * min(0.6, unsettled**0.7)
-
-
 class Bellman:
     """Sweeps of a table, for the best action or for the policy in `choice`."""
 
@@ -79,8 +67,7 @@ class Bellman:
         self.slices = Slices(table.first_successor[table.first_pair] + table.first_pair)
         self.room, self.choice = np.empty(table.n_states, np.int64), np.empty(table.n_states, np.int64)
         self.slices.at_once(sweeps.survey, table, self.room, self.choice)
-        self._drift = self._boldness = 0.0
-        self._seen: np.ndarray | None = None  # The values of the last sweep, if its leads still count.
+        self._seen, self._boldness = np.zeros(table.n_states), 0.0
         self.precision = (int(self.room.max()) + 8) * ROUNDOFF
 
     def rounding(self, values: np.ndarray) -> float:
@@ -90,29 +77,22 @@ class Bellman:
             raise NotConvergedError("The values overflow 64-bit floats. Scale the rewards down.")
         return float(self.precision * largest)
 
-    def improve(self, values: np.ndarray, out: np.ndarray, slack: float = 0.0) -> Change:
-        """One sweep for the best actions, whose policy `follow` and `relax` then use."""
-        run, drift = self.slices.at_once, np.inf
-        if out is values:
-            run, self._seen = self.slices.in_turn, None
-        else:
-            drift = self._drift_to(values)
-        backup = self.table, self.discount, values, out, self.choice, self._policy[0]
-        return Change.of(run(sweeps.improve, *backup, (slack, drift, self._boldness)))
+    def improve(self, values: np.ndarray, out: np.ndarray) -> tuple[Change, float]:
+        """One sweep for the best actions, whose policy `follow` then uses. Also returns its `rounding`."""
+        rounding = self.rounding(values)
+        self._raise_ceilings(values, rounding)
+        vars(self).pop("_stride", None)
+        backup = self.table, self._policy[0], self._rivals, values, out, self.choice, rounding
+        change = Change.of(self.slices.at_once(sweeps.improve, *backup))
+        return change, max(rounding, self.rounding(out))
 
-    def _drift_to(self, values: np.ndarray) -> float:
-        if self._seen is None:
-            self._policy[0].safe_until[:] = self._drift = 0.0
-            self._seen = values.copy()
-            return 0.0
-        step = np.subtract(values, self._seen, out=self._seen)
-        low, high = step.min(), step.max()
-        moved = high - low if self.closed else max(high, 0) - min(low, 0)
-        self._drift += float(
-            moved + 8 * (self.rounding(values) + self.precision * (max(high, -low) + self._drift))
-        )
+    def _raise_ceilings(self, values: np.ndarray, rounding: float) -> None:
+        """Add the most that the values' change since the last `improve` can have given to any pair."""
+        step, rise = np.subtract(values, self._seen, out=self._seen), self._rivals.rise
+        gains = float(step.max()), -float(step.min())
+        margin = 8 * (rounding + self.precision * (max(gains) + max(map(abs, rise.tolist()))))
+        rise += [self.discount * (gain if self.closed else max(gain, 0)) + margin for gain in gains]
         self._seen[:] = values
-        return self._drift
 
     @functools.cached_property
     def closed(self) -> bool:
@@ -142,29 +122,43 @@ class Bellman:
     def _for_mover(self, by_pair: np.ndarray) -> np.ndarray:
         return by_pair * signs(self.table)[owners(self.table)] if self.table.player.any() else by_pair
 
-    def embolden(self, boldness: float) -> None:
-        """Set how far `relax` overshoots, from the next `improve` on."""
-        self._boldness, self._policy[0].pair[:] = boldness, -1
-
     def follow(self, values: np.ndarray, out: np.ndarray) -> Change:
         rows, slices = self._policy
         return Change.of(slices.at_once(sweeps.follow, rows, values, out))
 
+    def improve_in_place(self, values: np.ndarray, slack: float, boldness: float = 0.0) -> Change:
+        """One sweep for the best actions, whose policy `relax` then uses, overshooting by `boldness`."""
+        if boldness != self._boldness:
+            self._boldness, self._stride[:] = boldness, 0
+        backup = self.table, self._policy[0], self._stride, values, self.choice, slack, boldness
+        return Change.of(self.slices.in_turn(in_place.improve, *backup))
+
     def relax(self, values: np.ndarray) -> Change:
         rows, slices = self._policy
-        return Change.of(slices.in_turn(sweeps.relax, rows, values))
+        return Change.of(slices.in_turn(in_place.relax, rows, self._stride, values))
 
     @functools.cached_property
-    def _policy(self) -> tuple[sweeps.Rows, Slices]:
-        size, first = self.table.n_states, offsets(self.room)
-        rows = sweeps.Rows(
+    def _stride(self) -> np.ndarray:
+        return np.zeros(self.table.n_states)
+
+    @functools.cached_property
+    def _rivals(self) -> sweeps.Rivals:
+        """As they are for values of zero."""
+        return sweeps.Rivals(self.table.reward.copy(), np.zeros(2), np.full(self.table.n_states, np.inf))
+
+    @functools.cached_property
+    def _policy(self) -> tuple[Rows, Slices]:
+        table, size, first = self.table, self.table.n_states, offsets(self.room)
+        copies = 4 * len(table.probability) > len(table.successor)  # Or else they are packed close already.
+        rows = Rows(
+            self.discount,
+            copies,
             pair=np.full(size, -1),
-            safe_until=np.zeros(size),
-            begin=first[:-1],
-            end=np.empty(size, np.int64),
+            first=first,
+            length=np.empty(size, np.uint32),
+            shared=np.empty(0 if copies else size, np.uint64),
             reward=np.empty(size),
-            stride=np.empty(size),
             successor=np.empty(first[-1], np.int32),
-            probability=np.empty(first[-1]),
+            probability=np.empty(first[-1]) if copies else table.probability,
         )
         return rows, Slices(first)

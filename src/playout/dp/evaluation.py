@@ -167,16 +167,16 @@ def _score(
     follower = Follower(task, found, policy)
     if policy.uses_step:
         return score_within_limit(found.transitions, objective, follower.weights, side)
-    table, weight = (found := follower.reached()).transitions, _shares(found)
+    table, weight = (found := follower.reached()).transitions, _weight(found)
     if limit:
         return score_within_limit(table, objective, steady(weight), side)
     sign = reshape.signs(table) if side is None else 1.0 - 2 * side
     return from_start(table.start, _values(table, weight, objective, tolerance), tolerance, sign)
 
 
-def _shares(found: Exact) -> np.ndarray:
-    assert found.shares is not None
-    return found.shares
+def _weight(found: Exact) -> np.ndarray:
+    assert found.weight is not None
+    return found.weight
 
 
 def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, tolerance: float) -> Prediction:
@@ -190,7 +190,7 @@ def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, toleran
         best = _values(found.transitions, weight, objective, tolerance)
     else:
         found = follower.reached()
-        best = _values(found.transitions, _shares(found), objective, tolerance)
+        best = _values(found.transitions, _weight(found), objective, tolerance)
     score = from_start(found.transitions.start, best, tolerance, reshape.signs(found.transitions))
     values, q = labelled(task, found, best)
     return Prediction(

@@ -1,194 +1,223 @@
-"""The kernels that turn states into rows of a table, by running `step` once for each outcome of its draws."""
+"""The kernels that turn states into rows of a table, by running `step` once for each outcome of its draws.
+
+Indices are made unsigned to spare each look-up a test for negative ones.
+"""
 
 import numpy as np
+from numpy import uint64
 
-from playout.engine.index import StateIndex, copy_words, hash_words, same_words
+from playout.engine.index import StateIndex, copy_words, same_words
 from playout.engine.jit import inlined, kernel
 from playout.engine.prefetch import prefetch
-from playout.engine.random import Random
 from playout.engine.simulator import Actor, Simulator
 from playout.engine.struct import Struct
 from playout.engine.tape import MAX_RUNS
 
-START = -1
-_BATCH = 32  # Successors are looked up together, so that their waits for memory overlap.
-FINISHED, NEEDS_STATES, NEEDS_SUCCESSORS, TOO_MANY_OUTCOMES = range(4)
+START = -1  # Stands for both the state and the action of a call to `start`.
+BATCH = 64  # Outcomes are looked up together, so that their waits for memory overlap.
+FINISHED, NEEDS_ROOM, TOO_MANY_OUTCOMES = range(3)
 
 
 class Expander(Struct):
-    """One thread's share of a round: it expands the states from `row` up to `stop`.
+    """One thread's share of a round: it expands the states from `next_row` up to `stop`.
 
     `known` is shared and only read. A state that it lacks goes into this thread's `fresh`, and has the number
     `known.size` plus its row there until the round is merged. Only pairs that `actor` may take are listed,
     if `follows` is set.
     """
 
+    next_row: int
+    n_rows: int
     n_pairs: int
     n_successors: int
+    count: int
+    choice: int
+    n_choices: int
 
     def __init__(self, sim: Simulator, actor: Actor, follows: bool, known: StateIndex) -> None:
+        width = known.keys.shape[1]
         super().__init__(
             sim=sim,
             actor=actor,
             follows=follows,
             known=known,
-            fresh=StateIndex(known.keys.shape[1]),
-            row=0,
+            fresh=StateIndex(width),
+            next_row=0,
             stop=0,
-            n_rows=0,
-            n_pairs=0,
-            n_successors=0,
-            current=0,
-            batch=np.zeros((_BATCH, known.keys.shape[1]), np.int64),
-            chances=np.zeros(_BATCH),
-            slots=np.zeros(_BATCH, np.int64),
+            # The work in hand.
+            state=np.zeros(width, np.int64),
+            choice=0,
+            n_choices=0,
+            runs=0,  # Of the last pair; 0 once it has had them all.
+            # The batch of outcomes.
+            count=0,
+            words=np.zeros((BATCH, width), np.int64),
+            chances=np.zeros(BATCH),
+            pairs=np.zeros(BATCH, np.uint64),
+            homes=np.zeros(BATCH, np.uint64),
             place=np.zeros(0, np.int32),  # By state: where it last stood among the successors.
+            # The round's part of the table. `last_pair` is where a state's pairs end.
+            n_rows=0,
             player=np.zeros(0, np.int8),
-            pair_count=np.zeros(0, np.int64),
-            action=np.zeros(0, np.int32),
-            share=np.zeros(0),
-            reward=np.zeros(0),
-            ending=np.zeros(0),
-            successor_count=np.zeros(0, np.int64),
+            last_pair=np.zeros(0, np.int64),
+            n_pairs=0,
+            action=np.zeros(1, np.int32),
+            weight=np.zeros(1),
+            reward=np.zeros(1),
+            ending=np.zeros(1),
+            length=np.zeros(1, np.int64),
+            shared=np.zeros(1, np.int64),
+            n_successors=0,
             successor=np.zeros(1024, np.int32),
             probability=np.zeros(1024),
         )
 
-    @inlined
-    def words(self, row: int) -> np.ndarray:
-        known = self.known
-        return known.keys[row] if row < known.size else self.fresh.keys[row - known.size]
+    def open_pair(self, action: int) -> None:
+        pair = uint64(self.n_pairs)
+        self.action[pair], self.reward[pair], self.ending[pair], self.length[pair] = action, 0.0, 0.0, 0
+        self.n_pairs, self.runs = self.n_pairs + 1, 1
+        self.sim.tape.rewind()
 
     @inlined
-    def add_pair(self, action: int) -> int:
-        """List the outcomes of one action in the state `row`, or of `START`, merging equal successors."""
-        sim, tape, first = self.sim, self.sim.tape, self.n_successors
-        reward, ending, count = 0.0, 0.0, 0
-        self.current = action
-        tape.rewind()
-        for _ in range(MAX_RUNS):
-            gain, done = 0.0, False
-            if action == START:
-                sim.start()
+    def open_next_pair(self) -> bool:
+        """Go on to the next action, or else the next state, unless there is none."""
+        sim, known = self.sim, self.known
+        while True:
+            if self.choice == self.n_choices:
+                row = self.next_row
+                if row >= min(self.stop, known.size + self.fresh.size):
+                    return False
+                copy_words(
+                    self.state, known.keys[row] if row < known.size else self.fresh.keys[row - known.size]
+                )
+                sim.set_state(self.state)
+                self.player[self.n_rows] = sim.player()
+                if self.follows:
+                    self.actor.weigh(0)
+                self.choice, self.n_choices = 0, sim.list_allowed()
+                self.next_row, self.n_rows = row + 1, self.n_rows + 1
+            action = sim.choices[uint64(self.choice)]
+            self.choice += 1
+            self.weight[uint64(self.n_pairs)] = weight = self.actor.probabilities[uint64(action)]
+            if weight > 0 or not self.follows:
+                self.open_pair(action)
+                self.last_pair[uint64(self.n_rows - 1)] = self.n_pairs
+                return True
+
+    @inlined
+    def fill_batch(self) -> None:
+        """Run the model until the batch is full or the states run out."""
+        sim, tape, words, chances = self.sim, self.sim.tape, self.words, self.chances
+        count = self.count
+        while count < BATCH and self.runs <= MAX_RUNS and (self.runs > 0 or self.open_next_pair()):
+            pair, runs = uint64(self.n_pairs - 1), self.runs
+            action, reward, ending = self.action[pair], self.reward[pair], self.ending[pair]
+            while count < BATCH and 0 < runs <= MAX_RUNS:
+                gain, done = 0.0, False
+                if action == START:
+                    sim.start()
+                else:
+                    sim.set_state(self.state)
+                    gain, done = sim.step(action)
+                chance, at, last = tape.probability(), uint64(count), uint64(count - 1)
+                reward += chance * gain
+                if done:
+                    ending += chance
+                elif count > 0 and self.pairs[last] == pair and same_words(sim.state, words[last]):
+                    chances[last] += chance
+                elif chance > 0:
+                    copy_words(words[at], sim.state)
+                    chances[at], self.pairs[at] = chance, pair
+                    count += 1
+                runs = runs + 1 if tape.advance() else 0
+            self.reward[pair], self.ending[pair], self.runs = reward, ending, runs
+        self.count = count
+
+    @inlined
+    def add_batch(self) -> None:
+        """Number the batch's states, and list each once among its pair's successors.
+
+        The last of a full batch waits for the next, since its chance may still grow: so no sum depends on where
+        a batch ends.
+        """
+        count = min(self.count, BATCH - 1)
+        known, words, homes, places = self.known, self.words, self.homes, self.place
+        successor, probability, end, width = (
+            self.successor,
+            self.probability,
+            self.n_successors,
+            words.shape[1],
+        )
+        for i in range(uint64(count)):
+            homes[i] = known.home(words[i])
+            prefetch(known.slots, np.int64(homes[i]))
+        for i in range(uint64(count)):
+            row = known.slots[homes[i]] - 1
+            prefetch(known.keys, row * width)
+            prefetch(known.keys, (row + 1) * width - 1)
+            prefetch(places, row)
+        for i in range(uint64(count)):
+            state = known.slots[known.probe(words[i], homes[i])] - 1
+            if state < 0:
+                state = known.size + self.fresh.add(words[i])
+            pair, place = self.pairs[i], places[uint64(state)]
+            if end - self.length[pair] <= place < end and successor[uint64(place)] == state:
+                probability[uint64(place)] += self.chances[i]
             else:
-                sim.set_state(self.words(self.row))
-                gain, done = sim.step(action)
-            chance = tape.probability()
-            reward += chance * gain
-            if done:
-                ending += chance
-            elif count and same_words(sim.state, self.batch[count - 1]):
-                self.chances[count - 1] += chance
-            elif chance > 0:
-                copy_words(self.batch[count], sim.state)
-                self.chances[count] = chance
-                count += 1
-            is_last = not tape.advance()
-            if is_last or count == _BATCH:
-                status, count = self.add_batch(first, count), 0
-                if status != FINISHED:
-                    return status
-            if is_last:
-                pair = self.n_pairs
-                self.action[pair], self.reward[pair], self.ending[pair] = action, reward, ending
-                self.successor_count[pair], self.n_pairs = self.n_successors - first, pair + 1
-                return FINISHED
-        return TOO_MANY_OUTCOMES
-
-    @inlined
-    def add_batch(self, first: int, count: int) -> int:
-        known = self.known
-        for i in range(count):
-            self.slots[i] = hash_words(self.batch[i]) >> np.uint64(known.shift)
-            prefetch(known.slots, self.slots[i])
-        for i in range(count):
-            row = known.slots[self.slots[i]] - 1
-            prefetch(known.keys, row * known.keys.shape[1])
-            prefetch(known.keys, (row + 1) * known.keys.shape[1] - 1)
-            prefetch(self.place, row)
-        for i in range(count):
-            status = self.add_successor(first, self.batch[i], self.chances[i])
-            if status != FINISHED:
-                return status
-        return FINISHED
-
-    @inlined
-    def add_successor(self, first: int, words: np.ndarray, chance: float) -> int:
-        state = self.known.find(words)
-        if state < 0:
-            if self.fresh.room() == 0:
-                return NEEDS_STATES
-            state = self.known.size + self.fresh.add(words)
-        place = self.place[state]
-        if first <= place < self.n_successors and self.successor[place] == state:
-            self.probability[place] += chance
-            return FINISHED
-        place = self.n_successors
-        if place == len(self.successor):
-            return NEEDS_SUCCESSORS
-        self.place[state], self.successor[place], self.probability[place] = place, state, chance
-        self.n_successors = place + 1
-        return FINISHED
-
-    @inlined
-    def add_state(self) -> int:
-        sim, first = self.sim, self.n_pairs
-        sim.set_state(self.words(self.row))
-        self.player[self.n_rows] = sim.player()
-        if self.follows:
-            self.actor.weigh(0)
-        for i in range(sim.list_allowed()):
-            action = sim.choices[i]
-            self.share[self.n_pairs] = self.actor.probabilities[action]
-            if self.follows and self.share[self.n_pairs] == 0:
-                continue
-            status = self.add_pair(action)
-            if status != FINISHED:
-                return status
-        self.pair_count[self.n_rows] = self.n_pairs - first
-        self.n_rows += 1
-        return FINISHED
+                places[uint64(state)], successor[uint64(end)], probability[uint64(end)] = (
+                    end,
+                    state,
+                    self.chances[i],
+                )
+                self.length[pair] += 1
+                end += 1
+        self.n_successors, self.count = end, self.count - count
+        copy_words(words[0], words[-1])
+        self.chances[0], self.pairs[0] = self.chances[-1], self.pairs[-1]
 
 
 @kernel
 def expand(expander: Expander) -> int:
-    """Work until finished. If room runs out, the state in hand is undone, to be done again."""
-    while expander.row < min(expander.stop, expander.known.size + expander.fresh.size):
-        pairs, successors = expander.n_pairs, expander.n_successors
-        status = expander.add_pair(START) if expander.row == START else expander.add_state()
-        if status != FINISHED:
-            expander.n_pairs, expander.n_successors = pairs, successors
-            return status
-        expander.row += 1
-    return FINISHED
+    """Work until finished, or until a batch might not fit."""
+    while min(expander.fresh.room(), len(expander.successor) - expander.n_successors) >= BATCH:
+        expander.fill_batch()
+        if expander.runs > MAX_RUNS:
+            return TOO_MANY_OUTCOMES
+        if expander.count == 0:
+            return FINISHED
+        expander.add_batch()
+    return NEEDS_ROOM
 
 
 @kernel
-def merge(expander: Expander, before: int) -> None:
-    """Move the fresh states to `known`, which had `before` states, and renumber the successors to match."""
-    fresh = expander.fresh
-    for row in range(fresh.size):
-        expander.place[before + row] = expander.known.add(fresh.keys[row])
-    for i in range(expander.n_successors):
-        if expander.successor[i] >= before:
-            expander.successor[i] = expander.place[expander.successor[i]]
-    fresh.clear()
+def share_probabilities(
+    length: np.ndarray, probability: np.ndarray, shared: np.ndarray, seen: np.ndarray
+) -> int:
+    """Drop the rows of `probability` that repeat an earlier one, and return how many entries are left.
 
-
-@kernel
-def wander(sim: Simulator, actor: Actor, rng: Random, seen: StateIndex, tries: int) -> int:
-    """Walk at random, often going back to the newest states in `seen`; return the number of steps taken.
-
-    It is a fast way to meet many states, if there are many.
+    A model's draws seldom depend on all of the state, so most do. `shared` gets where each row now begins, and
+    `seen`, by a hash of a row, the last pair that had it.
     """
-    done = True
-    for step in range(tries):
-        if seen.room() == 0:
-            return step
-        if done or rng.below(16) == 0:
-            back = rng.below(min(1 << rng.below(6), seen.size))
-            sim.set_state(seen.keys[seen.size - 1 - back])
-        done = sim.step(actor.act(0))[1]
-        if not done:
-            seen.add(sim.state)
-    return tries
+    begin = kept = uint64(0)
+    for pair in range(len(length)):
+        count, code = uint64(length[pair]), 0.0
+        for i in range(count):
+            probability[kept + i] = chance = probability[begin + i]
+            code += chance * (i + 1.618)
+        slot = uint64(code * 2.0**38) % uint64(len(seen))
+        other = uint64(seen[slot])
+        same = other < uint64(pair) and length[other] == length[pair]
+        if same:
+            for i in range(count):
+                same &= probability[uint64(shared[other]) + i] == probability[kept + i]
+        shared[pair], seen[slot] = shared[other] if same else np.int64(kept), pair
+        begin, kept = begin + count, kept if same else kept + count
+    return int(kept)
+
+
+@kernel
+def renumber(successor: np.ndarray, before: int, rows: np.ndarray) -> None:
+    """Give the successors from `before` on, which were fresh, their `rows` among the known states."""
+    for i in range(len(successor)):
+        if successor[i] >= before:
+            successor[i] = rows[uint64(successor[i] - before)]

@@ -53,7 +53,7 @@ class Follower:
 
     def reached(self) -> Exact:
         """The part of the table that a policy which ignores the step reaches from the start."""
-        if self.found.shares is not None:
+        if self.found.weight is not None:
             return self.found
         seen = self.table.start > 0
         weight = self.weights(seen, spread=True)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from playout.dp import reshape
-from playout.dp.bellman import Bellman, worth_evaluating
+from playout.dp.bellman import Bellman
 from playout.dp.effort import Effort
+from playout.dp.extrapolation import Trail, worth_evaluating
 from playout.dp.linear import DENSE, Equations
 from playout.problems.transitions import Transitions
 
@@ -27,6 +28,7 @@ class Gains:
         self.starts = np.flatnonzero(table.start)
         self.bias, self.backed_up = np.zeros(table.n_states), np.empty(table.n_states)
         self.equations = Equations(1.0, self.group)
+        self.trail = Trail(table.n_states, closed=True)
         self.low = self.high = np.zeros(len(self.first))
         self.span, self.rounding, self.switches, self.goal = np.inf, 0.0, 0, 0.0
 
@@ -69,9 +71,7 @@ class Gains:
         return self
 
     def _is_done(self) -> bool:
-        slack = self.bellman.rounding(self.bias)
-        self.switches = self.bellman.improve(self.bias, self.backed_up, slack).switches
-        self.rounding = max(slack, self.bellman.rounding(self.backed_up))
+        (_, _, self.switches), self.rounding = self.bellman.improve(self.bias, self.backed_up)
         change = self.backed_up - self.bias
         low, high = np.minimum.reduceat(change, self.first), np.maximum.reduceat(change, self.first)
         margin = 3 * self.rounding + np.abs(self._at_start(self.bias))
@@ -82,21 +82,26 @@ class Gains:
     def _at_start(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.group[self.starts], self.table.start[self.starts] * values[self.starts])
 
-    def _move(self, stride: float) -> None:
+    def _settle(self, before: np.ndarray, after: np.ndarray, stride: float) -> None:
+        """Let `after` be only that share of the way from `before`, and zero at the start."""
         if stride < 1:
-            self.backed_up *= stride
-            self.backed_up += (1 - stride) * self.bias
-        level = self._at_start(self.backed_up)
-        np.subtract(self.backed_up, level if len(level) == 1 else level[self.group], out=self.bias)
+            after *= stride
+            after += (1 - stride) * before
+        level = self._at_start(after)
+        after -= level if len(level) == 1 else level[self.group]
+
+    def _move(self, stride: float) -> None:
+        self._settle(self.bias, self.backed_up, stride)
+        self.bias, self.backed_up = self.backed_up, self.bias
 
     def _follow(self, stride: float) -> None:
+        def sweep(bias: np.ndarray, out: np.ndarray) -> float:
+            change = self.bellman.follow(bias, out)
+            self._settle(bias, out, stride)
+            return change.half_span
+
         unsettled = self.switches / self.table.n_states if self.effort.iterations > 1 else 1.0
-        wanted = max(worth_evaluating(self.span, unsettled), self.goal / 20)
-        for _ in range(20):
-            change = self.bellman.follow(self.bias, self.backed_up)
-            self._move(stride)
-            if change.half_span <= wanted:
-                break
+        self.trail.follow(sweep, self.bias, max(worth_evaluating(self.span, unsettled), self.goal / 20), 3)
 
     def _modified_policy_iteration(self, rounds: int) -> bool:
         for _ in range(rounds):

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, NotConvergedError, Optimum, UnboundedError
+from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
-from playout.dp.total import WAY_OUT, solve_total
+from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
+from playout.dp.total import solve_total
 from playout.problems.transitions import Transitions
 
 PATIENCE = 20_000  # Sweeps in which the change must halve.
@@ -52,7 +53,7 @@ def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: Effort) 
     mark, waited = np.inf, 0
     while waited < PATIENCE:
         rounding = bellman.rounding(values)
-        size = bellman.improve(values, values, rounding).size
+        size = bellman.improve_in_place(values, rounding).size
         effort.count(size)
         if size <= max(goal, rounding):
             return size + bellman.rounding(values)

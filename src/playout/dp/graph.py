@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.dp import walks
+from playout.dp.errors import within_memory
 from playout.dp.reshape import keep, owners
 from playout.dp.slices import interruptibly
 from playout.problems.transitions import Transitions
@@ -21,18 +22,13 @@ def components(table: Transitions, usable: np.ndarray | None = None) -> np.ndarr
     return component
 
 
-def backward_order(table: Transitions) -> np.ndarray | None:
-    """The states, each after all of its successors; None if some state can recur."""
-    component = components(table)
-    edges = np.diff(table.first_successor[table.first_pair])
-    if component.max() + 1 < table.n_states:
-        return None
-    states = np.arange(table.n_states, dtype=np.int32)
-    if (np.repeat(states, edges) == table.successor).any():
-        return None
-    order = np.empty_like(states)
-    order[component] = states
-    return order
+def backward_order(table: Transitions) -> tuple[np.ndarray, int] | None:
+    """The states, each after all of its successors, and the longest episode; None if some state can recur."""
+    depth, order = np.zeros((2, table.n_states), np.int32)
+    search = table.successor, depth, order, np.empty((2, table.n_states), np.int64)
+    if interruptibly(table, walks.order_backward, table.first_successor[table.first_pair], *search):
+        return order, int(depth.max())
+    return None
 
 
 def staying(table: Transitions, group: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -78,7 +74,10 @@ def attractor(
     seeds = np.flatnonzero(needed <= 0)
     distance, queue = np.where(needed <= 0, 0, -1), np.empty(size, np.int64)
     queue[: len(seeds)] = seeds
-    sources = np.zeros(size + 2, np.int64), np.empty(len(table.successor), np.int32)
+    if len(seeds) in (0, size):
+        return Attractor(distance, choice, seeds)
+    with within_memory(4 * len(table.successor)):
+        sources = np.zeros(size + 2, np.int64), np.empty(len(table.successor), np.int32)
     interruptibly(table, walks.list_sources, table, usable, *sources)
     group = np.zeros(size, np.int32) if within is None else within
     search = sources, owner, group, needed, hit, distance, choice, queue, len(seeds)

@@ -10,28 +10,27 @@ from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.dp.refinement import refined
 from playout.errors import TooLargeError
-from playout.memory import available_bytes
+from playout.memory import fits
 from playout.problems.transitions import Transitions
 
 
 def solve_acyclic(
-    table: Transitions, discount: float, order: np.ndarray, tolerance: float, effort: Effort
+    table: Transitions, discount: float, order: np.ndarray, longest: int, tolerance: float, effort: Effort
 ) -> Optimum:
-    """Back each state up once, in an `order` that puts it after its successors."""
+    """Back each state up once, in an `order` that puts it after its successors. No episode outlasts `longest`."""
     effort.count(0.0)
-    best = _pass_backward(table, discount, order)
-    return refined(table, discount, best, tolerance, lambda rest, _: _pass_backward(rest, discount, order))
+    best = _pass_backward(table, discount, order, longest)
+    return refined(
+        table, discount, best, tolerance, lambda rest, _: _pass_backward(rest, discount, order, longest)
+    )
 
 
-def _pass_backward(table: Transitions, discount: float, order: np.ndarray) -> Optimum:
+def _pass_backward(table: Transitions, discount: float, order: np.ndarray, longest: int) -> Optimum:
     bellman, size = Bellman(table, discount), table.n_states
     now = np.zeros(size), np.zeros(size)
     backup = table, float(discount), order, now, now, bellman.choice, bellman.precision
     bellman.slices.in_turn(sweeps.improve_briefly, *backup)
-    depth = np.zeros(size)
-    bellman.slices.in_turn(sweeps.deepen, table, order, depth)
-    reach = float(depth.max())
-    return Optimum(now[0], bellman.choice, 2 * reach * bellman.rounding(now[0]), reach)
+    return Optimum(now[0], bellman.choice, 2 * longest * bellman.rounding(now[0]), float(longest))
 
 
 def solve_horizon(
@@ -42,7 +41,7 @@ def solve_horizon(
     kept = horizon if every_step else 1
     require_memory(12 * kept * size, horizon, size)
     values, choice = np.zeros((kept + 1, size)), np.empty((kept, size), np.int32)
-    now, then = (np.zeros(size), np.zeros(size)), (np.zeros(size), np.zeros(size))
+    now, then = ((np.zeros(size), np.zeros(0 if bellman.closed else size)) for _ in range(2))
     order, rounding, level = np.arange(size, dtype=np.int32), 0.0, 0.0
     for step in range(horizon - 1, -1, -1):
         now, then = then, now
@@ -52,7 +51,8 @@ def solve_horizon(
         effort.iterations += 1
         effort.update(effort.iterations, f"step {step:,}")
         row = step if every_step else 0
-        values[row], choice[row] = level + now[0], bellman.choice
+        np.add(level, now[0], out=values[row])
+        choice[row] = bellman.choice
         if np.array_equal(now[0], then[0]):  # Every earlier step would repeat this one.
             values[:row], choice[:row] = values[row], bellman.choice
             break
@@ -65,7 +65,7 @@ def solve_horizon(
 
 
 def require_memory(size: int, horizon: int, n_states: int) -> None:
-    if size > 1 << 26 and size > available_bytes() / 2:
+    if not fits(2 * size):
         raise TooLargeError(
             f"Values for {n_states:,} states at each of {horizon:,} steps need {size / 2**30:,.1f} GiB. "
             "Shorten the horizon, or use discount or average in its place."

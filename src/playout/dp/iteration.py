@@ -9,8 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, Change, worth_evaluating
+from playout.dp.bellman import Bellman, Change
 from playout.dp.effort import Effort
+from playout.dp.extrapolation import Trail, worth_evaluating
 from playout.dp.linear import DENSE, Equations
 from playout.problems.transitions import Transitions
 
@@ -35,7 +36,7 @@ class Iteration:
         self.values = np.zeros(table.n_states) if values is None else values.copy()
         self.backed_up = np.empty(table.n_states)
         self.closed = self.bellman.closed
-        self.equations, self.leapt = Equations(discount), False
+        self.equations = Equations(discount)
         self.record, self.setbacks = -np.inf, 0
         self.change, self.rounding, self.goal = Change(-np.inf, np.inf), 0.0, 0.0
 
@@ -62,9 +63,7 @@ class Iteration:
 
     def _is_done(self) -> bool:
         """Improve the policy by one plain sweep, and say whether that found the values good enough."""
-        self.rounding = self.bellman.rounding(self.values)
-        self.change = self.bellman.improve(self.values, self.backed_up, self.rounding)
-        self.rounding = max(self.rounding, self.bellman.rounding(self.backed_up))
+        self.change, self.rounding = self.bellman.improve(self.values, self.backed_up)
         self.effort.count(self._size(self.change))
         return self._size(self.change) <= self._enough() or self.setbacks > SETBACKS
 
@@ -110,56 +109,26 @@ class Iteration:
         if not self.values.any():  # A sweep from zero needs no look at the successors.
             self.values = self.table.reward[self.choice]
         sizes: list[float] = []
-        patience = 8 if self.closed else 4
+        # Sweeps in place would lose what a closed table has for free: the constant part of its values.
+        patience, slow = (8, 0.6) if self.closed else (4, 0.2)
+        trail = Trail(self.table.n_states, self.closed)
         while not self._is_done():
             self._advance()
             unsettled = self.change.switches / self.table.n_states if sizes else 1.0
             sizes.append(self._size(self.change))
             if len(sizes) > patience and sizes[-1] > max(sizes[-1 - patience :]) / 2:
                 return False
-            if not self._follow(max(worth_evaluating(sizes[-1], unsettled), self._enough() / 2)):
-                if unsettled or not self.leapt:
+            wanted = max(worth_evaluating(sizes[-1], unsettled), self._enough() / 2)
+            if not trail.follow(self._follow, self.values, wanted, 125, slow):
+                if unsettled or self.closed or trail.leaps < 4:
                     return False
-                # One slow part, now too faint to extrapolate, is easy for a linear solver.
-                self.leapt = False
+                # A slow part that leaps have made too faint to fit is easy for a linear solver.
+                trail.leaps = 0
                 self._evaluate(FIRST_BUDGET)
         return True
 
-    def _follow(self, wanted: float) -> bool:
-        """Sweep the policy until its change is down to `wanted`, unless that is slow."""
-        # Sweeps in place would lose what a closed table has for free: the constant part of its values.
-        slow, checked = 0.8 if self.closed else 0.4, self._size(self.change)
-        misfit = np.inf
-        for sweep in range(1, 1000):
-            size = self._size(self.bellman.follow(self.values, self.backed_up))
-            self._advance()
-            if size <= wanted:
-                break
-            if sweep % 8 == 0:
-                if size > slow * checked:
-                    before, misfit = misfit or np.inf, self._extrapolate()
-                    if misfit > before / 4:
-                        return False
-                checked = size
-        return True
-
-    def _extrapolate(self) -> float:
-        """If each sweep now repeats the last one's change, scaled, add all those to come (Aitken).
-
-        Returns 0 if so, and otherwise by what share the repetition is off.
-        """
-        before = self.values - self.backed_up
-        self.bellman.follow(self.values, self.backed_up)
-        self._advance()
-        after, peak = self.values - self.backed_up, np.abs(before).argmax()
-        if self.closed or not 0 < (ratio := after[peak] / before[peak]) < 1 - 1e-10:
-            return 1.0
-        misfit = np.abs(after - ratio * before).max() / abs(after[peak])
-        if misfit > 0.3 * (1 - ratio):
-            return misfit
-        self.values += ratio / (1 - ratio) * after
-        self.leapt = True
-        return 0.0
+    def _follow(self, values: np.ndarray, out: np.ndarray) -> float:
+        return self._size(self.bellman.follow(values, out))
 
     def _iterate_in_order(self) -> None:
         """For tables that mix slowly: sweep in place, in the order in which value flows."""
@@ -195,14 +164,16 @@ class Iteration:
         values, bellman = self.values, self.bellman
         safe, safe_size, age = values.copy(), np.inf, 0
         size, crawling = np.inf, 0
-        bellman.embolden(boldness[0])
         for _ in range(rounds):
             self.rounding = bellman.rounding(values)
-            change = bellman.improve(values, values, self.rounding if self.change.low < 0 else 0.0)
+            slack = self.rounding if self.change.low < 0 else 0.0
+            change = bellman.improve_in_place(values, slack, boldness[0])
             size, before = change.size, size
             self.effort.count(size)
-            if size <= self._enough() and self._is_done():
-                return True
+            if size <= self._enough():
+                if self._is_done():
+                    return True
+                bellman.improve_in_place(values, slack, boldness[0])
             age += 1
             crawling = crawling + 1 if change.switches == 0 and 0.6 * before < size < before else 0
             if crawling == 4:  # The policy has settled and only its values lag.
@@ -216,7 +187,6 @@ class Iteration:
             if boldness[0] and (age > 30 or not max(size, latest) <= 30 * safe_size):
                 del boldness[0]
                 values[:], age = safe, 0
-                bellman.embolden(boldness[0])
         return False
 
 

@@ -5,6 +5,7 @@ from playout.dp.average import solve_average
 from playout.dp.bellman import Optimum
 from playout.dp.discounted import solve_discounted
 from playout.dp.effort import Effort
+from playout.dp.errors import within_memory
 from playout.dp.games import solve_game
 from playout.dp.induction import solve_acyclic, solve_horizon
 from playout.dp.total import solve_total
@@ -13,6 +14,7 @@ from playout.problems.objective import Objective
 from playout.problems.transitions import Transitions
 
 
+@within_memory()
 def optimise(table: Transitions, objective: Objective, tolerance: float, effort: Effort) -> Optimum:
     """The optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part."""
     is_game, discount = table.player.any(), objective.discount
@@ -26,8 +28,8 @@ def optimise(table: Transitions, objective: Objective, tolerance: float, effort:
         return solve_average(table, tolerance, effort)
     if is_game or (discount == 1 and effort.method == "auto"):
         table = reshape.with_endings(table)
-        if (order := graph.backward_order(table)) is not None:
-            return solve_acyclic(table, discount, order, tolerance, effort)
+        if acyclic := graph.backward_order(table):
+            return solve_acyclic(table, discount, *acyclic, tolerance, effort)
     if is_game and effort.method == "policy-iteration":
         raise PlayoutError('Policy iteration can cycle in a game whose positions recur. Use method="auto".')
     if discount < 1:

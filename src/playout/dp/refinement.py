@@ -12,7 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from playout.dp import reshape
-from playout.dp.bellman import Bellman, NotConvergedError, Optimum, UnboundedError
+from playout.dp.bellman import Bellman, Optimum
+from playout.dp.errors import NotConvergedError, UnboundedError
 from playout.problems.transitions import Transitions
 
 ROUNDS = 5

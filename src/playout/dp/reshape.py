@@ -3,8 +3,9 @@
 import numpy as np
 
 from playout.dp import walks
+from playout.dp.errors import within_memory
 from playout.dp.slices import interruptibly
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import UNSHARED, Transitions
 
 
 def owners(table: Transitions) -> np.ndarray:
@@ -32,21 +33,36 @@ def take(
         start = np.bincount(label[kept], table.start[kept])
         player = np.zeros(len(start), np.int8)
         player[label[kept]] = table.player[kept]
-    size = int((table.first_successor[pairs + 1] - table.first_successor[pairs]).sum(where=pairs >= 0))
-    copy = Transitions(
+    return _rows(table, pairs, label)._replace(
         first_pair=offsets(np.bincount(owner, minlength=len(start))),
         action=pairs.astype(np.int32),
-        reward=np.empty(len(pairs)),
-        ending=np.empty(len(pairs)),
-        first_successor=np.zeros(len(pairs) + 1, np.int64),
-        successor=np.empty(size, np.int32),
-        probability=np.empty(size),
         start=start,
         player=player,
     )
+
+
+def _rows(table: Transitions, pairs: np.ndarray, label: np.ndarray) -> Transitions:
+    """`table` with copies of the rows of `pairs` in place of its own."""
+    size = int((table.first_successor[pairs + 1] - table.first_successor[pairs]).sum(where=pairs >= 0))
+    with within_memory(12 * size + 24 * len(pairs)):
+        copy = table._replace(
+            reward=np.empty(len(pairs)),
+            ending=np.empty(len(pairs)),
+            first_successor=np.zeros(len(pairs) + 1, np.int64),
+            successor=np.empty(size, np.int32),
+            probability=np.empty(size),
+            shared=UNSHARED,
+        )
     interruptibly(table, walks.copy_rows, table, pairs, label.astype(np.int32, copy=False), copy)
     size = copy.first_successor[-1]
     return copy._replace(successor=copy.successor[:size], probability=copy.probability[:size])
+
+
+def unshared(table: Transitions) -> Transitions:
+    """The same table, with each successor's probability at the successor's own place."""
+    if len(table.shared) == 0:
+        return table
+    return _rows(table, np.arange(len(table.reward)), np.arange(table.n_states))
 
 
 def keep(table: Transitions, usable: np.ndarray, states: np.ndarray | None = None) -> Transitions:
@@ -141,14 +157,7 @@ def with_endings(table: Transitions) -> Transitions:
     ends = absorbing(table)
     if not ends.any():
         return table
-    arrives = ends[table.successor]
-    pair = np.repeat(np.arange(len(table.reward)), np.diff(table.first_successor))
-    return table._replace(
-        ending=table.ending + np.bincount(pair[arrives], table.probability[arrives], len(table.reward)),
-        first_successor=offsets(~arrives)[table.first_successor],
-        successor=table.successor[~arrives],
-        probability=table.probability[~arrives],
-    )
+    return _rows(table, np.arange(len(table.reward)), np.where(ends, -1, np.arange(table.n_states)))
 
 
 def without_waiting(table: Transitions) -> tuple[Transitions, float]:
@@ -156,6 +165,7 @@ def without_waiting(table: Transitions) -> tuple[Transitions, float]:
 
     Also returns the most steps that one now stands for, on average.
     """
+    table = unshared(table)
     pair = np.repeat(np.arange(len(table.reward)), np.diff(table.first_successor))
     moves = table.successor != owners(table)[pair]
     leaves = table.ending + np.bincount(pair, table.probability * moves, len(table.reward))

@@ -12,7 +12,7 @@ from playout.problems.transitions import Transitions
 T = TypeVar("T")
 
 SLICE = 1 << 24  # Successors in a slice: a few hundredths of a second.
-WORTH_A_THREAD = 200_000
+WORTH_A_THREAD = 500_000
 
 
 class Slices:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.dp.reach import Reach
-from playout.dp.reshape import offsets
+from playout.dp.reshape import unshared
 from playout.engine.codec import Listed
 from playout.errors import PlayoutError
 from playout.options import whole
@@ -16,9 +16,8 @@ from playout.problems.task import Task
 from playout.problems.transitions import Transitions
 
 MAX_STATES = 20_000_000
-_SPARE_STATES = (
-    100_000  # How far past a horizon it is worth going, to give every state a value at every step.
-)
+# How far past a horizon it is worth going, to give every state a value at every step.
+_SPARE_STATES = 100_000
 
 
 class Exact(NamedTuple):
@@ -28,7 +27,7 @@ class Exact(NamedTuple):
     states: Listed
     """In the words of the task's codec."""
 
-    shares: np.ndarray | None = None
+    weight: np.ndarray | None = None
     """If a policy was followed, its probability for each pair; the pairs that it never takes are left out."""
 
     depth: np.ndarray | None = None
@@ -49,7 +48,7 @@ def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
         return task.table
     found = exact(task, steps=task.objective.horizon, max_states=max_states)
     table = Table.from_transitions(
-        found.transitions,
+        unshared(found.transitions),
         actions=task.actions.labels,
         codec=task.codec,
         keys=found.states.keys,
@@ -96,35 +95,30 @@ def exact(
 
 
 def _finish(reach: Reach, follows: bool, levels: list[int] | None) -> Exact:
-    columns, size, depth = reach.columns, reach.known.size, None
+    columns = {name: column.finished() for name, column in reach.columns.items()}
+    size, depth = reach.known.size, None
     if levels is not None:
         inner, size = levels[-2:]
         columns, depth = _close(columns, inner, size), np.searchsorted(levels, np.arange(size), side="right")
-    transitions = Transitions(
-        first_pair=offsets(columns["pair_count"]),
-        first_successor=offsets(columns["successor_count"]),
-        start=np.pad(reach.start, (0, size - len(reach.start))),
-        **{
-            name: columns[name]
-            for name in ("action", "reward", "ending", "successor", "probability", "player")
-        },
-    )
+    weight = columns.pop("weight")
+    transitions = Transitions(start=np.pad(reach.start, (0, size - len(reach.start))), **columns)
     states = Listed(reach.task.codec, reach.known.keys[:size], reach.known if levels is None else None)
-    return Exact(transitions, states, columns["share"] if follows else None, depth)
+    return Exact(transitions, states, weight if follows else None, depth)
 
 
 def _close(columns: dict[str, np.ndarray], inner: int, size: int) -> dict[str, np.ndarray]:
     """Keep the rows of the first `inner` states, and let each of the rest, up to `size`, loop on itself."""
-    pairs = columns["pair_count"][:inner].sum()
-    successors, outer = columns["successor_count"][:pairs].sum(), np.arange(inner, size)
+    pairs = columns["first_pair"][inner]
+    successors, outer = columns["first_successor"][pairs], np.arange(size - inner)
     parts = {
         "player": (inner, 0),
-        "pair_count": (inner, 1),
-        "successor": (successors, outer),
-        "probability": (successors, 1),
-    }
-    parts |= dict.fromkeys(("action", "reward", "ending"), (pairs, 0))
-    parts |= dict.fromkeys(("share", "successor_count"), (pairs, 1))
+        "first_pair": (inner + 1, pairs + 1 + outer),
+        "first_successor": (pairs + 1, successors + 1 + outer),
+        "successor": (successors, inner + outer),
+        "probability": (None, 1),
+        "shared": (pairs, len(columns["probability"])),
+        "weight": (pairs, 1),
+    } | dict.fromkeys(("action", "reward", "ending"), (pairs, 0))
     return {
         name: np.append(columns[name][:kept], np.full(len(outer), fill, columns[name].dtype))
         for name, (kept, fill) in parts.items()

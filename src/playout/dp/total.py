@@ -12,15 +12,14 @@ from dataclasses import replace
 import numpy as np
 
 from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, NotConvergedError, Optimum, UnboundedError
+from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
+from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
 from playout.dp.gains import gains_within
 from playout.dp.iteration import Iteration
 from playout.dp.lengths import longest_good_episode, shortest_of_best
 from playout.dp.refinement import refined
 from playout.problems.transitions import Transitions
-
-WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
 
 
 def solve_total(

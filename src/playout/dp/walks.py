@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import uint32, uint64
 
+from playout.dp.rows import span_of
 from playout.engine.jit import kernel
 
 if TYPE_CHECKING:
@@ -46,6 +47,36 @@ def label_components(
                     component[waiting[n_waiting]] = n_components
                     low[waiting[n_waiting]] = len(component) + 1
                 n_components += 1
+
+
+@kernel
+def order_backward(
+    first_edge: np.ndarray, target: np.ndarray, depth: np.ndarray, order: np.ndarray, scratch: np.ndarray
+) -> bool:
+    """List each state after its successors, by depth-first search, unless there is a cycle.
+
+    `depth` starts at 0, is negative on the search's path, and ends as the most steps that an episode can take.
+    """
+    path, cursor, n_listed = scratch[0], scratch[1], 0
+    for root in range(len(depth)):
+        top = 0 if depth[root] == 0 else -1
+        path[0], cursor[0] = root, first_edge[root]
+        while top >= 0:
+            state, edge = path[top], uint64(cursor[top])
+            deepest, last = max(-1 - depth[state], 0), uint64(first_edge[state + 1])
+            while edge < last and depth[uint32(target[edge])] > 0:
+                deepest = max(deepest, depth[uint32(target[edge])])
+                edge += uint64(1)
+            if edge == last:
+                depth[state], order[n_listed] = deepest + 1, state
+                top, n_listed = top - 1, n_listed + 1
+                continue
+            depth[state], cursor[top] = -1 - deepest, edge
+            if depth[target[edge]] < 0:
+                return False
+            top += 1
+            path[top], cursor[top] = target[edge], first_edge[target[edge]]
+    return True
 
 
 @kernel
@@ -117,11 +148,12 @@ def copy_rows(table: Transitions, pairs: np.ndarray, label: np.ndarray, copy: Tr
         reward, ending = 0.0, 1.0
         if pair >= 0:
             reward, ending = table.reward[pair], table.ending[pair]
-            for i in range(uint64(table.first_successor[pair]), uint64(table.first_successor[pair + 1])):
-                successor = label[uint32(table.successor[i])]
+            begin, chances, length = span_of(table, uint64(pair))
+            for i in range(length):
+                successor, chance = label[uint32(table.successor[begin + i])], table.probability[chances + i]
                 if successor < 0:
-                    ending += table.probability[i]
+                    ending += chance
                 else:
-                    copy.successor[slot], copy.probability[slot] = successor, table.probability[i]
+                    copy.successor[slot], copy.probability[slot] = successor, chance
                     slot += uint64(1)
         copy.reward[row], copy.ending[row], copy.first_successor[row + 1] = reward, ending, slot

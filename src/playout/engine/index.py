@@ -4,7 +4,10 @@ import numpy as np
 
 from playout.engine.bits import GOLDEN
 from playout.engine.jit import inlined, kernel
+from playout.engine.prefetch import prefetch
 from playout.engine.struct import Struct
+
+_AHEAD = 16  # States.
 
 
 @inlined
@@ -63,7 +66,8 @@ class StateIndex(Struct):
             keys[: self.size] = self.keys[: self.size]
             bits = (2 * capacity).bit_length()
             self.keys, self.slots, self.shift = keys, np.zeros(1 << bits, np.int32), 64 - bits
-            _place_all(self)
+            if self.size:
+                _place_all(self)
 
     def rows(self, keys: np.ndarray) -> np.ndarray:
         """The row of each encoded state, or -1."""
@@ -71,15 +75,31 @@ class StateIndex(Struct):
         _find_all(self, np.ascontiguousarray(keys), rows)
         return rows
 
+    def extend(self, keys: np.ndarray) -> np.ndarray:
+        """The row of each encoded state, adding those that are new."""
+        if self.room() < len(keys):
+            self.grow(max(2 * self.size, self.size + len(keys)))
+        rows = np.empty(len(keys), np.int64)
+        _add_all(self, keys, rows)
+        return rows
+
+    def clear(self) -> None:
+        """Forget every state."""
+        self.slots[:] = self.size = 0
+
     @inlined
     def room(self) -> int:
         """How many more states fit."""
         return 1 << 62 if self.dense else len(self.keys) - self.size
 
     @inlined
-    def probe(self, state: np.ndarray) -> np.uint64:
-        """The slot that holds the state's row plus 1, or else the empty one where that belongs."""
-        slot = hash_words(state) >> np.uint64(self.shift)
+    def home(self, state: np.ndarray) -> np.uint64:
+        """The slot at which the search for a state begins."""
+        return hash_words(state) >> np.uint64(self.shift)
+
+    @inlined
+    def probe(self, state: np.ndarray, slot: np.uint64) -> np.uint64:
+        """From its `home` on, the slot that holds the state's row plus 1, or else the empty one where that belongs."""
         while self.slots[slot] and not same_words(state, self.keys[np.uint64(self.slots[slot] - 1)]):
             slot = (slot + np.uint64(1)) & np.uint64(len(self.slots) - 1)
         return slot
@@ -89,7 +109,7 @@ class StateIndex(Struct):
         """The state's row, or -1."""
         if self.dense:
             return state[0] if 0 <= state[0] < self.size else -1
-        return self.slots[self.probe(state)] - 1
+        return self.slots[self.probe(state, self.home(state))] - 1
 
     @inlined
     def add(self, state: np.ndarray) -> int:
@@ -98,7 +118,7 @@ class StateIndex(Struct):
             if np.uint64(state[0]) >= np.uint64(self.size):
                 raise IndexError("a state lies outside the dense index")
             return state[0]
-        slot = self.probe(state)
+        slot = self.probe(state, self.home(state))
         if not self.slots[slot]:
             if self.size == len(self.keys):
                 raise IndexError("the state index is full")
@@ -108,17 +128,23 @@ class StateIndex(Struct):
         return self.slots[slot] - 1
 
     @inlined
-    def clear(self) -> None:
-        """Forget every state, in time proportional to their number."""
-        for row in range(self.size - 1, -1, -1):
-            self.slots[self.probe(self.keys[row])] = 0
-        self.size = 0
+    def expect(self, keys: np.ndarray, i: int) -> None:
+        """Ask in good time for the slot of a state that comes soon after `keys[i]`."""
+        prefetch(self.slots, np.int64(self.home(keys[min(i + _AHEAD, len(keys) - 1)])))
 
 
 @kernel
 def _place_all(index: StateIndex) -> None:
     for row in range(index.size):
-        index.slots[index.probe(index.keys[row])] = row + 1
+        index.expect(index.keys, row)
+        index.slots[index.probe(index.keys[row], index.home(index.keys[row]))] = row + 1
+
+
+@kernel
+def _add_all(index: StateIndex, keys: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(keys)):
+        index.expect(keys, i)
+        rows[i] = index.add(keys[i])
 
 
 @kernel

@@ -158,7 +158,7 @@ class Table:
         if self._states is None:
             if self.codec is None or self.keys is None:
                 return range(self.n_states)
-            self._states = [self.codec.decode(key) for key in self.keys]
+            self._states = self.codec.decode_all(self.keys)
         return self._states
 
     @property

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+UNSHARED = np.empty(0, np.int64)
+
 
 class Transitions(NamedTuple):
     """A sparse table with S states, P allowed state-action pairs and N successors.
@@ -11,6 +13,9 @@ class Transitions(NamedTuple):
     The pairs of state `s` are `first_pair[s]:first_pair[s + 1]`, at least one, by rising action. The
     successors of pair `p` are `first_successor[p]:first_successor[p + 1]`, distinct, in any order, each with
     a positive probability. Those probabilities and `ending[p]` sum to 1.
+
+    Pairs of a table that `dp` lists for itself share their probabilities: those of pair `p` then begin at
+    `shared[p]`. A `Table` never holds such transitions.
     """
 
     first_pair: np.ndarray  # int64 (S + 1,)
@@ -19,9 +24,10 @@ class Transitions(NamedTuple):
     ending: np.ndarray  # float64 (P,): the probability that the step ends the episode.
     first_successor: np.ndarray  # int64 (P + 1,)
     successor: np.ndarray  # int32 (N,)
-    probability: np.ndarray  # float64 (N,)
+    probability: np.ndarray  # float64 (N,), or fewer if shared.
     start: np.ndarray  # float64 (S,): the distribution of the first state.
     player: np.ndarray  # int8 (S,): who is to move; all 0 unless the problem is a game.
+    shared: np.ndarray = UNSHARED  # int64 (P,), or empty.
 
     @property
     def n_states(self) -> int:

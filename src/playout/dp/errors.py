@@ -1,0 +1,30 @@
+"""The ways in which an exact method can fail to answer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from playout.errors import PlayoutError, TooLargeError
+from playout.memory import fits
+
+WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
+OR_SAMPLE = "or use a method that samples: playout learn, playout plan."
+MAKE_ROOM = f"Free some memory, give the problem fewer states, actions or outcomes, {OR_SAMPLE}"
+
+
+class NotConvergedError(PlayoutError):
+    """An exact method could not prove its answer to within the tolerance."""
+
+
+class UnboundedError(PlayoutError):
+    """The total reward is infinite or undefined."""
+
+
+@contextmanager
+def within_memory(size: int = 0) -> Iterator[None]:
+    """Refuse work that needs `size` bytes too many, or that runs out of memory all the same."""
+    try:
+        if not fits(size):
+            raise MemoryError
+        yield
+    except MemoryError:
+        raise TooLargeError(f"Working on this table needs more than the free memory.\n{MAKE_ROOM}") from None
