@@ -17,6 +17,7 @@ _WORDINGS = {
     r"Untyped global name '(.+?)'": r"compiled code cannot use \1",
     r"name '(\w+)' is not defined": r"compiled code cannot use \1",
     r"All arguments must be Sets, got \((.+)\)": r"compiled code cannot order \1",
+    r"dict of .* stands where there is (a dict of \(.*?\))": r"the state is \1, and needs those keys in one order",
     r"Unknown attribute '(.+?)' of type": r"compiled code cannot use .\1 here",
     r"Cannot unify (.+?) and (.+?) for": r"a value is sometimes \1 and sometimes \2",
     r"Can't unify return type": "this returns unlike things in different cases",
