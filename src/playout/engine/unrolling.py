@@ -71,7 +71,7 @@ class UnrollingLower(lowering.Lower):
             if not 1 <= len(kinds) <= 3:
                 break
             if not isinstance(kinds[0], types.RangeType):
-                numbers = [
+                numbers: list[Any] = [
                     kind.literal_value if isinstance(kind, types.IntegerLiteral) else None for kind in kinds
                 ]
                 return 0 if None in numbers or numbers[2:] == [0] else len(range(*numbers)[: _MOST_TURNS + 1])

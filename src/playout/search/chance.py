@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.jit import inlined
-from playout.search.tree import key_of
+from playout.search.tree import action_of, key_of
 from playout.search.walker import Walker, advance
 
 WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outcomes drawn only once.
@@ -14,7 +14,7 @@ WIDENING = 2  # An edge visited n times has at most 1 + WIDENING * sqrt(n) outco
 @inlined
 def is_crowd(count: int, edge: Any) -> np.bool_:
     """Whether so many single outcomes must wait for more visits to get another (Couetoux and others 2011)."""
-    return count**2 > WIDENING**2 * np.int64(edge.visits)
+    return np.int64(count) ** 2 > WIDENING**2 * np.int64(edge.visits)
 
 
 @inlined
@@ -30,7 +30,7 @@ def follow_chance(walker: Walker, edge: Any, luck: int, depth: int) -> int:
         # What has not been drawn yet is like what has been drawn once (Good 1953), not like the common outcomes.
         at = tree.nth_single(edge, walker.rng.below(singles))
         if walker.can_set_state:
-            replay(walker, np.int64(edge.action), tree.outcomes[at].luck)
+            replay(walker, action_of(edge), tree.outcomes[at].luck)
             if not walker.echo:
                 other = tree.nth_single(edge, walker.rng.below(singles))
                 walker.echo = echo(walker, tree.outcomes[at].child, tree.outcomes[other].child, depth)

@@ -1,5 +1,7 @@
 """Keeping the subtree under the state that really followed, and freeing the rest."""
 
+from typing import Any
+
 import numpy as np
 
 from playout.engine.jit import inlined, kernel
@@ -12,7 +14,8 @@ ANY_DEPTH = -1
 @kernel
 def find_state(tree: Tree, key: np.uint64, depth: int) -> int:
     """The most visited node with this key, `depth` steps under the root or at `ANY_DEPTH`; or `NOWHERE`."""
-    best, most = NOWHERE, 0
+    best: Any = NOWHERE
+    most = 0
     waiting = _push(tree, 0, 0, 0) if tree.size else 0
     while waiting:
         waiting -= 1

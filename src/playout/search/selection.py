@@ -40,7 +40,7 @@ def choose_along_path(walker: Walker, length: int) -> None:
 
 
 @inlined
-def choose(walker: Walker, at: np.uint32, width: float) -> None:
+def choose(walker: Walker, at: int, width: float) -> None:
     """Put first the node's edge with the highest Q + c sqrt(log N / n)."""
     node, edges, first = walker.tree.nodes[at], walker.tree.edges, at + 1
     is_automatic = walker.exploration == AUTOMATIC

@@ -10,6 +10,7 @@ from playout.engine.jit import inlined, kernel
 from playout.engine.random import MODEL, POLICY
 from playout.search.chance import follow_chance, is_crowd
 from playout.search.selection import choose_along_path, select
+from playout.search.tree import action_of
 from playout.search.walker import Walker, advance
 
 
@@ -52,10 +53,10 @@ def descend(walker: Walker) -> tuple[int, bool]:
             depth += 1
             continue
         catch_up(walker, stepped, depth)
-        action = np.int64(edge.action)
+        action = action_of(edge)
         if not (walker.can_set_state or sim.allowed(action)):
             return depth, False  # An observation hid what decides the mask.
-        if is_crowd(np.int64(edge.outcomes), edge):  # Then a swap may follow.
+        if is_crowd(edge.outcomes, edge):  # Then a swap may follow.
             copy_words(walker.before, sim.state)
         luck = sim.rng.position
         reward, done = advance(sim, action, walker.average)
@@ -91,7 +92,7 @@ def catch_up(walker: Walker, stepped: int, depth: int) -> None:
         sim.rng.restart(walker.salt, MODEL, visit)
         walker.actor.rng.restart(walker.salt, POLICY, visit)
     for level in range(start, depth):
-        advance(sim, np.int64(edges[walker.path_edges[np.uint64(level)]].action), walker.average)
+        advance(sim, action_of(edges[walker.path_edges[np.uint64(level)]]), walker.average)
         walker.recent.put(nodes[walker.path_nodes[np.uint64(level + 1)]].key, sim.state)
 
 

@@ -53,6 +53,12 @@ def key_of(state: np.ndarray) -> np.uint64:
     return key
 
 
+@inlined
+def action_of(edge: Any) -> Any:
+    """As the int that every other action is, so that the simulator's methods are compiled only once."""
+    return np.int64(edge.action)
+
+
 class Tree(Struct):
     """Up to `capacity` cells. The system lends the memory only as they come into use."""
 

@@ -82,6 +82,7 @@ class TabularLearner(Learner):
     def blank_table(self) -> Estimates:
         method, task, untuned = self.method, self.task, self.method.step_size is None
         can_dawdle = self.discount == 1 and not (self.average or task.objective.horizon or self.target)
+        shares_level = method.initial is None and not (self.average or self.given)
         epsilon = defaults.rate(vars(method).get("epsilon"), self.epsilon())
         return Estimates(
             self.row,
@@ -94,7 +95,7 @@ class TabularLearner(Learner):
             adapts=untuned and self.cell is TD_CELL,
             epsilon=defaults.NEVER if self.given else epsilon,
             leak=self.leak if can_dawdle and untuned and not self.steered else defaults.NO_LEAK,
-            level=self.level if untuned and not (self.average or self.given) else defaults.NO_LEVEL,
+            level=self.level if untuned and shares_level else defaults.NO_LEVEL,
             double=vars(method).get("double", False),
             checks_masks=self.world.sim.has_mask and not task.can_set_state,
             seed=self.seed,

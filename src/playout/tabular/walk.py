@@ -33,6 +33,7 @@ class Walk(Struct):
     """
 
     age: int
+    gain: float
 
     def __init__(
         self, task: Task, sim: Simulator, clock: Clock, curve: Curve, limit: int, short: int, seed: int
