@@ -14,7 +14,7 @@ from playout.engine.struct import Struct
 from playout.engine.tape import MAX_RUNS
 
 START = -1  # Stands for both the state and the action of a call to `start`.
-BATCH = 64  # Outcomes are looked up together, so that their waits for memory overlap.
+BATCH = 128  # Outcomes are looked up together, so that their waits for memory overlap.
 FINISHED, NEEDS_ROOM, TOO_MANY_OUTCOMES = range(3)
 
 
@@ -127,7 +127,8 @@ class Expander(Struct):
                     chances[last] += chance
                 elif chance > 0:
                     copy_words(words[at], sim.state)
-                    chances[at], self.pairs[at] = chance, pair
+                    chances[at], self.pairs[at], self.homes[at] = chance, pair, self.known.home(sim.state)
+                    prefetch(self.known.slots, np.int64(self.homes[at]))
                     count += 1
                 runs = runs + 1 if tape.advance() else 0
             self.reward[pair], self.ending[pair], self.runs = reward, ending, runs
@@ -148,9 +149,6 @@ class Expander(Struct):
             self.n_successors,
             words.shape[1],
         )
-        for i in range(uint64(count)):
-            homes[i] = known.home(words[i])
-            prefetch(known.slots, np.int64(homes[i]))
         for i in range(uint64(count)):
             row = known.slots[homes[i]] - 1
             prefetch(known.keys, row * width)
@@ -173,7 +171,7 @@ class Expander(Struct):
                 end += 1
         self.n_successors, self.count = end, self.count - count
         copy_words(words[0], words[-1])
-        self.chances[0], self.pairs[0] = self.chances[-1], self.pairs[-1]
+        self.chances[0], self.pairs[0], homes[0] = self.chances[-1], self.pairs[-1], homes[-1]
 
 
 @kernel
