@@ -81,6 +81,14 @@ def test_a_state_that_would_be_changed_is_refused(state):
         codec.encode_all([(1, [0, 0]), state])
 
 
+def test_a_group_of_ints_takes_whole_floats_and_nothing_else():
+    codec = codec_for([(1, 2)])
+    assert codec.encode((3.0, np.int8(-4))).tolist() == codec.encode((3, -4)).tolist() == [3, -4]
+    for state in (1.5, 0), (2**63, 0), ("1", 0), (np.ones(2, int), 0):
+        with pytest.raises(UnknownStateError):
+            codec.encode(state)
+
+
 def test_columns_carry_the_field_names():
     columns = Listed.of(DAYS).frame()
     assert list(columns) == ["stock", "price", "weather", "note", "orders_0", "orders_1"]

@@ -11,6 +11,7 @@ import numpy as np
 
 from playout.engine.groups import Group, common_layout, field_names, fields_of, from_description, layout_of
 from playout.engine.index import StateIndex
+from playout.engine.jit import collecting_later
 from playout.engine.layout import Layout, Misfit
 from playout.errors import PlayoutError, UnknownStateError
 
@@ -99,7 +100,8 @@ class Packed(Codec):
         return keys
 
     def decode_all(self, keys: np.ndarray) -> list[Any]:
-        return self.layout.unpack_all(keys)
+        with collecting_later():
+            return self.layout.unpack_all(keys)
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         bare = name == "state" and bool(getattr(self.layout, "names", None))

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import struct
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +26,8 @@ class Group(Layout):
         self.fields, self.cls, self.names = tuple(fields), cls, field_names(cls) or tuple(names)
         self.starts = [0, *np.cumsum([field.width for field in self.fields], dtype=int).tolist()]
         self.width, self.is_dataclass = self.starts.pop(), dataclasses.is_dataclass(cls)
+        is_ints = all(isinstance(field, Number) and field.kind is int for field in self.fields)
+        self.format = f"{self.width}q" if is_ints else None  # The commonest states take one call.
 
     def parts(self, value: Any) -> Any:
         """The value's fields in order, or `Misfit`."""
@@ -40,7 +43,13 @@ class Group(Layout):
         return items
 
     def pack(self, value: Any) -> bytes:
-        return b"".join([field.pack(item) for field, item in zip(self.fields, self.parts(value))])
+        parts = self.parts(value)
+        if self.format:
+            try:
+                return struct.pack(self.format, *parts)
+            except (struct.error, TypeError):  # The fields take 1.0 for 1, or say what is wrong.
+                pass
+        return b"".join([field.pack(item) for field, item in zip(self.fields, parts)])
 
     def pack_all(self, values: Sequence[Any]) -> np.ndarray:
         rows, keys = list(map(self.parts, values)), np.empty((len(values), self.width), np.int64)
@@ -53,6 +62,8 @@ class Group(Layout):
         return list(map(self.make, zip(*columns) if columns else [()] * len(keys)))
 
     def unpack(self, words: bytes, at: int = 0) -> Any:
+        if self.format:
+            return self.make(struct.unpack_from(self.format, words, 8 * at))
         return self.make([field.unpack(words, at + start) for field, start in zip(self.fields, self.starts)])
 
     def make(self, items: Sequence[Any]) -> Any:

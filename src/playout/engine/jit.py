@@ -120,9 +120,11 @@ class Compiled(CPUDispatcher):
 
 @contextmanager
 def collecting_later() -> Iterator[None]:
-    """Hold back the garbage collector, which would take a tenth of the time of compiling."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    """Hold back the garbage collector, which gains nothing while many lasting objects are made."""
+    if (
+        was_enabled := gc.isenabled()
+    ):  # Only whoever turns it off turns it on, so threads cannot leave it off.
+        gc.disable()
     try:
         yield
     finally:
