@@ -43,10 +43,21 @@ def large():
         whole_process("  the same on one core", solve(19.0, 5, repeats=1), theirs, "DynaPlex", None)
 
 
+def ten_times():
+    """No peer: a lead time of 6 against one of 5, by the time inside `po.solve`."""
+    usual, huge = solve(19.0, 5, repeats=3), solve(19.0, 6, repeats=2)
+    seconds, before = huge.answer["seconds"], usual.answer["seconds"]
+    print(
+        f"optimum, {huge.answer['n_states']:,} states: {seconds:.1f} s and {huge.mebibytes:,.0f} MiB, "
+        f"{seconds / before:.1f}x the time ({before:.2f} s) and {huge.mebibytes / usual.mebibytes:.1f}x the memory "
+        f"of {usual.answer['n_states']:,} states, for 11.7x the successors",
+        flush=True,
+    )
+
+
 def base_stock(stock):
-    return min(
-        BASE_STOCK - stock.on_hand - sum(stock.pipeline), 8
-    )  # DynaPlex's rule keeps the cap on an order.
+    """DynaPlex's rule keeps the cap on an order."""
+    return min(BASE_STOCK - stock.on_hand - sum(stock.pipeline), 8)
 
 
 def simulation():
@@ -61,6 +72,7 @@ def simulation():
 
 
 def main():
+    ten_times()
     tiny()
     large()
     simulation()  # Last, since it makes this process large.

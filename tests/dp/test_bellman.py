@@ -6,6 +6,7 @@ import pytest
 from benchmarks._tables import garnet
 from playout.dp.bellman import Bellman
 from playout.dp.extrapolation import Trail
+from playout.dp.in_place import InPlace
 from playout.problems.table import Table
 
 
@@ -47,3 +48,13 @@ def test_values_that_drift_for_ever_are_not_extrapolated():
     values = np.zeros(3)
     Trail(3, closed=False).follow(sweep_of(np.eye(3), np.array([0.1, 0.7, -0.3])), values, 1e-7, cycles=20)
     assert np.abs(values).max() < 200
+
+
+def test_a_pair_dropped_by_a_sweep_in_place_is_still_a_rival():
+    moves, rewards, _ = garnet(60, 2, 1)
+    bellman, out = Bellman(Table(moves, rewards).transitions, 0.9), np.empty(60)
+    bellman.improve(np.zeros(60), out)
+    InPlace(bellman).improve(100 * np.random.default_rng(0).random(60), 0.0)
+    assert (bellman.choice % 2 != rewards.argmax(1)).any()
+    bellman.improve(np.zeros(60), out)
+    np.testing.assert_allclose(out, rewards.max(1))

@@ -12,6 +12,7 @@ from playout.dp.effort import Effort
 from playout.dp.optimise import optimise
 from playout.problems.objective import Objective
 from playout.problems.table import Table
+from playout.problems.transitions import owners
 
 
 def table_of(transitions, rewards, *_):
@@ -66,7 +67,7 @@ def linear_program(table, objective):
     """The least values that no backup raises; under `average`, the least such gain."""
     size, n_pairs = table.n_states, len(table.reward)
     moves = sparse.csr_array((table.probability, table.successor, table.first_successor), (n_pairs, size))
-    excess = objective.discount * moves - sparse.eye_array(size, format="csr")[reshape.owners(table)]
+    excess = objective.discount * moves - sparse.eye_array(size, format="csr")[owners(table)]
     precise = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
     solve = functools.partial(optimize.linprog, b_ub=-table.reward, options=precise)
     if objective.average:

@@ -9,7 +9,7 @@ from playout.dp.gains import Gains, gains_within
 from playout.dp.linear import DENSE
 from playout.dp.refinement import refined
 from playout.dp.total import solve_total
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, offsets
 
 
 def solve_average(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
@@ -69,7 +69,7 @@ def _with_restarts(table: Transitions) -> Transitions:
     table = reshape.unshared(table)
     size, ends, first = table.n_states, table.ending > 0, np.flatnonzero(table.start)
     places = np.r_[table.first_successor[1:][ends], np.full(len(first), len(table.successor))]
-    first_successor = table.first_successor + reshape.offsets(ends)
+    first_successor = table.first_successor + offsets(ends)
     return Transitions(
         first_pair=np.r_[table.first_pair, len(ends) + 1],
         action=np.append(table.action, np.int32(0)),

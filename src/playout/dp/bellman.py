@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.dp import in_place, sweeps
+from playout.dp import sweeps
 from playout.dp.errors import NotConvergedError
-from playout.dp.reshape import offsets, owners, signs
 from playout.dp.rows import Rows
 from playout.dp.slices import Slices
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, offsets, owners, signs
 
 ROUNDOFF = 2.0**-53
 
@@ -67,7 +66,7 @@ class Bellman:
         self.slices = Slices(table.first_successor[table.first_pair] + table.first_pair)
         self.room, self.choice = np.empty(table.n_states, np.int64), np.empty(table.n_states, np.int64)
         self.slices.at_once(sweeps.survey, table, self.room, self.choice)
-        self._seen, self._boldness = np.zeros(table.n_states), 0.0
+        self._seen = np.zeros(table.n_states)  # The values of the last `improve`.
         self.precision = (int(self.room.max()) + 8) * ROUNDOFF
 
     def rounding(self, values: np.ndarray) -> float:
@@ -81,8 +80,7 @@ class Bellman:
         """One sweep for the best actions, whose policy `follow` then uses. Also returns its `rounding`."""
         rounding = self.rounding(values)
         self._raise_ceilings(values, rounding)
-        vars(self).pop("_stride", None)
-        backup = self.table, self._policy[0], self._rivals, values, out, self.choice, rounding
+        backup = self.table, self.policy[0], self._rivals, values, out, self.choice, rounding
         change = Change.of(self.slices.at_once(sweeps.improve, *backup))
         return change, max(rounding, self.rounding(out))
 
@@ -123,37 +121,24 @@ class Bellman:
         return by_pair * signs(self.table)[owners(self.table)] if self.table.player.any() else by_pair
 
     def follow(self, values: np.ndarray, out: np.ndarray) -> Change:
-        rows, slices = self._policy
+        rows, slices = self.policy
         return Change.of(slices.at_once(sweeps.follow, rows, values, out))
-
-    def improve_in_place(self, values: np.ndarray, slack: float, boldness: float = 0.0) -> Change:
-        """One sweep for the best actions, whose policy `relax` then uses, overshooting by `boldness`."""
-        if boldness != self._boldness:
-            self._boldness, self._stride[:] = boldness, 0
-        backup = self.table, self._policy[0], self._stride, values, self.choice, slack, boldness
-        return Change.of(self.slices.in_turn(in_place.improve, *backup))
-
-    def relax(self, values: np.ndarray) -> Change:
-        rows, slices = self._policy
-        return Change.of(slices.in_turn(in_place.relax, rows, self._stride, values))
-
-    @functools.cached_property
-    def _stride(self) -> np.ndarray:
-        return np.zeros(self.table.n_states)
 
     @functools.cached_property
     def _rivals(self) -> sweeps.Rivals:
         """As they are for values of zero."""
-        return sweeps.Rivals(self.table.reward.copy(), np.zeros(2), np.full(self.table.n_states, np.inf))
+        return sweeps.Rivals(self.table.reward.copy(), np.zeros(2))
 
     @functools.cached_property
-    def _policy(self) -> tuple[Rows, Slices]:
+    def policy(self) -> tuple[Rows, Slices]:
+        """The rows of `choice` as of the last sweep for the best actions, and their slices."""
         table, size, first = self.table, self.table.n_states, offsets(self.room)
         copies = 4 * len(table.probability) > len(table.successor)  # Or else they are packed close already.
         rows = Rows(
             self.discount,
             copies,
             pair=np.full(size, -1),
+            rival=np.full(size, np.inf),
             first=first,
             length=np.empty(size, np.uint32),
             shared=np.empty(0 if copies else size, np.uint64),

@@ -23,7 +23,7 @@ from playout.policies.prediction import Prediction
 from playout.problems.load import prepare
 from playout.problems.objective import Objective
 from playout.problems.task import Task
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, signs
 from playout.progress import progress
 
 WORTH_LISTING = 50_000  # States, when a prediction lists those that its policy does not reach.
@@ -47,17 +47,11 @@ def predict_exactly(
     if bound.uses_step and not horizon:
         raise _needs_an_end("a horizon")
     words = None if start is None else task.place(start)
-    with suppress(
-        PlayoutError
-    ):  # Whatever matters to the states that the policy reaches is raised again below.
+    # Whatever matters to the states that the policy reaches is raised again below.
+    with suppress(PlayoutError):
         few = WORTH_LISTING // (50 if task.is_python else 1)
-        return _predict(
-            task,
-            bound,
-            exact(task, start=words, steps=horizon, max_states=max_states or few),
-            True,
-            tolerance,
-        )
+        found = exact(task, start=words, steps=horizon, max_states=max_states or few)
+        return _predict(task, bound, found, True, tolerance)
     found = exact(task, start=words, policy=bound, steps=horizon, max_states=max_states or MAX_STATES)
     return _predict(task, bound, found, False, tolerance)
 
@@ -134,7 +128,7 @@ def _best(table: Transitions, objective: Objective, tolerance: float) -> Score:
                 optimum = solve_horizon(charged, objective.discount, limit, effort, every_step=False)
             else:
                 optimum = optimise(table, objective, tolerance, effort)
-            return from_start(table.start, optimum, tolerance, reshape.signs(table))
+            return from_start(table.start, optimum, tolerance, signs(table))
 
         if not (limit and objective.average):
             return best()
@@ -170,7 +164,7 @@ def _score(
     table, weight = (found := follower.reached()).transitions, _weight(found)
     if limit:
         return score_within_limit(table, objective, steady(weight), side)
-    sign = reshape.signs(table) if side is None else 1.0 - 2 * side
+    sign = signs(table) if side is None else 1.0 - 2 * side
     return from_start(table.start, _values(table, weight, objective, tolerance), tolerance, sign)
 
 
@@ -191,7 +185,7 @@ def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, toleran
     else:
         found = follower.reached()
         best = _values(found.transitions, _weight(found), objective, tolerance)
-    score = from_start(found.transitions.start, best, tolerance, reshape.signs(found.transitions))
+    score = from_start(found.transitions.start, best, tolerance, signs(found.transitions))
     values, q = labelled(task, found, best)
     return Prediction(
         value=score.mean,
@@ -224,7 +218,7 @@ def _values_by_step(follower: Follower, objective: Objective, everywhere: bool) 
     bellman, values, error = Bellman(table, objective.discount), np.zeros((horizon + 1, table.n_states)), 0.0
     for number in reversed(range(horizon)):
         weight, q = follower.weights(met[number], number), bellman.q(values[number + 1])
-        values[number] = reshape.signs(table) * np.add.reduceat(weight * q, table.first_pair[:-1])
+        values[number] = signs(table) * np.add.reduceat(weight * q, table.first_pair[:-1])
         error += bellman.rounding(values[number : number + 2]) + 2 * _mixing_error(
             table._replace(reward=q), weight
         )

@@ -35,17 +35,8 @@ class Follower:
         weight, queue = np.zeros(len(self.table.reward)), np.empty(len(states), np.int64)
         head, tail = 0, int(np.count_nonzero(states))
         queue[:tail] = np.flatnonzero(states)
-        work = (
-            self.actor,
-            self.table,
-            self.found.states.keys,
-            self.is_over,
-            step,
-            weight,
-            queue,
-            states,
-            spread,
-        )
+        given = self.actor, self.table, self.found.states.keys, self.is_over, step
+        work = *given, weight, queue, states, spread
         while head < tail:
             with self.pace.slice() as size:
                 head, tail = run(_weigh, *work, head, tail, head + size, here=self.is_python)

@@ -9,7 +9,7 @@ from playout.dp.bellman import Bellman
 from playout.dp.effort import Effort
 from playout.dp.extrapolation import Trail, worth_evaluating
 from playout.dp.linear import DENSE, Equations
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, offsets, owners
 
 DAMPED = 0.6  # Moving only part of the way keeps a periodic chain from oscillating (Puterman, 1994, 8.5.4).
 
@@ -24,7 +24,7 @@ class Gains:
     def __init__(self, table: Transitions, effort: Effort, group: np.ndarray | None = None) -> None:
         self.table, self.effort, self.bellman = table, effort, Bellman(table, 1.0)
         self.group = np.zeros(table.n_states, np.int64) if group is None else group
-        self.first = reshape.offsets(np.bincount(self.group))[:-1]
+        self.first = offsets(np.bincount(self.group))[:-1]
         self.starts = np.flatnonzero(table.start)
         self.bias, self.backed_up = np.zeros(table.n_states), np.empty(table.n_states)
         self.equations = Equations(1.0, self.group)
@@ -126,9 +126,8 @@ class Gains:
                 return True
             if self.span < best_span:
                 best, best_span = self.bias.copy(), self.span
-            if (
-                repeated and budget == np.inf
-            ):  # Rounding has made it cycle, so sweep for as long as that helps.
+            if repeated and budget == np.inf:
+                # Rounding has made it cycle, so sweep for as long as that helps.
                 self.bias, before = best, np.inf
                 while not self._modified_policy_iteration(500) and self.span < 0.9 * before:
                     before = self.span
@@ -145,8 +144,7 @@ def gains_within(
     states = np.flatnonzero(group >= 0)
     states = states[np.argsort(group[states], kind="stable")]
     loops, group = reshape.keep(table, inside, states), group[states].astype(np.int64)
-    restarts = np.bincount(group[reshape.owners(loops)], loops.ending) > 0
+    restarts = np.bincount(group[owners(loops)], loops.ending) > 0
     is_first = np.r_[True, group[1:] != group[:-1]]
-    return Gains(
-        loops._replace(start=np.where(restarts[group], loops.start, is_first)), effort, group
-    ), states
+    start = np.where(restarts[group], loops.start, is_first)
+    return Gains(loops._replace(start=start), effort, group), states

@@ -8,8 +8,9 @@ from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
+from playout.dp.in_place import InPlace
 from playout.dp.total import solve_total
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, owners
 
 PATIENCE = 20_000  # Sweeps in which the change must halve.
 
@@ -50,10 +51,10 @@ def _candidates(
 
 
 def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: Effort) -> float:
-    mark, waited = np.inf, 0
+    mark, waited, sweeps = np.inf, 0, InPlace(bellman)
     while waited < PATIENCE:
         rounding = bellman.rounding(values)
-        size = bellman.improve_in_place(values, rounding).size
+        size = sweeps.improve(values, rounding).size
         effort.count(size)
         if size <= max(goal, rounding):
             return size + bellman.rounding(values)
@@ -77,7 +78,7 @@ def _strategies(bellman: Bellman, values: np.ndarray, margin: float) -> np.ndarr
 def _best_reply(
     game: Transitions, choice: np.ndarray, player: int, values: np.ndarray, tolerance: float, effort: Effort
 ) -> Optimum:
-    usable = (game.player == player)[reshape.owners(game)]
+    usable = (game.player == player)[owners(game)]
     usable[choice] = True
     problem = reshape.solitaire(reshape.keep(game, usable), player)
     return solve_total(problem, tolerance / 4, effort.aside(), -values if player else values, above_only=True)

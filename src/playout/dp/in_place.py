@@ -7,14 +7,32 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy import uint64
 
+from playout.dp.bellman import Bellman, Change
 from playout.dp.rows import Rows, ahead, backup, folded, held_span, pack, sweep
 
 if TYPE_CHECKING:
     from playout.problems.transitions import Transitions
 
 
+class InPlace:
+    """Sweeps of `bellman`'s table and policy. After a plain sweep has changed the policy, make a new one."""
+
+    def __init__(self, bellman: Bellman, boldness: float = 0.0) -> None:
+        self.bellman, self.boldness, self.stride = bellman, boldness, np.zeros(bellman.table.n_states)
+
+    def improve(self, values: np.ndarray, slack: float) -> Change:
+        bellman = self.bellman
+        backup = bellman.table, bellman.policy[0], self.stride, values, bellman.choice, slack, self.boldness
+        return Change.of(bellman.slices.in_turn(_improve, *backup))
+
+    def relax(self, values: np.ndarray) -> Change:
+        """Sweep the policy of the last `improve`, overshooting by `boldness`."""
+        rows, slices = self.bellman.policy
+        return Change.of(slices.in_turn(_relax, rows, self.stride, values))
+
+
 @sweep
-def improve(
+def _improve(
     first: int,
     last: int,
     table: Transitions,
@@ -61,7 +79,7 @@ def _stride(rows: Rows, state: int, boldness: float) -> float:
 
 
 @sweep
-def relax(first: int, last: int, rows: Rows, stride: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+def _relax(first: int, last: int, rows: Rows, stride: np.ndarray, values: np.ndarray) -> tuple[float, float]:
     """Back up one policy, each state by its own stride; return the range of the residuals."""
     low, high = np.inf, -np.inf
     for state in range(uint64(first), uint64(last)):

@@ -12,6 +12,7 @@ from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman, Change
 from playout.dp.effort import Effort
 from playout.dp.extrapolation import Trail, worth_evaluating
+from playout.dp.in_place import InPlace
 from playout.dp.linear import DENSE, Equations
 from playout.problems.transitions import Transitions
 
@@ -161,32 +162,33 @@ class Iteration:
 
     def _relax(self, boldness: list[float], rounds: int) -> bool:
         """Modified policy iteration by over-relaxed Gauss-Seidel sweeps."""
-        values, bellman = self.values, self.bellman
+        values, sweeps = self.values, InPlace(self.bellman, boldness[0])
         safe, safe_size, age = values.copy(), np.inf, 0
         size, crawling = np.inf, 0
         for _ in range(rounds):
-            self.rounding = bellman.rounding(values)
+            self.rounding = self.bellman.rounding(values)
             slack = self.rounding if self.change.low < 0 else 0.0
-            change = bellman.improve_in_place(values, slack, boldness[0])
+            change = sweeps.improve(values, slack)
             size, before = change.size, size
             self.effort.count(size)
             if size <= self._enough():
                 if self._is_done():
                     return True
-                bellman.improve_in_place(values, slack, boldness[0])
+                sweeps = InPlace(self.bellman, boldness[0])
+                sweeps.improve(values, slack)
             age += 1
             crawling = crawling + 1 if change.switches == 0 and 0.6 * before < size < before else 0
             if crawling == 4:  # The policy has settled and only its values lag.
                 break
             if size < safe_size:
                 safe[:], safe_size, age = values, size, 0
-            first = latest = bellman.relax(values).size
+            first = latest = sweeps.relax(values).size
             for _ in range(SWEEPS_A_ROUND - 1):
                 if self._enough() / 2 < latest <= 30 * first:
-                    latest = bellman.relax(values).size
+                    latest = sweeps.relax(values).size
             if boldness[0] and (age > 30 or not max(size, latest) <= 30 * safe_size):
                 del boldness[0]
-                values[:], age = safe, 0
+                values[:], age, sweeps = safe, 0, InPlace(self.bellman, boldness[0])
         return False
 
 

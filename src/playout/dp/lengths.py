@@ -6,7 +6,7 @@ from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman
 from playout.dp.effort import Effort
 from playout.dp.iteration import Iteration
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, owners
 
 LONGEST = 1e12  # Expected steps beyond which floats can hardly tell a long episode from an endless one.
 
@@ -17,7 +17,7 @@ def longest_good_episode(last: Iteration, residual: float, limit: float, effort:
     If w falls by 1 with each nearly greedy action, and the others lose more than they can add to w, then a
     backup cannot raise `values + residual * w`, which must then lie above the optimum.
     """
-    table, owner, limit = last.table, reshape.owners(last.table), min(limit, LONGEST)
+    table, owner, limit = last.table, owners(last.table), min(limit, LONGEST)
     regret = last.bellman.regret(last.values) - last.rounding
     good, steps = regret <= 4 * residual, np.ones(table.n_states)
     while residual:
@@ -47,7 +47,7 @@ def shortest_of_best(
     Each step is charged its action's regret, and a toll of about the noise in that regret, which settles ties.
     The `resting` pairs stay in a loop that pays nothing. No regret above `margin` is considered.
     """
-    bellman, owner, toll = Bellman(table, 1.0), reshape.owners(table), 2 * residual
+    bellman, owner, toll = Bellman(table, 1.0), owners(table), 2 * residual
     regret, margin = bellman.regret(values) + bellman.rounding(values), max(margin, toll)
     tied = regret <= margin
     # Only where no tied action leads to an ending does the policy stay in a loop.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.running import run
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, segments
 
 DENSE = 400  # Up to this many states, NumPy alone solves the equations in a few milliseconds.
 LARGEST_FACTORING = 2e11  # Operations, by an estimate from the matrix's bandwidth.
@@ -55,7 +55,7 @@ class Equations:
 
     def _matrix(self, chain: Transitions) -> Any:
         size, states = chain.n_states, np.arange(chain.n_states)
-        row = np.repeat(states, np.diff(chain.first_successor))
+        row = segments(chain.first_successor)
         parts = [(states, states, np.ones(size)), (row, chain.successor, -self.discount * chain.probability)]
         if self.group is not None:
             first = np.flatnonzero(chain.start)

@@ -11,10 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from playout.dp import reshape
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.errors import NotConvergedError, UnboundedError
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, owners, signs
 
 ROUNDS = 5
 
@@ -46,7 +45,7 @@ def _corrected(
     if rough.gain is not None:  # An ending restarts, where the bias is zero but for rounding.
         at_start = table.start * potential
         error += table.ending * (abs(at_start.sum()) + 8 * bellman.rounding(np.abs(at_start).sum()))
-    error *= reshape.signs(table)[reshape.owners(table)]
+    error *= signs(table)[owners(table)]
     low, high = (solve(table._replace(reward=reward + side * error), potential) for side in (-1, 1))
     best = replace(
         rough,

@@ -5,17 +5,7 @@ import numpy as np
 from playout.dp import walks
 from playout.dp.errors import within_memory
 from playout.dp.slices import interruptibly
-from playout.problems.transitions import UNSHARED, Transitions
-
-
-def owners(table: Transitions) -> np.ndarray:
-    """The state of each pair."""
-    return np.repeat(np.arange(table.n_states, dtype=np.int32), np.diff(table.first_pair))
-
-
-def signs(table: Transitions) -> np.ndarray:
-    """What turns player 0's value of each state into that of the player to move, and back."""
-    return 1.0 - 2.0 * table.player
+from playout.problems.transitions import UNSHARED, Transitions, absorbing, offsets, owners, segments
 
 
 def take(
@@ -143,18 +133,9 @@ def solitaire(table: Transitions, player: int = 0) -> Transitions:
     )
 
 
-def absorbing(table: Transitions) -> np.ndarray:
-    """The states in which every action stays put and pays nothing: endings in all but name."""
-    pairs = np.flatnonzero(table.reward == 0)
-    pairs = pairs[table.first_successor[pairs + 1] - table.first_successor[pairs] == 1]
-    owner = np.searchsorted(table.first_pair, pairs, "right") - 1
-    loops = owner[table.successor[table.first_successor[pairs]] == owner]
-    return np.bincount(loops, minlength=table.n_states) == np.diff(table.first_pair)
-
-
 def with_endings(table: Transitions) -> Transitions:
     """The same states and pairs, where arriving in an absorbing state is an ending."""
-    ends = absorbing(table)
+    ends = absorbing(table, table.reward == 0)
     if not ends.any():
         return table
     return _rows(table, np.arange(len(table.reward)), np.where(ends, -1, np.arange(table.n_states)))
@@ -166,7 +147,7 @@ def without_waiting(table: Transitions) -> tuple[Transitions, float]:
     Also returns the most steps that one now stands for, on average.
     """
     table = unshared(table)
-    pair = np.repeat(np.arange(len(table.reward)), np.diff(table.first_successor))
+    pair = segments(table.first_successor)
     moves = table.successor != owners(table)[pair]
     leaves = table.ending + np.bincount(pair, table.probability * moves, len(table.reward))
     moves |= (leaves == 0)[pair]
@@ -178,10 +159,3 @@ def without_waiting(table: Transitions) -> tuple[Transitions, float]:
         successor=table.successor[moves],
         probability=(table.probability / leaves[pair])[moves],
     ), float(1 / leaves.min())
-
-
-def offsets(counts: np.ndarray) -> np.ndarray:
-    """Where each of a run of segments begins, and where the last one ends."""
-    first = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=first[1:])
-    return first

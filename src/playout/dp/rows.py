@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     discount: float
     copies: bool  # If not, `probability` is the table's own.
     pair: np.ndarray  # int64 (S,): the pair whose row is held, or -1.
+    rival: np.ndarray  # float64 (S,): no other pair of the state has a higher ceiling; see `sweeps.Rivals`.
     first: np.ndarray  # int64 (S + 1,): where the state's room begins.
     length: np.ndarray  # uint32 (S,)
     shared: np.ndarray  # uint64 (S,): without `copies`, where the row's probabilities begin.
@@ -99,5 +100,5 @@ def pack(table: Transitions, state: int, pair: int, rows: Rows) -> None:
             rows.probability[slot + i] = table.probability[chances + i]
     if not rows.copies:
         rows.shared[state] = chances
-    rows.pair[state], rows.length[state] = pair, length
+    rows.pair[state], rows.length[state], rows.rival[state] = pair, length, np.inf
     rows.reward[state] = (1 - 2 * table.player[state]) * table.reward[uint64(pair)]

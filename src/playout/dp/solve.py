@@ -6,11 +6,11 @@ from typing import Any
 from playout.dp.answers import TOLERANCE, chosen, from_start, labelled
 from playout.dp.effort import METHODS, Effort
 from playout.dp.optimise import optimise
-from playout.dp.reshape import signs
 from playout.dp.solution import Solution
 from playout.dp.tabulate import MAX_STATES, exact
 from playout.options import one_of, real, whole
 from playout.problems.load import prepare
+from playout.problems.transitions import signs
 from playout.progress import progress
 
 
@@ -29,10 +29,8 @@ def solve(
     """
     began = time.perf_counter()
     one_of("method", method, METHODS)
-    tolerance, max_iterations = (
-        real("tolerance", tolerance, 0, strict=True),
-        whole("max_iterations", max_iterations),
-    )
+    tolerance = real("tolerance", tolerance, 0, strict=True)
+    max_iterations = whole("max_iterations", max_iterations)
     task = prepare(problem)
     found = exact(task, steps=task.objective.horizon, max_states=max_states)
     table = found.transitions

@@ -28,7 +28,6 @@ class Rivals(NamedTuple):
 
     ceiling: np.ndarray  # float64 (P,)
     rise: np.ndarray  # float64 (2,)
-    highest: np.ndarray  # float64 (S,): the highest ceiling of the pairs that the state does not hold.
 
 
 @sweep
@@ -70,51 +69,65 @@ def improve(
     `choice` keeps a state's pair unless another beats it by more than `slack`, so ties cannot cycle.
     """
     low, high, switches, change = np.inf, -np.inf, 0, 0.0
-    is_large, is_short = len(table.successor) > CACHED, len(table.successor) < SHORT * len(table.reward)
     for state in range(uint64(first), uint64(last)):
-        if is_large:
-            _prefetch_rivals(table, rivals, values, change, state, last)
-        held, player = choice[state], table.player[state]
-        if rows.pair[state] != held:
-            pack(table, state, held, rows)
-            rivals.highest[state] = np.inf
-        sign, rise, value = 1.0 - 2.0 * player, rivals.rise[uint64(player)], backup(rows, state, values)
-        kept = sign * value
-        if rivals.highest[state] + rise > kept:
-            best, greedy, highest = kept, held, -np.inf
-            rivals.ceiling[uint64(held)], bar = -np.inf, -np.inf if is_short else kept - rise
-            for pair in range(table.first_pair[state], table.first_pair[state + uint64(1)]):
-                ceiling = rivals.ceiling[uint64(pair)]
-                if ceiling >= bar:
-                    onward = expectation(
-                        table.successor, table.probability, span_of(table, uint64(pair)), values
-                    )
-                    q = table.reward[uint64(pair)] + sign * rows.discount * onward
-                    rivals.ceiling[uint64(pair)] = ceiling = q - rise
-                    best, greedy = max(best, q), pair if q > best else greedy
-                highest = max(highest, -np.inf if pair == held else ceiling)
-            rivals.ceiling[uint64(held)], rivals.highest[state], value = kept - rise, highest, sign * best
+        if len(table.successor) > CACHED:
+            _prefetch_rivals(table, rows, rivals, values, change, state, last)
+        if rows.pair[state] != choice[state]:
+            pack(table, state, choice[state], rows)
+        player = table.player[state]
+        sign, rise = 1.0 - 2.0 * player, rivals.rise[uint64(player)]
+        best = kept = sign * backup(rows, state, values)
+        if rows.rival[state] + rise > kept:
+            best, greedy = _try_rivals(table, rows, rivals.ceiling, values, state, kept, sign, rise)
             if best > kept + slack:
                 choice[state], switches = greedy, switches + 1
                 pack(table, state, greedy, rows)
-        out[state], change = value, value - values[state]
+        out[state], change = sign * best, sign * best - values[state]
         low, high = min(low, change), max(high, change)
     return low, high, switches
 
 
 @folded
+def _try_rivals(
+    table: Transitions,
+    rows: Rows,
+    ceilings: np.ndarray,
+    values: np.ndarray,
+    state: int,
+    kept: float,
+    sign: float,
+    rise: float,
+) -> tuple[float, int]:
+    """A state's best value and pair, given the value `kept` of the pair held. It renews the ceilings that it tests."""
+    held = rows.pair[state]
+    best, greedy, highest = kept, held, -np.inf
+    bar = -np.inf if len(table.successor) < SHORT * len(table.reward) else kept - rise
+    ceilings[uint64(held)] = -np.inf
+    for pair in range(table.first_pair[state], table.first_pair[state + uint64(1)]):
+        ceiling = ceilings[uint64(pair)]
+        if ceiling >= bar:
+            onward = expectation(table.successor, table.probability, span_of(table, uint64(pair)), values)
+            q = table.reward[uint64(pair)] + sign * rows.discount * onward
+            ceilings[uint64(pair)] = ceiling = q - rise
+            best, greedy = max(best, q), pair if q > best else greedy
+        highest = max(highest, -np.inf if pair == held else ceiling)
+    ceilings[uint64(held)], rows.rival[state] = kept - rise, highest
+    return best, greedy
+
+
+@folded
 def _prefetch_rivals(
-    table: Transitions, rivals: Rivals, values: np.ndarray, change: float, state: int, last: int
+    table: Transitions, rows: Rows, rivals: Rivals, values: np.ndarray, change: float, state: int, last: int
 ) -> None:
     """Ask in good time for the pairs, then the rows, of the states that look as if they will have rivals."""
     later, soon = uint64(min(state + 32, last - 1)), uint64(min(state + 12, last - 1))
     bar = change - rivals.rise[0]
-    if rivals.highest[later] > values[later] + bar:
+    if rows.rival[later] > values[later] + bar:
         for pair in table.first_pair[later], table.first_pair[later + uint64(1)] - 1:
             prefetch(table.first_successor, pair)
             prefetch(table.reward, pair)
             prefetch(rivals.ceiling, pair)
-    if rivals.highest[soon] > values[soon] + bar:
+    if rows.rival[soon] > values[soon] + bar:
         begin = table.first_successor[uint64(table.first_pair[soon])]
         end = min(begin + AHEAD, table.first_successor[uint64(table.first_pair[soon + uint64(1)])])
         for i in range(begin, end, 16):

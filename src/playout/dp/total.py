@@ -19,7 +19,7 @@ from playout.dp.gains import gains_within
 from playout.dp.iteration import Iteration
 from playout.dp.lengths import longest_good_episode, shortest_of_best
 from playout.dp.refinement import refined
-from playout.problems.transitions import Transitions
+from playout.problems.transitions import Transitions, owners
 
 
 def solve_total(
@@ -144,7 +144,7 @@ def _solve_shaped(
 ) -> Optimum:
     """Solve with a potential taken out of the rewards (Ng, Harada & Russell, 1999), and put it back."""
     level, potential, noise = found[0][label], found[1][label], found[2]
-    bellman, owner = Bellman(table, 1.0), reshape.owners(table)
+    bellman, owner = Bellman(table, 1.0), owners(table)
     reward = -bellman.regret(potential)
     cancelling, inside = graph.end_components(table, level[owner] & (np.abs(reward) <= noise))
     if not inside.any():
@@ -170,7 +170,7 @@ def _solve_with_stops(
     """The optimum if staying for ever in a `loop`, by its `resting` pairs, is worth the state's `prize`."""
     extended, pair = reshape.with_stops(table, loop >= 0, prize)
     best = solve_total(extended, tolerance, effort, may_rest=False, persist=persist)
-    choice, owner = pair[best.choice], reshape.owners(table)
+    choice, owner = pair[best.choice], owners(table)
     rests = np.flatnonzero(resting & np.isin(loop, loop[choice < 0])[owner])
     choice[owner[rests]] = rests
     return replace(best, choice=choice)
@@ -182,7 +182,7 @@ def _solve_where_alive(
     values, choice = np.full(table.n_states, -np.inf), table.first_pair[:-1].copy()
     if not alive.any():
         return Optimum(values, choice, 0.0, 1.0)
-    safe = graph.staying(table, alive, alive[reshape.owners(table)])
+    safe = graph.staying(table, alive, alive[owners(table)])
     part = reshape.keep(table, safe, np.flatnonzero(alive))
     best = solve_total(part, tolerance, effort, may_rest=may_rest, persist=persist)
     values[alive], choice[alive] = best.values, part.action[best.choice]
@@ -190,7 +190,7 @@ def _solve_where_alive(
 
 
 def _can_leave(table: Transitions, loop: np.ndarray, inside: np.ndarray) -> bool:
-    return bool(np.isin(np.arange(loop.max() + 1), loop[reshape.owners(table)[~inside]]).all())
+    return bool(np.isin(np.arange(loop.max() + 1), loop[owners(table)[~inside]]).all())
 
 
 def _never_settles() -> UnboundedError:

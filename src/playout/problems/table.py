@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from playout.options import whole
-from playout.problems import table_build
 from playout.problems.objective import Objective
-from playout.problems.table_build import Outcomes, Parts
-from playout.problems.transitions import Transitions
+from playout.problems.table_arrays import from_arrays
+from playout.problems.table_outcomes import from_outcomes
+from playout.problems.table_parts import Outcomes, Parts, ending_at, listed, start_distribution
+from playout.problems.transitions import Transitions, owners, segments
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +56,7 @@ class Table:
         name: str = "table",
     ) -> None:
         objective = Objective.of(Objective(discount, horizon, average, time_limit))
-        parts, n_actions = table_build.from_arrays(transitions, rewards, start, allowed, terminal)
+        parts, n_actions = from_arrays(transitions, rewards, start, allowed, terminal)
         self._hold(parts, None, range(n_actions), objective, name)
 
     @classmethod
@@ -100,15 +101,8 @@ class Table:
         allowed, and a state with no row is terminal. `start` is by default uniform over the other states.
         `where(row)` names a row in errors.
         """
-        columns = state, action, next_state, probability, reward, done
-        table = cls.__new__(cls)
-        table._hold(
-            table_build.from_outcomes(columns, states, actions, start, where),
-            states,
-            actions,
-            objective,
-            name,
-        )
+        columns, table = (state, action, next_state, probability, reward, done), cls.__new__(cls)
+        table._hold(from_outcomes(columns, states, actions, start, where), states, actions, objective, name)
         return table
 
     @classmethod
@@ -180,9 +174,7 @@ class Table:
         stated, terminal = self._parts.transitions, self.terminal
         if not terminal.any():
             return stated
-        return self.derived("transitions", lambda: table_build.ending_at(stated, terminal))._replace(
-            start=self.start
-        )
+        return self.derived("transitions", lambda: ending_at(stated, terminal))._replace(start=self.start)
 
     @property
     def idle(self) -> np.ndarray:
@@ -195,15 +187,15 @@ class Table:
     @property
     def outcomes(self) -> Outcomes:
         """What each pair of `transitions` can bring, as it was stated, for sampling."""
-        return table_build.listed(self._parts, self.terminal)
+        return listed(self._parts, self.terminal)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per outcome, in the form that `po.problem` reads from a frame or a file."""
         import pandas as pd
 
         table, outcomes = self._parts.transitions, self.outcomes
-        pair = np.repeat(np.arange(len(table.action)), np.diff(outcomes.first))
-        state = np.repeat(np.arange(self.n_states), np.diff(table.first_pair))[pair]
+        pair = segments(outcomes.first)
+        state = owners(table)[pair]
         states, actions = (pd.Series(list(labels)).to_numpy() for labels in (self.states, self.actions))
         return pd.DataFrame(
             {
@@ -227,7 +219,7 @@ class Table:
     def starting(self, start: Any) -> Self:
         """This table with another start: a distribution, one state, or `{state: probability}`."""
         table = copy.copy(self)
-        stated = self._parts.transitions._replace(start=table_build.start_distribution(start, self.states))
+        stated = self._parts.transitions._replace(start=start_distribution(start, self.states))
         table._parts = self._parts._replace(transitions=stated)
         return table
 

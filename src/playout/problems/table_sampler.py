@@ -11,11 +11,11 @@ from playout.engine.bits import multiply_high
 from playout.engine.jit import compiler, inlined, routine
 from playout.engine.struct import Struct
 from playout.errors import TooLargeError
+from playout.problems.transitions import Transitions, owners
 
 if TYPE_CHECKING:
     from playout.engine.simulator import Simulator
-    from playout.problems.table_build import Outcomes
-    from playout.problems.transitions import Transitions
+    from playout.problems.table_parts import Outcomes
 
 # Records keep each look-up to one cache line. An `arrival` is twice the next state, plus 1 if done.
 # A head whose `count` is 1 holds its pair's only outcome. Otherwise its `arrival` is the first of `count`
@@ -31,7 +31,7 @@ class Sampler(Struct):
         n_pairs, counts = len(table.action), np.diff(outcomes.first)
         # With few pairs forbidden, a place for every one saves searching for it.
         stride = n_actions if table.n_states * n_actions <= 8 * n_pairs + 1_000_000 else 0
-        state = np.repeat(np.arange(table.n_states), np.diff(table.first_pair))
+        state = owners(table).astype(np.int64)
         heads = np.zeros(table.n_states * stride or n_pairs + 1, _HEAD)
         if (n_columns := counts[counts > 1].sum()) >= 2**32:
             raise TooLargeError(

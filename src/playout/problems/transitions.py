@@ -32,3 +32,36 @@ class Transitions(NamedTuple):
     @property
     def n_states(self) -> int:
         return len(self.start)
+
+
+def offsets(counts: np.ndarray) -> np.ndarray:
+    """Where each of a run of segments begins, and where the last one ends."""
+    first = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=first[1:])
+    return first
+
+
+def segments(first: np.ndarray, dtype: type = np.int64) -> np.ndarray:
+    """The segment of each entry, from the segments' `offsets`."""
+    return np.repeat(np.arange(len(first) - 1, dtype=dtype), np.diff(first))
+
+
+def owners(table: Transitions) -> np.ndarray:
+    """The state of each pair."""
+    return segments(table.first_pair, np.int32)
+
+
+def signs(table: Transitions) -> np.ndarray:
+    """What turns player 0's value of each state into that of the player to move, and back."""
+    return 1.0 - 2.0 * table.player
+
+
+def absorbing(table: Transitions, free: np.ndarray) -> np.ndarray:
+    """The states in which every pair stays put and is `free`, a mask: endings in all but name."""
+    first, found = table.first_successor, free[table.first_pair[:-1]]
+    if found.any():
+        pairs = np.flatnonzero(free & (first[1:] - first[:-1] == 1))
+        owner = np.searchsorted(table.first_pair, pairs, "right") - 1
+        loops = owner[table.successor[first[pairs]] == owner]
+        found = np.bincount(loops, minlength=table.n_states) == np.diff(table.first_pair)
+    return found
