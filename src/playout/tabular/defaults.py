@@ -18,8 +18,11 @@ also at least `cH / (cH + N)`, which makes the initial error fall as `N ** -c` (
 PREDICTION_HOPS, LONGEST_HOP = 128.0, 1024
 """Steps large enough for that also bias the values, by about H / N in all. So by default n is H over this number."""
 
-MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=5.0, floor=1.0)
+MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=8.0, floor=1.0)
 """Later returns weigh more, since the earlier ones came from worse policies."""
+
+EXPLORING_STARTS_STEP = MONTE_CARLO_STEP._replace(delay=30.0)
+"""With no exploration to break them, early policies loop, and their returns are worse still."""
 
 OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
 NEVER = Rate(ramp(0.0))
@@ -54,14 +57,17 @@ def rate(schedule: Schedule | None, default: Rate) -> Rate:
     return default if schedule is None else Rate(ramp(schedule))
 
 
-def on_policy_epsilon(n_actions: int) -> Rate:
+def sarsa_epsilon(n_actions: int) -> Rate:
     """It falls sooner in the states that are often met, whose exploration would distort the others' values."""
     return Rate(ramp(Linear(1, 0)), power=0.25, delay=25.0 * n_actions)
 
 
 def monte_carlo_epsilon(n_actions: int) -> Rate:
-    """Whole returns are noisy, and many actions lie closer together than few, so each then needs more tries."""
-    return on_policy_epsilon(n_actions)._replace(delay=n_actions * max(25.0, 6.0 * n_actions))
+    """A whole return bears the cost of every later try, so it falls faster than Sarsa's.
+
+    But returns are noisy, and many actions lie closer together than few, so each of many needs far more tries.
+    """
+    return Rate(ramp(Linear(1, 0)), power=0.5, delay=n_actions * max(25.0, 2.0 * n_actions**2))
 
 
 def episode_limit(objective: Objective, discount: float, steps: int | None) -> int:

@@ -39,8 +39,7 @@ class TabularLearner(Learner):
     row, cell = CELL + LEVEL, TD_CELL
     """The fields of a state, and of each of its actions."""
 
-    step_size = defaults.SAMPLE_AVERAGE
-    leak, level = defaults.TD_LEAK, defaults.NO_LEVEL
+    leak = defaults.TD_LEAK
     memory: Any
     """The steps that await their updates."""
 
@@ -91,11 +90,11 @@ class TabularLearner(Learner):
             initial=self.initial(),
             discount=self.discount,
             average=self.average,
-            step_size=defaults.rate(method.step_size, self.step_size),
+            step_size=defaults.rate(method.step_size, self.step_size()),
             adapts=untuned and self.cell is TD_CELL,
             epsilon=defaults.NEVER if self.given else epsilon,
             leak=self.leak if can_dawdle and untuned and not self.steered else defaults.NO_LEAK,
-            level=self.level if untuned and shares_level else defaults.NO_LEVEL,
+            level=self.level() if untuned and shares_level else defaults.NO_LEVEL,
             double=vars(method).get("double", False),
             checks_masks=self.world.sim.has_mask and not task.can_set_state,
             seed=self.seed,
@@ -121,6 +120,12 @@ class TabularLearner(Learner):
             return ENDLESS
         weight = defaults.SHORT_EXPLORING if vars(self.method).get("exploring_starts") else defaults.SHORT
         return defaults.steps_until(weight, max(self.discount, objective.discount))
+
+    def step_size(self) -> Rate:
+        return defaults.SAMPLE_AVERAGE
+
+    def level(self) -> tuple[float, float]:
+        return defaults.NO_LEVEL
 
     def epsilon(self) -> Rate:
         return defaults.NEVER

@@ -25,17 +25,21 @@ class QLearner(TabularLearner):
 
 
 class SarsaLearner(TabularLearner):
-    level = defaults.SARSA_LEVEL
+    def level(self) -> tuple[float, float]:
+        return defaults.SARSA_LEVEL
 
     def epsilon(self) -> Rate:
-        return defaults.on_policy_epsilon(len(self.task.actions))
+        return defaults.sarsa_epsilon(len(self.task.actions))
 
     def run_kernel(self) -> None:
         self.call(td.sarsa, self.memory, self.method.expected)
 
 
 class TDPredictor(TabularLearner):
-    row, cell, step_size = CELL + _STARTS, CELL, defaults.PREDICTION_STEP
+    row, cell = CELL + _STARTS, CELL
+
+    def step_size(self) -> Rate:
+        return defaults.PREDICTION_STEP
 
     @property
     def chooses_n(self) -> bool:
@@ -69,7 +73,13 @@ class TDPredictor(TabularLearner):
 
 class MonteCarloLearner(TabularLearner):
     row, cell = monte_carlo.CONTROL_STATE, monte_carlo.CONTROL_CELL
-    step_size, leak, level = defaults.MONTE_CARLO_STEP, defaults.MONTE_CARLO_LEAK, defaults.MONTE_CARLO_LEVEL
+    leak = defaults.MONTE_CARLO_LEAK
+
+    def step_size(self) -> Rate:
+        return defaults.EXPLORING_STARTS_STEP if self.method.exploring_starts else defaults.MONTE_CARLO_STEP
+
+    def level(self) -> tuple[float, float]:
+        return defaults.NO_LEVEL if self.method.exploring_starts else defaults.MONTE_CARLO_LEVEL
 
     def epsilon(self) -> Rate:
         if self.method.exploring_starts:
@@ -132,7 +142,9 @@ class MonteCarloPredictor(MonteCarloLearner):
     """It finishes the episode in which its `budget` of steps runs out, since a cut return is no sample."""
 
     row, cell = monte_carlo.PREDICTION_CELL + _STARTS, monte_carlo.PREDICTION_CELL
-    step_size = defaults.SAMPLE_AVERAGE
+
+    def step_size(self) -> Rate:
+        return defaults.SAMPLE_AVERAGE
 
     def prepare(self) -> dict[str, Any]:
         self.budget, self.clock.max_steps = self.clock.max_steps, ENDLESS
