@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from playout.engine.codec import Packed
 from playout.engine.faults import explain
 from playout.engine.random import MODEL
 from playout.errors import PlayoutError
@@ -109,10 +110,10 @@ class Exported(gymnasium.Env):
         return self._features(state), info
 
     def _features(self, state: Any) -> np.ndarray:
-        features, layout = getattr(self.task.problem, "features", None), self.task.codec.layout
-        if features is None and layout:  # A field that may be None then has the same size either way.
+        features, codec = getattr(self.task.problem, "features", None), self.task.codec
+        if features is None and isinstance(codec, Packed):  # By leaves, a field that is None keeps its size.
             words = self.sim.state.tobytes()
-            state = [leaf.unpack(words, at) for leaf, at in layout.leaves()]
+            state = [leaf.unpack(words, at) for leaf, at in codec.layout.leaves()]
         try:
             seen = state if features is None else features(state)
         except Exception as error:

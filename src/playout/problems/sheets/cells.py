@@ -155,23 +155,20 @@ def _restored(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> An
 
 def _built(node: ast.expr) -> Any:
     """The value of a printed tuple, list, dict or NamedTuple, or of one of their items. Nothing is run."""
-    if isinstance(node, ast.Tuple | ast.List):
-        return tuple(map(_built, node.elts))
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "frozenset" and len(node.args) < 2:
-        return frozenset(
-            _built(item) for members in node.args for item in getattr(members, "elts", [members])
-        )
-    if isinstance(node, ast.Dict):
-        return hashable(dict(zip(map(ast.literal_eval, node.keys), map(_built, node.values))))  # type: ignore[arg-type]
-    if (
-        isinstance(node, ast.Call)
-        and len(node.args) == 1
-        and re.fullmatch(r"np\.\w+|array", ast.unparse(node.func))
-    ):
-        return _built(node.args[0])
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.keywords and not node.args:
-        kind = named_tuple(node.func.id, tuple(str(field.arg) for field in node.keywords))
-        return kind(*(_built(field.value) for field in node.keywords))
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Tuple(items) | ast.List(items):
+            return tuple(map(_built, items))
+        case ast.Call(ast.Name(name), [], [_, *_] as fields):
+            kind = named_tuple(name, tuple(str(field.arg) for field in fields))
+            return kind(*(_built(field.value) for field in fields))
+        case ast.Call(ast.Name("array") | ast.Attribute(ast.Name("np")), [inner]):
+            return _built(inner)
+        case ast.Call(ast.Name("frozenset"), [ast.Set(items)] | ([] as items)):
+            return frozenset(map(_built, items))
+        case ast.Dict(keys, items):
+            return hashable(dict(zip(map(ast.literal_eval, keys), map(_built, items))))  # type: ignore[arg-type]
     hash(value := ast.literal_eval(node))
     return value
 

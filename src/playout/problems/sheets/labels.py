@@ -1,5 +1,6 @@
 """A sheet's columns as states, actions and identifiers: distinct values, and each row's position among them."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -107,7 +108,7 @@ def _spelled(cells: list[Any], has_commas: bool) -> list[Any]:
         cell.replace(",", ".") if has_commas and _DECIMAL_COMMA.fullmatch(cell) else cell
         for cell in map(str, cells)
     ]
-    read = list(map(label, texts))
+    read = list(map(functools.cache(label), texts))  # Most next states are states too.
     reals = {text.strip(): value for text, value in zip(texts, read) if type(value) is float}
     if len(set(reals.values())) < len(reals):
         return [text.strip() if type(value) is float else value for text, value in zip(texts, read)]
