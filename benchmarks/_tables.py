@@ -1,4 +1,4 @@
-"""Three tables that favour different methods. Each is (sparse (S * A, S) transitions, (S, A) rewards, discount)."""
+"""Tables that favour different methods. Each is (sparse (S * A, S) transitions, (S, A) rewards, discount)."""
 
 import numpy as np
 from scipy import sparse, stats

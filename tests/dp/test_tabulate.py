@@ -114,6 +114,20 @@ def test_a_bounded_model_with_too_many_states_blames_no_field():
         po.tabulate(po.zoo.LostSales(lead_time=4), max_states=5000)
 
 
+def test_a_float_that_never_repeats_is_named():
+    class Smoothed(po.Model):
+        actions = (0,)
+
+        def start(self, rng):
+            return 0.5
+
+        def step(self, level, action, rng):
+            return 0.7 * level + 0.3 * rng.integers(2), 0.0, False
+
+    with pytest.raises(po.PlayoutError, match=r"(?s)keeps taking new values is state \(0.*Round it"):
+        po.tabulate(Smoothed(), max_states=20_000)
+
+
 def test_a_table_that_outgrows_memory_says_so(monkeypatch):
     monkeypatch.setattr(memory, "_SMALL", 0)
     monkeypatch.setattr(memory, "available_bytes", lambda: 100_000)

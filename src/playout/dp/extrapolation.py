@@ -19,7 +19,7 @@ Sweep = Callable[[np.ndarray, np.ndarray], float]
 
 def worth_evaluating(change: float, unsettled: float) -> float:
     """The change at which to stop evaluating a policy, if that share of its actions has just switched."""
-    return change * min(0.9, unsettled**0.7)
+    return change * min(0.6, unsettled**0.7)
 
 
 class Trail:

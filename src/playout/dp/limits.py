@@ -6,6 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from playout.dp.errors import MAKE_ROOM, OR_SAMPLE
+from playout.dp.scout import Scout, meet, wander
 from playout.engine.running import Pace, run
 from playout.errors import TooLargeError
 from playout.memory import available_bytes, fits
@@ -32,8 +33,6 @@ class Limits:
 
     def look_ahead(self, policy: Policy, keys: np.ndarray, successors: float) -> None:
         """Refuse now if sampling meets too many states. Listing one takes about this many `successors`."""
-        from playout.dp.scout import Scout, meet, wander
-
         held = len(keys) + available_bytes() // (8 * keys.shape[1] + _LEAST_BYTES)
         sim, pace, going = self.task.simulator(), Pace(), True
         scout = Scout(sim, policy.actor(sim), min(self.max_states, held), min(20, 2 + successors / 2))
@@ -57,9 +56,7 @@ class Limits:
         if _keeps_growing(values):
             cause = f"The field that keeps growing is {_described(name, values)}."
             way_out = "Bound it in allowed() or step()"
-        elif values.dtype.kind not in "iu" and _count(values) > max(
-            _MANY, 2 * _count(values[: len(values) // 4])
-        ):
+        elif _keeps_changing(values):
             cause = f"The field that keeps taking new values is {_described(name, values)}."
             way_out = "Round it in step()" if values.dtype.kind == "f" else "Bound it in allowed() or step()"
         beyond, more = ", more than the free memory holds", "free some memory"
@@ -84,6 +81,13 @@ def _keeps_growing(values: np.ndarray) -> bool:
     if values.dtype.kind not in "iuf" or _count(values) < _MANY:
         return False
     return bool(np.ptp(values.astype(float)) > 1.25 * np.ptp(values[: len(values) // 4].astype(float)))
+
+
+def _keeps_changing(values: np.ndarray) -> bool:
+    """Whether a field that no range can bound, such as a float or a list, hardly ever repeats a value."""
+    return values.dtype.kind not in "iu" and _count(values) > max(
+        _MANY, 2 * _count(values[: len(values) // 4])
+    )
 
 
 def _widest(fields: dict[str, np.ndarray]) -> str:

@@ -101,7 +101,10 @@ class Reach:
             rows = self._merge(expander)
             places = {name: self.columns[name].lengthen(len(entries)) for name, entries in part.items()}
             jobs.append(functools.partial(self._store, part, places, before, rows))
-        run_together(jobs)
+        if len(jobs) > 1:
+            run_together(jobs)
+        else:
+            jobs[0]()
         self.expanded += sum(expander.n_rows for expander in working)
 
     def _list(self, expander: Expander) -> None:

@@ -12,7 +12,7 @@ from playout.problems.transitions import Transitions
 T = TypeVar("T")
 
 SLICE = 1 << 24  # Successors in a slice: a few hundredths of a second.
-WORTH_A_THREAD = 500_000
+WORTH_A_THREAD = 250_000  # Successors. Waking a thread takes about as long as sweeping that many.
 
 
 class Slices:
