@@ -67,7 +67,7 @@ class TableTask(Task):
 
         table = self.table
         labels = table.states if table.keys is None else table.keys
-        arrays = *table.transitions[:-1], *table.outcomes
+        arrays = *table.transitions[:-1], *table.outcomes  # A table shares no probabilities.
         return digest([fingerprint(part) for part in (labels, self.actions.labels, *arrays)])
 
     @cached_property
