@@ -40,6 +40,13 @@ def test_most_discounted_episodes_are_short_unless_the_user_counts_them(options,
     assert set(run.curve["length"]) == lengths
 
 
+def test_episodes_stay_long_once_one_has_ended():
+    problem = po.problem("windy-gridworld", discount=0.9)
+    lengths = po.learn(problem, po.QLearning(epsilon=1), steps=1e5, seed=0).curve["length"]
+    first = np.flatnonzero(~lengths.isin([51, 1000]))[0]
+    assert (lengths[:first] == 51).any() and not (lengths[first:] == 51).any()
+
+
 def test_episodes_stay_long_until_one_earns_something():
     problem = po.Table(np.full((2, 1, 2), 0.5), [[0.0], [0.0]], discount=0.9)
     assert set(po.learn(problem, po.QLearning(), steps=1e4, seed=0).curve["length"]) == {1000}

@@ -21,8 +21,8 @@ PREDICTION_HOPS, LONGEST_HOP = 128.0, 1024
 MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=8.0, floor=1.0)
 """Later returns weigh more, since the earlier ones came from worse policies."""
 
-EXPLORING_STARTS_STEP = MONTE_CARLO_STEP._replace(delay=30.0)
-"""With no exploration to break them, early policies loop, and their returns are worse still."""
+LOOPING_STEP = MONTE_CARLO_STEP._replace(delay=30.0)
+"""Under exploring starts early policies loop, and with no discount their returns are worse still."""
 
 OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
 NEVER = Rate(ramp(0.0))

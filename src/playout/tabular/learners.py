@@ -75,11 +75,15 @@ class MonteCarloLearner(TabularLearner):
     row, cell = monte_carlo.CONTROL_STATE, monte_carlo.CONTROL_CELL
     leak = defaults.MONTE_CARLO_LEAK
 
+    @property
+    def may_loop(self) -> bool:
+        return self.method.exploring_starts and self.discount == 1
+
     def step_size(self) -> Rate:
-        return defaults.EXPLORING_STARTS_STEP if self.method.exploring_starts else defaults.MONTE_CARLO_STEP
+        return defaults.LOOPING_STEP if self.may_loop else defaults.MONTE_CARLO_STEP
 
     def level(self) -> tuple[float, float]:
-        return defaults.NO_LEVEL if self.method.exploring_starts else defaults.MONTE_CARLO_LEVEL
+        return defaults.NO_LEVEL if self.may_loop else defaults.MONTE_CARLO_LEVEL
 
     def epsilon(self) -> Rate:
         if self.method.exploring_starts:

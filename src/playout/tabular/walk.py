@@ -28,7 +28,7 @@ class Walk(Struct):
     """The episode under way: its `row`, its `age` in steps, and its return so far.
 
     Under a horizon, the same state at another step is another row: the index's keys end with the step.
-    An episode is cut at the age `limit`, which in most is `short`.
+    An episode is cut at the age `limit`, which is mostly `short` if none ever ends.
     A kernel runs until the clock reaches `stop` or `last_episode`.
     """
 
@@ -91,7 +91,8 @@ class Walk(Struct):
 
     @inlined
     def set_out(self, first_step: int) -> None:
-        is_long = (self.clock.episodes % LONG_EVERY == 0) | (self.gain == 0)  # The rewards may lie far away.
+        may_lead_far = (self.endings > 0) | (self.gain == 0)  # To a goal, or to the first reward.
+        is_long = may_lead_far | (self.clock.episodes % LONG_EVERY == 0)
         self.limit = self.cuts[0] if is_long else self.cuts[1]
         self.first_step, self.gain, self.weight = first_step, 0.0, 1.0
         self.cut_at(self.limit)
