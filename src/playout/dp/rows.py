@@ -49,6 +49,10 @@ def span_of(table: Transitions, pair: np.uint64) -> tuple[np.uint64, np.uint64, 
 def expectation(successor: np.ndarray, probability: np.ndarray, span: tuple, values: np.ndarray) -> float:
     """A row's sum of values by probability. Two sums, four terms at a time, beat vector instructions here."""
     at, chance, length = span
+    # Sweeps go through the rows in order, and would wait on memory unaided.
+    prefetch(successor, np.int64(at) + AHEAD)
+    prefetch(probability, np.int64(chance) + AHEAD)
+    prefetch(probability, np.int64(chance) + AHEAD + 8)
     total, other, end = 0.0, 0.0, at + length
     one, two, three, four = uint64(1), uint64(2), uint64(3), uint64(4)
     while at + four <= end:
@@ -64,18 +68,9 @@ def expectation(successor: np.ndarray, probability: np.ndarray, span: tuple, val
 
 
 @folded
-def streamed(successor: np.ndarray, probability: np.ndarray, span: tuple, values: np.ndarray) -> float:
-    """`expectation` for sweeps that go through the rows in order, and would wait on memory unaided."""
-    prefetch(successor, np.int64(span[0]) + AHEAD)
-    prefetch(probability, np.int64(span[1]) + AHEAD)
-    prefetch(probability, np.int64(span[1]) + AHEAD + 8)
-    return expectation(successor, probability, span, values)
-
-
-@folded
 def ahead(table: Transitions, pair: int, values: np.ndarray) -> float:
     """The expected value of the state that follows `pair`; 0 for an ending."""
-    return streamed(table.successor, table.probability, span_of(table, uint64(pair)), values)
+    return expectation(table.successor, table.probability, span_of(table, uint64(pair)), values)
 
 
 @folded
@@ -87,7 +82,7 @@ def held_span(rows: Rows, state: int) -> tuple[np.uint64, np.uint64, np.uint64]:
 @folded
 def backup(rows: Rows, state: int, values: np.ndarray) -> float:
     span = held_span(rows, state)
-    return rows.reward[state] + rows.discount * streamed(rows.successor, rows.probability, span, values)
+    return rows.reward[state] + rows.discount * expectation(rows.successor, rows.probability, span, values)
 
 
 @folded

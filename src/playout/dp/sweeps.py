@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy import uint32, uint64
 
-from playout.dp.rows import AHEAD, Rows, ahead, backup, expectation, folded, pack, span_of, sweep
+from playout.dp.rows import AHEAD, Rows, ahead, backup, folded, pack, span_of, sweep
 from playout.engine.prefetch import prefetch
 
 if TYPE_CHECKING:
@@ -106,8 +106,7 @@ def _try_rivals(
     for pair in range(table.first_pair[state], table.first_pair[state + uint64(1)]):
         ceiling = ceilings[uint64(pair)]
         if ceiling >= bar:
-            onward = expectation(table.successor, table.probability, span_of(table, uint64(pair)), values)
-            q = table.reward[uint64(pair)] + sign * rows.discount * onward
+            q = table.reward[uint64(pair)] + sign * rows.discount * ahead(table, pair, values)
             ceilings[uint64(pair)] = ceiling = q - rise
             best, greedy = max(best, q), pair if q > best else greedy
         highest = max(highest, -np.inf if pair == held else ceiling)
