@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 from playout.errors import PlayoutError
+from playout.signals import hearing_ctrl_c
 
 VERBS = {
     "solve": "Find the optimal policy and its value exactly.",
@@ -58,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     ):  # The process is ours. Collecting Numba's lasting objects is a quarter of a small run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), hearing_ctrl_c():
         warnings.showwarning = lambda message, *_: click.echo(f"Warning: {message}", err=True)
         try:
             sys.exit(playout.main(arguments, "playout", standalone_mode=False) or 0)
