@@ -20,6 +20,12 @@ def test_state_rollout_and_leaf_value(tmp_path):
     assert found["state"]["turn"] == 9 and found["q"]["hold"] == 0.25
 
 
+def test_a_state_may_be_given_as_it_prints():
+    state = "Scores(turn=9, mine=1, theirs=2, player=0)"
+    found = run("plan", "pig", "--state", state, "--simulations", 2, "--json").json
+    assert found["state"] == {"mine": 1, "theirs": 2, "turn": 9, "player": 0}
+
+
 def test_it_plays_whole_episodes():
     played = run("plan", "gamble", "--play", "--episodes", 3, "--seed", 0, "--json").json
     assert (played["returns"], played["finished"]) == ([0.5] * 3, [True] * 3)

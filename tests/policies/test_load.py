@@ -172,3 +172,24 @@ def test_csv_that_does_not_fit_the_problem(text, message, tmp_path):
     (tmp_path / "p.csv").write_text(text)
     with pytest.raises(po.PlayoutError, match=message):
         po.load(tmp_path / "p.csv", Race())
+
+
+class Level(NamedTuple):
+    probability: float
+
+
+class Climb(po.Model):
+    actions = ("stay", "climb")
+
+    def start(self, rng):
+        return Level(0.25)
+
+    def step(self, state, action, rng):
+        return Level(0.5), state.probability, action == "stay" or state.probability == 0.5
+
+
+def test_csv_of_a_state_with_one_field_that_is_named_like_a_column(tmp_path):
+    po.solve(Climb()).policy.to_csv(tmp_path / "p.csv")
+    assert po.load(tmp_path / "p.csv", Climb())(Level(0.25)) == "climb"
+    (tmp_path / "p.csv").write_text("state,action\nLevel(probability=0.25),stay\n")
+    assert po.load(tmp_path / "p.csv", Climb())(Level(0.25)) == "stay"

@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 import playout as po
-from playout.cli.inputs import COUNT, POLICY_HELP, given, literal, problem_options, read_policy, seed_option
+from playout.cli.inputs import (
+    COUNT,
+    POLICY_HELP,
+    given,
+    problem_options,
+    read_policy,
+    read_state,
+    seed_option,
+)
 from playout.cli.outputs import result_options
 
 
@@ -24,5 +32,5 @@ from playout.cli.outputs import result_options
 @seed_option
 def command(problem: Any, policy: str, opponent: str | None, start: str | None, **options: Any) -> Any:
     """Score a policy on PROBLEM, under its time limit, with an interval."""
-    options |= {"start": start and literal(start), "opponent": opponent and read_policy(opponent, problem)}
+    options |= {"start": read_state(start), "opponent": opponent and read_policy(opponent, problem)}
     return po.evaluate(problem, read_policy(policy, problem), **given(**options))

@@ -24,6 +24,20 @@ def literal(text: str) -> Any:
         return text
 
 
+def read_state(text: str | None) -> Any:
+    """The state that `text` spells, as a literal or as playout prints it: Shelf(on_hand=3, arriving=5)."""
+    from playout.problems.sheets.cells import label
+
+    def by_name(value: Any) -> Any:
+        if hasattr(value, "_asdict"):
+            return {name: by_name(item) for name, item in value._asdict().items()}
+        return tuple(map(by_name, value)) if type(value) is tuple else value
+
+    if text is None:
+        return None
+    return by_name(label(text)) if (state := literal(text)) is text else state
+
+
 def assignments(texts: Iterable[str], option: str) -> dict[str, Any]:
     """The names and values in repeated `option name=value` arguments."""
     values = {}

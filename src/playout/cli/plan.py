@@ -12,9 +12,9 @@ from playout.cli.inputs import (
     POLICY_HELP,
     Count,
     given,
-    literal,
     problem_options,
     read_policy,
+    read_state,
     seed_option,
 )
 from playout.cli.outputs import result_options
@@ -70,7 +70,7 @@ def command(
         raise PlayoutError(f"--side is for games, and {planner.task.name} has one player.")
 
     def begin(number: int) -> Episode:
-        episode = Episode(planner, number, None if state is None else planner.task.place(literal(state)))
+        episode = Episode(planner, number, None if state is None else planner.task.place(read_state(state)))
         episode.take_all(after or "")
         return episode
 

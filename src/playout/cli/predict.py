@@ -5,7 +5,15 @@ from typing import Any
 import click
 
 import playout as po
-from playout.cli.inputs import COUNT, POLICY_HELP, given, literal, problem_options, read_policy, seed_option
+from playout.cli.inputs import (
+    COUNT,
+    POLICY_HELP,
+    given,
+    problem_options,
+    read_policy,
+    read_state,
+    seed_option,
+)
 from playout.cli.learn import method_option, read_method
 from playout.cli.outputs import result_options
 
@@ -30,5 +38,5 @@ def command(
             "--option is for a method that samples: add --method monte-carlo or --method td."
         )
     chosen = None if method == "exact" else read_method(method, changes, problem)
-    options["start"] = start and literal(start)
+    options["start"] = read_state(start)
     return po.predict(problem, read_policy(policy, problem), chosen, **given(**options))

@@ -1,7 +1,9 @@
 """Matching a log's labels, which may have been through a file, with a policy's own."""
 
+import collections
 import copy
 import enum
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -9,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.engine.groups import field_names
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.problems.log import Log
@@ -16,6 +19,7 @@ from playout.problems.sheets.cells import Hashed, frozen
 from playout.problems.sheets.source import column_key
 
 _DIGITS = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_MEMBER = re.compile(r"[A-Z]\w*\.([A-Za-z_]\w*)")
 _MEMBER_SPELLINGS = (
     lambda member: member.name,
     lambda member: f"{type(member).__name__}.{member.name}",
@@ -39,11 +43,58 @@ def keys(label: Any) -> list[Any]:
 def _leaves(label: Any, spell: Callable[[Any], Any]) -> Iterator[Any]:
     if isinstance(label, enum.Enum):
         yield spell(label)
-    elif isinstance(items := label if isinstance(label, tuple) else frozen(label), tuple):
+    elif isinstance(items := _items(label), tuple):
         for item in items:
             yield from _leaves(item, spell)
     else:
         yield _bare(items)
+
+
+def _items(label: Any) -> Any:
+    """A label's parts as a tuple, or else its plain value."""
+    if isinstance(label, tuple | int | str):
+        return label
+    if names := field_names(type(label)):
+        return tuple(getattr(label, name) for name in names)
+    return tuple(label.values()) if isinstance(label, dict) else frozen(label)
+
+
+def finder(table: Mapping[Any, Any]) -> Callable[[Any], Any]:
+    """A function that looks a `key` up, or gives None.
+
+    Failing a match, "Move.UP" and "UP" find each other: pandas writes an Enum member with its class, playout without.
+    """
+
+    @functools.cache
+    def shortened() -> dict[Any, Any]:
+        counts = collections.Counter(map(_unqualified, table))
+        return {short: value for form, value in table.items() if counts[short := _unqualified(form)] == 1}
+
+    def find(form: Any) -> Any:
+        if (found := table.get(form)) is None and (found := table.get(_unqualified(form))) is None:
+            return shortened().get(form)
+        return found
+
+    return find
+
+
+def _unqualified(form: Any) -> Any:
+    if isinstance(form, tuple):
+        return tuple(map(_unqualified, form))
+    return member[1] if isinstance(form, str) and (member := _MEMBER.fullmatch(form)) else form
+
+
+def named_values(state: Any, name: str = "") -> dict[str, Any]:
+    """A state's plain values, under the names that `to_frame()` gives their columns."""
+    state = state.original if isinstance(state, Hashed) else state
+    if not isinstance(items := _items(state), tuple):
+        return {name or "state": state}
+    names = list(state) if isinstance(state, dict) else field_names(type(state))
+    prefix = f"{name}_" if name else "" if names else "state_"
+    found: dict[str, Any] = {}
+    for label, item in zip(names or range(len(items)), items):
+        found |= named_values(item, f"{prefix}{label}")
+    return found
 
 
 def _bare(item: Any) -> Any:

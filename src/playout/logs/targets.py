@@ -13,14 +13,14 @@ from playout.engine.interpreted import brief, guarded
 from playout.engine.layout import Misfit
 from playout.engine.tape import Tape
 from playout.errors import ModelError, PlayoutError, UnknownStateError
-from playout.logs.matching import check_actions, key, keys, picker, reviver
+from playout.logs.matching import check_actions, finder, key, keys, named_values, picker, reviver
 from playout.policies.policy import Policy
 from playout.problems.log import Log
 from playout.problems.scripts import is_script, load_script
 from playout.problems.sheets.cells import hashable
-from playout.problems.sheets.policy_file import open_policy, read_policy_rows
+from playout.problems.sheets.policy_file import field_column, open_policy, read_policy_rows, state_columns
 from playout.problems.sheets.sheet import Sheet
-from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, suffix
+from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, column_key, suffix
 
 Choice = Mapping[Any, float]
 Chooser = Callable[[Any, int], Choice]
@@ -56,6 +56,7 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
     situation, states, steps, pairs = log.moments if uses_step else (log.state, every, 0 * every, log.pairs)
     codes = {key(action): code for code, action in enumerate(log.actions)}
     same = np.array([codes[key(action)] for action in log.actions])  # One code for 1 and "1".
+    find = finder(codes)
     offered: dict[Any, int] = {}  # Each of the policy's actions, with its code in the log or -1.
     shares: dict[int, float] = {}
     chances, current = [], -1
@@ -68,7 +69,8 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
                 log.refuse(situation == code, "state", str(error))
             for action, share in choice.items():
                 if action not in offered:
-                    offered[action] = next((codes[form] for form in keys(action) if form in codes), -1)
+                    found = [*map(codes.get, keys(action)), find(key(action)), -1]
+                    offered[action] = next(code for code in found if code is not None)
                 shares[offered[action]] = share
         chances.append(shares.get(logged, 0.0))
     check_actions(offered, set(map(key, policy.actions)) if isinstance(policy, Policy) else (), log)
@@ -79,21 +81,14 @@ def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
     """A function from a state and a step to each action's probability, and whether the step matters."""
     fields = log.columns("state")
     if isinstance(policy, Sheet):
-        rows = read_policy_rows(policy, fields, log.columns("action")[0], log.actions)
-        if rows.fields:
-            _need_states(log)
-        pick = picker(rows.fields, fields)
-        table: dict[Any, Choice] = {
-            (key(state), step): choice for (state, step), choice in rows.choices().items()
-        }
-        return lambda state, step: _look_up(table, pick(state), step, rows.uses_step), rows.uses_step
+        return _from_sheet(policy, log)
     _need_states(log)
     if isinstance(policy, Policy):
         return _from_policy(policy, fields), policy.uses_step
     if isinstance(policy, Mapping):
         choices = {state: _checked(state, choice) for state, choice in policy.items()}
         table = {(form, 0): choice for state, choice in choices.items() for form in keys(state)}
-        return lambda state, step: _look_up(table, state, 0, False), False
+        return _looking_up(table, lambda state: state, False), False
     if callable(policy):
         return _from_function(policy, "None" in log.actions)
     hint = " Pass its .policy." if hasattr(policy, "policy") else ""
@@ -111,13 +106,48 @@ def _need_states(log: Log) -> None:
         )
 
 
-def _look_up(table: Mapping[Any, Choice], state: Any, step: int, uses_step: bool) -> Choice:
-    try:
-        return table[key(state), step]
-    except KeyError:
+def _from_sheet(sheet: Sheet, log: Log) -> tuple[Chooser, bool]:
+    fields, inner = log.columns("state"), _inner_fields(sheet, log)
+    rows = read_policy_rows(sheet, list(inner.values()) or fields, log.columns("action")[0], log.actions)
+    if rows.fields:
+        _need_states(log)
+    pick = (
+        (lambda state: tuple(map(named_values(state).get, inner))) if inner else picker(rows.fields, fields)
+    )
+    table = {(key(state), step): choice for (state, step), choice in rows.choices().items()}
+    return _looking_up(table, pick, rows.uses_step), rows.uses_step
+
+
+def _inner_fields(sheet: Sheet, log: Log) -> dict[str, str]:
+    """Where the log has whole states in one column, the sheet's column for each of their fields that it names.
+
+    There are none if the sheet has whole states too, or has every field in its place, under names of its own.
+    """
+    if len(own := log.columns("state")) != 1 or own[0] in sheet or "state" in sheet:
+        return {}
+    sample = log.states[:: -1 - len(log.states) // 100]
+    names = dict.fromkeys(name for state in sample for name in named_values(state))
+    columns = {name: field_column(sheet, name) for name in names}
+    found = {name: column for name, column in columns.items() if column in sheet}
+    theirs = list(map(column_key, state_columns(sheet)))
+    is_renamed = len(found) < len(names) == len(theirs) and all(
+        name not in found or column_key(found[name]) == other for name, other in zip(names, theirs)
+    )
+    return {} if is_renamed else found
+
+
+def _looking_up(table: Mapping[Any, Choice], pick: Callable[[Any], Any], uses_step: bool) -> Chooser:
+    """`table` is by the `key` of what `pick` takes from a state, and by step."""
+    find = finder(table)
+
+    def choose(state: Any, step: int) -> Choice:
+        if choice := find((key(state := pick(state)), step)):
+            return choice
         raise UnknownStateError(
             f"the policy has no action for state {brief(state)}{f' at step {step}' * uses_step}."
-        ) from None
+        )
+
+    return choose
 
 
 def _checked(state: Any, choice: Any) -> Choice:

@@ -1,5 +1,6 @@
 """`po.load`: a policy from a file."""
 
+import os
 import pkgutil
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ def load(path: PathLike, problem: Any = None, network: Any = None) -> Policy:
     Given its `problem`, a policy uses that problem's own classes and obeys its masks. One that needs the problem's
     `features`, or the `network` that it was trained in, says so.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise PlayoutError(f"load takes the path of a file, not a {type(path).__name__}.")
     path = Path(path).expanduser()
     task = None if problem is None else prepare(problem)
     if not storage.is_stored(path) and is_sheet(path.name):

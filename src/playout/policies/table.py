@@ -208,8 +208,6 @@ class TablePolicy(Policy, Summarised):
         """A row for each state and its action, with the step or the probability where they matter."""
         import pandas as pd
 
-        from playout.problems.sheets.cells import none_as_text
-
         actions: np.ndarray
         if self.is_random:
             rows, actions = np.nonzero(self.shares)
@@ -219,7 +217,7 @@ class TablePolicy(Policy, Summarised):
             actions, before, after = self.choices[steps, rows], {"step": steps} if self.uses_step else {}, {}
         labels = self.actions.codec.columns(self.actions.keys[actions], "action")
         columns = side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
-        frame = pd.DataFrame({name: none_as_text(column) for name, column in columns.items()})
+        frame = pd.DataFrame(columns)
         repeats = isinstance(self.states.inner, Listed) and self.states.inner.repeats
         return frame.drop_duplicates(keep="last", ignore_index=True) if repeats else frame
 

@@ -11,7 +11,7 @@ from playout.engine.layout import Misfit
 from playout.errors import PlayoutError, TooLargeError, UnknownStateError
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.problems.sheets.cells import frozen
-from playout.problems.sheets.policy_file import PolicyRows, open_policy, read_policy_rows
+from playout.problems.sheets.policy_file import PolicyRows, field_column, open_policy, read_policy_rows
 from playout.problems.sheets.sheet import Sheet
 from playout.problems.task import Task
 
@@ -33,7 +33,7 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
                 f"and has {', '.join(sheet.names[:30])}."
             )
         try:
-            listed, actions = _listed(states, task.codec, len(rows.fields) > 1), task.actions
+            listed, actions = _listed(states, task.codec, len(rows.fields), len(fields)), task.actions
             indices = list(map(_action_finder(actions), labels))
         except UnknownStateError as error:
             raise PlayoutError(f"In {sheet.title}: {error}") from None
@@ -42,18 +42,21 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
 
 
 def _state_columns(sheet: Sheet, fields: Sequence[str]) -> list[str]:
-    """The sheet's names for the fields, if it has them all. Some have the prefix `state_`."""
-    names = [f"state_{name}" if f"state_{name}" in sheet else name for name in fields]
+    """The sheet's names for the fields, if it has them all."""
+    names = [field_column(sheet, name) for name in fields]
     missing = [name for name in names if name not in sheet]
     if 0 < len(missing) < len(names) and "state" not in sheet:
         sheet.index(missing[0])
     return [] if missing else names
 
 
-def _listed(states: Sequence[Any], codec: Codec, is_spread: bool) -> Listed:
-    """The states in the problem's words. `is_spread` says that each is a flat tuple of cells."""
-    keys = codec.encode_all([codec.assemble(iter(state)) for state in states] if is_spread else states)
-    return Listed(codec, keys)
+def _listed(states: Sequence[Any], codec: Codec, n_columns: int, n_fields: int) -> Listed:
+    """The states in the problem's words, from `n_columns` of the sheet for their `n_fields`."""
+    if n_columns > 1:
+        states = [codec.assemble(iter(cells)) for cells in states]
+    elif n_fields == 1:  # The cell may hold the one field, or the whole state.
+        states = [cell if isinstance(cell, tuple) else codec.assemble(iter([cell])) for cell in states]
+    return Listed(codec, codec.encode_all(states))
 
 
 def _action_finder(actions: Actions) -> Callable[[Any], int]:

@@ -12,6 +12,7 @@ from playout.engine.actions import Actions
 from playout.engine.codec import Listed
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError, UnknownStateError
+from playout.problems.sheets.cells import none_as_text
 from playout.results import Grid
 
 if TYPE_CHECKING:
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
 
 def side_by_side(fields: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[str, Any]:
     """The state's fields, then `columns`. A field with a column's name gets the prefix `state_`."""
-    return {f"state_{name}" if name in columns else name: field for name, field in fields.items()} | dict(
-        columns
-    )
+    named = {f"state_{name}" if name in columns else name: field for name, field in fields.items()}
+    return {name: none_as_text(column) for name, column in {**named, **columns}.items()}
 
 
 class Values:

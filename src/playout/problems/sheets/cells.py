@@ -167,6 +167,8 @@ def _built(node: ast.expr) -> Any:
             return _built(inner)
         case ast.Call(ast.Name("frozenset"), [ast.Set(items)] | ([] as items)):
             return frozenset(map(_built, items))
+        case ast.Attribute(ast.Name(kind), member) if kind[0].isupper():
+            return f"{kind}.{member}"
         case ast.Dict(keys, items):
             return hashable(dict(zip(map(ast.literal_eval, keys), map(_built, items))))  # type: ignore[arg-type]
     hash(value := ast.literal_eval(node))

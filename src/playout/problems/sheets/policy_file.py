@@ -44,6 +44,11 @@ def open_policy(source: Any, fields: Collection[str] = ()) -> Sheet:
     return read_sheet(source, [*_OWN, "state", *fields])
 
 
+def field_column(sheet: Sheet, name: str) -> str:
+    """The column of a state's field, which has the prefix `state_` where another column took its name."""
+    return f"state_{name}" if f"state_{name}" in sheet else name
+
+
 def state_columns(sheet: Sheet) -> list[str]:
     """The columns that would be taken for the state in a table with a row per state and action."""
     taken = set(map(column_key, [*_OWN, *sheet.spanning("action")])) | _BESIDE
@@ -69,7 +74,8 @@ def read_policy_rows(
             sheet.index(action if own else "state")
         chances = list(spread.values())
     else:
-        chances = [_chances(sheet, "probability")] if "probability" in sheet else []
+        is_random = "probability" in sheet and "probability" not in taken
+        chances = [_chances(sheet, "probability")] if is_random else []
     if acting and not own:
         own = others
     states, state = _as_met(sheet, own) if own else ([()], np.zeros(len(sheet), int))
