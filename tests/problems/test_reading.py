@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import playout as po
+from playout.problems.sheets.cells import label
 from playout.problems.sheets.labels import read_identifiers, read_labels
 from playout.problems.sheets.sheet import read_sheet
 from playout.problems.sheets.writing import write_csv
@@ -218,3 +219,15 @@ def test_text_identifiers_are_numbered_alike_from_every_source(tmp_path, blank):
         else:
             with pytest.raises(po.PlayoutError, match=r"row [456], column 'id'.*missing"):
                 read_identifiers(read_sheet(source), "id")
+
+
+@pytest.mark.parametrize(
+    "value", [(1, -2.5e-7), ("a, 1)", 3), ("it's", ('"', 0)), (frozenset({1, 2}), None, True), ((), 10**30)]
+)
+def test_a_printed_tuple_is_read_back(value):
+    assert label(repr(value)) == value
+
+
+def test_cells_of_one_form_keep_their_own_numbers():
+    texts = [f"S(board=array([{n}, 2], shape=(2,)), turn={n + 5}, gear=Gear.LOW)" for n in (0, 1)]
+    assert list(map(label, texts)) == [((0, 2), 5, "Gear.LOW"), ((1, 2), 6, "Gear.LOW")]

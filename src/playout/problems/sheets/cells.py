@@ -5,8 +5,10 @@ import collections
 import datetime
 import enum
 import functools
+import operator
 import re
 import unicodedata
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,12 +16,17 @@ import numpy as np
 
 from playout.engine.groups import field_names
 
+Maker = Callable[[list[Any]], Any]
+
 _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _REAL = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9][eE][+-][0-9]+)")
 _TUPLE = re.compile(r"\w*\(.*\)|\[.*\]|\{.*\}", re.DOTALL)
 _ARRAY = re.compile(r"\[[-+.0-9e\s\[\]]*\]")  # How NumPy prints one, with no commas.
 _FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
 _MEMBER = re.compile(r"<(\w+\.\w+): [^<>]*>")  # How an Enum member prints inside a tuple.
+_CONSTANT = re.compile(
+    r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])[-+]?\.?[0-9](?:[eE][-+]|[\w.])*)"""
+)
 _SPREADSHEET_ALTERS = re.compile(r"[=+\-@].*|[0-9.(][0-9.,:/%eE+\- ]*(?:(?<=[0-9])\))?", re.DOTALL)
 
 
@@ -39,7 +46,8 @@ def label(text: str) -> Any:
     if text.endswith((")", "]", "}")) and _TUPLE.fullmatch(text):
         code = re.sub(r"(?<=[0-9.\]])\s+(?=[-0-9\[])", ",", text) if _ARRAY.fullmatch(text) else text
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = _built(ast.parse(_MEMBER.sub(r"'\1'", code), mode="eval").body)
+            pieces = _CONSTANT.split(_MEMBER.sub(r"'\1'", code) if "<" in code else code)
+            value = _form(tuple(pieces[::2]))(list(map(_constant, pieces[1::2])))
             if isinstance(value, tuple | frozenset):
                 return value
     return text or None
@@ -153,26 +161,42 @@ def _restored(name: str, fields: tuple[str, ...], values: tuple[Any, ...]) -> An
     return named_tuple(name, fields)(*values)
 
 
-def _built(node: ast.expr) -> Any:
-    """The value of a printed tuple, list, dict or NamedTuple, or of one of their items. Nothing is run."""
+_constant = functools.lru_cache(65_536)(ast.literal_eval)
+
+
+@functools.lru_cache(1024)
+def _form(pieces: tuple[str, ...]) -> Maker:
+    """What makes a value from the constants between these pieces of its text. A column's cells mostly share one."""
+    holes = {f"constant_{place}_": operator.itemgetter(place) for place in range(len(pieces) - 1)}
+    code = " ".join(f"{piece} {hole}" for piece, hole in zip(pieces, [*holes, ""]))
+    return _maker(ast.parse(code, mode="eval").body, holes)
+
+
+def _maker(node: ast.expr, holes: Mapping[str, Maker]) -> Maker:
+    """For a printed tuple, list, dict or NamedTuple, or one of their items. Nothing in the text is run."""
+
+    def whole(make: Callable[[list[Any]], Any], items: Iterable[Any]) -> Maker:
+        parts = [_maker(item, holes) for item in items]
+        return lambda constants: make([part(constants) for part in parts])
+
     match node:
-        case ast.Constant(value):
-            return value
+        case ast.Name(name) if name in holes:
+            return holes[name]
         case ast.Tuple(items) | ast.List(items):
-            return tuple(map(_built, items))
+            return whole(tuple, items)
         case ast.Call(ast.Name(name), [], [_, *_] as fields):
             kind = named_tuple(name, tuple(str(field.arg) for field in fields))
-            return kind(*(_built(field.value) for field in fields))
+            return whole(functools.partial(tuple.__new__, kind), [field.value for field in fields])
         case ast.Call(ast.Name("array") | ast.Attribute(ast.Name("np")), [inner]):
-            return _built(inner)
+            return _maker(inner, holes)
         case ast.Call(ast.Name("frozenset"), [ast.Set(items)] | ([] as items)):
-            return frozenset(map(_built, items))
-        case ast.Attribute(ast.Name(kind), member) if kind[0].isupper():
-            return f"{kind}.{member}"
+            return whole(frozenset, items)
         case ast.Dict(keys, items):
-            return hashable(dict(zip(map(ast.literal_eval, keys), map(_built, items))))  # type: ignore[arg-type]
+            return whole(lambda both: hashable(dict(zip(both, both[len(both) // 2 :]))), [*keys, *items])
+        case ast.Attribute(ast.Name(kind), member) if kind[0].isupper():
+            node = ast.Constant(f"{kind}.{member}")
     hash(value := ast.literal_eval(node))
-    return value
+    return lambda constants: value
 
 
 def _needs_guard(text: str) -> bool:
