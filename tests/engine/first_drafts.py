@@ -1,9 +1,10 @@
 """Problems as a newcomer would type them, with no thought for the compiler."""
 
 import copy
+import itertools
 import math
 from dataclasses import dataclass, field, replace
-from enum import Enum
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -374,3 +375,126 @@ class Maintain(po.Model):
             s.ordered = True
         s.wear = min(5, s.wear + rng.binomial(2, 0.3))
         return s, -cost, False
+
+
+class Health(Enum):
+    GOOD = auto()
+    WORN = auto()
+    BROKEN = auto()
+
+
+DECAY = {
+    Health.GOOD: {Health.GOOD: 0.8, Health.WORN: 0.15, Health.BROKEN: 0.05},
+    Health.WORN: {Health.WORN: 0.7, Health.BROKEN: 0.3},
+    Health.BROKEN: {Health.BROKEN: 1.0},
+}
+
+
+@dataclass
+class Shop:
+    machines: list
+    repairing: int | None = None
+
+
+@dataclass
+class Repair(po.Model):
+    n: int = 2
+    output: dict = field(default_factory=lambda: {Health.GOOD: 5, Health.WORN: 3, Health.BROKEN: 0})
+    average = True
+
+    @property
+    def actions(self):
+        return [None, *range(self.n)]
+
+    def start(self, rng):
+        return Shop([Health.GOOD] * self.n)
+
+    def allowed(self, s, a):
+        return a is None or (s.repairing is None and s.machines[a] is not Health.GOOD)
+
+    def step(self, s, a, rng):
+        if a is not None:
+            s.repairing = a
+        reward = sum(self.output[m] for i, m in enumerate(s.machines) if i != s.repairing)
+        for i, m in enumerate(s.machines):
+            if i == s.repairing:
+                continue
+            options = DECAY[m]
+            s.machines[i] = rng.choice(list(options), p=list(options.values()))
+        if s.repairing is not None and rng.random() < 0.6:
+            s.machines[s.repairing] = Health.GOOD
+            s.repairing = None
+        return s, reward, False
+
+
+class Kalah(po.Model):
+    actions = range(3)
+
+    def start(self, rng):
+        return {"pits": [[1] * 3, [1] * 3], "store": [0, 0], "turn": 0}
+
+    def player(self, s):
+        return s["turn"]
+
+    def allowed(self, s, a):
+        return s["pits"][s["turn"]][a] > 0
+
+    def step(self, s, a, rng):
+        me = side = s["turn"]
+        pits = s["pits"]
+        seeds, pits[me][a] = pits[me][a], 0
+        again = False
+        while seeds:
+            a += 1
+            again = a == 3 and side == me
+            if again:
+                s["store"][me] += 1
+                seeds -= 1
+            elif a >= 3:
+                side, a = 1 - side, -1
+            else:
+                pits[side][a] += 1
+                seeds -= 1
+        if not again:
+            s["turn"] = 1 - me
+        if not all(map(any, pits)):
+            mine, theirs = (s["store"][p] + sum(pits[p]) for p in (me, 1 - me))
+            return s, np.sign(mine - theirs), True
+        return s, 0, False
+
+
+class ShutTheBox(po.Model):
+    actions = [c for n in (1, 2) for c in itertools.combinations(range(1, 7), n)]
+
+    def start(self, rng):
+        return (True,) * 6, rng.integers(1, 7)
+
+    def allowed(self, s, a):
+        return sum(a) == s[1] and all(s[0][t - 1] for t in a)
+
+    def step(self, s, a, rng):
+        up = tuple(u and t not in a for t, u in enumerate(s[0], start=1))
+        nxt = (up, rng.integers(1, 7))
+        return nxt, sum(a), not any(self.allowed(nxt, b) for b in self.actions)
+
+
+class Arbitrage(po.Model):
+    actions = (-0.5, 0.0, 0.5)
+    horizon = 24
+    prices = np.array([20.0, 35.0, 80.0])
+    P = np.array([[0.6, 0.3, 0.1], [0.2, 0.6, 0.2], [0.1, 0.4, 0.5]])
+    capacity = 2.0
+
+    def start(self, rng):
+        return {"charge": 0, "price": int(rng.integers(3)), "hour": 0}
+
+    def allowed(self, s, a):
+        return 0 <= s["charge"] + a <= self.capacity
+
+    def step(self, s, a, rng):
+        price = self.prices[s["price"]] * (1 + 0.3 * np.sin(2 * np.pi * s["hour"] / 24))
+        eff = 1 / 0.9 if a > 0 else 0.9
+        nxt = dict(s)
+        nxt.update(charge=round(s["charge"] + a, 1), hour=(s["hour"] + 1) % 24)
+        nxt["price"] = rng.choice(len(self.prices), p=self.P[s["price"]])
+        return nxt, -price * a * eff, False

@@ -418,11 +418,58 @@ def sequences(i, j, x):
     )
 
 
+ROADS = {"a": ["b", "c"], "b": ["a"], "c": []}
+NEIGHBOURS = ((1, 2), (0,), (0, 1, 3), ())
+OUTCOMES = {s: {a: [(1 / (a + 1), k, k == 1) for k in range(a + 1)] for a in range(2)} for s in range(4)}
+WEAR = {"good": {"good": 0.5, "bad": 0.5}, "bad": {"bad": 1}}
+
+
+def ragged(i, j, x):
+    town, row = "abcc"[i], WEAR["good" if i else "bad"]
+    return (
+        (sum(len(ROADS[other]) for other in ROADS[town]), "b" in ROADS[town], ROADS[town] == []),
+        (sum(NEIGHBOURS[i]), j in NEIGHBOURS[i], NEIGHBOURS[i] == (0,), row["bad"], row.get("good", 0)),
+        (sum(p * after for p, after, done in OUTCOMES[i][j % 2] if not done), OUTCOMES[i][1][1]),
+    )
+
+
+def changed_dicts(i, j, x):
+    stock, tally = {"a": i, "b": j}, Counter(k % 2 for k in (i, j, 1))
+    before, counted = stock | {"b": 7}, tally.copy()
+    stock["a" if j else "b"] += x
+    stock.update(a=stock["b"], b=stock["a"])
+    tally[i] -= 1
+    return (
+        stock["a"],
+        stock["b"],
+        before["a"],
+        before["b"],
+        tally[1],
+        counted[1],
+        dict(zip((0, 1), (j, i)))[1],
+    )
+
+
+def loops(i, j, x):
+    row, total = [2, i, j], sum(k for k in range(i))
+    for k in reversed(row):
+        row[0] += 1
+        total += k
+    low, high = (SETTINGS["table"][k] for k in (0, i))
+    match "ab" if i else "b":
+        case str(text):
+            total += text == "ab"
+    return (
+        (total, low, high, not row, list(reversed(range(j, j + 5, 4))), len({k % 2 for k in row})),
+        (set(row[1:]) == {0, 2}, {0} <= set(row), sum(a * b for a, b in zip(row, row, strict=True))),
+    )
+
+
 @pytest.mark.parametrize(
     "case",
     [
         *(arithmetic, tuples, generators, containers, classes, statements, copies, numerics),
-        *(dataclasses, dicts, patterns, letters, sequences),
+        *(dataclasses, dicts, patterns, letters, sequences, ragged, changed_dicts, loops),
     ],
 )
 def test_ordinary_python_compiles_whole_and_frees_what_it_makes(case):
@@ -456,6 +503,16 @@ def handled(i, j, x):
 def shares(i, j, x):
     totals = [0] * 4
     totals[i] += x
+    return totals
+
+
+def shares_within(i, j, x):
+    totals = [0, 0]
+
+    def share():
+        totals[0] = x
+
+    share()
     return totals
 
 
@@ -500,6 +557,7 @@ def copied_shares(i, j, x):
         (lambda i, j, x: sum([Vector(i), Vector(j)], Vector(0))[0], "no add here"),
         (handled, "no try statement"),
         (shares, "begin the list with floats"),
+        (shares_within, "begin the list with floats"),
         (lambda i, j, x: {i: 1, 1: 2}[1], "a key twice"),
         (aliased, "object that is shared"),
         (changed_by_method, "object that is shared"),

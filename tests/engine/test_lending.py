@@ -24,7 +24,7 @@ class Shuffling(po.Model):
 
     def allowed(self, state, action):
         state.mine[action % 5] += 100  # It has its own copy.
-        return action < 4 or state.turn >= 1000
+        return action < 3 or state.turn >= 1000
 
     def step(self, state, action, rng):
         mine, theirs, turn = state

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import warnings
+from collections import namedtuple
 from dataclasses import dataclass, field
 from types import ModuleType
 
@@ -61,6 +62,10 @@ def interpreted(model, monkeypatch):
         drafts.Duel(),
         drafts.Pricing(),
         drafts.Maintain(),
+        drafts.Repair(),
+        drafts.Kalah(),
+        drafts.ShutTheBox(),
+        drafts.Arbitrage(),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -188,6 +193,63 @@ def counts(self, n, a, rng):
 def test_hidden_state_is_refused_at_its_line(step):
     with pytest.raises(ModelError, match=r"changes something outside the state.*\n.*The line to blame"):
         prepare(type("Model", (Keeps,), {"step": step})())
+
+
+def through_another_name(self, n, a, rng):
+    visits = self.visits
+    if n == 300:
+        visits.append(n)
+    return n + 1, len(visits), False
+
+
+def through_a_view(self, n, a, rng):
+    if n == 300:
+        self.table.flat[0] = 1
+    return n + 1, self.table[0], False
+
+
+@pytest.mark.parametrize(("step", "now"), [(through_another_name, r"\[300\]"), (through_a_view, "array")])
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+def test_a_change_to_self_beyond_the_trial_is_refused(step, now):
+    with pytest.raises(ModelError, match=f"(?s)changes something outside the state.*is now {now}"):
+        po.solve(type("Model", (Keeps,), {"step": step, "horizon": 400})())
+
+
+def test_a_list_that_stands_twice_in_the_state_is_refused_if_that_matters():
+    def in_place(self, rows, a, rng):
+        rows[0][a] = 1
+        return rows, sum(rows[1]), False
+
+    with pytest.raises(ModelError, match="stands twice in the state"):
+        prepare(counter(in_place, [[0] * 2] * 2))
+    assert po.solve(counter(lambda self, rows, a, rng: (rows[::-1], a, False), [[0] * 2] * 2)).value == 3
+
+
+@dataclass(unsafe_hash=True)
+class Basket:
+    items: frozenset = frozenset()
+
+
+class Bare:
+    items = frozenset()
+
+
+def gathers(self, basket, item, rng):
+    basket.items |= {item}
+    return basket, len(basket.items), False
+
+
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+def test_an_interpreted_step_has_its_own_copy_of_a_hashable_state():
+    assert po.solve(counter(gathers, Basket())).value == 1 + 2 + 2
+    with pytest.raises(ModelError, match="Make the class a dataclass"):
+        prepare(type("Model", (Keeps,), {"step": gathers, "start": lambda self, rng: Bare()})())
+
+
+def test_named_tuples_that_python_takes_for_one_state_are_refused():
+    idle, busy = namedtuple("Idle", "since"), namedtuple("Busy", "since")
+    with pytest.raises(ModelError, match=r"Idle\(since=0\) and Busy\(since=0\) are equal"):
+        prepare(counter(lambda self, state, a, rng: (busy(0), isinstance(state, busy), False), idle(0)))
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,7 @@ from playout.engine.translate import Translation
 Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
 """Gives each entry's function by name, and plain values that it found out while compiling."""
 
+_DEBUG = bool(os.environ.get("PLAYOUT_DEBUG"))  # Compile afresh, and show Numba's whole report.
 _NO_DRAWS = ("allowed", "choices", "player")
 
 
@@ -94,7 +95,7 @@ def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: D
     translation, kinds = data.translation, (typeof(data), typeof(owner))
     key = cache.digest(key, translation.code, str(kinds), source, cache.source_digest(define.__module__))
     if key not in _built:
-        stored = cache.load(key) or _compile(key, translation, kinds, source, define)
+        stored = (not _DEBUG and cache.load(key)) or _compile(key, translation, kinds, source, define)
         _built[key] = stored if isinstance(stored, Failure) else _load(*stored)
     if isinstance(built := _built[key], Failure):
         raise Uncompilable(built.reason, None if built.place is None else translation.places[built.place])
@@ -125,7 +126,7 @@ def _compile(
     except MemoryError:
         raise
     except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
-        if os.environ.get("PLAYOUT_DEBUG"):
+        if _DEBUG:
             raise
         failure = diagnose(error, translation.places)
         if isinstance(error, NumbaError | UnsupportedBytecodeError):  # Any other fault may not happen again.

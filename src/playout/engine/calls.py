@@ -67,6 +67,9 @@ class Rewriter(OperationRewriter):
             args.append(named.pop("start"))
         if function is enumerate or function is zip:
             args[:] = [self.new(self.call(containers.iterable, arg)) for arg in args]
+        if function is zip and (strict := named.pop("strict", None)) and self.known(strict) is not False:
+            for pair in itertools.pairwise(args):
+                self.new(self.call(containers.require_same_length, *pair))
         if function is bool:
             args[:] = map(self.truth, args)
         return None
@@ -121,9 +124,11 @@ class Rewriter(OperationRewriter):
     def dict_call(self, args: list[Any], named: dict[str, Any]) -> Any:
         if not args:
             return self.table([(self.new(self.constant(name)), x) for name, x in named.items()], tuple(named))
-        table = self.new(self.call(dicts.dict_copy, *args))
+        table = self.new(self.call(dicts.new_dict, *args))
         for name, value in named.items():
-            table = self.new(self.call(records.assignment(name, True), table, value))
+            table = self.new(
+                self.call(dicts.item_assignment(name), table, self.new(self.constant(name)), value)
+            )
         return table
 
     def classes(self, value: Any) -> Any:

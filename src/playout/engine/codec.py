@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.groups import Group, common_layout, field_names, fields_of, from_description, layout_of
+from playout.engine.groups import (
+    Group,
+    common_layout,
+    field_names,
+    fields_of,
+    from_description,
+    layout_of,
+    own_copy,
+)
 from playout.engine.index import StateIndex
 from playout.engine.jit import collecting_later
 from playout.engine.layout import Layout, Misfit
@@ -132,6 +140,7 @@ class Boxed(Codec):
         self.numbered = dict(enumerate(kept, 1))
         self.kept = {state: number for number, state in self.numbered.items()}
         self.last_number = len(self.numbered)
+        self.can_change = any(own_copy(state) is not state for state in self.kept)
 
     def forget_after(self, count: int) -> None:
         """Keep only the first `count` states. For a codec with one user, who holds no words of the others."""
@@ -148,6 +157,7 @@ class Boxed(Codec):
         try:
             with _keeping:
                 if state not in self.kept:
+                    self.can_change |= own_copy(state) is not state
                     self.kept[state] = self.last_number = self.last_number + 1
                     self.numbered[self.last_number] = state
         except TypeError:
@@ -156,7 +166,9 @@ class Boxed(Codec):
 
     def unpack(self, words: bytes) -> Any:
         number = memoryview(words).cast("q")[-1]
-        return self.layout.unpack(words) if self.layout and not number else self.numbered[number]
+        if self.layout and not number:
+            return self.layout.unpack(words)
+        return own_copy(self.numbered[number]) if self.can_change else self.numbered[number]
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         codec, plain = self.plain(keys)

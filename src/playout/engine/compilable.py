@@ -45,7 +45,8 @@ class FunctionCopies:
         captured = self.translation.members[id(original)] if is_data else {}
         scope = {**original.__globals__, **HELPERS}
         variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
-        code, lifted = rewrite(original.__code__, original.__globals__, variables)
+        methods = {code.co_name for code in self.translation.codes}
+        code, lifted = rewrite(original.__code__, original.__globals__, variables, methods)
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
         scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}
         copy: Any = FunctionType(

@@ -59,9 +59,8 @@ def truth(x: Any) -> Any:
     """What has the truth of `x` in Numba, which would take a list for an array."""
     if isinstance(x, types.Optional):
         return _is_true
-    return (
-        len if isinstance(x, ListedType | LookupType) or (isinstance(x, SymbolType) and x.is_text) else same
-    )
+    is_sized = isinstance(x, ListedType | LookupType | types.List | types.Set)
+    return len if is_sized or (isinstance(x, SymbolType) and x.is_text) else same
 
 
 unwrap = Operation(lambda x: (same, present(x)))
@@ -75,6 +74,16 @@ def _is_true(x: Any) -> bool:
 @Operation
 def unordered(x: Any) -> Any:
     return same if isinstance(x, types.Set) else iterable
+
+
+_is_empty = glue(lambda items: len(items) == 0)
+is_empty_list = Operation(lambda x: is_list(x) and _is_empty)
+
+
+@glue
+def require_same_length(a: Any, b: Any) -> None:
+    if len(a) != len(b):
+        raise ValueError
 
 
 @glue
@@ -177,6 +186,8 @@ def storable(target: Any, x: Any) -> Any:
         raise TypingError(
             f"compiled code cannot fill a {'tuple' if isinstance(target, LooseTuple) else 'dict'}"
         )
+    if isinstance(target, types.NumpyFlatType) and not target.array_type.mutable:
+        raise TypingError("this changes a parameter or a global")  # Numba would let it.
     if isinstance(target, types.List) and item.is_precise() and common([item, x]) != item:
         raise TypingError(
             f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"

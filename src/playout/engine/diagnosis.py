@@ -23,7 +23,9 @@ _WORDINGS = {
     r"Can't unify return type": "this returns unlike things in different cases",
     r"yield in a closure|a generator|generator\(": "compiled code cannot use a generator here",
     r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
-    r"(?s).*Error: (?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
+    r"imprecise type: list": "compiled code cannot tell what this empty list is to hold",
+    r">>> uniform\((.+)\)": r"a loop or an index goes over unlike things, \1",
+    r"(?s).*Error: (?:Failed in [^\n]+\s+)*(?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
     r"(?s).*found for signature:\s+>>> ([^\n]+)": r"Numba has no \1",
 }
 

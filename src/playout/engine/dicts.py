@@ -6,6 +6,7 @@ from typing import Any
 
 from numba import types
 from numba.core.errors import TypingError
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload
 
 from playout.engine.containers import iterable, keys_of
@@ -13,7 +14,7 @@ from playout.engine.equality import index, position_of
 from playout.engine.faults import Differs
 from playout.engine.inlining import glue
 from playout.engine.kinds import INLINE, NO_ITEMS, LookupType, common, opened, retyped, same
-from playout.engine.operations import Operation, present
+from playout.engine.operations import Operation, present, written
 from playout.engine.reductions import sort
 
 
@@ -36,26 +37,72 @@ def distinct(keys: Any) -> Any:
 
 
 @Operation
+@functools.cache
 def dict_copy(x: Any) -> Any:
-    if not isinstance(present(x), LookupType) or present(x).counts:
-        raise TypingError("compiled code has dict() only to copy a dict")
-    return same, present(x)
+    """Keys and values that are held in tuples need no copy."""
+    x = present(x)
+    if not isinstance(x.stored_as[0], types.List):
+        return same, x
+    copies = "make((opened(x)[0].copy(), opened(x)[1].copy()))"
+    return written("x", copies, make=as_dict((), x.counts), opened=opened), x
 
 
 @Operation
+def new_dict(x: Any) -> Any:
+    """`dict(x)`."""
+    if not isinstance(present(x), LookupType):
+        return dict_of
+    return _items_as_dict if present(x).counts else dict_copy
+
+
+@Operation
+@functools.cache
 def stored(table: Any, key: Any, value: Any) -> Any:
-    """What a dict that began as `{}` is after `table[key] = value`."""
+    """What a dict is after `table[key] = value`. Only one that began empty can take new keys."""
+    if not isinstance(table, LookupType):
+        raise TypingError(f"compiled code cannot fill a {table}")
     if table.stored_as == NO_ITEMS:
-        return _with_first
+        return written("table, key, value", "make(([key], [value]))", make=as_dict((), table.counts))
+    keys, values = table.stored_as
+    if isinstance(values, types.BaseTuple) and (item := common([*values, value])) and len({*values}) == 1:
+        widened = types.Tuple([keys, types.UniTuple(item, len(values))])
+        make, kind = as_dict(table.texts, table.counts), LookupType(widened, table.texts, table.counts)
+        return written("x, key, value", "make(put(x, key, value))", make=make, put=_replaced), kind, key, item
     for items, kind in zip(table.stored_as, (key, value)):
         if not isinstance(items, types.List) or common([items.dtype, kind]) != items.dtype:
-            raise TypingError(f"a {kind} is stored in a {table}")
+            raise TypingError(f"a {types.unliteral(kind)} is stored in a dict of other things")
     return _with_another
 
 
+@Operation
+def require_plain(table: Any) -> Any:
+    """A Counter's `update` adds."""
+    if not isinstance(table, LookupType) or table.counts:
+        raise TypingError("compiled code has update() only for a plain dict")
+    return len
+
+
 @glue
-def _with_first(table: Any, key: Any, value: Any) -> Any:
-    return _plain(([key], [value]))
+def _replaced(table: Any, key: Any, value: Any) -> Any:
+    keys, values = opened(table)
+    position = position_of(keys, key)
+    if position < 0:
+        raise Differs("a dict that began with some keys gets another")
+    return keys, tuple_setitem(values, position, value)
+
+
+def item_assignment(name: str) -> Operation:
+    """As `stored`, where the key is this string. In a dict that is written out, each value has a type of its own."""
+
+    def choose(table: Any, key: Any, value: Any) -> Any:
+        if not isinstance(table, LookupType) or name not in table.texts:
+            return stored
+        items = ["value" if text == name else f"opened(x)[1][{i}]" for i, text in enumerate(table.texts)]
+        made = f"make((opened(x)[0], ({', '.join(items)},)))"
+        assign = written("x, key, value", made, make=as_dict(table.texts), opened=opened)
+        return assign, table, key, types.unliteral(value)
+
+    return Operation(functools.cache(choose))
 
 
 @glue
@@ -86,7 +133,12 @@ def _tally(items: Any) -> Any:
     return _counter(table)
 
 
-counter = Operation(lambda items: not isinstance(present(items), LookupType) and _tally)
+_no_counts = glue(lambda: _counter(_plain(((), ()))))
+
+
+@Operation
+def counter(items: Any = None) -> Any:
+    return _no_counts if items is None else not isinstance(present(items), LookupType) and _tally
 
 
 @glue
@@ -104,6 +156,9 @@ def _items(table: Any) -> Any:
     return list(zip(keys_of(table), iterable(opened(table)[1])))
 
 
+_items_as_dict = glue(lambda table: dict_of(_items(table)))
+
+
 @glue
 def _second_of(pair: Any) -> Any:
     return pair[1]
@@ -119,7 +174,7 @@ METHODS = {
     "keys": keys_of,
     "values": glue(lambda table: iterable(opened(table)[1])),
     "items": _items,
-    "copy": same,
+    "copy": dict_copy,
     "most_common": _most_common,
 }
 
@@ -127,7 +182,7 @@ METHODS = {
 @overload(operator.getitem, **INLINE)
 def _look_up(table: Any, key: Any) -> Any:
     if isinstance(table, LookupType) and table.counts:
-        return lambda table, key: _found_or(table, key, 0)
+        return lambda table, key: _get(table, key, 0)
     return (lambda table, key: opened(table)[1][index(table, key)]) if isinstance(table, LookupType) else None
 
 

@@ -72,6 +72,21 @@ class Editor:
         return attribute_name(value) in self.copies.methods and id(value) in self.called
 
 
+class PlainSubscripts(Editor):
+    """In the comprehensions and inner functions that it has inlined, Numba has already marked constant subscripts."""
+
+    def edit(self, statement: Any) -> None:
+        if isinstance(statement, ir.StaticSetItem):
+            statement = ir.SetItem(statement.target, statement.index_var, statement.value, self.loc)
+        elif (
+            isinstance(statement, ir.Assign)
+            and operation(expr := statement.value) == "static_getitem"
+            and expr.index_var
+        ):
+            statement.value = ir.Expr.getitem(expr.value, expr.index_var, self.loc)
+        self.body.append(statement)
+
+
 def operation(value: Any) -> str | None:
     return value.op if isinstance(value, ir.Expr) else None
 

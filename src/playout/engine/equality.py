@@ -52,6 +52,8 @@ def _equality(a: Any, b: Any) -> Any:
         return _equal_items, a, b
     if any(isinstance(x, types.Array) and not is_list(x) for x in (a, b)) or a == b == types.none:
         return operator.eq, a, b
+    if isinstance(a, types.Set) and a == b:
+        return operator.eq, a, b
     if types.none in (a, b) or all(is_number(x) or isinstance(x, SymbolType) for x in (a, b)):
         return _never, a, b
     raise TypingError(f"cannot compare {a} with {b}")

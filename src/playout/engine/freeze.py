@@ -13,6 +13,7 @@ from playout.engine.alias import AliasTable
 from playout.engine.distribution import Distribution
 from playout.engine.groups import field_names
 from playout.engine.kinds import Listed, Lookup, Rows, Symbol, record_class, stand_in
+from playout.engine.ragged import ragged_rows
 from playout.engine.struct import Struct
 from playout.engine.symbols import is_symbol
 
@@ -40,6 +41,7 @@ class Freezer:
         self.members, self.records = members, records
         self.shapes: list[Any] = []  # What the names of the types leave out.
         self._within: set[int] = set()
+        self._rows: dict[int, Any] = {}  # Those of the ragged table that is being frozen.
 
     def freeze(self, value: Any) -> Any:
         """`value` as numbers, symbols, read-only arrays and tuples of those; or `Unsupported`."""
@@ -53,12 +55,17 @@ class Freezer:
             or (isinstance(value, int) and -(2**63) <= value < 2**63)
         ):
             return int(value) if isinstance(value, enum.IntFlag) else value
+        if id(value) in self._rows:
+            return self._rows[id(value)]
         if id(value) in self._within:
             raise Unsupported
         self._within.add(id(value))
+        outer = self._rows
         try:
+            self._rows = outer or (ragged_rows(value) if type(value) in (tuple, list, dict) else {})
             return self._compound(value)
         finally:
+            self._rows = outer
             self._within.remove(id(value))
 
     def subject(self, value: Any) -> Any:

@@ -1,9 +1,11 @@
 """The layouts of values that have parts, and finding the layout of any state or action."""
 
 import collections
+import copy
 import dataclasses
 import enum
 import functools
+import operator
 import struct
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.engine.fingerprint import PLAIN
 from playout.engine.layout import Array, Layout, Members, Misfit, Number, Text, class_name
 from playout.engine.symbols import is_symbol
 
@@ -203,6 +206,24 @@ def fields_of(value: Any) -> dict[str, Any]:
         if not isinstance(getattr(cls, name, None), functools.cached_property):
             raise Misfit(f"a {cls.__name__} has the attribute {name}, which is not one of its fields")
     return fields
+
+
+def own_copy(value: Any) -> Any:
+    """A copy that may be changed; or the value itself, if it cannot change or is known only by its identity."""
+    cls: Any = type(value)
+    if isinstance(value, tuple):
+        items = [*map(own_copy, value)]
+        return value if all(map(operator.is_, items, value)) else tuple.__new__(cls, items)
+    if isinstance(value, (*PLAIN, frozenset)) or (cls.__hash__ is object.__hash__ and not is_record(cls)):
+        return value
+    if dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[union-attr]
+        parts = tuple(getattr(value, name, None) for name in field_names(cls))
+        if own_copy(parts) is parts:
+            return value
+    try:
+        return copy.deepcopy(value)
+    except Exception as error:
+        raise Misfit(f"it cannot be copied ({error})") from None
 
 
 def layout_of(value: Any) -> Layout:

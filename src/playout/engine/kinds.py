@@ -13,7 +13,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
 from numba.np.numpy_support import from_dtype
 
-from playout.engine.lists import new_list, temporary_list
+from playout.engine.lists import new_list, release_temporaries, temporary_list
 from playout.engine.symbols import SymbolType, symbol_code
 
 INLINE = {"jit_options": {"forceinline": True}, "strict": False}
@@ -38,7 +38,9 @@ def word_of(typing: Any, symbol: Any) -> Any:
 
 
 class Listed(np.ndarray):
-    """A list of numbers that is a parameter or a global."""
+    """A list of numbers that is a parameter or a global; or of what has the Numba type `item_type`."""
+
+    item_type: Any = None
 
 
 class ListedType(types.Array):
@@ -57,7 +59,7 @@ class ListedType(types.Array):
 
 
 register_model(ListedType)(models.ArrayModel)
-typeof_impl.register(Listed)(lambda value, context: ListedType(from_dtype(value.dtype)))
+typeof_impl.register(Listed)(lambda value, context: ListedType(value.item_type or from_dtype(value.dtype)))
 
 
 @lower_cast(ListedType, types.Array)
@@ -229,6 +231,9 @@ def common(kinds: Any) -> Any:
     kinds = list(dict.fromkeys(map(types.unliteral, kinds)))
     if len(kinds) > 1 and all(map(is_number, kinds)):
         return types.float64 if any(isinstance(kind, types.Float) for kind in kinds) else types.int64
+    if all(isinstance(kind, types.BaseAnonymousTuple) for kind in kinds) and len({*map(len, kinds)}) > 1:
+        item = common([item for kind in kinds for item in kind])
+        return item and LooseTuple(item)
     return cpu_target.typing_context.unify_types(*kinds) if kinds else None
 
 
@@ -268,8 +273,30 @@ def _index_by_variable(items: Any, key: Any) -> Any:
     if isinstance(key, types.Integer | types.IntEnumMember) and not isinstance(
         items, types.UniTuple | types.NamedUniTuple
     ):
+        if isinstance(common(items), LooseTuple):
+            return lambda items, key: _loosened(items, key)
         return lambda items, key: uniform(items)[key]
     return None
+
+
+@intrinsic
+def _loosened(typing: Any, rows: Any, key: Any) -> Any:
+    """`rows[key]`, where the rows are tuples of several lengths. Only that row is made a `LooseTuple`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cell, found = cgutils.alloca_once(builder, context.get_value_type(kind)), cgutils.false_bit
+        for i, (row, held) in enumerate(zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0])):
+            ends = (builder.icmp_signed("==", args[1], args[1].type(at)) for at in (i, i - len(rows)))
+            found = builder.or_(found, is_chosen := builder.or_(*ends))
+            with builder.if_then(is_chosen):
+                row = context.cast(builder, row, held, kind)
+                builder.store(impl_ret_borrowed(context, builder, kind, row), cell)
+                release_temporaries(context, builder)
+        with cgutils.if_unlikely(builder, builder.not_(found)):
+            context.call_conv.return_user_exc(builder, IndexError, ())
+        return builder.load(cell)
+
+    return (kind := common(rows))(rows, types.int64), emit
 
 
 def _unify_named(self: Any, context: Any, other: Any) -> Any:

@@ -27,13 +27,18 @@ def temporary_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> A
     return made
 
 
+def release_temporaries(context: Any, builder: Any) -> None:
+    for kind, cell in vars(builder).pop("temporaries", []):
+        context.nrt.decref(builder, kind, builder.load(cell))
+        builder.store(context.get_constant_null(kind), cell)
+
+
 class ListLower(UnrollingLower):
     def lower_inst(self, inst: Any) -> None:
         super().lower_inst(inst)
-        temporaries = self.builder.__dict__.pop("temporaries", [])
-        for kind, cell in temporaries if temporaries and self.borrows_casts(inst) else ():
-            self.decref(kind, self.builder.load(cell))
-            self.builder.store(self.context.get_constant_null(kind), cell)
+        if "temporaries" in vars(self.builder) and not self.borrows_casts(inst):
+            del self.builder.temporaries
+        release_temporaries(self.context, self.builder)
 
     def borrows_casts(self, inst: Any) -> bool:
         """Whether the statement takes references of its own. Numba takes none when it casts a call's result."""

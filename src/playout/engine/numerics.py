@@ -147,6 +147,7 @@ NUMERICS = {
     np.diagonal: MATRIX_METHODS["diagonal"],
     np.clip: Operation(lambda x, *bounds: _clip_number if is_number(present(x)) else np.clip),
     np.dot: _dot,
+    np.fill_diagonal: Operation(lambda x, *rest: x.mutable and np.fill_diagonal),
     math.comb: _on_ints(_comb),
     math.factorial: _on_ints(_factorial),
 }

@@ -57,7 +57,7 @@ def _tests(pattern: Any, x: str) -> list[Any]:
             parts = {f"{x}[{i}]": item for i, item in enumerate(items)}
         case ast.MatchClass(cls, items, names, named):
             shape = f"isinstance({x}, {ast.unparse(cls)})"
-            parts = {f"{x}[{i}]": item for i, item in enumerate(items)}
+            parts = {f"po_matched({x})[{i}]": item for i, item in enumerate(items)}
             parts |= {f"{x}.{name}": item for name, item in zip(names, named)}
         case _:
             inner = _tests(pattern.pattern, x) if pattern.pattern else []

@@ -13,7 +13,7 @@ from numba.core.ir_utils import build_definitions
 from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
 from playout.engine.calls import Rewriter
-from playout.engine.editing import global_name
+from playout.engine.editing import PlainSubscripts, global_name
 from playout.engine.inlining import InlinedPipeline
 from playout.engine.lists import ListLowering
 from playout.engine.lowering import UserLowering
@@ -82,7 +82,7 @@ class _Rewrite(FunctionPass):
                     ir.Arg(CAPTURED, 0, first.loc), ir.Var(first.scope, CAPTURED, first.loc), first.loc
                 ),
             )
-        for editor in FieldAssignments, Rewriter, AssignedChecks:
+        for editor in PlainSubscripts, FieldAssignments, Rewriter, AssignedChecks:
             editor(state).run()
         state.func_ir._definitions = build_definitions(blocks)
         state.targetctx.refresh()

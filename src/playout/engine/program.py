@@ -14,12 +14,13 @@ from playout.engine.build import Backstop, Uncompilable, build
 from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.copies import Copies
 from playout.engine.entry import NOTHING, Entry
-from playout.engine.faults import place_of, warn_interpreted
+from playout.engine.faults import HIDDEN_STATE, place_of, warn_interpreted
 from playout.engine.groups import classes_in, is_record
 from playout.engine.guard import UNDONE
 from playout.engine.hints import only_reads
 from playout.engine.inlining import glue
-from playout.engine.interpreted import Interpreter, python_entries
+from playout.engine.interpreted import Interpreter, brief, python_entries
+from playout.engine.labels import labels_of
 from playout.engine.layout import Layout, Text
 from playout.engine.letters import spell
 from playout.engine.maths import SUBSTITUTES
@@ -30,10 +31,13 @@ from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
 from playout.engine.translate import Translation
 from playout.engine.trial import trial_of
+from playout.engine.watch import Watch
 from playout.engine.words import has_arrays, needs, numba_type, reader, type_key, widen
 from playout.engine.writing import writer
+from playout.errors import ModelError
 
 _METHODS = "start", "step", "allowed", "player"
+_METHOD_OF = {name: name for name in _METHODS} | {"choices": "allowed"}
 MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
 
 
@@ -45,8 +49,9 @@ class Program:
     def __init__(self, model: Any, actions: Actions, horizon: int | None) -> None:
         self.model, self.actions, self.interpreter = model, actions, Interpreter(model, actions)
         self.name, self.place = type(model).__name__, place_of(model.step)
-        labels = actions.codec.layout if isinstance(actions.codec, Packed) else None
-        self._translation = Translation(model, _METHODS, classes_in(labels) if labels else ())
+        self._labels = labels_of(actions)
+        classes = classes_in(self._labels.layout) if self._labels else ()
+        self._translation = Translation(model, _METHODS, classes)
         refuse_assignments(model, self._translation.codes)
         self.fingerprint = self._translation.fingerprint
         self.trial = trial_of(self.interpreter, self._translation, horizon)
@@ -74,7 +79,7 @@ class Program:
                 f"its states have no fixed layout: {self.trial.misfit}.",
                 self.trial.misfit_place(self.interpreter),
             )
-        if not isinstance(self.actions.codec, Packed):
+        if not self._labels:
             raise Uncompilable("its actions are not all of one kind, such as all numbers or all strings.")
         if layout.width > MAX_STATE_WORDS:
             raise Uncompilable(f"its states take more than {8 * MAX_STATE_WORDS:,} bytes each.")
@@ -84,7 +89,7 @@ class Program:
             )
         entries = self._compile(layout, "rng")
         assert isinstance(self.codec, Packed)
-        self._share_strings(self.codec.layout, self.actions.codec.layout)
+        self._share_strings(self.codec.layout, self._labels.layout)
         if not self.trial.agrees:
             data = entries["step"].data
             data.failures = 0
@@ -122,30 +127,40 @@ class Program:
         warn_interpreted(failure.place or self.place, self.name, failure.reason)
 
     def _interpret(self, source: str) -> dict[str, Any]:
+        reached = {id(value): value for _, value in self._translation.seen.values()}
+        watch = Watch(reached.values(), [reached[key] for key in self._translation.members])
+
+        def watched(entry: Any, method: Any, sim: Simulator, number: int) -> Any:
+            answer = entry(sim, number)
+            if changed := watch.changed():
+                raise ModelError(
+                    place_of(method).say(f"{HIDDEN_STATE}\nWhat changed is now {brief(changed[0])}.")
+                )
+            return answer
+
         return {
-            name: Entry.python(f)
-            for name, f in python_entries(self.interpreter, lambda: self.codec, source).items()
+            name: Entry.python(functools.partial(watched, entry, getattr(self.model, _METHOD_OF[name])))
+            for name, entry in python_entries(self.interpreter, lambda: self.codec, source).items()
         }
 
     def _compile(self, layout: Layout, source: str) -> dict[str, Any]:
         """The entries that draw from `source`. For "rng" that is all of them, and it settles the codec."""
-        assert isinstance(self.actions.codec, Packed)
-        labels = self.actions.codec.layout
+        labels = self._labels
+        assert labels
         python = python_entries(self.interpreter, lambda: self.codec, source)
         names = list(python) if source == "rng" else ["start", "step"]
-        data = Backstop(self._translation, python, self.place, self.name, actions=self.actions.keys)
-        counts = labels.signature() == "int" and self.actions.labels == tuple(range(len(self.actions)))
+        data = Backstop(self._translation, python, self.place, self.name, actions=labels.keys)
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
         def define(copies: Copies) -> tuple[dict[str, Any], Any]:
-            kinds = typeof(data.subject), numba_type(labels), typeof(sim.rng)
+            kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
             findings = _settle(copies, layout, *kinds) if source == "rng" else []
-            entries = _entries(
-                copies, functools.reduce(widen, findings, layout), None if counts else labels, source
-            )
+            entries = _entries(copies, functools.reduce(widen, findings, layout), labels.reader(), source)
             return {name: entries[name] for name in names}, findings
 
-        built = build((type_key(layout), type_key(labels), names, counts), data, sim, source, define)
+        built = build(
+            (type_key(layout), type_key(labels.layout), labels.form, names), data, sim, source, define
+        )
         if source == "rng":
             self.codec = Packed(functools.reduce(widen, built.findings, layout))
         return {name: Entry(address, data) for name, address in built.addresses.items()}
@@ -169,12 +184,10 @@ def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -
             return findings
 
 
-def _entries(copies: Copies, layout: Layout, labels: Layout | None, source: str) -> dict[str, Any]:
-    """The compiled entries. Without `labels`, each action is its own number. The interpreter words any fault."""
+def _entries(copies: Copies, layout: Layout, label: Any, source: str) -> dict[str, Any]:
+    """The compiled entries, in which `label(keys, action)` is what the model gets. The interpreter words any fault."""
     read, write, draws, number = reader(layout), writer(layout), _DRAWS[source], SUBSTITUTES[float]
     first, advance, permits, mover_in = map(copies.caller, ("start", "step", "allowed", "player"))
-    read_label = labels and reader(labels)
-    label = glue(lambda keys, action: read_label(keys[np.uint64(action)])) if read_label else _own_number
 
     borrow, is_bulky = reader(layout, lends=True), has_arrays(layout)
     look = only_reads("words", layout.width) if is_bulky else _nothing
@@ -220,11 +233,6 @@ def _entries(copies: Copies, layout: Layout, labels: Layout | None, source: str)
 @helper
 def _nothing() -> None:
     pass
-
-
-@helper
-def _own_number(keys: np.ndarray, action: int) -> int:
-    return action
 
 
 @helper

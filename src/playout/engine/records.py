@@ -1,4 +1,4 @@
-"""Dataclasses, and dicts with fixed keys, as values in compiled code. Each is held as a tuple of its fields."""
+"""Dataclasses as values in compiled code. Each is held as a tuple of its fields."""
 
 import collections
 import copy
@@ -13,7 +13,7 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from playout.engine.containers import is_any_tuple, is_list, new_list
-from playout.engine.dicts import as_dict, counter
+from playout.engine.dicts import as_dict, counter, dict_copy
 from playout.engine.groups import field_names
 from playout.engine.inlining import glue
 from playout.engine.kinds import (
@@ -48,25 +48,14 @@ def maker(cls: type) -> Any:
     return label
 
 
-def assignment(name: str, is_item: bool) -> Operation:
-    """What `x` is after `x.name = value`, or after `x["name"] = value`."""
+def field_assignment(name: str) -> Operation:
+    """What `x` is after `x.name = value`."""
 
     def choose(x: Any, value: Any) -> Any:
-        if is_item and name in getattr(x, "texts", ()):
-            items = ["value" if key == name else f"opened(x)[1][{i}]" for i, key in enumerate(x.texts)]
-            made = f"make((opened(x)[0], ({', '.join(items)},)))"
-            return written("x, value", made, make=as_dict(x.texts), opened=opened), x, types.unliteral(value)
-        if (
-            not is_item
-            and is_dataclass(x)
-            and name in x.fields
-            and not class_of(x).__dataclass_params__.frozen
-        ):
-            items = ["value" if field == name else f"x.{field}" for field in x.fields]
-            return written("x, value", f"make(({', '.join(items)},))", make=maker(class_of(x))), x, value
-        raise TypingError(
-            "compiled code cannot fill a dict" if is_item else f"this assigns to the attribute {name}"
-        )
+        if not is_dataclass(x) or name not in x.fields or class_of(x).__dataclass_params__.frozen:
+            raise TypingError(f"this assigns to the attribute {name}")
+        items = ["value" if field == name else f"x.{field}" for field in x.fields]
+        return written("x, value", f"make(({', '.join(items)},))", make=maker(class_of(x))), x, value
 
     return Operation(functools.cache(choose))
 
@@ -81,6 +70,8 @@ def _shallow_copy(x: Any) -> Any:
     x = present(x)
     if is_list(x):
         return new_list, x
+    if isinstance(x, LookupType):
+        return dict_copy
     return _own_copy if isinstance(x, types.Array | types.Set) else same, x
 
 
@@ -127,6 +118,14 @@ def _fields_as_tuple(x: Any) -> Any:
     ):
         raise TypingError("compiled code has astuple() only for a flat dataclass")
     return written("x", "copy(x[:])", copy=deep_copy)
+
+
+@Operation
+@functools.cache
+def matched(x: Any) -> Any:
+    """What the positions in a class pattern stand for. In `case str(text)`, that is the value itself."""
+    names = getattr(class_of(x := present(x)), "__match_args__", None)
+    return written("x", "(x,)" if names is None else f"({''.join(f'x.{name}, ' for name in names)})"), x
 
 
 def instance_test(classes: Any) -> Operation:

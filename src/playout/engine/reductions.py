@@ -100,6 +100,16 @@ def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
     return row
 
 
+_backwards = glue(lambda items: iterable(items)[::-1])
+
+
+@glue
+def _countdown(numbers: range) -> range:
+    return range(
+        numbers.start + (len(numbers) - 1) * numbers.step, numbers.start - numbers.step, -numbers.step
+    )
+
+
 @functools.cache
 def _product_of(count: int) -> Any:
     loops = " ".join(f"for x{i} in iterable(a{i})" for i in range(count))
@@ -124,5 +134,5 @@ BUILTINS = {
     pow: binary(operator.pow),
     sorted: _sorted,
     itertools.product: Operation(lambda *args: _product_of(len(args))),
-    reversed: glue(lambda items: iterable(items)[::-1]),
+    reversed: Operation(lambda items: _countdown if isinstance(items, types.RangeType) else _backwards),
 }

@@ -4,7 +4,7 @@ import ast
 from types import CodeType
 from typing import Any
 
-from playout.engine import containers, dicts, kinds, operators, reductions
+from playout.engine import containers, dicts, kinds, operators, records, reductions
 from playout.engine.operations import Operation
 from playout.engine.patterns import expression, filled, without_match
 from playout.engine.sources import inner_codes, source_of
@@ -19,6 +19,10 @@ HELPERS = {
     "po_as_tuple": kinds.as_loose_tuple,
     "po_dict_of": dicts.dict_of,
     "po_sort": reductions.sort,
+    "po_iterable": containers.iterable,
+    "po_matched": records.matched,
+    "po_is_empty_list": containers.is_empty_list,
+    "po_require_plain": dicts.require_plain,
     "po_sequence": Operation(lambda x: kinds.same if containers.is_list(x) else reductions.BUILTINS[tuple]),
 }
 """The globals that rewritten code needs."""
@@ -43,18 +47,21 @@ _SORTED = (
     "[po_p[1] for po_p in sorted([(KEY(po_x), po_x) for po_x in list(ITEMS)], "
     "key=lambda po_q: po_q[0], reverse=REVERSE)]"
 )
-_LISTING = {"set", "enumerate", "zip"}
+_LISTING = {"set", "enumerate", "zip", "dict"}
 _ON_NEW_LIST = {"tuple": "po_as_tuple", "list": "po_own_list", "sorted": "po_sort"}  # They spare a copy.
 
 
-def rewrite(code: CodeType, scope: dict[str, Any], variables: set[str]) -> tuple[CodeType, list[CodeType]]:
+def rewrite(
+    code: CodeType, scope: dict[str, Any], variables: set[str], methods: set[str]
+) -> tuple[CodeType, list[CodeType]]:
     """Code that does the same, and the code of the global functions that it then calls.
 
-    `variables` are the globals that are not constants. Without the very source of `code`, it is left as it is.
+    `variables` are the globals that are not constants, and `methods` the names of the user's own functions.
+    Without the very source of `code`, it is left as it is.
     """
     if (node := source_of(code)) is None:
         return code, []
-    rewriter = _Rewriter(code, scope, variables)
+    rewriter = _Rewriter(code, scope, variables, methods)
     body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
     function = _define("po_function", [], [])
     function.args, function.body = node.args, body
@@ -76,18 +83,47 @@ def _define(name: str, parameters: Any, body: list[Any]) -> Any:
     return function
 
 
-def _names(node: ast.AST, context: type) -> set[str]:
-    return {
-        name.id for name in ast.walk(node) if isinstance(name, ast.Name) and isinstance(name.ctx, context)
-    }
+def _last_name(node: Any) -> str:
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
+def _as_list(loops: Any) -> Any:
+    """A list comprehension with the loops of another kind of comprehension."""
+    return ast.copy_location(ast.ListComp(loops.elt, loops.generators), loops)
+
+
+def _targets(loops: Any) -> set[str]:
+    """The names that a comprehension assigns."""
+    return {name for loop in loops.generators for name in _free(loop.target)}
+
+
+def _free(node: Any) -> set[str]:
+    """The names that an expression takes from outside."""
+    inner = {name for part in ast.iter_child_nodes(node) for name in _free(part)}
+    if hasattr(node, "generators"):
+        return inner - _targets(node) | _free(node.generators[0].iter)
+    if isinstance(node, ast.Lambda):
+        return inner - {arg.arg for arg in node.args.args} | _free(node.args)
+    return {node.id} if isinstance(node, ast.Name) else inner
+
+
+def _named(args: list[Any], keywords: list[ast.keyword]) -> dict[str, Any] | None:
+    """What `update` is given, if that is no more than values under distinct, written names."""
+    pairs: list[Any] = [(keyword.arg, keyword.value) for keyword in keywords]
+    for table in args:
+        if not isinstance(table, ast.Dict):
+            return None
+        pairs[:0] = zip(
+            [key.value if isinstance(key, ast.Constant) else None for key in table.keys], table.values
+        )
+    named = dict(pairs)
+    return named if len(named) == len(pairs) and all(type(name) is str for name in named) else None
 
 
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, code: CodeType, scope: dict[str, Any], variables: set[str]) -> None:
-        self.code, self.scope = code, scope
-        self.visible = variables | set(
-            code.co_freevars
-        )  # The names that are not constants, where the visit is.
+    def __init__(self, code: CodeType, scope: dict[str, Any], variables: set[str], methods: set[str]) -> None:
+        self.code, self.scope, self.methods = code, scope, methods
+        self.visible = {*variables, *code.co_freevars}  # The names that are not constants, here.
         self.lifted: list[Any] = []
 
     def _within(self, node: Any, names: set[str]) -> Any:
@@ -116,9 +152,7 @@ class _Rewriter(ast.NodeTransformer):
     visit_Lambda = visit_FunctionDef
 
     def visit_ListComp(self, node: Any) -> Any:
-        return self._within(
-            node, {name for loop in node.generators for name in _names(loop.target, ast.Store)}
-        )
+        return self._within(node, _targets(node))
 
     visit_GeneratorExp = visit_ListComp
 
@@ -130,9 +164,11 @@ class _Rewriter(ast.NodeTransformer):
         return filled("raise AssertionError", node)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        """`first, *rest = items`."""
-        self.generic_visit(node)
+        """`first, *rest = items`, and `a, b = (x for ...)`."""
         targets = getattr(node.targets[0], "elts", [])
+        if targets and len(node.targets) == 1 and isinstance(node.value, ast.GeneratorExp):
+            node.value = _as_list(node.value)
+        self.generic_visit(node)
         stars = [i for i, target in enumerate(targets) if isinstance(target, ast.Starred)]
         if not stars or len(node.targets) > 1:
             return node
@@ -151,6 +187,31 @@ class _Rewriter(ast.NodeTransformer):
         ]
         return statements
 
+    def visit_For(self, node: Any) -> Any:
+        """`for x in reversed(items)`, if the loop may change the items. Otherwise `reversed` makes a copy."""
+        items = node.iter.args[0] if self._builtin(node.iter) == "reversed" and node.iter.args else None
+        parts = (ast.dump(part) for statement in node.body for part in ast.walk(statement))
+        if isinstance(items, ast.Name | ast.Attribute) and ast.dump(items) in parts:
+            name = f"po_items_{node.lineno}"
+            source = (
+                f"{name} = po_iterable(ITEMS)\nfor po_i in range(len({name}) - 1, -1, -1): _ = {name}[po_i]"
+            )
+            first, loop = filled(source, node, ITEMS=items)
+            loop.body[0].targets, loop.orelse = [node.target], node.orelse
+            loop.body += node.body
+            return [first, self.generic_visit(loop)]
+        return self.generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        """`table.update(name=value)`, as assignments."""
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name(table), "update"), args, keywords):
+                if "update" not in self.methods and (named := _named(args, keywords)):
+                    targets = "".join(f"{table}[{name!r}], " for name in named)
+                    values = self.visit(ast.Tuple([*named.values()], ast.Load()))
+                    return filled(f"po_require_plain({table})\n{targets} = ALL", node, ALL=values)
+        return self.generic_visit(node)
+
     def visit_Match(self, node: ast.Match) -> Any:
         self.generic_visit(node)
         return without_match(node) if self._are_builtins("isinstance", "len", "tuple", "list") else node
@@ -158,12 +219,31 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Dict(self, node: Any) -> Any:
         """`{**state, "name": value}`."""
         self.generic_visit(node)
-        names: Any = [key.value if isinstance(key, ast.Constant) else None for key in node.keys[1:]]
-        if node.keys[:1] != [None] or {*map(type, names)} - {str} or not self._are_builtins("dict"):
+        pairs = _named([ast.Dict(node.keys[1:], node.values[1:])], [])
+        if node.keys[:1] != [None] or pairs is None or not self._are_builtins("dict"):
             return node
         call = expression("dict(TABLE)", node, TABLE=node.values[0])
-        call.keywords = [*map(ast.keyword, names, node.values[1:])]
+        call.keywords = [*map(ast.keyword, pairs, pairs.values())]
         return call
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        """`x in {1, 2}`, which needs no set; and `x == []`, whose list has no type."""
+        match node:
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [ast.List([])]):
+                test = "po_is_empty_list(X)" if isinstance(op, ast.Eq) else "not po_is_empty_list(X)"
+                return expression(test, node, X=self.visit(left))
+        if isinstance(node.ops[-1], ast.In | ast.NotIn) and isinstance(last := node.comparators[-1], ast.Set):
+            node.comparators[-1] = ast.copy_location(ast.Tuple(last.elts, ast.Load()), last)
+        return self.generic_visit(node)
+
+    def visit_Set(self, node: ast.Set | ast.SetComp) -> Any:
+        """Numba cannot infer the type of a set that is written out."""
+        if not self._are_builtins("set"):
+            return node
+        items = ast.List(node.elts, ast.Load()) if isinstance(node, ast.Set) else _as_list(node)
+        return self.visit(expression("set(ITEMS)", node, ITEMS=ast.copy_location(items, node)))
+
+    visit_SetComp = visit_Set
 
     def visit_DictComp(self, node: ast.DictComp) -> Any:
         pairs = ast.ListComp(ast.Tuple([node.key, node.value], ast.Load()), node.generators)
@@ -177,7 +257,11 @@ class _Rewriter(ast.NodeTransformer):
         return expression("list(ITEMS)", node, ITEMS=ast.Tuple(node.elts, ast.Load()))
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        """`board[:i] + (x,) + board[i + 1 :]`, which keeps the tuple's length."""
+        """`board[:i] + (x,) + board[i + 1 :]`, which keeps the tuple's length; and `state | {"name": value}`."""
+        if isinstance(node.op, ast.BitOr) and isinstance(table := node.right, ast.Dict):
+            return self.visit(
+                ast.copy_location(ast.Dict([None, *table.keys], [node.left, *table.values]), node)
+            )
         self.generic_visit(node)
         match node:
             case ast.BinOp(
@@ -215,7 +299,7 @@ class _Rewriter(ast.NodeTransformer):
             and not isinstance(node.args[0], ast.GeneratorExp)
         ):
             node.args[0] = expression("(po_x for po_x in ITEMS)", node, ITEMS=first)
-        if name == "sorted" and isinstance(key, ast.Lambda) and self.visible & _names(key, ast.Load):
+        if name == "sorted" and isinstance(key, ast.Lambda) and self.visible & _free(key):
             reverse = options.get("reverse", ast.Constant(False))
             return self.visit(expression(_SORTED, node, ITEMS=node.args[0], KEY=key, REVERSE=reverse))
         is_new_list = self._builtin(first) == "sorted"
@@ -224,8 +308,8 @@ class _Rewriter(ast.NodeTransformer):
             has_walrus = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
             if name in _CONSUMERS and (len(node.args) == 1 or name == "next") and not has_walrus:
                 return self._lift(node, name, {keyword.arg: keyword.value for keyword in node.keywords})
-            if name in (*_LISTING, *_ON_NEW_LIST) or getattr(node.func, "attr", "") in ("prod", "extend"):
-                node.args[0] = ast.copy_location(ast.ListComp(loops.elt, loops.generators), loops)
+            if name in (*_LISTING, *_ON_NEW_LIST) or _last_name(node.func) in ("prod", "extend", "Counter"):
+                node.args[0] = _as_list(loops)
         if name in _ON_NEW_LIST and node.args and (is_new_list or isinstance(node.args[0], ast.ListComp)):
             node.func = expression(_ON_NEW_LIST[name], node)
         return node
@@ -245,6 +329,9 @@ class _Rewriter(ast.NodeTransformer):
         loops, default = node.args[0], options.get("default") or next(iter(node.args[1:]), None)
         before, each, after = _CONSUMERS[name]
         rank = expression("KEY(po_item)" if "key" in options else "po_item", node, KEY=options.get("key"))
+        if _free(rank) & _targets(loops):
+            return node
+        free = _free(loops)
         body = filled(each, node, ITEM=loops.elt, RANK=rank)
         for loop in reversed(loops.generators):
             if self._builtin(loop.iter) == "set" and name != "next" and "key" not in options:
@@ -254,7 +341,7 @@ class _Rewriter(ast.NodeTransformer):
             body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
         if default:
             after = "return po_default" if name == "next" else "return po_best if po_found else po_default"
-        given = sorted(self.visible & (_names(loops, ast.Load) | _names(rank, ast.Load)))
+        given = sorted(self.visible & (free | _free(rank)))
         body = [*filled(before, node), *body, *filled(after, node)]
         self.lifted.append(
             ast.copy_location(

@@ -6,7 +6,7 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ import numpy as np
 from playout.engine.codec import Packed
 from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
 from playout.engine.fingerprint import PLAIN, fingerprint
-from playout.engine.groups import field_names, is_record, joined, layout_of
+from playout.engine.groups import field_names, fields_of, is_record, joined, layout_of, own_copy
 from playout.engine.interpreted import Interpreter, brief
 from playout.engine.layout import Layout, Misfit
 from playout.engine.random import POLICY, Random
@@ -51,12 +51,15 @@ class Trial:
         self.misfit: Misfit | None = None
         self.agrees = self.is_discrete = False  # What has been checked already.
         self._misfit_at, self._shapes = 0, set[Any]()
+        self._returned: dict[int, Any] = {}  # By call, the states as they were before any layout.
         try:
             self._walk(interpreter, horizon, seed)
         except PlayoutError as fault:
             if len(self.calls) < 2:
                 raise
             self.fault = fault
+        if self.layout:
+            self._check_unshared(interpreter)
 
     def _walk(self, interpreter: Interpreter, horizon: int | None, seed: int) -> None:
         rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
@@ -79,8 +82,30 @@ class Trial:
             )
             spent += min(time.thread_time() - began, SECONDS / 8)  # A first draw may have had to compile.
 
+    def _check_unshared(self, interpreter: Interpreter) -> None:
+        """A stored state's parts are separate. Refuse a model in which that matters, as with `[[0] * 3] * 3`."""
+        rng, state = Random(0), None
+        for i, call in enumerate(self.calls):
+            before, state, rng.position = state, self._returned.pop(i, None), call.position
+            if call.action is None or not _has_a_part_twice(before):
+                continue
+            try:
+                outcome = interpreter.step(
+                    functools.partial(copy.deepcopy, before), call.action, rng, lambda x: x
+                )
+            except PlayoutError:  # It may need its layout, to make a NamedTuple of a tuple.
+                continue
+            if not is_close(outcome, call[3:]):
+                message = (
+                    f"one list, array or object stands twice in the state {brief(before)}, so this changes both "
+                    "places.\nGive each place its own, as in [[0] * 3 for _ in range(3)]."
+                )
+                raise ModelError(place_of(interpreter.model.step).say(message))
+            state = outcome[0]
+
     def _note(self, state: Any) -> Any:
         """The state as the next step gets it. A plain tuple becomes the NamedTuple that earlier states were."""
+        self._returned[len(self.calls)] = state
         if not self.misfit:
             try:
                 if (shape := _shape(state)) not in self._shapes:
@@ -90,12 +115,12 @@ class Trial:
                 return self.layout.unpack(self.layout.pack(state))
             except Misfit as misfit:
                 self.layout, self.misfit, self._misfit_at = None, misfit, len(self.calls)
-        return _keep(state)
+        return own_copy(state)
 
     def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, float, bool]:
         if call.action is None:
-            return interpreter.start(rng, _keep), 0.0, False
-        return interpreter.step(copier(call.state), call.action, rng, _keep)
+            return interpreter.start(rng, own_copy), 0.0, False
+        return interpreter.step(copier(call.state), call.action, rng, own_copy)
 
     def misfit_place(self, interpreter: Interpreter) -> Place:
         """The line that returned the first state without a layout."""
@@ -147,9 +172,22 @@ class Trial:
         if self.fault:
             raise self.fault
         self.check_repeatable(interpreter)
+        self._check_told_apart(interpreter)
         for call in self.calls[: self._misfit_at + 1 if self.misfit else 0]:
             sim.rng.position = call.position
             sim.start() if call.action is None else sim.step(call.action)
+
+    def _check_told_apart(self, interpreter: Interpreter) -> None:
+        """Refuse NamedTuples of different classes that Python takes for equal, and so for one state."""
+        seen: dict[Any, Any] = {}
+        for state in (call.after for call in self.calls):
+            with suppress(TypeError):
+                if not _are_named_alike(other := seen.setdefault(state, state), state):
+                    message = (
+                        f"the states {brief(other)} and {brief(state)} are equal, as any tuples with equal items "
+                        "are.\nMake these classes frozen dataclasses."
+                    )
+                    raise ModelError(place_of(interpreter.model.step).say(message))
 
     def check_repeatable(self, interpreter: Interpreter) -> None:
         """Refuse a model that answers the same call in two ways."""
@@ -162,12 +200,17 @@ class Trial:
                     _random_states, functools.partial(self._repeat, interpreter, call, rng)
                 ):
                     raise ModelError(place.say(FOREIGN_RANDOMNESS))
-                raise ModelError(
-                    place_of(interpreter.model.start if call.action is None else interpreter.model.step).say(
-                        f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
-                        "Take all randomness from the rng argument, and keep all that changes in the state."
-                    )
+                message = (
+                    f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
+                    "Take all randomness from the rng argument, and keep all that changes in the state."
                 )
+                if call.after is not None and (cls := type(call.after)).__eq__ is object.__eq__:
+                    message = (
+                        f"the state is a {cls.__name__}, which cannot be compared or safely changed.\n"
+                        "Make the class a dataclass or a NamedTuple."
+                    )
+                method = interpreter.model.start if call.action is None else interpreter.model.step
+                raise ModelError(place_of(method).say(message))
             if time.thread_time() > deadline:
                 break
 
@@ -248,19 +291,32 @@ def _shape(state: Any) -> Any:
     return type(state) if isinstance(state, PLAIN) else object()
 
 
-def _keep(state: Any) -> Any:
-    with suppress(TypeError):
-        hash(state)
-        if not is_record(type(state)):  # Which may be hashable and yet change.
-            return state
-    try:
-        return copy.deepcopy(state)
-    except Exception as error:
-        raise Misfit(f"it cannot be copied ({error})") from None
+def _changing_parts(value: Any) -> list[Any]:
+    """The lists, dicts, arrays and dataclasses in a state that has a layout."""
+    if isinstance(value, PLAIN):
+        return []
+    if isinstance(value, np.ndarray):
+        return [value]
+    items: Any = value if isinstance(value, tuple | list | Mapping) else fields_of(value)
+    items = items.values() if isinstance(items, Mapping) else items
+    inner = [part for item in items for part in _changing_parts(item)]
+    return inner if isinstance(value, tuple) else [value, *inner]
+
+
+def _has_a_part_twice(state: Any) -> bool:
+    parts = _changing_parts(state)
+    return len({*map(id, parts)}) < len(parts)
+
+
+def _are_named_alike(a: Any, b: Any) -> bool:
+    """For equal states. A plain tuple may stand for any NamedTuple."""
+    return not isinstance(a, tuple) or (
+        len({type(a), type(b)} - {tuple}) < 2 and all(map(_are_named_alike, a, b))
+    )
 
 
 def copier(state: Any) -> Callable[[], Any]:
-    return lambda: _keep(state)
+    return lambda: own_copy(state)
 
 
 def is_close(a: Any, b: Any) -> bool:

@@ -13,13 +13,13 @@ from numba.core import ir
 from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
 from numba.core.errors import TypingError
 
-from playout.engine.dicts import stored
+from playout.engine.dicts import dict_of, item_assignment, stored
 from playout.engine.editing import Editor, attribute_name, operation
 from playout.engine.faults import Differs
 from playout.engine.inlining import glue
 from playout.engine.kinds import LookupType, class_of
 from playout.engine.operations import Operation, helper, present
-from playout.engine.records import assignment, parts
+from playout.engine.records import field_assignment, parts
 
 _SHARED = "this changes an object that is shared; assign to a field of the state or of a new copy"
 _COPYING = copy.copy, copy.deepcopy, dataclasses.replace, dict
@@ -81,9 +81,9 @@ class FieldAssignments(Editor):
         statements = [statement for block in self.blocks.values() for statement in block.body]
         self.uses = Counter(var.name for statement in statements for var in _read_by(statement))
         self.flags: dict[str, Any] = {}
-        self.filled = {
-            name for name, found in self.definitions.items() if any(map(self.is_empty_dict, found))
-        }
+        self.dicts: set[str] = set()  # The variables that are known to hold one.
+        for _ in range(2):  # The second round finds copies.
+            self.dicts |= {name for name, found in self.definitions.items() if any(map(self.is_dict, found))}
         for statement in filter(self.change_by, statements):
             var = self.owner(statement.target)
             if var.is_temp or not any(map(self.is_new, self.definitions[var.name])):
@@ -92,17 +92,25 @@ class FieldAssignments(Editor):
         if self.flags:
             super().run()
 
-    def is_empty_dict(self, value: Any) -> bool:
-        return operation(value := self.definition(value)) == "build_map" and not value.items
+    def is_dict(self, value: Any) -> bool:
+        if isinstance(value := self.definition(value), ir.Arg):
+            return isinstance(self.state.args[value.index], LookupType)
+        source = self.copied(value)
+        return self.makes_dict(value) or (source is not None and self.owner(source).name in self.dicts)
+
+    def makes_dict(self, value: Any) -> bool:
+        return operation(value) == "build_map" or (
+            operation(value) == "call" and any(self.known(value.func) is f for f in (dict, Counter, dict_of))
+        )
 
     def change_by(self, statement: Any) -> tuple[Any, ...] | None:
         """If the statement is one to be turned: a function, and what it takes besides the object."""
         if isinstance(statement, ir.SetAttr):
-            return assignment(statement.attr, False), statement.value
-        if isinstance(statement, ir.SetItem) and self.owner(statement.target).name in self.filled:
-            return stored, statement.index, statement.value
+            return field_assignment(statement.attr), statement.value
         if isinstance(statement, ir.SetItem) and type(key := self.known(statement.index)) is str:
-            return assignment(key, True), statement.value
+            return item_assignment(key), statement.index, statement.value
+        if isinstance(statement, ir.SetItem) and self.owner(statement.target).name in self.dicts:
+            return stored, statement.index, statement.value
         return None
 
     def owner(self, var: Any) -> Any:
@@ -122,7 +130,7 @@ class FieldAssignments(Editor):
         is_made = operation(value) == "call" and any(
             self.known(value.func) is cls for cls in self.copies.records
         )
-        return is_made or operation(value) == "build_map" or self.copied(value) is not None
+        return is_made or self.makes_dict(value) or self.copied(value) is not None
 
     def copied(self, value: Any) -> Any:
         """The variable of which a call makes a copy, if it does."""
@@ -159,12 +167,8 @@ class FieldAssignments(Editor):
         is_assign = isinstance(statement, ir.Assign)
         if statement.is_terminator or (is_assign and self.owner(statement.target) is not statement.target):
             return
-        if (
-            is_assign
-            and (source := self.copied(statement.value))
-            and self.owner(source).name not in self.filled
-        ):
-            read.remove(source)  # A dict that is filled shares its lists with its copy.
+        if is_assign and (source := self.copied(statement.value)):
+            read.remove(source)
         for var in (var for var in read if self.owner(var).name in self.flags):
             flag = self.flags[self.owner(var).name]
             if is_assign and not self.is_kept_view(statement):

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from playout.engine.fingerprint import fingerprint
 from playout.engine.groups import Group, Maybe, classes_in, joined
-from playout.engine.kinds import LookupType, common, record_class
+from playout.engine.kinds import ListedType, LookupType, common, record_class
 from playout.engine.layout import Array, Layout, Members, Number, Text
 from playout.engine.struct import WORD, slot, view
 from playout.engine.symbols import SymbolType, symbol_code
@@ -62,7 +62,7 @@ def needs(kind: Any) -> Any:
         return tuple(map(needs, kind))
     if isinstance(kind, LookupType):
         return dict(zip(kind.texts, needs(kind.stored_as[1]))) if kind.texts else None
-    if isinstance(kind, types.List):
+    if isinstance(kind, types.List | ListedType):
         return [needs(kind.dtype)]  # Of every item.
     if isinstance(kind, types.Array):
         return "floats" if isinstance(kind.dtype, types.Float) else None

@@ -1,6 +1,7 @@
 """Compiled code that writes a value to the words of a layout, if it fits."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +9,11 @@ import numpy as np
 from numba import typeof, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
-from numba.cpython.listobj import ListInstance
 from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 from playout.engine.groups import Group, Maybe
-from playout.engine.kinds import LookupType, LooseTuple, class_of, is_dataclass
+from playout.engine.kinds import ListedType, LookupType, LooseTuple, class_of, is_dataclass
 from playout.engine.layout import Array, Layout, Members
 from playout.engine.operations import is_exact
 from playout.engine.struct import WORD, slot, view
@@ -125,7 +125,9 @@ class _Plan:
         if isinstance(kind, types.BaseTuple) and len(kind) == count:
             if not is_dataclass(kind) or class_of(kind) is layout.cls:
                 return [*zip(cgutils.unpack_tuple(builder, value), kind)]
-        elif isinstance(kind, LooseTuple) or (isinstance(kind, types.List) and layout.cls is list):
+        elif isinstance(kind, LooseTuple) or (
+            isinstance(kind, types.List | ListedType) and layout.cls is list
+        ):
             return [(item, kind.dtype) for item in self.list_items(value, kind, count)]
         raise TypingError(f"{kind} stands where there is {layout}")
 
@@ -134,11 +136,13 @@ class _Plan:
         fits = cgutils.alloca_once_value(builder, cgutils.false_bit)
         cells = [cgutils.alloca_once(builder, self.context.get_value_type(kind.dtype)) for _ in range(count)]
         with builder.if_then(self.fits):  # Else the list may be missing.
-            items = ListInstance(self.context, builder, kind, value)
-            with builder.if_then(builder.icmp_signed("==", items.size, WORD(count))):
+            length = self.context.get_function(len, types.intp(kind))(builder, [value])
+            with builder.if_then(builder.icmp_signed("==", length, WORD(count))):
                 builder.store(cgutils.true_bit, fits)
+                item_at = self.context.get_function(operator.getitem, kind.dtype(kind, types.intp))
                 for i, cell in enumerate(cells):
-                    builder.store(items.getitem(WORD(i)), cell)
+                    builder.store(item := item_at(builder, [value, WORD(i)]), cell)
+                    self.context.nrt.decref(builder, kind.dtype, item)  # The list keeps it.
         self.require(builder.load(fits))
         return [builder.load(cell) for cell in cells]
 
