@@ -498,3 +498,35 @@ class Arbitrage(po.Model):
         nxt.update(charge=round(s["charge"] + a, 1), hour=(s["hour"] + 1) % 24)
         nxt["price"] = rng.choice(len(self.prices), p=self.P[s["price"]])
         return nxt, -price * a * eff, False
+
+
+class Grocer(po.Model):
+    actions = ["apple", "pear", None]
+    discount = 0.9
+    initial = {"apple": 0, "pear": 1}
+    price = {"apple": 2, "pear": 3.5}
+
+    def start(self, rng):
+        return {fruit: self.initial[fruit] for fruit in self.price}
+
+    def step(self, stock, order, rng):
+        if order:
+            stock[order] = min(stock[order] + 2, 3)
+        sold = {fruit: min(n, rng.binomial(2, 0.4)) for fruit, n in stock.items()}
+        takings = sum(self.price[fruit] * n for fruit, n in sold.items())
+        return {fruit: n - sold[fruit] for fruit, n in stock.items()}, takings, False
+
+
+class Lottery(po.Model):
+    actions = range(3)
+    horizon = 3
+
+    def __init__(self):
+        self.tickets = [1, 0]
+
+    def start(self, rng):
+        return self.tickets
+
+    def step(self, held, ticket, rng):
+        drawn = rng.choice(3, size=2, replace=False)
+        return [held[1], ticket], sum(t in drawn for t in held) - 0.1 * ticket, False

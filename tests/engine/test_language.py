@@ -460,6 +460,7 @@ def loops(i, j, x):
         case str(text):
             total += text == "ab"
     return (
+        [sum(column) for column in zip(*[row, row[::-1]])],
         (total, low, high, not row, list(reversed(range(j, j + 5, 4))), len({k % 2 for k in row})),
         (set(row[1:]) == {0, 2}, {0} <= set(row), sum(a * b for a, b in zip(row, row, strict=True))),
     )

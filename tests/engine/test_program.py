@@ -66,6 +66,8 @@ def interpreted(model, monkeypatch):
         drafts.Kalah(),
         drafts.ShutTheBox(),
         drafts.Arbitrage(),
+        drafts.Grocer(),
+        drafts.Lottery(),
     ],
     ids=lambda model: type(model).__name__,
 )

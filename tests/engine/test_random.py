@@ -57,6 +57,22 @@ def test_counts_are_listed_and_sampled_as_scipy_has_them(name):
     assert fits(draw(po.Random(1), 40_000).tolist(), chances)
 
 
+def test_a_count_is_listed_afresh_when_it_or_an_earlier_draw_changes():
+    def draws(rng):
+        n = rng.binomial(2, 0.5)
+        return n, rng.integers(2) if n == 1 else rng.binomial(3, 0.2), rng.binomial(max(n, 1), 0.3)
+
+    first, second, pmf = stats.binom(2, 0.5), stats.binom(3, 0.2), stats.binom.pmf
+    assert listed(draws) == pytest.approx(
+        {
+            (n, j, k): first.pmf(n) * (0.5 if n == 1 else second.pmf(j)) * pmf(k, max(n, 1), 0.3)
+            for n in range(3)
+            for j in range(2 if n == 1 else 4)
+            for k in range(max(n, 1) + 1)
+        }
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "truth"),
     [

@@ -21,6 +21,7 @@ from playout.engine.jit import collecting_later, compile_entry
 from playout.engine.linking import MachineCode, assemble
 from playout.engine.struct import Struct
 from playout.engine.translate import Translation
+from playout.signals import hearing_ctrl_c
 
 Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
 """Gives each entry's function by name, and plain values that it found out while compiling."""
@@ -115,7 +116,11 @@ def _compile(
         raise Uncompilable("its code or constants were changed while it was in use.")
     code = {}
     try:
-        with warnings.catch_warnings(action="ignore", category=NumbaWarning), collecting_later():
+        with (
+            warnings.catch_warnings(action="ignore", category=NumbaWarning),
+            collecting_later(),
+            hearing_ctrl_c(),
+        ):
             functions, findings = define(copies_of(translation, key))
             for name, function in functions.items():
                 entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)

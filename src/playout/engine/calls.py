@@ -36,6 +36,8 @@ class Rewriter(OperationRewriter):
         args, named = list(expr.args), dict(expr.kws)
         if isinstance(function, type) and (hasattr(function, "_fields") or function in self.copies.records):
             return self.record(function, expr)
+        if function is zip and expr.vararg and not args and not named:
+            return self.call(containers.transposed, expr.vararg)
         if attribute_name(source) == "choice":  # Spare the draw its allocations.
             args[:1] = map(self.fixed, args[:1])
             if "p" in named:

@@ -121,6 +121,17 @@ def new_tuple(items: Any) -> Any:
 
 
 @glue
+def _columns(rows: Any) -> Any:
+    width = min([len(row) for row in rows]) if len(rows) else 0
+    return [as_loose_tuple([row[i] for row in rows]) for i in range(width)]
+
+
+_zipped = glue(lambda rows: zip(*rows))
+transposed = Operation(lambda rows: _zipped if is_tuple(rows) else _columns)
+"""`zip(*rows)`. Numba's takes only a tuple."""
+
+
+@glue
 def all_fields(items: Any) -> Any:
     return items[:]
 

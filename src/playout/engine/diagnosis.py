@@ -25,7 +25,7 @@ _WORDINGS = {
     r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
     r"imprecise type: list": "compiled code cannot tell what this empty list is to hold",
     r">>> uniform\((.+)\)": r"a loop or an index goes over unlike things, \1",
-    r"(?s).*Error: (?:Failed in [^\n]+\s+)*(?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
+    r"(?s).*Error: (?:Failed in [^\n]+\n\s*)*(?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
     r"(?s).*found for signature:\s+>>> ([^\n]+)": r"Numba has no \1",
 }
 

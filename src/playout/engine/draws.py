@@ -191,6 +191,38 @@ def _compile_as_array(a: Any) -> Any:
     return (lambda a: a.copy()) if isinstance(a, types.Array) else (lambda a: np.array(a))
 
 
+def _by_size(one: Any, many: Any) -> Any:
+    """`one(rng, size, *args)` if `size` is None, else `many`. Numba would want one type for the two results."""
+
+    def either(rng: Any, size: Any, *args: Any) -> Any:
+        return (one if size is None else many)(rng, size, *args)
+
+    @overload(either, jit_options=_INLINE, strict=False)
+    def _(rng: Any, size: Any, *args: Any) -> Any:
+        return one if isinstance(size, types.NoneType) else many
+
+    return either
+
+
+def _one_choice(rng: Any, size: None, a: Any, replace: bool, p: Any) -> Any:
+    return _item(a, rng.choose_position(len(_items(a)), p))
+
+
+def _many_choices(rng: Any, size: Any, a: Any, replace: bool, p: Any) -> np.ndarray:
+    return _as_array(a)[rng.choose_positions(len(_items(a)), size, replace, p)]
+
+
+def _one_random(rng: Any, size: None) -> Any:
+    return rng.comparable()
+
+
+def _many_randoms(rng: Any, size: Any) -> np.ndarray:
+    return _uniform(rng, 0.0, 1.0, size)
+
+
+_choice, _random = _by_size(_one_choice, _many_choices), _by_size(_one_random, _many_randoms)
+
+
 class Draws(Struct):
     """What a model's `rng` offers. `size=` gives an array of draws."""
 
@@ -234,9 +266,7 @@ class Draws(Struct):
 
     def random(self, size: Any = None) -> Any:
         """A real number in [0, 1). Exact methods accept it as long as it is only compared."""
-        if size is None:
-            return self.comparable()
-        return _uniform(self, 0.0, 1.0, size)
+        return _random(self, size)
 
     def draw(self, distribution: Any) -> Any:
         """One of the values of a `po.Distribution`, in constant time."""
@@ -245,9 +275,7 @@ class Draws(Struct):
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         """An item of the sequence `a`, or a number below the int `a`, with probabilities `p`."""
-        if size is None:
-            return _item(a, self.choose_position(len(_items(a)), p))
-        return _as_array(a)[self.choose_positions(len(_items(a)), size, replace, p)]
+        return _choice(self, size, a, replace, p)
 
     def choose_position(self, count: int, p: Any) -> int:
         if count == 0:

@@ -17,6 +17,7 @@ from numba.core.runtime import rtsys
 
 from playout.engine import cache
 from playout.engine.linking import Library, LibraryPipeline, MachineCode, assemble
+from playout.signals import hearing_ctrl_c
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kinds = tuple[Any, ...]
@@ -88,7 +89,7 @@ class Compiled(CPUDispatcher):
     def _kept(self, form: str, kinds: Kinds, make: Callable[[Kinds], tuple[Any, ...]]) -> tuple[Any, ...]:
         if (key := self.key(kinds)) and (stored := cache.load(form + key)):
             return stored
-        with collecting_later():
+        with collecting_later(), hearing_ctrl_c():
             made = make(kinds)
         if key and made[0].lasts:
             cache.save(form + key, made)

@@ -152,12 +152,16 @@ class Text(Layout):
 
 
 class Members(Layout):
-    """A member of an Enum, which may also be given by its name."""
+    """A member of an Enum, which may also be given by its name, with or without that of the class."""
 
     def __init__(self, cls: Any) -> None:
         self.cls, self.is_numeric = cls, issubclass(cls, int)
         self.members = {int(m) if self.is_numeric else symbol_code(m): m for m in cls.__members__.values()}
-        self.words = {key: _INT.pack(code) for code, m in self.members.items() for key in (m.name, m)}
+        self.words = {
+            key: _INT.pack(code)
+            for code, m in self.members.items()
+            for key in (m, m.name, f"{cls.__name__}.{m.name}")
+        }
 
     def pack(self, value: Any) -> bytes:
         try:  # By name too if the class was defined again, as in a notebook.

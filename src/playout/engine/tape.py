@@ -19,7 +19,10 @@ _WAY_OUT = (
     "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
 )
 _LISTED = "exact methods need draws that can be listed, and "
-_UNIFORM = f"{_LISTED}rng.uniform() and rng.random(size) are continuous.{_WAY_OUT}"
+_UNIFORM = (
+    f"{_LISTED}rng.uniform() and rng.random(size) are continuous.\n"
+    f"For rng.random(size) < p, write rng.bernoulli(p, size).{_WAY_OUT}"
+)
 _NORMAL = f"{_LISTED}rng.normal() is continuous.{_WAY_OUT}"
 _EXPONENTIAL = f"{_LISTED}rng.exponential() is continuous.{_WAY_OUT}"
 _ARITHMETIC = f"{_LISTED}rng.random() is continuous unless it is only compared with numbers.{_WAY_OUT}"
@@ -37,7 +40,8 @@ class Tape(Draws):
             if not tape.advance():
                 break
 
-    Draw `i` of the current run has the outcomes `ends[i]:ends[i + 1]`, and takes `taken[i]`.
+    Draw `i` of the current run has the outcomes `ends[i]:ends[i + 1]`, and takes `taken[i]`. Those of the
+    first `intact` draws are still there from earlier runs, and a count's `recipes[i]` says what they are.
     """
 
     def __init__(self, size: int = MAX_BRANCHES) -> None:
@@ -46,10 +50,12 @@ class Tape(Draws):
             position=0,
             length=0,
             top=0,
+            intact=0,
             taken=np.zeros(depth, np.int64),
             ends=np.zeros(depth + 1, np.int64),
             chance=np.ones(depth + 1),
             intervals=np.zeros((depth, 2)),
+            recipes=np.zeros((depth, 3)),
             values=np.empty(size, np.int64),
             masses=np.empty(size),
         )
@@ -81,6 +87,7 @@ class Tape(Draws):
         if self.length == len(self.taken):
             raise TooLargeError(_TOO_DEEP)
         self.top = self.taken[self.length] = self.ends[self.length]
+        self.recipes[self.length, 0], self.intact = np.nan, self.length + 1
         return True
 
     @inlined
@@ -128,22 +135,26 @@ class Tape(Draws):
 
     @inlined
     def count_arrivals(self, mean: float) -> int:
-        if self.is_new():
-            self.offer_counts(0.0, mean, np.inf, TAIL)
-        return self.take()
+        return self.count(0.0, mean, np.inf)
 
     @inlined
     def count_successes(self, n: int, p: float) -> int:
-        if p == 1:
-            return n
-        if self.is_new():
-            self.offer_counts(-p / (1 - p), (n + 1) * p / (1 - p), 1.0 * n, 0.0)
-        return self.take()
+        return n if p == 1 else self.count(-p / (1 - p), (n + 1) * p / (1 - p), 1.0 * n)
 
     @inlined
     def count_failures(self, n: float, p: float) -> int:
-        if self.is_new():
-            self.offer_counts(1 - p, (n - 1) * (1 - p), np.inf, TAIL)
+        return self.count(1 - p, (n - 1) * (1 - p), np.inf)
+
+    @inlined
+    def count(self, a: float, b: float, most: float) -> int:
+        """Draw from what `offer_counts` lists, which is often what it listed the last time."""
+        draw, recipes = self.position, self.recipes
+        is_due = self.length == draw < self.intact
+        if is_due and recipes[draw, 0] == a and recipes[draw, 1] == b and recipes[draw, 2] == most:
+            self.taken[draw], self.top = self.ends[draw], self.ends[draw + 1]
+        elif self.is_new():
+            self.offer_counts(a, b, most, TAIL if most == np.inf else 0.0)
+            recipes[draw, 0], recipes[draw, 1], recipes[draw, 2] = a, b, most
         return self.take()
 
     @_apart

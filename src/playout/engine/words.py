@@ -61,7 +61,8 @@ def needs(kind: Any) -> Any:
     if isinstance(kind, types.BaseTuple):
         return tuple(map(needs, kind))
     if isinstance(kind, LookupType):
-        return dict(zip(kind.texts, needs(kind.stored_as[1]))) if kind.texts else None
+        values = needs(kind.stored_as[1])
+        return dict(zip(kind.texts, values)) if kind.texts else values
     if isinstance(kind, types.List | ListedType):
         return [needs(kind.dtype)]  # Of every item.
     if isinstance(kind, types.Array):

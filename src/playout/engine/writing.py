@@ -14,10 +14,10 @@ from numba.np.numpy_support import as_dtype
 
 from playout.engine.groups import Group, Maybe
 from playout.engine.kinds import ListedType, LookupType, LooseTuple, class_of, is_dataclass
-from playout.engine.layout import Array, Layout, Members
+from playout.engine.layout import Array, Layout, Members, Text
 from playout.engine.operations import is_exact
 from playout.engine.struct import WORD, slot, view
-from playout.engine.symbols import SymbolType
+from playout.engine.symbols import SymbolType, symbol_code
 from playout.engine.words import numba_type
 
 
@@ -122,6 +122,14 @@ class _Plan:
         if isinstance(kind, LookupType) and set(kind.texts) == set(layout.names) and kind.texts:
             parts = zip(cgutils.unpack_tuple(builder, builder.extract_value(value, 1)), kind.stored_as[1])
             return [*map(dict(zip(kind.texts, parts)).__getitem__, layout.names)]
+        if isinstance(kind, LookupType) and layout.cls is dict and not (kind.texts or kind.counts):
+            row = Group(layout.fields, list)
+            keys, values = (
+                self.items(*part, row) for part in zip(cgutils.unpack_tuple(builder, value), kind.stored_as)
+            )
+            for (key, held), name in zip(keys, layout.names):
+                self.require(builder.icmp_signed("==", self.word(key, held, Text()), WORD(symbol_code(name))))
+            return values
         if isinstance(kind, types.BaseTuple) and len(kind) == count:
             if not is_dataclass(kind) or class_of(kind) is layout.cls:
                 return [*zip(cgutils.unpack_tuple(builder, value), kind)]
