@@ -4,7 +4,7 @@ from playout.engine.codec import Packed
 from playout.engine.entry import NOTHING
 from playout.engine.fields import field_reading
 from playout.engine.groups import layout_of
-from playout.engine.numbers import flatten
+from playout.engine.programs.numbers import flatten
 from playout.engine.simulator import Simulator
 
 

@@ -18,9 +18,9 @@ from numba.core.runtime import _nrt_python as runtime
 
 from playout.engine.codec import Packed
 from playout.engine.entry import NOTHING
-from playout.engine.function import StateFunction
 from playout.engine.groups import layout_of
-from playout.engine.numbers import Numbers, flatten
+from playout.engine.programs.function import StateFunction
+from playout.engine.programs.numbers import Numbers, flatten
 from playout.engine.simulator import Simulator
 from playout.errors import InterpretedWarning, ModelError
 

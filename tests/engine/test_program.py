@@ -16,7 +16,8 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.engine import build, program, substitution
+from playout.engine.passes import substitution
+from playout.engine.programs import build, program
 from playout.engine.random import MODEL
 from playout.errors import InterpretedWarning, ModelError
 from playout.problems.load import prepare
@@ -358,7 +359,7 @@ def test_every_edit_in_a_notebook_is_seen():
 
 SCRIPT = """
 import warnings, numpy as np, playout as po
-from playout.engine import build
+from playout.engine.programs import build
 from playout.problems.load import prepare
 DIE, PAY, SIDES = po.Distribution([1, 2], [0.5, 0.5]), np.arange(2000.0), {"heads", "tails", "edge"}
 class Game(po.Model):

@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from playout.engine.inlining import glue
+from playout.engine.language.inlining import glue
 
 WAYS = (0, 1), (1, 0), (1, 1), (1, -1)
 

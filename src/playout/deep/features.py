@@ -48,8 +48,8 @@ class Features:
     def reader(self, codec: Codec, function: Any = None, task: Task | None = None) -> Reader:
         """What makes readings on simulators whose states are in `codec`. A `function` needs its `task`."""
         if self.source == "function":
-            from playout.engine.function import StateFunction
-            from playout.engine.numbers import Numbers
+            from playout.engine.programs.function import StateFunction
+            from playout.engine.programs.numbers import Numbers
 
             assert task is not None
             size, sim = self.size - bool(self.horizon), task.bystander()
@@ -127,8 +127,8 @@ def _is_bytes(layout: Layout | None) -> bool:
 
 
 def _shape_given(function: Any, task: Task) -> tuple[int, ...]:
-    from playout.engine.function import StateFunction
-    from playout.engine.numbers import flatten
+    from playout.engine.programs.function import StateFunction
+    from playout.engine.programs.numbers import flatten
 
     def shape(value: Any) -> tuple[int, ...]:
         if not (size := len(flatten(value))):

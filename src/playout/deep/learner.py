@@ -231,7 +231,7 @@ class DeepLearner(Learner):
                 part.p for part in module.modules() if "Dropout" in type(part).__name__ and hasattr(part, "p")
             ]
         if function := feature_function(self.task):
-            from playout.engine.function import StateFunction
+            from playout.engine.programs.function import StateFunction
 
             options["the digest of features"] = StateFunction(function, self.task.codec).fingerprint
         return options

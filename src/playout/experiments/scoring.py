@@ -147,7 +147,7 @@ class Contest:
 
 
 def _fused(sheet: Struct, match: Match) -> Entry:
-    from playout.engine.fusion import fuse
+    from playout.engine.programs.fusion import fuse
 
     actor = match.actor
     owners = dict.fromkeys(("begin", "act"), actor)

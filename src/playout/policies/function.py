@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.function import StateFunction
-from playout.engine.rule import Rule
+from playout.engine.programs.function import StateFunction
+from playout.engine.programs.rule import Rule
 from playout.engine.simulator import Actor, Simulator
 from playout.policies.policy import Policy
 from playout.problems.task import Task

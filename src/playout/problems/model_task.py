@@ -9,7 +9,7 @@ import numpy as np
 from playout.engine.actions import Actions
 from playout.engine.cache import digest
 from playout.engine.fingerprint import fingerprint
-from playout.engine.program import Program
+from playout.engine.programs.program import Program
 from playout.engine.simulator import Simulator
 from playout.errors import ModelError
 from playout.problems.model import Model

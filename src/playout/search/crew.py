@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.engine.entry import Entry
-from playout.engine.fusion import fuse
+from playout.engine.programs.fusion import fuse
 from playout.engine.running import SLICE_SECONDS, run, run_together
 from playout.errors import PlayoutError
 from playout.memory import available_bytes

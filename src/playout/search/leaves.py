@@ -10,10 +10,10 @@ from playout.engine.cache import digest
 from playout.engine.codec import Listed
 from playout.engine.entry import Entry
 from playout.engine.fingerprint import fingerprint
-from playout.engine.function import StateFunction
 from playout.engine.index import StateIndex
 from playout.engine.jit import compiler
-from playout.engine.numbers import Numbers
+from playout.engine.programs.function import StateFunction
+from playout.engine.programs.numbers import Numbers
 from playout.engine.simulator import Reading, Simulator
 from playout.engine.struct import Struct
 from playout.errors import PlayoutError

@@ -1,0 +1,223 @@
+"""Going through, making, indexing and changing tuples and lists in compiled code."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.extending import intrinsic
+
+from playout.engine.language.inlining import glue
+from playout.engine.language.kinds import (
+    ListedType,
+    LookupType,
+    LooseTuple,
+    as_list,
+    as_loose_tuple,
+    common,
+    is_number,
+    is_rows,
+    is_tuple,
+    list_of_fields,
+    opened,
+    same,
+    uniform,
+)
+from playout.engine.language.letters import letters_of
+from playout.engine.language.maths import SUBSTITUTES
+from playout.engine.language.operations import INT, Operation, present
+from playout.engine.struct import WORD, view
+from playout.engine.symbols import SymbolType
+
+MAKING_STRINGS = "compiled code cannot make new strings; use a tuple or an array"
+ORDERS = operator.lt, operator.le, operator.gt, operator.ge
+
+
+def is_list(kind: Any) -> bool:
+    return is_rows(kind) or (isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple))
+
+
+def is_any_tuple(kind: Any) -> bool:
+    return (is_tuple(kind) and not is_rows(kind)) or isinstance(kind, LooseTuple)
+
+
+@Operation
+def iterable(x: Any) -> Any:
+    """What a loop goes through."""
+    x = present(x)
+    if isinstance(x, SymbolType) and x.is_text:
+        return letters_of, x
+    if isinstance(x, types.Set):
+        raise TypingError("the order of a set is not Python's here; use sorted()")
+    return keys_of if isinstance(x, LookupType) else uniform if is_tuple(x) else same, x
+
+
+@Operation
+def truth(x: Any) -> Any:
+    """What has the truth of `x` in Numba, which would take a list for an array."""
+    if isinstance(x, types.Optional):
+        return _is_true
+    is_sized = isinstance(x, ListedType | LookupType | types.List | types.Set)
+    return len if is_sized or (isinstance(x, SymbolType) and x.is_text) else same
+
+
+unwrap = Operation(lambda x: (same, present(x)))
+
+
+@glue
+def _is_true(x: Any) -> bool:
+    return x is not None and bool(truth(unwrap(x)))
+
+
+@Operation
+def unordered(x: Any) -> Any:
+    return same if isinstance(x, types.Set) else iterable
+
+
+_is_empty = glue(lambda items: len(items) == 0)
+is_empty_list = Operation(lambda x: is_list(x) and _is_empty)
+
+
+@glue
+def require_same_length(a: Any, b: Any) -> None:
+    if len(a) != len(b):
+        raise ValueError
+
+
+@glue
+def keys_of(table: Any) -> Any:
+    return iterable(opened(table)[0])
+
+
+@glue
+def _list_of_items(items: Any) -> Any:
+    return [x for x in iterable(items)]  # noqa: C416
+
+
+@glue
+def _list_copy(items: Any) -> Any:
+    return as_list(items).copy()
+
+
+@Operation
+def new_list(items: Any) -> Any:
+    """`list(items)`. Where the length is known, the list need not grow."""
+    if is_tuple(items := present(items)) and len(items) and common(items):
+        return list_of_fields, items
+    return _list_copy if isinstance(items, types.List) else _list_of_items, items
+
+
+@Operation
+def own_list(items: Any) -> Any:
+    """`list(items)`, where nothing else refers to them."""
+    return as_list if isinstance(items, types.List) else new_list
+
+
+@glue
+def new_tuple(items: Any) -> Any:
+    return as_loose_tuple(new_list(items))
+
+
+@glue
+def _columns(rows: Any) -> Any:
+    width = min([len(row) for row in rows]) if len(rows) else 0
+    return [as_loose_tuple([row[i] for row in rows]) for i in range(width)]
+
+
+_zipped = glue(lambda rows: zip(*rows))
+transposed = Operation(lambda rows: _zipped if is_tuple(rows) else _columns)
+"""`zip(*rows)`. Numba's takes only a tuple."""
+
+
+@glue
+def all_fields(items: Any) -> Any:
+    return items[:]
+
+
+@Operation
+def whole(items: Any) -> Any:
+    """`items[:]`. That of a list which is a parameter may be changed."""
+    return new_list if is_list(items) else all_fields
+
+
+@Operation
+def subscript(items: Any, key: Any) -> Any:
+    """The key of `items[key]`. A sequence takes a bool for an int, and refuses None."""
+    if isinstance(items, LookupType):
+        return second
+    if isinstance(key, types.Boolean) and (is_list(items) or not isinstance(items, types.Array)):
+        return second, items, INT
+    if isinstance(key, types.Array) and key.dtype == types.boolean:
+        return _whole_mask
+    if isinstance(key, types.Optional):
+        return second, items, key.type
+    if is_tuple(key) and any(isinstance(part, types.Optional) for part in key):
+        return second, items, types.Tuple([*map(present, key)])
+    return second
+
+
+@glue
+def _whole_mask(array: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    if len(mask) != len(array):
+        raise IndexError
+    return mask
+
+
+@Operation
+def sliceable(items: Any) -> Any:
+    if isinstance(items, SymbolType):
+        raise TypingError(MAKING_STRINGS)
+    return new_list if is_rows(items) else same, present(items)
+
+
+@intrinsic
+def _on_stack(typing: Any, items: Any) -> Any:
+    kind = types.Array(types.float64, 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cells = cgutils.alloca_once_value(builder, args[0])
+        return view(context, builder, kind, cells, [WORD(len(items))])
+
+    return kind(types.UniTuple(types.float64, len(items))), emit
+
+
+@Operation
+def chances(p: Any) -> Any:
+    """The probabilities of a draw. A tuple becomes an array that lasts only for the call."""
+    return _on_stack if is_tuple(p) and len(p) and all(map(is_number, p)) else same
+
+
+@Operation
+def storable(target: Any, x: Any) -> Any:
+    """`x`, on its way into a list or an array. Numba would cut a float short to fit it in a list of ints."""
+    item: Any = getattr(target := present(target), "dtype", None)
+    if isinstance(target, LooseTuple | LookupType):
+        raise TypingError(
+            f"compiled code cannot fill a {'tuple' if isinstance(target, LooseTuple) else 'dict'}"
+        )
+    if isinstance(target, types.NumpyFlatType) and not target.array_type.mutable:
+        raise TypingError("this changes a parameter or a global")  # Numba would let it.
+    if isinstance(target, types.List) and item.is_precise() and common([item, x]) != item:
+        raise TypingError(
+            f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"
+        )
+    is_narrow = isinstance(target, types.Array) and isinstance(item, types.Integer) and is_number(x)
+    return _fitted if is_narrow and item != types.unliteral(x) else second
+
+
+@glue
+def second(target: Any, x: Any) -> Any:
+    return x
+
+
+_to_int = SUBSTITUTES[int]
+
+
+@glue
+def _fitted(array: np.ndarray, x: Any) -> int:
+    number = _to_int(x)
+    if array.dtype.type(number) != number:
+        raise OverflowError
+    return number

@@ -1,0 +1,1 @@
+"""Rewriting the source and the Numba IR of a user's function, so that it compiles as written."""

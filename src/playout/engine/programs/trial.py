@@ -1,0 +1,338 @@
+"""A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
+
+import copy
+import functools
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.engine.codec import Packed
+from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
+from playout.engine.fingerprint import PLAIN, fingerprint
+from playout.engine.groups import field_names, fields_of, is_record, joined, layout_of, own_copy
+from playout.engine.interpreted import Interpreter, brief
+from playout.engine.layout import Layout, Misfit
+from playout.engine.programs.translate import Translation
+from playout.engine.random import POLICY, Random
+from playout.engine.simulator import Simulator
+from playout.engine.tape import Tape
+from playout.errors import ModelError, NotEnumerableError, PlayoutError
+
+STEPS, FEWEST_STEPS, SECONDS = 200, 4, 0.25
+_REPLAYED, _REMEMBERED = 20, 64
+
+
+class Call(NamedTuple):
+    """One call of `start` (whose `action` is None) or `step`, and what came of it."""
+
+    position: int
+    state: Any
+    action: int | None
+    after: Any
+    reward: float = 0.0
+    done: bool = False
+
+
+class Trial:
+    """The walk ends at a fault, which is kept: a run may never reach that state. It restarts at the horizon."""
+
+    def __init__(self, interpreter: Interpreter, horizon: int | None, seed: int = 0) -> None:
+        self.calls: list[Call] = []
+        self.refused: list[tuple[Any, int]] = []  # States, each with an action that is not allowed there.
+        self.fault: PlayoutError | None = None
+        self.layout: Layout | None = None
+        self.misfit: Misfit | None = None
+        self.agrees = self.is_discrete = False  # What has been checked already.
+        self._misfit_at, self._shapes = 0, set[Any]()
+        self._returned: dict[int, Any] = {}  # By call, the states as they were before any layout.
+        try:
+            self._walk(interpreter, horizon, seed)
+        except PlayoutError as fault:
+            if len(self.calls) < 2:
+                raise
+            self.fault = fault
+        if self.layout:
+            self._check_unshared(interpreter)
+
+    def _walk(self, interpreter: Interpreter, horizon: int | None, seed: int) -> None:
+        rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
+        spent, calls, started = 0.0, self.calls, 0
+        while len(calls) < FEWEST_STEPS or (len(calls) < STEPS and spent < SECONDS):
+            position, began = rng.position, time.thread_time()
+            if not calls or calls[-1].done or len(calls) - started == horizon:
+                calls.append(Call(position, None, None, interpreter.start(rng, self._note)))
+                started = len(calls)
+                continue
+            state = copier(calls[-1].after)
+            for _ in range(count):
+                if interpreter.allowed(state, action := chooser.below(count)):
+                    break
+                self.refused.append((calls[-1].after, action))
+            else:
+                action = chooser.choice(interpreter.choices(state))
+            calls.append(
+                Call(position, calls[-1].after, action, *interpreter.step(state, action, rng, self._note))
+            )
+            spent += min(time.thread_time() - began, SECONDS / 8)  # A first draw may have had to compile.
+
+    def _check_unshared(self, interpreter: Interpreter) -> None:
+        """A stored state's parts are separate. Refuse a model in which that matters, as with `[[0] * 3] * 3`."""
+        rng, state = Random(0), None
+        for i, call in enumerate(self.calls):
+            before, state, rng.position = state, self._returned.pop(i, None), call.position
+            if call.action is None or not _has_a_part_twice(before):
+                continue
+            try:
+                outcome = interpreter.step(
+                    functools.partial(copy.deepcopy, before), call.action, rng, lambda x: x
+                )
+            except PlayoutError:  # It may need its layout, to make a NamedTuple of a tuple.
+                continue
+            if not is_close(outcome, call[3:]):
+                message = (
+                    f"one list, array or object stands twice in the state {brief(before)}, so this changes both "
+                    "places.\nGive each place its own, as in [[0] * 3 for _ in range(3)]."
+                )
+                raise ModelError(place_of(interpreter.model.step).say(message))
+            state = outcome[0]
+
+    def _note(self, state: Any) -> Any:
+        """The state as the next step gets it. A plain tuple becomes the NamedTuple that earlier states were."""
+        self._returned[len(self.calls)] = state
+        if not self.misfit:
+            try:
+                if (shape := _shape(state)) not in self._shapes:
+                    self._shapes.add(shape)
+                    self.layout = joined(self.layout, layout_of(state)) if self.layout else layout_of(state)
+                assert self.layout
+                return self.layout.unpack(self.layout.pack(state))
+            except Misfit as misfit:
+                self.layout, self.misfit, self._misfit_at = None, misfit, len(self.calls)
+        return own_copy(state)
+
+    def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, float, bool]:
+        if call.action is None:
+            return interpreter.start(rng, own_copy), 0.0, False
+        return interpreter.step(copier(call.state), call.action, rng, own_copy)
+
+    def misfit_place(self, interpreter: Interpreter) -> Place:
+        """The line that returned the first state without a layout."""
+        call, rng = self.calls[self._misfit_at], Random(0)
+        rng.position = call.position
+        method = interpreter.model.start if call.action is None else interpreter.model.step
+        return return_place(method, lambda: self._repeat(interpreter, call, rng))
+
+    def disagreement(self, interpreter: Interpreter, sim: Simulator, codec: Packed) -> str | None:
+        """How a compiled simulator first departs from the walk, if it does."""
+        for state, action in self.refused[:STEPS]:
+            sim.state[:] = codec.encode(state)
+            if sim.allowed(action):
+                return f"compiled, it allows an action that Python forbids in state {brief(state)}"
+        for i, call in enumerate(self.calls):
+            sim.rng.position = call.position
+            if call.action is None:
+                sim.start()
+                reward, done = 0.0, False
+            else:
+                sim.state[:] = codec.encode(call.state)
+                if not sim.allowed(call.action):
+                    return f"compiled, it forbids an action that Python allows in state {brief(call.state)}"
+                if sim.is_game and i < _REPLAYED and sim.player() != interpreter.player(copier(call.state)):
+                    return f"compiled, it names another player than Python in state {brief(call.state)}"
+                reward, done = sim.step(call.action)
+            after = None if call.after is None else codec.decode(sim.state)
+            if not is_close((after, reward, done), call[3:]):
+                return (
+                    f"compiled, it gives {brief((after, reward, done))} where Python gives {brief(call[3:])}"
+                )
+        return None
+
+    def refuse_continuous_draws(self, interpreter: Interpreter) -> None:
+        """Try the tape in the interpreter first, which names the line without waiting for the compiler."""
+        tape = Tape()
+        for call in [] if self.is_discrete else self.calls[:_REPLAYED]:
+            tape.rewind()
+            try:
+                self._repeat(interpreter, call, tape)
+            except NotEnumerableError:
+                raise
+            except PlayoutError:
+                break
+        self.is_discrete = True
+
+    def check_interpreted(self, interpreter: Interpreter, sim: Simulator) -> None:
+        """Raise a fault rather than warn about speed first."""
+        if self.fault:
+            raise self.fault
+        self.check_repeatable(interpreter)
+        self._check_told_apart(interpreter)
+        for call in self.calls[: self._misfit_at + 1 if self.misfit else 0]:
+            sim.rng.position = call.position
+            sim.start() if call.action is None else sim.step(call.action)
+
+    def _check_told_apart(self, interpreter: Interpreter) -> None:
+        """Refuse NamedTuples of different classes that Python takes for equal, and so for one state."""
+        seen: dict[Any, Any] = {}
+        for state in (call.after for call in self.calls):
+            with suppress(TypeError):
+                if not _are_named_alike(other := seen.setdefault(state, state), state):
+                    message = (
+                        f"the states {brief(other)} and {brief(state)} are equal, as any tuples with equal items "
+                        "are.\nMake these classes frozen dataclasses."
+                    )
+                    raise ModelError(place_of(interpreter.model.step).say(message))
+
+    def check_repeatable(self, interpreter: Interpreter) -> None:
+        """Refuse a model that answers the same call in two ways."""
+        rng, deadline = Random(0), time.thread_time() + SECONDS / 4
+        for call in self.calls:
+            rng.position = call.position
+            again = self._repeat(interpreter, call, rng)
+            if not is_close(again, call[3:]) and fingerprint(again) != fingerprint(call[3:]):
+                if place := _changing_line(
+                    _random_states, functools.partial(self._repeat, interpreter, call, rng)
+                ):
+                    raise ModelError(place.say(FOREIGN_RANDOMNESS))
+                message = (
+                    f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
+                    "Take all randomness from the rng argument, and keep all that changes in the state."
+                )
+                if call.after is not None and (cls := type(call.after)).__eq__ is object.__eq__:
+                    message = (
+                        f"the state is a {cls.__name__}, which cannot be compared or safely changed.\n"
+                        "Make the class a dataclass or a NamedTuple."
+                    )
+                method = interpreter.model.start if call.action is None else interpreter.model.step
+                raise ModelError(place_of(method).say(message))
+            if time.thread_time() > deadline:
+                break
+
+
+_trials: dict[Any, Trial] = {}
+_lock = threading.Lock()
+
+
+def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | None) -> Trial:
+    """The model's trial, which is kept for as long as nothing that the model reaches has changed."""
+    classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+    key = (
+        translation.fingerprint,
+        horizon,
+        _shape(interpreter.actions.labels[0]),
+        repr(interpreter.actions.labels),
+        *classes,
+    )
+    with _lock:
+        if key in _trials:
+            return _trials[key]
+    trial = Trial(interpreter, horizon)
+    if translation.again().fingerprint != translation.fingerprint:
+        place = _changing_line(
+            lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, seed=1)
+        )
+        raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
+    with _lock:
+        _trials[key] = trial
+        if len(_trials) > _REMEMBERED:
+            del _trials[next(iter(_trials))]
+    return trial
+
+
+def _random_states() -> Any:
+    python, numpy = sys.modules.get("random"), sys.modules.get("numpy.random")
+    return python and python.getstate(), numpy and fingerprint(numpy.get_state())
+
+
+class _Found(BaseException):
+    """Ends a traced run."""
+
+
+def _changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place | None:
+    """The first of the user's lines in `run()` after which `observe()` has changed."""
+    before, previous, deadline = observe(), sys.gettrace(), time.monotonic() + 4 * SECONDS
+    places: list[Place | None] = [None]
+
+    def trace(frame: FrameType, event: str, _: Any) -> Any:
+        if is_library(frame.f_code.co_filename):
+            return None
+        if time.monotonic() > deadline:
+            places.append(None)
+            raise _Found
+        if observe() != before:
+            raise _Found
+        at = frame.f_back if event == "return" and frame.f_back else frame
+        places[0] = Place(at.f_code.co_filename, at.f_lineno)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        with suppress(Exception):
+            run()
+    except _Found:
+        return places[-1]
+    finally:
+        sys.settrace(previous)
+    return None
+
+
+def _shape(state: Any) -> Any:
+    """Equal for states that have the same layout, and quicker to find."""
+    if isinstance(state, tuple):
+        return type(state), *map(_shape, state)
+    if isinstance(state, np.ndarray):
+        return state.shape, state.dtype
+    return type(state) if isinstance(state, PLAIN) else object()
+
+
+def _changing_parts(value: Any) -> list[Any]:
+    """The lists, dicts, arrays and dataclasses in a state that has a layout."""
+    if isinstance(value, PLAIN):
+        return []
+    if isinstance(value, np.ndarray):
+        return [value]
+    items: Any = value if isinstance(value, tuple | list | Mapping) else fields_of(value)
+    items = items.values() if isinstance(items, Mapping) else items
+    inner = [part for item in items for part in _changing_parts(item)]
+    return inner if isinstance(value, tuple) else [value, *inner]
+
+
+def _has_a_part_twice(state: Any) -> bool:
+    parts = _changing_parts(state)
+    return len({*map(id, parts)}) < len(parts)
+
+
+def _are_named_alike(a: Any, b: Any) -> bool:
+    """For equal states. A plain tuple may stand for any NamedTuple."""
+    return not isinstance(a, tuple) or (
+        len({type(a), type(b)} - {tuple}) < 2 and all(map(_are_named_alike, a, b))
+    )
+
+
+def copier(state: Any) -> Callable[[], Any]:
+    return lambda: own_copy(state)
+
+
+def is_close(a: Any, b: Any) -> bool:
+    """Whether two states or outcomes are the same up to rounding."""
+    if is_record(type(a)) and type(a) is type(b):
+        return all(is_close(getattr(a, name), getattr(b, name)) for name in field_names(type(a)))
+    if any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)):
+        return len(a) == len(b) and all(map(is_close, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(is_close(a[name], b[name]) for name in a)
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b) or (
+            np.shape(a) == np.shape(b)
+            and np.asarray(a).dtype.kind == "f"
+            and np.allclose(a, b, rtol=1e-5, atol=1e-8)
+        )
+    if isinstance(a, float) and isinstance(b, int | float):
+        return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-8)
+    return a == b
