@@ -50,3 +50,30 @@ def test_episodes_stay_long_once_one_has_ended():
 def test_episodes_stay_long_until_one_earns_something():
     problem = po.Table(np.full((2, 1, 2), 0.5), [[0.0], [0.0]], discount=0.9)
     assert set(po.learn(problem, po.QLearning(), steps=1e4, seed=0).curve["length"]) == {1000}
+
+
+def slow_queue(stop=0.0, **objective):
+    """A queue of up to 30, which mixes slowly. Faster service costs more, and each step may be the last."""
+    transitions, rewards = np.zeros((32, 3, 32)), np.zeros((32, 3))
+    for waiting, speed in np.ndindex(31, 3):
+        up, down = 0.45 * (0.8 - speed / 4), 0.55 * (0.2 + speed / 4)
+        for after, chance in (
+            (min(waiting + 1, 30), up),
+            (max(waiting - 1, 0), down),
+            (waiting, 1 - up - down),
+        ):
+            transitions[waiting, speed, after] += chance * (1 - stop)
+        transitions[waiting, speed, 31], rewards[waiting, speed] = stop, -waiting / 10 - speed**2
+    return po.Table(transitions, rewards, start=0, terminal=[31], **objective)
+
+
+def test_q_learning_reaches_its_values_where_endings_are_rare():
+    queue = slow_queue(stop=0.003)
+    run = po.learn(queue, steps=5_000_000, seed=0)
+    assert run.q[0, run.policy(0)] == pytest.approx(po.solve(queue).value, rel=0.1)
+
+
+def test_new_starts_do_not_bias_the_gain_of_a_slow_chain():
+    queue = slow_queue(average=True)
+    found = [po.predict(queue, "random", po.TD(), steps=500_000, seed=seed).value for seed in range(4)]
+    assert np.mean(found) == pytest.approx(po.predict(queue, "random").value, rel=0.03)

@@ -47,6 +47,9 @@ SHORT, SHORT_EXPLORING = 0.005, 0.1
 An exploring start tries just one new action, so its episodes are shorter still.
 """
 
+STRETCHES, PREDICTION_STRETCHES = 1000, 50
+"""Into how many episodes a long run under `average` is cut. Each new start biases the gain until the values settle."""
+
 LONGEST_EPISODE = 1_000_000
 _NEGLIGIBLE = 1e-6
 
@@ -70,14 +73,14 @@ def monte_carlo_epsilon(n_actions: int) -> Rate:
     return Rate(ramp(Linear(1, 0)), power=0.5, delay=n_actions * max(25.0, 2.0 * n_actions**2))
 
 
-def episode_limit(objective: Objective, discount: float, steps: int | None) -> int:
-    """The age at which to cut an episode that may never end, in a run of so many steps. It ignores a time limit."""
+def episode_limit(objective: Objective, discount: float, stretch: int = 0) -> int:
+    """The age at which to cut an episode that may never end, time limits aside. `stretch` is for an average."""
     if objective.horizon:
         return objective.horizon
     if discount == 1 and not objective.average:
         return LONGEST_EPISODE
     felt = steps_until(_NEGLIGIBLE, discount) if discount < 1 else 0
-    return min(max(1000, felt, (steps or 0) // 1000 * objective.average), LONGEST_EPISODE)
+    return min(max(1000, felt, stretch * objective.average), LONGEST_EPISODE)
 
 
 def steps_until(weight: float, discount: float) -> int:

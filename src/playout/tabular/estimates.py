@@ -13,7 +13,7 @@ from playout.engine.prefetch import prefetch
 from playout.engine.random import Random
 from playout.engine.struct import Struct
 from playout.errors import ModelError
-from playout.tabular.rates import Rate, drift_share, rate_at
+from playout.tabular.rates import Rate, adaptive_step, head_start, rate_at
 from playout.tabular.walk import END, Walk
 from playout.training.schedules import ramp_at
 
@@ -42,8 +42,8 @@ class Estimates(Struct):
 
     In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action,
     its value, and a `rival` value that no other action passes. A row is blank, with `n_allowed` 0, until its state
-    is met. With `double`, q is the mean of two `halves[row, side, action]`. If it `adapts`, `step_size` is
-    only the least that `move` takes. `defaults.py` explains `leak` and `level`.
+    is met. With `double`, q is the mean of two `halves[row, side, action]`. If it `adapts`, `move` takes
+    an `adaptive_step`. `defaults.py` explains `leak` and `level`.
     """
 
     def __init__(
@@ -108,6 +108,8 @@ class Estimates(Struct):
     def read_schedules(self, walk: Walk) -> None:
         clock = walk.clock
         self.step_level = ramp_at(self.step_size.ramp, clock.progress())
+        if self.adapts and not self.average:
+            self.step_level += head_start(self.span(walk)) * (1 - clock.progress())
         self.epsilon_level = ramp_at(self.epsilon.ramp, clock.progress())
         lasting, early = self.leak
         if lasting:
@@ -118,6 +120,11 @@ class Estimates(Struct):
             )
         if walk.weight < 1e-200:  # Denormal numbers are slow.
             walk.weight = 0.0
+
+    @inlined
+    def span(self, walk: Walk) -> float:
+        """H, the mean number of steps before a return ends or is discounted away."""
+        return walk.clock.steps / (1 + walk.endings + (1 - self.discount) * walk.clock.steps)
 
     @inlined
     def meet(self, walk: Walk) -> None:
@@ -167,8 +174,7 @@ class Estimates(Struct):
     def move(self, cell: Any, target: float) -> float:
         """Move an estimate one step towards `target`, and return by how much."""
         error = target - cell.value
-        step = self.visit(cell)
-        change = error * (max(step, drift_share(cell, error)) if self.adapts else step)
+        change = error * (adaptive_step(cell, error, self.step_level) if self.adapts else self.visit(cell))
         cell.value += change
         return change
 

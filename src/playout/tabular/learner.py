@@ -105,12 +105,13 @@ class TabularLearner(Learner):
         return Answers(self.task, self.walk.index, self.table)
 
     def episode_limit(self) -> int:
-        steps = None if self.clock.max_steps == ENDLESS else self.clock.max_steps
+        steps = 0 if self.clock.max_steps == ENDLESS else self.clock.max_steps
         objective = self.task.objective
         # Under a horizon, a cut would leave later steps unknown.
         if objective.time_limit and not objective.horizon:
             return objective.time_limit
-        return defaults.episode_limit(objective, self.discount, steps)
+        stretches = defaults.PREDICTION_STRETCHES if self.target else defaults.STRETCHES
+        return defaults.episode_limit(objective, self.discount, steps // stretches)
 
     def short_limit(self) -> int:
         """The age at which control cuts most episodes, unless the user has said what an episode is or how many."""

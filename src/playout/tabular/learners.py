@@ -155,7 +155,7 @@ class MonteCarloPredictor(MonteCarloLearner):
         return super().prepare()
 
     def episode_limit(self) -> int:
-        return defaults.episode_limit(self.task.objective, self.discount, None)
+        return defaults.episode_limit(self.task.objective, self.discount)
 
     def run_kernel(self) -> None:
         clock, walk, last = self.clock, self.walk, self.clock.episodes + 1

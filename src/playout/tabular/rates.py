@@ -7,6 +7,8 @@ from playout.engine.hints import seldom_called
 from playout.engine.jit import compiler, inlined
 from playout.training.schedules import Ramp
 
+_SHORT_SPAN, _SPANS, _SMALL_STEP = 100.0, 16.0, 0.03
+
 
 class Rate(NamedTuple):
     """`ramp * (delay / (delay + N - 1)) ** power` at the Nth visit, but never below `floor / N`."""
@@ -38,6 +40,23 @@ def _power(base: float, exponent: float) -> float:
 def _any_power(base: float, exponent: float) -> float:
     seldom_called()
     return base**exponent
+
+
+@inlined
+def head_start(span: float) -> float:
+    """By how many times 1/N to raise the least step where returns span so many steps.
+
+    An estimate then starts far from its value, and in the noise of rare endings its drift is too slow to be seen.
+    """
+    return _SPANS * max(span - _SHORT_SPAN, 0.0)
+
+
+@inlined
+def adaptive_step(cell: Any, error: float, level: float) -> float:
+    """Count a visit. Its step is the `drift_share`, but at least 1/N, and at least `level` / N or a small step."""
+    cell.visits += 1
+    share = 1 / cell.visits
+    return max(share, min(level * share, _SMALL_STEP), drift_share(cell, error))
 
 
 @inlined

@@ -35,7 +35,7 @@ def td_prediction(
         if walk.age == 0:
             table.states[state].starts += 1
             if hops:
-                window.n = min(max(int(span(walk, table) / hops), 1), len(window.steps))
+                window.n = min(max(int(table.span(walk) / hops), 1), len(window.steps))
         action = follow(policy, walk)
         reward, over = table.take(walk, action)
         if table.average:  # Unlike the mean reward, this is not misled by time limits.
@@ -53,15 +53,9 @@ def td_prediction(
 
 
 @inlined
-def span(walk: Walk, table: Estimates) -> float:
-    """H, the mean number of steps before a return ends or is discounted away."""
-    return walk.clock.steps / (1 + walk.endings + (1 - table.discount) * walk.clock.steps)
-
-
-@inlined
 def least_step(walk: Walk, table: Estimates, spans: float, visits: float) -> float:
     """`cH / (cH + N)`, fading over the run. `spans` is c, which `defaults.py` explains."""
-    reach = spans * span(walk, table)
+    reach = spans * table.span(walk)
     return table.step_level * reach / (reach + visits + 1)
 
 
