@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +13,7 @@ import pytest
 from pytest import approx
 
 import playout as po
-from playout.cli.main import VERBS
+from playout.cli.main import VERBS, main
 from tests.cli.running import run
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "lost_sales.py"
@@ -136,3 +137,10 @@ def test_ctrl_c_ends_a_run_that_would_never_finish():
         assert (child.communicate(timeout=30)[1].strip(), child.returncode) == ("Interrupted.", 130)
     finally:
         child.kill()
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_full_disk_behind_stdout_is_one_message(capsys):
+    with suppress(OSError), open("/dev/full", "w") as full, redirect_stdout(full), pytest.raises(SystemExit):
+        main(["list"])
+    assert capsys.readouterr().err == "Error: [Errno 28] No space left on device\n"

@@ -69,7 +69,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
             click.echo(f"Error: {error}", err=True)
         except MemoryError:
             click.echo("Error: this needs more memory than the machine has.", err=True)
-        except (click.Abort, KeyboardInterrupt):
+        except OSError as error:  # Such as a full disk behind stdout.
+            click.echo(f"Error: {error}", err=True)
+        except (click.Abort, KeyboardInterrupt) as stop:
+            if isinstance(stop.__cause__, EOFError):  # Click takes any for the end of a prompt's input.
+                raise stop.__cause__ from None
             click.echo("Interrupted.", err=True)
             sys.exit(INTERRUPTED)
     sys.exit(1)

@@ -141,4 +141,6 @@ def _numbers(value: Any) -> list[float]:
         return np.ravel(value).tolist()
     if isinstance(value, enum.Enum):
         return [list(type(value)).index(value)]
-    raise PlayoutError(f"{value!r} in the state is not a number: give the model a features(self, state).")
+    raise PlayoutError(
+        f"The state holds a {type(value).__name__}, which is not a number: give the model a features(self, state)."
+    )
