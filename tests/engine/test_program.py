@@ -249,6 +249,20 @@ def test_an_interpreted_step_has_its_own_copy_of_a_hashable_state():
         prepare(type("Model", (Keeps,), {"step": gathers, "start": lambda self, rng: Bare()})())
 
 
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+def test_a_policy_with_a_memory_has_no_exact_value():
+    asked, model = [], counter(lambda self, n, a, rng: (n + 1, a, False))
+
+    def alternate(n):
+        asked.append(n)
+        return len(asked) % 2
+
+    assert po.evaluate(model, alternate, episodes=10).mean == 1.5
+    with pytest.raises(ModelError, match="chooses differently when it is asked again"):
+        po.evaluate(model, alternate, exact=True)
+    assert po.evaluate(model, lambda n: asked.append(n) or 1, exact=True).mean == 3
+
+
 def test_named_tuples_that_python_takes_for_one_state_are_refused():
     idle, busy = namedtuple("Idle", "since"), namedtuple("Busy", "since")
     with pytest.raises(ModelError, match=r"Idle\(since=0\) and Busy\(since=0\) are equal"):

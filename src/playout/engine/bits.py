@@ -1,4 +1,4 @@
-"""Integer tricks for hashing and random numbers, and hints to the compiler."""
+"""Integer tricks for hashing and random numbers."""
 
 from typing import Any
 
@@ -22,21 +22,6 @@ def multiply_high(typing: Any, a: Any, b: Any) -> Any:
         return builder.trunc(builder.lshr(product, wide(64)), args[0].type)
 
     return types.int64(types.uint64, types.uint64), emit
-
-
-@intrinsic(prefer_literal=True)
-def named(typing: Any, result: Any, name: Any) -> Any:
-    """`named(call(...), "step")` marks that call through an entry, so that `fusion` can find it."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        calls = [
-            i for block in builder.function.blocks for i in block.instructions if isinstance(i, ir.CallInstr)
-        ]
-        [call] = [call for call in calls if not isinstance(call.callee, ir.Function)]
-        call.set_metadata(f"entry.{name.literal_value}", builder.module.add_metadata([]))
-        return args[0]
-
-    return result(result, name), emit
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
@@ -34,6 +35,21 @@ def only_reads(argument: str, words: int) -> Any:
         return context.get_dummy_value()
 
     return intrinsic(lambda typing: (types.none(), emit))
+
+
+@intrinsic(prefer_literal=True)
+def named(typing: Any, result: Any, name: Any) -> Any:
+    """`named(call(...), "step")` marks that call through an entry, so that `fusion` can find it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        calls = [
+            i for block in builder.function.blocks for i in block.instructions if isinstance(i, ir.CallInstr)
+        ]
+        [call] = [call for call in calls if not isinstance(call.callee, ir.Function)]
+        call.set_metadata(f"entry.{name.literal_value}", builder.module.add_metadata([]))
+        return args[0]
+
+    return result(result, name), emit
 
 
 short_loops = _hint("optsize")

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from playout.engine.bits import named
 from playout.engine.entry import NOTHING, Entry, call
+from playout.engine.hints import named
 from playout.engine.index import copy_words
 from playout.engine.jit import compiler, inlined
 from playout.engine.random import POLICY, Random

@@ -1,5 +1,6 @@
 """A policy written as a function, behind an actor's entries."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +25,11 @@ from playout.engine.struct import Struct
 from playout.engine.tape import MAX_RUNS, Tape
 from playout.errors import ModelError, TooLargeError, UnknownStateError
 
+_MEMORY = (
+    "this policy chooses differently when it is asked again, so it has no exact value or probabilities.\n"
+    "Keep what it remembers in the problem's state, or score it by simulation."
+)
+
 
 class Rule:
     """Makes actors for a function from states to actions. `examples` are states to check compiled code on."""
@@ -37,10 +43,20 @@ class Rule:
 
     def actor(self, sim: Simulator, weigh: bool) -> Actor:
         act, width = self._entry("rng"), self.actions.codec.width
+        if weigh and self._has_memory:
+            raise ModelError(self.function.place.say(_MEMORY))
         if not (weigh and self.function.takes_rng):
             return Actor(sim, act, label_width=width)
         by_tape = Entry(_weigh_by_tape, Struct(act=self._entry("tape")))
         return Actor(sim, act, by_tape, tape=Tape(), label_width=width)
+
+    @functools.cached_property
+    def _has_memory(self) -> bool:
+        """Whether its choices depend on the order in which it is asked. Compiled code can change nothing."""
+        if not self.is_python:
+            return False
+        entry = self._entry(source := "tape" if self.function.takes_rng else "rng")
+        return self._try(entry, source) != self._try(entry, source, order=-1)[::-1]
 
     def _entry(self, source: str) -> Entry:
         if source not in self._entries:
@@ -104,12 +120,12 @@ class Rule:
             entry.data.failures = None
         return entry
 
-    def _try(self, entry: Entry, source: str) -> list[int | None]:
+    def _try(self, entry: Entry, source: str, order: int = 1) -> list[int | None]:
         """What the entry chooses in the example states, which the policy itself may never reach."""
         tape = Tape() if source == "tape" else None
         actor = Actor(self._sim, entry, tape=tape, label_width=self.actions.codec.width)
         chosen: list[int | None] = []
-        for words in self._examples:
+        for words in self._examples[::order]:
             self._sim.state[:] = words
             actor.tape.rewind()
             try:
