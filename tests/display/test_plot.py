@@ -264,3 +264,10 @@ def test_a_hopeless_entry_does_not_squeeze_the_differences():
     comparison = po.compare(table, {str(action): [action] for action in range(3)}, episodes=10)
     (ax,) = po.plot(comparison, "differences").axes
     assert -1 < ax.get_xlim()[0] < -0.1 and "<" in [line.get_marker() for line in ax.lines]
+
+
+def test_a_field_that_may_be_none_can_be_held_or_be_an_axis():
+    values = values_of({(part, age): 10 * (part or 0) + age for part in (2, None, 1) for age in range(3)})
+    [ax] = po.plot(values, x="state_0", y="state_1").axes
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["None", "1", "2"] and cells(ax)[2, 1] == 21
+    assert "state_0 = None" in texts(po.plot(values, at={"state_0": None}))

@@ -11,6 +11,7 @@ import pandas as pd
 
 from playout.display.panel import label
 from playout.errors import PlayoutError
+from playout.problems.sheets.cells import none_as_text
 
 MAX_LEVELS = 500  # A field with more values than this is drawn as points, not cells.
 MAX_FACETS, MAX_FIELDS, MAX_NAMES = 3, 8, 60
@@ -35,7 +36,7 @@ class Field:
     def __init__(self, name: str, column: np.ndarray) -> None:
         self.name, self.is_numeric = name, column.dtype.kind in "iuf"
         self.is_float = column.dtype.kind == "f"
-        codes, levels = pd.factorize(column, use_na_sentinel=False)
+        codes, levels = pd.factorize(none_as_text(column), use_na_sentinel=False)
         order = np.argsort(levels) if column.dtype != object else _order(levels)
         self.levels, self.codes = levels[order], np.argsort(order)[codes]
 
@@ -50,7 +51,9 @@ class Field:
 
     def matches(self, value: Any) -> np.ndarray:
         """For each state, whether the field has this value, or one of these. An Enum member's name will do."""
-        wanted = value if isinstance(value, _Several) else [value]
+        wanted: Any = value if isinstance(value, _Several) else [value]
+        if not isinstance(wanted, range) and None in wanted:
+            wanted = [*wanted, "None"]
         found = np.array(
             [level in wanted or getattr(level, "name", level) in wanted for level in self.levels.tolist()]
         )
@@ -131,10 +134,14 @@ def _is_coded(x: Field, y: Field | None, rows: np.ndarray) -> bool:
 
 
 def _order(levels: np.ndarray) -> np.ndarray:
-    """Enum members as they were declared; other labels as they were met."""
-    if all(isinstance(level, enum.Enum) for level in levels):
-        return np.argsort([list(type(level).__members__).index(level.name) for level in levels])
-    return np.arange(len(levels))
+    """Text and other labels as they were met; then numbers by size, and Enum members as they were declared."""
+
+    def rank(level: Any) -> float:
+        if isinstance(level, enum.Enum):
+            return list(type(level).__members__).index(level.name)
+        return level if isinstance(level, int | float) else -np.inf
+
+    return np.argsort(list(map(rank, levels)), kind="stable")
 
 
 def _held(values: Mapping[str, Any]) -> str:
