@@ -55,6 +55,12 @@ def test_divergence_names_its_cause_and_keeps_the_last_sound_checkpoint(tmp_path
     assert restored[0]["clock.steps"] >= 300 and abs(restored[0]["body.online"]).max() < 1e3
 
 
+def test_values_stay_within_what_the_rewards_allow_while_exploration_lasts():
+    method = po.DQN(epsilon=1.0, learning_rate=2e-3, target_every=10, evaluations=0)
+    run = po.learn("cart-pole", method, steps=30_000, seed=0)
+    assert 50 < run.policy.q_values(np.zeros(4)).max() < 125  # No return is above 100.
+
+
 def test_an_observation_that_is_not_finite_is_named():
     def spoil(x):
         return x + np.float32(np.inf if x[0] > 0.9 else 0)

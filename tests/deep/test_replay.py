@@ -67,6 +67,6 @@ def test_stacked_frames_are_kept_once_and_as_bytes(monkeypatch):
     atari = po.problem(stacked_catch, side=84)
     replay = po.learn(atari, small(hidden=(), evaluations=0), steps=40, seed=0).learner.replay
     assert replay.frames[0].nbytes == 84 * 84 and replay.written <= 10 * (4 + 3)
-    monkeypatch.setattr("playout.deep.buffer.available_bytes", lambda: 7 * 10**9)
+    monkeypatch.setattr("playout.memory.available_bytes", lambda: 7 * 10**9)
     with pytest.raises(po.PlayoutError, match=r"1,000,000 observations needs 7\.1 GB.*buffer_size below"):
         po.learn(atari, small(hidden=(), buffer_size=1_000_000), steps=10**7)

@@ -10,7 +10,7 @@ import numpy as np
 from playout.deep.replay import Replay
 from playout.engine.random import MODEL, Random
 from playout.errors import TooLargeError
-from playout.memory import available_bytes
+from playout.memory import available_bytes, fits
 
 if TYPE_CHECKING:
     from playout.deep.features import Features, Reader
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 _TRIAL_STEPS, _ENOUGH_CHANGES = 300, 8
-_SMALL = 1 << 26  # Bytes that are not worth asking the system about.
 
 
 def stack_depth(task: Task, features: Features, reader: Reader) -> int:
@@ -67,7 +66,8 @@ def make_replay(
     capacity = max(min(method.buffer_size or recent, per_step * max_steps), 2 * per_step)
     words = features.words // stack
     each = Replay.bytes_per_slot(words, mask_width, method.prioritized)
-    if capacity * each > _SMALL and capacity * each > (free := available_bytes()):
+    if not fits(capacity * each):
+        free = available_bytes()
         raise TooLargeError(
             f"A replay buffer of {capacity:,} observations needs {capacity * each / 1e9:,.1f} GB, and "
             f"{free / 1e9:.1f} GB are free. Choose a buffer_size below {int(0.8 * free / each):,}, "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from playout.deep.network import Body, Network
 from playout.deep.perceptron import Perceptron
 from playout.errors import PlayoutError, TooLargeError
-from playout.memory import available_bytes
+from playout.memory import available_bytes, fits
 
 if TYPE_CHECKING:
     from playout.deep.features import Features
@@ -53,7 +53,7 @@ class Design:
 
             cells += cells_per_row(self.module, self.features.shape, self.device)
         needed = 32 * self.n_weights + 8 * rows * (cells + 64)
-        if needed > 1 << 26 and needed > available_bytes():
+        if not fits(needed):
             raise TooLargeError(
                 f"Training this network needs {needed / 1e9:,.1f} GB of memory, and {available_bytes() / 1e9:.1f} GB "
                 f"are free. Choose a smaller network or a smaller {option}."

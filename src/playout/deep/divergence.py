@@ -22,8 +22,7 @@ class DivergedError(PlayoutError):
 
 def value_bound(learner: DeepLearner) -> float:
     """The largest plausible q-value, in the network's units, with a wide margin."""
-    trainer, replay = learner.trainer, learner.replay
-    peak = float(abs(replay.rewards[: replay.written]).max(initial=0))
+    trainer, peak = learner.trainer, learner.replay.peak
     steps = min(1 / max(1 - trainer.discount, 1 / _LONGEST), learner.task.objective.horizon or _LONGEST)
     return _MARGIN * max(peak / trainer.unit, 1.0) * max(steps, 10)
 

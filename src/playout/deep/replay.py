@@ -33,6 +33,7 @@ class Replay(Struct):
             stack=stack,
             written=0,
             newest=-1,
+            peak=0.0,  # The size of the largest reward so far.
             prioritized=prioritized,
             priorities=Priorities(capacity if prioritized else 1),
         )
@@ -44,12 +45,13 @@ class Replay(Struct):
 
     def state(self) -> dict[str, Any]:
         arrays = {f"replay.{name}": getattr(self, name)[: self.written] for name in _BY_SLOT}
-        return arrays | {"replay.written": self.written, "replay.newest": self.newest}
+        return arrays | {f"replay.{name}": getattr(self, name) for name in ("written", "newest", "peak")}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.written, self.newest = state["replay.written"], state["replay.newest"]
         for name in _BY_SLOT:
             getattr(self, name)[: self.written] = state[f"replay.{name}"]
+        self.peak = state.get("replay.peak", float(abs(self.rewards).max()))  # It is optional in format 1.
 
     @inlined
     def size(self) -> int:
@@ -100,6 +102,7 @@ class Replay(Struct):
         """Note the step that was taken from `slot`. `explored` says that the action was drawn at random."""
         self.actions[slot], self.explored[slot] = action, explored
         self.rewards[slot], self.hops[slot] = reward, hops
+        self.peak = max(self.peak, abs(self.rewards[slot]))
         if self.prioritized:
             self.priorities.set(slot, self.priorities.largest)
 

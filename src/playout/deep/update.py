@@ -85,6 +85,8 @@ class Trainer(Struct):
             unused=0,  # Without replay, the number of slots that have been learned from.
             n=method.n,
             discount=discount,
+            # What all the discounts of a return add up to. It is in a tuple, which checkpoints leave out.
+            longest=(1 / (1 - discount) if method.normalize and discount < 1 else np.inf,),
             learning_rate=ramp(method.learning_rate),
             huber=method.loss == "huber",
             double=method.double,
@@ -157,8 +159,11 @@ def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) ->
     replay.best(q, network.n_actions, nexts, choices)
     if trainer.has_target and trainer.double:
         q = trainer.memo.look_up(network, replay, nexts)
+    # No return is larger than this. A value beyond it is an error of the network's, which would feed on itself.
+    most = replay.peak * trainer.longest[0] if replay.peak else np.inf
+    low, high = (-most - trainer.offset) / trainer.unit, (most - trainer.offset) / trainer.unit
     for row in range(rows):
-        trainer.targets[row] += trainer.weights[row] * q[row, choices[row]]
+        trainer.targets[row] += trainer.weights[row] * min(max(q[row, choices[row]], low), high)
 
 
 @compiler()
