@@ -438,7 +438,12 @@ def changed_dicts(i, j, x):
     before, counted = stock | {"b": 7}, tally.copy()
     stock["a" if j else "b"] += x
     stock.update(a=stock["b"], b=stock["a"])
-    tally[i] -= 1
+    tally[i] -= Counter(MAP[i]).most_common(1)[0][1]
+    rows, shelves = ([i], [j]), {0: [1], 1: [2]}
+    shelves[i % 2] = rows[0]
+    rows = rows[: i % 2] + (shelves[1],) + rows[i % 2 + 1 :]
+    rows[0][0] += 1
+    before["a"] += rows[1][0] + shelves[0][0]
     return (
         stock["a"],
         stock["b"],

@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from playout.engine.language.inlining import glue
@@ -181,6 +182,18 @@ def _on_stack(typing: Any, items: Any) -> Any:
         return view(context, builder, kind, cells, [WORD(len(items))])
 
     return kind(types.UniTuple(types.float64, len(items))), emit
+
+
+@intrinsic
+def with_item(typing: Any, items: Any, position: Any, x: Any) -> Any:
+    """A tuple of like items, with one replaced. Numba's `tuple_setitem` would free its lists and arrays twice."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cells = cgutils.alloca_once_value(builder, args[0])
+        builder.store(args[2], builder.gep(cells, [WORD(0), args[1]], inbounds=True))
+        return impl_ret_borrowed(context, builder, items, builder.load(cells))
+
+    return items(items, INT, items.dtype), emit
 
 
 @Operation

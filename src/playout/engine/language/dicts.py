@@ -6,11 +6,10 @@ from typing import Any
 
 from numba import types
 from numba.core.errors import TypingError
-from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload
 
 from playout.engine.faults import Differs
-from playout.engine.language.containers import iterable, keys_of
+from playout.engine.language.containers import iterable, keys_of, with_item
 from playout.engine.language.equality import index, position_of
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import INLINE, NO_ITEMS, LookupType, common, opened, retyped, same
@@ -70,7 +69,7 @@ def stored(table: Any, key: Any, value: Any) -> Any:
         return written("x, key, value", "make(put(x, key, value))", make=make, put=_replaced), kind, key, item
     for items, kind in zip(table.stored_as, (key, value)):
         if not isinstance(items, types.List) or common([items.dtype, kind]) != items.dtype:
-            raise TypingError(f"a {types.unliteral(kind)} is stored in a dict of other things")
+            raise TypingError(f"compiled code cannot store a {types.unliteral(kind)} in this dict")
     return _with_another
 
 
@@ -88,7 +87,7 @@ def _replaced(table: Any, key: Any, value: Any) -> Any:
     position = position_of(keys, key)
     if position < 0:
         raise Differs("a dict that began with some keys gets another")
-    return keys, tuple_setitem(values, position, value)
+    return keys, with_item(values, position, value)
 
 
 def item_assignment(name: str) -> Operation:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
-from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.np.numpy_support import as_dtype
 
 from playout.engine.faults import Differs
@@ -20,6 +19,7 @@ from playout.engine.language.containers import (
     iterable,
     new_list,
     second,
+    with_item,
 )
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
@@ -217,7 +217,7 @@ def replaced(items: Any, position: Any, x: Any) -> Any:
 def _replaced_field(items: Any, position: int, x: Any) -> Any:
     if not 0 <= position < len(items):
         raise IndexError
-    return tuple_setitem(uniform(items), position, x)
+    return with_item(uniform(items), position, x)
 
 
 _add = binary(operator.add)

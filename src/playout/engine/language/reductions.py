@@ -86,6 +86,10 @@ def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
 _listed = Operation(lambda items: list if isinstance(items, types.Set) else new_list)
 
 
+_itself, _by_key = glue(lambda x, key: x), glue(lambda x, key: key(x))
+_ranked = Operation(lambda x, key: _itself if isinstance(key, types.NoneType | types.Omitted) else _by_key)
+
+
 @glue
 def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
     """The list itself, sorted by insertion: that is stable, and quickest to compile and to run on short lists."""
@@ -93,7 +97,7 @@ def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
         i = end
         while i > 0:
             a, b = (row[i - 1], row[i]) if reverse else (row[i], row[i - 1])
-            if not (a < b if key is None else key(a) < key(b)):
+            if not _ranked(a, key) < _ranked(b, key):
                 break
             row[i - 1], row[i] = row[i], row[i - 1]
             i -= 1
