@@ -12,7 +12,7 @@ from playout.engine.interpreted import brief
 from playout.engine.layout import Misfit
 from playout.engine.programs.build import Uncompilable
 from playout.engine.programs.function import StateFunction
-from playout.engine.programs.trial import is_close
+from playout.engine.programs.likeness import is_close
 from playout.engine.running import run
 from playout.engine.simulator import Reading, Simulator
 

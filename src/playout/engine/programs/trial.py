@@ -2,23 +2,21 @@
 
 import copy
 import functools
-import math
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from playout.engine.codec import Packed
 from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
-from playout.engine.fingerprint import PLAIN, fingerprint
-from playout.engine.groups import field_names, fields_of, is_record, joined, layout_of, own_copy
+from playout.engine.fingerprint import fingerprint
+from playout.engine.groups import joined, layout_of, own_copy
 from playout.engine.interpreted import Interpreter, brief
 from playout.engine.layout import Layout, Misfit
+from playout.engine.programs.likeness import are_named_alike, has_a_part_twice, is_close, shape_of
 from playout.engine.programs.translate import Translation
 from playout.engine.random import POLICY, Random
 from playout.engine.simulator import Simulator
@@ -87,7 +85,7 @@ class Trial:
         rng, state = Random(0), None
         for i, call in enumerate(self.calls):
             before, state, rng.position = state, self._returned.pop(i, None), call.position
-            if call.action is None or not _has_a_part_twice(before):
+            if call.action is None or not has_a_part_twice(before):
                 continue
             try:
                 outcome = interpreter.step(
@@ -108,7 +106,7 @@ class Trial:
         self._returned[len(self.calls)] = state
         if not self.misfit:
             try:
-                if (shape := _shape(state)) not in self._shapes:
+                if (shape := shape_of(state)) not in self._shapes:
                     self._shapes.add(shape)
                     self.layout = joined(self.layout, layout_of(state)) if self.layout else layout_of(state)
                 assert self.layout
@@ -182,7 +180,7 @@ class Trial:
         seen: dict[Any, Any] = {}
         for state in (call.after for call in self.calls):
             with suppress(TypeError):
-                if not _are_named_alike(other := seen.setdefault(state, state), state):
+                if not are_named_alike(other := seen.setdefault(state, state), state):
                     message = (
                         f"the states {brief(other)} and {brief(state)} are equal, as any tuples with equal items "
                         "are.\nMake these classes frozen dataclasses."
@@ -225,7 +223,7 @@ def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | 
     key = (
         translation.fingerprint,
         horizon,
-        _shape(interpreter.actions.labels[0]),
+        shape_of(interpreter.actions.labels[0]),
         repr(interpreter.actions.labels),
         *classes,
     )
@@ -282,57 +280,5 @@ def _changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place 
     return None
 
 
-def _shape(state: Any) -> Any:
-    """Equal for states that have the same layout, and quicker to find."""
-    if isinstance(state, tuple):
-        return type(state), *map(_shape, state)
-    if isinstance(state, np.ndarray):
-        return state.shape, state.dtype
-    return type(state) if isinstance(state, PLAIN) else object()
-
-
-def _changing_parts(value: Any) -> list[Any]:
-    """The lists, dicts, arrays and dataclasses in a state that has a layout."""
-    if isinstance(value, PLAIN):
-        return []
-    if isinstance(value, np.ndarray):
-        return [value]
-    items: Any = value if isinstance(value, tuple | list | Mapping) else fields_of(value)
-    items = items.values() if isinstance(items, Mapping) else items
-    inner = [part for item in items for part in _changing_parts(item)]
-    return inner if isinstance(value, tuple) else [value, *inner]
-
-
-def _has_a_part_twice(state: Any) -> bool:
-    parts = _changing_parts(state)
-    return len({*map(id, parts)}) < len(parts)
-
-
-def _are_named_alike(a: Any, b: Any) -> bool:
-    """For equal states. A plain tuple may stand for any NamedTuple."""
-    return not isinstance(a, tuple) or (
-        len({type(a), type(b)} - {tuple}) < 2 and all(map(_are_named_alike, a, b))
-    )
-
-
 def copier(state: Any) -> Callable[[], Any]:
     return lambda: own_copy(state)
-
-
-def is_close(a: Any, b: Any) -> bool:
-    """Whether two states or outcomes are the same up to rounding."""
-    if is_record(type(a)) and type(a) is type(b):
-        return all(is_close(getattr(a, name), getattr(b, name)) for name in field_names(type(a)))
-    if any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)):
-        return len(a) == len(b) and all(map(is_close, a, b))
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(is_close(a[name], b[name]) for name in a)
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return np.array_equal(a, b) or (
-            np.shape(a) == np.shape(b)
-            and np.asarray(a).dtype.kind == "f"
-            and np.allclose(a, b, rtol=1e-5, atol=1e-8)
-        )
-    if isinstance(a, float) and isinstance(b, int | float):
-        return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-8)
-    return a == b
