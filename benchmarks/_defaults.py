@@ -45,9 +45,8 @@ METHODS = {
 
 def gauge(problem):
     """A function from a policy to its gap."""
-    if (
-        problem == "maximization-bias"
-    ):  # Its rewards cannot be listed. Going left costs 0.1, and nothing else matters.
+    # Its rewards cannot be listed. Going left costs 0.1, and nothing else matters.
+    if problem == "maximization-bias":
         return lambda policy: policy.probabilities(0)[1] / 0.5
     table = po.prepare(po.tabulate(po.problem(problem, time_limit=None)))
     best, worst = po.solve(table).value, po.evaluate(table, "random", exact=True).mean

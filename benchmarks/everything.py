@@ -52,9 +52,8 @@ def problem_of(kind, is_large):
 def jobs(kind, is_large):
     """Each verb and method on one problem, by name."""
     problem, given, state = listed, named, _ = problem_of(kind, is_large)
-    if (
-        kind == "Gymnasium"
-    ):  # Only exact methods and search get its table. The others step the real environment.
+    # Only exact methods and search get its table. The others step the real environment.
+    if kind == "Gymnasium":
         problem, given = po.problem(problem, route="step"), (*given, "--set", "route=step")
     steps = (LARGE if kind in KINDS[:2] else LARGE_IN_PYTHON) if is_large else TINY
     few, chance, seeded = steps // DEARER, ("--policy", "random"), ("--steps", steps, "--seed", 0)

@@ -36,9 +36,8 @@ def one_step(carry, draws):
 
 def one_block(carry, key):
     coin, place = jax.random.uniform(key, (2, BLOCK))
-    any_action = jnp.minimum(coin * (N_ACTIONS / EPSILON), N_ACTIONS - 1).astype(
-        jnp.int32
-    )  # One draw serves twice.
+    # One draw serves twice.
+    any_action = jnp.minimum(coin * (N_ACTIONS / EPSILON), N_ACTIONS - 1).astype(jnp.int32)
     first_state = first_states[(place * len(first_states)).astype(jnp.int32)]
     return jax.lax.scan(one_step, carry, (coin < EPSILON, any_action, first_state))
 

@@ -73,9 +73,8 @@ def test_the_defaults_balance_the_real_pole():
 def test_the_average_objective_comes_near_the_optimum():
     problem = po.zoo.LostSales()
     run = po.learn(problem, po.DQN(hidden=(64, 64)), steps=40_000, seed=0)
-    assert (
-        po.evaluate(problem, run.policy, exact=True).mean > -4.55
-    )  # The optimum is -4.395, and base-stock -4.64.
+    # The optimum is -4.395, and base-stock -4.64.
+    assert po.evaluate(problem, run.policy, exact=True).mean > -4.55
 
 
 @pytest.mark.parametrize(

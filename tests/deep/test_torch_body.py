@@ -36,9 +36,8 @@ def test_a_module_learns_what_the_compiled_network_does(device, options):
     run = po.learn(Ladder(), small(hidden=None, network=module, device=device, **options), steps=200, seed=0)
     for rung in range(6):
         np.testing.assert_allclose(run.policy.q_values(rung), compiled.policy.q_values(rung), atol=2e-3)
-    assert np.array_equal(
-        layers[0].weight.detach(), first["0.weight"]
-    )  # The user's own module is not touched.
+    # The user's own module is not touched.
+    assert np.array_equal(layers[0].weight.detach(), first["0.weight"])
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -101,9 +101,8 @@ def test_a_killed_process_resumes(tmp_path):
 def test_ctrl_c_saves_first(route, tmp_path):
     problem, path = po.problem("Taxi-v4", route=route), tmp_path / "run"
     po.learn(problem, steps=10)
-    before = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # A background job starts with it ignored.
+    # A background job starts with it ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def press():
         while signal.getsignal(signal.SIGINT) is signal.default_int_handler:

@@ -54,9 +54,8 @@ def playout(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command line and exit: with status 1 and one message for anything that is the user's to fix."""
-    if (
-        arguments is None
-    ):  # The process is ours. Collecting Numba's lasting objects is a quarter of a small run.
+    # The process is ours. Collecting Numba's lasting objects is a quarter of a small run.
+    if arguments is None:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     with warnings.catch_warnings(), hearing_ctrl_c():

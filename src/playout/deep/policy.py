@@ -147,9 +147,8 @@ class NetworkPolicy(Policy):
     def _unmasked(self, state: Any, step: int) -> np.ndarray:
         chooser, codec = self._chooser(), self.codec
         if isinstance(codec, Boxed) and codec.layout and self.design.features.source != "function":
-            Packed(codec.layout).encode(
-                state
-            )  # A boxed codec would take anything, and show the network zeros.
+            # A boxed codec would take anything, and show the network zeros.
+            Packed(codec.layout).encode(state)
         chooser.reading.sim.state[:] = codec.encode(state)
         chooser.look(step)
         chooser.network.inputs[0] = chooser.observation

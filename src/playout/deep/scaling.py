@@ -73,9 +73,8 @@ class Scaling(Struct):
             mean = self.total / self.count
             deviation = np.sqrt(np.maximum(self.square / self.count - mean**2, 0))
             mean += self.origin
-            spread = np.maximum(
-                deviation, (self.high - self.low) / 10
-            )  # A rare value must not become a huge one.
+            # A rare value must not become a huge one.
+            spread = np.maximum(deviation, (self.high - self.low) / 10)
             spread = np.where(spread > 1e-30, spread, np.maximum(abs(mean), 1))
             ratio, drift = spread * network.scale, abs(mean - network.shift) / spread
             stale = ~self.is_flag & ((ratio >= slack) | (ratio <= 1 / slack) | (drift >= slack))

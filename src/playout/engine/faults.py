@@ -65,9 +65,8 @@ def explain(error: Exception, function: Any, context: str) -> PlayoutError:
     place = home = place_of(function)
     for frame, line in traceback.walk_tb(error.__traceback__):
         file = frame.f_code.co_filename
-        if frame.f_globals and (
-            file == home.file or not is_library(file)
-        ):  # Numba makes up frames without globals.
+        # Numba makes up frames without globals.
+        if frame.f_globals and (file == home.file or not is_library(file)):
             place = Place(file, line)
     if isinstance(error, PlayoutError):
         first, *rest = str(error).split("\n")

@@ -46,11 +46,12 @@ def _parts(value: Any) -> Any:
         return value.ravel() if isinstance(value, np.ndarray) else value
     if isinstance(value, CodeType):
         names = value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars
+        # Stars, and being a generator.
         form = (
             value.co_argcount,
             value.co_kwonlyargcount,
             value.co_flags & 0x2C,
-        )  # Stars, and being a generator.
+        )
         return value.co_code, value.co_consts, repr(names), repr(form)
     try:  # What pickle would store.
         return [

@@ -122,9 +122,8 @@ class Compiled(CPUDispatcher):
 @contextmanager
 def collecting_later() -> Iterator[None]:
     """Hold back the garbage collector, which gains nothing while many lasting objects are made."""
-    if (
-        was_enabled := gc.isenabled()
-    ):  # Only whoever turns it off turns it on, so threads cannot leave it off.
+    # Only whoever turns it off turns it on, so threads cannot leave it off.
+    if was_enabled := gc.isenabled():
         gc.disable()
     try:
         yield

@@ -111,9 +111,8 @@ def assemble(library: Library, *symbols: str) -> MachineCode:
         elif value.linkage == llvm.Linkage.external:
             value.linkage = "linkonce_odr"
     JITCodeLibrary._optimize_final_module(whole)
-    for value in _definitions(
-        module
-    ):  # Only now, or LLVM would inline all that is called once, however rarely.
+    # Only now, or LLVM would inline all that is called once, however rarely.
+    for value in _definitions(module):
         if not value.name.startswith(prefix):
             value.linkage = "internal"
     return MachineCode(_codegen()._tm.emit_object(module), tuple(shown.values()), whole.lasts)

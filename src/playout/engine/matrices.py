@@ -23,9 +23,8 @@ PLAIN, RECTIFY, GATE = range(3)
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-_WIDE = (
-    4 if _LANES == 16 or _TRIPLE.startswith(("arm64", "aarch64")) else 2
-)  # Those have 32 registers, not 16.
+# Those have 32 registers, not 16.
+_WIDE = 4 if _LANES == 16 or _TRIPLE.startswith(("arm64", "aarch64")) else 2
 _INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.FloatType(), _LANES)
 _ZEROS = ir.Constant(_VECTOR, None)
 

@@ -137,9 +137,10 @@ class StructType(types.Type):
     def __init__(self, cls: type, layout: dict[str, tuple[Any, int]]) -> None:
         self.instance_class, self.layout = cls, layout
         self.types = tuple(kind for kind, _ in layout.values())
+        # Unlike a class that is made for one model.
         self.lasts = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls and all(
             getattr(kind, "lasts", True) for kind, _ in layout.values()
-        )  # Unlike a class that is made for one model.
+        )
         sources = [source_digest(base.__module__) for base in cls.__mro__[:-1]]
         fields = [(name, str(kind)) for name, (kind, _) in layout.items()]
         super().__init__(f"{cls.__name__}_{digest(cls.__module__, sources, fields)[:16]}")

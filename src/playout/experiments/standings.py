@@ -82,7 +82,6 @@ def _in_common(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
     if runs := [sample for sample in samples if isinstance(sample, Averages)]:
         warm_up = max(sample.warm_up for sample in runs)
         return np.ones(count), np.array([sample.rate(warm_up, SEGMENTS)[:count] for sample in runs])
-    count -= (
-        len({int(sample.groups["size"][count - 1]) for sample in samples}) > 1
-    )  # One's last group is short.
+    # One's last group is short.
+    count -= len({int(sample.groups["size"][count - 1]) for sample in samples}) > 1
     return samples[0].groups["size"][:count], np.array([sample.means[:count] for sample in samples])

@@ -118,9 +118,8 @@ def _reusable(walker: Walker, steps_since: int) -> int:
     """The node whose counts hold for the new root, or `NOWHERE`."""
     if walker.average and walker.has_leaf:
         return NOWHERE  # Its values are spread over another number of steps.
-    if (
-        not walker.can_set_state
-    ):  # An observation may not be the whole state, so trust only the very next one.
+    # An observation may not be the whole state, so trust only the very next one.
+    if not walker.can_set_state:
         depth, is_lost = 1, walker.sim.has_mask
     elif walker.horizon == NO_LIMIT:
         depth, is_lost = ANY_DEPTH, False

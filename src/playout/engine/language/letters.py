@@ -21,9 +21,8 @@ from playout.engine.symbols import SymbolType, symbol_code
 
 _SLOTS, _PROBES, _LONGEST = 1 << 16, 16, 10_000
 _NAME = "playout_letters"
-_table = np.zeros(
-    (_SLOTS + _PROBES, 3), np.int64
-)  # A string's word, and the address and number of its letters.
+# A string's word, and the address and number of its letters.
+_table = np.zeros((_SLOTS + _PROBES, 3), np.int64)
 _spelled: dict[str, np.ndarray] = {}
 _lock = threading.Lock()
 llvm.add_symbol(_NAME, _table.ctypes.data)

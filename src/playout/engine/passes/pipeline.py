@@ -53,9 +53,8 @@ class _Prepare(FunctionPass):
                 ]
                 block.body = [*arguments, ir.StaticRaise(Exception, (), block.terminator.loc)]
             for statement in block.find_insts(ir.Assign):
-                if (
-                    global_name(statement.value) == "mark_try_block" and "PUSH_EXC_INFO" in steps
-                ):  # Not a comprehension's.
+                # Not a comprehension's.
+                if global_name(statement.value) == "mark_try_block" and "PUSH_EXC_INFO" in steps:
                     raise TypingError("compiled code has no try statement", loc=statement.loc)
                 if isinstance(statement.value, ir.Arg) and statement.value.name in given:
                     statement.value = ir.Global("given", given[statement.value.name], statement.loc)

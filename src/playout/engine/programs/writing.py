@@ -168,9 +168,8 @@ class _Plan:
                     self.require(is_exact(builder, context.cast(builder, value, kind, types.int64)))
                 number = context.cast(builder, value, kind, wanted)
                 self.require(builder.fcmp_ordered("ord", number, number))
-                return builder.bitcast(
-                    builder.fadd(number, number.type(0.0)), WORD
-                )  # -0.0 and 0.0 are one state.
+                # -0.0 and 0.0 are one state.
+                return builder.bitcast(builder.fadd(number, number.type(0.0)), WORD)
             if isinstance(kind, types.Float):
                 self.require(builder.fcmp_ordered("<", value, value.type(2.0**63)))
                 self.require(builder.fcmp_ordered(">", value, value.type(-(2.0**63))))

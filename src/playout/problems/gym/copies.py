@@ -42,10 +42,11 @@ class Snapshot:
             raise _refusal(name, f"it cannot be copied ({type(error).__name__}: {error})") from error
         if getattr(base, "render_mode", None):
             vars(self.env.unwrapped)["render_mode"] = None
+        # Gymnasium makes its generator on first use.
         sources = [
             self.env.unwrapped.np_random,
             *copied.values(),
-        ]  # Gymnasium makes its generator on first use.
+        ]
         self.sources = {
             id(part): part for part in sources if isinstance(part, (*_GENERATORS, gymnasium.Space))
         }

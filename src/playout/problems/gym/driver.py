@@ -73,9 +73,8 @@ class Driver:
             if self.rng.position == self.seeded_at:
                 outcome = self.env.reset()
             else:
-                outcome = self.env.reset(
-                    seed=self.rng.position % 2**32
-                )  # As much as NumPy's old seed() takes.
+                # As much as NumPy's old seed() takes.
+                outcome = self.env.reset(seed=self.rng.position % 2**32)
                 self.seeded_at = self.rng.position = ~self.rng.position
         except Exception as error:
             raise explain(error, self.env.unwrapped.reset, "In reset().") from error
