@@ -114,3 +114,12 @@ def test_a_batch_too_large_for_the_gpu_is_named():
     wide = nn.Sequential(nn.Linear(4, 1 << 20), nn.Linear(1 << 20, 2))
     with pytest.raises(po.PlayoutError, match="ran out of memory on a batch of 1,000,000"):
         learned(wide, "cuda", batch_size=1_000_000)
+
+
+@needs_gpu
+def test_a_policy_on_the_gpu_is_scored_without_helpers(monkeypatch):
+    asked = []
+    monkeypatch.setattr("playout.experiments.helpers.HELP_AFTER_SECONDS", 0)
+    monkeypatch.setattr("playout.experiments.helpers._pool.get", asked.append)
+    assert po.evaluate("cart-pole", learned(Around(), "cuda")[0].policy, episodes=100, seed=0).mean > 8
+    assert not asked

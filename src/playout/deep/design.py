@@ -48,10 +48,10 @@ class Design:
     def check_room(self, rows: int, option: str) -> None:
         """Refuse batches of so many `rows`, which this `option` sets, if memory cannot hold them."""
         cells = sum(self.sizes)
-        if self.module is not None:
+        if self.module is not None and not self.uses_gpu:
             from playout.deep.modules import cells_per_row
 
-            cells += cells_per_row(self.module, self.features.shape, self.device)
+            cells += cells_per_row(self.module, self.features.shape)
         needed = 32 * self.n_weights + 8 * rows * (cells + 64)
         if not fits(needed):
             raise TooLargeError(
@@ -71,6 +71,14 @@ class Design:
         module = make_module(network, shape, self.n_actions, self.dueling, seed, self.device)
         numbers = () if is_ready_made else signature(module, shape, self.device)
         return dataclasses.replace(self, module=module, is_ready_made=is_ready_made, signature=numbers)
+
+    @property
+    def uses_gpu(self) -> bool:
+        if self.module is None:
+            return False
+        from playout.deep.modules import find_device
+
+        return find_device(self.device).type != "cpu"
 
     @property
     def sizes(self) -> list[int]:

@@ -14,7 +14,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from playout.deep.modules import generator_lock
+from playout.deep.modules import generator_lock, on_this_thread
 
 _REHEARSALS = 3  # Plain runs before a recording, in which the libraries set themselves up.
 _TORCHS_OWN = frozenset(vars(torch.nn.Module()))
@@ -69,7 +69,7 @@ def is_replayable(module: torch.nn.Module, inputs: torch.Tensor) -> bool:
     twin, watch = copy.deepcopy(module).to(inputs.device), _Watch(inputs.device)
     try:
         before = _python_state(twin)
-        with generator_lock, torch.random.fork_rng([]), watch, torch.enable_grad():
+        with generator_lock, torch.random.fork_rng([]), watch, torch.enable_grad(), on_this_thread():
             twin.train()(inputs).sum().backward()
             twin.eval()(inputs)
         return watch.is_static and _python_state(twin) == before
@@ -91,7 +91,7 @@ class _Watch(TorchDispatchMode):
 
 def _python_state(module: torch.nn.Module) -> bytes:
     """The random states, and what each layer keeps in its attributes or its code's globals."""
-    kept = []
+    kept: list[Any] = []
     for layer in module.modules():
         kept.append({name: value for name, value in vars(layer).items() if name not in _TORCHS_OWN})
         kept.append([id(buffer) for buffer in layer.buffers(recurse=False)])

@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -106,16 +106,16 @@ def signature(module: nn.Module, shape: tuple[int, ...], device: str | None) -> 
     return tuple(given[:, :2].flatten().tolist())
 
 
-def cells_per_row(module: nn.Module, shape: tuple[int, ...], device: str | None) -> int:
-    """How many numbers in the host's memory each row of a batch leaves for the backward pass."""
+def cells_per_row(module: nn.Module, shape: tuple[int, ...]) -> int:
+    """How many numbers each row of a batch leaves for the backward pass."""
 
     def kept(rows: int) -> int:
         sizes: list[int] = []
         with _seeded(0), torch.autograd.graph.saved_tensors_hooks(lambda x: sizes.append(x.numel()), id):
-            _try_out(module, torch.zeros(rows, *shape), device)
+            _try_out(module, torch.zeros(rows, *shape), "cpu")
         return sum(sizes)
 
-    return kept(3) - kept(2) if find_device(device).type == "cpu" else 0
+    return kept(3) - kept(2)
 
 
 @contextmanager
@@ -139,6 +139,11 @@ def _try_out(module: nn.Module, inputs: torch.Tensor, device: str | None) -> Any
     raise PlayoutError(
         f"The network must take float32 batches of shape (n, {shape}), and raised: {failure}"
     ) from failure
+
+
+def on_this_thread() -> AbstractContextManager[None]:
+    """A block whose backward passes are not handed to the device's thread, which takes longer than they do."""
+    return torch.autograd.set_multithreading_enabled(False)
 
 
 def find_device(name: str | None) -> torch.device:

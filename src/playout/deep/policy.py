@@ -52,6 +52,7 @@ class NetworkPolicy(Policy):
         self._reader: Reader | None = None
         self._local = threading.local()
         self.uses_step, self.is_python = self.design.features.horizon > 0, self.design.module is not None
+        self.uses_gpu = self.design.uses_gpu
         self.cost = self.design.n_weights / 200 + 20_000 * self.is_python
 
     @classmethod

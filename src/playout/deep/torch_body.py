@@ -12,7 +12,7 @@ import torch
 from torch.optim.adam import adam
 
 from playout.deep.graphs import Graphs, is_replayable
-from playout.deep.modules import Convolutional, find_device, generator_lock
+from playout.deep.modules import Convolutional, find_device, generator_lock, on_this_thread
 from playout.deep.network import LAGGED, TRAINING, Network, Weights
 from playout.engine.entry import Entry
 from playout.errors import PlayoutError, TooLargeError
@@ -116,7 +116,8 @@ class TorchBody:
             raise _failure(error, rows) from error
 
     def _step(self, network: Network, rows: int) -> None:
-        self.pending.backward(self._send(torch.from_numpy(network.slopes[:rows])))
+        with on_this_thread():
+            self.pending.backward(self._send(torch.from_numpy(network.slopes[:rows])))
         self.pending = None
         rate = self._send(torch.from_numpy(self.rate))[0] if self.is_cuda else network.rate
         used = [i for i, weights in enumerate(self.parameters) if weights.grad is not None]

@@ -27,6 +27,7 @@ _IDLE_SECONDS = 60
 _ONE_THREAD = dict.fromkeys(
     ("PLAYOUT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
+_NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}  # Loky would take the import of PyTorch for a leak.
 
 
 class Helpers:
@@ -109,7 +110,7 @@ class _Pool:
                     timeout=_IDLE_SECONDS,
                     initializer=_settle_in,
                     initargs=(os.getpid(),),
-                    env=_ONE_THREAD,
+                    env=_ONE_THREAD | _NO_RESTARTS,
                 ),
             )
             return self._executor

@@ -54,6 +54,8 @@ class Players:
     ) -> None:
         self.contest, self.seed, self.cores, self.check = contest, seed, cores or thread_count(), check
         self.executor = None if executor is None else as_executor(executor)
+        if any(policy.uses_gpu for policy in contest.policies):
+            self.cores = 1
         self._parcel, self._helpers = Parcel(contest), Helpers(self.cores - 1)
         self._matches: list[Match] = []
         self._trial: tuple[np.ndarray, np.ndarray] | None = None

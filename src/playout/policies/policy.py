@@ -29,6 +29,9 @@ class Policy(ABC):
     is_python = False
     """Whether its actors call into Python, and so hold the GIL."""
 
+    uses_gpu = False
+    """Whether it runs on a GPU, where each further process would take much memory and gain nothing."""
+
     is_simple = False
     """Whether its actors use no actor and no simulator but their own, so that they can be fused into a loop."""
 
