@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import playout as po
+from benchmarks._deep import paddle
 from tests.deep.worlds import assert_resumes_exactly, small
 
 torch = pytest.importorskip("torch")
@@ -123,3 +124,9 @@ def test_a_policy_on_the_gpu_is_scored_without_helpers(monkeypatch):
     monkeypatch.setattr("playout.experiments.helpers._pool.get", asked.append)
     assert po.evaluate("cart-pole", learned(Around(), "cuda")[0].policy, episodes=100, seed=0).mean > 8
     assert not asked
+
+
+@needs_gpu
+def test_the_atari_network_learns_untuned():
+    run = po.learn(paddle, po.DQN(), steps=25_000, seed=0)
+    assert po.evaluate(paddle, run.policy, episodes=20, seed=0).mean > 5  # Random play catches under 2 balls.

@@ -11,12 +11,14 @@ from playout.deep.network import Body, Network
 from playout.deep.perceptron import Perceptron
 from playout.errors import PlayoutError, TooLargeError
 from playout.memory import available_bytes, fits
+from playout.training.schedules import Linear
 
 if TYPE_CHECKING:
     from playout.deep.features import Features
     from playout.deep.method import DQN
 
 DEFAULT_HIDDEN = 128, 128
+_RATE, _WEIGHTS_AT_FULL_RATE = 2e-3, 150_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +91,12 @@ class Design:
         if self.module is not None:
             return sum(weights.numel() for weights in self.module.parameters())
         return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(self.sizes))
+
+    @property
+    def learning_rate(self) -> Linear:
+        """The default. Adam moves every weight by about the rate, so in a large module a high one kills the rectifiers."""
+        share = 1.0 if self.module is None else min(_WEIGHTS_AT_FULL_RATE / self.n_weights, 1.0)
+        return Linear(_RATE * share, 0.0)
 
     def build(self, rows: int = 1, seed: int = 0) -> Network:
         """A new network with room for a batch of `rows`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import time
 from typing import TYPE_CHECKING, Any
@@ -50,6 +51,8 @@ class DeepLearner(Learner):
         discount = _discount(method, task)
         warmup = min(_WARMUP, clock.max_steps // 10) if method.warmup is None else method.warmup
         self.design = Design.of(method, features, len(task.actions), seed)
+        if method.learning_rate is None:
+            self.method = method = dataclasses.replace(method, learning_rate=self.design.learning_rate)
         rows = method.batch_size if method.buffer_size else 2 * method.train_every
         self.design.check_room(rows, "batch_size" if method.buffer_size else "train_every")
         reader = features.reader(task.codec, feature_function(task), task)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 REPORTS = 200
 """How many times a long run pauses to refit its scales, log its progress and perhaps evaluate."""
 
-_LEARNING_RATE, _EPSILON = Linear(2e-3, 0.0), Linear(1.0, 0.02, 0.2)
+_EPSILON = Linear(1.0, 0.02, 0.2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +35,8 @@ class DQN(Method):
     batch_size: int = 128
     buffer_size: int | None = 100_000
     """The steps that the replay remembers. With None, each step is learned from once, in order."""
-    learning_rate: float | Linear = _LEARNING_RATE
+    learning_rate: float | Linear | None = None
+    """By default it falls evenly to 0 from 0.002, or from less for a large PyTorch network."""
     warmup: int | None = None
     """The random steps before learning begins: 1,000, or a tenth of a shorter run."""
     train_every: int = 4
@@ -90,7 +91,8 @@ class DQN(Method):
             layers = self.hidden if isinstance(self.hidden, tuple | list) else [self.hidden]
             settle("hidden", tuple(whole("each hidden layer's size", size) for size in layers))
         check_schedule("epsilon", self.epsilon, per_visit=False)
-        check_schedule("learning_rate", self.learning_rate, float("inf"), per_visit=False)
+        if self.learning_rate is not None:
+            check_schedule("learning_rate", self.learning_rate, float("inf"), per_visit=False)
         one_of("loss", self.loss, ("squared", "huber"))
         settle("regularization", real("regularization", self.regularization or 0, 0))
         real("persistence", self.persistence, 1, 100_000)

@@ -87,7 +87,7 @@ class Trainer(Struct):
             discount=discount,
             # What all the discounts of a return add up to. It is in a tuple, which checkpoints leave out.
             longest=(1 / (1 - discount) if method.normalize and discount < 1 else np.inf,),
-            learning_rate=ramp(method.learning_rate),
+            learning_rate=ramp(method.learning_rate or 0.0),
             huber=method.loss == "huber",
             double=method.double,
             has_target=method.sync_every > 0 and not method.regularization,
