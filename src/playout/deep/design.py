@@ -94,7 +94,7 @@ class Design:
 
     @property
     def learning_rate(self) -> Linear:
-        """The default. Adam moves every weight by about the rate, so in a large module a high one kills the rectifiers."""
+        """The default. Adam moves each weight by about the rate, so a high one kills a large module's rectifiers."""
         share = 1.0 if self.module is None else min(_WEIGHTS_AT_FULL_RATE / self.n_weights, 1.0)
         return Linear(_RATE * share, 0.0)
 
