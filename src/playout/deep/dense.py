@@ -15,7 +15,7 @@ class Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         context.arrays = x.detach().contiguous().numpy(), weights.detach().numpy()
-        y = x.new_empty(len(x), weights.shape[1])
+        y = x.new_empty(x.shape[0], weights.shape[1])
         _forward(y.numpy(), *context.arrays)
         return y
 

@@ -31,10 +31,11 @@ class Graphs:
 
     def run(self, name: Hashable, work: Callable[[], None]) -> None:
         """Start `work`, which under one name must always do the same to the same tensors."""
-        if name not in self.recorded:
-            self.runs[name] += 1
-            if not self.enabled or self.runs[name] <= _REHEARSALS:
-                return work()
+        if not self.enabled:
+            return work()
+        self.runs[name] += 1
+        if self.runs[name] <= _REHEARSALS:
+            return work()
         with generator_lock:  # A graph that draws cannot start while another is being recorded.
             if name not in self.recorded:
                 self.recorded[name] = self._record(work)

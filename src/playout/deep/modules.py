@@ -41,6 +41,9 @@ class Convolutional(nn.Module):
         dense = nn.Linear(sample.numel(), 512 if self.is_large else 128)
         self.weights, self.biases = nn.Parameter(dense.weight.detach().T.contiguous()), dense.bias
         self.head = nn.Linear(dense.out_features, n_outputs)
+        # The same parameters again, as finding each through its module takes a microsecond.
+        self.convolutions = [(layer.weight, layer.bias, layer.stride) for layer in self.filters]
+        self.dense = self.weights, self.biases, self.head.weight, self.head.bias
 
     def arrange(self, images: torch.Tensor) -> torch.Tensor:
         """The batch with one axis of channels, before those of the rows and the columns."""
@@ -49,15 +52,15 @@ class Convolutional(nn.Module):
         return images if images.ndim == 4 else images.reshape(len(images), -1, *images.shape[-2:])
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        x = self.arrange(images)
-        for layer in self.filters:
-            x = torch.conv2d(x, layer.weight, layer.bias, layer.stride).relu_()
+        x, (weights, biases, *head) = self.arrange(images), self.dense
+        for convolution in self.convolutions:
+            x = torch.conv2d(x, *convolution).relu_()
         x = x.permute(0, 2, 3, 1).flatten(1)  # Channels come last in memory, so this copies nothing.
-        if x.is_cpu and len(x) > 1 and not self.is_large:
-            x = Product.apply(x, self.weights) + self.biases
+        if x.is_cpu and x.shape[0] > 1 and not self.is_large:
+            x = Product.apply(x, weights).add_(biases)
         else:
-            x = torch.addmm(self.biases, x, self.weights)
-        return nn.functional.linear(x.relu_(), self.head.weight, self.head.bias)
+            x = torch.addmm(biases, x, weights)
+        return nn.functional.linear(x.relu_(), *head)
 
 
 def make_module(
