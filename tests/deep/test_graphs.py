@@ -1,5 +1,6 @@
 """Replaying a module's passes as CUDA graphs changes nothing but their speed."""
 
+import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ from tests.deep.worlds import assert_resumes_exactly, small
 torch = pytest.importorskip("torch")
 nn = torch.nn
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-CALLS = 0
+CALLS, NOISE = 0, np.random.default_rng(0)
 
 
 class Around(nn.Module):
@@ -54,6 +55,38 @@ class DrawsOutside(Around):
         return self.layers(x + (0 if self.training else random.random()))
 
 
+class DrawsInAHelper(Around):
+    def jitter(self):
+        return NOISE.normal()
+
+    def forward(self, x):
+        return self.layers(x + self.jitter())
+
+
+class DrawsAfresh(Around):
+    def forward(self, x):
+        return self.layers(x + np.random.default_rng().normal())
+
+
+def closure():
+    rng = np.random.default_rng(0)
+
+    class Enclosed(Around):
+        def forward(self, x):
+            return self.layers(x + rng.normal())
+
+    return Enclosed()
+
+
+def scaled(x):
+    return torch.relu(x) / math.sqrt(2)
+
+
+class Helped(Around):
+    def forward(self, x):
+        return nn.functional.gelu(super().forward(scaled(x)))
+
+
 class Selects(Around):
     def forward(self, x):
         return self.layers(x) + x[x > 0].sum()
@@ -64,13 +97,27 @@ def noisy():
 
 
 @pytest.mark.parametrize(
-    "make", [Around, noisy, Branches, Counts, CountsOutside, Draws, DrawsOutside, Selects]
+    "make",
+    [
+        Around,
+        noisy,
+        Branches,
+        Counts,
+        CountsOutside,
+        Draws,
+        DrawsOutside,
+        DrawsInAHelper,
+        DrawsAfresh,
+        closure,
+        Helped,
+        Selects,
+    ],
 )
 def test_only_a_module_that_just_launches_kernels_is_replayed(make):
-    from playout.deep.graphs import is_replayable
+    from playout.deep.replayable import is_replayable
 
     inputs = torch.zeros(2, 4, device="cuda" if torch.cuda.is_available() else "cpu")
-    assert is_replayable(make().eval(), inputs) == (make in (Around, noisy))
+    assert is_replayable(make().eval(), inputs) == (make in (Around, noisy, Helped))
 
 
 def learned(module, device, **options):

@@ -178,3 +178,19 @@ def test_a_scripted_module_is_refused():
     module = nn.Sequential(torch.jit.script(nn.Linear(4, 2)))
     with pytest.raises(po.PlayoutError, match="TorchScript"):
         po.learn("cart-pole", po.DQN(network=module), steps=10)
+
+
+@pytest.mark.parametrize(("is_trained", "rate"), [(False, 2e-3), (True, 2e-4)])
+def test_the_default_rate_falls_with_the_weights_that_are_trained(is_trained, rate):
+    module = Bent()
+    module.spare = nn.Parameter(torch.zeros(1_500_000), requires_grad=is_trained)
+    run = po.learn("cart-pole", po.DQN(network=module, evaluations=0, device="cpu"), steps=10, seed=0)
+    assert run.learner.method.learning_rate.start == pytest.approx(rate, rel=1e-3)
+
+
+def test_a_module_may_use_function_transforms():
+    module = Bent(lambda x: torch.func.vmap(torch.func.grad(lambda row: row.sin().sum()))(x))
+    run = po.learn(
+        "cart-pole", small(hidden=None, network=module, evaluations=0, device="cpu"), steps=40, seed=0
+    )
+    assert run.learner.trainer.updates > 0

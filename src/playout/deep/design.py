@@ -95,8 +95,9 @@ class Design:
     @property
     def learning_rate(self) -> Linear:
         """The default. Adam moves each weight by about the rate, so a high one kills a large module's rectifiers."""
-        share = 1.0 if self.module is None else min(_WEIGHTS_AT_FULL_RATE / self.n_weights, 1.0)
-        return Linear(_RATE * share, 0.0)
+        parameters = () if self.module is None else self.module.parameters()
+        trained = sum(weights.numel() for weights in parameters if weights.requires_grad)
+        return Linear(_RATE * (_WEIGHTS_AT_FULL_RATE / max(trained, _WEIGHTS_AT_FULL_RATE)), 0.0)
 
     def build(self, rows: int = 1, seed: int = 0) -> Network:
         """A new network with room for a batch of `rows`."""

@@ -41,7 +41,16 @@ class Convolutional(nn.Module):
         dense = nn.Linear(sample.numel(), 512 if self.is_large else 128)
         self.weights, self.biases = nn.Parameter(dense.weight.detach().T.contiguous()), dense.bias
         self.head = nn.Linear(dense.out_features, n_outputs)
-        # The same parameters again, as finding each through its module takes a microsecond.
+        self._list_parameters()
+
+    def _apply(self, *arguments: Any, **options: Any) -> nn.Module:
+        """PyTorch's hook for a change of device or type, which may replace the parameters."""
+        super()._apply(*arguments, **options)
+        self._list_parameters()
+        return self
+
+    def _list_parameters(self) -> None:
+        """Keep them at hand, as finding each through its module takes a microsecond."""
         self.convolutions = [(layer.weight, layer.bias, layer.stride) for layer in self.filters]
         self.dense = self.weights, self.biases, self.head.weight, self.head.bias
 
@@ -118,7 +127,10 @@ def cells_per_row(module: nn.Module, shape: tuple[int, ...]) -> int:
             _try_out(module, torch.zeros(rows, *shape), "cpu")
         return sum(sizes)
 
-    return kept(3) - kept(2)
+    try:
+        return kept(3) - kept(2)
+    except PlayoutError:  # torch.func takes no such hooks.
+        return 0
 
 
 @contextmanager

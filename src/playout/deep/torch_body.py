@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch.optim.adam import adam
 
-from playout.deep.graphs import Graphs, is_replayable
+from playout.deep.graphs import Graphs
 from playout.deep.modules import Convolutional, find_device, generator_lock, on_this_thread
 from playout.deep.network import LAGGED, TRAINING, Network, Weights
+from playout.deep.replayable import is_replayable
 from playout.engine.entry import Entry
 from playout.errors import PlayoutError, TooLargeError
 
