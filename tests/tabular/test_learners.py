@@ -7,7 +7,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import playout as po
-from playout.tabular import limits
+from playout import memory
 from tests.tabular.worlds import Script, grid, loopy
 
 CONTROL = po.QLearning(), po.QLearning(n=3, double=True), po.Sarsa(n=2), po.MonteCarlo()
@@ -148,7 +148,7 @@ def test_what_a_table_cannot_learn_is_refused(monkeypatch):
         po.predict(loopy(ending=0), "random", po.TD(), episodes=10)
     with pytest.raises(po.PlayoutError, match=r"No episode.*average=True"):
         po.learn(loopy(ending=0), po.Sarsa(), steps=200_000)
-    monkeypatch.setattr(limits, "available_bytes", lambda: 0)
-    monkeypatch.setattr(limits, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: 0)
+    monkeypatch.setattr(memory, "_SMALL", 0)
     with pytest.raises(po.PlayoutError, match=r"more than is free.*po\.DQN"):
         po.learn(loopy(), po.QLearning())

@@ -7,12 +7,13 @@ import click
 import playout as po
 from playout.cli.inputs import (
     COUNT,
-    POLICY_HELP,
     given,
+    policy_option,
     problem_options,
     read_policy,
     read_state,
     seed_option,
+    start_option,
 )
 from playout.cli.outputs import result_options
 
@@ -20,11 +21,11 @@ from playout.cli.outputs import result_options
 @click.command("evaluate")
 @result_options("csv", "report")
 @problem_options
-@click.option("--policy", required=True, metavar="POLICY", help=POLICY_HELP)
+@policy_option
 @click.option("--episodes", type=COUNT, help="Simulate this many episodes.")
 @click.option("--steps", type=COUNT, help="Simulate about this many steps.")
 @click.option("--exact", is_flag=True, help="Compute the value from the table instead.")
-@click.option("--start", metavar="STATE", help='Begin every episode in this state, such as "(13, 2, 1)".')
+@start_option
 @click.option("--opponent", metavar="POLICY", help="In a game, the other player's policy.")
 @click.option("--side", type=click.IntRange(0, 1), help="In a game, always be this player.")
 @click.option("--return-range", type=(float, float), metavar="LOW HIGH", help="What an episode can earn.")

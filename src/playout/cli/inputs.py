@@ -64,6 +64,10 @@ class Count(click.ParamType):
 
 COUNT = Count()
 seed_option = click.option("--seed", type=Count(0), help="Fixes the result.")
+policy_option = click.option("--policy", required=True, metavar="POLICY", help=POLICY_HELP)
+start_option = click.option(
+    "--start", metavar="STATE", help='Begin every episode in this state, such as "(13, 2, 1)".'
+)
 
 
 def problem_options(command: Command) -> Command:

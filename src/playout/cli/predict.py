@@ -7,12 +7,13 @@ import click
 import playout as po
 from playout.cli.inputs import (
     COUNT,
-    POLICY_HELP,
     given,
+    policy_option,
     problem_options,
     read_policy,
     read_state,
     seed_option,
+    start_option,
 )
 from playout.cli.learn import method_option, read_method
 from playout.cli.outputs import result_options
@@ -21,12 +22,12 @@ from playout.cli.outputs import result_options
 @click.command("predict")
 @result_options("csv", "report")
 @problem_options
-@click.option("--policy", required=True, metavar="POLICY", help=POLICY_HELP)
+@policy_option
 @click.option("--method", default="exact", help="exact (the default), monte-carlo or td.")
 @method_option
 @click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")
-@click.option("--start", metavar="STATE", help='Begin every episode in this state, such as "(13, 2, 1)".')
+@start_option
 @click.option("--max-states", type=COUNT, help="If exact, give up when more states than this are reachable.")
 @seed_option
 def command(

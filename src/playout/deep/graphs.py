@@ -1,13 +1,13 @@
 """CUDA graphs. At DQN's batch sizes, launching a pass's kernels one by one takes longer than running them."""
 
 import functools
-import gc
 from collections import Counter
 from collections.abc import Callable, Hashable
 
 import torch
 
 from playout.deep.modules import generator_lock
+from playout.engine.jit import collecting_later
 
 _REHEARSALS = 3  # Plain runs before a recording, in which the libraries set themselves up.
 
@@ -33,14 +33,13 @@ class Graphs:
             self.recorded[name].replay()
 
     def _record(self, work: Callable[[], None]) -> torch.cuda.CUDAGraph:
-        graph, collects = torch.cuda.CUDAGraph(), gc.isenabled()
-        gc.disable()  # Freeing an old graph would spoil the recording.
-        try:
-            with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-                work()
-        finally:
-            if collects:
-                gc.enable()
+        graph = torch.cuda.CUDAGraph()
+        # Freeing an old graph would spoil the recording.
+        with (
+            collecting_later(),
+            torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
+        ):
+            work()
         return graph
 
     @functools.cached_property

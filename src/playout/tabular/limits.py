@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.memory import available_bytes
+from playout.memory import fits
 from playout.tabular.defaults import LONGEST_EPISODE
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from playout.tabular.estimates import Estimates
     from playout.tabular.walk import Walk
 
-_SMALL_BYTES = 1 << 26
 _USE_A_NETWORK = "Use po.DQN() (--method dqn), or make the states coarser."
 
 
@@ -56,7 +55,7 @@ def refuse_continuous(task: Task, walk: Walk) -> None:
 def require_memory(task: Task, index: StateIndex, table: Estimates, rows: int) -> None:
     cells = len(task.actions) * (table.pairs.itemsize + table.halves.shape[1] * table.halves.itemsize)
     needed = rows * (cells + table.states.itemsize + 8 * index.keys.shape[1] + 16)
-    if needed > _SMALL_BYTES and needed > available_bytes():
+    if not fits(needed):
         raise TooLargeError(
             f"A table of {rows:,} states and {len(task.actions):,} actions needs {needed / 2**30:.1f} GiB, "
             f"more than is free; {task.name} has at least {index.size:,} states. {_USE_A_NETWORK}"

@@ -16,10 +16,11 @@ def inner_codes(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def all_codes(code: CodeType) -> Iterator[CodeType]:
+    """It, and then all that is defined within it, at any depth."""
+    yield code
     for inner in inner_codes(code):
-        yield inner
-        yield from _nested(inner)
+        yield from all_codes(inner)
 
 
 @functools.lru_cache(16)
@@ -30,9 +31,8 @@ def _parsed(source: str) -> tuple[list[Any], list[CodeType]]:
             tree = ast.parse(source)
             # A notebook compiles each statement alone, which can give other bytecode than the whole does.
             parts = [tree, *(ast.Module([statement], []) for statement in tree.body)]
-            codes = [
-                inner for part in parts for inner in _nested(compile(part, "", "exec", dont_inherit=True))
-            ]
+            modules = [compile(part, "", "exec", dont_inherit=True) for part in parts]
+            codes = [code for module in modules for code in all_codes(module) if code is not module]
     except (SyntaxError, ValueError):
         return [], []
     return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)], codes

@@ -36,6 +36,10 @@ class Uncompilable(Exception):
     def __init__(self, reason: str, place: Place | None = None) -> None:
         self.reason, self.place = reason, place
 
+    def warn(self, subject: str, place: Place) -> None:
+        """Say that `subject`, which is defined at `place`, will be interpreted."""
+        warn_interpreted(self.place or place, subject, self.reason)
+
 
 class Built(NamedTuple):
     addresses: dict[str, int]

@@ -9,7 +9,7 @@ import numpy as np
 from playout.engine.cache import source_digest
 from playout.engine.codec import Codec, Listed, Packed
 from playout.engine.entry import Entry
-from playout.engine.faults import place_of, warn_interpreted
+from playout.engine.faults import place_of
 from playout.engine.groups import classes_in
 from playout.engine.interpreted import brief, guarded
 from playout.engine.language.inlining import glue
@@ -104,6 +104,3 @@ class StateFunction:
 
         key = key, type_key(layout), text, source_digest(define.__module__)
         return Entry(build(key, data, owner, source, definition).addresses["entry"], data)
-
-    def warn(self, failure: Uncompilable) -> None:
-        warn_interpreted(failure.place or self.place, self.name, failure.reason)

@@ -38,7 +38,7 @@ class Numbers:
             self.entry = entry
         except Uncompilable as failure:
             if not sim.is_python:
-                function.warn(failure)
+                failure.warn(function.name, function.place)
 
     def reading(self, sim: Simulator) -> Reading:
         return Reading(sim, self.entry, self.size, self.dtype)

@@ -12,7 +12,7 @@ from numba.core.registry import cpu_target
 from playout.engine.actions import Actions
 from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.entry import NOTHING, Entry
-from playout.engine.faults import HIDDEN_STATE, place_of, warn_interpreted
+from playout.engine.faults import HIDDEN_STATE, place_of
 from playout.engine.groups import classes_in, is_record
 from playout.engine.hints import only_reads
 from playout.engine.interpreted import Interpreter, brief, python_entries
@@ -63,7 +63,7 @@ class Program:
             self.is_compiled, self.codec = False, Boxed(self.trial.layout)
             self._sampling = self._interpret("rng")
             self.trial.check_interpreted(self.interpreter, self.simulator())
-            self._warn(failure)
+            failure.warn(self.name, self.place)
 
     def simulator(self) -> Simulator:
         return Simulator(self.codec.width, len(self.actions), **self._sampling)
@@ -120,11 +120,8 @@ class Program:
         try:
             return self._sampling | self._compile(self.codec.layout, "tape")
         except Uncompilable as failure:
-            self._warn(failure)
+            failure.warn(self.name, self.place)
             return self._interpret("tape")
-
-    def _warn(self, failure: Uncompilable) -> None:
-        warn_interpreted(failure.place or self.place, self.name, failure.reason)
 
     def _interpret(self, source: str) -> dict[str, Any]:
         reached = {id(value): value for _, value in self._translation.seen.values()}

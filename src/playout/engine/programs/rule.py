@@ -67,7 +67,7 @@ class Rule:
                 self._entries[source] = Entry.python(python)
                 self._try(self._entries[source], source)
                 if not self._sim.is_python:  # Else the problem already sets the pace.
-                    self.function.warn(failure)
+                    failure.warn(self.function.name, self.function.place)
         return self._entries[source]
 
     def _interpret(self, source: str) -> Callable[[Actor, int], int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from playout.engine.faults import is_library
 from playout.engine.fingerprint import PLAIN, fingerprint
+from playout.engine.passes.sources import all_codes
 
 _DATA = (*PLAIN, tuple, frozenset, list, set, dict, np.ndarray)
 
@@ -60,7 +61,7 @@ def _reached(values: list[Any], seen: dict[int, Any]) -> Iterator[Any]:
                 yield from _described(members, seen)
         elif inspect.isfunction(value) and not is_library(value.__code__.co_filename):
             seen[id(value)] = value
-            yield [(code.co_code, code.co_names, _constants(code)) for code in _nested(value.__code__)]
+            yield [(code.co_code, code.co_names, _constants(code)) for code in all_codes(value.__code__)]
             yield from _described(_named_by(value), seen)
 
 
@@ -105,16 +106,10 @@ def _is_special(name: str, member: Any) -> bool:
     return name.startswith("__") and not inspect.isfunction(member)
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _nested(inner)
-
-
 def _constants(code: CodeType) -> list[Any]:
     return [constant for constant in code.co_consts if not inspect.iscode(constant)]
 
 
 def _operands(code: CodeType, *operations: str) -> set[str]:
-    instructions = (each for inner in _nested(code) for each in dis.get_instructions(inner))
+    instructions = (each for inner in all_codes(code) for each in dis.get_instructions(inner))
     return {each.argval for each in instructions if each.opname in operations}
