@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,32 @@ from pathlib import Path
 from playout.errors import PlayoutError
 
 PathLike = str | os.PathLike[str]
+_PAUSES = 0.01, 0.04, 0.15  # Seconds. A virus scanner or `read_csv` soon lets go of a file.
+
+
+class HeldOpen(PlayoutError):
+    """A file cannot be replaced. On Windows that is so while any program has it open."""
+
+
+def newer_copy(path: PathLike) -> Path:
+    """Where a run saves in the meantime, while its log or checkpoint is held open."""
+    target = Path(path).resolve()
+    return target.with_name(f"{target.name}.newer")
+
+
+def move_over(draft: Path, target: Path) -> None:
+    """Replace `target` in one step, waiting a moment for its readers; or raise `HeldOpen`."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    try:
+        draft.replace(target)
+    except PermissionError as error:
+        raise HeldOpen(
+            f"Cannot write {target}: {error.strerror}. Another program may have it open."
+        ) from error
 
 
 @contextmanager
@@ -34,7 +61,7 @@ def replacing(path: PathLike, durable: bool = True) -> Iterator[Path]:
                 os.fsync(written.fileno())
         with suppress(OSError):
             shutil.copymode(target, draft)
-        draft.replace(target)
+        move_over(draft, target)
     except OSError as error:
         raise PlayoutError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:

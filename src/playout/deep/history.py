@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import os
+import shutil
+import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError
+from playout.files import HeldOpen, PathLike, newer_copy
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from playout.files import PathLike
 
 COLUMNS = "step", "episode", "return", "evaluation", "loss", "epsilon"
 
@@ -61,7 +63,23 @@ class History:
         return pd.DataFrame(self.rows, columns=COLUMNS, dtype=float).astype({"step": int, "episode": int})
 
     def _write_csv(self) -> None:
-        if self.log is not None:  # Rewritten whole, so that a resumed run repeats no row.
-            from playout.problems.sheets.writing import write_csv
+        """Rewrite the log whole, so that a resumed run repeats no row."""
+        if self.log is None:
+            return
+        from playout.problems.sheets.writing import write_csv
 
+        newer = newer_copy(self.log)
+        try:
             write_csv(self.log, self.to_frame())
+        except HeldOpen:
+            try:
+                write_csv(newer, self.to_frame())
+                shutil.copyfile(newer, self.log)  # Most readers let others write, though Excel does not.
+            except (HeldOpen, PermissionError):
+                message = (
+                    f"Another program has {self.log} open. Until it is closed, the log is kept in {newer}."
+                )
+                warnings.warn(message, stacklevel=1)
+                return
+        with suppress(OSError):
+            newer.unlink()

@@ -1,5 +1,6 @@
 """Turning a fault in the user's code into one message that shows the user's line."""
 
+import functools
 import inspect
 import linecache
 import os
@@ -15,8 +16,17 @@ from typing import Any, NamedTuple
 
 from playout.errors import InterpretedWarning, ModelError, PlayoutError
 
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
-_LIBRARIES = (_PACKAGE, *{sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")}, "<frozen")
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARY_FOLDERS = {
+    Path(folder).resolve()  # Homebrew reaches its Python through links.
+    for folder in (
+        str(_PACKAGE),
+        os.path.dirname(os.__file__),
+        os.path.join(sys.base_exec_prefix, "DLLs"),  # Windows keeps the standard extension modules here.
+        *map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")),
+    )
+}
+_INSTALL_FOLDER_NAMES = {"site-packages", "dist-packages"}
 
 FOREIGN_RANDOMNESS = (
     "this draws random numbers that playout cannot see, which would make exact answers wrong and seeds useless.\n"
@@ -56,8 +66,17 @@ def place_of(function: Any) -> Place:
     return Place(code.co_filename, code.co_firstlineno) if code else Place(repr(function), 0)
 
 
+@functools.lru_cache(4096)
 def is_library(file: str) -> bool:
-    return file.startswith(_LIBRARIES) and not file.startswith(_PACKAGE + "zoo")
+    """Whether a file belongs to Python, to an installed package or to playout. The zoo counts as the user's."""
+    if file.startswith("<"):
+        return file.startswith("<frozen")
+    path = Path(file)
+    if path.is_relative_to(_PACKAGE / "zoo"):
+        return False
+    if _INSTALL_FOLDER_NAMES.intersection(path.parts):
+        return True
+    return not _LIBRARY_FOLDERS.isdisjoint(Path(os.path.realpath(path.parent), path.name).parents)
 
 
 def explain(error: Exception, function: Any, context: str) -> PlayoutError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ import numpy as np
 from playout.engine.codec import Boxed, Codec, Packed, codec_from_description
 from playout.errors import PlayoutError
 from playout.experiments.interrupt import Interrupt
-from playout.files import PathLike
+from playout.files import HeldOpen, PathLike, move_over, newer_copy
 from playout.policies import storage
 from playout.results import plain
 from playout.training.snapshot import refill, snapshot
@@ -31,12 +32,13 @@ class Checkpoint:
         self.path, self.target = Path(path), Path(path).resolve()
         # All that a kill can leave behind.
         self.drafts = self.target.with_name(f".{self.target.name}.saving")
+        self.newer = newer_copy(path)
         self.stamp = self._stamp()
         self.header: dict[str, Any] = {}
         self.arrays: dict[str, np.ndarray] = {}
         if self.path.exists() and (self.path.is_dir() or self.path.stat().st_size):
             try:
-                stored = storage.read(path, "checkpoint")
+                stored = storage.read(self._latest(), "checkpoint")
             except PlayoutError as error:
                 raise PlayoutError(
                     f"{error} It was left as it is: choose another path for the checkpoint."
@@ -73,8 +75,27 @@ class Checkpoint:
         with self._drafting() as draft:
             storage.write(draft, "checkpoint", {"identity": self.identity, "state": rest}, arrays)
             self._refuse_shared()
-            draft.replace(self.target)
+            self._publish(draft)
             self.stamp = self._stamp()
+
+    def _publish(self, draft: Path) -> None:
+        try:
+            move_over(draft, self.target)
+        except HeldOpen:
+            move_over(draft, self.newer)
+            warnings.warn(
+                f"Another program has {self.path} open. Until it is closed, the run is saved in {self.newer}. "
+                "Keep the two files together, and the same call resumes from the later one.",
+                stacklevel=1,
+            )
+        else:
+            with suppress(OSError):
+                self.newer.unlink()
+
+    def _latest(self) -> Path:
+        """The file with the last save."""
+        is_newer = self.newer.exists() and self.newer.stat().st_mtime_ns >= self.path.stat().st_mtime_ns
+        return self.newer if is_newer else self.path
 
     def _stamp(self) -> tuple[int, int] | None:
         """What changes whenever the file is replaced."""

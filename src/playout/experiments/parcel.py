@@ -11,7 +11,6 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -71,7 +70,6 @@ def own_modules() -> list[ModuleType]:
         and name.partition(".")[0] not in ("playout", "__main__")
         and file.endswith(".py")
         and not is_library(file)
-        and not {"site-packages", "dist-packages"} & set(Path(file).parts)
     ]
 
 

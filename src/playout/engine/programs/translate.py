@@ -32,6 +32,7 @@ _NOT_FOLLOWED = (
     "__init_subclass__",
     "__setattr__",
 )
+_ANNOTATING = ("__annotate__", "__annotate_func__")  # From Python 3.14, a class's annotations are a function.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple"}
 _CONTAINERS = (tuple, list, set, frozenset, Mapping)
 
@@ -160,7 +161,7 @@ class Translation:
                 for base in owner.__mro__
                 if self._is_users(base)
                 for name, member in vars(base).items()
-                if name.startswith("__") and isinstance(member, FunctionType)
+                if name.startswith("__") and isinstance(member, FunctionType) and name not in _ANNOTATING
             ]
             self.names = self.names | {name: None for name in special if name not in self.names}
         elif not inspect.ismodule(owner):
