@@ -6,17 +6,50 @@ in a `Library`, until something outside calls it. Then it is optimised whole, wi
 
 import functools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import llvmlite.binding as llvm
+from llvmlite.binding.newpassmanagers import NewPassManager
+from numba import jit
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.runtime import _nrt_python
+from numba.core.targetconfig import ConfigStack
+from numba.core.typing.templates import _OverloadFunctionTemplate
 
 
 def _codegen() -> Any:
     return cpu_target.target_context.codegen()
+
+
+def _run_passes(code: Any, passes: Any, builder: Any) -> None:
+    """Run a pass manager on a module or a function, and free it, which llvmlite's own `close` fails to do."""
+    passes.run(code, builder)
+    NewPassManager._dispose(passes)
+    passes.detach()
+
+
+@contextmanager
+def _without_indvars(module: Any) -> Iterator[Any]:
+    """A copy of the module in an LLVM context of its own, in which the pass `indvars` does not run.
+
+    In LLVM 22.1 that pass can drop the test of a loop that counts with checked arithmetic, as the user's loops do
+    (llvm-project issue 180870). This can go once every llvmlite that our Numba accepts has the fix, which is pull
+    request 181171. `tests/engine/test_linking.py` has loops that show the fault.
+    """
+    _disable_indvars_in_new_contexts()
+    with llvm.create_context() as context, llvm.parse_bitcode(module.as_bitcode(), context) as copy:
+        yield copy
+
+
+@functools.cache
+def _disable_indvars_in_new_contexts() -> None:
+    """A context keeps the options that held at its first pass, so Numba's runs one first and stays as it was."""
+    _run_passes(llvm.parse_assembly(""), *_codegen()._module_pass_manager())
+    llvm.set_option("playout", "-opt-disable=indvars")
 
 
 class _Unused:
@@ -50,18 +83,20 @@ class Library(JITCodeLibrary):
         self._ensure_finalized()
         return self._final_module
 
-    def _optimize_functions(self, module: Any) -> None:
+    def add_llvm_module(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        for function in module.functions:
-            if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager()
-                passes.run(function, builder)
+        with _without_indvars(module) as copy:
+            for function in copy.functions:
+                if not function.is_declaration:
+                    _run_passes(function, *self._codegen._function_pass_manager())
+            self._final_module.link_in(llvm.parse_bitcode(copy.as_bitcode()))
 
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalize_dynamic_globals()
+        self._linking_libraries.clear()
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
@@ -78,11 +113,57 @@ def _read_bitcode(bitcode: bytes) -> Library:
 
 
 class LibraryPipeline(compiler.CompilerBase):
-    """Numba's pipeline, ending in a `Library`."""
+    """Numba's pipeline, ending in a `Library`. So do the overloads and subroutines that it needs on the way."""
 
     def define_pipelines(self) -> list[Any]:
         self.state.library = Library(self.state.func_id.func_qualname)
         return [compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)]
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.targetctx.cached_internal_func = subroutines
+        with _compiling_to_libraries():
+            return super().compile_extra(function)
+
+
+subroutines: dict[Any, Any] = {}
+"""What Numba compiled to implement its operations for us. It keeps those for the user's own `@njit` elsewhere."""
+
+
+def _find_overload(template: Any, args: Any, keywords: Any) -> Any:
+    key = Library, tuple(args), tuple(keywords.items()), ConfigStack.top_or_none()
+    return template._impl_cache.get(key) or template._build_impl(key, args, keywords)
+
+
+def _overload_decorator(template: Any) -> Any:
+    return functools.partial(jit, pipeline_class=LibraryPipeline)
+
+
+def _compile_subroutine(
+    typing: Any, target: Any, unused: Any, function: Any, args: Any, result: Any, flags: Any, locals: Any
+) -> Any:
+    return LibraryPipeline(typing, target, None, args, result, flags, locals).compile_extra(function)
+
+
+@contextmanager
+def _compiling_to_libraries() -> Iterator[None]:
+    """Have Numba compile its implementations our way, and keep them apart from those that it optimised itself.
+
+    Numba's compiler lock is held meanwhile, so nobody else's compilation sees the change.
+    """
+    changes = [
+        (_OverloadFunctionTemplate, "_get_impl", _find_overload),
+        (_OverloadFunctionTemplate, "_get_jit_decorator", _overload_decorator),
+        (compiler, "compile_internal", _compile_subroutine),
+        (cpu_target.target_context, "cached_internal_func", subroutines),
+    ]
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in changes]
+    try:
+        for change in changes:
+            setattr(*change)
+        yield
+    finally:
+        for original in originals:
+            setattr(*original)
 
 
 class MachineCode(NamedTuple):
@@ -100,22 +181,30 @@ class MachineCode(NamedTuple):
         return [engine.get_global_value_address(symbol) for symbol in self.symbols]
 
 
-def assemble(library: Library, *symbols: str) -> MachineCode:
+def assemble(library: Library, *symbols: str, has_user_code: bool = False) -> MachineCode:
     """The machine code for these functions and variables of a library."""
-    whole = Library.of(library.module().clone())
-    module, prefix = whole.module(), f"playout_{os.urandom(12).hex()}"
+    prefix = f"playout_{os.urandom(12).hex()}"
     shown = {symbol: f"{prefix}_{number}" for number, symbol in enumerate(symbols)}
-    for value in _definitions(module):
-        if value.name in shown:
-            value.linkage, value.name = "external", shown[value.name]
-        elif value.linkage == llvm.Linkage.external:
-            value.linkage = "linkonce_odr"
-    JITCodeLibrary._optimize_final_module(whole)
-    # Only now, or LLVM would inline all that is called once, however rarely.
-    for value in _definitions(module):
-        if not value.name.startswith(prefix):
-            value.linkage = "internal"
-    return MachineCode(_codegen()._tm.emit_object(module), tuple(shown.values()), whole.lasts)
+    with _without_indvars(library.module()) if has_user_code else library.module().clone() as module:
+        for value in _definitions(module):
+            if value.name in shown:
+                value.linkage, value.name = "external", shown[value.name]
+            elif value.linkage == llvm.Linkage.external:
+                value.linkage = "linkonce_odr"
+        _optimize(module)
+        # Only now, or LLVM would inline all that is called once, however rarely.
+        for value in _definitions(module):
+            if not value.name.startswith(prefix):
+                value.linkage = "internal"
+        return MachineCode(_codegen()._tm.emit_object(module), tuple(shown.values()), library.lasts)
+
+
+def _optimize(module: Any) -> None:
+    """Numba's two rounds. The first, cheap one inlines, so that reference counts can be pruned."""
+    codegen = _codegen()
+    cheap = {"loop_vectorize": codegen._loopvect, "slp_vectorize": False, "opt": codegen._opt_level}
+    _run_passes(module, *codegen._module_pass_manager(cost="cheap", **cheap))
+    _run_passes(module, *codegen._module_pass_manager())
 
 
 def _definitions(module: Any) -> list[Any]:

@@ -131,7 +131,8 @@ def _compile(
                 function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
                 result = compile_entry(glue(entry), *kinds)
                 library, symbol = result.library, result.fndesc.llvm_func_name
-                code[name] = Assembled(assemble(library, symbol), symbol, library.module().as_bitcode())
+                machine_code = assemble(library, symbol, has_user_code=True)
+                code[name] = Assembled(machine_code, symbol, library.module().as_bitcode())
     except MemoryError:
         raise
     except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.

@@ -40,7 +40,7 @@ def fuse(loop: Entry, owner: Struct, callees: Mapping[str, tuple[Entry, Struct]]
         if (code := cache.load(key)) is None:
             symbols, texts = zip(*(_source(*part) for part in parts))
             module = _link(symbols, texts, dict(zip(callees, symbols[1:])))
-            code = assemble(Library.of(module), symbols[0])
+            code = assemble(Library.of(module), symbols[0], has_user_code=True)
             if code.lasts and all(keys):
                 cache.save(key, code)
         [_fused[addresses]] = code.load()
