@@ -26,6 +26,7 @@ class History:
         self.rows: list[list[float]] = []
         self.writer: Any = None
         self.is_open = False
+        self.was_held_open = False
 
     def open(self) -> None:
         """Begin writing, once any checkpoint has been accepted, so that a refused run overwrites nothing."""
@@ -68,10 +69,13 @@ class History:
             return
         from playout.problems.sheets.writing import write_csv
 
+        if not self.was_held_open:
+            try:
+                write_csv(self.log, self.to_frame())
+            except HeldOpen:
+                self.was_held_open = True  # From now on, no row waits for the reader.
         newer = newer_copy(self.log)
-        try:
-            write_csv(self.log, self.to_frame())
-        except HeldOpen:
+        if self.was_held_open:
             try:
                 write_csv(newer, self.to_frame())
                 shutil.copyfile(newer, self.log)  # Most readers let others write, though Excel does not.
