@@ -1,25 +1,34 @@
 PYTHON ?= python3
-BIN = .venv/bin
+VENV ?= .venv
+BIN = $(VENV)/bin
 
-.PHONY: run test lint
+.PHONY: run test test-engine lint
 
-run: .venv/installed
+run: $(VENV)/installed
 	$(BIN)/python examples/inventory.py
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n auto
 
-lint: .venv/installed-dev
+# What depends most on the version of Python. It needs no PyTorch.
+test-engine: $(VENV)/installed-test
+	$(BIN)/pytest -q -n auto tests/engine tests/test_docs.py
+
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -e .
 	touch $@
 
-.venv/installed-dev: .venv/installed
+$(VENV)/installed-test: $(VENV)/installed
+	$(BIN)/pip install -q -e ".[test]"
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@

@@ -18,6 +18,8 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     script = tmp_path / f"{page.stem}_page.py"
     script.write_text("\n".join(BLOCK.findall(page.read_text())))
+    if re.search(r"^(from|import) torch", script.read_text(), re.MULTILINE):
+        pytest.importorskip("torch")
     spec = importlib.util.spec_from_file_location(script.stem, script)
     module = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, script.stem, module)
