@@ -14,7 +14,9 @@ WORDS = {"true": True, "false": False, "none": None}
 
 def whole(name: str, value: Any, least: int = 1) -> int:
     """`value` as an int of at least `least`. A whole float such as 1e6 is accepted."""
-    if not (_is_number(value) and least <= value < 2**63 and value == int(value)):
+    if _is_number(value) and 2**63 <= value < math.inf:
+        raise PlayoutError(f"{name} must be below 2**63, and {value!r} is not.")
+    if not (_is_number(value) and least <= value < math.inf and value == int(value)):
         raise PlayoutError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 

@@ -7,13 +7,12 @@ import numpy as np
 from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
 from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
 from playout.dp.forward import Score
-from playout.dp.tabulate import Exact
+from playout.dp.tabulate import TOLERANCE, Exact
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.task import Task
 from playout.problems.transitions import owners, signs
 
-TOLERANCE = 1e-6
 LAST_DIGITS = 1e-9  # The share of the largest value that rounding may claim.
 
 

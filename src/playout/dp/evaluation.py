@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from playout.dp import reshape
-from playout.dp.answers import TOLERANCE, chosen, from_start, labelled
+from playout.dp.answers import chosen, from_start, labelled
 from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.dp.following import Follower, Sides
 from playout.dp.forward import Score, score_within_limit, steady, walk
 from playout.dp.induction import require_memory, solve_horizon
 from playout.dp.optimise import optimise
-from playout.dp.tabulate import MAX_STATES, Exact, exact
+from playout.dp.tabulate import MAX_STATES, TOLERANCE, Exact, exact
+from playout.dp.tails import Cut, with_enough_tail
 from playout.errors import NotEnumerableError, PlayoutError
 from playout.options import one_of, real
 from playout.policies.forms import as_policy
@@ -47,13 +48,20 @@ def predict_exactly(
     if bound.uses_step and not horizon:
         raise _needs_an_end("a horizon")
     words = None if start is None else task.place(start)
+
+    def predict(follows: Policy | None, most: int) -> Prediction:
+        def attempt(tail: float) -> tuple[Prediction, Score]:
+            found = exact(task, start=words, policy=follows, steps=horizon, max_states=most, tail=tail)
+            return _predict(task, bound, found, follows is None, tolerance)
+
+        prediction, score = with_enough_tail(attempt, tolerance)
+        return replace(prediction, error_bound=score.error_bound)
+
     # Whatever matters to the states that the policy reaches is raised again below.
     with suppress(PlayoutError):
         few = WORTH_LISTING // (50 if task.is_python else 1)
-        found = exact(task, start=words, steps=horizon, max_states=max_states or few)
-        return _predict(task, bound, found, True, tolerance)
-    found = exact(task, start=words, policy=bound, steps=horizon, max_states=max_states or MAX_STATES)
-    return _predict(task, bound, found, False, tolerance)
+        return predict(None, max_states or few)
+    return predict(bound, max_states or MAX_STATES)
 
 
 def evaluate_exactly(
@@ -94,30 +102,45 @@ def best_possible(
         raise NotEnumerableError(
             "No best reply is known under average, or to an opponent that uses the step."
         )
-    found = exact(task, steps=task.objective.step_limit, max_states=max_states)
-    if other is None:
-        return _best(found.transitions, task.objective, tolerance)
+
+    def attempt(tail: float) -> tuple[None, Score]:
+        found = exact(task, steps=task.objective.step_limit, max_states=max_states, tail=tail)
+        if other is None:
+            return None, _best(found.transitions, task.objective, tolerance, found.cut)
+        return None, _best_reply(task, found, other, tolerance)
+
+    return with_enough_tail(attempt, tolerance)[1]
+
+
+def _best_reply(task: Task, found: Exact, other: Policy, tolerance: float) -> Score:
     table = found.transitions
     acting = np.ones(table.n_states, bool) if found.depth is None else found.depth < task.objective.step_limit
     weight = Follower(task, found, other).weights(acting)
     seats = (reshape.solitaire(reshape.mix(table, weight, ~acting | (table.player == s)), s) for s in (0, 1))
-    first, second = (_best(seat, task.objective, tolerance) for seat in seats)
+    first, second = (_best(seat, task.objective, tolerance, found.cut) for seat in seats)
     error = max(first.error_bound, second.error_bound) + _mixing_error(table, weight) * table.n_states
-    return Score((first.mean + second.mean) / 2, error)
+    return Score((first.mean + second.mean) / 2, error, tail_error=max(first.tail_error, second.tail_error))
 
 
 def best_within_limit(task: Task) -> Policy:
     """The policy that earns `best_possible` under a time limit, by watching the clock."""
     objective, limit = task.objective, task.objective.step_limit or 0
-    table = (found := exact(task, steps=limit)).transitions
-    if objective.average:
-        table = table._replace(reward=table.reward - _best(table, objective, TOLERANCE).mean)
-    with progress("Solving") as update:
-        best = solve_horizon(table, objective.discount, limit, Effort(update=update))
-    return chosen(task, found, best)
+
+    def attempt(tail: float) -> tuple[Policy, Score]:
+        table = (found := exact(task, steps=limit, tail=tail)).transitions
+        if objective.average:
+            table = table._replace(reward=table.reward - _best(table, objective, TOLERANCE, found.cut).mean)
+        with progress("Solving") as update:
+            best = solve_horizon(table, objective.discount, limit, Effort(update=update))
+        mean = float(table.start @ best.values[0])
+        return chosen(task, found, best), Score(
+            mean, best.error_bound, tail_error=found.cut.error(table, best)
+        )
+
+    return with_enough_tail(attempt, TOLERANCE)[0]
 
 
-def _best(table: Transitions, objective: Objective, tolerance: float) -> Score:
+def _best(table: Transitions, objective: Objective, tolerance: float, cut: Cut) -> Score:
     limit = objective.step_limit
     with progress("Solving") as update:
         effort = Effort(update=update)
@@ -127,8 +150,9 @@ def _best(table: Transitions, objective: Objective, tolerance: float) -> Score:
                 charged = table._replace(reward=table.reward - charge)
                 optimum = solve_horizon(charged, objective.discount, limit, effort, every_step=False)
             else:
-                optimum = optimise(table, objective, tolerance, effort)
-            return from_start(table.start, optimum, tolerance, signs(table))
+                optimum = optimise(table, objective, 0.8 * tolerance, effort)
+            score = from_start(table.start, optimum, tolerance, signs(table))
+            return score._replace(tail_error=cut.error(table, optimum))
 
         if not (limit and objective.average):
             return best()
@@ -138,7 +162,7 @@ def _best(table: Transitions, objective: Objective, tolerance: float) -> Score:
         while abs(now.mean) > max(tolerance / 2, now.error_bound):
             previous, charge = charge, charge + now.mean * (charge - previous) / (before.mean - now.mean)
             before, now = now, best(charge)
-        return Score(charge, abs(now.mean) + now.error_bound)
+        return Score(charge, abs(now.mean) + now.error_bound, tail_error=now.tail_error)
 
 
 def _listable(policy: Any, task: Task) -> Policy:
@@ -157,15 +181,22 @@ def _score(
     objective, limit = task.objective, task.objective.step_limit
     if policy.uses_step and not limit:
         raise _needs_an_end("a horizon or a time limit")
-    found = exact(task, start=start, policy=policy, steps=limit, max_states=max_states)
-    follower = Follower(task, found, policy)
-    if policy.uses_step:
-        return score_within_limit(found.transitions, objective, follower.weights, side)
-    table, weight = (found := follower.reached()).transitions, _weight(found)
-    if limit:
-        return score_within_limit(table, objective, steady(weight), side)
-    sign = signs(table) if side is None else 1.0 - 2 * side
-    return from_start(table.start, _values(table, weight, objective, tolerance), tolerance, sign)
+
+    def attempt(tail: float) -> tuple[None, Score]:
+        found = exact(task, start=start, policy=policy, steps=limit, max_states=max_states, tail=tail)
+        follower = Follower(task, found, policy)
+        if not policy.uses_step:
+            found = follower.reached()
+        table = found.transitions
+        if limit:
+            weights = follower.weights if policy.uses_step else steady(_weight(found))
+            score = score_within_limit(table, objective, weights, side)
+            return None, score._replace(tail_error=found.cut.error_over(table, limit))
+        best = _values(table, _weight(found), objective, tolerance)
+        score = from_start(table.start, best, tolerance, signs(table) if side is None else 1.0 - 2 * side)
+        return None, score._replace(tail_error=found.cut.error(table, best))
+
+    return with_enough_tail(attempt, tolerance)[1]
 
 
 def _weight(found: Exact) -> np.ndarray:
@@ -173,7 +204,9 @@ def _weight(found: Exact) -> np.ndarray:
     return found.weight
 
 
-def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, tolerance: float) -> Prediction:
+def _predict(
+    task: Task, policy: Policy, found: Exact, everywhere: bool, tolerance: float
+) -> tuple[Prediction, Score]:
     follower, objective = Follower(task, found, policy), task.objective
     if policy.uses_step:
         best = _values_by_step(follower, objective, everywhere)
@@ -187,7 +220,7 @@ def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, toleran
         best = _values(found.transitions, _weight(found), objective, tolerance)
     score = from_start(found.transitions.start, best, tolerance, signs(found.transitions))
     values, q = labelled(task, found, best)
-    return Prediction(
+    prediction = Prediction(
         value=score.mean,
         error_bound=score.error_bound,
         values=values,
@@ -196,13 +229,14 @@ def _predict(task: Task, policy: Policy, found: Exact, everywhere: bool, toleran
         facts={"objective": str(objective), "method": "exact"},
         notes=["Only the states and actions that the policy reaches have values."] * (not everywhere),
     )
+    return prediction, score._replace(tail_error=found.cut.error(found.transitions, best))
 
 
 def _values(table: Transitions, weight: np.ndarray, objective: Objective, tolerance: float) -> Optimum:
     """Player 0's values under a policy that ignores the step."""
     chain = reshape.solitaire(reshape.mix(table, weight))
     with progress("Evaluating") as update:
-        best = optimise(chain, objective, 0.9 * tolerance, Effort(update=update))
+        best = optimise(chain, objective, 0.8 * tolerance, Effort(update=update))
     return replace(best, error_bound=best.error_bound + best.reach * _mixing_error(table, weight))
 
 

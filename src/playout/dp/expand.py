@@ -33,6 +33,8 @@ class Expander(Struct):
     count: int
     choice: int
     n_choices: int
+    most_absorbed: float
+    most_contrast: float
 
     def __init__(self, sim: Simulator, actor: Actor, follows: bool, known: StateIndex) -> None:
         width = known.keys.shape[1]
@@ -49,6 +51,10 @@ class Expander(Struct):
             choice=0,
             n_choices=0,
             runs=0,  # Of the last pair; 0 once it has had them all.
+            absorbed=0.0,  # These two are the last pair's sums, as `Tape` describes them.
+            contrast=0.0,
+            most_absorbed=0.0,
+            most_contrast=0.0,
             # The batch of outcomes.
             count=0,
             words=np.zeros((BATCH, width), np.int64),
@@ -76,6 +82,7 @@ class Expander(Struct):
         pair = uint64(self.n_pairs)
         self.action[pair], self.reward[pair], self.ending[pair], self.length[pair] = action, 0.0, 0.0, 0
         self.n_pairs, self.runs = self.n_pairs + 1, 1
+        self.absorbed = self.contrast = 0.0
         self.sim.tape.rewind()
 
     @inlined
@@ -121,6 +128,9 @@ class Expander(Struct):
                     gain, done = sim.step(action)
                 chance, at, last = tape.probability(), uint64(count), uint64(count - 1)
                 reward += chance * gain
+                if tape.absorbed != 0 or tape.contrast != 0:
+                    self.absorbed += chance * tape.absorbed
+                    self.contrast += chance * tape.contrast * gain
                 if done:
                     ending += chance
                 elif count > 0 and self.pairs[last] == pair and same_words(sim.state, words[last]):
@@ -132,6 +142,9 @@ class Expander(Struct):
                     count += 1
                 runs = runs + 1 if tape.advance() else 0
             self.reward[pair], self.ending[pair], self.runs = reward, ending, runs
+            if runs == 0:
+                self.most_absorbed = max(self.most_absorbed, self.absorbed)
+                self.most_contrast = max(self.most_contrast, abs(self.contrast))
         self.count = count
 
     @inlined

@@ -50,7 +50,12 @@ class Follower:
         weight = self.weights(seen, spread=True)
         part = reshape.keep(self.table, weight > 0, np.flatnonzero(seen))
         states = Listed(self.found.states.inner, self.found.states.keys[seen])
-        return Exact(part._replace(action=self.table.action[part.action]), states, weight[part.action])
+        return Exact(
+            part._replace(action=self.table.action[part.action]),
+            states,
+            weight[part.action],
+            cut=self.found.cut,
+        )
 
 
 @kernel

@@ -22,6 +22,8 @@ class Score(NamedTuple):
     mean: float
     error_bound: float
     truncated: float = 0.0
+    tail_error: float = 0.0
+    """What the cut tails of draws may add to `error_bound`."""
 
 
 class Step(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from playout.dp import expand
 from playout.dp.expand import BATCH, START, Expander
 from playout.dp.limits import Limits
+from playout.dp.tails import Cut
 from playout.engine.faults import place_of
 from playout.engine.index import StateIndex
 from playout.engine.interpreted import brief
@@ -46,7 +47,9 @@ class Reach:
     Given a `policy`, only the pairs that it may take are listed, each with its probability as `weight`.
     """
 
-    def __init__(self, task: Task, start: np.ndarray | None, policy: Policy | None, max_states: int) -> None:
+    def __init__(
+        self, task: Task, start: np.ndarray | None, policy: Policy | None, max_states: int, tail: float
+    ) -> None:
         self.task, self.policy, self.limits = task, policy or RandomPolicy(task), Limits(task, max_states)
         self.known, self.pace = StateIndex(task.codec.width), Pace()
         self.columns = {name: Growing(dtype) for name, dtype in _COLUMNS.items()}
@@ -55,6 +58,7 @@ class Reach:
         self.expanded, self._looked_ahead, self.expanders = 0, False, []
         for _ in range(1 if task.is_python or self.policy.is_python else thread_count()):
             sim = task.enumerator()
+            sim.tape.tail = tail
             if start is not None:
                 sim.fix_start(start)
             actor = self.policy.actor(sim, weigh=True)
@@ -64,6 +68,14 @@ class Reach:
         run_together([functools.partial(self._list, first)])
         self._merge(first)
         self.start = first.probability[: first.n_successors].copy()
+
+    @property
+    def cut(self) -> Cut:
+        return Cut(
+            self.expanders[0].sim.tape.tail,
+            max(expander.most_absorbed for expander in self.expanders),
+            max(expander.most_contrast for expander in self.expanders),
+        )
 
     def extend(self, stop: int | None = None) -> None:
         """Expand the states before `stop`, or every state that can be reached."""

@@ -3,11 +3,14 @@
 import time
 from typing import Any
 
-from playout.dp.answers import TOLERANCE, chosen, from_start, labelled
+from playout.dp.answers import chosen, from_start, labelled
+from playout.dp.bellman import Optimum
 from playout.dp.effort import METHODS, Effort
+from playout.dp.forward import Score
 from playout.dp.optimise import optimise
 from playout.dp.solution import Solution
-from playout.dp.tabulate import MAX_STATES, exact
+from playout.dp.tabulate import MAX_STATES, TOLERANCE, Exact, exact
+from playout.dp.tails import with_enough_tail
 from playout.options import one_of, real, whole
 from playout.problems.load import prepare
 from playout.problems.transitions import signs
@@ -32,16 +35,21 @@ def solve(
     tolerance = real("tolerance", tolerance, 0, strict=True)
     max_iterations = whole("max_iterations", max_iterations)
     task = prepare(problem)
-    found = exact(task, steps=task.objective.horizon, max_states=max_states)
-    table = found.transitions
-    with progress("Solving") as update:
-        effort = Effort(method, max_iterations, update)
-        best = optimise(table, task.objective, 0.99 * tolerance, effort)
-    value, error_bound, _ = from_start(table.start, best, tolerance, signs(table))
+
+    def attempt(tail: float) -> tuple[tuple[Exact, Optimum, Effort], Score]:
+        found = exact(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
+        table, share = found.transitions, 0.8 if found.cut.mass else 0.99
+        with progress("Solving") as update:
+            effort = Effort(method, max_iterations, update)
+            best = optimise(table, task.objective, share * tolerance, effort)
+        score = from_start(table.start, best, tolerance, signs(table))
+        return (found, best, effort), score._replace(tail_error=found.cut.error(table, best))
+
+    (found, best, effort), score = with_enough_tail(attempt, tolerance)
     values, q = labelled(task, found, best)
     return Solution(
-        value=value,
-        error_bound=error_bound,
+        value=score.mean,
+        error_bound=score.error_bound,
         policy=chosen(task, found, best),
         values=values,
         q=q,
@@ -49,6 +57,6 @@ def solve(
         seconds=time.perf_counter() - began,
         options=task.settings() | {"method": method, "tolerance": tolerance},
         objective=task.objective,
-        _table=table,
+        _table=found.transitions,
         _best=best,
     )

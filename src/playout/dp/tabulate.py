@@ -4,9 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from playout.dp.forward import Score
 from playout.dp.reach import Reach
 from playout.dp.reshape import unshared
+from playout.dp.tails import Cut, with_enough_tail
 from playout.engine.codec import Listed
+from playout.engine.tape import TAIL
 from playout.errors import PlayoutError
 from playout.options import whole
 from playout.policies.policy import Policy
@@ -15,7 +18,7 @@ from playout.problems.table import Table
 from playout.problems.task import Task
 from playout.problems.transitions import Transitions
 
-MAX_STATES = 20_000_000
+MAX_STATES, TOLERANCE = 20_000_000, 1e-6
 # How far past a horizon it is worth going, to give every state a value at every step.
 _SPARE_STATES = 100_000
 
@@ -37,6 +40,8 @@ class Exact(NamedTuple):
     only from its own depth on.
     """
 
+    cut: Cut = Cut()
+
 
 def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
     """The problem's exact `Table`: its reachable states, found by rerunning `step` for each outcome of its draws.
@@ -46,7 +51,14 @@ def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
     task = prepare(problem)
     if task.table is not None:
         return task.table
-    found = exact(task, steps=task.objective.horizon, max_states=max_states)
+
+    def attempt(tail: float) -> tuple[Exact, Score]:
+        found = exact(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
+        table = found.transitions
+        first = float(table.start @ table.reward[table.first_pair[:-1]])
+        return found, Score(first, 0.0, tail_error=found.cut.error_over(table, 1))
+
+    found, _ = with_enough_tail(attempt, TOLERANCE)
     table = Table.from_transitions(
         unshared(found.transitions),
         actions=task.actions.labels,
@@ -67,6 +79,7 @@ def exact(
     policy: Policy | None = None,
     steps: int | None = None,
     max_states: int = MAX_STATES,
+    tail: float = TAIL,
 ) -> Exact:
     """The transitions from the problem's start, or from the encoded state `start`.
 
@@ -79,7 +92,7 @@ def exact(
             transitions = transitions._replace(start=1.0 * (np.arange(index.size) == start[0]))
         return Exact(transitions, Listed(task.codec, index.keys, index), depth=task.table.depth)
     follows = policy is not None and not policy.uses_step
-    reach = Reach(task, start, policy if follows else None, max_states)
+    reach = Reach(task, start, policy if follows else None, max_states, tail)
     if steps is None:
         reach.extend()
         return _finish(reach, follows, None)
@@ -103,7 +116,7 @@ def _finish(reach: Reach, follows: bool, levels: list[int] | None) -> Exact:
     weight = columns.pop("weight")
     transitions = Transitions(start=np.pad(reach.start, (0, size - len(reach.start))), **columns)
     states = Listed(reach.task.codec, reach.known.keys[:size], reach.known if levels is None else None)
-    return Exact(transitions, states, weight if follows else None, depth)
+    return Exact(transitions, states, weight if follows else None, depth, reach.cut)
 
 
 def _close(columns: dict[str, np.ndarray], inner: int, size: int) -> dict[str, np.ndarray]:

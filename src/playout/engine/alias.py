@@ -8,7 +8,10 @@ from playout.engine.jit import routine
 
 
 class AliasTable(NamedTuple):
-    """Pick a column uniformly; keep it with probability `cutoffs[column]`, else take `aliases[column]`."""
+    """Pick a column uniformly; keep it with probability `cutoffs[column]`, else take `aliases[column]`.
+
+    `probabilities` may go on past the columns, along a tail that is too unlikely to sample.
+    """
 
     probabilities: np.ndarray
     cutoffs: np.ndarray

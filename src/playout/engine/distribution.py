@@ -9,16 +9,20 @@ from playout.engine.draws import SUM_TOLERANCE
 from playout.engine.tape import MAX_BRANCHES, TAIL
 from playout.errors import PlayoutError, TooLargeError
 
+_LONGEST_TAIL = 100_000
+
 
 class Distribution:
     """`Distribution(values, probabilities)`, or `Distribution(d)` for a frozen SciPy discrete distribution.
 
-    An infinite tail is cut where 1e-12 of the probability is left, which the last value absorbs.
+    `values` stops where 1e-12 of an infinite tail is left, which the last value absorbs. `outcomes` goes further,
+    for exact methods to list if the rest proves to matter.
     """
 
     def __init__(self, values: Any, probabilities: Any = None) -> None:
-        if probabilities is None:
-            values, probabilities = _from_scipy(values)
+        frozen = values if probabilities is None else None
+        if frozen is not None:
+            values, probabilities = _from_scipy(frozen)
         self.values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
         shares = np.array(list(probabilities), np.float64)
         if shares.shape != (len(self.values),):
@@ -31,11 +35,21 @@ class Distribution:
             )
         if abs(shares.sum() - 1) > max(SUM_TOLERANCE, 5e-7 * (np.asarray(probabilities).dtype == np.float32)):
             raise PlayoutError(f"A Distribution's probabilities must sum to 1, not {shares.sum():.12g}.")
-        self.table = alias_table(shares / shares.sum())
+        self._probabilities = shares / shares.sum()
+        self.outcomes, self.table = self.values, alias_table(self._probabilities)
+        if frozen is not None and frozen.support()[1] > self.values[-1]:
+            self._extend_tail(frozen)
+
+    def _extend_tail(self, frozen: Any) -> None:
+        tail = self.values[-1] + np.arange(min(16 * len(self.values) + 100, _LONGEST_TAIL))
+        self.outcomes = self.values[:-1] + tail.tolist()
+        shares = frozen.pmf(tail)
+        shares[-1] += frozen.sf(tail[-1])
+        self.table = self.table._replace(probabilities=np.append(self._probabilities[:-1], shares))
 
     @property
     def probabilities(self) -> np.ndarray:
-        return self.table.probabilities.copy()
+        return self._probabilities.copy()
 
     def __repr__(self) -> str:
         values = np.array2string(np.fromiter(self.values, object), separator=", ", threshold=12)

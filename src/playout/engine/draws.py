@@ -271,7 +271,7 @@ class Draws(Struct):
     def draw(self, distribution: Any) -> Any:
         """One of the values of a `po.Distribution`, in constant time."""
         table = distribution.table
-        return distribution.values[self.pick_from(table)]
+        return distribution.outcomes[self.pick_from(table)]
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
         """An item of the sequence `a`, or a number below the int `a`, with probabilities `p`."""

@@ -12,7 +12,8 @@ from playout.engine.draws import Draws
 from playout.engine.jit import compiler, inlined
 from playout.errors import NotEnumerableError, TooLargeError
 
-TAIL = 1e-12
+TAIL = 1e-12  # The probability at which an infinite tail is cut, at first.
+LAST_OUTCOME = 1000  # The outcome that absorbs the rest of a tail is at most this many times as likely.
 MAX_DRAWS, MAX_BRANCHES, MAX_RUNS = 1000, 2_000_000, 20_000_000  # In one call; of one draw; of one call.
 
 _WAY_OUT = (
@@ -26,7 +27,11 @@ _UNIFORM = (
 _NORMAL = f"{_LISTED}rng.normal() is continuous.{_WAY_OUT}"
 _EXPONENTIAL = f"{_LISTED}rng.exponential() is continuous.{_WAY_OUT}"
 _ARITHMETIC = f"{_LISTED}rng.random() is continuous unless it is only compared with numbers.{_WAY_OUT}"
-_TOO_DEEP = f"one call makes more than {MAX_DRAWS:,} draws, too many to list.{_WAY_OUT}"
+_TOO_DEEP = (
+    f"one call can make more than {MAX_DRAWS:,} draws, too many to list. A loop that draws again until it likes the "
+    "result has no end to its outcomes: draw once from the values that it accepts, with rng.choice."
+    f"{_WAY_OUT}"
+)
 _TOO_WIDE = f"a draw has more than {MAX_BRANCHES:,} outcomes, too many to list.{_WAY_OUT}"
 _apart = compiler()
 
@@ -42,6 +47,10 @@ class Tape(Draws):
 
     Draw `i` of the current run has the outcomes `ends[i]:ends[i + 1]`, and takes `taken[i]`. Those of the
     first `intact` draws are still there from earlier runs, and a count's `recipes[i]` says what they are.
+
+    An infinite tail is cut where `tail` is left, and the last outcome absorbs that rest. Weighted by the runs'
+    probabilities, `absorbed` sums to the probability that was moved, and `contrast` times the reward sums to that
+    probability times the change in the reward from outcome `baselines[i]` to the last.
     """
 
     def __init__(self, size: int = MAX_BRANCHES) -> None:
@@ -51,6 +60,11 @@ class Tape(Draws):
             length=0,
             top=0,
             intact=0,
+            tail=TAIL,
+            absorbed=0.0,
+            contrast=0.0,
+            rests=np.zeros(depth),
+            baselines=np.zeros(depth, np.int64),
             taken=np.zeros(depth, np.int64),
             ends=np.zeros(depth + 1, np.int64),
             chance=np.ones(depth + 1),
@@ -63,6 +77,7 @@ class Tape(Draws):
     @inlined
     def rewind(self) -> None:
         self.position = self.length = 0
+        self.absorbed = self.contrast = 0.0
 
     @inlined
     def probability(self) -> float:
@@ -75,6 +90,7 @@ class Tape(Draws):
         while last >= 0 and self.taken[last] + 1 == self.ends[last + 1]:
             last -= 1
         self.position, self.length = 0, last + 1
+        self.absorbed = self.contrast = 0.0
         if last >= 0:
             self.taken[last] += 1
         return last >= 0
@@ -108,6 +124,18 @@ class Tape(Draws):
         return self.values[self.taken[draw]]
 
     @inlined
+    def take_with_tail(self) -> int:
+        """`take`, for a draw that `cut_tail` has seen."""
+        draw = self.position
+        value, taken = self.take(), self.taken[draw]
+        if taken + 1 == self.ends[draw + 1]:
+            self.absorbed += self.rests[draw] / self.masses[taken]
+            self.contrast += self.rests[draw] / self.masses[taken]
+        elif taken == self.baselines[draw]:
+            self.contrast -= self.rests[draw] / self.masses[taken]
+        return value
+
+    @inlined
     def below(self, count: int) -> int:
         if self.is_new():
             for value in range(count):
@@ -126,12 +154,24 @@ class Tape(Draws):
         if self.is_new():
             for position in range(len(weights)):
                 self.offer(position, np.float64(weights[position]))
-            self.normalize(0.0)
+            self.normalize()
         return self.take()
 
     @inlined
     def pick_from(self, table: AliasTable) -> int:
-        return self.pick(table.probabilities)
+        if self.is_new():
+            self.offer_table(table.probabilities, len(table.cutoffs))
+        return self.take_with_tail()
+
+    @_apart
+    def offer_table(self, probabilities: np.ndarray, sampled: int) -> None:
+        """Offer each position. Any beyond the first `sampled` are part of an infinite tail."""
+        for position in range(len(probabilities)):
+            self.offer(position, probabilities[position])
+            if position >= sampled and probabilities[position] < 1e-7 * self.tail:
+                break
+        self.normalize()
+        self.cut_tail(len(probabilities) > sampled)
 
     @inlined
     def count_arrivals(self, mean: float) -> int:
@@ -153,33 +193,49 @@ class Tape(Draws):
         if is_due and recipes[draw, 0] == a and recipes[draw, 1] == b and recipes[draw, 2] == most:
             self.taken[draw], self.top = self.ends[draw], self.ends[draw + 1]
         elif self.is_new():
-            self.offer_counts(a, b, most, TAIL if most == np.inf else 0.0)
+            self.offer_counts(a, b, most)
             recipes[draw, 0], recipes[draw, 1], recipes[draw, 2] = a, b, most
-        return self.take()
+        return self.take_with_tail()
 
     @_apart
-    def offer_counts(self, a: float, b: float, most: float, tail: float) -> None:
+    def offer_counts(self, a: float, b: float, most: float) -> None:
         """Offer the counts up to `most` whose probabilities follow P(k) = (a + b / k) P(k - 1)."""
         mode = int(min(max(b / (1 - a), 0.0), most))
         count, mass = mode, 1.0
         while count > 0 and mass > 1e-280 and mode - count < MAX_BRANCHES:
             count, mass = count - 1, mass / (a + b / count)
-        while count <= most and (count <= mode or mass > max(tail * tail, 1e-280)):
+        least = 1e-12 * self.tail if most == np.inf else 1e-280
+        while count <= most and (count <= mode + 1 or mass > least):
             self.offer(count, mass)
             count += 1
             mass *= a + b / count
-        self.normalize(tail)
+        self.normalize()
+        self.cut_tail(most == np.inf)
 
     @_apart
-    def normalize(self, tail: float) -> None:
-        """Scale the masses on offer to sum to 1, and let the last outcome absorb at most `tail`."""
+    def normalize(self) -> None:
+        """Scale the masses on offer to sum to 1."""
         masses = self.masses[self.ends[self.length] : self.top]
         scale = 1 / masses.sum()
         for i in range(len(masses)):
             masses[i] *= scale
-        while self.masses[self.top - 1] <= tail:
-            self.top -= 1
-            self.masses[self.top - 1] += self.masses[self.top]
+
+    @_apart
+    def cut_tail(self, is_infinite: bool) -> None:
+        """If the outcomes on offer go on for ever, let the last that is kept absorb at most `tail`."""
+        draw, masses, last = self.length, self.masses, self.top - 1
+        self.rests[draw], self.baselines[draw] = 0.0, -1
+        if not is_infinite or last == self.ends[draw]:
+            return
+        rest = masses[last]
+        while masses[last] <= self.tail and masses[last - 1] <= LAST_OUTCOME * self.tail:
+            rest = masses[last]
+            last -= 1
+            masses[last] += rest
+        mode = last - 1
+        while mode > self.ends[draw] and (masses[mode - 1] >= masses[mode] or masses[mode] < 1e-9):
+            mode -= 1
+        self.top, self.rests[draw], self.baselines[draw] = last + 1, rest, last - 1 - (last - mode) // 4
 
     def comparable(self) -> "Uniform":
         self.flip(1.0)  # Takes a place on the tape, whose interval it then owns.

@@ -1,10 +1,16 @@
 """What a problem asks to be maximised."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 from playout.errors import PlayoutError
 from playout.options import one_of, real, whole
+
+
+def steps_until(weight: float, discount: float) -> int:
+    """How many steps a discount below 1 takes to fall to this weight."""
+    return math.ceil(math.log(weight) / math.log(discount)) if discount else 1
 
 
 @dataclass(frozen=True)

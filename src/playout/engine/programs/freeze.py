@@ -28,6 +28,7 @@ class Unsupported(Exception):
 class FrozenDistribution(NamedTuple):
     values: Any
     probabilities: np.ndarray
+    outcomes: Any
     table: AliasTable
 
 
@@ -90,7 +91,9 @@ class Freezer:
             names = field_names(type(value))
             return record_class(type(value), names)(self.freeze(getattr(value, name)) for name in names)
         if isinstance(value, Distribution):
-            return FrozenDistribution(self._list(value.values), value.table.probabilities, value.table)
+            values = self._list(value.values)
+            outcomes = values if value.outcomes is value.values else self._list(value.outcomes)
+            return FrozenDistribution(values, value.probabilities, outcomes, value.table)
         if isinstance(value, MethodType):
             value = functools.partial(value.__func__, value.__self__)
         if isinstance(value, functools.partial):

@@ -131,7 +131,7 @@ class Translation:
             if self._is_users(type(value)):
                 self._visit(type(value))
         elif isinstance(value, Distribution):
-            parts = value.values, value.table.probabilities
+            parts = value.values, value.probabilities
         elif isinstance(value, functools.partial):
             parts = value.func, value.args, tuple(value.keywords.items())
         elif isinstance(value, MethodType):
