@@ -33,7 +33,6 @@ class Expander(Struct):
     count: int
     choice: int
     n_choices: int
-    most_absorbed: float
     most_contrast: float
 
     def __init__(self, sim: Simulator, actor: Actor, follows: bool, known: StateIndex) -> None:
@@ -51,9 +50,7 @@ class Expander(Struct):
             choice=0,
             n_choices=0,
             runs=0,  # Of the last pair; 0 once it has had them all.
-            absorbed=0.0,  # These two are the last pair's sums, as `Tape` describes them.
-            contrast=0.0,
-            most_absorbed=0.0,
+            contrast=0.0,  # The last pair's expectation of the tape's `contrast` times the reward.
             most_contrast=0.0,
             # The batch of outcomes.
             count=0,
@@ -82,7 +79,7 @@ class Expander(Struct):
         pair = uint64(self.n_pairs)
         self.action[pair], self.reward[pair], self.ending[pair], self.length[pair] = action, 0.0, 0.0, 0
         self.n_pairs, self.runs = self.n_pairs + 1, 1
-        self.absorbed = self.contrast = 0.0
+        self.contrast = 0.0
         self.sim.tape.rewind()
 
     @inlined
@@ -117,7 +114,7 @@ class Expander(Struct):
         sim, tape, words, chances = self.sim, self.sim.tape, self.words, self.chances
         count = self.count
         while count < BATCH and self.runs <= MAX_RUNS and (self.runs > 0 or self.open_next_pair()):
-            pair, runs = uint64(self.n_pairs - 1), self.runs
+            pair, runs, contrast = uint64(self.n_pairs - 1), self.runs, self.contrast
             action, reward, ending = self.action[pair], self.reward[pair], self.ending[pair]
             while count < BATCH and 0 < runs <= MAX_RUNS:
                 gain, done = 0.0, False
@@ -128,9 +125,7 @@ class Expander(Struct):
                     gain, done = sim.step(action)
                 chance, at, last = tape.probability(), uint64(count), uint64(count - 1)
                 reward += chance * gain
-                if tape.absorbed != 0 or tape.contrast != 0:
-                    self.absorbed += chance * tape.absorbed
-                    self.contrast += chance * tape.contrast * gain
+                contrast += chance * tape.contrast * gain
                 if done:
                     ending += chance
                 elif count > 0 and self.pairs[last] == pair and same_words(sim.state, words[last]):
@@ -142,9 +137,9 @@ class Expander(Struct):
                     count += 1
                 runs = runs + 1 if tape.advance() else 0
             self.reward[pair], self.ending[pair], self.runs = reward, ending, runs
+            self.contrast = contrast
             if runs == 0:
-                self.most_absorbed = max(self.most_absorbed, self.absorbed)
-                self.most_contrast = max(self.most_contrast, abs(self.contrast))
+                self.most_contrast = max(self.most_contrast, abs(contrast))
         self.count = count
 
     @inlined

@@ -73,7 +73,7 @@ class Reach:
     def cut(self) -> Cut:
         return Cut(
             self.expanders[0].sim.tape.tail,
-            max(expander.most_absorbed for expander in self.expanders),
+            max(expander.sim.tape.absorbed for expander in self.expanders),
             max(expander.most_contrast for expander in self.expanders),
         )
 

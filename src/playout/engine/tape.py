@@ -48,10 +48,12 @@ class Tape(Draws):
     Draw `i` of the current run has the outcomes `ends[i]:ends[i + 1]`, and takes `taken[i]`. Those of the
     first `intact` draws are still there from earlier runs, and a count's `recipes[i]` says what they are.
 
-    An infinite tail is cut where `tail` is left, and the last outcome absorbs that rest. Weighted by the runs'
-    probabilities, `absorbed` sums to the probability that was moved, and `contrast` times the reward sums to that
-    probability times the change in the reward from outcome `baselines[i]` to the last.
+    An infinite tail is cut where `tail` is left, and the last outcome absorbs that rest. `absorbed` is the most that
+    one run's draws have lost so. The expectation of `contrast` times the reward is the rest's probability times the
+    change in the reward over the last quarter of the tail.
     """
+
+    absorbed: float
 
     def __init__(self, size: int = MAX_BRANCHES) -> None:
         depth = min(size, MAX_DRAWS)
@@ -64,7 +66,7 @@ class Tape(Draws):
             absorbed=0.0,
             contrast=0.0,
             rests=np.zeros(depth),
-            baselines=np.zeros(depth, np.int64),
+            contrasts=np.empty(size),
             taken=np.zeros(depth, np.int64),
             ends=np.zeros(depth + 1, np.int64),
             chance=np.ones(depth + 1),
@@ -77,22 +79,22 @@ class Tape(Draws):
     @inlined
     def rewind(self) -> None:
         self.position = self.length = 0
-        self.absorbed = self.contrast = 0.0
+        self.contrast = 0.0
 
     @inlined
     def probability(self) -> float:
-        return self.chance[self.position]
+        return self.chance[np.uint64(self.position)]
 
     @inlined
     def advance(self) -> bool:
         """Prepare the next run, unless there is none."""
         last = self.position - 1
-        while last >= 0 and self.taken[last] + 1 == self.ends[last + 1]:
+        while last >= 0 and self.taken[np.uint64(last)] + 1 == self.ends[np.uint64(last + 1)]:
             last -= 1
         self.position, self.length = 0, last + 1
-        self.absorbed = self.contrast = 0.0
+        self.contrast = 0.0
         if last >= 0:
-            self.taken[last] += 1
+            self.taken[np.uint64(last)] += 1
         return last >= 0
 
     @inlined
@@ -104,6 +106,7 @@ class Tape(Draws):
             raise TooLargeError(_TOO_DEEP)
         self.top = self.taken[self.length] = self.ends[self.length]
         self.recipes[self.length, 0], self.intact = np.nan, self.length + 1
+        self.rests[self.length] = 0.0
         return True
 
     @inlined
@@ -116,24 +119,21 @@ class Tape(Draws):
 
     @inlined
     def take(self) -> int:
-        draw = self.position
-        if draw == self.length:
-            self.ends[draw + 1], self.length = self.top, draw + 1
-        self.position = draw + 1
-        self.chance[draw + 1] = self.chance[draw] * self.masses[self.taken[draw]]
-        return self.values[self.taken[draw]]
+        draw, after = (
+            np.uint64(self.position),
+            self.position + 1,
+        )  # Unsigned indices need no test for negative ones.
+        if self.position == self.length:
+            self.ends[np.uint64(after)], self.length = self.top, after
+        outcome, self.position = np.uint64(self.taken[draw]), after
+        self.chance[np.uint64(after)] = self.chance[draw] * self.masses[outcome]
+        return self.values[outcome]
 
     @inlined
     def take_with_tail(self) -> int:
         """`take`, for a draw that `cut_tail` has seen."""
-        draw = self.position
-        value, taken = self.take(), self.taken[draw]
-        if taken + 1 == self.ends[draw + 1]:
-            self.absorbed += self.rests[draw] / self.masses[taken]
-            self.contrast += self.rests[draw] / self.masses[taken]
-        elif taken == self.baselines[draw]:
-            self.contrast -= self.rests[draw] / self.masses[taken]
-        return value
+        self.contrast += self.contrasts[np.uint64(self.taken[np.uint64(self.position)])]
+        return self.take()
 
     @inlined
     def below(self, count: int) -> int:
@@ -224,7 +224,7 @@ class Tape(Draws):
     def cut_tail(self, is_infinite: bool) -> None:
         """If the outcomes on offer go on for ever, let the last that is kept absorb at most `tail`."""
         draw, masses, last = self.length, self.masses, self.top - 1
-        self.rests[draw], self.baselines[draw] = 0.0, -1
+        self.contrasts[self.ends[draw] : self.top] = 0.0
         if not is_infinite or last == self.ends[draw]:
             return
         rest = masses[last]
@@ -235,7 +235,10 @@ class Tape(Draws):
         mode = last - 1
         while mode > self.ends[draw] and (masses[mode - 1] >= masses[mode] or masses[mode] < 1e-9):
             mode -= 1
-        self.top, self.rests[draw], self.baselines[draw] = last + 1, rest, last - 1 - (last - mode) // 4
+        baseline = last - 1 - (last - mode) // 4
+        self.contrasts[last], self.contrasts[baseline] = rest / masses[last], -rest / masses[baseline]
+        self.top, self.rests[draw] = last + 1, rest
+        self.absorbed = max(self.absorbed, self.rests[: draw + 1].sum())
 
     def comparable(self) -> "Uniform":
         self.flip(1.0)  # Takes a place on the tape, whose interval it then owns.
