@@ -46,16 +46,16 @@ def test_idle_rewards_and_actions():
 
 def test_a_member_under_the_wrong_name():
     class Misnamed(Gambler):
-        gamma, time_limt = 0.9, 10
+        discont, time_limt = 0.9, 10
 
     class Used(Gambler):
-        gamma = 0.9
+        discont = 0.9
 
         def describe(self):
-            return self.gamma
+            return self.discont
 
     found = warnings(Misnamed())
-    assert "gamma. Did you mean discount?" in found and "time_limt. Did you mean time_limit?" in found
+    assert "discont. Did you mean discount?" in found and "time_limt. Did you mean time_limit?" in found
     assert not warnings(Used())
 
 

@@ -1,14 +1,22 @@
 """Checkpoints of format version 1, which every later release must open. Never write these files again."""
 
+import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import playout as po
+from playout.problems.identity.version_1 import former_identity
+from playout.problems.load import prepare
+from tests.experiments.stored_problems import PROBLEMS, DearLadder, Kiosk, Ladder
 
 STORED = Path(__file__).with_name("stored")
+DIGESTS = json.loads((STORED / "digests_1.json").read_text())
+same_bytecode = pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="Python 3.11 wrote the files.")
+pytestmark = pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
 STEPS = 1500
 METHODS = {
     "q_learning": po.QLearning(),
@@ -43,3 +51,56 @@ def test_a_comparison_finds_its_finished_run(tmp_path):
     score = compared(folder)["random"]
     assert score.low < 1 / 3 * 2 / 3 < score.high
     assert {file.name: file.read_bytes() for file in folder.glob("run-*")} == before
+
+
+def resumed(name, tmp_path, problem=None, **options):
+    path = shutil.copy(STORED / f"unfinished_{name}_1.checkpoint", tmp_path)
+    return po.learn(problem or PROBLEMS[name](), po.QLearning(), steps=200, checkpoint=path, **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["twin", "environment", "table"]
+    + [pytest.param(name, marks=same_bytecode) for name in ("zoo", "zoo_derived", "own_environment", "model")],
+)
+def test_an_unfinished_run_goes_on(name, tmp_path):
+    run = resumed(name, tmp_path)
+    assert (run.resumed_at, run.steps, run.seed) == (120, 200, 3)
+    path = tmp_path / f"unfinished_{name}_1.checkpoint"
+    assert po.learn(PROBLEMS[name](), po.QLearning(), steps=200, checkpoint=path).resumed_at == 200
+
+
+@same_bytecode
+def test_an_unfinished_run_on_a_compiled_twin_goes_on(tmp_path):
+    path = shutil.copy(STORED / "unfinished_compiled_twin_1.checkpoint", tmp_path)
+    method = po.DQN(hidden=(4,), buffer_size=32, batch_size=8, warmup=16)
+    assert 0 < po.learn("CartPole-v1", method, steps=200, checkpoint=path).resumed_at < 200
+
+
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [("zoo", po.zoo.WindyGridworld()), ("model", Kiosk(price=5.0)), ("own_environment", Ladder(3.0))],
+)
+def test_an_unfinished_run_is_not_taken_for_another_problems(name, other, tmp_path):
+    with pytest.raises(po.PlayoutError, match="parameters differ"):
+        resumed(name, tmp_path, other, same_problem=True)
+
+
+@same_bytecode
+def test_a_setting_that_was_not_recorded_must_be_vouched_for(tmp_path):
+    with pytest.raises(po.PlayoutError, match=r"no record of DearLadder\.costs"):
+        resumed("unrecorded", tmp_path, DearLadder(5.0))
+    assert resumed("unrecorded", tmp_path, same_problem=True).resumed_at == 120
+
+
+@same_bytecode
+@pytest.mark.parametrize("name", ["zoo", "own_environment"])
+def test_a_comparison_finds_the_runs_of_models_and_environments(name, tmp_path):
+    folder = shutil.copytree(STORED / "comparison_of_problems_1", tmp_path / "comparison")
+    po.compare(po.problem(PROBLEMS[name](), time_limit=20), ["random"], episodes=4, checkpoint=folder)
+    assert len(list(folder.glob("run-*"))) == 2
+
+
+@same_bytecode
+@pytest.mark.parametrize("name", DIGESTS)
+def test_every_ready_problem_is_recognised_by_its_former_digest(name):
+    assert former_identity(prepare(name)) == (DIGESTS[name], ())

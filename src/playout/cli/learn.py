@@ -38,6 +38,9 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")
 @click.option("--checkpoint", type=OutputPath(), help="Save the run here as it goes, and resume from it.")
 @click.option("--checkpoint-every", type=float, metavar="SECONDS", help="How often to save.  [default: 30]")
+@click.option(
+    "--same-problem", is_flag=True, help="Vouch for what a checkpoint cannot compare in the problem."
+)
 @seed_option
 def command(
     problem: Any, method: str, changes: tuple[str, ...], checkpoint: Path | None, **options: Any

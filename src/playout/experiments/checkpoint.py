@@ -22,6 +22,7 @@ from playout.results import plain
 from playout.training.snapshot import refill, snapshot
 
 if TYPE_CHECKING:
+    from playout.problems.task import Task
     from playout.training.learner import Learner
 
 
@@ -39,6 +40,9 @@ class Checkpoint:
         if self.path.exists() and (self.path.is_dir() or self.path.stat().st_size):
             try:
                 stored = storage.read(self._latest(), "checkpoint")
+                # The checksum covers the description and the arrays' contents, but not their names.
+                listed = stored.metadata.get("arrays", stored.arrays)
+                stored.require(set(listed) == stored.arrays.keys(), "an array has the wrong name")
             except PlayoutError as error:
                 raise PlayoutError(
                     f"{error} It was left as it is: choose another path for the checkpoint."
@@ -52,19 +56,21 @@ class Checkpoint:
         """The saved run's seed, for a call that gives none."""
         return self.header["identity"]["seed"] if self.header else None
 
-    def resume(self, learner: Learner, budget: dict[str, Any]) -> None:
+    def resume(self, learner: Learner, budget: dict[str, Any], same_problem: bool = False) -> None:
         """Bring a new learner to where the file left off, if there is one. Another run's file is refused."""
         task = learner.task
         identity = {f"the problem's {name}": value for name, value in vars(task.objective).items()}
         identity |= {"problem": task.fingerprint, **learner.identity(), **budget, "seed": learner.seed}
         self.identity = json.loads(json.dumps(plain(identity)))
         if self.header:
-            self._refuse_other(self.header["identity"])
+            self._refuse_other_problem(task, same_problem)
+            self._refuse_other(self.header["identity"] | {"problem": task.fingerprint})
             state, self.arrays = self.header["state"] | self.arrays, {}
-            if state["codec"]:
-                _relearn(task.codec, codec_from_description(state["codec"]))
-            refill(state, clock=learner.clock, curve=learner.curve)
-            learner.restore(state)
+            with storage.Stored(self.path, "checkpoint", self.header, {}).checking():
+                if state["codec"]:
+                    _relearn(task.codec, codec_from_description(state["codec"]))
+                refill(state, clock=learner.clock, curve=learner.curve)
+                learner.restore(state)
 
     def save(self, learner: Learner) -> None:
         codec = learner.task.codec
@@ -72,8 +78,9 @@ class Checkpoint:
         state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
         arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
         rest = {name: value for name, value in state.items() if name not in arrays}
+        header = {"identity": self.identity, "state": rest, "arrays": list(arrays)}
         with self._drafting() as draft:
-            storage.write(draft, "checkpoint", {"identity": self.identity, "state": rest}, arrays)
+            storage.write(draft, "checkpoint", header, arrays)
             self._refuse_shared()
             self._publish(draft)
             self.stamp = self._stamp()
@@ -139,16 +146,31 @@ class Checkpoint:
         with Interrupt() as interrupt:
             yield between
 
+    def _refuse_other_problem(self, task: Task, same_problem: bool) -> None:
+        saved, identity = self.header["identity"]["problem"], task.identity
+        if saved != identity.digest:
+            from playout.problems.identity.version_1 import former_identity
+
+            identity = former_identity(task)
+        if saved != identity.digest:
+            raise self._another_run("the problem, its code or its parameters differ")
+        if identity.unseen and not same_problem:
+            raise PlayoutError(
+                f"playout cannot tell whether {self.path} was saved for this same problem, because it has no "
+                f"record of {', '.join(identity.unseen[:5])}. If nothing has changed, add same_problem=True "
+                "(--same-problem) to resume it. Otherwise choose another path to start afresh."
+            )
+
     def _refuse_other(self, saved: dict[str, Any]) -> None:
         for name, value in self.identity.items():
             if (old := saved.get(name)) != value:
-                reason = f"{name} was {old}, and is now {value}"
-                if name == "problem":
-                    reason = "the problem, its code or its parameters differ"
-                raise PlayoutError(
-                    f"{self.path} is the checkpoint of another run: {reason}. "
-                    "Repeat that call to resume it, or choose another path to start afresh."
-                )
+                raise self._another_run(f"{name} was {old}, and is now {value}")
+
+    def _another_run(self, reason: str) -> PlayoutError:
+        return PlayoutError(
+            f"{self.path} is the checkpoint of another run: {reason}. "
+            "Repeat that call to resume it, or choose another path to start afresh."
+        )
 
 
 def _relearn(codec: Codec, saved: Codec) -> None:

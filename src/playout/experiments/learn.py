@@ -31,11 +31,14 @@ def learn(
     seed: int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = 30.0,
+    same_problem: bool = False,
 ) -> Run:
     """Learn a policy from experience, for this many `episodes` or `steps`, whichever runs out first.
 
     Given a `checkpoint` file, it saves there every `checkpoint_every` seconds, on Ctrl-C and at the end. The same
-    call then resumes from the file, and gives the result that an unbroken run would have.
+    call then resumes from the file, and gives the result that an unbroken run would have. Another problem's file is
+    refused. So is one whose problem has a part that playout cannot compare, such as a database connection, unless
+    `same_problem` vouches that this part has not changed.
     """
     method, task = as_method(method), prepare(problem)
     clock, budget = make_clock(method, task, episodes, steps)
@@ -48,7 +51,7 @@ def learn(
     learner = method.learner(task, clock, settle_seed(seed))
     try:
         if store:
-            store.resume(learner, budget)
+            store.resume(learner, budget, same_problem)
         resumed_at, began = clock.steps, time.perf_counter()
         if store:
             with store.keeping(learner, every) as between:

@@ -1,6 +1,7 @@
 """A folder that keeps a comparison's finished runs, each in a file named after all that it depends on."""
 
 import json
+import warnings
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from playout.experiments.totals import Totals
 from playout.experiments.trials import Outcome, Trial
 from playout.files import PathLike
 from playout.policies import storage
-from playout.problems.task import Task
+from playout.problems.identity.version_1 import former_identity
+from playout.problems.task import Identity, Task
 from playout.results import plain
 
 _RUN, _SEED = "comparison run", "comparison seed"
@@ -25,7 +27,14 @@ _RUN, _SEED = "comparison run", "comparison seed"
 
 class Ledger:
     def __init__(self, folder: PathLike, task: Task) -> None:
-        self.folder, self._problem = Path(folder).expanduser(), task.fingerprint
+        self.folder, self._problem = Path(folder).expanduser(), task.identity
+        self._former = former_identity(task)
+        if self._problem.unseen:
+            warnings.warn(
+                f"No run is kept in {folder}, because playout could not tell later whether the problem is the "
+                f"same: it cannot see into {', '.join(self._problem.unseen[:5])}.",
+                stacklevel=3,
+            )
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -43,6 +52,8 @@ class Ledger:
 
     def place(self, trial: Trial) -> Path | None:
         """The trial's file, or None if it cannot be told whether a later trial is the same."""
+        if self._problem.unseen:
+            return None
         contest, entry = trial.contest.contents, trial.entry.contents
         task, budget = contest.task, trial.budget
         try:
@@ -61,8 +72,13 @@ class Ledger:
         except Exception:  # If the entry is at fault, its run says so.
             return None
         scoring = budget.episodes, budget.steps, trial.scoring_seed
-        text = json.dumps(plain([self._problem, vars(task.objective), rules, identity, scoring]))
-        return self.folder / f"run-{digest(text)[:32]}.safetensors"
+
+        def path(problem: Identity) -> Path:
+            text = json.dumps(plain([problem.digest, vars(task.objective), rules, identity, scoring]))
+            return self.folder / f"run-{digest(text)[:32]}.safetensors"
+
+        is_from_former = not self._former.unseen and path(self._former).exists()
+        return path(self._former if is_from_former else self._problem)
 
     def keep(self, path: Path, outcome: Outcome) -> None:
         assert outcome.sample is not None

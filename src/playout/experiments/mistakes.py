@@ -14,28 +14,11 @@ from playout.engine.interpreted import brief
 from playout.engine.random import MODEL, POLICY, Random
 from playout.engine.running import run
 from playout.errors import ModelError
+from playout.problems.members import FOREIGN, MEMBERS, defined_members
 from playout.problems.model import Model
 from playout.problems.task import Task
 
 STEPS, SECONDS, MEMORY_WORDS = 20_000, 3.0, 1 << 24
-MEMBERS = {
-    "allowed": (
-        "is_allowed",
-        "legal",
-        "is_legal",
-        "legal_actions",
-        "valid_actions",
-        "action_mask",
-        "action_masks",
-    ),
-    "player": ("current_player", "to_move"),
-    "features": ("observation", "observe"),
-    "discount": ("gamma", "discount_factor"),
-    "horizon": (),
-    "average": ("average_reward",),
-    "time_limit": ("max_episode_steps",),
-}
-"""A model's optional members, with what other libraries call them."""
 
 
 class Play(NamedTuple):
@@ -130,14 +113,16 @@ def _check_features(task: Task, seen: Play) -> None:
 
 def _misnamed(model: Model) -> Iterator[str]:
     """Members that the model's own code never reads, under a name close to one that playout would read."""
-    classes = [kind for kind in type(model).__mro__ if kind not in Model.__mro__]
-    members = {name: value for kind in classes for name, value in vars(kind).items() if name[:2] != "__"}
-    defined = {*members, *vars(model)}
-    read = {name for member in members.values() for name in _names(getattr(member, "fget", member))}
-    for name in sorted(defined - read - {"actions", "start", "step", *MEMBERS}):
-        for meant, aliases in MEMBERS.items():
-            if meant not in defined and difflib.get_close_matches(name, [meant, *aliases], 1, 0.85):
-                yield f"Nothing reads {type(model).__name__}.{name}. Did you mean {meant}?"
+    defined = {name: member for name, member in defined_members(model).items() if not name.startswith("__")}
+    read = {name for member in defined.values() for name in _names(getattr(member, "fget", member))}
+    meanings = {
+        name: foreign.replaced_by for foreign in FOREIGN for name in foreign.names if foreign.replaced_by
+    }
+    meanings |= {name: name for name in MEMBERS}
+    for name in sorted(defined.keys() - read - meanings.keys()):
+        for close in difflib.get_close_matches(name, meanings, 1, 0.85):
+            if meanings[close] not in defined:
+                yield f"Nothing reads {type(model).__name__}.{name}. Did you mean {meanings[close]}?"
 
 
 def _names(function: Any) -> tuple[str, ...]:

@@ -2,19 +2,21 @@
 
 import copy
 import dataclasses
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from playout.engine.actions import Actions
-from playout.engine.cache import digest
-from playout.engine.fingerprint import fingerprint
 from playout.engine.programs.program import Program
 from playout.engine.simulator import Simulator
 from playout.errors import ModelError
+from playout.problems.identity.description import Description, describe_value, digest_of
+from playout.problems.members import DYNAMICS, refuse_ignored_members
 from playout.problems.model import Model
 from playout.problems.objective import Objective
-from playout.problems.task import Task
+from playout.problems.parameters import OBJECTIVE
+from playout.problems.task import Identity, Task
 
 
 class ModelTask(Task):
@@ -30,14 +32,17 @@ class ModelTask(Task):
                 f"{self.name}.actions must be a sequence or a property, not a method. "
                 "To forbid actions in some states, add allowed(self, state, action)."
             )
+        refuse_ignored_members(model)
         self.objective, self.actions = Objective.of(model), Actions(model.actions)
         self.program = Program(self.problem, self.actions, self.objective.horizon)
         self.codec, self.is_game = self.program.codec, self.program.interpreter.is_game
         self.route = "compiled" if self.program.is_compiled else "interpreted"
 
-    @property
-    def fingerprint(self) -> str:
-        return digest(self.program.fingerprint, fingerprint(self.actions.labels))
+    @cached_property
+    def identity(self) -> Identity:
+        model = Description([self.problem], DYNAMICS, ignored=OBJECTIVE)
+        tree = {"model": model.trees[0], "actions": describe_value(self.actions.labels)}
+        return Identity(digest_of(tree), tuple(model.unreadable))
 
     def simulator(self) -> Simulator:
         return self.program.simulator()

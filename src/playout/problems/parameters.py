@@ -118,7 +118,7 @@ def _check_attributes(model: Model, names: Mapping[str, Any]) -> None:
             listed = f" It has {', '.join(own)}." if own else ""
             raise PlayoutError(f"{kind.__name__} has no parameter {name!r}.{suggestion(name, known)}{listed}")
         if name not in OBJECTIVE and any(
-            name in _read_by_body(base) for base in kind.__mro__ if name in vars(base)
+            name in read_by_body(base) for base in kind.__mro__ if name in vars(base)
         ):
             raise PlayoutError(
                 f"{name} cannot be changed from outside: the body of {kind.__name__} computes another "
@@ -126,7 +126,7 @@ def _check_attributes(model: Model, names: Mapping[str, Any]) -> None:
             )
 
 
-def _read_by_body(kind: type) -> set[str]:
+def read_by_body(kind: type) -> set[str]:
     """The names that a class statement's own assignments read."""
     try:
         definition: Any = ast.parse(textwrap.dedent(inspect.getsource(kind))).body[0]

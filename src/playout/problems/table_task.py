@@ -10,7 +10,6 @@ import numpy as np
 
 from playout.engine.actions import Actions
 from playout.engine.alias import alias_table
-from playout.engine.cache import digest
 from playout.engine.codec import Listed, Packed
 from playout.engine.entry import Entry
 from playout.engine.index import StateIndex
@@ -20,7 +19,7 @@ from playout.engine.struct import Struct
 from playout.errors import PlayoutError
 from playout.problems import table_sampler
 from playout.problems.objective import Objective
-from playout.problems.task import Task
+from playout.problems.task import Identity, Task
 
 if TYPE_CHECKING:
     from playout.problems.table import Table
@@ -62,13 +61,10 @@ class TableTask(Task):
         return Listed.of(table.states)
 
     @cached_property
-    def fingerprint(self) -> str:
-        from playout.engine.fingerprint import fingerprint
+    def identity(self) -> Identity:
+        from playout.problems.identity.description import describe_value, digest_of
 
-        table = self.table
-        labels = table.states if table.keys is None else table.keys
-        arrays = *table.transitions[:-1], *table.outcomes  # A table shares no probabilities.
-        return digest([fingerprint(part) for part in (labels, self.actions.labels, *arrays)])
+        return Identity(digest_of(describe_value(defining_parts(self.table))))
 
     @cached_property
     def _start(self) -> Struct:
@@ -90,3 +86,13 @@ class TableTask(Task):
             choices=Entry(table_sampler.choices, sampler) if has_mask else None,
             player=Entry(table_sampler.player, sampler) if self.is_game else None,
         )
+
+
+def defining_parts(table: Table) -> list[Any]:
+    """The labels and arrays that a table is known by. Stored work depends on their order and their dtypes."""
+    exact, outcomes = table.transitions, table.outcomes
+    labels = table.states if table.keys is None else table.keys, Actions(table.actions).labels
+    pairs = exact.first_pair, exact.action, exact.reward, exact.ending
+    successors = exact.first_successor, exact.successor, exact.probability
+    sampled = outcomes.first, outcomes.next_state, outcomes.probability, outcomes.reward, outcomes.done
+    return [*labels, *pairs, *successors, exact.start, exact.player, *sampled]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from playout.engine.codec import Codec
     from playout.problems.objective import Objective
     from playout.problems.table import Table
+
+
+class Identity(NamedTuple):
+    """Problems with the same `digest` have the same dynamics, unless they differ in what is `unseen`.
+
+    The digest leaves out the objective. It is the same in every process and in every release of playout.
+    """
+
+    digest: str
+    unseen: tuple[str, ...] = ()
 
 
 class Task(ABC):
@@ -51,8 +61,12 @@ class Task(ABC):
 
     @property
     @abstractmethod
+    def identity(self) -> Identity:
+        """What stored work knows this problem by."""
+
+    @property
     def fingerprint(self) -> str:
-        """A digest of the dynamics, without the objective, that is the same in every process."""
+        return self.identity.digest
 
     @abstractmethod
     def simulator(self) -> Simulator:

@@ -3,25 +3,22 @@
 import copy
 import dataclasses
 import inspect
-import random
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import HumanRendering, OrderEnforcing, RecordVideo, RenderCollection
+from gymnasium.wrappers import OrderEnforcing
 
 from playout.engine.entry import Entry
 from playout.engine.random import MODEL, Random
 from playout.errors import PlayoutError
 from playout.problems.gym.driver import given_mask
+from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
 from playout.problems.gym.task import EnvironmentTask
-from playout.problems.gym.wrappers import wrappers
+from playout.problems.gym.wrappers import RENDERING, wrappers
 
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _TRIAL_STEPS, _TRIAL_SEEDS, _TRIAL_PAIRS, _TRIAL_SECONDS = 30, 64, 8, 2.0
 
 
@@ -47,9 +44,7 @@ class Snapshot:
             self.env.unwrapped.np_random,
             *copied.values(),
         ]
-        self.sources = {
-            id(part): part for part in sources if isinstance(part, (*_GENERATORS, gymnasium.Space))
-        }
+        self.sources = {id(part): part for part in sources if isinstance(part, SOURCES)}
         self.shared = (
             self.sources | tables | {id(part): part for part in sources if isinstance(part, EnvSpec)}
         )
@@ -58,13 +53,7 @@ class Snapshot:
         """Give the copies random numbers that owe nothing to the original's."""
         rng = Random(seed)
         for source in self.sources.values():
-            fresh = rng.below(2**32)
-            if isinstance(source, np.random.Generator):
-                source.bit_generator.state = type(source.bit_generator)(fresh).state
-            elif isinstance(source, gymnasium.Space):
-                source._np_random = np.random.default_rng(fresh)
-            else:
-                source.seed(fresh)
+            seed_source(source, rng.below(2**32))
 
     def copy(self) -> Any:
         return copy.deepcopy(self.env, dict(self.shared))
@@ -115,7 +104,7 @@ def copyable(task: Any) -> EnvironmentTask:
             raise _refusal(task.name, reason)
     spare = Snapshot(problem.env, task.name).env
     private = EnvironmentTask(dataclasses.replace(problem, env=spare, factory=None), task.reason)
-    with _global_randomness_kept():
+    with global_randomness_kept():
         trial = _Trial(private)
         trial.check_faithful()
         trial.check_nothing_hidden()
@@ -126,7 +115,7 @@ def _flaw(layer: Any, env: Any) -> str | None:
     """Why copies of an environment or wrapper are no good, as far as shows without stepping it."""
     if isinstance(layer, gymnasium.utils.EzPickle):
         return "a copy is rebuilt from its arguments and loses its state, as with Box2D, MuJoCo and Atari"
-    if isinstance(layer, HumanRendering | RecordVideo | RenderCollection):
+    if isinstance(layer, RENDERING):
         return f"the wrapper {type(layer).__name__} would render every simulation"
     for name, function in vars(layer).items():
         if inspect.isfunction(function):
@@ -179,7 +168,7 @@ class _Trial:
     def begun(self, seed: int, steps: int) -> tuple[Any, tuple[Any, ...]]:
         """An environment some steps into an episode, and all that it has shown: nothing if it has ended."""
         sim, env = self.sim, self.unused.copy()
-        _seed_globals(seed + _TRIAL_SEEDS)
+        seed_globals(seed + _TRIAL_SEEDS)
         sim.driver.use(env)
         sim.rng.restart(seed, MODEL, 0)
         sim.start()
@@ -196,7 +185,7 @@ class _Trial:
     def played(self, env: Any, mask: np.ndarray, seed: int, steps: int = _TRIAL_STEPS) -> list[Any]:
         """Each random step's observation, mask and reward, and whether it was the last."""
         sim, rng, seen = self.sim, Random(seed), []
-        _seed_globals(seed)
+        seed_globals(seed)
         sim.driver.use(env)
         sim.driver.mask[:], sim.truncated = mask, False
         for _ in range(steps):
@@ -207,22 +196,6 @@ class _Trial:
             if done or sim.truncated:
                 break
         return seen
-
-
-def _seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-
-
-@contextmanager
-def _global_randomness_kept() -> Iterator[None]:
-    """An environment may draw from `random` or `np.random`, so a trial seeds them, and then puts them back."""
-    pythons, numpys = random.getstate(), np.random.get_state()
-    try:
-        yield
-    finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)
 
 
 def _refusal(name: str, reason: str) -> PlayoutError:

@@ -41,17 +41,31 @@ class Environment:
 
         An id or a factory always gives a new one, so that no run sees what another left in a wrapper.
         """
-        if self.factory is not None:
-            made = self.factory(**self.parameters)
-            if made.unwrapped is not self.env.unwrapped:  # Unlike `lambda: env`.
-                return made
+        from playout.problems.gym.identity import note_before_play
+
+        if (made := self.remake()) is not self.env:
+            return made
         with _lending:
             if _borrowers.setdefault(id(self.env.unwrapped), borrower) is borrower:
+                note_before_play(self.env)
                 return self.env
         return self.duplicate()
 
+    def remake(self) -> gymnasium.Env:
+        """A new environment from the factory, with the settings that `env` has now; or else `env` itself."""
+        from playout.problems.gym.settings import Settings
+
+        made = self.factory(**self.parameters) if self.factory else self.env
+        if made.unwrapped is self.env.unwrapped:  # Such as from `lambda: env`.
+            return self.env
+        return made if Settings(self.env).apply(made) else self.duplicate()
+
     def duplicate(self) -> gymnasium.Env:
         """A copy of `env` that is the same problem once it is reset."""
+        from gymnasium.utils import EzPickle
+
+        from playout.problems.gym.settings import Settings
+
         try:
             clone = copy.deepcopy(self.env)
         except Exception as error:
@@ -59,22 +73,26 @@ class Environment:
                 f"This needs a second {self.name}, and the one given cannot be copied ({error}). "
                 "Pass its id, or a function that makes one."
             ) from error
-        # Box2D and MuJoCo environments are rebuilt from their arguments, without any later settings.
-        for name, value in vars(self.env.unwrapped).items():
-            if isinstance(value, int | float | str):
-                vars(clone.unwrapped)[name] = value
+        if isinstance(
+            clone.unwrapped, EzPickle
+        ):  # It was rebuilt from its arguments, without later settings.
+            Settings(self.env).apply(clone)
         return clone
 
     def __copy__(self) -> Environment:
         return dataclasses.replace(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | ({"env": None} if self.factory else {})
+        from playout.problems.gym.settings import Settings
+
+        return vars(self) | ({"env": Settings(self.env)} if self.factory else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if self.factory:
             self.env = self.factory(**self.parameters)
+            if state["env"] and not state["env"].apply(self.env):
+                raise PlayoutError(f"The function that makes {self.name} gives it other wrappers each time.")
 
     def __repr__(self) -> str:
         limit = f", cut at {self.time_limit:,} steps" if self.time_limit else ""

@@ -1,115 +1,184 @@
-"""What makes an environment the same problem as before, so that a checkpoint is never taken for another's."""
+"""What makes an environment the same problem as before, so that a checkpoint is never taken for another's.
 
-import dis
+An environment keeps its settings and its episode in the same attributes. To tell them apart, a copy is reset with
+a fixed seed, which wipes out the episode, and is then described in full. What play changes and a reset does not
+restore, such as a counter, counts as it was before playout first stepped the environment. A few steps of the
+copy add what lies outside it, such as a file that it reads or a library's global.
+
+Checkpoints store the digest, so any change here that alters it needs a migration.
+"""
+
+import copy
 import inspect
-from collections.abc import Iterator
+import itertools
+import random
+import warnings
+import weakref
 from contextlib import suppress
-from types import CodeType
 from typing import Any
 
 import numpy as np
+from gymnasium.utils import EzPickle
 
-from playout.engine.faults import is_library
-from playout.engine.fingerprint import PLAIN, fingerprint
-from playout.engine.passes.sources import all_codes
+from playout.problems.gym.driver import given_mask, mask_method
+from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
+from playout.problems.gym.settings import Settings, describe
+from playout.problems.gym.spaces import action_labels, action_maker, joint_mask
+from playout.problems.gym.wrappers import layers, wrappers
+from playout.problems.identity.description import Tree, describe_value, digest_of, instructions
+from playout.problems.members import reached_functions
+from playout.problems.task import Identity
 
-_DATA = (*PLAIN, tuple, frozenset, list, set, dict, np.ndarray)
-
-
-def identity(layer: Any) -> tuple[str, str]:
-    """The class of an environment or wrapper, its settings as far as they show, and the user's code behind it."""
-    names = inspect.signature(type(layer).__init__).parameters.keys() - {"env"} | _set_once(layer)
-    settings = {name: value for name, value in vars(layer).items() if name in names}
-    settings |= getattr(vars(layer).get("spec"), "kwargs", None) or vars(layer).get("_saved_kwargs", {})
-    settings.pop("render_mode", None)
-    seen: dict[int, Any] = {}
-    code = list(_reached([type(layer), *settings.values()], seen))
-    return type(layer).__name__, fingerprint([sorted(settings.items()), code])
+_STEPPING = "step", "observation", "reward", "action", "action_masks"
+METHODS = "reset", *_STEPPING
+_TRIAL_STEPS = 40
+_before_play: dict[int, dict[str, Tree]] = {}  # By id(layer), as an environment need not be hashable.
 
 
-def _set_once(layer: Any) -> set[str]:
-    """The attributes that hold a number and that only the user's constructors assign. The rest may be state."""
-    members = [member for kind in type(layer).__mro__ for member in vars(kind).values()]
-    first: set[str] = set()
-    later: set[str] = set()
-    for function in filter(inspect.isfunction, _unwrapped(members)):
-        if not is_library(function.__code__.co_filename):
-            names = _operands(function.__code__, "STORE_ATTR")
-            (first if function.__name__ in ("__init__", "__post_init__") else later).update(names)
-    return {name for name in first - later if _is_numbers(vars(layer).get(name))}
+def note_before_play(env: Any) -> None:
+    """Call this before stepping an environment that the user holds."""
+    chain = layers(env)
+    if any(id(layer) not in _before_play for layer in chain):
+        for layer, tree in zip(chain, describe(env, METHODS).trees):
+            if _before_play.setdefault(id(layer), tree) is tree:
+                weakref.finalize(layer, _before_play.pop, id(layer))
 
 
-def _is_numbers(value: Any) -> bool:
-    return (
-        all(map(_is_numbers, value))
-        if isinstance(value, tuple)
-        else isinstance(value, int | float | np.number)
-    )
+def identity(env: Any, masks: bool | None) -> Identity:
+    now = describe(env, METHODS)
+    originals = [_before_play.get(id(layer), tree) for layer, tree in zip(layers(env), now.trees)]
+    shape = {"spaces": describe_value((env.observation_space, env.action_space)), "masks": repr(masks)}
+    unreadable, trees, behaviour = now.unreadable, originals, ""
+    if not unreadable:
+        unread = [
+            v for layer, tree in zip(layers(env), now.trees) for k, v in vars(layer).items() if k not in tree
+        ]
+        shared = [*now.inert, *filter(_cannot_be_copied, unread)]
+        try:
+            with global_randomness_kept(), warnings.catch_warnings(action="ignore"):
+                trees, behaviour = _tried(env, shared, originals)
+        except Exception as error:
+            unreadable = [f"{type(env.unwrapped).__name__}, of which no copy can be tried ({error})"]
+    described: dict[str, Tree] = {str(depth): tree for depth, tree in enumerate(trees)}
+    return Identity(digest_of(described | shape | {"behaviour": behaviour}), tuple(unreadable))
 
 
-def _reached(values: list[Any], seen: dict[int, Any]) -> Iterator[Any]:
-    """The user's functions among the values, those that they name in turn, and the constants that they read."""
-    for value in _unwrapped(values):
-        if id(value) in seen:
-            continue
-        if inspect.isclass(value):
-            seen[id(value)] = value
-            for kind in filter(_is_own, value.__mro__):
-                members = {
-                    name: member for name, member in vars(kind).items() if not _is_special(name, member)
-                }
-                yield from _described(members, seen)
-        elif inspect.isfunction(value) and not is_library(value.__code__.co_filename):
-            seen[id(value)] = value
-            yield [(code.co_code, code.co_names, _constants(code)) for code in all_codes(value.__code__)]
-            yield from _described(_named_by(value), seen)
+def _tried(env: Any, shared: list[Any], originals: list[dict[str, Tree]]) -> tuple[list[Any], str]:
+    """Each layer's settings, and a digest of how the environment behaves if that can be repeated."""
+    clone = _Copy(env, shared)
+    first = clone.after_reset()
+    second = _Copy(env, shared).after_reset()
+    clone.play()
+    after_play = clone.after_reset()
+    trees = []
+    for depth, (layer, original) in enumerate(zip(layers(env), originals)):
+        tree: Any = _settings(first[depth], second[depth], after_play[depth], original)
+        for name in _written(layer, _STEPPING) - _written(layer, ["reset"]):  # The trial may have missed it.
+            tree.pop(name, None)
+            tree |= {name: original[name]} if name in original else {}
+        trees.append(tree)
+
+    # Gymnasium's own wrappers hide nothing, and some go on learning from what they see.
+    inner = next((layer for layer in layers(env) if not _is_gymnasiums(layer)), env.unwrapped)
+    plays = {_Copy(inner, shared).play() for _ in range(2)}
+    return trees, plays.pop() if len(plays) == 1 else ""
 
 
-def _described(named: dict[str, Any], seen: dict[int, Any]) -> Iterator[Any]:
-    yield {name: value for name, value in named.items() if isinstance(value, _DATA) or _is_own(type(value))}
-    yield from _reached([*named.values(), *map(type, named.values())], seen)
+def _settings(first: Any, second: Any, after_play: Any, original: Any) -> Tree | None:
+    """What two copies agree on after a reset. Whatever play then changed for good is as in the `original`."""
+    if all(isinstance(tree, dict) for tree in (first, second, after_play)) and not (
+        first.get(".keys") != after_play.get(".keys")
+        or (".maxlen" in first and len(first) != len(after_play))
+    ):
+        earlier = original if isinstance(original, dict) else {}
+        parts = {
+            key: _settings(
+                first.get(key),
+                second.get(key),
+                after_play.get(key),
+                None if key[0] == "<" else earlier.get(key),
+            )
+            for key in first.keys() | after_play.keys()
+        }
+        return {key: part for key, part in parts.items() if part is not None}
+    if first != second:
+        return None
+    return first if first == after_play else original
 
 
-def _named_by(function: Any) -> dict[str, Any]:
-    """Its defaults, its closure, and what it reads from the user's modules but does not assign."""
-    code, found = function.__code__, {"defaults": (function.__defaults__, function.__kwdefaults__)}
-    for name in sorted(_operands(code, "LOAD_GLOBAL") - _operands(code, "STORE_GLOBAL")):
-        found[name] = value = function.__globals__.get(name)
-        if inspect.ismodule(value) and _is_own(value):
-            read = sorted(_operands(code, "LOAD_ATTR", "LOAD_METHOD") & vars(value).keys())
-            found |= {f"{name}.{part}": vars(value)[part] for part in read}
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        with suppress(ValueError):  # The cell is empty.
-            found |= {} if name in _operands(code, "STORE_DEREF") else {name: cell.cell_contents}
-    return found
+def _written(layer: Any, methods: Any) -> set[str]:
+    """The attributes that these methods of the user's assign or append to."""
+    written = set()
+    for function in reached_functions(layer, methods):
+        for before, each in itertools.pairwise(instructions(function.__code__)):
+            if each.opname == "STORE_ATTR":
+                written.add(each.argval)
+            elif before.opname == "LOAD_ATTR" and each.argval in ("append", "extend", "add"):
+                written.add(before.argval)
+    return {name for name in written if not inspect.isroutine(getattr(layer, name, None))}
 
 
-def _unwrapped(values: list[Any]) -> Iterator[Any]:
-    """The values, and the functions inside properties, static methods, partials, caches and compiled functions."""
-    for value in values:
-        yield value
-        for name in "fget", "func", "__wrapped__":
-            if (callable(value) or inspect.isdatadescriptor(value)) and (inner := getattr(value, name, None)):
-                yield inner
+def _is_gymnasiums(layer: Any) -> bool:
+    return type(layer).__module__.startswith("gymnasium.")
 
 
-def _is_own(thing: Any) -> bool:
-    """Whether a class or module is the user's. One from a notebook has no file."""
-    module = inspect.getmodule(thing)
-    if file := getattr(module, "__file__", None):
-        return not is_library(file)
-    return module is None or module.__name__ == "__main__"
+def _cannot_be_copied(value: Any) -> bool:
+    try:
+        copy.copy(value)
+    except Exception:
+        return True
+    return False
 
 
-def _is_special(name: str, member: Any) -> bool:
-    """Whether it is Python's own bookkeeping in a class."""
-    return name.startswith("__") and not inspect.isfunction(member)
+class _Copy:
+    """A copy of an environment's `layers`, which draws nothing on the screen. It shares only the `shared` objects."""
+
+    def __init__(self, env: Any, shared: list[Any]) -> None:
+        copies = {id(value): value for value in shared}
+        self.env = copy.deepcopy(env.unwrapped, copies)
+        if isinstance(self.env, EzPickle):
+            Settings(env.unwrapped).apply(self.env)
+        vars(self.env)["render_mode"] = None
+        for wrapper in reversed(wrappers(env)):
+            if any(wrapper is layer for layer in layers(env)):
+                self.env = copy.deepcopy(wrapper, copies)
+            copies[id(wrapper)] = self.env
+        self.sources = [part for part in copies.values() if isinstance(part, SOURCES)]
+
+    def reset(self) -> tuple[Any, Any]:
+        seed_globals(0)
+        for source in self.sources:
+            seed_source(source, 0)
+        return self.env.reset(seed=0)
+
+    def after_reset(self) -> list[dict[str, Tree]]:
+        self.reset()
+        return describe(self.env, METHODS).trees
+
+    def play(self) -> str:
+        """A digest of the observations, rewards and endings of some steps with fixed random numbers."""
+        env, chooser, seen = self.env, random.Random(0), []
+        labels, ask_mask = action_labels(env.action_space), mask_method(env)
+        action = action_maker(env.action_space, labels)
+        observation, info = self.reset()
+        with suppress(Exception):  # Running the environment in earnest says what is wrong, and where.
+            for _ in range(_TRIAL_STEPS):
+                mask = ask_mask() if ask_mask else given_mask(observation, info)
+                allowed = range(len(labels)) if mask is None else np.flatnonzero(joint_mask(mask, env.action_space))
+                choice = int(allowed[int(chooser.random() * len(allowed))])
+                observation, reward, terminated, truncated, info = env.step(action(choice))
+                seen.append(digest_of(describe_value(_rounded((observation, reward, terminated, truncated)))))
+                if terminated or truncated:
+                    observation, info = env.reset()
+        return digest_of(repr(seen))
 
 
-def _constants(code: CodeType) -> list[Any]:
-    return [constant for constant in code.co_consts if not inspect.iscode(constant)]
-
-
-def _operands(code: CodeType, *operations: str) -> set[str]:
-    instructions = (each for inner in all_codes(code) for each in dis.get_instructions(inner))
-    return {each.argval for each in instructions if each.opname in operations}
+def _rounded(value: Any) -> Any:
+    """`value` without the last bits of its floats, in which machines differ."""
+    if isinstance(value, tuple | dict):
+        return [_rounded(part) for part in (value.values() if isinstance(value, dict) else value)]
+    array = np.asarray(value)
+    if array.dtype.kind != "f":
+        return array
+    fraction, exponent = np.frexp(array)
+    return fraction.astype(np.float16), exponent

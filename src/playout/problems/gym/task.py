@@ -6,7 +6,6 @@ from typing import Any
 from gymnasium import spaces
 
 from playout.engine.actions import Actions
-from playout.engine.cache import digest
 from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError
 from playout.problems.gym.driver import Driver, given_mask, mask_method
@@ -14,9 +13,8 @@ from playout.problems.gym.environment import Environment
 from playout.problems.gym.identity import identity
 from playout.problems.gym.spaces import action_labels, state_codec
 from playout.problems.gym.twins import mask_is_advice
-from playout.problems.gym.wrappers import REDUNDANT, is_one_of, wrappers
 from playout.problems.objective import Objective
-from playout.problems.task import Task
+from playout.problems.task import Identity, Task
 
 MAX_DENSE = 100_000  # A larger Discrete space is indexed as its states are met.
 
@@ -57,12 +55,9 @@ class EnvironmentTask(Task):
         except Exception:  # Running the environment in earnest says what is wrong, and where.
             return False
 
-    @property
-    def fingerprint(self) -> str:
-        env = self.problem.env
-        layers = [layer for layer in wrappers(env) if not is_one_of(layer, REDUNDANT)] + [env.unwrapped]
-        shape = repr(env.observation_space), repr(env.action_space), self.problem.masks
-        return digest(self.name, shape, [identity(layer) for layer in layers])
+    @functools.cached_property
+    def identity(self) -> Identity:
+        return identity(self.problem.env, self.problem.masks)
 
     def simulator(self) -> Simulator:
         return Driver(self.problem, self.codec, self.actions, self.has_mask).simulator()

@@ -4,15 +4,29 @@ import copy
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
+from gymnasium.wrappers import (
+    HumanRendering,
+    OrderEnforcing,
+    PassiveEnvChecker,
+    RecordEpisodeStatistics,
+    RecordVideo,
+    RenderCollection,
+    TimeLimit,
+)
 
 REDUNDANT = OrderEnforcing, PassiveEnvChecker, TimeLimit  # The simulator does their work.
 HARMLESS = *REDUNDANT, RecordEpisodeStatistics  # They change no observation, reward or ending.
+RENDERING = HumanRendering, RecordVideo, RenderCollection
 
 
 def wrappers(env: gymnasium.Env) -> list[Any]:
     """The wrappers around an environment, the outermost first."""
     return [env, *wrappers(env.env)] if isinstance(env, gymnasium.Wrapper) else []
+
+
+def layers(env: gymnasium.Env) -> list[Any]:
+    """The wrappers that may change the problem, the outermost first, and then the environment itself."""
+    return [layer for layer in wrappers(env) if not is_one_of(layer, HARMLESS + RENDERING)] + [env.unwrapped]
 
 
 def is_one_of(wrapper: Any, kinds: tuple[type, ...]) -> bool:

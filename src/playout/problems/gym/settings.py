@@ -1,0 +1,99 @@
+"""An environment's attributes, carried over to another that was made in the same way.
+
+Making an environment again does not give the same problem if it drew a map, or if the user has changed it since.
+"""
+
+import io
+import pickle
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+from gymnasium import Wrapper
+from gymnasium.utils import EzPickle
+
+from playout.problems.gym.wrappers import layers, wrappers
+from playout.problems.identity.description import Description, Tree, digest_of
+
+_BOOKKEEPING = "env", "spec", "_cached_spec", "_saved_kwargs", "_np_random", "_np_random_seed", "render_mode"
+
+
+def describe(env: Any, methods: Iterable[str] | None = None) -> Description:
+    """A tree for each of the `layers`."""
+    chain, base = layers(env), env.unwrapped
+    ignored = set(_BOOKKEEPING)
+    if isinstance(base, EzPickle):  # It builds its physics engine from its arguments.
+        plain = "builtins", "numpy"
+        ignored |= {name for name, value in vars(base).items() if type(value).__module__ not in plain}
+    description = Description(chain, methods, ignored, aliases=wrappers(env))
+    if isinstance(base, EzPickle):
+        description.unreadable.clear()
+    return description
+
+
+class Settings:
+    """The attributes of `env`. A pickle of this holds those that can be pickled, without `env` itself."""
+
+    def __init__(self, env: Any) -> None:
+        self.layers = layers(env)
+        self.classes = [type(layer).__name__ for layer in self.layers]
+        self.digests = _digests(env)
+        self.pickles: dict[tuple[int, str], bytes | None] = {}
+
+    def apply(self, other: Any) -> bool:
+        """Give `other` those that it lacks. False if it has other wrappers, so that this cannot be done."""
+        chain = layers(other)
+        if [type(layer).__name__ for layer in chain] != self.classes:
+            return False
+        present = _digests(other)
+        for (depth, name), digest in self.digests.items():
+            if digest != present.get((depth, name)) and (pickled := self._pickled(depth, name)):
+                vars(chain[depth])[name] = _Unpickler(pickled, chain).load()
+        return True
+
+    def _pickled(self, depth: int, name: str) -> bytes | None:
+        """None for such things as a connection, of which each environment keeps its own."""
+        if (depth, name) not in self.pickles:
+            self.pickles[depth, name] = None
+            with suppress(Exception):
+                _Pickler(file := io.BytesIO(), self.layers).dump(vars(self.layers[depth])[name])
+                self.pickles[depth, name] = file.getvalue()
+        return self.pickles[depth, name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        for depth, name in self.digests:
+            self._pickled(depth, name)
+        return vars(self) | {"layers": []}
+
+
+def _digests(env: Any) -> dict[tuple[int, str], str]:
+    trees: list[dict[str, Tree]] = describe(env).trees
+    return {
+        (depth, name): digest_of(tree[name])
+        for depth, (layer, tree) in enumerate(zip(layers(env), trees))
+        for name in tree
+        if name in vars(layer)
+    }
+
+
+class _Pickler(cloudpickle.Pickler):
+    """A value that refers to its environment will refer to the one that it is given to."""
+
+    def __init__(self, file: io.BytesIO, chain: list[Any]) -> None:
+        super().__init__(file)
+        self.depths = {id(layer): depth for depth, layer in enumerate(chain)}
+
+    def persistent_id(self, value: Any) -> int | None:
+        while isinstance(value, Wrapper) and id(value) not in self.depths:
+            value = value.env
+        return self.depths.get(id(value))
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, chain: list[Any]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self.chain = chain
+
+    def persistent_load(self, depth: int) -> Any:
+        return self.chain[depth]

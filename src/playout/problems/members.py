@@ -1,0 +1,175 @@
+"""Members of a model that other libraries obey and playout does not. Ignoring one would give a wrong answer."""
+
+import inspect
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from playout.engine.faults import is_library, place_of
+from playout.errors import ModelError
+from playout.problems.identity.description import Description, instructions, names_in
+from playout.problems.model import Model
+from playout.problems.parameters import OBJECTIVE, read_by_body
+
+DYNAMICS = "start", "step", "allowed", "player"
+MEMBERS = *DYNAMICS, "features", "actions", *OBJECTIVE
+"""What playout reads from a model."""
+
+_CONSTRUCTORS = "__init__", "__post_init__"
+
+
+class Foreign(NamedTuple):
+    """The `names` under which one idea goes elsewhere, and what to write here."""
+
+    names: tuple[str, ...]
+    advice: str
+    replaced_by: str | None = None
+    """A model that has this member has already said it in playout's way."""
+    only_methods: bool = False
+    """Whether a plain value of this name is just a parameter."""
+    harmless: tuple[Any, ...] = (None,)
+    """Values that ask for what playout does anyway."""
+
+
+FOREIGN = (
+    Foreign(
+        (
+            "is_terminal",
+            "isterminal",
+            "terminal",
+            "terminals",
+            "terminal_states",
+            "is_done",
+            "done",
+            "is_goal",
+        )
+        + ("is_over", "game_over", "is_game_over", "is_end", "is_final", "is_absorbing", "terminated"),
+        "An episode ends only when step returns done: return next_state, reward, {ended}.",
+        harmless=(None, False),
+    ),
+    Foreign(
+        (
+            "terminal_value",
+            "terminal_values",
+            "terminal_reward",
+            "terminal_cost",
+            "final_reward",
+            "final_value",
+        )
+        + ("final_cost", "salvage_value", "scrap_value", "v_term"),
+        "Keep the period in the state, and let step add that amount to the last period's reward.",
+        harmless=(None, 0),
+    ),
+    Foreign(
+        ("duration", "sojourn_time", "holding_time", "transition_time"),
+        "Every step takes one period. Keep the time that remains in the state, and count it down in step.",
+        only_methods=True,
+    ),
+    Foreign(
+        ("observation", "observe", "get_observation", "observation_tensor", "observation_string")
+        + ("information_state", "information_state_string", "information_state_tensor", "information_set"),
+        "Every policy sees the whole state, so draw what is hidden only when it is revealed. "
+        "If these are just the numbers for a network, name the method features.",
+    ),
+    Foreign(
+        ("minimize", "minimise"),
+        "playout maximises, so let step return the negated cost.",
+        harmless=(None, False),
+    ),
+    Foreign(
+        ("maximize", "maximise"),
+        "playout maximises, so let step return the negated cost.",
+        harmless=(None, True),
+    ),
+    Foreign(
+        ("reward", "rewards", "get_reward", "cost", "returns", "utility", "payoff"),
+        "The only reward is the one that step returns, so call it there.",
+        only_methods=True,
+    ),
+    Foreign(
+        ("legal_actions", "valid_actions", "available_actions", "allowed_actions", "feasible_actions")
+        + ("possible_actions", "get_legal_actions", "get_possible_actions", "legal_moves", "action_mask")
+        + ("action_masks", "is_allowed", "is_legal", "legal", "is_feasible"),
+        "Add allowed(self, state, action), which says whether the action may be taken in the state.",
+        "allowed",
+    ),
+    Foreign(
+        ("current_player", "to_move", "to_play", "get_current_player", "whose_turn"),
+        "Add player(self, state), which gives 0 or 1.",
+        "player",
+        only_methods=True,
+    ),
+    Foreign(
+        ("initial_state", "initialstate", "start_state", "new_initial_state", "initial_distribution"),
+        "An episode begins in the state that start returns, so use it there.",
+    ),
+    Foreign(("gamma", "discount_factor", "discount_rate"), "Set discount.", "discount", harmless=(None, 1)),
+    Foreign(("average_reward",), "Set average = True.", "average", harmless=(None, False)),
+    Foreign(("max_episode_steps", "max_steps"), "Set time_limit, or horizon.", "time_limit"),
+)
+
+
+def refuse_ignored_members(model: Model) -> None:
+    """Raise if the model has a `FOREIGN` member that none of its own code reaches."""
+    defined = defined_members(model)
+    suspects = [
+        (name, foreign)
+        for foreign in FOREIGN
+        for name in foreign.names
+        if name in defined
+        and foreign.replaced_by not in defined
+        and _asks_for_something(defined[name], foreign)
+    ]
+    if not suspects:
+        return
+    reached = Description([model], MEMBERS).names | _read_when_made(model)
+    for name, foreign in suspects:
+        if name not in reached:
+            member = defined[name]
+            ended = f"self.{name}(next_state)" if callable(member) else f"next_state in self.{name}"
+            message = (
+                f"playout does not use {type(model).__name__}.{name}, and neither does the model's own code.\n"
+                f"{foreign.advice.format(ended=ended)} If it is meant for something else, rename it."
+            )
+            raise ModelError(place_of(member).say(message) if inspect.isfunction(member) else message)
+
+
+def defined_members(model: Model) -> dict[str, Any]:
+    """What the model and its classes define, apart from `Model` itself."""
+    classes = [kind for kind in type(model).__mro__[::-1] if kind not in Model.__mro__]
+    members = {name: member for kind in classes for name, member in vars(kind).items()}
+    return members | getattr(model, "__dict__", {})
+
+
+def reached_functions(subject: Any, methods: Iterable[str]) -> list[FunctionType]:
+    """The user's definitions of these methods, and of the methods and properties that those name in turn."""
+    found, names = [], list(methods)
+    for name in names:
+        for kind in type(subject).__mro__:
+            member = vars(kind).get(name)
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            if inspect.isfunction(function) and not is_library(function.__code__.co_filename):
+                found.append(function)
+                names += sorted(names_in(function.__code__) - set(names))
+    return found
+
+
+def _asks_for_something(member: Any, foreign: Foreign) -> bool:
+    if callable(member) or isinstance(member, classmethod):
+        return True
+    is_harmless = isinstance(member, int | float | None) and member in foreign.harmless
+    return not (foreign.only_methods or is_harmless)
+
+
+def _read_when_made(model: Model) -> set[str]:
+    """What constructors and class bodies compute with. Merely storing an argument does not count."""
+    read = {name for kind in type(model).__mro__[:-1] for name in read_by_body(kind)}
+    for function in reached_functions(model, _CONSTRUCTORS):
+        loads: list[str] = []
+        for each in instructions(function.__code__):
+            if each.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+                read.add(each.argval)
+            elif "LOAD_FAST" in each.opname or each.opname == "LOAD_DEREF":
+                loads += each.argval if isinstance(each.argval, tuple) else [each.argval]
+        read |= {name for name in loads if loads.count(name) > 1}
+    return read
