@@ -1,6 +1,7 @@
 """Stored work is reused for the same problem, and for no other."""
 
 import functools
+import gc
 import os
 import sqlite3
 import subprocess
@@ -16,6 +17,8 @@ import pytest
 from gymnasium import wrappers
 
 import playout as po
+from playout.engine.programs.build import Uncompilable
+from playout.engine.programs.program import Program
 from playout.problems.load import prepare
 
 
@@ -70,7 +73,9 @@ MAKERS = {
     "array": lambda prize: Lottery(np.full(2000, 1.0) + prize * (np.arange(2000) == 900), np.max),
     "dict": lambda prize: Lottery({"a": {"b": [prize]}}, lambda kept: kept["a"]["b"][0]),
     "set": lambda prize: Lottery({prize, 0}, max),
-    "object": lambda prize: Lottery(types.SimpleNamespace(inner=Slotted(prize)), lambda kept: kept.inner.prize),
+    "object": lambda prize: Lottery(
+        types.SimpleNamespace(inner=Slotted(prize)), lambda kept: kept.inner.prize
+    ),
     "frame": lambda prize: Lottery(pd.DataFrame({"prize": [prize]}), lambda kept: kept.prize[0]),
     "closure": lambda prize: Lottery(None, lambda _: prize),
     "partial": lambda prize: Lottery(0, functools.partial(max, prize)),
@@ -89,10 +94,13 @@ def test_a_setting_is_seen_wherever_it_lives(name):
     assert first == again and first.digest != other.digest and not first.unseen
 
 
-@pytest.mark.parametrize("wrap", [lambda env: env, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics])
+@pytest.mark.parametrize(
+    "wrap", [lambda env: env, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics]
+)
 def test_playing_is_no_change_but_an_edit_afterwards_is(wrap, tmp_path):
     env = wrap(Lottery([1], sum))
     po.evaluate(env, "random", episodes=20)
+    gc.collect()  # The environment is free again.
     call = {"steps": 5000, "seed": 0, "checkpoint": tmp_path / "run"}
     po.learn(env, **call)
     assert env.unwrapped.wins and po.learn(env, **call).resumed_at == 5000
@@ -156,24 +164,28 @@ def digests():
 def test_another_process_finds_the_same_identities():
     code = "from tests.experiments.test_identity import digests; print(*digests())"
     environment = os.environ | {"PYTHONHASHSEED": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    assert subprocess.check_output([sys.executable, "-c", code], text=True, env=environment).split() == digests()
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], text=True, env=environment).split() == digests()
+    )
 
 
 def test_a_zoo_problem_is_known_by_its_name_and_parameters(monkeypatch):
     """The digests are those that checkpoints hold, whatever the zoo's code and the version of Python."""
-    assert prepare("windy-gridworld").fingerprint == "WINDY"
-    assert prepare("CartPole-v1").fingerprint == "CART"
-    assert prepare("FrozenLake-v1").fingerprint == "LAKE"
+    assert prepare("windy-gridworld").fingerprint == "45969b0f86e04dbbaa64b2088f0dd503"
+    assert prepare("CartPole-v1").fingerprint == "19e816cd8e90457a1d279208ad842623"
+    assert prepare("FrozenLake-v1").fingerprint == "fafec5878c70e62169e5e2d912d9ef70"
     capped = po.zoo.LostSales()
     capped.ceiling = 3
     variants = "lost-sales", po.zoo.LostSales(penalty=5.0), capped
     assert len({prepare(problem).fingerprint for problem in variants}) == 3
     monkeypatch.setattr(po.zoo.WindyGridworld, "wind", (0,) * 10)
-    assert prepare("windy-gridworld").fingerprint != "WINDY"
+    assert prepare("windy-gridworld").fingerprint != "45969b0f86e04dbbaa64b2088f0dd503"
 
 
 def test_a_table_is_known_by_its_numbers_and_labels():
-    rows = pd.DataFrame({"state": ["a"], "action": ["go"], "next_state": ["a"], "probability": [1], "reward": [1]})
+    rows = pd.DataFrame(
+        {"state": ["a"], "action": ["go"], "next_state": ["a"], "probability": [1], "reward": [1]}
+    )
     tables = rows, rows.assign(reward=2), rows.assign(action="stay"), rows.replace("a", "b")
     assert len({prepare(table).fingerprint for table in tables}) == 4
 
@@ -197,6 +209,23 @@ def test_a_model_is_known_by_what_its_steps_reach():
 
     first, same, other = (prepare(Toll(*given)).fingerprint for given in ((1, "a"), (1, "b"), (2, "a")))
     assert first == same != other
+
+
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+@pytest.mark.parametrize("compiles_first", [False, True])
+def test_a_run_resumes_whether_or_not_its_model_still_compiles(compiles_first, tmp_path, monkeypatch):
+    def refuse(program):
+        raise Uncompilable("this release cannot.")
+
+    def learn(compiles):
+        with monkeypatch.context() as patch:
+            if not compiles:
+                patch.setattr(Program, "_compile_sampling", refuse)
+            return po.learn("windy-gridworld", steps=300, seed=0, checkpoint=tmp_path / "run")
+
+    first, second = learn(compiles_first), learn(not compiles_first)
+    assert second.resumed_at == 300 and second.q.states == first.q.states
+    np.testing.assert_array_equal(second.q, first.q)
 
 
 def test_a_damaged_name_in_a_checkpoint_is_called_damage(tmp_path):

@@ -59,8 +59,11 @@ def resumed(name, tmp_path, problem=None, **options):
 
 
 @pytest.mark.parametrize(
-    "name", ["twin", "environment", "table"]
-    + [pytest.param(name, marks=same_bytecode) for name in ("zoo", "zoo_derived", "own_environment", "model")],
+    "name",
+    ["twin", "environment", "table"]
+    + [
+        pytest.param(name, marks=same_bytecode) for name in ("zoo", "zoo_derived", "own_environment", "model")
+    ],
 )
 def test_an_unfinished_run_goes_on(name, tmp_path):
     run = resumed(name, tmp_path)

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.envs.toy_text import FrozenLakeEnv, blackjack
 
 import playout as po
 from playout.engine.random import MODEL
@@ -323,3 +323,95 @@ def test_a_table_policy_covers_both_kinds_of_soft_21():
         -0.04311311, abs=1e-6
     )
     assert not best.to_frame().duplicated().any()
+
+
+class Drawn(gym.Env):
+    """Its prize is drawn when it is made, and it holds something that cannot be copied."""
+
+    observation_space = action_space = spaces.Discrete(1)
+
+    def __init__(self):
+        self.prizes, self.lock, self.rng = np.random.default_rng().random(1), threading.Lock(), None
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.prizes[0] + (self.rng.random() if self.rng else 0), True, False, {}
+
+
+def test_one_problem_is_one_problem_whatever_was_drawn_or_set():
+    problem = po.problem(Drawn)
+    for _ in range(2):
+        prize = problem.env.prizes[0]
+        for form in problem, pickle.loads(pickle.dumps(problem)), po.to_gymnasium(problem):
+            assert started(form)[1].step(0)[0] == prize
+        problem.env.prizes = np.array([5.0])
+
+
+def test_a_setting_changed_on_the_problems_environment_is_obeyed():
+    problem, env = po.problem("CartPole-v1"), gym.make("CartPole-v1")
+    problem.env.unwrapped.length = env.unwrapped.length = 3.0
+    changed, real, usual = (
+        po.evaluate(po.problem(x, route="step"), "random", episodes=20, seed=0).mean
+        for x in (problem, env, "CartPole-v1")
+    )
+    assert prepare(problem).route == "gymnasium" and changed == real > usual
+
+
+def test_an_environments_own_generator_follows_the_seed():
+    def make():
+        env = Drawn()
+        env.rng = np.random.default_rng(5)
+        return env
+
+    problem = po.problem(make)
+    first, again, other = (started(problem, seed)[1].step(0)[0] for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_blackjack_is_dealt_from_the_deck_as_it_is_now(monkeypatch):
+    monkeypatch.setattr(blackjack, "deck", [10])
+    assert po.solve("Blackjack-v1").value == pytest.approx(0)  # Both have 20.
+    monkeypatch.setattr(blackjack, "deck", [1, 7, 10, 10])
+    real = po.evaluate(
+        po.problem("Blackjack-v1", route="step"), "random", episodes=2000, seed=0, confidence=0.999
+    )
+    assert real.low < po.evaluate("Blackjack-v1", "random", exact=True).mean < real.high
+    monkeypatch.setattr(blackjack, "draw_card", lambda rng: 5)
+    assert prepare("Blackjack-v1").route == "gymnasium"
+
+
+def test_a_mask_that_can_be_read_in_two_ways_must_be_explained():
+    def read(mask, **options):
+        env = counter(actions=spaces.MultiDiscrete([2, 2]), info={"action_mask": mask})
+        return allowed(started(po.problem(env, **options))[1])
+
+    with pytest.raises(po.PlayoutError, match="by-action"):
+        read([1, 1, 1, 0])
+    assert read([1, 1, 1, 0], masks="by-action") == [0, 1, 2]
+    assert read([1, 1, 1, 0], masks="by-part") == read(([1, 1], [1, 0])) == [0, 2]
+    assert read([1, 1, 1, 1]) == [0, 1, 2, 3]
+
+
+def test_a_mask_that_turns_up_late_is_not_ignored():
+    class Late(Scripted):
+        def step(self, action):
+            return *super().step(action)[:4], {"action_mask": [0, 0, 1]} if self.at == 3 else {}
+
+    env = Late(spaces.Discrete(9), range(9))
+    with pytest.raises(po.PlayoutError, match="masks=True or masks=False"):
+        po.evaluate(env, "random", episodes=2)
+    assert po.evaluate(po.problem(env, masks=True), "random", episodes=2).mean == 8
+
+
+def test_a_given_time_limit_counts_the_outer_steps_of_a_wrapper_that_repeats_actions():
+    env = wrappers.MaxAndSkipObservation(gym.make("MountainCar-v0", max_episode_steps=6), 2)
+    assert po.evaluate(env, "random", episodes=2).mean == -6
+    for limit in 2, 5, 6, 7:
+        assert po.evaluate(po.problem(env, time_limit=limit), "random", episodes=2).mean == -2 * limit
+
+
+def test_a_spec_is_a_problem():
+    lake = po.problem(gym.spec("FrozenLake-v1"), is_slippery=False, discount=0.5)
+    assert po.solve(lake).value == pytest.approx(0.5**5) and lake.time_limit == 100

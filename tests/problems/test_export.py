@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import SyncVectorEnv
 
 import playout as po
 from tests.engine.first_drafts import Ambulances, Fleet
@@ -78,3 +79,32 @@ def test_an_environment_comes_back_as_itself_under_the_new_limit():
     env = po.to_gymnasium(po.problem("CartPole-v1", time_limit=2))
     env.reset(seed=0)
     assert type(env.unwrapped).__name__ == "CartPoleEnv" and [env.step(0)[3] for _ in "ab"] == [False, True]
+
+
+def test_a_horizon_terminates_an_environment_too():
+    env = po.to_gymnasium(po.problem("CartPole-v1", horizon=2))
+    for _ in range(2):
+        env.reset(seed=0)
+        assert [env.step(0)[2:4] for _ in "ab"] == [(False, False), (True, False)]
+
+
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+@pytest.mark.parametrize("other", [0.25, None])
+def test_a_vector_environment_keeps_values_of_mixed_types(other):
+    class Echo(po.Model):
+        actions = (1, other)
+
+        def start(self, rng):
+            return {"last": 1}
+
+        def step(self, state, action, rng):
+            return {"last": action}, 0, False
+
+        def features(self, state):
+            return [state["last"] or 0]
+
+    envs = SyncVectorEnv([lambda: po.to_gymnasium(Echo())] * 2)
+    envs.reset(seed=0)
+    info = envs.step(np.array([0, 1]))[-1]
+    assert info["action"].tolist() == info["state"]["last"].tolist() == [1, other]
+    assert envs.envs[0].actions.index(info["action"][0]) == 0

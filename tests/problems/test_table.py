@@ -64,6 +64,7 @@ def test_a_sparse_table_too_large_to_be_dense():
 @pytest.mark.parametrize("form", [np.array, lambda chances: sparse.csr_array(chances.reshape(18, 6))])
 def test_the_table_is_the_same_on_any_number_of_threads(form, monkeypatch):
     chances, rewards = arrays()
+    rewards[[1, 2]] = 0
     options = {"terminal": [1, 2], "allowed": np.arange(18).reshape(6, 3) % 4 > 0}
     alone = po.Table(form(chances), rewards, **options).transitions
     monkeypatch.setenv("PLAYOUT_THREADS", "5")
@@ -88,10 +89,36 @@ def test_the_entries_of_forbidden_pairs_are_not_read():
 @pytest.mark.parametrize("terminal", [[0], {0}, 0, np.arange(6) == 0, [1, 0, 0, 0, 0, 0]])
 def test_entering_a_terminal_state_ends_the_episode(terminal):
     chances, rewards = arrays()
-    chances[0] = 0
+    chances[0] = rewards[0] = 0
     kept, paid, endings = dense(po.Table(chances, rewards, terminal=terminal))
     assert np.allclose(endings[1:], chances[1:, :, 0]) and not kept[..., 0].any()
     assert (endings[0] == 1).all() and (paid[0] == 0).all()
+
+
+CORRIDOR = np.eye(3)[[[0, 0], [0, 2], [2, 2]]]
+
+
+@pytest.mark.parametrize("by_next_state", [False, True])
+def test_a_reward_in_a_terminal_row_is_refused_and_the_advice_works(by_next_state):
+    rewards = np.array([[0.0, 0], [-1, -1], [7, 7]])
+    stated = np.repeat(rewards[..., None], 3, axis=2) if by_next_state else rewards
+    with pytest.raises(po.PlayoutError, match="State 2 is terminal, so the reward of 7"):
+        po.Table(CORRIDOR, stated, terminal=[0, 2])
+    rewards += CORRIDOR[:, :, 2] * 7
+    rewards[[0, 2]] = 0
+    assert po.solve(po.Table(CORRIDOR, rewards, start=1, terminal=[0, 2])).value == pytest.approx(6)
+
+
+def test_a_reward_that_stands_in_every_row_says_nothing_of_a_terminal_state():
+    assert po.solve(po.Table(CORRIDOR, [[-2, -1]] * 3, start=1, terminal=[0, 2])).value == pytest.approx(-1)
+
+
+def test_transitions_may_be_a_sparse_matrix_for_each_action():
+    chances, rewards = arrays()
+    matrices = [sparse.csr_array(chances[:, action]) for action in range(3)]
+    assert np.allclose(dense(po.Table(matrices, rewards))[0], chances)
+    with pytest.raises(po.PlayoutError, match="same shape"):
+        po.Table([matrices[0], matrices[1][:5]], rewards)
 
 
 def test_an_absorbing_state_ends_an_episode_but_not_a_long_run():
@@ -126,7 +153,7 @@ def test_outcomes_are_merged_for_solving_and_kept_for_sampling():
 
 
 def test_a_frame_of_a_table_reads_back():
-    table = po.Table(*arrays(), terminal=[3], start=1)
+    table = po.Table(P, changed(R, 3, 0), terminal=[3], start=1)
     again = po.problem(table.to_frame())
     assert all(np.allclose(one, other) for one, other in zip(dense(table), dense(again)))
     assert np.array_equal(again.start, table.start)

@@ -96,7 +96,9 @@ def test_wide_outcomes_keep_their_probabilities(common, rare_share):
         np.full(common, (1 - rare_share) / common), np.full(1_000, rare_share / 1_000)
     ]
     transitions[1:, 0, -1] = 1
-    table = po.prepare(po.Table(transitions, 1.0 * (np.arange(size) > common)[:, None], terminal=[size - 1]))
+    rewards = 1.0 * (np.arange(size) > common)[:, None]
+    rewards[-1] = 0
+    table = po.prepare(po.Table(transitions, rewards, terminal=[size - 1]))
     values = [po.MCTS(table, 1_000, seed=seed).search(0).value for seed in range(30)]
     assert np.mean(values) == pytest.approx(rare_share, abs=0.01)
 

@@ -44,7 +44,7 @@ class Distribution:
         tail = self.values[-1] + np.arange(min(16 * len(self.values) + 100, _LONGEST_TAIL))
         self.outcomes = self.values[:-1] + tail.tolist()
         shares = frozen.pmf(tail)
-        shares[-1] += frozen.sf(tail[-1])
+        shares[-1] += _above(frozen, tail[-1])
         self.table = self.table._replace(probabilities=np.append(self._probabilities[:-1], shares))
 
     @property
@@ -56,20 +56,44 @@ class Distribution:
         return f"Distribution({values}, {np.array2string(self.probabilities, separator=', ', threshold=12)})"
 
 
-def _from_scipy(frozen: Any) -> tuple[np.ndarray, np.ndarray]:
-    if not hasattr(frozen, "pmf"):
+def _support(frozen: Any) -> tuple[Any, Any]:
+    """The least and the greatest value of a SciPy distribution, or an error if it is not one that can be listed."""
+    bases = {kind.__name__ for kind in type(frozen).__mro__}
+    if not (hasattr(frozen, "pmf") and hasattr(frozen, "support")) or bases & {
+        "ContinuousDistribution",
+        "Mixture",
+    }:
         raise PlayoutError(
-            "Distribution takes values and their probabilities, or a frozen SciPy discrete distribution such "
-            f"as scipy.stats.poisson(5), not {type(frozen).__name__}."
+            "Distribution takes values and their probabilities, or a frozen SciPy discrete distribution of one "
+            f"number, such as scipy.stats.poisson(5), not {type(frozen).__name__}."
         )
-    low, high = frozen.support()
+    try:
+        low, high = frozen.support()
+    except TypeError:
+        raise PlayoutError(
+            "Give this SciPy distribution its parameters, as in scipy.stats.poisson(5)."
+        ) from None
+    if np.ndim(low) or np.ndim(frozen.pmf(0)):
+        raise PlayoutError(
+            "This SciPy distribution has arrays as parameters. Make a Distribution for each entry."
+        )
     if np.isnan(low):
         raise PlayoutError("This SciPy distribution has invalid parameters.")
+    return low, high
+
+
+def _above(frozen: Any, value: Any) -> Any:
+    """The probability of more than `value`, for which SciPy's two interfaces have different names."""
+    return frozen.sf(value) if hasattr(frozen, "sf") else frozen.ccdf(value)
+
+
+def _from_scipy(frozen: Any) -> tuple[np.ndarray, np.ndarray]:
+    low, high = _support(frozen)
     listed = getattr(frozen, "dist", frozen)
     if hasattr(listed, "xk"):
         return listed.xk + (low - listed.xk[0]), listed.pk
     middle, reach = frozen.median(), 16
-    while frozen.sf(middle + reach) > TAIL or frozen.cdf(middle - reach) > TAIL:
+    while _above(frozen, middle + reach) > TAIL or frozen.cdf(middle - reach) > TAIL:
         reach *= 2
         if reach > MAX_BRANCHES:
             raise TooLargeError(f"This distribution has more than {MAX_BRANCHES:,} likely values: cap it.")
@@ -77,8 +101,8 @@ def _from_scipy(frozen: Any) -> tuple[np.ndarray, np.ndarray]:
         values = np.arange(low, high + 1)
     else:
         values = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
-        values = values[: np.argmax(frozen.sf(values) <= TAIL) + 1]
+        values = values[: np.argmax(_above(frozen, values) <= TAIL) + 1]
     shares = frozen.pmf(values)
     shares[0] += frozen.cdf(values[0] - 1)
-    shares[-1] += frozen.sf(values[-1])
+    shares[-1] += _above(frozen, values[-1])
     return (values if (values % 1).any() else values.astype(np.int64)), shares

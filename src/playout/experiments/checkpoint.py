@@ -56,14 +56,20 @@ class Checkpoint:
         """The saved run's seed, for a call that gives none."""
         return self.header["identity"]["seed"] if self.header else None
 
-    def resume(self, learner: Learner, budget: dict[str, Any], same_problem: bool = False) -> None:
+    def admit(self, task: Task, same_problem: bool) -> None:
+        """Refuse another problem's file, and make `task` ready to go on from this one. It comes before `resume`."""
+        if self.header:
+            self._refuse_other_problem(task, same_problem)
+            if self.header["state"]["codec"]:
+                task.encode_like(codec_from_description(self.header["state"]["codec"]))
+
+    def resume(self, learner: Learner, budget: dict[str, Any]) -> None:
         """Bring a new learner to where the file left off, if there is one. Another run's file is refused."""
         task = learner.task
         identity = {f"the problem's {name}": value for name, value in vars(task.objective).items()}
         identity |= {"problem": task.fingerprint, **learner.identity(), **budget, "seed": learner.seed}
         self.identity = json.loads(json.dumps(plain(identity)))
         if self.header:
-            self._refuse_other_problem(task, same_problem)
             self._refuse_other(self.header["identity"] | {"problem": task.fingerprint})
             state, self.arrays = self.header["state"] | self.arrays, {}
             with storage.Stored(self.path, "checkpoint", self.header, {}).checking():

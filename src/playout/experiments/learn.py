@@ -47,11 +47,12 @@ def learn(
         from playout.experiments.checkpoint import Checkpoint
 
         store = Checkpoint(checkpoint)
+        store.admit(task, same_problem)
         seed = store.seed if seed is None else seed
     learner = method.learner(task, clock, settle_seed(seed))
     try:
         if store:
-            store.resume(learner, budget, same_problem)
+            store.resume(learner, budget)
         resumed_at, began = clock.steps, time.perf_counter()
         if store:
             with store.keeping(learner, every) as between:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 
-def problem(x: Any, /, *, masks: bool | None = None, **changes: Any) -> Any:
+def problem(x: Any, /, *, masks: bool | str | None = None, **changes: Any) -> Any:
     """A copy of the problem `x` with its objective or parameters changed.
 
     `x` is a `Model` or its class, a `Table`, a Gymnasium environment, id or factory, a zoo name, "file.py",
@@ -44,6 +44,8 @@ def problem(x: Any, /, *, masks: bool | None = None, **changes: Any) -> Any:
                 object.__setattr__(made, name, value)  # Also for a frozen dataclass: this copy is ours.
         except AttributeError:
             raise PlayoutError(f"{type(made).__name__}.{name} is a property, so cannot be changed.") from None
+    if isinstance(made, Environment) and "time_limit" in objective:
+        made.limit_was_given = True
     Objective.of(made)
     return made
 
@@ -85,7 +87,7 @@ def _implied(given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: bool | None) -> Any:
+def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: bool | str | None) -> Any:
     """A new problem with these `parameters`. A model whose `__init__` takes its objective gets that too."""
     kind = x if isinstance(x, type) else type(x)
     if issubclass(kind, Model):
@@ -120,7 +122,7 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
         if not hasattr(sample, "reset"):
             raise PlayoutError(f"The function returned {type(sample).__name__}, which is not a problem.")
         getattr(sample, "close", lambda: None)()
-    elif not (isinstance(x, str | Environment) or hasattr(x, "reset")):
+    elif not (isinstance(x, str | Environment) or hasattr(x, "reset") or hasattr(x, "entry_point")):
         raise PlayoutError(
             f"Expected a problem, not {kind.__name__}: a po.Model, a po.Table, a Gymnasium environment "
             'or id, a zoo name, "file.py" or "table.csv".'

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.actions import Actions
+from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.programs.program import Program
 from playout.engine.simulator import Simulator
 from playout.errors import ModelError
@@ -43,6 +44,17 @@ class ModelTask(Task):
         model = Description([self.problem], DYNAMICS, ignored=OBJECTIVE)
         tree = {"model": model.trees[0], "actions": describe_value(self.actions.labels)}
         return Identity(digest_of(tree), tuple(model.unreadable))
+
+    def encode_like(self, saved: Codec) -> None:
+        """A model may compile in one release and not in another, and the two store its states differently."""
+        if isinstance(saved, Boxed) != isinstance(self.codec, Boxed) or saved.width != self.codec.width:
+            assert isinstance(saved, Packed | Boxed)
+            layout = self.program.trial.layout
+            if not (layout and saved.layout and layout.signature() == saved.layout.signature()):
+                layout = saved.layout
+            self.codec = Boxed(layout) if isinstance(saved, Boxed) or layout is None else Packed(layout)
+            self.route = "interpreted"
+            self.program.interpret_with(self.codec)
 
     def simulator(self) -> Simulator:
         return self.program.simulator()

@@ -25,11 +25,13 @@ if TYPE_CHECKING:
 class Table:
     """A problem from arrays, with states `0..S-1` and actions `0..A-1`. It keeps its own copy of them.
 
-    - `transitions`: dense `(S, A, S)`, or SciPy sparse `(S * A, S)` with row `s * A + a` for each pair.
+    - `transitions`: dense `(S, A, S)`, or SciPy sparse `(S * A, S)` with row `s * A + a` for each pair; or
+      a list of one sparse `(S, S)` matrix for each action.
     - `rewards`: `(S, A)`, or `(S, A, S)` if they depend on the next state.
     - `start`: a distribution, one state, or `{state: probability}`; uniform by default.
     - `allowed`: `(S, A)` flags. The transitions and rewards of the other pairs are not read.
-    - `terminal`: `(S,)` flags or a list of states. Entering one ends the episode; its own rows are not read.
+    - `terminal`: `(S,)` flags or a list of states. Entering one ends the episode; no step starts
+      from it, so a reward of its own is refused.
 
     Entering a state that no action leaves or pays anything in also ends the episode, except under `average`.
     """

@@ -21,6 +21,7 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
         raise PlayoutError(
             f"State {stuck.argmax()} has no allowed action. Allow one, or name the state in terminal=."
         )
+    stated = allowed.copy()
     allowed[counts == 0], counts[counts == 0] = True, n_actions
     pairs = slice(None) if allowed.all() else np.flatnonzero(allowed)
     first_pair = offsets(counts)
@@ -49,6 +50,8 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
             f"rewards must have shape (states, actions) = {shape}, or {(*shape, n_states)} to depend on the "
             f"next state, not {rewards.shape}."
         )
+    if terminal.any():
+        _refuse_terminal_rewards(rewards.reshape(*shape, -1), stated, terminal)
     if not (finite := np.isfinite(reward)).all():
         bad = finite.argmin()
         hint = " Use allowed= to rule an action out." if reward[bad] == -np.inf else ""
@@ -60,8 +63,48 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
     return Parts(table, outcomes, terminal, absorbing(table, ~pays & (ending == 0))), n_actions
 
 
+def _refuse_terminal_rewards(rewards: np.ndarray, allowed: np.ndarray, terminal: np.ndarray) -> None:
+    """No step starts from a terminal state, so a reward in its row would never be paid.
+
+    A reward that stands in every row, such as a cost of 1 for each step, says nothing about that state.
+    """
+    own = rewards[terminal]
+    lost = (own != 0) & ~np.isnan(own) & allowed[terminal, :, None]
+    if lost.any():
+        others, is_read = rewards[~terminal], allowed[~terminal, :, None]
+        lowest, highest = (
+            others.min(0, where=is_read, initial=np.inf),
+            others.max(0, where=is_read, initial=-np.inf),
+        )
+        lost &= (own != lowest) | (own != highest)
+    if lost.any():
+        first = tuple(np.argwhere(lost)[0])
+        raise PlayoutError(
+            f"State {np.flatnonzero(terminal)[first[0]]} is terminal, so the reward of {own[first]:g} in its own row "
+            "would never be paid. If that is what ending there is worth, add it to the rewards of the steps that "
+            "enter the state: rewards[s, a] += discount * transitions[s, a, end] * worth. "
+            "Either way, set rewards[terminal] = 0."
+        )
+
+
+def _stacked(matrices: Any) -> Any:
+    """One sparse matrix with a row for each pair, from an (S, S) matrix for each action."""
+    from scipy import sparse
+
+    parts = [part if hasattr(part, "tocsr") else numbers("transitions", part) for part in matrices]
+    shapes = sorted({part.shape for part in parts})
+    if len(shapes) > 1 or len(shapes[0]) != 2 or shapes[0][0] != shapes[0][1]:
+        raise PlayoutError(
+            f"Each action's transitions must have the same shape (states, states), not {shapes}."
+        )
+    return sparse.hstack([sparse.coo_array(part) for part in parts]).reshape(-1, shapes[0][0])
+
+
 def _matrix_rows(transitions: Any) -> tuple[Rows, int, int]:
     """The rows of a dense or sparse array, and its numbers of states and actions."""
+    is_list = isinstance(transitions, list | tuple) or getattr(transitions, "dtype", None) == np.dtype(object)
+    if is_list and any(hasattr(part, "tocsr") for part in transitions):
+        transitions = _stacked(transitions)
     sparse = hasattr(transitions, "tocsr")
     matrix: Any = transitions if sparse else numbers("transitions", transitions)
     shape = matrix.shape

@@ -72,6 +72,9 @@ class Task(ABC):
     def simulator(self) -> Simulator:
         """A new, independent simulator. Seed it with `sim.rng.restart(seed, MODEL, episode)`."""
 
+    def encode_like(self, saved: Codec) -> None:  # noqa: B027
+        """Store states as an earlier run on this problem did, if that differs. Call it before any simulator."""
+
     def enumerator(self) -> Simulator:
         """A new simulator that draws from its tape."""
         raise NotEnumerableError(

@@ -65,6 +65,11 @@ class Program:
             self.trial.check_interpreted(self.interpreter, self.simulator())
             failure.warn(self.name, self.place)
 
+    def interpret_with(self, codec: Codec) -> None:
+        """Sample in the interpreter from now on, with states stored by `codec`."""
+        self.is_compiled, self.codec = False, codec
+        self._sampling = self._interpret("rng")
+
     def simulator(self) -> Simulator:
         return Simulator(self.codec.width, len(self.actions), **self._sampling)
 

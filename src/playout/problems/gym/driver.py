@@ -20,10 +20,16 @@ from playout.engine.simulator import Simulator
 from playout.engine.struct import Struct
 from playout.errors import ModelError, PlayoutError
 from playout.problems.gym.environment import Environment
+from playout.problems.gym.randomness import GENERATORS, own_generators, seed_source
 from playout.problems.gym.spaces import action_maker, joint_mask, writer
-from playout.problems.gym.wrappers import stripped
+from playout.problems.gym.twins import mask_is_advice
+from playout.problems.gym.wrappers import layers, stripped
 
 MALFORMED = Misfit, TypeError, ValueError, LookupError, OverflowError
+_LATE_MASK = (
+    'info has an "action_mask" now, and had none at the start. '
+    "Say in po.problem whether to obey it: masks=True or masks=False"
+)
 
 
 class Driver:
@@ -44,6 +50,8 @@ class Driver:
         self.takes_indices = self.mask_is_plain and actions[0] == 0
         self.env: Any = None
         self.seeded_at: int | None = None
+        self.generators: list[tuple[int, str]] | None = None
+        self.expects_no_mask = not masked and problem.masks is None and not mask_is_advice(problem.env)
 
     def simulator(self) -> Simulator:
         entries = {"start": Entry.python(self.start), "step": Entry.python(self.step)}
@@ -63,7 +71,7 @@ class Driver:
 
     def use(self, env: Any) -> None:
         """Step `env` from now on."""
-        self.env = stripped(env, self.problem.time_limit)
+        self.env = stripped(env, self.problem.keeps_own_limit)
         self.env_step, self.ask_mask = self.env.step, mask_method(self.env) if self.masked else None
 
     def start(self, sim: Simulator, _: int) -> None:
@@ -74,7 +82,9 @@ class Driver:
                 outcome = self.env.reset()
             else:
                 # As much as NumPy's old seed() takes.
-                outcome = self.env.reset(seed=self.rng.position % 2**32)
+                seed = self.rng.position % 2**32
+                self.seed_generators(seed)
+                outcome = self.env.reset(seed=seed)
                 self.seeded_at = self.rng.position = ~self.rng.position
         except Exception as error:
             raise explain(error, self.env.unwrapped.reset, "In reset().") from error
@@ -87,6 +97,14 @@ class Driver:
                 self.read_mask(*outcome)
         except MALFORMED as error:
             raise self.diagnosis("reset", outcome[0], error) from error
+
+    def seed_generators(self, seed: int) -> None:
+        """Seed those that it keeps beside `np_random`. Otherwise its copies would all play the same episodes."""
+        if self.generators is None:
+            self.generators = own_generators(self.env)
+        for number, (depth, name) in enumerate(self.generators, 1):
+            if isinstance(generator := vars(layers(self.env)[depth]).get(name), GENERATORS):
+                seed_source(generator, (seed + number * 0x9E3779B9) % 2**32)
 
     def step(self, sim: Simulator, action: int) -> bool:
         """One step. Every line here adds to each step's cost, so the unusual is left to other methods."""
@@ -109,6 +127,8 @@ class Driver:
                 raise self.diagnosis("step", observation, error) from error
         if terminated:
             return True
+        if info and self.expects_no_mask and "action_mask" in info:
+            raise self.fault("step", _LATE_MASK)
         if truncated:
             sim.truncated = True
             if self.masked and not self.mask.any():
@@ -132,7 +152,7 @@ class Driver:
         elif not self.unchecked and self.mask_is_plain and len(mask) == len(self.mask):
             self.mask[:] = mask
         else:
-            self.mask[:] = joint_mask(mask, self.problem.env.action_space)
+            self.mask[:] = joint_mask(mask, self.problem.env.action_space, self.problem.masks)
             self.unchecked = max(self.unchecked - 1, 0)
 
     def refuse_dead_end(self, sim: Simulator, _: int) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import gc
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError
@@ -27,29 +29,46 @@ class Environment:
     name: str
     factory: Callable[..., gymnasium.Env] | None = None
     parameters: dict[str, Any] = dataclasses.field(default_factory=dict)
-    masks: bool | None = None
-    """Whether to obey the action mask. None obeys any but Taxi's, which is only advice."""
+    masks: bool | str | None = None
+    """Whether to obey the action mask, or how to read it. None obeys any but Taxi's, which is only advice."""
     route: str = "auto"
     """"step" always steps the real environment; "table" trusts its `P`; "auto" swaps it if that is safe."""
     discount: float = 1.0
     horizon: int | None = None
     average: bool = False
     time_limit: int | None = None
+    limit_was_given: bool = False
+
+    @property
+    def keeps_own_limit(self) -> bool:
+        """Whether episodes are cut by the environment's own `TimeLimit`, and not by a limit that replaces it."""
+        from playout.problems.gym.wrappers import own_time_limit
+
+        return not self.limit_was_given and self.time_limit == own_time_limit(self.env)
 
     def lend(self, borrower: Any) -> gymnasium.Env:
         """An environment that nothing else steps while `borrower` lives: `env` itself only if it is free.
 
-        An id or a factory always gives a new one, so that no run sees what another left in a wrapper.
+        An id or a factory gives a new one, so that no run sees what another left in a wrapper.
         """
+        from playout.problems.gym.wrappers import layers
+
+        if (made := self.remake()) is not self.env or self._take(borrower):
+            return made
+        if len(layers(self.env)) == 1:  # A wrapper may learn as it goes, and the user's own should.
+            with suppress(PlayoutError):
+                return self.duplicate()
+        gc.collect()  # A finished run gives the environment back only when it is collected.
+        return self.env if self._take(borrower) else self.duplicate()
+
+    def _take(self, borrower: Any) -> bool:
         from playout.problems.gym.identity import note_before_play
 
-        if (made := self.remake()) is not self.env:
-            return made
         with _lending:
-            if _borrowers.setdefault(id(self.env.unwrapped), borrower) is borrower:
-                note_before_play(self.env)
-                return self.env
-        return self.duplicate()
+            if _borrowers.setdefault(id(self.env.unwrapped), borrower) is not borrower:
+                return False
+            note_before_play(self.env)
+            return True
 
     def remake(self) -> gymnasium.Env:
         """A new environment from the factory, with the settings that `env` has now; or else `env` itself."""

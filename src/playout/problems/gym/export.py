@@ -1,6 +1,7 @@
 """Any problem as a Gymnasium environment, for other libraries."""
 
 import enum
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium
@@ -9,12 +10,14 @@ from gymnasium import spaces
 
 from playout.engine.codec import Packed
 from playout.engine.faults import explain
+from playout.engine.groups import Maybe
 from playout.engine.random import MODEL
 from playout.errors import PlayoutError
 from playout.options import one_of
 from playout.problems import load
 from playout.problems.gym.environment import Environment
 from playout.problems.gym.wrappers import stripped
+from playout.problems.task import Task
 
 
 def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:
@@ -31,9 +34,34 @@ def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:
     problem = load.problem(problem)
     if not isinstance(problem, Environment):
         return Exported(problem, forbidden)
-    limit = min(filter(None, (problem.horizon, problem.time_limit)), default=None)
-    env = stripped(problem.factory(**problem.parameters) if problem.factory else problem.env, limit)
-    return gymnasium.wrappers.TimeLimit(env, limit) if limit else env
+    if forbidden == "raise":
+        raise PlayoutError(
+            f'{problem.name} comes back as itself, so forbidden="raise" cannot be applied to it.'
+        )
+    env = stripped(problem.remake(), problem.keeps_own_limit)
+    if problem.time_limit and not (problem.horizon and problem.horizon <= problem.time_limit):
+        return gymnasium.wrappers.TimeLimit(env, problem.time_limit)
+    return Horizon(env, problem.horizon) if problem.horizon else env
+
+
+class Horizon(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """Terminates each episode after `horizon` steps. Unlike at a time limit, no value lies beyond."""
+
+    def __init__(self, env: gymnasium.Env, horizon: int) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, horizon=horizon)
+        gymnasium.Wrapper.__init__(self, env)
+        self.horizon, self.steps = horizon, 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
+        self.steps = 0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self.steps += 1
+        if self.steps >= self.horizon:
+            terminated, truncated = True, False
+        return observation, reward, terminated, truncated, info
 
 
 class Exported(gymnasium.Env):
@@ -45,6 +73,7 @@ class Exported(gymnasium.Env):
             raise PlayoutError(f"{task.name} has two players, and a Gymnasium environment has only one.")
         self.forbidden, self.sim, self.steps, self.running = forbidden, task.simulator(), 0, False
         self.actions = task.actions
+        self.mixed_actions, self.mixed_states = _are_mixed(task.actions), _has_mixed_states(task)
         self.sim.start()
         self.mask = self._list_allowed()
         self.action_space = spaces.Discrete(len(task.actions))
@@ -76,7 +105,8 @@ class Exported(gymnasium.Env):
         self.running = not (terminated or truncated)
         if not done:  # A finished state may allow nothing, yet some libraries sample from its mask.
             self.mask = self._list_allowed()
-        observation, info = self._observe({"action": task.actions[index]})
+        taken = task.actions[index]
+        observation, info = self._observe({"action": _untyped(taken) if self.mixed_actions else taken})
         return observation, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
@@ -104,7 +134,7 @@ class Exported(gymnasium.Env):
 
     def _observe(self, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         state = self.task.codec.decode(self.sim.state)
-        info |= {"state": state, "action_mask": self.mask.copy()}
+        info |= {"state": _untyped(state) if self.mixed_states else state, "action_mask": self.mask.copy()}
         if self.task.n_states is not None:
             return int(self.sim.state[0]), info
         return self._features(state), info
@@ -131,6 +161,42 @@ class Exported(gymnasium.Env):
         vars(self).update(plain, task=load.prepare(problem))
         self.sim, self.actions = self.task.simulator(), self.task.actions
         self.sim.state[:], self.sim.rng.position = self.task.codec.encode(state), position
+
+
+class _Int(int):
+    """An int that a vector environment does not make an array of ints for."""
+
+
+class _Float(float):
+    """A float that a vector environment does not make an array of floats for."""
+
+
+def _untyped(value: Any) -> Any:
+    """`value`, such that a vector environment keeps it in an array of objects.
+
+    It would otherwise take the array's dtype from the first value, and then round a 0.5 or fail on a None.
+    """
+    if type(value) is dict:
+        return {name: _untyped(part) for name, part in value.items()}
+    if type(value) in (int, bool) or isinstance(value, np.integer):
+        return _Int(value)
+    return _Float(value) if isinstance(value, float | np.floating) else value
+
+
+def _are_mixed(values: Iterable[Any]) -> bool:
+    return len(set(map(type, values))) > 1
+
+
+def _has_mixed_states(task: Task) -> bool:
+    """Whether a state, or an entry of one that is a dict, is not always of the same type."""
+    if task.table is not None and task.table.keys is None:
+        return _are_mixed(task.table.states)
+    codec = getattr(task.codec, "inner", task.codec)
+    return not isinstance(codec, Packed) or _may_be_none(codec.layout)
+
+
+def _may_be_none(layout: Any) -> bool:
+    return isinstance(layout, Maybe) or any(map(_may_be_none, getattr(layout, "fields", ())))
 
 
 def _numbers(value: Any) -> list[float]:

@@ -24,7 +24,7 @@ from playout.problems.gym.driver import given_mask, mask_method
 from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
 from playout.problems.gym.settings import Settings, describe
 from playout.problems.gym.spaces import action_labels, action_maker, joint_mask
-from playout.problems.gym.wrappers import layers, wrappers
+from playout.problems.gym.wrappers import layers, own_time_limit, stripped, wrappers
 from playout.problems.identity.description import Tree, describe_value, digest_of, instructions
 from playout.problems.members import reached_functions
 from playout.problems.task import Identity
@@ -44,10 +44,11 @@ def note_before_play(env: Any) -> None:
                 weakref.finalize(layer, _before_play.pop, id(layer))
 
 
-def identity(env: Any, masks: bool | None) -> Identity:
+def identity(env: Any, masks: bool | str | None = None, keeps_own_limit: bool = True) -> Identity:
     now = describe(env, METHODS)
     originals = [_before_play.get(id(layer), tree) for layer, tree in zip(layers(env), now.trees)]
-    shape = {"spaces": describe_value((env.observation_space, env.action_space)), "masks": repr(masks)}
+    inner_limit = own_time_limit(stripped(env, keeps_own_limit))
+    shape = {"shape": describe_value((env.observation_space, env.action_space, masks, inner_limit))}
     unreadable, trees, behaviour = now.unreadable, originals, ""
     if not unreadable:
         unread = [
@@ -56,18 +57,20 @@ def identity(env: Any, masks: bool | None) -> Identity:
         shared = [*now.inert, *filter(_cannot_be_copied, unread)]
         try:
             with global_randomness_kept(), warnings.catch_warnings(action="ignore"):
-                trees, behaviour = _tried(env, shared, originals)
+                trees, behaviour = _tried(env, shared, masks, originals)
         except Exception as error:
             unreadable = [f"{type(env.unwrapped).__name__}, of which no copy can be tried ({error})"]
     described: dict[str, Tree] = {str(depth): tree for depth, tree in enumerate(trees)}
     return Identity(digest_of(described | shape | {"behaviour": behaviour}), tuple(unreadable))
 
 
-def _tried(env: Any, shared: list[Any], originals: list[dict[str, Tree]]) -> tuple[list[Any], str]:
+def _tried(
+    env: Any, shared: list[Any], masks: Any, originals: list[dict[str, Tree]]
+) -> tuple[list[Any], str]:
     """Each layer's settings, and a digest of how the environment behaves if that can be repeated."""
-    clone = _Copy(env, shared)
+    clone = _Copy(env, shared, masks)
     first = clone.after_reset()
-    second = _Copy(env, shared).after_reset()
+    second = _Copy(env, shared, masks).after_reset()
     clone.play()
     after_play = clone.after_reset()
     trees = []
@@ -80,7 +83,7 @@ def _tried(env: Any, shared: list[Any], originals: list[dict[str, Tree]]) -> tup
 
     # Gymnasium's own wrappers hide nothing, and some go on learning from what they see.
     inner = next((layer for layer in layers(env) if not _is_gymnasiums(layer)), env.unwrapped)
-    plays = {_Copy(inner, shared).play() for _ in range(2)}
+    plays = {_Copy(inner, shared, masks).play() for _ in range(2)}
     return trees, plays.pop() if len(plays) == 1 else ""
 
 
@@ -133,7 +136,8 @@ def _cannot_be_copied(value: Any) -> bool:
 class _Copy:
     """A copy of an environment's `layers`, which draws nothing on the screen. It shares only the `shared` objects."""
 
-    def __init__(self, env: Any, shared: list[Any]) -> None:
+    def __init__(self, env: Any, shared: list[Any], masks: Any) -> None:
+        self.masks = masks
         copies = {id(value): value for value in shared}
         self.env = copy.deepcopy(env.unwrapped, copies)
         if isinstance(self.env, EzPickle):
@@ -164,7 +168,9 @@ class _Copy:
         with suppress(Exception):  # Running the environment in earnest says what is wrong, and where.
             for _ in range(_TRIAL_STEPS):
                 mask = ask_mask() if ask_mask else given_mask(observation, info)
-                allowed = range(len(labels)) if mask is None else np.flatnonzero(joint_mask(mask, env.action_space))
+                allowed: Any = range(len(labels))
+                if mask is not None:
+                    allowed = np.flatnonzero(joint_mask(mask, env.action_space, self.masks))
                 choice = int(allowed[int(chooser.random() * len(allowed))])
                 observation, reward, terminated, truncated, info = env.step(action(choice))
                 seen.append(digest_of(describe_value(_rounded((observation, reward, terminated, truncated)))))

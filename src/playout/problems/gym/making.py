@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from playout.errors import PlayoutError
 from playout.options import one_of
@@ -17,12 +18,12 @@ from playout.problems.task import Task
 
 
 def configure(
-    source: Any, *, masks: bool | None = None, route: str | None = None, **parameters: Any
+    source: Any, *, masks: bool | str | None = None, route: str | None = None, **parameters: Any
 ) -> Environment:
     """`source` as a new `Environment`. `parameters` go to `gymnasium.make` or to the factory."""
     if isinstance(source, Environment):
         problem = dataclasses.replace(source)
-    elif isinstance(source, str) or callable(source):
+    elif isinstance(source, str | EnvSpec) or callable(source):
         problem, parameters = _made(source, parameters), {}
     else:
         problem = Environment(_checked(source), _name(source), time_limit=own_time_limit(source))
@@ -37,7 +38,8 @@ def configure(
             problem.time_limit = remade.time_limit
         problem.env, problem.parameters = remade.env, remade.parameters
     if masks is not None:
-        problem.masks = bool(one_of("masks", masks, (True, False)))
+        one_of("masks", masks, (True, False, "by-action", "by-part"))
+        problem.masks = masks if isinstance(masks, str) else bool(masks)
     if route is not None:
         problem.route = one_of("route", route, ("auto", "step", "table"))
     return problem
@@ -57,7 +59,7 @@ def prepare(problem: Environment) -> Task:
 
 
 def _made(source: Any, parameters: dict[str, Any]) -> Environment:
-    factory = functools.partial(gymnasium.make, source) if isinstance(source, str) else source
+    factory = functools.partial(gymnasium.make, source) if isinstance(source, str | EnvSpec) else source
     try:
         env = _checked(factory(**parameters))
     except PlayoutError:

@@ -8,7 +8,20 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-SOURCES = np.random.Generator, np.random.RandomState, random.Random, gymnasium.Space
+from playout.problems.gym.wrappers import layers
+
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+SOURCES = *GENERATORS, gymnasium.Space
+
+
+def own_generators(env: Any) -> list[tuple[int, str]]:
+    """The attributes that hold a generator other than `np_random`: their places in `layers`, and their names."""
+    return [
+        (depth, name)
+        for depth, layer in enumerate(layers(env))
+        for name, value in vars(layer).items()
+        if isinstance(value, GENERATORS) and name != "_np_random"
+    ]
 
 
 def seed_source(source: Any, seed: int) -> None:

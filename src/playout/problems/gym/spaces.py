@@ -127,17 +127,30 @@ def action_maker(space: Any, labels: tuple[Any, ...]) -> Callable[[int], Any]:
     return lambda index: np.array(labels[index], space.dtype).reshape(space.shape)
 
 
-def joint_mask(mask: Any, space: Any) -> np.ndarray:
-    """A flag for each action, from that or from a flag for each value of each of its parts."""
+def joint_mask(mask: Any, space: Any, masks: bool | str | None = None) -> np.ndarray:
+    """A flag for each action, from that or from a flag for each value of each of its parts.
+
+    Where the two have the same length, `masks` may say which it is. A tuple of arrays has one for each part.
+    """
     sizes = [len(values) for values in action_ranges(space)]
     flags = np.concatenate(list(map(np.ravel, mask))) if isinstance(mask, tuple) else np.ravel(mask)
     if flags.dtype != bool and not ((flags == 0) | (flags == 1)).all():
         raise Misfit(
             f"an action mask has 1 or True for each allowed action and 0 for the others, not {brief(mask)}"
         )
-    if len(flags) == sum(sizes):
-        parts = np.split(flags != 0, np.cumsum(sizes)[:-1])
-        return np.all(np.meshgrid(*parts, indexing="ij"), axis=0).ravel()
-    if len(flags) != math.prod(sizes):
-        raise Misfit(f"the action mask has {len(flags)} entries, and there are {math.prod(sizes)} actions")
-    return flags != 0
+    by_action, fits_actions = flags != 0, len(flags) == math.prod(sizes)
+    if len(flags) != sum(sizes) or (fits_actions and masks == "by-action"):
+        if not fits_actions:
+            raise Misfit(
+                f"the action mask has {len(flags)} entries, and there are {math.prod(sizes)} actions"
+            )
+        return by_action
+    parts = np.split(by_action, np.cumsum(sizes)[:-1])
+    by_part = np.all(np.meshgrid(*parts, indexing="ij"), axis=0).ravel()
+    is_stated = masks == "by-part" or (isinstance(mask, tuple) and len(mask) == len(sizes))
+    if fits_actions and not is_stated and (by_part != by_action).any():
+        raise Misfit(
+            f"the action mask {brief(mask)} could have a flag for each action of {space}, or one for each value of "
+            'each part. Say which in po.problem: masks="by-action" or masks="by-part"'
+        )
+    return by_part

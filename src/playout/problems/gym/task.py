@@ -57,7 +57,7 @@ class EnvironmentTask(Task):
 
     @functools.cached_property
     def identity(self) -> Identity:
-        return identity(self.problem.env, self.problem.masks)
+        return identity(self.problem.env, self.problem.masks, self.problem.keeps_own_limit)
 
     def simulator(self) -> Simulator:
         return Driver(self.problem, self.codec, self.actions, self.has_mask).simulator()

@@ -1,10 +1,12 @@
 """Tables and compiled models that stand in for Gymnasium environments, where they are the same problem."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from playout.engine.faults import is_library
 from playout.errors import PlayoutError
 from playout.problems.gym.blackjack import blackjack_table
 from playout.problems.gym.control import acrobot, cart_pole, mountain_car
@@ -78,6 +80,13 @@ def _taxi(env: Any, problem: Environment) -> Table:
     return listed_table(env, problem)
 
 
+def _blackjack(env: Any, problem: Environment) -> Table:
+    deck = tuple(sys.modules["gymnasium.envs.toy_text.blackjack"].deck)
+    if not deck or not set(deck) <= set(range(1, 11)):
+        raise NoTwin("its deck has cards other than 1 to 10")
+    return blackjack_table(env.natural, env.sab, deck)
+
+
 def _control(twin: Callable[[Any], Any], env: Any, problem: Environment) -> Any:
     if env.render_mode == "human" or (model := twin(env)) is None:
         raise NoTwin("it is being watched, or its physics differs from the zoo's")
@@ -88,7 +97,7 @@ TWINS: dict[str, Callable[[Any, Environment], Any]] = {
     "gymnasium.envs.classic_control.acrobot.AcrobotEnv": partial(_control, acrobot),
     "gymnasium.envs.classic_control.cartpole.CartPoleEnv": partial(_control, cart_pole),
     "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": partial(_control, mountain_car),
-    "gymnasium.envs.toy_text.blackjack.BlackjackEnv": lambda env, _: blackjack_table(env.natural, env.sab),
+    "gymnasium.envs.toy_text.blackjack.BlackjackEnv": _blackjack,
     "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv": listed_table,
     "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": listed_table,
     _TAXI: _taxi,
@@ -109,9 +118,17 @@ def _known_class(env: Any) -> str | None:
             running = getattr(getattr(env, name), "__func__", None)
             if method.__globals__["__name__"] != known.__module__ or running is not method:
                 return None
+    if any(map(_is_foreign_function, vars(sys.modules[known.__module__]).values())):
+        return None  # The user has replaced a helper, such as Blackjack's draw_card.
     added = (kind for kind in type(env).__mro__ if kind not in known.__mro__)
     computed = any(isinstance(member, property) for kind in added for member in vars(kind).values())
     return None if computed else _place(known)
+
+
+def _is_foreign_function(value: Any) -> bool:
+    if inspect.isfunction(value):
+        return not is_library(value.__code__.co_filename)
+    return isinstance(value, partial)
 
 
 def _place(kind: type) -> str:

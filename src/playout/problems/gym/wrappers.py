@@ -40,15 +40,14 @@ def own_time_limit(env: gymnasium.Env) -> int | None:
     return min(limits, default=None)
 
 
-def stripped(env: Any, time_limit: int | None) -> gymnasium.Env:
-    """`env` as it is to be stepped under `time_limit`, which the caller enforces. `env` is not changed.
+def stripped(env: Any, keeps_own_limit: bool) -> gymnasium.Env:
+    """`env` as it is to be stepped by a caller that enforces the time limit. `env` is not changed.
 
-    A limit inside other wrappers stays unless it was lifted, as they may count on seeing each episode end.
+    Its own limit stays if it lies inside other wrappers, which may count steps otherwise, or expect to see the end.
     """
-    own = own_time_limit(env)
     while is_one_of(env, REDUNDANT):
         env = env.env
-    return _unlimited(env) if own is not None and (time_limit is None or time_limit > own) else env
+    return env if keeps_own_limit else _unlimited(env)
 
 
 def _unlimited(env: Any) -> gymnasium.Env:

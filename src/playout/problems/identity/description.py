@@ -146,7 +146,9 @@ class Description:
         )
         members = {name: member for base in kind.__mro__[::-1] for name, member in vars(base).items()}
         properties = {name for name, member in members.items() if isinstance(member, computed)}
-        slots = {name for name, member in members.items() if inspect.ismemberdescriptor(member)} - {'__dict__'}
+        slots = {name for name, member in members.items() if inspect.ismemberdescriptor(member)} - {
+            "__dict__"
+        }
         stored = {*getattr(value, "__dict__", ()), *(name for name in slots if hasattr(value, name))}
         stored -= _derived_by_zoo(value) | properties
         takes_all = ignored is None or self._is_read_by_library(kind)

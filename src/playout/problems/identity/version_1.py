@@ -158,7 +158,7 @@ class _ModelWalk:
             if self.is_users(type(value)):
                 self.visit(type(value))
         elif isinstance(value, Distribution):
-            parts = _distribution(value)
+            parts = value.values, value.probabilities
         elif isinstance(value, functools.partial):
             parts = value.func, value.args, tuple(value.keywords.items())
         elif isinstance(value, MethodType):
@@ -280,10 +280,6 @@ class _ModelWalk:
             yield name
 
 
-def _distribution(distribution: Distribution) -> tuple[list[Any], np.ndarray]:
-    return distribution.values, distribution.probabilities
-
-
 def _environment_identity(task: Task) -> Identity:
     from playout.problems.gym.wrappers import REDUNDANT, is_one_of, wrappers
 
@@ -331,7 +327,7 @@ def _unrecorded(env: Any) -> Iterator[str]:
         with suppress(Exception):
             if others and has_all and not names_file:
                 remade = kind(**arguments) if layer is env.unwrapped else kind(layer.env, **arguments)
-                if identity(remade, None) == identity(layer, None):
+                if identity(remade) == identity(layer):
                     continue
         yield from (f"{kind.__name__}.{name}" for name in others)
 
