@@ -194,3 +194,29 @@ def test_a_module_may_use_function_transforms():
         "cart-pole", small(hidden=None, network=module, evaluations=0, device="cpu"), steps=40, seed=0
     )
     assert run.learner.trainer.updates > 0
+
+
+@pytest.mark.parametrize(
+    ("freeze", "moves"),
+    [
+        (lambda norm: norm, True),
+        (lambda norm: norm.eval(), False),
+        (lambda norm: norm.requires_grad_(False), False),
+    ],
+    ids=["free", "evaluation mode", "frozen weights"],
+)
+def test_a_frozen_batch_norm_keeps_its_statistics(freeze, moves):
+    module = nn.Sequential(nn.Linear(4, 8), freeze(nn.BatchNorm1d(8)), nn.Linear(8, 2))
+    run = po.learn("cart-pole", po.DQN(network=module, batch_size=8, evaluations=0), steps=40, seed=0)
+    assert run.policy.parameters["1.running_mean"].any() == moves
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_layer_that_keeps_a_computed_weight_trains_and_loads(tmp_path):
+    module = nn.Sequential(nn.utils.weight_norm(nn.Linear(4, 2)))
+    policy = po.learn("cart-pole", po.DQN(network=module, batch_size=8), steps=40, seed=0).policy
+    policy.save(tmp_path / "p")
+    assert not np.array_equal(policy.parameters["0.weight_v"], module[0].weight_v.detach())
+    assert np.array_equal(
+        po.load(tmp_path / "p", network=module).q_values(np.ones(4)), policy.q_values(np.ones(4))
+    )

@@ -6,23 +6,31 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playout.deep.delays import Delays
 from playout.deep.network import ONLINE, Network
 from playout.deep.replay import Replay
+from playout.deep.restarts import Restarts
 from playout.deep.update import Trainer, update
 from playout.engine.entry import Entry
 from playout.engine.jit import inlined, kernel
 from playout.engine.random import MODEL, POLICY, Random
 from playout.engine.simulator import Actor, Reading, Simulator
 from playout.engine.struct import Struct
+from playout.problems.objective import Objective, steps_until
 from playout.training.clock import Clock
 from playout.training.curve import Curve
 from playout.training.schedules import ramp, ramp_at
 
 if TYPE_CHECKING:
     from playout.deep.method import DQN
-    from playout.problems.objective import Objective
 
 STRETCH = 1000  # Under the average objective, the curve has a point for this many steps.
+_NEGLIGIBLE = 1e-4
+
+
+def fading_steps(discount: float) -> int | None:
+    """The number of steps after which the discount's weight is negligible."""
+    return None if discount == 1 else steps_until(_NEGLIGIBLE, discount)
 
 
 class Chooser(Struct):
@@ -91,6 +99,8 @@ class Explorer(Struct):
 
     held: int
     repeats: int
+    delays: Delays
+    restarts: Restarts
 
     def __init__(self, method: DQN, objective: Objective, warmup: int, limit: int, seed: int) -> None:
         super().__init__(
@@ -113,6 +123,8 @@ class Explorer(Struct):
             gain=0.0,
             weight=1.0,
             endings=0,
+            delays=Delays(),
+            restarts=Restarts(),
         )
 
     @inlined
@@ -156,6 +168,9 @@ def practise(
         ended = done or explorer.step == chooser.horizon
         over = ended or sim.truncated or explorer.step == explorer.limit
         explorer.under_way = not over
+        explorer.delays.add(explorer.step, reward, ended and not explorer.average)
+        if explorer.average and explorer.restarts.is_due(explorer.step, reward):
+            explorer.under_way = False
         if ended and explorer.average:  # The reward goes on from a new start.
             sim.start()
             explorer.under_way, explorer.step, ended = True, 0, False
@@ -187,11 +202,16 @@ def _remember(chooser: Chooser, replay: Replay, trainer: Trainer, step: int) -> 
 
 
 class Trial(Struct):
-    """An evaluation under way: episodes from number `first` on, until `budget` steps are spent and one has ended."""
+    """An evaluation under way: episodes from number `first` on, until `budget` steps are spent and one has ended.
+
+    An episode is cut after `limit` steps. From `fades_at` steps on it is cut once its rewards no longer count: the
+    largest reward, at the present weight, is a negligible part of the largest weighted one.
+    """
 
     def __init__(self, seed: int, first: int, budget: int, limit: int, discount: float) -> None:
         super().__init__(
             seed=seed, first=first, budget=budget, limit=limit, discount=discount,
+            fades_at=fading_steps(discount) or limit, largest=0.0, largest_weighted=0.0,
             under_way=False, episodes=0, steps=0, step=0, weight=1.0, gain=0.0,
         )  # fmt: skip
 
@@ -208,7 +228,11 @@ def play(sim: Simulator, chooser: Chooser, trial: Trial, steps: int) -> bool:
             trial.episodes, trial.step, trial.weight = trial.episodes + 1, 0, 1.0
         chooser.look(trial.step)
         reward, done = sim.step(chooser.greedy())
+        trial.largest = max(trial.largest, abs(reward))
+        trial.largest_weighted = max(trial.largest_weighted, trial.weight * abs(reward))
         trial.gain, trial.weight = trial.gain + trial.weight * reward, trial.weight * trial.discount
         trial.steps, trial.step = trial.steps + 1, trial.step + 1
-        trial.under_way = not (done or sim.truncated or trial.step == trial.limit)
+        is_negligible = trial.weight * trial.largest <= 10 * _NEGLIGIBLE * trial.largest_weighted
+        has_faded = trial.step >= trial.fades_at and is_negligible
+        trial.under_way = not (done or sim.truncated or trial.step == trial.limit or has_faded)
     return False

@@ -35,6 +35,22 @@ class Features:
     """If set, the last input is the share of it that is left."""
     brightest: float | None = None
     """For an image: its largest value."""
+    origins: tuple[tuple[int, float], ...] = dataclasses.field(default=(), repr=False)
+    """For "fields": cells, each with the number that is taken from it before it is rounded to 32 bits."""
+    bits: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    """For "fields": the cells that also get an input for each of their bits, after those of all the cells."""
+
+    @classmethod
+    def of(cls, described: dict[str, Any]) -> Features:
+        """The features whose fields were stored as JSON."""
+        features = cls(**described)
+        return dataclasses.replace(
+            features,
+            shape=tuple(map(int, features.shape)),
+            horizon=int(features.horizon),
+            origins=tuple((int(cell), origin) for cell, origin in features.origins),
+            bits=tuple(map(int, features.bits)),
+        )
 
     @property
     def size(self) -> int:
@@ -59,7 +75,9 @@ class Features:
             if keys is None and _is_bytes(layout) and layout.shape == self.shape:
                 return byte_reading
         elif layout is not None and len(cells(layout)) == len(self.categories):
-            return lambda sim: field_reading(sim, layout, self.categories, keys)
+            return lambda sim: field_reading(
+                sim, layout, self.categories, keys, dict(self.origins), self.bits
+            )
         raise PlayoutError(
             f"The network was made for other states: it takes {self}, and a state here is {layout}."
         )

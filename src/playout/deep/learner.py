@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import math
 import time
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.deep.acting import Chooser, Explorer, practise
+from playout.deep.acting import Chooser, Explorer, fading_steps, practise
 from playout.deep.buffer import make_replay, stack_depth
+from playout.deep.delays import FIRST_DISCOUNT
 from playout.deep.design import Design
 from playout.deep.divergence import check_values, value_bound
-from playout.deep.features import feature_function, features_of
+from playout.deep.features import Features, feature_function, features_of
 from playout.deep.history import History
 from playout.deep.method import DQN, REPORTS
 from playout.deep.policy import NetworkPolicy, NetworkQ
+from playout.deep.precision import with_precision
 from playout.deep.scaling import Scaling
-from playout.deep.selection import Selection, fading_steps
+from playout.deep.selection import Selection
 from playout.deep.update import Trainer
 from playout.engine.codec import Boxed
 from playout.engine.running import SLICE_SECONDS, run
@@ -47,7 +50,15 @@ class DeepLearner(Learner):
                 f"{task.name} is a game, and DQN learns for one player. Use po.MCTS or po.solve."
             )
         super().__init__(method, task, clock, seed)
-        objective, features = task.objective, features_of(task)
+        features = features_of(task)
+        if method.normalize:  # The user's own network was written for the state's shape, so that stays.
+            features = with_precision(features, task, may_add_inputs=method.network is None)
+        self._build(features)
+
+    def _build(self, features: Features) -> None:
+        """Make the network, the replay and the rest, for these inputs."""
+        method, task, clock, seed = self.method, self.task, self.clock, self.seed
+        objective = task.objective
         discount = _discount(method, task)
         warmup = min(_WARMUP, clock.max_steps // 10) if method.warmup is None else method.warmup
         self.design = Design.of(method, features, len(task.actions), seed)
@@ -121,8 +132,17 @@ class DeepLearner(Learner):
                 return
             self.selection.offer(self.network, score=score, **self._notes())
         self._log(score)
+        progress = self.clock.progress()
+        if self._chooses_discount and progress < _SETTLED:
+            self.trainer.discount = self.explorer.delays.next_discount(progress)
+        if self.task.objective.average:
+            self.explorer.restarts.fit(self.replay, progress)
         if self.scaling.fitted:
             self._rescale()
+
+    @property
+    def _chooses_discount(self) -> bool:
+        return self.method.discount is None and _is_undiscounted(self.task)
 
     def _evaluation_steps(self) -> int:
         steps = self.clock.steps / self.clock.progress()
@@ -130,7 +150,8 @@ class DeepLearner(Learner):
 
     def _notes(self) -> dict[str, float]:
         offset = 0.0 if self.task.objective.average else self.trainer.offset
-        return {"step": self.clock.steps, "unit": self.trainer.unit, "offset": offset}
+        scales = {"unit": self.trainer.unit, "offset": offset, "discount": self.trainer.discount}
+        return scales | {"step": self.clock.steps}
 
     def _log(self, score: float | None) -> None:
         clock, trainer, before = self.clock, self.trainer, self.reported
@@ -195,6 +216,7 @@ class DeepLearner(Learner):
         state |= {f"best.{name}": array for name, array in self.selection.best.items()}
         state |= {"shift": network.shift, "scale": network.scale, "observation": self.chooser.observation}
         return state | {
+            "features": dataclasses.asdict(self.design.features),
             "notes": self.selection.notes,
             "reported": self.reported,
             "history": self.history.rows,
@@ -206,6 +228,13 @@ class DeepLearner(Learner):
                 name.removeprefix(prefix): np.array(x) for name, x in state.items() if name.startswith(prefix)
             }
 
+        # What an earlier release did not save starts afresh, and its network reads each number as it is.
+        features = Features.of(state["features"]) if "features" in state else features_of(self.task)
+        if (features.origins, features.bits) != (self.design.features.origins, self.design.features.bits):
+            del self.world, self.chooser  # They hold an environment, which may be the only one.
+            gc.collect()
+            self._build(features)
+        state = snapshot(**self._structs()) | state
         refill(state, **self._structs())
         self.replay.restore(state)
         self.network.body.restore(part("body."))
@@ -214,7 +243,7 @@ class DeepLearner(Learner):
         shapes = {name: array.shape for name, array in self.network.weights().items()}
         self.selection.best = {name: array.reshape(shapes[name]) for name, array in part("best.").items()}
         self.selection.notes, self.reported, self.history.rows = (
-            state["notes"],
+            {"discount": self.trainer.discount} | state["notes"],
             state["reported"],
             state["history"],
         )
@@ -240,29 +269,34 @@ class DeepLearner(Learner):
         return options
 
     def policy(self) -> NetworkPolicy:
-        notes = self.selection.notes
-        return NetworkPolicy.of(self.task, self.design, self.selection.best, notes["unit"], notes["offset"])
+        return NetworkPolicy.of(self.task, self.design, self.selection.best, self.selection.notes)
 
     def behavior(self) -> NetworkPolicy:
-        notes, weights = self._notes(), self.network.weights()
-        return NetworkPolicy.of(
-            self.task, self.design, weights, notes["unit"], notes["offset"], self._epsilon()
-        )
+        weights = self.network.weights()
+        return NetworkPolicy.of(self.task, self.design, weights, self._notes(), self._epsilon())
 
     def q(self) -> NetworkQ:
         return self.policy().q
 
     def facts(self) -> dict[str, str]:
         facts = {"network": f"{self.design}, {self.trainer.updates:,} gradient steps"}
+        facts["discount"] = f"{self.selection.notes['discount']:g} in learning and in the q-values"
+        if self._chooses_discount:
+            facts["discount"] += ", chosen by how far off the rewards are"
         if self.method.evaluations:
             facts["policy"] = f"the best in evaluation, from step {self.selection.notes['step']:,}"
         return facts
 
 
+def _is_undiscounted(task: Task) -> bool:
+    """Whether neither a discount nor a horizon bounds how far off the rewards that count are."""
+    return task.objective.discount == 1 and not task.objective.horizon
+
+
 def _discount(method: DQN, task: Task) -> float:
     objective = task.objective
     if method.discount is None:
-        return objective.discount if objective.discount < 1 or objective.horizon else 0.99
+        return FIRST_DISCOUNT if _is_undiscounted(task) else objective.discount
     if method.discount == 1 and objective.average:
         raise PlayoutError(
             "Under the average objective the total reward has no bound, so discount must be below 1."

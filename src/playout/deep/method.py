@@ -48,7 +48,7 @@ class DQN(Method):
     persistence: int = 100
     """The most steps for which one random action is kept. 1 is plain epsilon-greedy."""
     discount: float | None = None
-    """Gamma. By default the problem's, or 0.99 where that is 1 and there is no horizon."""
+    """Gamma. By default the problem's. If that is 1, with no horizon: 0.99, or more where rewards are far off."""
     loss: Literal["squared", "huber"] = "squared"
     double: bool = True
     dueling: bool = False

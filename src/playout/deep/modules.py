@@ -16,6 +16,8 @@ from playout.errors import PlayoutError
 generator_lock = threading.RLock()
 """Held while PyTorch's one global generator is borrowed."""
 
+_FROZEN = "_playout_frozen"
+
 
 class Convolutional(nn.Module):
     """For images, channels first or last, or stacks of them.
@@ -79,7 +81,7 @@ def make_module(
     outputs = n_actions + dueling
     with _seeded(seed):
         if isinstance(network, nn.Module):
-            module = copy.deepcopy(network)
+            module = copy_of(network)
         else:
             try:
                 module = (Convolutional if isinstance(network, str) else network)(shape, outputs)
@@ -93,6 +95,7 @@ def make_module(
             raise PlayoutError(
                 "A copy of a TorchScript module cannot be trained. Give the module that it was made from."
             )
+        _mark_frozen(module)
         given = _try_out(module.float().eval(), torch.zeros(2, *shape), device)
     if getattr(given, "shape", None) != (2, outputs):
         meaning = "the advantage of each action, then the state's value" if dueling else "one for each action"
@@ -105,9 +108,37 @@ def make_module(
     return module
 
 
+def _mark_frozen(module: nn.Module) -> None:
+    """Note the layers that training must leave in evaluation mode.
+
+    They are those that were put in it while the whole was not, and those with running statistics in a part that has
+    only frozen weights.
+    """
+    for part in module.modules():
+        if module.training and not part.training:
+            vars(part)[_FROZEN] = True
+        if {weights.requires_grad for weights in part.parameters()} == {False}:
+            for layer in part.modules():
+                if getattr(layer, "track_running_stats", False):
+                    vars(layer)[_FROZEN] = True
+
+
+def frozen_layers(module: nn.Module) -> list[nn.Module]:
+    """The layers of a module from `make_module` that stay in evaluation mode."""
+    return [layer for layer in module.modules() if _FROZEN in vars(layer)]
+
+
+def copy_of(module: nn.Module) -> nn.Module:
+    """A deep copy, even if a layer keeps a tensor that was computed from its weights, as `weight_norm` does."""
+    kept = (value for layer in module.modules() for value in vars(layer).values())
+    return copy.deepcopy(
+        module, {id(x): x.detach().clone() for x in kept if torch.is_tensor(x) and not x.is_leaf}
+    )
+
+
 def signature(module: nn.Module, shape: tuple[int, ...], device: str | None) -> tuple[float, ...]:
     """Some outputs under fixed weights and inputs. They tell apart modules that differ in code, not in shapes."""
-    twin, rng = copy.deepcopy(module), np.random.RandomState(0)  # Its stream is the same in every version.
+    twin, rng = copy_of(module), np.random.RandomState(0)  # Its stream is the same in every version.
     with _seeded(0):
         for _, tensor in sorted(twin.state_dict().items()):
             if tensor.is_floating_point() and tensor.numel():

@@ -47,6 +47,8 @@ class NetworkPolicy(Policy):
     epsilon: float = 0.0
     function: Any = None
     task: Task | None = None
+    discount: float | None = None
+    """The discount under which the q-values were learned. None if the policy's file does not say."""
 
     def __post_init__(self) -> None:
         self._reader: Reader | None = None
@@ -57,11 +59,12 @@ class NetworkPolicy(Policy):
 
     @classmethod
     def of(
-        cls, task: Task, design: Design, weights: Weights, unit: float, offset: float, epsilon: float = 0.0
+        cls, task: Task, design: Design, weights: Weights, scales: dict[str, float], epsilon: float = 0.0
     ) -> NetworkPolicy:
-        return cls(
-            design, weights, task.actions, task.codec, unit, offset, epsilon, feature_function(task), task
-        )
+        """A policy for `task`. `scales` has its unit, offset and discount."""
+        unit, offset, discount = (scales[name] for name in ("unit", "offset", "discount"))
+        function = feature_function(task)
+        return cls(design, weights, task.actions, task.codec, unit, offset, epsilon, function, task, discount)
 
     @property
     def name(self) -> str:
@@ -78,7 +81,7 @@ class NetworkPolicy(Policy):
         return self._chooser().reading.sim.has_mask
 
     def q_values(self, state: Any, step: int = 0) -> np.ndarray:
-        """Each action's value, under the discount that steered learning. A forbidden action has -inf."""
+        """Each action's value, under `discount`. A forbidden action has -inf."""
         values = self._unmasked(state, step)
         return np.where(self._allowed(state), values, -np.inf)
 
@@ -121,6 +124,8 @@ class NetworkPolicy(Policy):
     @property
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr((self.epsilon, self.design.features, self.design.signature)).encode())
+        if any(precision := (self.design.features.origins, self.design.features.bits)):
+            digest.update(repr(precision).encode())
         for name in sorted(self.parameters):
             digest.update(self.parameters[name].tobytes())
         return digest.hexdigest()[:32]
@@ -181,15 +186,17 @@ class NetworkPolicy(Policy):
             self.offset,
             self.epsilon,
         )
-        return _unpickle, (fields, self.function, problem)
+        return _unpickle, (fields, self.function, problem, self.discount)
 
     def __repr__(self) -> str:
         return f"NetworkPolicy({self.design}{f', epsilon={self.epsilon:g}' * (self.epsilon > 0)})"
 
 
-def _unpickle(fields: tuple[Any, ...], function: Any, problem: Any) -> NetworkPolicy:
+def _unpickle(
+    fields: tuple[Any, ...], function: Any, problem: Any, discount: float | None = None
+) -> NetworkPolicy:
     policy = NetworkPolicy(*fields)
-    policy.function = function
+    policy.function, policy.discount = function, discount
     return policy if problem is None else policy.bind(prepare(problem))
 
 

@@ -1,6 +1,5 @@
 """Whether a module does nothing but launch kernels, so that a CUDA graph, which does no more, can stand for it."""
 
-import copy
 import inspect
 import random
 import sys
@@ -13,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from playout.deep.modules import generator_lock, on_this_thread
+from playout.deep.modules import copy_of, generator_lock, on_this_thread
 
 _TORCHS_OWN = frozenset(vars(torch.nn.Module()))
 _DATA_DEPENDENT = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -23,7 +22,7 @@ _STATELESS = {"torch", "math", "builtins", "_operator"}
 
 def is_replayable(module: torch.nn.Module, inputs: torch.Tensor) -> bool:
     """Try a copy on the device of `inputs`. It may not read a tensor's value, compute elsewhere, draw or keep count."""
-    twin, watch = copy.deepcopy(module).to(inputs.device), _Watch(inputs.device)
+    twin, watch = copy_of(module).to(inputs.device), _Watch(inputs.device)
 
     def passes() -> None:
         twin.train()(inputs).sum().backward()

@@ -17,15 +17,9 @@ if TYPE_CHECKING:
     from playout.engine.simulator import Simulator
     from playout.problems.task import Task
 
-_NEGLIGIBLE = 1e-4
 _LONGEST = 1000  # An episode with no limit of its own is cut here, unless the budget is larger.
 _FIRST_EPISODE, _FIRST_IN_FINAL = -2, -(1 << 40)  # Scored episodes count up from 0, and these count down.
 _FINAL = 3  # How many times longer the final is than an evaluation.
-
-
-def fading_steps(discount: float) -> int | None:
-    """The number of steps after which the rest of a discounted return is negligible."""
-    return None if discount == 1 else 1 + int(math.log(_NEGLIGIBLE) / math.log(max(discount, 1e-9)))
 
 
 class Selection:
@@ -58,8 +52,7 @@ class Selection:
         objective = self.task.objective
         if self.trial is None:
             longest = budget if objective.average else max(budget, _LONGEST)
-            limit = min(objective.step_limit or longest, fading_steps(objective.discount) or math.inf)
-            self.trial = Trial(self.seed, first, budget, int(limit), objective.discount)
+            self.trial = Trial(self.seed, first, budget, objective.step_limit or longest, objective.discount)
             self.chooser = Chooser(network, self.reader(self.sim), self.design.features.horizon)
         with self.pace.slice() as steps:
             if not run(play, self.sim, self.chooser, self.trial, steps, here=self.is_python):

@@ -12,6 +12,7 @@ import numpy as np
 from playout.deep.design import Design
 from playout.deep.features import Features
 from playout.deep.policy import NetworkPolicy
+from playout.engine.fields import BITS
 from playout.errors import PlayoutError
 from playout.policies import storage
 from playout.policies.labels import restore_actions, restore_states, store_actions
@@ -36,6 +37,7 @@ def save(policy: NetworkPolicy, path: PathLike) -> None:
         "signature": design.signature,
         "hidden": design.hidden,
         "dueling": design.dueling,
+        "discount": policy.discount,
     }
     numbers = {"unit": policy.unit, "offset": policy.offset, "epsilon": policy.epsilon}
     storage.write(path, KIND, metadata | numbers, policy.parameters)
@@ -73,6 +75,7 @@ def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkP
     policy = NetworkPolicy(
         design, stored.arrays, actions, task.codec if task else codec, unit, offset, epsilon
     )
+    policy.discount = about.get("discount")
     policy = policy.bind(task) if task else policy
     policy.has_mask  # noqa: B018  Builds the network, so that weights that do not fit are refused now.
     return policy
@@ -80,15 +83,15 @@ def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkP
 
 def _features(stored: storage.Stored) -> Features:
     """The stored features, whose sizes kernels will trust."""
-    features = Features(**stored.metadata["features"])
-    features = dataclasses.replace(
-        features, shape=tuple(map(int, features.shape)), horizon=int(features.horizon)
-    )
+    features = Features.of(stored.metadata["features"])
     for name in "input.shift", "input.scale":
         stored.array(name, np.float32, (features.size,))
     read = sum(len(codes or [0]) for codes in features.categories) + (features.horizon > 0)
+    read += BITS * len(features.bits)
     sound = {"function": True, "bytes": features.horizon == 0, "fields": read == features.size}[
         features.source
     ]
+    cells = [*features.bits, *dict(features.origins)]
+    sound &= all(0 <= cell < len(features.categories) for cell in cells)
     stored.require(sound and features.horizon >= 0 and min(features.shape) > 0, "its inputs do not add up")
     return features

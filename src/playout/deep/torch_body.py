@@ -1,6 +1,5 @@
 """Any PyTorch module behind a `Network`, on the CPU or a GPU."""
 
-import copy
 import functools
 import math
 from collections.abc import Iterator
@@ -12,7 +11,14 @@ import torch
 from torch.optim.adam import adam
 
 from playout.deep.graphs import Graphs
-from playout.deep.modules import Convolutional, find_device, generator_lock, on_this_thread
+from playout.deep.modules import (
+    Convolutional,
+    copy_of,
+    find_device,
+    frozen_layers,
+    generator_lock,
+    on_this_thread,
+)
 from playout.deep.network import LAGGED, TRAINING, Network, Weights
 from playout.deep.replayable import is_replayable
 from playout.engine.entry import Entry
@@ -27,7 +33,8 @@ class TorchBody:
     ) -> None:
         self.device, self.shape, self.size = find_device(device), shape, math.prod(shape)
         self.is_cuda = self.device.type == "cuda"
-        self.online = copy.deepcopy(module).to(self.device)
+        self.online = copy_of(module).to(self.device)
+        self.frozen = frozen_layers(self.online)
         self.parameters = [weights for weights in self.online.parameters() if weights.requires_grad]
         self.is_plain = isinstance(module, Convolutional)  # It has no dropout, and no batch statistics.
         self.luck = torch.Generator().manual_seed(seed).get_state()
@@ -46,7 +53,7 @@ class TorchBody:
 
     @functools.cached_property
     def lagged(self) -> torch.nn.Module:
-        return copy.deepcopy(self.online).requires_grad_(False)
+        return copy_of(self.online).requires_grad_(False)
 
     @functools.cached_property
     def moments(self) -> dict[str, list[torch.Tensor]]:
@@ -102,6 +109,8 @@ class TorchBody:
             torch.set_rng_state(self.luck)
             try:
                 self.online.train()
+                for layer in self.frozen:
+                    layer.training = False
                 yield
             finally:
                 self.online.eval()

@@ -85,8 +85,7 @@ class Trainer(Struct):
             unused=0,  # Without replay, the number of slots that have been learned from.
             n=method.n,
             discount=discount,
-            # What all the discounts of a return add up to. It is in a tuple, which checkpoints leave out.
-            longest=(1 / (1 - discount) if method.normalize and discount < 1 else np.inf,),
+            clips_values=method.normalize,
             learning_rate=ramp(method.learning_rate or 0.0),
             huber=method.loss == "huber",
             double=method.double,
@@ -160,7 +159,8 @@ def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) ->
     if trainer.has_target and trainer.double:
         q = trainer.memo.look_up(network, replay, nexts)
     # No return is larger than this. A value beyond it is an error of the network's, which would feed on itself.
-    most = replay.peak * trainer.longest[0] if replay.peak else np.inf
+    is_bounded = trainer.clips_values and trainer.discount < 1 and replay.peak > 0
+    most = replay.peak * (1 / (1 - trainer.discount)) if is_bounded else np.inf
     low, high = (-most - trainer.offset) / trainer.unit, (most - trainer.offset) / trainer.unit
     for row in range(rows):
         trainer.targets[row] += trainer.weights[row] * min(max(q[row, choices[row]], low), high)
