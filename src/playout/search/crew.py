@@ -19,6 +19,7 @@ from playout.policies.uniform import RandomPolicy
 from playout.problems import load
 from playout.progress import progress
 from playout.search.leaves import as_leaf
+from playout.search.lookahead import measured_limits
 from playout.search.outline import outline
 from playout.search.result import Search
 from playout.search.store import Store, state_bytes
@@ -29,19 +30,19 @@ from playout.search.walker import Walker, roll_out
 if TYPE_CHECKING:
     from playout.problems.gym.copies import Copies
     from playout.problems.task import Task
-    from playout.search.settings import Settings
+    from playout.search.settings import Limits, Settings
 
 
 class Recipe:
     """What all crews of one planner share: its problem and options, checked and compiled."""
 
-    def __init__(self, task: Task, settings: Settings) -> None:
+    def __init__(self, task: Task, settings: Settings, limits: Limits | None = None) -> None:
         if not task.can_set_state:
             from playout.problems.gym.copies import copyable
 
             task = copyable(task)
         self.task, self.settings = task, settings
-        self.limits, self.count = settings.limits(task), settings.count(task)
+        self.limits, self.count = limits or settings.limits(task), settings.count(task)
         self.rollout = as_policy("random" if settings.rollout is None else settings.rollout, task)
         self.leaf = None if settings.leaf_value is None else as_leaf(settings.leaf_value, task)
         self.is_python = task.is_python or self.rollout.is_python or bool(self.leaf and self.leaf.is_python)
@@ -61,7 +62,7 @@ class Crew:
 
     def __init__(self, recipe: Recipe, seed: int) -> None:
         if has_store := recipe.task.route == "interpreted":  # It forgets states, so it needs its own codec.
-            recipe = Recipe(load.prepare(recipe.task.problem), recipe.settings)
+            recipe = Recipe(load.prepare(recipe.task.problem), recipe.settings, recipe.limits)
         self.recipe, self.task = recipe, recipe.task
         self.copies: Copies | None = None
         if not self.task.can_set_state:
@@ -112,6 +113,15 @@ class Crew:
         think(thinker, 0.0)
         outline(thinker.walker)
 
+    def measure_limits(self) -> Limits:
+        """Settle the lookahead by walks from the start or, in an environment, from where it now is."""
+        self.recipe.limits = measured_limits(self.recipe, self.thinkers[0].walker)._replace(is_guess=False)
+        for thinker in self.thinkers:
+            thinker.walker.keep_to(self.recipe.limits)
+        if self.store:
+            self.store.clear()
+        return self.recipe.limits
+
     def encode(self, state: Any) -> np.ndarray:
         """The words of a state to plan from."""
         return self.store.encode_root(state) if self.store else self.task.codec.encode(state)
@@ -139,9 +149,7 @@ class Crew:
             depth=sum(walker.tree_steps for walker in walkers) / max(done, 1),
             memory=CELL_BYTES * sum(walker.tree.size for walker in walkers),
             is_full=largest + len(self.task.actions) >= self.recipe.capacity,
-            truncated=sum(walker.cuts for walker in walkers)
-            / max(done, 1)
-            * self.recipe.limits.loses_rewards,
+            truncated=sum(walker.cuts for walker in walkers) / max(done, 1) * self.recipe.limits.loss,
             options=options,
             _actions=self.task.actions,
             _outlines=[outline(walker) for walker in walkers],

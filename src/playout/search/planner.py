@@ -19,7 +19,7 @@ from playout.problems import load
 from playout.problems.task import Task
 from playout.search.acting import compiled_actor, python_actor
 from playout.search.crew import Crew, Recipe
-from playout.search.endings import ends_game, table_endings
+from playout.search.endings import ModelEndings, ends_game, table_endings
 from playout.search.settings import MEMORY, Settings
 
 if TYPE_CHECKING:
@@ -76,6 +76,8 @@ class MCTS(Policy):
         self.actions, self.uses_step = task.actions, task.objective.horizon is not None
         self._lock = threading.RLock()
         crew = Crew(self._recipe, self.seed)
+        if self._recipe.limits.is_guess and task.can_set_state:
+            self._recipe.limits = crew.measure_limits()
         crew.warm_up()
         self._crew: Crew | None = crew
 
@@ -113,6 +115,9 @@ class MCTS(Policy):
             words, sim = crew.encode(state), crew.thinkers[0].walker.sim
             if crew.copies:
                 crew.copies.follow(env, words, mask)
+                if crew.recipe.limits.is_guess:
+                    crew.measure_limits()
+                    crew.copies.follow(env, words, mask)  # Its copies are to follow this planner's seed.
             else:
                 self._refuse_finished(state, words, sim)
             self._crew = None  # A fault or Ctrl-C leaves a tree half updated, and perhaps a thread in it.
@@ -137,6 +142,12 @@ class MCTS(Policy):
             raise ModelError(
                 f"No action is allowed in state {brief(state)}, so there is nothing to plan: is it finished?"
             )
+        if self.task.table is None and self._model_endings.includes(state):
+            raise _finished(state)
+
+    @functools.cached_property
+    def _model_endings(self) -> ModelEndings:
+        return ModelEndings(self.task)
 
     @functools.cached_property
     def _endings(self) -> np.ndarray | None:

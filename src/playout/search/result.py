@@ -167,7 +167,7 @@ class Search(Result):
             notes.append(f"{untried:,} of the actions were never tried: give the search more simulations.")
         if self.truncated >= 0.01:
             notes.append(
-                f"{self.truncated:.0%} of the simulations were cut before the episode ended, so q leaves out later "
+                f"{self.truncated:.0%} of the simulations were cut while rewards still mattered, so q leaves out later "
                 "rewards. Set rollout_depth, a leaf_value or a discount to choose how far to look."
             )
         if self.is_full:

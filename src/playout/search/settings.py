@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from playout.errors import TooLargeError
 from playout.options import real, whole
+from playout.problems.objective import steps_until
 from playout.search.tree import MAX_VISITS
 
 if TYPE_CHECKING:
@@ -31,8 +31,12 @@ class Limits(NamedTuple):
     rollout_depth: int = NO_LIMIT
     rollout_end: int = NO_LIMIT
     """How many steps from the root a rollout stops, although the tree may grow past that."""
-    loses_rewards: bool = False
-    """Whether a simulation that uses up the lookahead leaves out rewards that matter."""
+    loss: float = 0.0
+    """Of the simulations that use up the lookahead, the share that leave out rewards that matter."""
+    is_guess: bool = False
+    """Whether the lookahead holds only for some rewards, and so is to be checked against the problem's."""
+    varies: bool = False
+    """Whether simulations look a third more or less far, so that no payoff always falls just beyond the cut."""
 
 
 @dataclass
@@ -80,7 +84,9 @@ class Settings:
         if rollout_depth is None and self.leaf_value is not None and self.rollout is None:
             rollout_depth = 0
         max_depth = min(self.max_depth or MAX_DEPTH, MAX_DEPTH)
-        if objective.average:  # Only simulations of one length can be compared, as no step counts less.
+        if objective.average:  # Only simulations of like length can be compared, as no step counts less.
+            if rollout_depth is None and self.leaf_value is None:
+                return Limits(AVERAGE_STEPS, max_depth, is_guess=True, varies=True)
             beyond = AVERAGE_STEPS - 1 if rollout_depth is None else min(rollout_depth, NO_LIMIT)
             return Limits((max_depth if self.max_depth else 1) + beyond, max_depth)
         if objective.horizon:
@@ -89,18 +95,15 @@ class Settings:
             cut = LONGEST_STEPS
         else:
             cut = objective.time_limit or (LONGEST_STEPS if task.is_game else UNDISCOUNTED_STEPS)
-        fading = _steps_until_negligible(objective.discount)
+        fading = NO_LIMIT if objective.discount == 1 else steps_until(NEGLIGIBLE, objective.discount)
         if rollout_depth is None:
-            return Limits(min(cut, fading), max_depth, loses_rewards=cut < fading and self.leaf_value is None)
+            if self.leaf_value is not None:
+                return Limits(min(cut, fading), max_depth)
+            is_guess = fading < min(cut, objective.horizon or NO_LIMIT)
+            return Limits(min(cut, fading), max_depth, loss=float(cut < fading), is_guess=is_guess)
         rollout_depth = min(rollout_depth, NO_LIMIT)
         # With nothing to stand for the rest, a longer simulation gathers more, and a deep branch would look better
         # just for being deep. So unless the user shapes the tree too, rollouts all stop at the same step.
         is_level = self.leaf_value is None and not self.max_depth and not task.is_game
         end = 1 + rollout_depth if is_level else NO_LIMIT
         return Limits(min(cut + rollout_depth, fading), max_depth, rollout_depth, end)
-
-
-def _steps_until_negligible(discount: float) -> int:
-    if discount == 1:
-        return NO_LIMIT
-    return math.ceil(math.log(NEGLIGIBLE) / math.log(discount)) if discount else 1

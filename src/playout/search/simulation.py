@@ -91,6 +91,8 @@ def catch_up(walker: Walker, stepped: int, depth: int) -> None:
         visit = edges[walker.path_edges[0]].visits
         sim.rng.restart(walker.salt, MODEL, visit)
         walker.actor.rng.restart(walker.salt, POLICY, visit)
+        if walker.leeway:
+            walker.vary_lookahead(visit)
     for level in range(start, depth):
         advance(sim, action_of(edges[walker.path_edges[np.uint64(level)]]), walker.average)
         walker.recent.put(nodes[walker.path_nodes[np.uint64(level + 1)]].key, sim.state)

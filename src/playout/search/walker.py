@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 AUTOMATIC = -1.0
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's congruential generator, whose high bits will do here.
+_GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(1 << 63)  # 0.618... and 0.5, in 64 bits.
 
 
 class Walker(Struct):
@@ -43,6 +44,7 @@ class Walker(Struct):
     squares: np.ndarray
     products: np.ndarray
     samples: np.ndarray
+    horizon: int
 
     def __init__(
         self,
@@ -56,7 +58,7 @@ class Walker(Struct):
         leaf: Reading | None,
         rewind: Entry | None,
     ) -> None:
-        depth, width = min(limits.max_depth, limits.lookahead, objective.horizon or NO_LIMIT), len(sim.state)
+        width = len(sim.state)
         super().__init__(
             sim=sim,
             tree=tree,
@@ -75,8 +77,9 @@ class Walker(Struct):
             discount=float(objective.discount),
             average=objective.average,
             horizon=objective.horizon or NO_LIMIT,
-            lookahead=limits.lookahead,
-            max_depth=depth,
+            lookahead=0,
+            leeway=0,  # How many steps more or fewer than that a simulation may look.
+            max_depth=0,
             rollout_depth=limits.rollout_depth,
             rollout_end=limits.rollout_end,
             exploration=AUTOMATIC if exploration is None else exploration,
@@ -90,13 +93,21 @@ class Walker(Struct):
             future=0.0,  # What the last rollout gave.
             echo=0.0,  # That of this simulation's first swap.
             before=private(width),
-            path_nodes=private(depth, np.uint32),
-            path_edges=private(depth, np.uint32),
-            path_rewards=private(depth, np.float64),
+            path_nodes=private(1, np.uint32),
+            path_edges=private(1, np.uint32),
+            path_rewards=private(1, np.float64),
             squares=private(sim.n_actions, np.float64),  # For each root action: its squared deviations...
             products=private(sim.n_actions, np.float64),  # ...and the covariances that swaps add...
             samples=private(sim.n_actions),  # ...over this many simulations.
         )
+        self.keep_to(limits)
+
+    def keep_to(self, limits: Limits) -> None:
+        """Take up the lookahead of these limits, and make room for a path that deep."""
+        self.lookahead, self.leeway = limits.lookahead, limits.lookahead // 3 if limits.varies else 0
+        self.max_depth = depth = min(limits.max_depth, self.lookahead - self.leeway, self.horizon)
+        self.path_nodes, self.path_edges = private(depth, np.uint32), private(depth, np.uint32)
+        self.path_rewards = private(depth, np.float64)
 
     @inlined
     def return_to_root(self) -> None:
@@ -104,6 +115,12 @@ class Walker(Struct):
             self.sim.set_state(self.root)
         else:
             call(self.rewind, self, 0)
+
+    @inlined
+    def vary_lookahead(self, visit: int) -> None:
+        """Set how far this visit of a root action looks. Successive visits cover the range evenly."""
+        offset = multiply_high(np.uint64(visit) * _GOLDEN + _HALF, 2 * self.leeway + 1)
+        self.steps_left = self.lookahead - self.leeway + offset
 
     @inlined
     def add_node(self, reward: float) -> int:
