@@ -75,3 +75,10 @@ PROBLEMS = {
     "table": lambda: po.Table([[[0.5, 0.5], [0, 1]], [[1, 0], [0.5, 0.5]]], [[1, 0], [0, 2]], discount=0.7),
     "model": lambda: Kiosk(price=4.0),
 }
+
+
+STRIDE = 1
+
+
+def stroll(cell, rng):
+    return STRIDE if rng.random() < 0.5 else rng.integers(4)

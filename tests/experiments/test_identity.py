@@ -3,6 +3,7 @@
 import functools
 import gc
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -63,6 +64,13 @@ def plain():
     return Lottery(1, float)
 
 
+def recoded(env):
+    """The wrapper's function refers to the environment, and so in a copy to the original."""
+    return wrappers.TransformObservation(
+        env, lambda state: state % env.observation_space.n, env.observation_space
+    )
+
+
 def with_count(prize):
     env = plain()
     env.draws = prize
@@ -77,6 +85,7 @@ MAKERS = {
         types.SimpleNamespace(inner=Slotted(prize)), lambda kept: kept.inner.prize
     ),
     "frame": lambda prize: Lottery(pd.DataFrame({"prize": [prize]}), lambda kept: kept.prize[0]),
+    "pattern": lambda prize: Lottery(re.compile(f"{prize}"), lambda kept: kept.pattern),
     "closure": lambda prize: Lottery(None, lambda _: prize),
     "partial": lambda prize: Lottery(0, functools.partial(max, prize)),
     "method": lambda prize: Lottery("prize", {"prize": prize}.get),
@@ -95,7 +104,7 @@ def test_a_setting_is_seen_wherever_it_lives(name):
 
 
 @pytest.mark.parametrize(
-    "wrap", [lambda env: env, wrappers.NormalizeReward, wrappers.RecordEpisodeStatistics]
+    "wrap", [lambda env: env, wrappers.NormalizeReward, recoded, wrappers.RecordEpisodeStatistics]
 )
 def test_playing_is_no_change_but_an_edit_afterwards_is(wrap, tmp_path):
     env = wrap(Lottery([1], sum))
@@ -120,6 +129,14 @@ def test_a_file_that_a_step_reads_is_seen(tmp_path):
         (tmp_path / "prize").write_text(str(prize))
         env = Reader(tmp_path / "prize", Path.read_text)
         assert po.compare(env, ["random"], episodes=3, checkpoint=tmp_path / "runs")["random"].mean == prize
+
+
+def test_a_file_that_a_rare_step_reads_is_seen(tmp_path):
+    env, found = Lottery(tmp_path / "prize", lambda path: path.read_text()), set()
+    for prize in "1", "1", "100":
+        (tmp_path / "prize").write_text(prize)
+        found.add(prepare(env).fingerprint)
+    assert len(found) == 2
 
 
 def test_what_cannot_be_seen_is_not_reused_unless_vouched_for(tmp_path):
@@ -171,15 +188,15 @@ def test_another_process_finds_the_same_identities():
 
 def test_a_zoo_problem_is_known_by_its_name_and_parameters(monkeypatch):
     """The digests are those that checkpoints hold, whatever the zoo's code and the version of Python."""
-    assert prepare("windy-gridworld").fingerprint == "45969b0f86e04dbbaa64b2088f0dd503"
-    assert prepare("CartPole-v1").fingerprint == "19e816cd8e90457a1d279208ad842623"
+    assert prepare("windy-gridworld").fingerprint == "34b77d84ca80f51f83f74486d5ffd8a7"
+    assert prepare("CartPole-v1").fingerprint == "5380c9db1734fde78d73137f989a352f"
     assert prepare("FrozenLake-v1").fingerprint == "fafec5878c70e62169e5e2d912d9ef70"
     capped = po.zoo.LostSales()
     capped.ceiling = 3
     variants = "lost-sales", po.zoo.LostSales(penalty=5.0), capped
     assert len({prepare(problem).fingerprint for problem in variants}) == 3
     monkeypatch.setattr(po.zoo.WindyGridworld, "wind", (0,) * 10)
-    assert prepare("windy-gridworld").fingerprint != "45969b0f86e04dbbaa64b2088f0dd503"
+    assert prepare("windy-gridworld").fingerprint != "34b77d84ca80f51f83f74486d5ffd8a7"
 
 
 def test_a_table_is_known_by_its_numbers_and_labels():

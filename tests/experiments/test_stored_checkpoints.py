@@ -11,7 +11,7 @@ import pytest
 import playout as po
 from playout.problems.identity.version_1 import former_identity
 from playout.problems.load import prepare
-from tests.experiments.stored_problems import PROBLEMS, DearLadder, Kiosk, Ladder
+from tests.experiments.stored_problems import PROBLEMS, DearLadder, Kiosk, Ladder, stroll
 
 STORED = Path(__file__).with_name("stored")
 DIGESTS = json.loads((STORED / "digests_1.json").read_text())
@@ -86,6 +86,26 @@ def test_an_unfinished_run_on_a_compiled_twin_goes_on(tmp_path):
 def test_an_unfinished_run_is_not_taken_for_another_problems(name, other, tmp_path):
     with pytest.raises(po.PlayoutError, match="parameters differ"):
         resumed(name, tmp_path, other, same_problem=True)
+
+
+@same_bytecode
+@pytest.mark.parametrize(
+    ("name", "problem", "method"),
+    [
+        ("behavior", "windy-gridworld", po.QLearning(behavior=stroll)),
+        ("features", "2048", po.DQN(hidden=(2,), buffer_size=8, batch_size=4, warmup=8)),
+    ],
+)
+def test_an_unfinished_run_that_uses_a_function_goes_on(name, problem, method, tmp_path):
+    path = shutil.copy(STORED / f"unfinished_{name}_1.checkpoint", tmp_path)
+    assert 0 < po.learn(problem, method, steps=200, checkpoint=path).resumed_at < 200
+
+
+@same_bytecode
+def test_a_comparison_finds_the_run_of_a_function(tmp_path):
+    folder = shutil.copytree(STORED / "comparison_of_function_1", tmp_path / "comparison")
+    po.compare(po.problem("windy-gridworld", time_limit=20), {"rule": stroll}, episodes=4, checkpoint=folder)
+    assert len(list(folder.glob("run-*"))) == 1
 
 
 @same_bytecode

@@ -26,6 +26,7 @@ from playout.deep.update import Trainer
 from playout.engine.codec import Boxed
 from playout.engine.running import SLICE_SECONDS, run
 from playout.errors import PlayoutError
+from playout.problems.identity.description import function_digest
 from playout.training.learner import Learner
 from playout.training.schedules import ramp_at
 from playout.training.snapshot import refill, snapshot
@@ -263,9 +264,7 @@ class DeepLearner(Learner):
                 part.p for part in module.modules() if "Dropout" in type(part).__name__ and hasattr(part, "p")
             ]
         if function := feature_function(self.task):
-            from playout.engine.programs.function import StateFunction
-
-            options["the digest of features"] = StateFunction(function, self.task.codec).fingerprint
+            options["the digest of features"] = function_digest(function)
         return options
 
     def policy(self) -> NetworkPolicy:

@@ -18,6 +18,8 @@ from playout.errors import PlayoutError
 from playout.experiments.interrupt import Interrupt
 from playout.files import HeldOpen, PathLike, move_over, newer_copy
 from playout.policies import storage
+from playout.policies.function import FunctionPolicy
+from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.results import plain
 from playout.training.snapshot import refill, snapshot
 
@@ -70,7 +72,7 @@ class Checkpoint:
         identity |= {"problem": task.fingerprint, **learner.identity(), **budget, "seed": learner.seed}
         self.identity = json.loads(json.dumps(plain(identity)))
         if self.header:
-            self._refuse_other(self.header["identity"] | {"problem": task.fingerprint})
+            self._refuse_other(self._saved_identity(learner))
             state, self.arrays = self.header["state"] | self.arrays, {}
             with storage.Stored(self.path, "checkpoint", self.header, {}).checking():
                 if state["codec"]:
@@ -152,11 +154,24 @@ class Checkpoint:
         with Interrupt() as interrupt:
             yield between
 
+    def _saved_identity(self, learner: Learner) -> dict[str, Any]:
+        """The file's identity, with today's digests for the problem and for functions that it knows by former ones."""
+        task = learner.task
+        saved = self.header["identity"] | {"problem": task.fingerprint}
+        behavior = getattr(learner.method, "behavior", None)
+        functions = {
+            "behavior": behavior.portable() if isinstance(behavior, FunctionPolicy) else behavior,
+            "the digest of features": getattr(task.problem, "features", None),
+        }
+        for name, function in functions.items():
+            is_doubted = callable(function) and saved.get(name) != self.identity.get(name)
+            if is_doubted and saved.get(name) == former_function_digest(function, task):
+                saved[name] = self.identity[name]
+        return saved
+
     def _refuse_other_problem(self, task: Task, same_problem: bool) -> None:
         saved, identity = self.header["identity"]["problem"], task.identity
         if saved != identity.digest:
-            from playout.problems.identity.version_1 import former_identity
-
             identity = former_identity(task)
         if saved != identity.digest:
             raise self._another_run("the problem, its code or its parameters differ")

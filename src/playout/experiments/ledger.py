@@ -2,7 +2,9 @@
 
 import json
 import warnings
+from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,9 @@ from playout.experiments.totals import Totals
 from playout.experiments.trials import Outcome, Trial
 from playout.files import PathLike
 from playout.policies import storage
-from playout.problems.identity.version_1 import former_identity
+from playout.policies.function import FunctionPolicy
+from playout.policies.policy import Policy
+from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.problems.task import Identity, Task
 from playout.results import plain
 
@@ -28,7 +32,7 @@ _RUN, _SEED = "comparison run", "comparison seed"
 class Ledger:
     def __init__(self, folder: PathLike, task: Task) -> None:
         self.folder, self._problem = Path(folder).expanduser(), task.identity
-        self._former = former_identity(task)
+        self._task, self._had_runs = task, any(self.folder.glob("run-*"))
         if self._problem.unseen:
             warnings.warn(
                 f"No run is kept in {folder}, because playout could not tell later whether the problem is the "
@@ -42,6 +46,10 @@ class Ledger:
                 f"checkpoint must be a folder, and {folder} cannot be one: {error.strerror}."
             ) from error
 
+    @cached_property
+    def _former(self) -> Identity:
+        return former_identity(self._task)
+
     def settle_seed(self, seed: int | None) -> int:
         """The user's seed, or else the one last used here."""
         path = self.folder / "seed.safetensors"
@@ -54,31 +62,28 @@ class Ledger:
         """The trial's file, or None if it cannot be told whether a later trial is the same."""
         if self._problem.unseen:
             return None
-        contest, entry = trial.contest.contents, trial.entry.contents
-        task, budget = contest.task, trial.budget
         try:
-            if entry.learns:
-                clock, _ = make_clock(entry.contender, task, None, budget.train_steps)
-                with closing(entry.contender.learner(task, clock, 0)) as learner:
-                    identity: Any = (
-                        learner.identity(),
-                        clock.max_steps,
-                        trial.training_seed,
-                        trial.keeps_policy,
-                    )
-            else:
-                identity = entry.contender.fingerprint
-            rules = contest.opponent and contest.opponent.fingerprint, contest.side, contest.start
+            path = self._path(trial, self._problem, lambda policy: policy.fingerprint)
+            if self._had_runs and not (path.exists() or self._former.unseen):
+                former = self._path(trial, self._former, _former_fingerprint)
+                return former if former.exists() else path
+            return path
         except Exception:  # If the entry is at fault, its run says so.
             return None
+
+    def _path(self, trial: Trial, problem: Identity, fingerprint: Callable[[Policy], str]) -> Path:
+        contest, entry = trial.contest.contents, trial.entry.contents
+        task, budget = contest.task, trial.budget
+        if entry.learns:
+            clock, _ = make_clock(entry.contender, task, None, budget.train_steps)
+            with closing(entry.contender.learner(task, clock, 0)) as learner:
+                identity: Any = learner.identity(), clock.max_steps, trial.training_seed, trial.keeps_policy
+        else:
+            identity = fingerprint(entry.contender)
+        rules = contest.opponent and fingerprint(contest.opponent), contest.side, contest.start
         scoring = budget.episodes, budget.steps, trial.scoring_seed
-
-        def path(problem: Identity) -> Path:
-            text = json.dumps(plain([problem.digest, vars(task.objective), rules, identity, scoring]))
-            return self.folder / f"run-{digest(text)[:32]}.safetensors"
-
-        is_from_former = not self._former.unseen and path(self._former).exists()
-        return path(self._former if is_from_former else self._problem)
+        text = json.dumps(plain([problem.digest, vars(task.objective), rules, identity, scoring]))
+        return self.folder / f"run-{digest(text)[:32]}.safetensors"
 
     def keep(self, path: Path, outcome: Outcome) -> None:
         assert outcome.sample is not None
@@ -100,3 +105,9 @@ class Ledger:
             curve = {name: arrays[f"curve/{name}"] for name in facts["curve"]}
             return Outcome(sample, facts["seconds"], curve, arrays["policy"].tobytes() or None)
         return None
+
+
+def _former_fingerprint(policy: Policy) -> str:
+    if isinstance(policy, FunctionPolicy):
+        return former_function_digest(policy.portable(), policy.task)
+    return policy.fingerprint

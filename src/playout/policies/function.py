@@ -10,6 +10,7 @@ from playout.engine.programs.function import StateFunction
 from playout.engine.programs.rule import Rule
 from playout.engine.simulator import Actor, Simulator
 from playout.policies.policy import Policy
+from playout.problems.identity.description import function_digest
 from playout.problems.task import Task
 
 
@@ -27,7 +28,7 @@ class FunctionPolicy(Policy):
 
     @property
     def fingerprint(self) -> str:
-        return self.function.fingerprint
+        return function_digest(self.function.function)
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         if not hasattr(self._local, "actor"):

@@ -18,6 +18,8 @@ class Model:
       acted and its negative to the other.
     - `features(self, state)`: the numbers that a network sees; by default, the state's own.
 
+    A member that other libraries obey, such as `is_terminal` or `gamma`, is an error unless these methods use it.
+
     The objective is the expected total reward under `discount`, over `horizon` steps if that is set, or with
     `average` the long-run reward per step. `time_limit` cuts simulated episodes short.
     """

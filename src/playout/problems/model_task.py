@@ -42,7 +42,11 @@ class ModelTask(Task):
     @cached_property
     def identity(self) -> Identity:
         model = Description([self.problem], DYNAMICS, ignored=OBJECTIVE)
-        tree = {"model": model.trees[0], "actions": describe_value(self.actions.labels)}
+        tree = {
+            "model": model.trees[0],
+            "actions": describe_value(self.actions.labels),
+            "files": model.files(),
+        }
         return Identity(digest_of(tree), tuple(model.unreadable))
 
     def encode_like(self, saved: Codec) -> None:

@@ -48,7 +48,10 @@ def identity(env: Any, masks: bool | str | None = None, keeps_own_limit: bool = 
     now = describe(env, METHODS)
     originals = [_before_play.get(id(layer), tree) for layer, tree in zip(layers(env), now.trees)]
     inner_limit = own_time_limit(stripped(env, keeps_own_limit))
-    shape = {"shape": describe_value((env.observation_space, env.action_space, masks, inner_limit))}
+    shape = {
+        "shape": describe_value((env.observation_space, env.action_space, masks, inner_limit)),
+        "files": now.files(),
+    }
     unreadable, trees, behaviour = now.unreadable, originals, ""
     if not unreadable:
         unread = [
@@ -137,7 +140,7 @@ class _Copy:
     """A copy of an environment's `layers`, which draws nothing on the screen. It shares only the `shared` objects."""
 
     def __init__(self, env: Any, shared: list[Any], masks: Any) -> None:
-        self.masks = masks
+        self.original, self.masks = env, masks
         copies = {id(value): value for value in shared}
         self.env = copy.deepcopy(env.unwrapped, copies)
         if isinstance(self.env, EzPickle):
@@ -157,7 +160,7 @@ class _Copy:
 
     def after_reset(self) -> list[dict[str, Tree]]:
         self.reset()
-        return describe(self.env, METHODS).trees
+        return describe(self.env, METHODS, original=self.original).trees
 
     def play(self) -> str:
         """A digest of the observations, rewards and endings of some steps with fixed random numbers."""

@@ -19,14 +19,17 @@ from playout.problems.identity.description import Description, Tree, digest_of
 _BOOKKEEPING = "env", "spec", "_cached_spec", "_saved_kwargs", "_np_random", "_np_random_seed", "render_mode"
 
 
-def describe(env: Any, methods: Iterable[str] | None = None) -> Description:
-    """A tree for each of the `layers`."""
+def describe(
+    env: Any, methods: Iterable[str] | None = None, skip: Iterable[str] = (), original: Any = None
+) -> Description:
+    """A tree for each of the `layers`. A function in a copy may still refer to the `original`."""
     chain, base = layers(env), env.unwrapped
-    ignored = set(_BOOKKEEPING)
+    ignored = {*_BOOKKEEPING, *skip}
     if isinstance(base, EzPickle):  # It builds its physics engine from its arguments.
         plain = "builtins", "numpy"
         ignored |= {name for name, value in vars(base).items() if type(value).__module__ not in plain}
-    description = Description(chain, methods, ignored, aliases=wrappers(env))
+    aliases = wrappers(env) + ([] if original is None else [*wrappers(original), original.unwrapped])
+    description = Description(chain, methods, ignored, aliases)
     if isinstance(base, EzPickle):
         description.unreadable.clear()
     return description
@@ -38,7 +41,8 @@ class Settings:
     def __init__(self, env: Any) -> None:
         self.layers = layers(env)
         self.classes = [type(layer).__name__ for layer in self.layers]
-        self.digests = _digests(env)
+        self.env = env
+        self.digests: dict[tuple[int, str], str] = {}
         self.pickles: dict[tuple[int, str], bytes | None] = {}
 
     def apply(self, other: Any) -> bool:
@@ -46,8 +50,12 @@ class Settings:
         chain = layers(other)
         if [type(layer).__name__ for layer in chain] != self.classes:
             return False
-        present = _digests(other)
-        for (depth, name), digest in self.digests.items():
+        same = _plainly_same(self.env, other) if self.env is not None else set()
+        wanted, present = (
+            _digests(self.env, same) if self.env is not None else self.digests,
+            _digests(other, same),
+        )
+        for (depth, name), digest in wanted.items():
             if digest != present.get((depth, name)) and (pickled := self._pickled(depth, name)):
                 vars(chain[depth])[name] = _Unpickler(pickled, chain).load()
         return True
@@ -62,13 +70,26 @@ class Settings:
         return self.pickles[depth, name]
 
     def __getstate__(self) -> dict[str, Any]:
-        for depth, name in self.digests:
+        digests = _digests(self.env)
+        for depth, name in digests:
             self._pickled(depth, name)
-        return vars(self) | {"layers": []}
+        return vars(self) | {"env": None, "layers": [], "digests": digests}
 
 
-def _digests(env: Any) -> dict[tuple[int, str], str]:
-    trees: list[dict[str, Tree]] = describe(env).trees
+def _plainly_same(env: Any, other: Any) -> set[str]:
+    """Names of large containers, such as a table `P`, that are equal in both. Pickle shows that far sooner."""
+    own, others = vars(env.unwrapped), vars(other.unwrapped)
+    same = set()
+    for name, value in own.items():
+        if type(value) in (dict, list) and not any(name in vars(layer) for layer in wrappers(env)):
+            with suppress(Exception):
+                if value is others[name] or pickle.dumps(value) == pickle.dumps(others[name]):
+                    same.add(name)
+    return same
+
+
+def _digests(env: Any, skip: Iterable[str] = ()) -> dict[tuple[int, str], str]:
+    trees: list[dict[str, Tree]] = describe(env, skip=skip).trees
     return {
         (depth, name): digest_of(tree[name])
         for depth, (layer, tree) in enumerate(zip(layers(env), trees))

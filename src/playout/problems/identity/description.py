@@ -5,6 +5,7 @@ when playout's own code is moved or rewritten. Any change here that alters a tre
 """
 
 import collections
+import copyreg
 import dataclasses
 import dis
 import enum
@@ -12,6 +13,8 @@ import functools
 import hashlib
 import inspect
 import io
+import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
@@ -24,7 +27,9 @@ from playout import zoo
 from playout.engine.distribution import Distribution
 from playout.engine.fingerprint import is_generator
 from playout.engine.origins import module_of, unwrapped, users_test
+from playout.errors import PlayoutError
 from playout.problems.model import Model
+from playout.results import Result
 
 Tree = str | dict[str, "Tree"]
 """A key that begins with "<" leads out of the object, to a class, a function or a global."""
@@ -34,6 +39,8 @@ _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter",
 _CONSTRUCTORS = {"__init__", "__post_init__", "__new__"}
 _IRRELEVANT = {"__repr__", "__del__", "__init_subclass__", "__annotate__", "__annotate_func__", "_abc_impl"}
 _PASSIVE_BASES = "builtins", "abc", "typing", "gymnasium.core", "gymnasium.utils.record_constructor"
+_READING = re.compile(r"read(lines?|_\w+)?|load(txt)?|genfromtxt|fromfile|open")
+_WRITING = re.compile(r"write\w*|save\w*|dump|tofile|to_(csv|json|parquet|pickle)|print|[wax]b?\+?")
 _INERT_PACKAGES = "_thread", "threading", "logging", "pygame", "matplotlib", "tqdm"
 
 
@@ -47,6 +54,7 @@ class Description:
     """The `trees` of some `subjects`, from the members that their `methods` reach, or from all if that is None.
 
     The subjects' `ignored` attributes are left out. `aliases` are objects that only stand for a subject.
+    Of installed packages, only those of the subjects and of `home` count as the user's code.
     """
 
     def __init__(
@@ -55,20 +63,32 @@ class Description:
         methods: Iterable[str] | None = None,
         ignored: Collection[str] = (),
         aliases: Iterable[Any] = (),
+        home: Any = None,
     ) -> None:
         self.unreadable: list[str] = []
         """Where an object, such as a connection, does not show what it holds."""
         self.inert: list[Any] = []
         """Locks, loggers, windows and the like, which have no bearing on the problem."""
         self.names, self._reads_all = set(methods or ()), methods is None
+        self._paths: set[str] = set()
         self._seen: dict[int, tuple[str, Any]] = {
             id(each): ("subject", each) for each in (*subjects, *aliases)
         }
         self._waiting: list[tuple[dict[str, Tree], str, str, Callable[[], Any]]] = []
         self._subject_classes = {base for subject in subjects for base in type(subject).__mro__}
-        self._tests = [users_test(subject) for subject in subjects]
+        self._tests = [users_test(each) for each in (*subjects, home)]
         self.trees = [self._instance(each, type(each).__name__, ignored) for each in subjects]
         self._read_named_members()
+
+    def files(self) -> Tree:
+        """The contents of the files that are named, if the code reads files and writes none, such as a log."""
+        if not any(map(_READING.fullmatch, self.names)) or any(map(_WRITING.fullmatch, self.names)):
+            return {}
+        contents: dict[str, Tree] = {}
+        for path in filter(os.path.isfile, self._paths | self.names):
+            with suppress(OSError), open(path, "rb") as file:
+                contents[path] = hashlib.file_digest(file, "sha256").hexdigest()
+        return contents
 
     def _read_named_members(self) -> None:
         """Describe each member that some code names. That may bring in more code, and so more names."""
@@ -98,12 +118,14 @@ class Description:
         try:
             return self._describe(value, path)
         except Exception:
-            self.unreadable.append(path)
+            self.unreadable.append(path[:80])
             return type(value).__name__
 
     def _describe(self, value: Any, path: str) -> Tree:
         value = unwrapped(value)
         kind = type(value)
+        if isinstance(value, str | os.PathLike):
+            self._paths.add(os.fspath(value))
         if kind in _SCALARS or (kind in (tuple, list) and _SCALARS.issuperset(map(type, value))):
             return repr(value)
         if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
@@ -247,6 +269,20 @@ def describe_value(value: Any) -> Tree:
     return Description([SimpleNamespace(value=value)], ()).trees[0]["value"]
 
 
+def function_digest(function: Any) -> str:
+    """What stored work knows a policy or a model's `features` by."""
+    if isinstance(model := getattr(function, "__self__", None), Model) and hasattr(model, function.__name__):
+        described = Description([model], [function.__name__])
+    else:
+        described = Description([SimpleNamespace(function=function)], (), home=function)
+    if described.unreadable:
+        raise PlayoutError(
+            f"A run that uses this function cannot be checkpointed: playout cannot see into {described.unreadable[0]}."
+        )
+    name = getattr(function, "__name__", "")
+    return digest_of({"name": name, "function": described.trees[0], "files": described.files()})
+
+
 def _contents(value: Any) -> dict[str, Any] | None:
     """The parts of a container, or of something that wraps a function. None for any other object."""
     if isinstance(value, Mapping):
@@ -260,6 +296,8 @@ def _contents(value: Any) -> dict[str, Any] | None:
         return items | {".maxlen": getattr(value, "maxlen", None)}
     if isinstance(value, Distribution):
         return {".values": value.values, ".probabilities": value.probabilities}
+    if isinstance(value, Result):  # How long it took is no part of it.
+        return {f".{name}": part for name, part in vars(value).items() if name != "seconds"}
     if isinstance(value, MethodType):
         return {"<function>": value.__func__, ".__self__": value.__self__}
     if isinstance(value, BuiltinMethodType):
@@ -286,7 +324,8 @@ def _contents(value: Any) -> dict[str, Any] | None:
 
 
 def _pickled_parts(value: Any) -> dict[str, Any]:
-    reduced = value.__reduce__() if isinstance(value, np.ufunc) else value.__reduce_ex__(4)
+    reducer = copyreg.dispatch_table.get(type(value))
+    reduced: Any = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
         return {".name": reduced}
     return {

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.actions import Actions
-from playout.engine.codec import Packed
+from playout.engine.codec import Listed, Packed
 from playout.engine.distribution import Distribution
 from playout.engine.faults import is_library
 from playout.engine.fingerprint import is_generator
@@ -50,8 +50,22 @@ def former_identity(task: Task) -> Identity:
     if name := zoo_name(type(model)):
         model = _in_former_zoo(model, name)
         actions = Actions(model.actions)
-    walk = _ModelWalk(model, classes_in(actions.codec.layout) if isinstance(actions.codec, Packed) else ())
+    methods = "start", "step", "allowed", "player"
+    walk = _Walk(
+        model, methods, classes_in(actions.codec.layout) if isinstance(actions.codec, Packed) else ()
+    )
     return Identity(_digest(_digest(walk.code, walk.data), _text(actions.labels)), task.identity.unseen)
+
+
+def former_function_digest(function: Any, task: Task) -> str:
+    """What release 0.1 would have stored for a function of the task's states."""
+    codec = task.codec.inner.plain(task.codec.keys)[0] if isinstance(task.codec, Listed) else task.codec
+    classes = classes_in(codec.layout) if isinstance(codec, Packed) else []
+    if name := zoo_name(type(model := getattr(function, "__self__", None))):
+        function = getattr(_in_former_zoo(model, name), function.__name__)
+        classes = [function.__globals__.get(kind.__name__, kind) for kind in classes]
+    walk = _Walk(function, ["__call__"], classes)
+    return _digest(walk.code, walk.data)
 
 
 def _in_former_zoo(model: Any, name: str) -> Any:
@@ -107,19 +121,19 @@ def _parts(value: Any) -> Any:
         return ()
 
 
-class _ModelWalk:
-    """Notes on the `code` and the `data` that a model's methods reach."""
+class _Walk:
+    """Notes on the `code` and the `data` that the `methods` of a model or a function reach."""
 
-    def __init__(self, model: Any, classes: Iterable[Any]) -> None:
-        self.model, self.is_users = model, users_test(model)
-        self.names = dict.fromkeys(("start", "step", "allowed", "player"))
+    def __init__(self, subject: Any, methods: Iterable[str], classes: Iterable[Any]) -> None:
+        self.subject, self.is_users = subject, users_test(subject)
+        self.names = dict.fromkeys(methods)
         self.seen: dict[tuple[int, bool], Any] = {}
         self.owners: list[tuple[Any, bool, set[str]]] = []
         self.loaded: set[str] = set()
         self.code: list[Any] = []
         self.data: list[Any] = []
         self.records: list[type] = []
-        self.visit(model)
+        self.visit(subject)
         for kind in classes:
             self.visit(kind, True)
             self.add_record(kind)
@@ -189,7 +203,7 @@ class _ModelWalk:
             self.visit(type(owner))
 
     def add_record(self, kind: Any) -> None:
-        if isinstance(kind, type) and is_record(kind) and kind not in (*self.records, type(self.model)):
+        if isinstance(kind, type) and is_record(kind) and kind not in (*self.records, type(self.subject)):
             self.records.append(kind)
             self.owners.append((kind, True, set()))
             self.names |= dict.fromkeys(field_names(kind))
@@ -249,7 +263,9 @@ class _ModelWalk:
             with suppress(ValueError):
                 given[f"free_{name}"] = cell.cell_contents
         for name in used:
-            if name in scope and name in self.loaded:
+            if name in scope and function is self.subject and type(scope[name]) in (int, float):
+                given[f"free_{name}"] = scope[name]
+            elif name in scope and name in self.loaded:
                 self.code.append(name)
                 self.visit(scope[name], True)
         for name, value in given.items():
