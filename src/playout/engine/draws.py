@@ -72,9 +72,15 @@ def _elementwise(dtype: type) -> Callable[[Any], Any]:
 
 @inlined
 def _whole(number: float) -> int:
-    if number != int(number):
+    if number != np.int64(number):
         raise ModelError("this draw needs a whole number")
-    return int(number)
+    return np.int64(number)  # type: ignore[return-value]
+
+
+@inlined
+def _real(number: float) -> float:
+    """One of NumPy's small numbers would make the arithmetic that follows as narrow as itself."""
+    return np.float64(number)
 
 
 @inlined
@@ -96,11 +102,19 @@ def _checked(p: np.ndarray, count: int) -> np.ndarray:
     return p
 
 
+@inlined
+def _span(low: int, high: int) -> int:
+    count = _whole(high) - _whole(low)
+    if count <= 0:
+        raise ModelError("rng.integers needs fewer than 2**63 numbers to choose from")
+    return count
+
+
 @_elementwise(np.int64)
 def _integers(rng: Any, low: Any, high: Any) -> int:
     if high <= low:
         raise ModelError("rng.integers needs low < high")
-    return _whole(low) + rng.below(_whole(high - low))
+    return _whole(low) + rng.below(_span(low, high))
 
 
 @_elementwise(np.bool_)
@@ -131,21 +145,27 @@ def _negative_binomial(rng: Any, n: float, p: float) -> int:
 
 @_elementwise(np.float64)
 def _uniform(rng: Any, low: float, high: float) -> float:
-    return low + (high - low) * rng.unit()
+    return _real(low) + (_real(high) - _real(low)) * rng.unit()
 
 
 @_elementwise(np.float64)
 def _normal(rng: Any, loc: float, scale: float) -> float:
     if not scale >= 0:
         raise ModelError("rng.normal needs scale >= 0")
-    return loc + scale * rng.gaussian()
+    return _real(loc) + _real(scale) * rng.gaussian()
 
 
 @_elementwise(np.float64)
 def _exponential(rng: Any, scale: float, _: int) -> float:
     if not scale >= 0:
         raise ModelError("rng.exponential needs scale >= 0")
-    return scale * rng.waiting_time()
+    return _real(scale) * rng.waiting_time()
+
+
+@register_jitable(**_INLINE)
+def _past(high: Any, endpoint: bool) -> Any:
+    """The first number that is not drawn, in 64 bits, as it may not fit the dtype of `high`."""
+    return high + np.int64(endpoint)
 
 
 def _items(a: Any) -> Any:
@@ -229,8 +249,8 @@ class Draws(Struct):
     def integers(self, low: Any, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
         """A whole number from `low` up to but without `high`, or from 0 up to but without `low`."""
         if high is None:
-            return _integers(self, 0, low + endpoint, size)
-        return _integers(self, low, high + endpoint, size)
+            return _integers(self, 0, _past(low, endpoint), size)
+        return _integers(self, low, _past(high, endpoint), size)
 
     def bernoulli(self, p: Any, size: Any = None) -> Any:
         """True with probability `p`."""

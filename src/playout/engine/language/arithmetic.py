@@ -12,20 +12,20 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype
 
 from playout.engine.faults import Differs
+from playout.engine.language.conversions import WRAPS
+from playout.engine.language.elementwise import elementwise
 from playout.engine.language.inlining import glue
+from playout.engine.language.kinds import same
 from playout.engine.language.operations import (
     FLOAT,
     INEXACT,
     INT,
-    Operation,
     give_up,
     helper,
-    present,
     wide,
 )
 
 _TOO_LONG = "an int grows beyond 64 bits"
-WRAPS = "one of NumPy's small ints overflows; use a wider dtype"
 
 
 @functools.cache
@@ -38,7 +38,7 @@ def _checked(name: str) -> Any:
     return intrinsic(lambda typing, a, b: (INT(INT, INT), emit))
 
 
-_times = _checked("mul")
+checked_product = _checked("mul")
 
 
 @helper
@@ -50,8 +50,8 @@ def _power(base: int, exponent: int) -> int:
         exponent >>= 1
         if exponent == 0:
             break
-        base = _times(base, base)
-        result = _times(result, base if exponent & 1 else 1)
+        base = checked_product(base, base)
+        result = checked_product(result, base if exponent & 1 else 1)
     return result
 
 
@@ -115,14 +115,14 @@ def _add_bools(uses_numpy: bool) -> Any:
 
 @helper
 def _floor_divide(a: int, b: int) -> int:
-    return _times(a, b) if b == -1 else a // b
+    return checked_product(a, b) if b == -1 else a // b
 
 
 _ON_INTS = {
     operator.floordiv: _floor_divide,
     operator.add: _checked("add"),
     operator.sub: _checked("sub"),
-    operator.mul: _times,
+    operator.mul: checked_product,
     operator.pow: _power,
     operator.lshift: _shift_left,
     operator.rshift: _shift_right,
@@ -167,26 +167,7 @@ def _within(op: Any, dtype: np.dtype) -> Any:
     return glue(calculate)
 
 
-@Operation
-def invert(x: Any) -> Any:
-    if present(x) == types.boolean:
-        raise TypingError("~ on a bool means one thing in Python and another in NumPy; write not")
-    return operator.invert, present(x)
-
-
 _minus = _ON_INTS[operator.sub]
-
-
-def _signed(function: Any, on_int: Any) -> Operation:
-    """The least int has no opposite in 64 bits."""
-
-    def choose(x: Any) -> Any:
-        x = present(x)
-        return (
-            (on_int, INT) if x == INT or isinstance(x, types.Boolean | types.IntEnumMember) else (function, x)
-        )
-
-    return Operation(choose)
 
 
 @helper
@@ -199,4 +180,14 @@ def _magnitude(n: int) -> int:
     return _minus(0, n) if n < 0 else n
 
 
-negative, absolute = _signed(operator.neg, _opposite), _signed(abs, _magnitude)
+def on_number(op: Any, x: Any, uses_numpy: bool) -> Any:
+    """The choice of an `Operation` for `-x`, `+x`, `~x` or `abs(x)`. The least int has no opposite."""
+    if x == types.boolean and op is operator.invert:
+        raise TypingError("~ on a bool means one thing in Python and another in NumPy; write not")
+    if x == types.boolean and op is abs and uses_numpy:
+        return same, x
+    if isinstance(x, types.Integer) and x != INT:
+        return elementwise(
+            {operator.neg: np.negative, operator.invert: np.invert, abs: np.absolute}.get(op, np.positive)
+        ), x
+    return ({operator.neg: _opposite, abs: _magnitude}.get(op, op), INT) if wide(x) == INT else (op, x)

@@ -1,15 +1,18 @@
 """Going through, making, indexing and changing tuples and lists in compiled code."""
 
+import functools
 import operator
 from typing import Any
 
-import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
 
+from playout.engine.language.conversions import as_array, narrowed
+from playout.engine.language.forms import array_type
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
     ListedType,
@@ -18,6 +21,7 @@ from playout.engine.language.kinds import (
     as_list,
     as_loose_tuple,
     common,
+    is_list,
     is_number,
     is_rows,
     is_tuple,
@@ -27,21 +31,12 @@ from playout.engine.language.kinds import (
     uniform,
 )
 from playout.engine.language.letters import letters_of
-from playout.engine.language.maths import SUBSTITUTES
-from playout.engine.language.operations import INT, Operation, present
+from playout.engine.language.operations import INT, Operation, present, wide, written
 from playout.engine.struct import WORD, view
 from playout.engine.symbols import SymbolType
 
 MAKING_STRINGS = "compiled code cannot make new strings; use a tuple or an array"
 ORDERS = operator.lt, operator.le, operator.gt, operator.ge
-
-
-def is_list(kind: Any) -> bool:
-    return is_rows(kind) or (isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple))
-
-
-def is_any_tuple(kind: Any) -> bool:
-    return (is_tuple(kind) and not is_rows(kind)) or isinstance(kind, LooseTuple)
 
 
 @Operation
@@ -127,7 +122,7 @@ def _columns(rows: Any) -> Any:
     return [as_loose_tuple([row[i] for row in rows]) for i in range(width)]
 
 
-_zipped = glue(lambda rows: zip(*rows))
+_zipped = glue(lambda rows: list(zip(*rows)))
 transposed = Operation(lambda rows: _zipped if is_tuple(rows) else _columns)
 """`zip(*rows)`. Numba's takes only a tuple."""
 
@@ -150,8 +145,10 @@ def subscript(items: Any, key: Any) -> Any:
         return second
     if isinstance(key, types.Boolean) and (is_list(items) or not isinstance(items, types.Array)):
         return second, items, INT
-    if isinstance(key, types.Array) and key.dtype == types.boolean:
-        return _whole_mask
+    if isinstance(present(items), types.NumpyFlatType):
+        return _flat_position, present(items), wide(key)
+    if any(map(_is_mask, key if is_tuple(key) else [key])):
+        return _masking(key)
     if isinstance(key, types.Optional):
         return second, items, key.type
     if is_tuple(key) and any(isinstance(part, types.Optional) for part in key):
@@ -159,11 +156,40 @@ def subscript(items: Any, key: Any) -> Any:
     return second
 
 
+def _is_mask(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and kind.dtype == types.boolean
+
+
+@functools.cache
+def _masking(key: Any) -> Any:
+    """Numba lets a mask be shorter than its axis."""
+    axis, mask = (
+        next((i, f"key[{i}]") for i, x in enumerate(key) if _is_mask(x)) if is_tuple(key) else (0, "key")
+    )
+    return written(
+        "array, key", f"(require(len({mask}) == array.shape[{axis}]), key)[1]", require=_require_index
+    )
+
+
 @glue
-def _whole_mask(array: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    if len(mask) != len(array):
+def _require_index(is_valid: bool) -> None:
+    if not is_valid:
         raise IndexError
-    return mask
+
+
+@glue
+def _flat_position(cells: Any, position: int) -> int:
+    """Numba neither checks it nor counts from the end."""
+    _require_index(-len(cells) <= position < len(cells))
+    return position + len(cells) * (position < 0)
+
+
+@Operation
+def require_unchanging(items: Any) -> Any:
+    """`reversed` makes a copy of a list, which would miss later changes."""
+    if type(present(items)) is types.List:
+        raise TypingError("reversed() of a list is kept for later; write [::-1]")
+    return len
 
 
 @Operation
@@ -216,21 +242,20 @@ def storable(target: Any, x: Any) -> Any:
         raise TypingError(
             f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"
         )
-    is_narrow = isinstance(target, types.Array) and isinstance(item, types.Integer) and is_number(x)
-    return _fitted if is_narrow and item != types.unliteral(x) else second
+    item = getattr(target, "array_type", target).dtype if isinstance(target, types.NumpyFlatType) else item
+    if not isinstance(target, types.Array | types.NumpyFlatType) or not item.is_precise():
+        return second
+    if array_type(x := present(x)):
+        return _fitting(item, "narrowed(as_array(x), dtype)"), target, x
+    is_narrow = isinstance(item, types.Integer) and is_number(x) and item != x
+    return _fitting(item, "narrowed(x, dtype)") if is_narrow else second, target, x
+
+
+@functools.cache
+def _fitting(item: Any, expression: str) -> Any:
+    return written("target, x", expression, narrowed=narrowed, as_array=as_array, dtype=as_dtype(item).type)
 
 
 @glue
 def second(target: Any, x: Any) -> Any:
     return x
-
-
-_to_int = SUBSTITUTES[int]
-
-
-@glue
-def _fitted(array: np.ndarray, x: Any) -> int:
-    number = _to_int(x)
-    if array.dtype.type(number) != number:
-        raise OverflowError
-    return number

@@ -11,26 +11,28 @@ from numba.extending import overload
 
 from playout.engine.faults import Differs
 from playout.engine.language.containers import (
-    is_any_tuple,
-    is_list,
     iterable,
     second,
     unordered,
     unwrap,
 )
+from playout.engine.language.elementwise import UFUNCS, elementwise
+from playout.engine.language.forms import is_ndarray
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
     INLINE,
     class_of,
     common,
+    is_any_tuple,
     is_dataclass,
+    is_list,
     is_number,
     is_rows,
     is_tuple,
     word_of,
 )
 from playout.engine.language.letters import letters_of
-from playout.engine.language.operations import INEXACT, Operation, present, wide, written
+from playout.engine.language.operations import FLOAT, INEXACT, Operation, present, wide, written
 from playout.engine.symbols import SymbolType
 
 
@@ -39,6 +41,8 @@ def _equality(a: Any, b: Any) -> Any:
     if isinstance(a, types.Optional) or isinstance(b, types.Optional):
         return _equal_optionals, a, b
     if is_number(a) and is_number(b):
+        if types.uint64 in (a, b) and a != b and FLOAT not in (wide(a), wide(b)):
+            return _equal_ints, a, b
         if {a, b} == {types.int64, types.float64}:
             return _equal_numbers, a, b
         return _in_both_precisions(operator.eq, a, b) or (operator.eq, *[common([wide(a), wide(b)])] * 2)
@@ -50,7 +54,9 @@ def _equality(a: Any, b: Any) -> Any:
         return _equal_fields(len(a)) if len(a) == len(b) else _never, a, b
     if (is_any_tuple(a) and is_any_tuple(b)) or (is_list(a) and is_list(b)):
         return _equal_items, a, b
-    if any(isinstance(x, types.Array) and not is_list(x) for x in (a, b)) or a == b == types.none:
+    if is_ndarray(a) or is_ndarray(b):
+        return elementwise(np.equal), a, b
+    if a == b == types.none:
         return operator.eq, a, b
     if isinstance(a, types.Set) and a == b:
         return operator.eq, a, b
@@ -65,13 +71,21 @@ equal = Operation(_equality)
 @Operation
 def unequal(a: Any, b: Any) -> Any:
     function, *kinds = _equality(a, b)
+    if function is elementwise(np.equal):
+        return elementwise(np.not_equal), *kinds
     return operator.ne if function is operator.eq else _differ, *kinds
 
 
 @functools.cache
 def order(op: Any) -> Operation:
     """`<` and its like."""
-    return Operation(lambda a, b: _in_both_precisions(op, present(a), present(b)) or op)
+
+    def choose(a: Any, b: Any) -> Any:
+        if is_ndarray(a := present(a)) | is_ndarray(b := present(b)):
+            return elementwise(UFUNCS[op])
+        return _in_both_precisions(op, a, b) or op
+
+    return Operation(choose)
 
 
 def _in_both_precisions(op: Any, a: Any, b: Any) -> Any:
@@ -117,6 +131,11 @@ def _equal_numbers(a: Any, b: Any) -> bool:
     if a == b and abs(a) >= 2.0**53:
         raise Differs(INEXACT)
     return a == b
+
+
+@glue
+def _equal_ints(a: Any, b: Any) -> bool:
+    return np.int64(a) == np.int64(b) and (a < 0) == (b < 0)
 
 
 @glue

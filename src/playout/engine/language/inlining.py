@@ -12,6 +12,16 @@ OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": 
 
 
 class InlinedPipeline(LibraryPipeline):
+    depth = 0
+    """How many are at work, under Numba's lock. What playout adds to Numba's own types holds only meanwhile."""
+
+    def compile_extra(self, function: Any) -> Any:
+        InlinedPipeline.depth += 1
+        try:
+            return super().compile_extra(function)
+        finally:
+            InlinedPipeline.depth -= 1
+
     def define_pipelines(self) -> list[Any]:
         [passes] = super().define_pipelines()
         passes.passes = [

@@ -10,9 +10,11 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed, lower_constant
 from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
 from numba.np.numpy_support import from_dtype
 
+from playout.engine.language.inlining import InlinedPipeline
 from playout.engine.language.lists import new_list, release_temporaries, temporary_list
 from playout.engine.symbols import SymbolType, symbol_code
 
@@ -222,6 +224,14 @@ def is_rows(kind: Any) -> bool:
     return class_of(kind) is Rows
 
 
+def is_list(kind: Any) -> bool:
+    return is_rows(kind) or (isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple))
+
+
+def is_any_tuple(kind: Any) -> bool:
+    return (is_tuple(kind) and not is_rows(kind)) or isinstance(kind, LooseTuple)
+
+
 def is_number(kind: Any) -> bool:
     return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember)
 
@@ -264,7 +274,24 @@ def list_of_fields(typing: Any, items: Any) -> Any:
     return kind(items), emit
 
 
-@overload(operator.getitem, **INLINE)
+def _indexed(items: Any, key: Any) -> Any:
+    raise NotImplementedError("only compiled code calls this")
+
+
+@infer_global(operator.getitem)
+class _TupleIndex(AbstractTemplate):
+    """An overload of `getitem` itself would also serve the user's own `@njit` functions."""
+
+    def generic(self, args: Any, kwargs: Any) -> Any:
+        if not InlinedPipeline.depth or not _index_by_variable(*args):
+            return None
+        return self.context.resolve_value_type(_indexed).get_call_type(self.context, args, kwargs)
+
+    def get_impl_key(self, signature: Any) -> Any:
+        return self.context.resolve_value_type(_indexed).get_impl_key(signature)
+
+
+@overload(_indexed, **INLINE)
 def _index_by_variable(items: Any, key: Any) -> Any:
     if not is_tuple(items) or isinstance(key, types.Literal) or not len(items):
         return None
@@ -300,6 +327,8 @@ def _loosened(typing: Any, rows: Any, key: Any) -> Any:
 
 
 def _unify_named(self: Any, context: Any, other: Any) -> Any:
+    if not InlinedPipeline.depth:
+        return None
     cls = getattr(
         other, "instance_class", self.instance_class if is_tuple(self) and not is_rows(self) else None
     )
@@ -318,5 +347,7 @@ types.BaseNamedTuple.unify = (
 @lower_cast(types.BaseNamedTuple, types.BaseAnonymousTuple)
 @lower_cast(types.BaseAnonymousTuple, types.BaseNamedTuple)
 def _cast_named(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    if not InlinedPipeline.depth:
+        raise NotImplementedError(f"Numba does not cast {source} to {target}")
     fields = zip(cgutils.unpack_tuple(builder, value), source, target)
     return context.make_tuple(builder, target, [context.cast(builder, *field) for field in fields])

@@ -13,7 +13,8 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from playout.engine.faults import Differs
-from playout.engine.language.arithmetic import absolute, exact, finite, real_power
+from playout.engine.language.arithmetic import checked_product, exact, finite, real_power
+from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import common, same
 from playout.engine.language.operations import (
     FLOAT,
@@ -80,8 +81,17 @@ def _round_int(x: int, digits: int) -> int:
     return x
 
 
+@helper
+def _signed(x: np.uint64) -> int:
+    if np.int64(x) < 0:
+        raise Differs("an int grows beyond 64 bits")
+    return np.int64(x)  # type: ignore[return-value]
+
+
 def _to_int(rounded: Any) -> Operation:
-    return Operation(lambda x: (rounded, FLOAT) if wide(x) == FLOAT else (same, INT))
+    return Operation(
+        lambda x: (rounded, FLOAT) if wide(x) == FLOAT else _signed if x == types.uint64 else (same, INT)
+    )
 
 
 def _rounding(to_digits: Any) -> Operation:
@@ -142,17 +152,83 @@ def _extreme(is_better: Any, kind: Any) -> Any:
     return intrinsic(define)
 
 
+@helper
+def _fmod(a: float, b: float) -> float:
+    return finite(np.fmod(a, b))
+
+
+@helper
+def _hypot(a: float, b: float) -> float:
+    return finite(math.hypot(a, b))
+
+
+@glue
+def _is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError
+    x, y = float(np.float64(a)), float(np.float64(b))
+    gap = abs(x - y)
+    return x == y or (gap < math.inf and gap <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
+
+
+@glue
+def _comb(n: int, k: int) -> int:
+    if n < 0 or k < 0:
+        raise ValueError
+    ways = int(k <= n)
+    for i in range(min(k, n - k)):
+        ways = checked_product(ways, n - i) // (i + 1)
+    return ways
+
+
+@glue
+def _factorial(n: int) -> int:
+    if n < 0:
+        raise ValueError
+    product = 1
+    for i in range(n):
+        product = checked_product(product, i + 1)
+    return product
+
+
+@intrinsic
+def _ones(typing: Any, n: Any) -> Any:
+    return INT(INT), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+def _on_floats(function: Any) -> Operation:
+    return Operation(lambda *args: (function, *(wide(arg) and FLOAT for arg in args)))
+
+
+def _on_ints(function: Any) -> Operation:
+    def choose(*args: Any) -> Any:
+        if any(wide(arg) != INT for arg in args):
+            raise TypingError("whole numbers are needed")
+        return function, *[INT] * len(args)
+
+    return Operation(choose)
+
+
+INT_METHODS = {"bit_count": _on_ints(glue(lambda n: _ones(abs(n))))}
+
 SUBSTITUTES: dict[Any, Any] = {
     float: Operation(lambda x: (same, wide(x) and FLOAT)),
     int: _to_int(_truncate),
-    abs: absolute,
     round: _rounding(_round_to),
     math.trunc: _to_int(_truncate),
     math.floor: _to_int(_floor),
     math.ceil: _to_int(_ceil),
-    math.pow: Operation(lambda a, b: (real_power, FLOAT, FLOAT)),
+    math.pow: _on_floats(real_power),
+    math.fmod: _on_floats(_fmod),
+    math.hypot: _on_floats(_hypot),
+    **{f: _on_floats(f) for f in (math.isnan, math.isinf, math.isfinite, math.atan2, math.copysign)},
+    math.isclose: _is_close,
+    math.comb: _on_ints(_comb),
+    math.factorial: _on_ints(_factorial),
+    math.gcd: _on_ints(math.gcd),
 }
 """What is called in place of functions that Numba refuses on some arguments, or gets wrong."""
 
 _REAL = "sqrt exp expm1 log log2 log10 log1p sin cos tan asin acos atan tanh fabs gamma lgamma"
+_REAL += " sinh cosh asinh acosh atanh erf erfc degrees radians"
 SUBSTITUTES |= {getattr(math, name): _real_function(getattr(math, name)) for name in _REAL.split()}

@@ -1,161 +1,320 @@
-"""Everyday calls into NumPy and `math` that Numba lacks."""
+"""Calls into NumPy that Numba lacks, or whose answers in Numba are not always NumPy's."""
 
+import functools
 import math
-import operator
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
-from numba.extending import intrinsic
 
-from playout.engine.language.containers import iterable, new_list
+from playout.engine.faults import Differs
+from playout.engine.language.conversions import as_array, narrowed
+from playout.engine.language.elementwise import dtype_of, elementwise, promoted
+from playout.engine.language.forms import array_type
 from playout.engine.language.inlining import glue
-from playout.engine.language.kinds import (
-    ListedType,
-    as_plain_array,
-    is_number,
-    is_rows,
-    is_tuple,
-    same,
-    uniform,
-)
-from playout.engine.language.operations import INT, Operation, present, wide
-from playout.engine.language.operators import binary
+from playout.engine.language.kinds import is_number, same, word_of
+from playout.engine.language.operations import FLOAT, INT, Operation, wide, written
+from playout.engine.language.summation import lines, total
+from playout.engine.symbols import symbol_code
 
-_multiply = binary(operator.mul)
+_STABLE, _MERGESORT, _LEFT, _RIGHT = map(symbol_code, ("stable", "mergesort", "left", "right"))
+_maximum, _minimum, _subtract = map(elementwise, (np.maximum, np.minimum, np.subtract))
 
 
-def _along_axis(name: str) -> Any:
-    whole = getattr(np, name)
+@functools.cache
+def along_axis(whole: Any) -> Any:
+    """`whole(matrix, axis)`, for a reduction whose order does not matter."""
 
     def reduce(matrix: np.ndarray, axis: int) -> np.ndarray:
-        if not -2 <= axis < 2:
-            raise ValueError
-        return np.array(
-            [whole(matrix[i, :] if axis % 2 else matrix[:, i]) for i in range(matrix.shape[~axis % 2])]
-        )
+        rows = lines(matrix, axis)
+        if rows.size == 0:
+            raise Differs("an empty matrix is reduced along an axis")
+        return np.array([whole(rows[i]) for i in range(len(rows))])
 
-    reduce.__qualname__ = f"{name}_along_axis"
+    reduce.__qualname__ = f"{whole.__name__}_along_axis"
     return glue(reduce)
 
 
-ALONG_AXIS = {name: _along_axis(name) for name in ("any", "all", "min", "max", "mean", "prod")}
-"""Methods and functions of a matrix that take `axis`."""
+@functools.cache
+def along_only_axis(whole: Any) -> Any:
+    return written("vector, axis", "whole(only(vector, axis))", whole=whole, only=_with_only_axis)
 
 
 @glue
-def _trace(matrix: np.ndarray) -> Any:
-    return np.diag(matrix).sum()
+def _with_only_axis(vector: np.ndarray, axis: int) -> np.ndarray:
+    if not -1 <= axis <= 0:
+        raise ValueError
+    return vector
 
 
-MATRIX_METHODS = {"trace": _trace, "diagonal": glue(lambda matrix: np.diag(matrix))}
+spread = glue(lambda array: _subtract(array.max(), array.min()))
+diagonal = glue(lambda matrix: np.diag(matrix))
+trace = glue(lambda matrix: total(np.diag(matrix)))
+clip = glue(lambda x, low, high: _minimum(_maximum(x, low), high))
+clip_below, clip_above = (
+    glue(lambda x, low, high=None: _maximum(x, low)),
+    glue(lambda x, _, high: _minimum(x, high)),
+)
+take = glue(lambda vector, positions: vector[_inside(positions, len(vector))])
+full = glue(lambda shape, fill_value, dtype: np.full(shape, narrowed(fill_value, dtype), dtype))
+full_like = glue(
+    lambda array, fill_value: np.full(array.shape, narrowed(fill_value, array.dtype.type), array.dtype)
+)
+fill = glue(lambda array, x: array.fill(narrowed(x, array.dtype.type)))
+fill_diagonal = glue(lambda array, x: np.fill_diagonal(array, narrowed(x, array.dtype.type)))
+reshape = glue(lambda array, *shape: array.reshape(*shape))
+flatten, transpose = glue(lambda array: array.flatten()), glue(lambda array: array.T)
+item = Operation(lambda x: (same, x if x == types.boolean else wide(x)))
 
 
 @glue
-def _clip_number(x: Any, low: Any, high: Any) -> Any:
-    return np.minimum(np.maximum(x, low), high)
+def _inside(positions: Any, count: int) -> Any:
+    for position in np.asarray(positions).flat:
+        if not -count <= position < count:
+            raise IndexError
+    return positions
+
+
+@glue
+def sort_in_place(array: np.ndarray) -> None:
+    array.sort()
+
+
+@glue
+def _raveled_copy(array: np.ndarray) -> np.ndarray:
+    if array.flags.c_contiguous or array.size == max(array.shape) == 1:
+        raise Differs("ravel() gives a view of this slice; write flatten()")
+    return array.flatten()
+
+
+ravel = Operation(lambda array: np.ravel if array.layout == "C" else _raveled_copy)
+
+
+@glue
+def _float_range(start: float, stop: float, step: float = 1.0) -> np.ndarray:
+    count = (stop - start) / step
+    if not abs(count) < 2.0**53:
+        raise ValueError
+    cells = start + np.arange(math.ceil(count)) * ((start + step) - start)
+    cells[1:2] = start + step
+    return cells
+
+
+_int_range = glue(lambda *ends: as_array(range(*ends)))
+_floats_below = glue(lambda stop: _float_range(0.0, stop))
+
+
+@Operation
+def arange(*ends: Any) -> Any:
+    if FLOAT not in map(wide, ends):
+        return np.arange if len(ends) < 3 else _int_range, *[INT] * len(ends)
+    return _floats_below if len(ends) == 1 else _float_range, *[FLOAT] * len(ends)
+
+
+arange_as = glue(lambda stop, dtype: narrowed(arange(stop), dtype))
+arange_between_as = glue(lambda start, stop, dtype: narrowed(arange(start, stop), dtype))
+
+
+@glue
+def linspace(start: float, stop: float, num: int = 50) -> np.ndarray:
+    if num < 2:
+        raise Differs("np.linspace is asked for fewer than two numbers")
+    cells = np.arange(num) * ((1.0 * stop - start) / (num - 1)) + start
+    cells[-1] = stop
+    return cells
+
+
+@glue
+def _round_floats(x: Any, decimals: int = 0) -> Any:
+    if not 0 <= decimals <= 22:
+        raise Differs("np.round is asked for a negative or very large number of decimals")
+    return np.rint(x * 10.0**decimals) / 10.0**decimals
+
+
+@glue
+def _round_ints(x: Any, decimals: int = 0) -> Any:
+    _round_floats(0.0, decimals)
+    return x + 0
+
+
+rounded = Operation(lambda x, *decimals: _round_floats if promoted(x).kind == "f" else _round_ints)
+
+
+@Operation
+@functools.cache
+def where(condition: Any, a: Any, b: Any) -> Any:
+    chosen = "(a if c else b)" if all(map(is_number, (condition, a, b))) else "np.where(c, a, b)"
+    return written(
+        "c, a, b", f"narrowed({chosen}, dtype)", np=np, narrowed=narrowed, dtype=promoted(a, b).type
+    )
+
+
+def joining(function: Any) -> Operation:
+    """`np.concatenate` or its like, on a tuple of arrays and sequences."""
+
+    @functools.cache
+    def choose(arrays: Any, *axis: Any) -> Any:
+        parts = "".join(f"narrowed(as_array(x[{i}]), dtype), " for i in range(len(arrays)))
+        scope = {"narrowed": narrowed, "as_array": as_array, "dtype": promoted(*arrays).type}
+        rest = ", axis" * len(axis)
+        return written(f"x{rest}", f"function(({parts}){rest})", function=function, **scope)
+
+    return Operation(choose)
+
+
+_concatenate = joining(np.concatenate)
+append = glue(lambda a, b: _concatenate((a.ravel(), np.asarray(b).ravel())))
+
+
+@glue
+def tile(vector: np.ndarray, reps: int) -> np.ndarray:
+    tiled = np.empty(len(vector) * reps, vector.dtype)
+    for i in range(len(tiled)):
+        tiled[i] = vector[i % len(vector)]
+    return tiled
+
+
+@glue
+def bincount(values: np.ndarray, minlength: int = 0) -> np.ndarray:
+    if minlength < 0 or (len(values) and values.min() < 0):
+        raise ValueError
+    counts = np.zeros(max(minlength, np.int64(values.max()) + 1 if len(values) else 0), np.int64)
+    for value in values:
+        counts[value] += 1
+    return counts
+
+
+@glue
+def _ordered(array: np.ndarray) -> np.ndarray:
+    """The array, if it has no NaN, which each function places in its own way."""
+    for cell in array.flat:
+        if cell != cell:
+            raise Differs("numbers to be put in order include NaN")
+    return array
+
+
+unique = glue(lambda array: np.unique(_ordered(array)))
+
+
+@glue
+def median(array: np.ndarray) -> float:
+    cells = _ordered(array).flatten()
+    order = _stable_order(cells)
+    if len(order) == 0:
+        raise ValueError
+    high = 1.0 * cells[order[len(order) // 2]]
+    return high if len(order) % 2 else (cells[order[len(order) // 2 - 1]] + high) / 2
+
+
+@glue
+def _stable_order(vector: np.ndarray) -> np.ndarray:
+    """Merge sort, from the bottom up."""
+    count, width = len(_ordered(vector)), 1
+    order, merged = np.arange(count), np.empty(count, np.int64)
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, end = min(start + width, count), min(start + 2 * width, count)
+            i, j = start, middle
+            for k in range(start, end):
+                if j == end or (i < middle and vector[order[i]] <= vector[order[j]]):
+                    merged[k], i = order[i], i + 1
+                else:
+                    merged[k], j = order[j], j + 1
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@glue
+def argsort(vector: np.ndarray) -> np.ndarray:
+    order = _stable_order(vector)
+    for i in range(1, len(order)):
+        if vector[order[i - 1]] == vector[order[i]]:
+            raise Differs('the order of ties in argsort depends on the processor; pass kind="stable"')
+    return order
+
+
+@glue
+def argsort_by(vector: np.ndarray, kind: Any) -> np.ndarray:
+    if word_of(kind) != _STABLE and word_of(kind) != _MERGESORT:
+        raise Differs('compiled code has argsort only with kind="stable"')
+    return _stable_order(vector)
+
+
+@glue
+def _bisect(vector: np.ndarray, x: Any, is_right: bool) -> int:
+    low, high = 0, len(vector)
+    while low < high:
+        middle = (low + high) // 2
+        if x != x or vector[middle] != vector[middle]:
+            raise Differs("numbers to be put in order include NaN")
+        is_before = vector[middle] <= x if is_right else vector[middle] < x
+        low, high = (middle + 1, high) if is_before else (low, middle)
+    return low
+
+
+@glue
+def _ascending(vector: np.ndarray) -> np.ndarray:
+    for i in range(1, len(vector)):
+        if not vector[i - 1] <= vector[i]:
+            raise Differs("the numbers that are searched do not ascend")
+    return vector
+
+
+@glue
+def _bisect_each(vector: np.ndarray, keys: np.ndarray, is_right: bool) -> np.ndarray:
+    _ascending(vector)
+    return np.array([_bisect(vector, key, is_right) for key in keys])
+
+
+_search = Operation(lambda vector, x, is_right: _bisect if is_number(x) else _bisect_each)
+searchsorted = glue(lambda vector, x: _search(vector, x, False))
+digitize = glue(lambda x, bins: _search(_ascending(bins), x, True))
+
+
+@glue
+def searchsorted_on(vector: np.ndarray, x: Any, side: Any) -> Any:
+    if word_of(side) != _LEFT and word_of(side) != _RIGHT:
+        raise ValueError
+    return _search(vector, x, word_of(side) == _RIGHT)
 
 
 @glue
 def _dot_vectors(a: np.ndarray, b: np.ndarray) -> Any:
     if len(a) != len(b):
         raise ValueError
-    total = 0
+    product = 0
     for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
-
-
-@Operation
-def _dot(a: Any, b: Any) -> Any:
-    """Numba's own takes only floats."""
-    is_plain = all(
-        isinstance(x, types.Array) and x.ndim == 1 and x.dtype in (INT, types.float64) for x in (a, b)
-    )
-    return _dot_vectors if is_plain else np.dot
-
-
-@glue
-def _comb(n: int, k: int) -> int:
-    if n < 0 or k < 0:
-        raise ValueError
-    ways = int(k <= n)
-    for i in range(min(k, n - k)):
-        ways = _multiply(ways, n - i) // (i + 1)
-    return ways
-
-
-@glue
-def _factorial(n: int) -> int:
-    if n < 0:
-        raise ValueError
-    product = 1
-    for i in range(n):
-        product = _multiply(product, i + 1)
+        product += a[i] * b[i]
     return product
 
 
 @glue
-def _list_rows(rows: Any) -> Any:
-    return [new_list(row) for row in iterable(rows)]
+def _dot_rows(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    if matrix.shape[1] != len(vector):
+        raise ValueError
+    return np.array([_dot_vectors(matrix[i], vector) for i in range(len(matrix))])
+
+
+_dot_columns = glue(lambda vector, matrix: _dot_rows(matrix.T, vector))
+_dot_matrices = glue(lambda a, b: as_array([_dot_columns(a[i], b) for i in range(len(a))]))
+_PRODUCTS = {(1, 1): _dot_vectors, (2, 1): _dot_rows, (1, 2): _dot_columns, (2, 2): _dot_matrices}
 
 
 @Operation
-def array_like(items: Any) -> Any:
-    """What `np.array` is given. Numba's takes no array, and a list that is a parameter is held as one."""
-    if isinstance(items, types.Array):
-        return {1: new_list, 2: _list_rows}.get(items.ndim, same)
-    if is_tuple(items) and any(isinstance(row, types.Array) for row in items):
-        return _list_rows
-    return uniform if is_rows(items) else same
+@functools.cache
+def dot(a: Any, b: Any) -> Any:
+    """`a @ b`. Numba's own, which calls BLAS, takes only floats of one dtype."""
+    dtype, dimensions = promoted(a, b), (array_type(a).ndim, array_type(b).ndim)
+    if dtype.kind == "b" or np.uint64 in map(dtype_of, (a, b)):
+        raise TypingError(f"compiled code has no product of {a} and {b}; use int64")
+    is_blas = 2 in dimensions and dtype.kind == "f" and dtype_of(a) == dtype_of(b)
+    scope = {
+        "function": np.dot if is_blas else _PRODUCTS[dimensions],
+        "narrowed": narrowed,
+        "as_array": as_array,
+    }
+    return written("a, b", "narrowed(function(as_array(a), as_array(b)), dtype)", dtype=dtype.type, **scope)
 
 
-@Operation
-def as_array(items: Any) -> Any:
-    """A list or tuple as an array, for a function of `ON_SEQUENCES`."""
-    return _array_of if is_tuple(items) or isinstance(items, types.List) else same
-
-
-@glue
-def _array_of(items: Any) -> np.ndarray:
-    return np.array(new_list(items))
-
-
-ON_SEQUENCES = np.sum, np.mean, np.prod, np.max, np.min, np.argmax, np.argmin, np.cumsum, np.any, np.all
-
-
-@glue
-def _is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
-    gap = abs(1.0 * a - b)
-    return a == b or (gap < math.inf and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
-
-
-@intrinsic
-def _ones(typing: Any, n: Any) -> Any:
-    return INT(INT), lambda context, builder, signature, args: builder.ctpop(args[0])
-
-
-def _on_ints(function: Any) -> Operation:
-    def choose(*args: Any) -> Any:
-        if any(wide(arg) != INT for arg in args):
-            raise TypingError("whole numbers are needed")
-        return function, *[INT] * len(args)
-
-    return Operation(choose)
-
-
-INT_METHODS = {"bit_count": _on_ints(glue(lambda n: _ones(abs(n))))}
-
-NUMERICS = {
-    math.isclose: _is_close,
-    np.power: Operation(lambda a, b: binary(operator.pow)),
-    np.asarray: Operation(lambda x, *rest: as_plain_array if isinstance(x, ListedType) else np.asarray),
-    np.trace: _trace,
-    np.diagonal: MATRIX_METHODS["diagonal"],
-    np.clip: Operation(lambda x, *bounds: _clip_number if is_number(present(x)) else np.clip),
-    np.dot: _dot,
-    np.fill_diagonal: Operation(lambda x, *rest: x.mutable and np.fill_diagonal),
-    math.comb: _on_ints(_comb),
-    math.factorial: _on_ints(_factorial),
-}
+norm = glue(lambda vector: math.sqrt(_dot_vectors(1.0 * vector, vector)))

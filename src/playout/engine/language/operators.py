@@ -7,20 +7,18 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core.errors import TypingError
-from numba.np.numpy_support import as_dtype
 
-from playout.engine.faults import Differs
 from playout.engine.groups import is_written
-from playout.engine.language.arithmetic import WRAPS, on_numbers
+from playout.engine.language.arithmetic import on_number, on_numbers
 from playout.engine.language.containers import (
     MAKING_STRINGS,
-    is_any_tuple,
-    is_list,
     iterable,
     new_list,
     second,
     with_item,
 )
+from playout.engine.language.elementwise import UFUNCS, elementwise, updating
+from playout.engine.language.forms import is_ndarray
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
     ListedType,
@@ -28,18 +26,18 @@ from playout.engine.language.kinds import (
     as_loose_tuple,
     class_of,
     common,
+    is_any_tuple,
     is_dataclass,
+    is_list,
     is_number,
     is_rows,
     is_tuple,
     uniform,
 )
+from playout.engine.language.numerics import dot
 from playout.engine.language.operations import (
-    FLOAT,
     Operation,
     present,
-    wide,
-    written,
 )
 from playout.engine.symbols import SymbolType
 
@@ -53,13 +51,15 @@ def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation
         a, b = present(a), present(b)
         if any(is_dataclass(x) or is_written(getattr(class_of(x), name, None)) for x in (a, b)):
             raise TypingError(f"compiled code has no {op.__name__} here for {a} and {b}")
-        if is_number(a) and is_number(b):
+        if is_number(a) and is_number(b) and op is not operator.matmul:
             return on_numbers(op, a, b, uses_numpy)
         if isinstance(a, SymbolType) or isinstance(b, SymbolType):
             raise TypingError(MAKING_STRINGS)
-        if not any(isinstance(x, types.Array) and not is_list(x) for x in (a, b)):
+        if op is operator.matmul:
+            return not in_place and dot, a, b
+        if not (is_ndarray(a) or is_ndarray(b)) or (in_place and is_list(a)):
             return _on_sequences(op, in_place, a, b), a, b
-        return (_in_array(op, in_place, a, b), a, b) if in_place else _on_arrays(op, a, b)
+        return updating(op, in_place, a, b) if in_place and is_ndarray(a) else elementwise(UFUNCS[op]), a, b
 
     choose.__name__ = op.__name__
     return Operation(choose)
@@ -72,6 +72,8 @@ def _on_sequences(op: Any, in_place: Any, a: Any, b: Any) -> Any:
     if is_repeat and is_any_tuple(a):
         return _repeat_tuple
     if in_place and is_list(a):
+        if isinstance(b, types.Set):
+            raise TypingError("the order of a set is not Python's here; use sorted()")
         items = getattr(b, "types", [getattr(b, "dtype", None)])
         if not isinstance(a, types.List) or not (is_repeat or common([a.dtype, *items]) == a.dtype):
             raise TypingError("this changes a list in a way that compiled code cannot")
@@ -84,72 +86,18 @@ def _on_sequences(op: Any, in_place: Any, a: Any, b: Any) -> Any:
     return in_place or op
 
 
-def _in_array(op: Any, in_place: Any, a: Any, b: Any) -> Any:
-    if all(isinstance(x, types.Array) and x.mutable for x in (a, b)):
-        return _on_copy(in_place)
-    if isinstance(a, types.Array) and getattr(a.dtype, "bitwidth", 64) < 64 and is_number(b):
-        return _through_copy(op)  # Numba has none for a small dtype.
-    return in_place
-
-
-def _on_arrays(op: Any, a: Any, b: Any) -> Any:
-    """NumPy keeps an array's small type where Numba would take 64 bits."""
-    dtypes = [as_dtype(x.dtype) for x in (a, b) if isinstance(x, types.Array)]
-    if dtypes and all(isinstance(x, types.Array) or is_number(x) for x in (a, b)):
-        dtype = np.result_type(*dtypes, *(0.0 if wide(x) == FLOAT else 0 for x in (a, b) if is_number(x)))
-        if dtype == np.float32:
-            return op, *(types.float32 if is_number(x) else x for x in (a, b))
-        if dtype.kind in "iu" and dtype.itemsize < 8 and op is not operator.truediv:
-            return _cells_within(_cells_to_power if op is operator.pow else op, dtype), a, b
-        if dtype.kind == "i" and op is operator.pow:
-            return _cells_to_power, a, b
-    return op, a, b
-
-
 @functools.cache
-def _cells_within(op: Any, dtype: np.dtype) -> Any:
-    return written(
-        "a, b",
-        "narrowed(op(zero + a, b), narrow)",
-        op=op,
-        zero=np.int64(0),
-        narrow=dtype.type,
-        narrowed=narrowed,
+def unary(op: Any, uses_numpy: bool) -> Operation:
+    """`-x`, `+x`, `~x` or `abs(x)`."""
+    ufunc = {
+        operator.neg: np.negative,
+        operator.pos: np.positive,
+        operator.invert: np.invert,
+        abs: np.absolute,
+    }[op]
+    return Operation(
+        lambda x: elementwise(ufunc) if is_ndarray(present(x)) else on_number(op, present(x), uses_numpy)
     )
-
-
-@glue
-def _cells_to_power(a: Any, b: Any) -> np.ndarray:
-    if np.any(np.asarray(b) < 0):
-        raise ValueError
-    return a**b
-
-
-@Operation
-def narrowed(x: Any, dtype: Any) -> Any:
-    """A number or a new array as another dtype. NumPy refuses an int that does not fit, or wraps it around."""
-    if not isinstance(x, types.Array):
-        return _narrow_number
-    if x.dtype == dtype.dtype:
-        return _as_it_is
-    return _narrow_cells if isinstance(dtype.dtype, types.Integer) else _cast_cells
-
-
-_as_it_is, _cast_cells = glue(lambda x, dtype: x), glue(lambda x, dtype: x.astype(dtype))
-
-
-@glue
-def _narrow_number(x: Any, dtype: Any) -> Any:
-    if not abs(1.0 * dtype(x) - x) < 1:
-        raise Differs(WRAPS)
-    return dtype(x)
-
-
-@glue
-def _narrow_cells(array: np.ndarray, dtype: Any) -> np.ndarray:
-    for cell in array.flat:
-        _narrow_number(cell, dtype)
-    return array.astype(dtype)
 
 
 @glue
@@ -175,32 +123,6 @@ def _repeat_tuple(items: Any, count: int) -> Any:
 @glue
 def _repeat_list(items: Any, count: int) -> Any:
     return new_list(items) * count
-
-
-@functools.cache
-def _on_copy(in_place: Any) -> Any:
-    """In `a[1:] += a[:-1]`, NumPy reads the old values, and Numba those that it has just written."""
-
-    def apply(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return in_place(a, b.copy())
-
-    apply.__qualname__ = f"{in_place.__name__}_on_copy"
-    return glue(apply)
-
-
-@functools.cache
-def _through_copy(op: Any) -> Any:
-    calculate = binary(op)
-
-    def apply(a: np.ndarray, b: Any) -> np.ndarray:
-        result = calculate(a, b)
-        if result.itemsize != a.itemsize:
-            raise TypeError
-        a[:] = result
-        return a
-
-    apply.__qualname__ = f"{op.__name__}_through_copy"
-    return glue(apply)
 
 
 @Operation

@@ -13,13 +13,15 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from playout.engine.groups import field_names
-from playout.engine.language.containers import is_any_tuple, is_list, new_list
+from playout.engine.language.containers import new_list
 from playout.engine.language.dicts import as_dict, counter, dict_copy
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
     LookupType,
     class_of,
+    is_any_tuple,
     is_dataclass,
+    is_list,
     is_number,
     is_tuple,
     opened,

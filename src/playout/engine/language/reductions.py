@@ -23,9 +23,10 @@ from playout.engine.language.kinds import (
 )
 from playout.engine.language.maths import extreme_of_two
 from playout.engine.language.operations import Operation, present, written
-from playout.engine.language.operators import binary
+from playout.engine.language.operators import binary, unary
 
 _add, _multiply = binary(operator.add), binary(operator.mul)
+_quotient, _remainder = binary(operator.floordiv), binary(operator.mod)
 
 
 @glue
@@ -136,6 +137,8 @@ BUILTINS = {
     min: _extreme(min),
     max: _extreme(max),
     pow: binary(operator.pow),
+    abs: unary(abs, True),
+    divmod: glue(lambda a, b: (_quotient(a, b), _remainder(a, b))),
     sorted: _sorted,
     itertools.product: Operation(lambda *args: _product_of(len(args))),
     reversed: Operation(lambda items: _countdown if isinstance(items, types.RangeType) else _backwards),

@@ -1,5 +1,6 @@
 """Replacing each call in a function's Numba IR with one that means what it does in Python."""
 
+import collections
 import dataclasses
 import enum
 import inspect
@@ -12,15 +13,50 @@ from numba.core import ir
 from numba.core.errors import TypingError
 
 from playout.engine.groups import field_names
-from playout.engine.language import containers, dicts, records
-from playout.engine.language.numerics import ALONG_AXIS, ON_SEQUENCES, array_like, as_array
-from playout.engine.language.operators import narrowed
+from playout.engine.language import catalogue, containers, dicts, records
+from playout.engine.language.conversions import narrowed
 from playout.engine.origins import unwrapped
-from playout.engine.passes.editing import UNKNOWN, attribute_name, global_name, operation
+from playout.engine.passes.editing import UNKNOWN, attribute_name, global_name, operation, read_by
 from playout.engine.passes.substitution import OperationRewriter, is_foreign
+
+_ITERATORS = reversed, itertools.product, zip
+_CONSUMERS = list, tuple, set, dict, sorted, sum, min, max, any, all, zip, enumerate
 
 
 class Rewriter(OperationRewriter):
+    def edit(self, statement: Any) -> None:
+        """Compiled code makes sequences of some iterators. One that is kept must still be used up."""
+        super().edit(statement)
+        call: Any = getattr(statement, "value", None)
+        if operation(call) != "call" or not any(self.known(call.func) is f for f in _ITERATORS):
+            return
+        if (self.known(call.func) is not zip or call.vararg) and not self.is_used_at_once(statement.target):
+            items = self.new(self.body.pop().value)
+            if self.known(call.func) is reversed:
+                self.new(self.call(containers.require_unchanging, *call.args))
+            self.new(ir.Expr.getiter(items, self.loc), statement.target)
+
+    def is_used_at_once(self, var: Any) -> bool:
+        """Whether a temporary goes straight into a loop, or into a built-in that goes through it once."""
+        while var.is_temp and len(users := self.users[var.name]) == 1:
+            [user] = users
+            if not isinstance(user, ir.Assign):
+                break
+            if not isinstance(value := user.value, ir.Var):
+                function = self.known(value.func) if operation(value) == "call" else None
+                return operation(value) in ("getiter", "exhaust_iter") or any(
+                    function is f for f in _CONSUMERS
+                )
+            var = user.target
+        return False
+
+    def run(self) -> None:
+        self.users = collections.defaultdict(list)
+        for statement in (statement for block in self.blocks.values() for statement in block.body):
+            for var in read_by(statement):
+                self.users[var.name].append(statement)
+        super().run()
+
     def on_call(self, expr: Any) -> Any:
         function, source = self.known(expr.func), self.definition(expr.func)
         if function is UNKNOWN and attribute_name(source) in self.copies.methods:
@@ -42,7 +78,7 @@ class Rewriter(OperationRewriter):
             args[:1] = map(self.fixed, args[:1])
             if "p" in named:
                 named["p"] = self.new(self.call(containers.chances, self.fixed(named["p"])))
-        is_numpys = getattr(function, "__module__", None) == "numpy" or attribute_name(source) == "astype"
+        is_numpys = (catalogue.name_of(function) or "").startswith("np.")
         special = not expr.vararg and (self.numpy_call if is_numpys else self.python_call)(
             function, args, named
         )
@@ -78,18 +114,16 @@ class Rewriter(OperationRewriter):
 
     def numpy_call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
         """As `python_call`."""
-        name, count = getattr(function, "__name__", ""), len(args) + len(named)
-        if name in ALONG_AXIS and count == 2:
-            return self.call(self.copies.caller(name, tuple(named)), *args, *named.values())
-        if isinstance(function, type) and issubclass(function, np.integer) and count == 1:
+        if isinstance(function, type) and issubclass(function, np.integer) and len(args) == 1:
             return self.call(narrowed, *args, self.new(self.constant(function)))
-        if args and (function is np.array or function in ON_SEQUENCES):
-            args[0] = self.new(self.call(array_like if function is np.array else as_array, args[0]))
         args[:] = map(self.dtype, args)
         named.update({key: self.dtype(arg) for key, arg in named.items()})
-        if function is np.array and count == 2:
-            return self.call(narrowed, self.new(self.call(np.array, args[0])), *args[1:], *named.values())
-        return None
+        if isinstance(function, type):
+            return None
+        name = str(catalogue.name_of(function))
+        if args and any(form.parameters[0].kinds == ("arrays",) for form in catalogue.FORMS.get(name, ())):
+            args[0] = self.fixed(args[0])
+        return self.call(catalogue.listed(name, tuple(named)), *args, *named.values())
 
     def fixed(self, items: Any) -> Any:
         """A list that is written out where it is only read, as a tuple."""
@@ -145,9 +179,9 @@ class Rewriter(OperationRewriter):
         """The variable that was to hold the method holds its owner."""
         if (named := dict(expr.kws)) and expr.vararg:
             raise TypingError("a method is called with both *args and keywords", loc=self.loc)
-        return self.call(
-            self.copies.caller(name, tuple(named)), expr.func, *expr.args, *named.values(), vararg=expr.vararg
-        )
+        args = [*expr.args, *named.values()]
+        args = [*map(self.dtype, args)] if name == "astype" else args
+        return self.call(self.copies.caller(name, tuple(named)), expr.func, *args, vararg=expr.vararg)
 
     def dtype(self, arg: Any) -> Any:
         known = self.known(arg)

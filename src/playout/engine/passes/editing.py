@@ -44,6 +44,10 @@ class Editor:
         callee = self.new(ir.Global(getattr(function, "__name__", "function"), function, self.loc))
         return ir.Expr.call(callee, list(args), list(kws), self.loc, vararg)
 
+    def call_listed(self, name: str, function: Any, *args: Any) -> Any:
+        """A call that stands for the catalogue's operation of this name, and is checked against its forms."""
+        return ir.Expr.call(self.new(ir.Global(name, function, self.loc)), list(args), [], self.loc)
+
     def definition(self, value: Any) -> Any:
         """What a variable stands for, if it is assigned only once."""
         while isinstance(value, ir.Var) and len(found := self.definitions.get(value.name, ())) == 1:
@@ -97,3 +101,10 @@ def global_name(value: Any) -> str | None:
 
 def attribute_name(value: Any) -> str | None:
     return value.attr if operation(value) == "getattr" else None
+
+
+def read_by(statement: Any) -> list[Any]:
+    found = statement.list_vars()
+    if isinstance(statement, ir.Assign):
+        found.remove(statement.target)
+    return found

@@ -1,4 +1,4 @@
-"""Numba's pipeline with one more pass, so that the user's code compiles as written and means what it does in Python."""
+"""Numba's pipeline with more passes, so that the user's code compiles as written and means what it does in Python."""
 
 import dis
 import inspect
@@ -10,11 +10,13 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import TypingError
 from numba.core.interpreter import Interpreter
 from numba.core.ir_utils import build_definitions
+from numba.core.typed_passes import NopythonTypeInference
 from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
 from playout.engine.language.inlining import InlinedPipeline
 from playout.engine.language.lists import ListLowering
 from playout.engine.passes.calls import Rewriter
+from playout.engine.passes.checking import CatalogueCheck
 from playout.engine.passes.editing import PlainSubscripts, global_name
 from playout.engine.passes.lowering import UserLowering
 from playout.engine.passes.substitution import CAPTURED
@@ -93,6 +95,7 @@ class UserPipeline(InlinedPipeline):
         [passes] = super().define_pipelines()
         passes.add_pass_after(_Prepare, TranslateByteCode)
         passes.add_pass_after(_Rewrite, InlineClosureLikes)
+        passes.add_pass_after(CatalogueCheck, NopythonTypeInference)
         passes.passes = [(UserLowering if s is ListLowering else s, about) for s, about in passes.passes]
         passes.finalize()
         return [passes]

@@ -24,7 +24,7 @@ HELPERS = {
     "po_matched": records.matched,
     "po_is_empty_list": containers.is_empty_list,
     "po_require_plain": dicts.require_plain,
-    "po_sequence": Operation(lambda x: kinds.same if containers.is_list(x) else reductions.BUILTINS[tuple]),
+    "po_sequence": Operation(lambda x: kinds.same if kinds.is_list(x) else reductions.BUILTINS[tuple]),
 }
 """The globals that rewritten code needs."""
 

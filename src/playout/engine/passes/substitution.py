@@ -6,22 +6,20 @@ import operator
 from types import MethodType
 from typing import Any
 
-import numpy as np
 from numba import types
 from numba.core import ir
 from numba.core.errors import TypingError
 
-from playout.engine.language import arithmetic, containers, dicts, equality, maths, operators, records
-from playout.engine.language.numerics import NUMERICS
+from playout.engine.language import catalogue, containers, dicts, equality, maths, operators, records
 from playout.engine.language.reductions import BUILTINS
+from playout.engine.passes.checking import operator_name
 from playout.engine.passes.editing import UNKNOWN, Editor, attribute_name, operation
 from playout.engine.passes.rewriting import SUPER
 
 CAPTURED = "playout_captured"
 """The first parameter of a function that is data. It has a field `free_x` for each variable `x` that it captures."""
 
-SUBSTITUTES = maths.SUBSTITUTES | BUILTINS | NUMERICS | records.SUBSTITUTES
-_UNARY = {operator.neg: arithmetic.negative, operator.invert: arithmetic.invert}
+SUBSTITUTES = maths.SUBSTITUTES | BUILTINS | records.SUBSTITUTES
 _COMPARISONS = {
     operator.eq: equality.equal,
     operator.ne: equality.unequal,
@@ -51,20 +49,26 @@ class OperationRewriter(Editor):
             return ir.Const(None, self.loc)  # Its attributes are constants of their own.
         if is_foreign(value):
             return ir.Const(None, self.loc)  # So are its attributes, and its calls are rewritten.
-        if value is round and self.copies.translation.uses_numpy:
-            value = maths.round_either_way
-        if inspect.isroutine(value) or isinstance(value, type | np.ufunc):
-            value = SUBSTITUTES.get(value, value)
+        if name := catalogue.name_of(value):
+            return self.listed(name, value)
         is_bound = isinstance(value, MethodType) and isinstance(value.__self__, type)
         if is_bound and self.copies.is_followed(value.__func__):
             return ir.Global(value.__name__, self.copies.bound(value), self.loc)
         if isinstance(value, range):
-            return self.call(
-                range, *(self.new(self.constant(n)) for n in (value.start, value.stop, value.step))
+            return self.call_listed(
+                "range()", range, *(self.new(self.constant(n)) for n in (value.start, value.stop, value.step))
             )
         return ir.Global(
             getattr(value, "__name__", type(value).__name__), self.copies.constant(value), self.loc
         )
+
+    def listed(self, name: str, function: Any) -> Any:
+        """What stands for a function of Python's or NumPy's."""
+        if name not in catalogue.FORMS or (name.startswith("np.") and not isinstance(function, type)):
+            return ir.Global(name[:-2], catalogue.listed(name), self.loc)
+        if function is round and self.copies.translation.uses_numpy:
+            return ir.Global(name, maths.round_either_way, self.loc)
+        return ir.Global(name, SUBSTITUTES.get(function, function), self.loc)
 
     def value(self, value: Any) -> Any:
         if isinstance(value, ir.Global | ir.FreeVar) and value.name in self.function.variables:
@@ -88,20 +92,23 @@ class OperationRewriter(Editor):
         ):
             raise TypingError("a bool of NumPy's is neither True nor False; write ==", loc=self.loc)
         if expr.fn in containers.ORDERS:
-            return self.copies.translation.uses_numpy and self.call(
-                equality.order(expr.fn), expr.lhs, expr.rhs
+            return self.copies.translation.uses_numpy and self.call_listed(
+                operator_name(expr.fn), equality.order(expr.fn), expr.lhs, expr.rhs
             )
         if expr.fn is operator.pow and type(power := self.known(expr.rhs)) is int and power < 0:
             return self.call(operators.binary(expr.fn), expr.lhs, self.new(self.constant(float(power))))
-        return self.call(_COMPARISONS.get(expr.fn) or self.copies.binary(expr.fn), expr.lhs, expr.rhs)
+        function = _COMPARISONS.get(expr.fn) or self.copies.binary(expr.fn)
+        return self.call_listed(operator_name(expr.fn), function, expr.lhs, expr.rhs)
 
     def on_inplace_binop(self, expr: Any) -> Any:
-        return self.call(self.copies.binary(expr.immutable_fn, expr.fn), expr.lhs, expr.rhs)
+        function = self.copies.binary(expr.immutable_fn, expr.fn)
+        return self.call_listed(operator_name(expr.immutable_fn), function, expr.lhs, expr.rhs)
 
     def on_unary(self, expr: Any) -> Any:
         if expr.fn is operator.not_:
             return ir.Expr.unary(expr.fn, self.truth(expr.value), self.loc)
-        return expr.fn in _UNARY and self.call(_UNARY[expr.fn], expr.value)
+        function = operators.unary(expr.fn, self.copies.translation.uses_numpy)
+        return self.call_listed(operator_name(expr.fn, 1), function, expr.value)
 
     def on_getiter(self, expr: Any) -> Any:
         return ir.Expr.getiter(self.new(self.call(containers.iterable, self.letters(expr.value))), self.loc)
@@ -165,7 +172,9 @@ class OperationRewriter(Editor):
             return ir.Const(None, self.loc)  # So that Numba drops the branch that needs a value.
         if self.is_method(expr):
             return expr.value
-        return expr.attr in self.copies.attributes and self.call(self.copies.attribute(expr.attr), expr.value)
+        if expr.attr not in self.copies.attributes:
+            return None
+        return self.call_listed(f".{expr.attr}", self.copies.attribute(expr.attr), expr.value)
 
 
 def is_foreign(value: Any) -> bool:

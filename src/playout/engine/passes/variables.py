@@ -19,7 +19,7 @@ from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import LookupType, class_of
 from playout.engine.language.operations import Operation, helper, present
 from playout.engine.language.records import field_assignment, parts
-from playout.engine.passes.editing import Editor, attribute_name, operation
+from playout.engine.passes.editing import Editor, attribute_name, operation, read_by
 
 _SHARED = "this changes an object that is shared; assign to a field of the state or of a new copy"
 _COPYING = copy.copy, copy.deepcopy, dataclasses.replace, dict
@@ -62,7 +62,7 @@ class AssignedChecks(Editor):
         ]
 
     def edit(self, statement: Any) -> None:
-        for var in _read_by(statement):
+        for var in read_by(statement):
             if var.name in self.flags:
                 self.new(self.call(_require, self.flags[var.name]))
         self.body.append(statement)
@@ -79,7 +79,7 @@ class FieldAssignments(Editor):
 
     def run(self) -> None:
         statements = [statement for block in self.blocks.values() for statement in block.body]
-        self.uses = Counter(var.name for statement in statements for var in _read_by(statement))
+        self.uses = Counter(var.name for statement in statements for var in read_by(statement))
         self.flags: dict[str, Any] = {}
         self.dicts: set[str] = set()  # The variables that are known to hold one.
         for _ in range(2):  # The second round finds copies.
@@ -157,7 +157,7 @@ class FieldAssignments(Editor):
         )
 
     def edit(self, statement: Any) -> None:
-        read = _read_by(statement)
+        read = read_by(statement)
         if change := self.change_by(statement):
             var, (function, *read) = self.owner(statement.target), change
             self.new(self.call(_require_unshared, self.flags[var.name]))
@@ -204,10 +204,3 @@ def _no(*args: Any) -> bool:
 @glue
 def _first(*args: Any) -> Any:
     return args[0]
-
-
-def _read_by(statement: Any) -> list[Any]:
-    found = statement.list_vars()
-    if isinstance(statement, ir.Assign):
-        found.remove(statement.target)
-    return found

@@ -12,7 +12,7 @@ from numba import types
 from numba.core.errors import TypingError
 
 from playout.engine.groups import field_names, is_written
-from playout.engine.language import containers, dicts, equality, operators, records
+from playout.engine.language import catalogue, containers, dicts, equality, operators, records
 from playout.engine.language.kinds import (
     ListedType,
     LookupType,
@@ -22,12 +22,13 @@ from playout.engine.language.kinds import (
     is_tuple,
     opened,
 )
-from playout.engine.language.numerics import ALONG_AXIS, INT_METHODS, MATRIX_METHODS
+from playout.engine.language.maths import INT_METHODS
 from playout.engine.language.operations import Operation, present, written
 from playout.engine.language.reductions import sort
 from playout.engine.origins import unwrapped
 from playout.engine.programs.compilable import FunctionCopies
 from playout.engine.programs.translate import Translation
+from playout.engine.struct import StructType
 from playout.engine.symbols import SymbolType
 
 _OWN_METHODS = {
@@ -39,8 +40,7 @@ _OWN_METHODS = {
     "sort",
     *INT_METHODS,
     *dicts.METHODS,
-    *MATRIX_METHODS,
-    *ALONG_AXIS,
+    *catalogue.METHODS,
 }
 _OPERATORS = sorted(
     {"__len__", "__iter__", "__bool__", "__radd__", "__rmul__", "__copy__", "__deepcopy__", *vars(operator)}
@@ -158,7 +158,11 @@ class Copies(FunctionCopies):
             function, args, named = self._resolve(kinds[0], "x", name, args, named)
             if isinstance(function, str):
                 return written(", ".join(["x", *names]), _call(function, args, named)), *kinds
-            if args == ["x", *names] and not named and _arity(function) == len(kinds):
+            if (
+                args == ["x", *names]
+                and not named
+                and (isinstance(function, Operation) or _arity(function) == len(kinds))
+            ):
                 return function, *kinds
             return written(
                 ", ".join(["x", *names]), _call("function", args, named), function=function
@@ -204,8 +208,6 @@ class Copies(FunctionCopies):
         if isinstance(kind, LookupType) and name in dicts.METHODS:
             return dicts.METHODS[name], [x, *args], named
         dimensions = kind.ndim if isinstance(kind, types.Array) else None
-        if dimensions == 2 and (own := (ALONG_AXIS if args or named else MATRIX_METHODS).get(name)):
-            return own, [x, *args], named
         is_parameter = isinstance(kind, ListedType) or is_tuple(kind)  # A list that is one is held so.
         if (name == "tolist" and dimensions == 1) or (name == "copy" and is_parameter):
             return containers.new_list, [x, *args], named
@@ -213,7 +215,9 @@ class Copies(FunctionCopies):
             is_tuple(kind) or isinstance(kind, ListedType | types.List | SymbolType)
         ):
             return getattr(equality, name), [x, *args], named
-        return x if name == "__call__" else f"{x}.{name}", args, named
+        if name == "__call__" or isinstance(kind, StructType):
+            return x if name == "__call__" else f"{x}.{name}", args, named
+        return catalogue.listed(f".{name}()", tuple(named)), [x, *args, *named.values()], {}
 
 
 def copies_of(translation: Translation, key: str) -> Copies:
