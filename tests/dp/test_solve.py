@@ -157,3 +157,11 @@ def test_a_small_problem_is_solved_without_scipy_solvers():
         "print({'scipy.sparse', 'scipy.linalg', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_values_iterate_over_their_numbers():
+    values = po.solve(
+        po.Table(np.eye(3)[:, None], [[3], [1], [2]], start=[0.5, 0.25, 0.25], discount=0.5)
+    ).values
+    assert list(values) == pytest.approx([6, 2, 4]) and (max(values), sum(values)) == pytest.approx((6, 12))
+    assert dict(values.items()) == pytest.approx({0: 6, 1: 2, 2: 4})

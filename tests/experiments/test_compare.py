@@ -151,6 +151,22 @@ def test_a_failing_entry_loses_none_of_the_others():
     assert json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["rows"][1]["mean"] is None
 
 
+def test_a_policy_that_never_ends_costs_a_method_only_that_seed(monkeypatch):
+    monkeypatch.setattr("playout.experiments.scoring._ENDLESS_STEPS", 10_000)
+    entries = {"sarsa": po.Sarsa(step_size=0.5, epsilon=0.1), "optimal": "optimal"}
+    comparison = po.compare("cliff-walking", entries, seeds=30, train_steps=20_000, episodes=2, seed=0)
+    row = comparison.row("sarsa")
+    scored = {seed: score.mean for seed, score in zip(row.seeds, row.scores) if seed not in row.unscored}
+    assert 0 < len(scored) < 30 and all("may never end" in why for why in row.unscored.values())
+    assert row.estimate.mean == pytest.approx(np.mean(list(scored.values())))
+    assert row.estimate.low == row.difference.low == -np.inf and not row.tied
+    assert set(comparison.curves.seed) == set(row.seeds) and "could not be scored" in repr(comparison)
+    json.dumps(comparison.to_dict(), allow_nan=False)
+
+    untrained = po.compare("cliff-walking", entries, seeds=2, train_steps=3000, episodes=2, seed=0)
+    assert set(untrained.curves.name) == {"sarsa"} and po.plot(untrained, "curve").axes
+
+
 def test_with_no_entries_it_picks_what_suits():
     assert set(po.compare(TABLE, **QUICK)) == {"optimal", "q-learning", "sarsa", "monte-carlo", "random"}
     game = po.compare(Race(), episodes=100, seed=1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import playout as po
+from playout.experiments import averages
 from playout.policies.forms import as_policy
 from playout.problems.load import prepare
 from tests.experiments.models import Lottery, chain, stake
@@ -29,6 +30,18 @@ def slow_start(leave):
     transitions, rewards = noisy(9, 11)
     transitions[0, :2] = 1 - leave, leave
     return chain(transitions, rewards, average=True)
+
+
+def queue(load, places=400):
+    """A queue with one server that starts empty and pays for its length, whose mean is load / (1 - load)."""
+    transitions = (load * np.eye(places, k=1) + np.eye(places, k=-1)) / (1 + load)
+    return chain(transitions + np.diag(1 - transitions.sum(axis=1)), -np.arange(places), average=True)
+
+
+def failing(rate):
+    """It earns 0 or 2 at random until it fails for good."""
+    up = (1 - rate) / 2
+    return chain([[up, up, rate], [up, up, rate], [0, 0, 1]], [0, 2, 0], average=True)
 
 
 SCENARIOS = {
@@ -64,6 +77,46 @@ def coverage(name, trials):
 def test_intervals_cover(name):
     covered, width = coverage(name, 300)
     assert covered >= 0.92 and width < np.inf
+
+
+@pytest.mark.parametrize(
+    ("load", "steps"), [(0.8, 4000), (0.9, 4000), (0.9, 40_000), (0.95, 40_000), (0.95, 400_000)]
+)
+def test_runs_too_short_for_a_queue_give_no_false_interval(load, steps):
+    task = prepare(queue(load))
+    estimates = [po.evaluate(task, "random", steps=steps, seed=seed) for seed in range(100)]
+    assert np.mean([each.low <= -load / (1 - load) <= each.high for each in estimates]) >= 0.88
+
+
+def test_by_default_a_busy_queue_is_simulated_until_it_settles(monkeypatch):
+    monkeypatch.setattr(averages, "DEFAULT_STEPS", 20_000)
+    busy, idle = prepare(queue(0.9)), prepare(queue(0.2))
+    estimates = [po.evaluate(busy, "random", seed=seed) for seed in range(100)]
+    assert np.mean([-12 < each.low <= -9 <= each.high for each in estimates]) >= 0.88
+    assert np.median([po.evaluate(idle, "random", seed=seed).steps for seed in range(9)]) < 25_000
+
+
+def test_a_failure_that_few_runs_met_is_not_averaged_away(monkeypatch):
+    monkeypatch.setattr(averages, "DEFAULT_STEPS", 50_000)
+    task = prepare(failing(1e-4))  # About 5 of the first 20 runs fail.
+    for options in {}, {"steps": 50_000}:
+        estimates = [po.evaluate(task, "random", seed=seed, **options) for seed in range(40)]
+        assert np.mean([each.low <= 0 <= each.high for each in estimates]) >= 0.85
+
+
+def test_a_difference_between_slow_policies_is_covered(monkeypatch):
+    monkeypatch.setattr(averages, "DEFAULT_STEPS", 10_000)
+    rises = np.array([0.9 / 1.9, 0.8 / 1.8])[:, None]
+    up, down = (
+        np.eye(200)[np.minimum(np.arange(200) + 1, 199)],
+        np.eye(200)[np.maximum(np.arange(200) - 1, 0)],
+    )
+    transitions = rises * up[:, None] + (1 - rises) * down[:, None]
+    table = po.Table(transitions, -np.arange(200.0)[:, None] * [1, 1], start=np.eye(200)[0], average=True)
+    entries = {"slow": np.zeros(200, int), "fast": np.ones(200, int)}
+    gaps = [po.compare(table, entries, seed=seed, max_states=0).row("slow").difference for seed in range(40)]
+    assert np.mean([gap.low <= -5 <= gap.high for gap in gaps]) >= 0.85
+    assert np.median([gap.high - gap.low for gap in gaps]) < 4
 
 
 def test_intervals_are_no_wider_than_they_need_be():

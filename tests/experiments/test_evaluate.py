@@ -2,6 +2,7 @@ import functools
 import json
 import math
 import tracemalloc
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -86,6 +87,44 @@ def test_a_discounted_episode_that_never_ends_stops():
     assert po.evaluate(chain([[1]], [2.0], discount=0.0), "random", episodes=3).mean == 2
 
 
+@dataclass
+class Rent(po.Model):
+    """A rent that compounds."""
+
+    growth: float
+
+    actions, discount = (0,), 0.9
+
+    def start(self, rng):
+        return 1.0
+
+    def step(self, rent, action, rng):
+        return rent * self.growth, rent, False
+
+
+@pytest.mark.parametrize("growth", [0.5, 1.0, 1.01, 1.05, 1.1, 1.105])
+@pytest.mark.parametrize("limits", [{}, {"horizon": 300}, {"time_limit": 5000}], ids=str)
+def test_a_discounted_episode_goes_on_while_its_rewards_grow(growth, limits):
+    ratio = 0.9 * growth
+    value = (1 - ratio ** limits.get("horizon", 5000 if limits else math.inf)) / (1 - ratio)
+    estimate = po.evaluate(po.problem(Rent(growth), **limits), lambda rent: 0, episodes=2)
+    assert estimate.low - 1e-12 * value <= value <= estimate.high + 1e-12 * value
+    assert estimate.high - estimate.low < 1e-5 * value and estimate.truncated == 0
+
+
+def test_a_log_has_the_steps_that_were_scored():
+    log, estimate = po.record(Rent(1.05), "random", episodes=1), po.evaluate(Rent(1.05), "random", episodes=1)
+    assert len(log) == estimate.steps and log.reward @ 0.9**log.step == pytest.approx(
+        estimate.mean, rel=1e-12
+    )
+
+
+@pytest.mark.parametrize("growth", [1 / 0.9, 1.5])
+def test_rewards_that_outgrow_the_discount_are_refused(growth):
+    with pytest.raises(po.PlayoutError, match="may be infinite"):
+        po.evaluate(Rent(growth), "random", episodes=2)
+
+
 def test_an_undiscounted_episode_that_never_ends_is_an_error(monkeypatch):
     monkeypatch.setattr(scoring, "_ENDLESS_STEPS", 20_000)
     with pytest.raises(po.PlayoutError, match=r"(?s)not ended after 20,000 steps.*time_limit.*discount"):
@@ -143,6 +182,7 @@ def test_the_result_prints_and_exports():
     ("options", "message"),
     [
         ({"episodes": 0}, "episodes must be"),
+        ({"seed": 2**63}, r"seed must be below 2\*\*63"),
         ({"confidence": 95}, "confidence must be"),
         ({"return_range": 3}, "must be a pair"),
         ({"return_range": (1, 0)}, "must be a pair"),

@@ -1,7 +1,8 @@
 """Scoring by the long-run reward per step.
 
 Independent runs give an interval that holds however successive rewards are correlated, and whichever recurrent
-class a run falls into. The start of each run is left out, for as long as it differs from the end.
+class a run falls into, provided that the runs are long enough to forget their start. Two things show that they are
+not: the runs drift together, or each run's segments resemble their neighbours.
 """
 
 from __future__ import annotations
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
     from playout.experiments.sharing import Players
 
 MAX_RUNS = 1_000_000
-_FEWEST_RUNS, _SHORTEST_DEFAULT, _LENGTHENINGS = 20, 100, 2
+_FEWEST_RUNS, _SHORTEST_DEFAULT = 20, 100
+_LENGTHENINGS, _FEWEST_LONG_RUNS = 3, 32
+_SOME_MEMORY, _LONG_MEMORY = 0.3, 0.55
+_ROUNDING = 1e-9
 _HALF = SEGMENTS // 2
 
 
@@ -37,7 +41,7 @@ class Averages:
     @property
     def slack(self) -> float:
         """An allowance for rounding in long sums."""
-        return 1e-9 * abs(self.moments.mean)
+        return _ROUNDING * abs(self.moments.mean)
 
     def rate(self, first: int, end: int) -> np.ndarray:
         return self.groups["rewards"][:, first:end].sum(axis=1) / self.groups["lengths"][:, first:end].sum(
@@ -47,22 +51,75 @@ class Averages:
     def _differ(self, early: np.ndarray, late: np.ndarray, confidence: float) -> bool:
         change = Moments.of(early - late)
         noise = t_quantile(confidence, change.size - 1) * change.standard_error
-        return abs(change.mean) > noise + 1e-9 * abs(late.mean())
+        return abs(change.mean) > noise + _ROUNDING * abs(late.mean())
 
     @functools.cached_property
-    def warm_up(self) -> int:
-        """How many segments to leave out: twice as many as are seen to differ from the second half."""
+    def _transient(self) -> int:
+        """How many segments the start affects: twice as many as are seen to differ from the second half."""
         late, unlike = self.rate(_HALF, SEGMENTS), 0
         while unlike < _HALF and self._differ(self.rate(unlike, unlike + 1), late, 0.98):
             unlike += 1
         return min(2 * unlike + 1, _HALF + 2)
 
     @functools.cached_property
+    def _segments(self) -> np.ndarray:
+        """The reward per step in each run's later segments, less the mean over the runs."""
+        rates = (self.groups["rewards"] / self.groups["lengths"])[:, min(self._transient, _HALF) :]
+        return (rates - rates.mean(axis=0)) / (np.abs(rates).max() or 1.0)
+
+    @functools.cached_property
+    def _noise(self) -> float:
+        """The standard deviation of the segments within a run."""
+        return max(float(np.sqrt(self._segments.var(axis=1, ddof=1).mean())), _ROUNDING)
+
+    @functools.cached_property
+    def memory(self) -> float:
+        """How far a run's segments resemble their neighbours: 0 if they are independent, 1 for a random walk.
+
+        It is von Neumann's ratio (1941), pooled over the runs and rescaled. Each run is measured from its own mean, so
+        runs that have settled in different recurrent classes show none.
+        """
+        if self._noise <= _ROUNDING:
+            return 0.0
+        ratio = np.mean(np.diff(self._segments) ** 2) / (2 * self._noise**2)
+        return float((1 - ratio) / (1 - 3 / (self._segments.shape[1] + 1)))
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether some run differs from the others by far more than the noise in its segments explains."""
+        furthest = np.abs(self._segments.mean(axis=1)).max()
+        return bool(furthest > 5 * self._noise / np.sqrt(self._segments.shape[1]))
+
+    @property
+    def _has_shift(self) -> bool:
+        """Whether some run moved far and stayed there. One such run among many hardly shows in `memory`."""
+        both_ways = np.concatenate([self._segments, -self._segments])
+        return any(
+            (both_ways[:, split:].min(axis=1) - both_ways[:, :split].max(axis=1) > 5 * self._noise).any()
+            for split in range(2, both_ways.shape[1] - 1)
+        )
+
+    @property
+    def warm_up(self) -> int:
+        """How many segments to leave out."""
+        return max(self._transient, 3 if self.memory > _SOME_MEMORY else 1)
+
+    @property
+    def _halves(self) -> tuple[np.ndarray, np.ndarray]:
+        middle = (self.warm_up + SEGMENTS) // 2
+        return self.rate(self.warm_up, middle), self.rate(middle, SEGMENTS)
+
+    @property
+    def runs_away(self) -> bool:
+        """Whether the runs move together, by more than they differ."""
+        early, late = self._halves
+        return bool(abs(np.mean(late - early)) > 2 * np.std(late - early))
+
+    @functools.cached_property
     def is_settled(self) -> bool:
         """False if the reward per step is still moving in the part of the runs that counts."""
-        middle = (self.warm_up + SEGMENTS) // 2
         confidence = 0.99 if self.warm_up > _HALF else 0.99999
-        return not self._differ(self.rate(self.warm_up, middle), self.rate(middle, SEGMENTS), confidence)
+        return not (self.memory > _LONG_MEMORY or self._has_shift or self._differ(*self._halves, confidence))
 
     @property
     def means(self) -> np.ndarray:
@@ -70,7 +127,10 @@ class Averages:
 
     @property
     def moments(self) -> Moments:
-        return Moments.of(self.means)
+        """Those of the runs' means, widened by `memory`: slow runs that pass for settled are the calmer ones."""
+        size, mean, squares, cubes = Moments.of(self.means)
+        widening = 1 + max(self.memory, 0.0)
+        return Moments(size, mean, widening * squares, widening * cubes)
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -88,7 +148,8 @@ class Averages:
         length = SEGMENTS * self.groups["size"][0]
         return (
             f"After {length:,} steps of a run the reward per step is still changing, so its long-run value is "
-            "unknown. Give more steps. If it never settles, something in the state grows without end.",
+            "unknown. Give more steps, or try exact=True. If it never settles, something in the state grows "
+            "without end.",
         )
 
 
@@ -101,10 +162,17 @@ def play_averages(players: Players, runs: int | None, steps: int | None) -> Aver
             f"Under average=True, episodes= counts long runs, at most {MAX_RUNS:,}. Give steps= instead."
         )
     length = max(total // count, SEGMENTS if steps else _SHORTEST_DEFAULT)
-    for _ in range(1 if steps else 1 + _LENGTHENINGS):
-        if (averages := _play(players, count, length)).is_settled:
+    averages, was_trusted = _play(players, count, length), False
+    for lengthening in range(0 if steps else _LENGTHENINGS):
+        is_trusted = averages.is_settled and averages.memory <= _SOME_MEMORY
+        # What look like classes may be a slow failure that struck some runs early, so they must show twice.
+        if is_trusted and (was_trusted or not averages.has_classes):
             break
-        length *= 4
+        if lengthening == _LENGTHENINGS - 1 and averages.runs_away:
+            break
+        fewer = runs or min(max(count // 2, _FEWEST_LONG_RUNS), count)
+        count, length = fewer, 4 * count * length // fewer
+        averages, was_trusted = _play(players, count, length), is_trusted
     return averages
 
 

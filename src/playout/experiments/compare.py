@@ -116,9 +116,9 @@ def _training_seeds(seeds: Any, seed: int) -> list[int]:
 
 
 def _winner(sweep: list[tuple[Entry, Row]]) -> Entry:
-    if scored := [(row.estimate.mean, entry) for entry, row in sweep if row.estimate]:
-        return max(scored, key=lambda pair: pair[0])[1]
-    entry, row = sweep[0]
+    entry, row = min(sweep, key=lambda pair: pair[1].standing)
+    if row.estimate:
+        return entry
     return Entry(entry.name, error=f"Every setting failed. For {row.label}: {row.error}")
 
 

@@ -33,7 +33,7 @@ class Setting(NamedTuple):
 
 @dataclass(eq=False)
 class Row:
-    """One entry's results. If it failed, it has an `error` and no estimates."""
+    """One entry's results. If it failed, it has an `error` and no estimates, but keeps any `curves`."""
 
     name: str
     estimate: Estimate | None = None
@@ -57,11 +57,19 @@ class Row:
 
     scores: Sequence[Estimate] = field(default=(), repr=False)
     curves: Sequence[Mapping[str, np.ndarray]] = field(default=(), repr=False)
+    unscored: Mapping[int, str] = field(default_factory=dict)
+    """Why, for each seed whose policy could not be scored, as when it goes round in circles. Its score is NaN."""
+
     find_policy: Callable[[], Policy] | None = field(default=None, repr=False)
 
     @property
     def label(self) -> str:
         return with_values(self.name, self.parameters)
+
+    @property
+    def standing(self) -> tuple[int, float]:
+        """Sorts the best first. A mean over some of the seeds ranks below every mean over all of them."""
+        return (2, 0.0) if self.estimate is None else (int(bool(self.unscored)), -self.estimate.mean)
 
     @cached_property
     def policy(self) -> Policy:
@@ -202,7 +210,7 @@ class Comparison(Result):
             f"{r.name} {r.estimate.truncated:.1%}" for r in self.rows if r.estimate and r.estimate.truncated
         ]:
             yield f"Episodes cut by the time limit: {', '.join(cut)}."
-        if len({score.episodes for row in self.rows for score in row.scores}) > 1:
+        if len({score.episodes for row in self.rows for score in row.scores} - {0}) > 1:
             yield "Some entries played fewer episodes than others. Each difference is over those that both played."
         for row in self.rows:
             yield from (f"{row.name}: {note}" for note in (row.estimate.notes if row.estimate else ()))

@@ -54,9 +54,11 @@ class Judge:
         outcomes = iter(
             self._run([trial for plan in plans for trial in plan], "Comparing" if is_final else "Tuning")
         )
-        rows = [self._row(entry, [next(outcomes) for _ in plan], seed) for entry, plan in zip(entries, plans)]
-        for row, entry in zip(rows, entries):
-            row.seeds = training if entry.learns else ()
+        rows = [
+            self._row(entry, [next(outcomes) for _ in plan], seed, training if entry.learns else ())
+            for entry, plan in zip(entries, plans)
+        ]
+        for row in rows:
             row.curves = row.curves if is_final else ()
         if not is_final:
             self.samples.clear()
@@ -80,29 +82,39 @@ class Judge:
             run_trials([trials[i] for i in missing], self.executor, finish, lambda: update(len(outcomes)))
         return [outcomes[i] for i in range(len(trials))]
 
-    def _row(self, entry: Entry, outcomes: list[Outcome], seed: int) -> Row:
+    def _row(self, entry: Entry, outcomes: list[Outcome], seed: int, training: Sequence[int]) -> Row:
         row = Row(
             entry.name, seconds=sum(outcome.seconds for outcome in outcomes), parameters=entry.parameters
         )
-        row.error = entry.error or next((outcome.error for outcome in outcomes if outcome.error), None)
-        if row.error:
-            return row
+        row.seeds, row.curves = training, [outcome.curve for outcome in outcomes if outcome.curve]
+        is_trained = 0 < len(row.curves) == len(outcomes)
+        row.curves = row.curves if is_trained else ()
         samples = [outcome.sample for outcome in outcomes if outcome.sample]
+        error = entry.error or next((outcome.error for outcome in outcomes if outcome.error), None)
+        if is_trained or not error:
+            row.find_policy = functools.partial(_policy, entry, outcomes[0].policy, self.task.problem)
+        if error and not (is_trained and samples):
+            row.error = error
+            return row
+        row.unscored = {each: outcome.error for each, outcome in zip(training, outcomes) if outcome.error}
         try:
-            row.scores = [estimate_from(sample, self.confidence, self.return_range) for sample in samples]
-        except PlayoutError as error:
-            row.error = str(error)
+            row.scores = [self._score(outcome) for outcome in outcomes]
+        except PlayoutError as fault:
+            row.error = str(fault)
             return row
         self.samples[row], row.estimate = samples, across_seeds(row.scores)
         row.estimate.title = f"{row.label} on {self.task.name}: {self.task.objective}"
         row.estimate.options = self.task.settings() | {"policy": row.label, "seed": seed}
-        row.curves = [outcome.curve for outcome in outcomes if outcome.curve]
-        row.find_policy = functools.partial(_policy, entry, outcomes[0].policy, self.task.problem)
         return row
+
+    def _score(self, outcome: Outcome) -> Estimate:
+        if outcome.sample is None:
+            return Estimate(math.nan, -math.inf, math.inf, self.confidence, notes=[str(outcome.error)])
+        return estimate_from(outcome.sample, self.confidence, self.return_range)
 
     def rank(self, rows: list[Row], optimum: Estimate | None) -> list[Row]:
         """The rows from the best down, each with its difference from the best and its gap to the optimum."""
-        rows = sorted(rows, key=lambda row: (False, -row.estimate.mean) if row.estimate else (True, 0))
+        rows = sorted(rows, key=lambda row: row.standing)
         scored = [(row, row.estimate) for row in rows if row.estimate]
         # Any entry might have come out on top, so the differences of all pairs must hold at once (Bonferroni).
         jointly = 1 - (1 - self.confidence) / max(math.comb(len(scored), 2), 1)
@@ -113,7 +125,9 @@ class Judge:
                 )
             else:
                 row.difference = paired_difference(self.samples[row], self.samples[rows[0]], jointly)
-            row.tied = row.difference.high >= 0
+                if row.unscored or rows[0].unscored:
+                    row.difference.low, row.difference.high = -math.inf, math.inf
+            row.tied = row.difference.high >= 0 and bool(row.unscored) == bool(rows[0].unscored)
             if optimum:
                 ends = optimum.mean - value.mean, optimum.low - value.high, optimum.high - value.low
                 row.gap = Estimate(*ends, self.confidence, value.standard_error, title="Gap to the optimum")

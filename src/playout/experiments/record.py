@@ -123,11 +123,10 @@ def _record(sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, e
             sim.player(),
         )
         match.actor.weigh(match.step)
-        match.gain, match.weight = 0.0, 1.0
         match.advance(sim, 1)
         at_limit = match.step == match.limit
         row.action, row.probability = match.action, min(match.actor.probabilities[match.action], 1.0)
-        row.reward, row.next_state = match.gain, index.add(sim.state)
+        row.reward, row.next_state = match.reward, index.add(sim.state)
         row.done = match.done or (at_limit and match.at_limit == COMPLETE)
         match.row += not match.under_way
         if match.row == episodes or (at_limit and match.at_limit == ENDLESS):

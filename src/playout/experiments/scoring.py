@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -21,9 +20,6 @@ from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.problems.task import Task
-
-NEGLIGIBLE = 1e-9
-"""A discounted episode stops once its rewards weigh less than this."""
 
 _PYTHON_COST = 100
 _ENDLESS_STEPS = 50_000_000
@@ -92,11 +88,8 @@ class Contest:
             limits.append((objective.horizon, episodes.COMPLETE))
         if objective.time_limit:
             limits.append((objective.time_limit, episodes.CUT))
-        if objective.discount < 1:
-            fading = math.log(NEGLIGIBLE) / math.log(max(objective.discount, NEGLIGIBLE))
-            limits.append((math.ceil(fading), episodes.FADED))
-        if objective.average:
-            limits.append((1 << 62, episodes.COMPLETE))
+        if objective.average or objective.discount < 1:
+            limits.append((episodes.NEVER, episodes.COMPLETE))
         return min(limits, default=(max(int(_ENDLESS_STEPS / self.cost), 10_000), episodes.ENDLESS))
 
     def match(self, seed: int, weigh: bool = False) -> Match:

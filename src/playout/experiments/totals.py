@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments.episodes import FADED, GROUP
-from playout.experiments.scoring import NEGLIGIBLE
+from playout.experiments.episodes import GROUP
 from playout.policies.intervals import Moments
 from playout.progress import progress
 
@@ -80,8 +79,7 @@ def play_totals(players: Players, episodes: int | None, steps: int | None) -> To
             goal += goal % 2 * (contest.opponent is not None and count < goal < most)
     if not np.isfinite(groups["powers"][:, 0]).all():
         raise PlayoutError("An episode's total reward is too large for a float. Scale the rewards down.")
-    rest = NEGLIGIBLE / (1 - contest.task.objective.discount) if contest.limit[1] == FADED else 0.0
-    return Totals(groups, rest * float(groups["peak"].max()))
+    return Totals(groups, float(groups["peak"].max()))
 
 
 def _groups(first: int, goal: int, most: int) -> np.ndarray:

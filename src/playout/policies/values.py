@@ -26,7 +26,7 @@ def side_by_side(fields: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[
 
 
 class Values:
-    """`values[state]`; `np.asarray(values)` follows `values.states`.
+    """`values[state]`; iterating and `np.asarray(values)` give the numbers, in the order of `values.states`.
 
     `layers[step]` is the array for a step, and has one layer unless there is a horizon; it may be computed on
     demand. A state that is not listed has the value `missing` if that is given, and is an error otherwise.
@@ -83,7 +83,8 @@ class Values:
         return len(self.listed)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.states)
+        """The numbers, in the order of `states`, as for an array."""
+        return iter(self.array.tolist())
 
     def items(self) -> Iterator[tuple[Any, Any]]:
         return zip(self.states, self.array.tolist())
