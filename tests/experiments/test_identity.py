@@ -199,6 +199,22 @@ def test_a_zoo_problem_is_known_by_its_name_and_parameters(monkeypatch):
     assert prepare("windy-gridworld").fingerprint != "34b77d84ca80f51f83f74486d5ffd8a7"
 
 
+def test_a_method_behind_the_users_own_descriptor_is_seen():
+    class Scaled:
+        def __init__(self, factor):
+            self.factor = factor
+
+        def __get__(self, env, kind=None):
+            return lambda kept: self.factor * kept
+
+    def make(factor):
+        env = type("Described", (Lottery,), {"_read": Scaled(factor)})(1, None)
+        del env._read
+        return prepare(env).identity
+
+    assert make(1) == make(1) != make(2)
+
+
 def test_a_table_is_known_by_its_numbers_and_labels():
     rows = pd.DataFrame(
         {"state": ["a"], "action": ["go"], "next_state": ["a"], "probability": [1], "reward": [1]}

@@ -150,8 +150,10 @@ class Description:
         if (parts := _contents(value)) is not None:
             node = self._parts(parts, path)
             return node | self._instance(value, path) if self._is_users(kind) else node
-        if inspect.isroutine(value):  # One from an extension module.
-            return _library_name(value)
+        if inspect.isroutine(value) and not inspect.isfunction(getattr(kind, "__get__", None)):
+            return _library_name(
+                value
+            )  # It is from an extension module, and no descriptor written in Python.
         if isinstance(value, Model) or (self._is_users(kind) and not self._is_read_by_library(kind)):
             return self._instance(value, path)
         return self._parts(_pickled_parts(value), path)
@@ -308,7 +310,7 @@ def _contents(value: Any) -> dict[str, Any] | None:
         return {"<function>": (value.fget, value.fset)}
     if isinstance(value, functools.cached_property):
         return {"<function>": value.func}
-    if isinstance(value, functools.partialmethod):
+    if isinstance(value, functools.partial | functools.partialmethod):
         return {"<function>": value.func, ".args": value.args, ".keywords": value.keywords}
     package = module_of(type(value))
     if package.startswith("gymnasium.spaces"):
