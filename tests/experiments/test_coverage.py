@@ -1,5 +1,8 @@
 """How often 95% intervals hold the true value. `python -m tests.experiments.test_coverage` prints the table."""
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 
@@ -117,6 +120,39 @@ def test_a_difference_between_slow_policies_is_covered(monkeypatch):
     gaps = [po.compare(table, entries, seed=seed, max_states=0).row("slow").difference for seed in range(40)]
     assert np.mean([gap.low <= -5 <= gap.high for gap in gaps]) >= 0.85
     assert np.median([gap.high - gap.low for gap in gaps]) < 4
+
+
+@dataclass
+class Claim(po.Model):
+    """A loss that compounds at this `rate` over an exponential time, or with no rate is that time itself."""
+
+    rate: float
+    chance: float = 1.0
+
+    actions = (0, 1)
+
+    def start(self, rng):
+        return 0
+
+    def step(self, state, is_insured, rng):
+        time = rng.exponential() * rng.bernoulli(self.chance)
+        return 0, -9.0 if is_insured else -math.exp(self.rate * time) if self.rate else -time, True
+
+
+def test_a_power_law_has_no_bound_on_its_side():
+    task = prepare(Claim(0.9))
+    estimates = [po.evaluate(task, {0: 0}, episodes=20_000, seed=seed) for seed in range(60)]
+    assert np.mean([each.low <= -10 <= each.high < 0 for each in estimates]) >= 0.88
+    comparisons = [po.compare(task, {"bare": {0: 0}, "insured": {0: 1}}, seed=seed) for seed in range(10)]
+    assert sum(bool(comparison.tied) for comparison in comparisons) >= 8
+
+
+@pytest.mark.parametrize("claim", [Claim(0.2), Claim(0.0), Claim(0.0, chance=0.015)], ids=repr)
+def test_lighter_tails_keep_a_finite_interval(claim):
+    task = prepare(claim)
+    assert (
+        sum(po.evaluate(task, {0: 0}, episodes=20_000, seed=seed).low == -np.inf for seed in range(60)) <= 3
+    )
 
 
 def test_intervals_are_no_wider_than_they_need_be():

@@ -37,6 +37,7 @@ class Averages:
     groups: np.ndarray
 
     unit = "runs"
+    heavy_tails = False, False
 
     @property
     def slack(self) -> float:

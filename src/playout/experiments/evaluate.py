@@ -128,6 +128,12 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         )
     else:
         low, high = student_interval(moments, confidence)
+        if any(heavy := sample.heavy_tails):
+            low, high = -math.inf if heavy[0] else low, math.inf if heavy[1] else high
+            notes.append(
+                "Ever rarer episodes have ever larger returns, so those too rare to have been seen may decide the mean. "
+                "Try exact=True, or give return_range."
+            )
     return Estimate(
         moments.mean,
         low - sample.slack,

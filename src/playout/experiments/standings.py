@@ -56,6 +56,10 @@ def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confiden
         low, high = -math.inf, math.inf
     elif np.ptp(gaps) > 1e-9 * abs(means).max():
         low, high = student_interval(moments, confidence)
+        # Our rare losses and their rare gains could each lower the difference without limit, and the reverse.
+        tails = [sample.heavy_tails for sample in ours] + [sample.heavy_tails[::-1] for sample in theirs]
+        is_open = np.any(tails, axis=0)
+        low, high = -math.inf if is_open[0] else low, math.inf if is_open[1] else high
     elif any(sample.groups["drew"].any() for sample in samples):  # They may yet differ in a rare episode.
         scale = max(1.0, *(abs(extreme) for sample in samples for extreme in sample.extremes))
         low, high = bounded_interval(Moments(count, mean), confidence, mean - scale, mean + scale)

@@ -50,8 +50,30 @@ class Totals:
         return float(self.groups["least"].min()), float(self.groups["most"].max())
 
     @property
+    def heavy_tails(self) -> tuple[bool, bool]:
+        """Whether the lowest returns, and the highest, spread too far for a variance to describe them."""
+        middle = np.median(self.means[:_GROUPS_PER_DOUBLING])  # These groups are single episodes.
+        return _is_heavy(middle - self.groups["least"]), _is_heavy(self.groups["most"] - middle)
+
+    @property
     def truncated(self) -> float:
         return float(self.groups["cut"].sum() / self.groups["size"].sum())
+
+
+def _is_heavy(distances: np.ndarray) -> bool:
+    """Whether the largest distances follow a power law whose index is well below 2.
+
+    Under an index of 2, a distance that is four times as rare is twice as great. The ratios are as in Hill's estimate
+    (1975). Asking it of each of them rules out a single large prize, and Pickands's ratio of gaps (1975) rules out a
+    light tail that few episodes reach.
+    """
+    if len(distances) < 1000:
+        return False
+    ranked = np.sort(distances)[[-4, -16, -64, -256]]
+    if ranked[-1] <= 0:
+        return False
+    ratios, gaps = ranked[:-1] / ranked[1:], -np.diff(ranked)
+    return bool(ratios.min() > 1.3 and ratios.prod() > 2.2**3 and gaps[1] > 1.7 * gaps[2])
 
 
 def play_totals(players: Players, episodes: int | None, steps: int | None) -> Totals:
