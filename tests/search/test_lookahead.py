@@ -101,3 +101,33 @@ def test_a_small_model_without_chance_is_known_to_be_finished():
     with pytest.raises(po.PlayoutError, match="finished"):
         po.MCTS(Race(), 100).search(11)
     assert po.MCTS(Race(), seed=0).search(2).value < -2  # One way there ends the race, and another does not.
+
+
+def test_rare_shocks_that_no_action_changes_do_not_lengthen_the_search():
+    class Storms(po.Model):
+        actions, average = (0, 1), True
+
+        def start(self, rng):
+            return 0
+
+        def step(self, level, push, rng):
+            return level + push, 0.001 * level * rng.random() - 1000.0 * (rng.random() < 0.01), False
+
+    assert po.MCTS(Storms())._recipe.limits.lookahead == 20
+
+
+@pytest.mark.filterwarnings("ignore::playout.InterpretedWarning")
+def test_the_lookahead_is_measured_for_an_interpreted_model():
+    class Listed(Orchard):
+        def step(self, age, action, rng):
+            return super().step(eval("age"), action, rng)
+
+    planner = po.MCTS(Listed(25, 100.0), 100, seed=0)
+    assert planner.task.route == "interpreted" and planner.search(0).value > 3
+
+
+def test_the_lookahead_is_measured_in_copies_of_an_environment():
+    env = po.to_gymnasium(Orchard(25, 100.0))
+    observation, info = env.reset(seed=0)
+    planner = po.MCTS(po.problem(env, average=True, route="step"), 20, seed=0)
+    assert planner.search(observation, action_masks=info["action_mask"]).value > 3

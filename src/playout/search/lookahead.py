@@ -65,9 +65,11 @@ def _for_average(limits: Limits, walks: Walks, steps: int) -> Limits:
     first, last = walks(steps, _FIRST_ACTION), walks(steps, _LAST_ACTION)
     effects = _from_fork(last - first)
     lasts = _length(effects != 0)
+    # Lumps that both walks of a pair share are luck, and no payoff.
+    spacing = _spacing(first, last) if _spacing(effects) else 0.0
     # Nothing that comes after the pairs have merged can depend on the action.
-    delay = min(max(_spacing(first, last), _reversal(effects[::2]), _reversal(effects[1::2])), lasts.max())
-    lookahead = max(AVERAGE_STEPS, math.ceil(_DELAYS_PER_LOOKAHEAD * delay))
+    delay = min(max(spacing, _reversal(effects[::2]), _reversal(effects[1::2])), lasts.max())
+    lookahead = min(max(AVERAGE_STEPS, math.ceil(_DELAYS_PER_LOOKAHEAD * delay)), LONGEST_STEPS)
     return limits._replace(lookahead=lookahead, loss=float(np.mean(lasts > lookahead)))
 
 
@@ -94,7 +96,8 @@ def _reversal(effects: np.ndarray) -> int:
     """The steps until the action that is clearly better in the end is ahead for good; 0 if it is by the usual cut."""
     totals = effects.cumsum(axis=1)
     mean, error = totals.mean(axis=0), totals.std(axis=0, ddof=1) / math.sqrt(len(totals))
-    if abs(mean[-1]) <= 4 * error[-1]:
+    # This is about Student's t at one chance in a thousand, for 16 pairs and for 2.
+    if abs(mean[-1]) <= (4 if len(totals) >= 16 else 600) * error[-1]:
         return 0
     steps = int(_length(mean * np.sign(mean[-1]) <= -2 * error))
     return steps if steps > AVERAGE_STEPS // 2 else 0
