@@ -161,6 +161,11 @@ def changed(column, row, value):
         (LOG, {"episode": "episod"}, "Did you mean 'episode'"),
         (LOG.drop(columns="state"), {}, "state="),
         (LOG, {"policy": None}, "target="),
+        (LOG, {"policy": np.ones(len(LOG), int)}, "a row for each of the log's 4,500 rows.*target="),
+        (LOG, {"policy": POLICY[LOG.state, :, None]}, "a row for each of the log's"),
+        (LOG.rename(columns={"reward": "cost"}), {}, "^(?!.*reward=).*minus the cost"),
+        (LOG.rename(columns={"reward": "Total cost"}), {"reward": "total_cost"}, "holds costs"),
+        (LOG.assign(Reward=0), {}, "2 columns"),
         (LOG, {"policy": POLICY * 0.9}, "sum to 1"),
         (LOG, {"policy": lambda state: "left"}, "None of the policy's actions"),
         (LOG, {"policy": lambda state: 1 // state}, r"test_evaluate.py:\d+: ZeroDivisionError"),
@@ -313,5 +318,5 @@ def test_durations_order_the_rows_and_a_lack_of_order_is_told():
     timed = (
         LOG.assign(time=pd.to_timedelta(LOG.step, "s")).drop(columns="step").sample(frac=1, random_state=0)
     )
-    assert figures(timed, POLICY).expected == figures(LOG, POLICY)
+    assert figures(timed, POLICY, step="time").expected == figures(LOG, POLICY)
     assert "order given" in repr(po.evaluate_log(timed.drop(columns="time"), POLICY))

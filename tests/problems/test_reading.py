@@ -1,5 +1,6 @@
 import gzip
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ usé,run,usé,0.5,4,false
 usé,run,scrap,0.5,-30,true
 usé,fix,new,1,-5,false
 """
+ONE_ROW = "state,action,next_state,probability,reward\n"
 ANSWER = ["new", "usé", "scrap"], ["run", "fix"], [10.375, -2.25, -13, -5, 0, 0], [0, 0, 0.5, 0, 1, 1]
 
 
@@ -40,6 +42,14 @@ def saved(folder, text, name="table.csv"):
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n", 3),
         CLEAN.replace("\n", "\r"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        "# " + CLEAN,
+        CLEAN.replace("done", "terminated"),
+        CLEAN.replace("false", ""),
+        CLEAN.replace("false", "FALSCH").replace("true", "WAHR"),
+        CLEAN.replace("-30", "($30.00)").replace("-5", "5-"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
         CLEAN.replace(",", ";").replace("\n", ";\n").replace("done;", "done;note, if any"),
@@ -55,6 +65,86 @@ def saved(folder, text, name="table.csv"):
 )
 def test_files_as_people_save_them(tmp_path, text):
     assert answer(saved(tmp_path, text)) == ANSWER
+
+
+@pytest.mark.parametrize(
+    ("separator", "half", "reward", "expected"),
+    [
+        (",", "0.5", '"1,250.50"', 1250.5),
+        (",", "0.5", '"1,250"', 1250),
+        (",", "50%", '"1,250,000"', 1_250_000),
+        (",", "50%", "1.250", 1.25),
+        (",", '"0,5"', "1.250", 1250),
+        (";", "0,5", "1.250", 1250),
+        (";", "0.5", "1.250", 1.25),
+        (";", "50%", "1,250", 1.25),
+        (";", "0,5", "-1.250,5 €", -1250.5),
+        (";", "0,5", "1\u202f250,5", 1250.5),
+        (";", "0.5", "1'250.5", 1250.5),
+        ("\t", "0,500", "1.250", 1250),
+    ],
+)
+def test_the_decimal_mark_tells_what_separates_thousands(tmp_path, separator, half, reward, expected):
+    row = separator.join(["ok", "run", "ok", half, reward]) + "\n"
+    assert answer(saved(tmp_path, ONE_ROW.replace(",", separator) + row * 2))[2] == [expected]
+
+
+def test_what_settles_a_column_may_come_late(tmp_path):
+    text = "x;note\n" + "7;a\n" * 50_000 + "1.250;café\n"
+    assert read_sheet(saved(tmp_path, (text + "0.5;b").encode("cp1252"))).numbers("x")[-2] == 1.25
+    with pytest.raises(po.PlayoutError, match=r"row 50002.*decimals or thousands"):
+        read_sheet(saved(tmp_path, text)).numbers("x")
+
+
+def test_rounded_probabilities_are_rescaled(tmp_path):
+    rows = "".join(f"ok,run,ok,33.3%,{reward}\n" for reward in (1, 2, 6))
+    assert answer(saved(tmp_path, ONE_ROW + rows))[2] == [pytest.approx(3)]
+
+
+def test_symbols_that_differ_in_case_are_different_states(tmp_path):
+    states = ["AA", "Aa", "aa", "k", "K", "rnBq", "rNbq"]
+    assert answer(saved(tmp_path, ONE_ROW + "".join(f"{s},go,aa,1,1\n" for s in states)))[0] == states
+
+
+def workbook(folder, **sheets):
+    """The least that makes an .xlsx file, from lists of rows."""
+
+    def cell(value):
+        if isinstance(value, str) and not value.startswith("#"):
+            return f'<c t="inlineStr"><is><t>{value}</t></is></c>'
+        kind = {bool: "b", str: "e"}.get(type(value), "n")
+        return f'<c t="{kind}"><v>{int(value) if kind == "b" else value}</v></c>'
+
+    kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    with zipfile.ZipFile(folder / "book.xlsx", "w") as book:
+        main = f'<Relationship Id="b" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>'
+        book.writestr("_rels/.rels", f"<Relationships>{main}</Relationships>")
+        listed = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{kind}"><sheets>{listed}</sheets></workbook>')
+        links = "".join(
+            f'<Relationship Id="{n}" Type="{kind}/worksheet" Target="worksheets/{n}.xml"/>' for n in sheets
+        )
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        for name, rows in sheets.items():
+            cells = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+            book.writestr(
+                f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{cells}</sheetData></worksheet>"
+            )
+    return folder / "book.xlsx"
+
+
+def test_a_workbook(tmp_path):
+    frame = pd.read_csv(saved(tmp_path, CLEAN))
+    rows = [["Wear; 2024"], [], list(frame.columns), *frame.to_numpy().tolist()]
+    assert answer(str(workbook(tmp_path, Notes=[["Read me"]], Data=rows))) == ANSWER
+    with pytest.raises(po.PlayoutError, match="worksheets 'Old', 'New'"):
+        answer(workbook(tmp_path, Old=rows, New=rows))
+    rows[4][5] = "#N/A"
+    with pytest.raises(po.PlayoutError, match="row 5, column 'done': '#N/A'"):
+        answer(workbook(tmp_path, Data=rows))
+    assert answer(workbook(tmp_path, Data=[rows[2][:5], *[["ok", "run", "ok", "0,5", 1.125]] * 2]))[2] == [
+        1.125
+    ]
 
 
 def test_every_format_gives_the_same_table(tmp_path):
@@ -93,18 +183,28 @@ def test_a_path_is_taken_literally(tmp_path, suffix):
         (CLEAN.replace("0.75", "0.7"), r"state 'new', action 'run' \(.*row 2\) sum to 0.95"),
         (CLEAN.replace("true", "false"), "row 6: the next state 'scrap' has no allowed action"),
         (CLEAN.replace("10.5", "10,5"), "Line: 2"),
-        (CLEAN.replace("10.5", '"1,050"'), "decimals or thousands"),
+        (ONE_ROW + 'ok,run,ok,1,"1,050"', "row 2, column 'reward': the comma .* decimals or thousands"),
         (
-            CLEAN.replace(",", ";").replace(".", ",").replace(";4;", ";4.000;"),
-            "row 5, column 'reward'.*point",
+            ONE_ROW.replace(",", ";") + "ok;run;ok;100%;1.050",
+            "row 2, column 'reward': the point .* or thousands",
         ),
+        (CLEAN.replace(",", ";").replace("10.5", "10,5"), "row 4, column 'reward'.*point.*row 2.*comma"),
+        (CLEAN.replace("10.5", "$10.5").replace("-30", "-€30"), "mixes"),
+        (CLEAN.replace("done", "Reward"), "2 columns .* 'reward', 'Reward'"),
+        (CLEAN.replace("done", "reward.1"), "2 columns"),
+        (CLEAN.replace("usé,fix", "Usé,fix"), "row 7, column 'state': 'Usé' is written 'usé'"),
+        (CLEAN.replace("usé,fix", "usé,FIX."), "column 'action'.*alike"),
+        (CLEAN.replace("10,false", "10,"), "row 3, column 'done'.*other rows say false"),
+        ("episode," + ONE_ROW + "0,a,go,a,0.5,1\n1,a,go,a,0.5,3", "looks like a log.*from_log"),
+        (ONE_ROW + "ok,run,ok,0.33,1\n" * 3, "sum to 0.99"),
+        (ONE_ROW + "ok,run,ok,0.5,1\nok,run,ok,0.499,1", "sum to 0.999"),
         (CLEAN.replace("reward", "rewards"), "no column 'reward'.*Did you mean 'rewards'"),
         (CLEAN.replace("done", "reward"), "2 columns"),
         (CLEAN + "Total,,,4,-12.75,\n", "row 8"),
-        (CLEAN.encode("cp1252"), "UTF-8"),
+        (bytes(range(32)) * 10, "not text"),
         (CLEAN.split()[0], "no rows"),
         ("", "empty"),
-        (CLEAN.replace("10.5", '"1,050.5"'), "row 2, column 'reward'.*without thousands separators"),
+        (CLEAN.replace("10.5", '"10,50.5"'), "row 2, column 'reward'.*not a number"),
         pytest.param("Title\n" * 100 + CLEAN, "among the first 100 lines", id="late header"),
         pytest.param("x" * 2_000_001, "over 2 MB", id="endless line"),
         pytest.param(CLEAN * 20 + "x" * 4_000_001, "over 2 MB", id="endless later line"),
@@ -153,6 +253,13 @@ def test_times_are_ordered_as_times(tmp_path):
     assert sheet.times("t").argmin() == 0 and sheet.times("n").argmin() == 1
     with pytest.raises(po.PlayoutError, match="row 2, column 'd'"):
         sheet.times("d")
+
+
+def test_times_past_2262(tmp_path):
+    times = np.array(["2263-01-01", "2261-01-01", "2900-01-01"], "M8[us]")
+    pl.DataFrame({"t": times}).write_parquet(tmp_path / "log.parquet")
+    for source in {"t": times}, pl.DataFrame({"t": times}), tmp_path / "log.parquet":
+        assert read_sheet(source).times("t").argsort().tolist() == [1, 0, 2]
 
 
 def test_written_text_stays_text_and_reads_back(tmp_path):
@@ -210,7 +317,7 @@ def test_json_text_is_not_taken_for_a_date(tmp_path):
 
 @pytest.mark.parametrize("blank", ["u2", "", None])
 def test_text_identifiers_are_numbered_alike_from_every_source(tmp_path, blank):
-    columns = {"id": ["u2", "é", "12", "u10", blank, "U2"], "x": range(6)}
+    columns = {"id": ["u2", "é", "12", "u10", blank, "U3"], "x": range(6)}
     pl.DataFrame(columns).write_parquet(tmp_path / "log.parquet")
     pl.DataFrame(columns).write_csv(tmp_path / "log.csv")
     for source in columns, pl.DataFrame(columns), tmp_path / "log.parquet", tmp_path / "log.csv":

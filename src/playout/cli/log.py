@@ -29,7 +29,7 @@ def _column(name: str, help: str, several: bool = False) -> Any:
 @click.option("--return-range", type=(float, float), metavar="LOW HIGH", help="What one episode can pay.")
 @click.option("--confidence", type=float, help="The intervals' coverage.  [default: 0.95]")
 @click.option("--estimate-probabilities", is_flag=True, help="Count the logging probabilities from the log.")
-@_column("episode", "Which episode a row is of. Without one, each row is an episode.")
+@_column("episode", "Which episode a row is of. Without one, a done flag or the steps split the rows.")
 @_column("step", "A step number or a time, to order an episode's rows by.")
 @_column("state", "The state; several are separated by commas.", several=True)
 @_column("action", "The action taken.", several=True)
@@ -45,7 +45,7 @@ def _column(name: str, help: str, several: bool = False) -> Any:
 )
 @seed_option
 def command(log: str, improve: bool, **options: Any) -> Any:
-    """Judge a new policy from LOG, a CSV, TSV, Parquet or JSON Lines file of past decisions."""
+    """Judge a new policy from LOG, a CSV, TSV, Excel, Parquet or JSON Lines file of past decisions."""
     options = given(**options)
     if improve + ("policy" in options) + ("target" in options) != 1:
         raise PlayoutError("Give one of --policy, --target and --improve.")

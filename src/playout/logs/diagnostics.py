@@ -10,7 +10,6 @@ import numpy as np
 
 from playout.engine.jit import compiler
 from playout.logs.likelihood import Likelihood
-from playout.logs.matching import spelling
 from playout.logs.support import Support
 from playout.problems.log import Log
 from playout.problems.sheets.policy_file import ROUNDING
@@ -160,25 +159,14 @@ def _contradiction(log: Log, support: Support | None, target: np.ndarray) -> str
 def _remarks(log: Log) -> list[str]:
     """What the reader should know about how the log was taken."""
     remarks = []
-    if log.names["episode"] is None and (log.names["step"] or (log.done is not None and not log.done.all())):
-        remarks.append(
-            "There is no episode column, so each row counts as a whole episode. Name one with episode=."
-        )
-    elif log.done is not None and (cut := ~log.done[log.first[1:] - 1]).any():
+    if log.split_by:
+        remarks.append(f"The rows were split into episodes by {' and '.join(map(repr, log.split_by))}.")
+    if log.done is not None and (cut := ~log.done[log.first[1:] - 1]).any():
         remarks.append(
             f"{cut.mean():.1%} of the episodes were cut short; their returns count as far as they go."
-        )
-    if log.gaps:
-        remarks.append(
-            f"The steps skip a number in {log.gaps:,} places. If rows are missing, the answer is wrong."
         )
     if log.longest > 1 and not log.names["step"]:
         remarks.append(
             "Each episode's rows count in the order given. To sort them, name a column with step=."
         )
-    spellings: dict[Any, Any] = {}
-    for action in log.actions:
-        if (other := spellings.setdefault(spelling(action), action)) != action:
-            remarks.append(f"The actions {other!r} and {action!r} are taken to be different ones.")
-            break
     return remarks

@@ -51,7 +51,7 @@ def evaluate_log(
 ) -> LogEstimate:
     """Estimate a new policy's return per episode, and whether it beats the policy that made the log.
 
-    `log` is a CSV, TSV, Parquet or JSON Lines file, or a pandas or Polars frame. Give the new `policy` in any
+    `log` is a CSV, TSV, Excel, Parquet or JSON Lines file, or a pandas or Polars frame. Give the new `policy` in any
     form, or in `target` the column that holds its probability of each logged action.
 
     The interval rests on `reward_range` or `return_range`, each `(lowest, highest)`. Without one it takes the

@@ -5,7 +5,6 @@ import copy
 import enum
 import functools
 import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from playout.engine.groups import field_names
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.problems.log import Log
-from playout.problems.sheets.cells import Hashed, frozen
+from playout.problems.sheets.cells import Hashed, frozen, spelling
 from playout.problems.sheets.source import column_key
 
 _DIGITS = re.compile(r"0|-?[1-9][0-9]{0,30}")
@@ -128,15 +127,6 @@ def picker(wanted: list[str], fields: list[str]) -> Callable[[Any], Any]:
     if None in order or len(fields) == 1:
         return lambda state: state
     return lambda state: tuple(state[i] for i in order)
-
-
-def spelling(action: Any) -> Any:
-    """What an action has in common with the ways of mistyping it: other case, spaces, a full stop."""
-    return (
-        unicodedata.normalize("NFKC", action).casefold().strip().rstrip(".")
-        if isinstance(action, str)
-        else action
-    )
 
 
 def check_actions(offered: Mapping[Any, int], known: Collection[Any], log: Log) -> None:

@@ -20,7 +20,7 @@ from playout.problems.scripts import is_script, load_script
 from playout.problems.sheets.cells import hashable
 from playout.problems.sheets.policy_file import field_column, open_policy, read_policy_rows, state_columns
 from playout.problems.sheets.sheet import Sheet
-from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES, column_key, suffix
+from playout.problems.sheets.source import SHEET_SUFFIXES, column_key, suffix
 
 Choice = Mapping[Any, float]
 Chooser = Callable[[Any, int], Choice]
@@ -36,7 +36,7 @@ def opened(policy: Any, fields: list[str]) -> Any:
             if (function := load_script(name)[1]) is None:
                 raise PlayoutError(f"Say which function is the policy: {name}:name.")
             return function
-        if suffix(Path(name)) in (*TEXT_SUFFIXES, *JSON_SUFFIXES, *PARQUET_SUFFIXES, ".xlsx"):
+        if suffix(Path(name)) in SHEET_SUFFIXES:
             return open_policy(name, fields)
         from playout.policies.load import load
 
@@ -180,6 +180,12 @@ def _from_policy(policy: Policy, fields: list[str]) -> Chooser:
 
 
 def _from_array(policy: np.ndarray, log: Log) -> np.ndarray:
+    if policy.shape[:1] == log.reward.shape and len(policy) - 1 not in log.states:
+        raise PlayoutError(
+            f"The policy array has a row for each of the log's {len(policy):,} rows, but an array is read as a row "
+            "for each state. Put the new policy's probability of each logged action in a column, and name it with "
+            "target=. If the rows are states after all, pass a dict or a function."
+        )
     _need_states(log)
     if policy.ndim not in (1, 2) or (policy.ndim == 2 and policy.dtype.kind not in "biuf"):
         raise PlayoutError(

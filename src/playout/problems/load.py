@@ -16,7 +16,7 @@ from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE, arguments, build, rebuild
 from playout.problems.scripts import blaming, is_script, load_script, suggestion
-from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, TEXT_SUFFIXES
+from playout.problems.sheets.source import SHEET_SUFFIXES
 from playout.problems.table import Table
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def prepare(x: Any) -> Task:
 
 def is_sheet(name: str) -> bool:
     """Whether a file's name is that of rows and columns, even in a format that will be refused."""
-    return name.lower().endswith((*TEXT_SUFFIXES, *JSON_SUFFIXES, *PARQUET_SUFFIXES, ".gz", ".xlsx", ".xls"))
+    return name.lower().endswith((*SHEET_SUFFIXES, ".gz"))
 
 
 def _implied(given: dict[str, Any]) -> dict[str, Any]:

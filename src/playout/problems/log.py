@@ -63,8 +63,8 @@ class Log:
     next_state: np.ndarray | None = None
     states: list[Any] = field(default_factory=list)
     actions: list[Any] = field(default_factory=list)
-    gaps: int = 0
-    """How often the numbers of a `step` column jump by more than 1 within an episode."""
+    split_by: list[str] = field(default_factory=list)
+    """The columns that showed where episodes begin and end, if none names them."""
 
     @property
     def n_episodes(self) -> int:

@@ -119,7 +119,7 @@ class Table:
         from playout.problems.table_log import counted_table
 
         objective, min_visits = Objective.of(Objective(discount)), whole("min_visits", min_visits)
-        rows = read_log(log, ["state", "action", "reward"], ["probability"], **columns)
+        rows = read_log(log, ["state", "action", "reward"], ["probability", "episode"], **columns)
         rows.require_discrete("A table")
         if discount == 1 and rows.longest > 1 and rows.cut.any():
             objective = Objective(horizon=rows.longest)

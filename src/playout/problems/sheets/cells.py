@@ -2,7 +2,6 @@
 
 import ast
 import collections
-import datetime
 import enum
 import functools
 import operator
@@ -15,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from playout.engine.groups import field_names
+from playout.problems.sheets.numbers import number
 
 Maker = Callable[[list[Any]], Any]
 
@@ -22,7 +22,12 @@ _WHOLE = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,30}))(?:\.0+)?")
 _REAL = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)?\.[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9][eE][+-][0-9]+)")
 _TUPLE = re.compile(r"\w*\(.*\)|\[.*\]|\{.*\}", re.DOTALL)
 _ARRAY = re.compile(r"\[[-+.0-9e\s\[\]]*\]")  # How NumPy prints one, with no commas.
-_FLAGS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
+_FLAGS = {  # With the words that Excel saves in its commonest languages.
+    **dict.fromkeys(
+        ("true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), 1
+    ),
+    **dict.fromkeys(("false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"), 0),
+}
 _MEMBER = re.compile(r"<(\w+\.\w+): [^<>]*>")  # How an Enum member prints inside a tuple.
 _CONSTANT = re.compile(
     r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])[-+]?\.?[0-9](?:[eE][-+]|[\w.])*)"""
@@ -53,25 +58,15 @@ def label(text: str) -> Any:
     return text or None
 
 
-def number(value: Any) -> float:
-    """A cell's number. It may have a decimal comma or a percent sign."""
-    if not isinstance(value, str):
-        return float(value)
-    text = value.strip().replace("\N{MINUS SIGN}", "-").replace(",", ".").lower()
-    if text in ("true", "false"):
-        return float(text == "true")
-    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-
-
 def flag(value: Any) -> float:
     return _FLAGS[word] if (word := str(value).strip().lower()) in _FLAGS else number(value)
 
 
-def microseconds(value: Any) -> int:
-    """A time in ISO 8601 form, since 1970."""
-    time = datetime.datetime.fromisoformat(str(value).strip())
-    epoch = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC if time.tzinfo else None)
-    return (time - epoch) // datetime.timedelta(microseconds=1)
+def spelling(value: Any) -> Any:
+    """What a label has in common with the ways of mistyping it: other case, spaces, a full stop."""
+    if not isinstance(value, str):
+        return value
+    return unicodedata.normalize("NFKC", value).casefold().strip().rstrip(".")
 
 
 def cell(value: Any) -> str:

@@ -14,8 +14,10 @@ import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
 from playout.problems.sheets.cells import hashable, label
-from playout.problems.sheets.source import PARQUET_SUFFIXES, Coded, Source, suffix
+from playout.problems.sheets.numbers import DOUBTFUL
+from playout.problems.sheets.source import PARQUET_SUFFIXES, Coded, Ranks, Source, suffix
 
+_DECIMAL = re.compile(r"-?[0-9]+([.,])[0-9]+")
 _TOP = "(FROM sheet LIMIT 100)"
 
 
@@ -26,6 +28,7 @@ class File(Source):
         import duckdb
 
         self.path, self.title = path, str(path)
+        self.marks = set()
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         self.database = duckdb.connect(config={**offline, "temp_directory": ""})
         self.database.execute("SET enable_progress_bar = false")
@@ -43,10 +46,17 @@ class File(Source):
         elif re.fullmatch(r"U?(TINY|SMALL|BIG)INT|U?INTEGER|BOOLEAN|DOUBLE|FLOAT", kind):
             forms = [name]
         elif kind.startswith(("TIMESTAMP", "DATE")) and "[" not in kind:
-            forms = [f"make_timestamp_ns(epoch_ns({name}))"]
+            forms = [name if kind == "TIMESTAMP_NS" else f"make_timestamp(epoch_us({name}))"]
         elif kind == "VARCHAR" and self.separator and hint == "whole":
-            casts = f"try_cast({name} AS INTEGER)", f"try_cast({name} AS BIGINT)"
-            forms = [f"if({cast}::VARCHAR = {name}, {cast}, NULL)" for cast in casts]
+            with self.explained():
+                for whole in "INTEGER", "BIGINT":  # Most text shows itself in the first rows.
+                    if (
+                        self.as_whole(name, whole, _TOP) is not None
+                        and (found := self.as_whole(name, whole, "sheet")) is not None
+                    ):
+                        return found
+        elif kind == "VARCHAR" and self.separator and hint == "real":
+            forms = [self.as_real(name)]
         elif kind.startswith("DECIMAL") or (kind == "VARCHAR" and hint == "real"):
             forms = [f"try_cast({name} AS DOUBLE)"]
         with self.explained():
@@ -57,7 +67,32 @@ class File(Source):
                     return np.asarray(values)
             return self.coded(name, kind)
 
-    def ranks(self, index: int) -> np.ndarray | None:
+    def as_whole(self, name: str, kind: str, rows: str) -> np.ndarray | None:
+        """A column of text as whole numbers, if it has nothing but their digits. DuckDB would also take 007 or 2.5."""
+        query = f"SELECT try_cast({name} AS {kind}) AS value, least(strlen({name}), 99)::UTINYINT AS length FROM {rows}"
+        values, lengths = self.database.sql(query).fetchnumpy().values()
+        if np.ma.is_masked(values):
+            return None
+        digits, sizes = (values < 0) + np.uint8(1), abs(values)
+        for power in range(1, len(str(sizes.max(initial=0)))):
+            digits += sizes >= 10**power
+        return np.asarray(values) if (digits == lengths).all() else None
+
+    def as_real(self, name: str) -> str:
+        """The SQL for a column of text as numbers, with NULL for any that needs a closer look, as 1.250 may."""
+        with self.explained():
+            top = self.fetch(f"coalesce({name}, '')", _TOP)
+        shown = {
+            found[1] for text in top if (found := _DECIMAL.fullmatch(text)) and not DOUBTFUL.fullmatch(text)
+        }
+        self.marks |= shown
+        marks = shown or self.marks or {"," if self.separator == ";" else "."}
+        if marks == {"."} or (self.has_typed_numbers and not shown):
+            return f"try_cast({name} AS DOUBLE)"
+        text = f"replace({name}, ',', '.')" if shown == {","} else name
+        return f"if(contains({name}, '.'), NULL, try_cast({text} AS DOUBLE))"
+
+    def ranks(self, index: int) -> Ranks | None:
         name = f"c{index}"
         if self.kinds[index] not in ("VARCHAR", "UUID"):
             return None
@@ -65,7 +100,14 @@ class File(Source):
             is_number = f"try_cast(replace({name}, ',', '.') AS DOUBLE) IS NOT NULL"
             if self.separator and self.fetch(is_number, _TOP).all():
                 return None
-            return self.numbered(name, "nullif(nfc_normalize(trim(text)), '')")
+            codes = self.numbered(name, "nullif(nfc_normalize(trim(text)), '')")
+            has_both_cases = self.fetch(
+                "bool_or(text != lower(text)) AND bool_or(text != upper(text))", "seen"
+            )[0]
+            spellings = "count(DISTINCT lower(nfc_normalize(trim(text))))"
+            return Ranks(
+                codes, has_both_cases is np.True_ and bool(self.fetch(spellings, "seen")[0] <= codes.max())
+            )
 
     def coded(self, name: str, kind: str) -> Coded:
         codes = self.numbered(name, "text")
@@ -75,11 +117,15 @@ class File(Source):
 
     def numbered(self, name: str, key: str) -> np.ndarray:
         """Each row's rank by `key`, an expression of its `text`, or -1 for NULL. The table `seen` lists them."""
+        value = "text" if self.separator else f"any_value({name})"
         self.database.execute(
             f"""CREATE OR REPLACE TABLE seen AS
-                SELECT text, value, (dense_rank() OVER (ORDER BY {key}) - 1)::INTEGER AS code
-                FROM (SELECT {name}::VARCHAR AS text, any_value({name}) AS value FROM sheet GROUP BY 1)
-                WHERE {key} IS NOT NULL"""
+                WITH keyed AS MATERIALIZED (
+                    SELECT *, {key} AS key
+                    FROM (SELECT {name}::VARCHAR AS text, {value} AS value FROM sheet GROUP BY 1)
+                )
+                SELECT text, value, (dense_rank() OVER (ORDER BY key) - 1)::INTEGER AS code
+                FROM keyed WHERE key IS NOT NULL"""
         )
         joined = self.database.sql(
             f"""SELECT place, code FROM seen JOIN (
@@ -101,7 +147,7 @@ class File(Source):
             yield
         except UnicodeError as error:
             raise PlayoutError(
-                f"Cannot read {self.path}: it is not UTF-8 text. Save it as CSV UTF-8."
+                f"Cannot read {self.path}: it is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8."
             ) from error
         except (OSError, EOFError, zlib.error) as error:
             raise PlayoutError(

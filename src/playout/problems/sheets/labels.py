@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.sheets.cells import label, named_tuple
+from playout.problems.sheets.cells import label, named_tuple, spelling
 from playout.problems.sheets.sheet import Sheet
 from playout.problems.sheets.source import Coded
 from playout.problems.sheets.tally import tally
@@ -23,24 +23,32 @@ class Labels(NamedTuple):
     codes: list[np.ndarray]
 
 
-def read_labels(sheet: Sheet, *columns: str | Sequence[str], blank: np.ndarray | bool = False) -> Labels:
+def read_labels(
+    sheet: Sheet, *columns: str | Sequence[str], blank: np.ndarray | bool = False, lookalikes: bool = False
+) -> Labels:
     """Read columns that hold the same kind of thing, such as "state" and "next_state".
 
     Several names in place of one give tuples, whose fields are named after the first such list.
     `blank` marks the rows in which those after the first may be empty; they get the code -1 there.
+    Labels such as Worn and worn are an error unless `lookalikes` allows them.
     """
     groups = [[names] if isinstance(names, str) else list(names) for names in columns]
     if len({len(names) for names in groups}) > 1 or not groups[0]:
         raise PlayoutError(f"{' and '.join(map(str, groups))} must list the same number of columns.")
     fields = [_merged(sheet, names, blank) for names in zip(*groups)]
+    if not lookalikes:
+        for field, names in zip(fields, zip(*groups)):
+            _refuse_lookalikes(sheet, field, names)
     return fields[0] if len(fields) == 1 else _combined(fields, groups[0])
 
 
 def read_identifiers(sheet: Sheet, name: str) -> np.ndarray:
     """An array that is equal where the column is, for identifiers whose labels do not matter."""
     if (ranks := sheet.source.ranks(sheet.index(name))) is not None:
-        sheet.refuse_missing(ranks < 0, name)
-        return ranks
+        sheet.refuse_missing(ranks.codes < 0, name)
+        if ranks.has_lookalikes:
+            read_labels(sheet, name)  # It refuses those that look like slips.
+        return ranks.codes
     column = sheet.column(name, "whole")
     return read_labels(sheet, name).codes[0] if isinstance(column, Coded) else sheet.times(name)
 
@@ -50,6 +58,27 @@ def recurs(sheet: Sheet, name: str) -> bool:
     column = sheet.column(name, "whole")
     sample = (column.codes if isinstance(column, Coded) else column)[:: max(1, len(sheet) // 50_000)]
     return len(sheet) <= 1000 or len(np.unique(sample)) <= 0.9 * len(sample)
+
+
+def _refuse_lookalikes(sheet: Sheet, labels: Labels, names: Sequence[str]) -> None:
+    """Refuse two ways of typing one word. Symbols, such as k and K or the genotypes Aa and AA, are not words."""
+    seen: dict[str, int] = {}
+    for code, text in enumerate(labels.values):
+        if not isinstance(text, str) or (other := seen.setdefault(word := spelling(text), code)) == code:
+            continue
+        both = text, labels.values[other]
+        is_typed = all(t in (t.lower(), t.upper(), t.capitalize(), t.title()) for t in both)
+        if is_typed and len(set(word)) > 1 and word[0].isalnum():
+            rare, common = sorted(
+                (code, other), key=lambda c: sum((codes == c).sum() for codes in labels.codes)
+            )
+            for name, codes in zip(names, labels.codes):
+                sheet.refuse(
+                    codes == rare,
+                    name,
+                    f"{labels.values[rare]!r} is written {labels.values[common]!r} elsewhere. Spell them alike, "
+                    "or, if they are different, give them names that differ by more.",
+                )
 
 
 def _combined(fields: list[Labels], names: list[str]) -> Labels:
@@ -73,7 +102,7 @@ def _merged(sheet: Sheet, names: Sequence[str], blank: np.ndarray | bool) -> Lab
     columns = [_coded(sheet.column(name, "whole")) for name in names]
     raw = [value for column in columns for value in column.values]
     read = (
-        _spelled(raw, bool(sheet.commas))
+        _spelled(raw, "," in sheet.marks)
         if sheet.source.separator
         else [v if v == v and v != "" else None for v in raw]
     )

@@ -8,25 +8,34 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.problems.log import Log, listed
-from playout.problems.sheets.labels import read_identifiers, read_labels, recurs
-from playout.problems.sheets.ordering import episode_order, episode_starts, survey
+from playout.problems.sheets import usual_names
+from playout.problems.sheets.episodes import (
+    NAME_THE_EPISODES,
+    Episodes,
+    by_boundaries,
+    by_label,
+    find_clock,
+    find_subject,
+    is_doubtful_subject,
+    restarts,
+)
+from playout.problems.sheets.labels import read_labels, recurs
 from playout.problems.sheets.sheet import Sheet, read_sheet
 from playout.problems.sheets.source import column_key
-from playout.problems.sheets.tally import tally, wide
+from playout.problems.sheets.tally import tally
 
-USUAL_NAMES = {
-    "episode": ("episode", "episode_id"),
-    "step": ("step", "time_step", "time", "timestamp"),
-    "state": ("state",),
-    "action": ("action",),
-    "reward": ("reward",),
-    "probability": ("probability",),
-    "next_state": ("next_state",),
-    "done": ("done",),
-    "target": (),
-}
+ROLES = "episode", "step", "state", "action", "reward", "probability", "next_state", "done", "target"
 
+_COST = re.compile(r"((total|step|unit|daily|holding)?costs?|loss|losses|penalty|regret)(usd|eur|gbp|\W.*)?")
+_NEGATE = "playout takes more as better, so add a column named reward that holds minus the cost."
 _SPANNING = "state", "next_state", "action"
+_ALSO_STATE = (
+    "episode",
+    "step",
+    "timestep",
+    "time",
+    "timestamp",
+)  # These keep their roles as fields of a state.
 
 Names = str | Sequence[str] | None
 
@@ -37,12 +46,13 @@ def read_log(
     """Read a log. `given` maps roles to column names; those that it `needs` must be there.
 
     States and actions that are not needed are read only if they are discrete. `fields` are the state's columns
-    if none is given and none has the usual name.
+    if none is given and none has the usual name. With "episode" among `skips`, rows that have their next states
+    need not form episodes.
     """
-    if unknown := given.keys() - USUAL_NAMES.keys():
-        raise PlayoutError(f"Unknown option {min(unknown)!r}. Columns are named by {', '.join(USUAL_NAMES)}.")
+    if unknown := given.keys() - set(ROLES):
+        raise PlayoutError(f"Unknown option {min(unknown)!r}. Columns are named by {', '.join(ROLES)}.")
     named = [name for names in given.values() for name in listed(names)]
-    sheet = read_sheet(source, [*named, *(name for usual in USUAL_NAMES.values() for name in usual)])
+    sheet = read_sheet(source, [*named, *ROLES, "episode_id", "time_step", "time", "timestamp"])
     if (
         fields
         and not given.get("state")
@@ -50,15 +60,17 @@ def read_log(
         and all(name in sheet for name in fields)
     ):
         given["state"] = fields
-    names: dict[str, Any] = {
-        role: None if role in skips else _find(sheet, role, given.get(role), role in needs)
-        for role in USUAL_NAMES
+    names: dict[str, Any] = dict.fromkeys(ROLES)
+    for role in "state", "action", "reward", "probability", "target", "next_state", "episode", "done", "step":
+        if role not in skips or role == "episode":
+            names[role] = _find(sheet, role, given.get(role), role in needs)
+            sheet.claimed.update(name for name in listed(names[role]) if column_key(name) not in _ALSO_STATE)
+    columns: dict[str, Any] = {
+        role: _probabilities(sheet, names[role], role) for role in ("probability", "target") if names[role]
     }
-    first, order, gaps = _episodes(sheet, names["episode"], names["step"])
-    columns: dict[str, Any] = {"reward": sheet.numbers(names["reward"])}
-    for role in "probability", "target":
-        if names[role] is not None:
-            columns[role] = _probabilities(sheet, names[role], role)
+    columns["reward"] = sheet.numbers(names["reward"])
+    if _COST.fullmatch(column_key(names["reward"])) and columns["reward"].max() > 0:
+        raise PlayoutError(f"The column {names['reward']!r} of {sheet.title} holds costs. {_NEGATE}")
     if names["done"] is not None:
         columns["done"] = sheet.flags(names["done"])
     labelled = [*listed(names["state"]), *listed(names["action"])]
@@ -66,18 +78,104 @@ def read_log(
         names["state"] and names["action"] and all(recurs(sheet, name) for name in labelled)
     ):
         columns |= _labels(sheet, names, bool(given.get("next_state")))
+    try:
+        return _in_episodes(sheet, names, columns, given.get("step") is not None)
+    except PlayoutError:
+        if "episode" not in skips or names["episode"] or "next_state" not in columns:
+            raise
+    columns.setdefault("done", columns["next_state"] < 0)
+    return Log(sheet, names, np.arange(len(sheet) + 1), **columns)
+
+
+def _in_episodes(sheet: Sheet, names: dict[str, Any], columns: dict[str, Any], step_is_named: bool) -> Log:
+    """The log with its rows in episodes, checked against what `done`, `next_state` and `step` say."""
+    is_checked = "next_state" in columns or ("done" in columns and columns["done"].any())
+    split_by: list[str] = []
+    if names["episode"]:
+        episodes = by_label(sheet, names["episode"], names["step"], is_checked)
+        advice = "Check that no row is missing, and that each episode has a label of its own"
+        advice += "." if names["step"] else ". To sort its rows, name a column with step=."
+    else:
+        (episodes, split_by), advice = _unnamed_episodes(sheet, names, columns), NAME_THE_EPISODES
+    first, order, gaps = episodes
     if order is not None:
-        for role, column in columns.items():
-            columns[role] = column[order] if isinstance(column, np.ndarray) else column
-    log = Log(sheet, names, first, order=order, gaps=gaps, **columns)
+        columns = {role: v[order] if isinstance(v, np.ndarray) else v for role, v in columns.items()}
+    counts_steps = column_key(names["step"]) in map(column_key, usual_names.STEP)
+    log = Log(sheet, names, first, order=order, split_by=split_by, **columns)
+    goes_on = np.ones(len(sheet), bool)
+    goes_on[first[1:] - 1] = False
     if log.done is not None:
-        early = log.done.copy()
-        early[first[1:] - 1] = False
-        advice = "Give each episode a label of its own" + (
-            "." if names["step"] else ", or name the step column."
+        log.refuse(log.done & goes_on, "done", f"the episode is done here, but has later rows. {advice}")
+    if log.next_state is not None and log.state is not None:
+        goes_on[:-1] &= (log.next_state[:-1] != log.state[1:]) & (log.next_state[:-1] >= 0)
+        log.refuse(goes_on, "next_state", f"the episode's next row has another state. {advice}")
+    elif counts_steps and not step_is_named and 0 < gaps < (len(sheet) - log.n_episodes) / 2:
+        steps = sheet.times(names["step"])[slice(None) if order is None else order]
+        log.refuse(
+            goes_on & np.r_[np.diff(steps) > 1, False],
+            "step",
+            "the step after this one is missing, and its reward with it. If the numbers are meant to skip, "
+            f"give step={names['step']!r}.",
         )
-        log.refuse(early, "done", f"the episode is done here, but has later rows. {advice}")
     return log
+
+
+def _unnamed_episodes(
+    sheet: Sheet, names: dict[str, Any], columns: dict[str, Any]
+) -> tuple[Episodes, list[str]]:
+    """The episodes of a log with no episode column, and the columns that show them. With none, each row is one."""
+    flags = [*listed(names["done"]), *sheet.usual_flags(*usual_names.LAST)]
+    last = np.zeros(len(sheet), bool)
+    for name in flags:
+        last |= sheet.flags(name)
+    single_rows = Episodes(np.arange(len(sheet) + 1))
+    if last.all():
+        return single_rows, []
+    counter, (subject, groups) = restarts(sheet, names["step"]), find_subject(sheet) or (None, None)
+    if "next_state" in columns:
+        leads_on = bool(np.isin(columns["next_state"], columns["state"]).any())
+    else:
+        leads_on = names["next_state"] is not None
+    sign = names["done"] or (listed(names["next_state"])[0] if leads_on else None)
+    is_checked = counter or "next_state" in columns
+    if groups is not None and (sign or last.any()) and not is_checked and is_doubtful_subject(groups, last):
+        raise PlayoutError(
+            f"In {sheet.title}, episodes go on from one row to another, and the column {subject!r} changes within "
+            f"them. If it has no bearing on which episode a row is of, rename it. Otherwise, name the column "
+            "that says so with episode=."
+        )
+    if counter or last.any() or (sign and subject):
+        split_by = [*listed(subject), *listed(counter), *flags]
+        return by_boundaries(sheet, groups, names["step"], counter, last), split_by
+    if sign:
+        raise PlayoutError(
+            f"The column {sign!r} of {sheet.title} shows that episodes go on from one row to another, but nothing "
+            f"shows where they begin and end. {NAME_THE_EPISODES}"
+        )
+    if groups is not None and "state" in columns and _actions_carry_over(groups, columns):
+        raise PlayoutError(
+            f"In {sheet.title}, what follows a row with the same {subject!r} depends on its action, so the rows "
+            f"cannot be judged one by one. If each {subject!r} is an episode, give episode={subject!r}. If every "
+            "row is a whole episode, name a column that differs on every row."
+        )
+    return single_rows, []
+
+
+def _actions_carry_over(groups: np.ndarray, columns: dict[str, Any]) -> bool:
+    """Whether, beyond doubt, the action in a state changes which state the same subject has next, if any."""
+    order, n_states = np.argsort(groups, kind="stable"), len(columns["states"])
+    state, action = columns["state"][order].astype(np.int64), columns["action"][order]
+    following = np.where(np.r_[np.diff(groups[order]) == 0, False], np.roll(state, -1), n_states)
+
+    def counted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        codes, _, counts = tally(keys)
+        return codes.astype(np.int64), counts[codes]
+
+    pair, tries = counted(state * len(columns["actions"]) + action)
+    seen = counted(pair * (n_states + 1) + following)[1] / tries
+    expected = counted(state * (n_states + 1) + following)[1] / counted(state)[1]
+    # Hoeffding's bound on the share of each state that follows a pair.
+    return bool((2 * tries * (seen - expected) ** 2).max() > np.log(1e4 * (pair.max() + 1) * n_states))
 
 
 def _find(sheet: Sheet, role: str, given: Names, needed: bool) -> Any:
@@ -86,11 +184,20 @@ def _find(sheet: Sheet, role: str, given: Names, needed: bool) -> Any:
         if len(listed(given)) != 1 and role not in _SPANNING:
             raise PlayoutError(f"{role}= names one column, not {given!r}.")
         found = [sheet.names[sheet.index(name)] for name in listed(given)]
+    elif role in _SPANNING:  # action_probability is no part of the action.
+        found = [name for name in sheet.spanning(role) if not re.search("prob|mask", name.lower())]
+    elif role == "episode":
+        found = listed(sheet.usual(*usual_names.EPISODE))
+    elif role == "done":
+        found = listed(next(sheet.usual_flags(*usual_names.DONE), None))
+    elif role == "step":
+        found = listed(find_clock(sheet))
     else:
-        found = [name for name in USUAL_NAMES[role] if name in sheet][:1]
-        if role in _SPANNING:  # action_probability is no part of the action.
-            found = [name for name in sheet.spanning(role) if not re.search("prob|mask", name.lower())]
+        found = [] if role == "target" else listed(sheet.usual(role))
     if needed and not found:
+        costs = [name for name in sheet.names if _COST.fullmatch(column_key(name))]
+        if role == "reward" and costs:
+            raise PlayoutError(f"{sheet.title} has the column {costs[0]!r} and no column 'reward'. {_NEGATE}")
         advice = f"Name it with {role}="
         if role == "probability":
             advice += ", or, if none was logged and states are discrete, ask for estimate_probabilities=True"
@@ -102,7 +209,7 @@ def _find(sheet: Sheet, role: str, given: Names, needed: bool) -> Any:
 
 
 def _probabilities(sheet: Sheet, name: str, role: str) -> np.ndarray:
-    values = sheet.numbers(name)
+    values = sheet.numbers(name, small=True)
     low, high = values.min(), values.max()
     if low < 0 or high > 1 or (low == 0 and role == "probability"):
         if high <= 0 and low < 0:
@@ -130,29 +237,3 @@ def _labels(sheet: Sheet, names: dict[str, Any], next_is_named: bool) -> dict[st
     # What follows a row matters only where an episode was cut, so it may be blank elsewhere.
     states, codes = read_labels(sheet, *(names[role] for role in roles), blank=True)
     return found | {"states": states, **dict(zip(roles, codes))}
-
-
-def _episodes(
-    sheet: Sheet, episode: str | None, step: str | None
-) -> tuple[np.ndarray, np.ndarray | None, int]:
-    """Where each episode begins, the order that puts the rows so (None if they are), and the gaps in steps."""
-    if episode is None:
-        return np.arange(len(sheet) + 1), None, 0
-    groups, order = read_identifiers(sheet, episode), None
-    groups = wide(groups if groups.dtype.kind in "biu" else tally(groups)[0])
-    times = np.arange(len(sheet)) if step is None else sheet.times(step)
-    times = np.ascontiguousarray(times, float) if times.dtype.kind == "f" else wide(times)
-    first = episode_starts(groups)
-    gaps, row = survey(first, times)
-    if row >= 0 or not len(first):
-        groups, _, lengths = tally(groups)
-        first = np.r_[0, np.cumsum(lengths)]
-        order, ordered = np.empty(len(times), np.uint32), np.empty_like(times)
-        episode_order(groups, times, first, order, ordered)
-        gaps, row = survey(first, ordered)
-        if row >= 0:
-            raise PlayoutError(
-                f"In {sheet.where(order[row], step)}: duplicate step. The same episode has it in "
-                f"{sheet.where(order[row - 1])}."
-            )
-    return first, order, gaps if column_key(step) == "step" else 0

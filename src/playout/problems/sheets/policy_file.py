@@ -74,12 +74,12 @@ def read_policy_rows(
             sheet.index(action if own else "state")
         chances = list(spread.values())
     else:
-        is_random = "probability" in sheet and "probability" not in taken
+        is_random = sheet.usual("probability") is not None and "probability" not in taken
         chances = [_chances(sheet, "probability")] if is_random else []
     if acting and not own:
         own = others
     states, state = _as_met(sheet, own) if own else ([()], np.zeros(len(sheet), int))
-    uses_step = "step" in sheet and "step" not in map(column_key, own)
+    uses_step = sheet.usual("step") is not None and "step" not in map(column_key, own)
     step = sheet.numbers("step") if uses_step else np.zeros(len(sheet))
     sheet.refuse((step < 0) | (step % 1 != 0), "step", "a step is a whole number, from 0.")
 
@@ -100,6 +100,8 @@ def read_policy_rows(
     share = np.transpose(chances).ravel() if chances else np.ones(len(row))
     total = np.bincount(moment, share)[moment]
     for wrong in np.flatnonzero(abs(total - 1) > 4 * ROUNDING)[:1]:
+        if own:
+            read_labels(sheet, own)  # A state that is spelled in two ways may be the cause.
         last = row[moment == moment[wrong]][-1]
         raise PlayoutError(
             f"In {sheet.where(last)}: the probabilities of state {states[state[last]]!r} "
@@ -112,7 +114,7 @@ def read_policy_rows(
 
 def _as_met(sheet: Sheet, names: list[str]) -> tuple[list[Any], np.ndarray]:
     """The labels that these columns spell, in the sheet's order, and each row's place among them."""
-    labels, (codes,) = read_labels(sheet, names)
+    labels, (codes,) = read_labels(sheet, names, lookalikes=True)  # The problem or the log tells them apart.
     met = codes[np.sort(np.unique(codes, return_index=True)[1])]
     places = np.zeros(len(labels), np.int64)
     places[met] = np.arange(len(met))
@@ -142,7 +144,7 @@ def _action_columns(sheet: Sheet, names: list[str], known: Collection[Any]) -> d
 
 
 def _chances(sheet: Sheet, name: str) -> np.ndarray:
-    values = sheet.numbers(name)
+    values = sheet.numbers(name, small=True)
     sheet.refuse(
         (values < 0) | (values > 1), name, lambda row: f"the probability {values[row]:g} is outside [0, 1]."
     )

@@ -3,24 +3,37 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.problems.sheets.cells import flag, microseconds, number
+from playout.problems.sheets.cells import flag
+from playout.problems.sheets.dates import readings
 from playout.problems.sheets.files import TypedFile
 from playout.problems.sheets.frames import open_frame
-from playout.problems.sheets.source import JSON_SUFFIXES, PARQUET_SUFFIXES, Coded, Source, column_key, suffix
+from playout.problems.sheets.numbers import CURRENCY, DOUBTFUL, number
+from playout.problems.sheets.source import (
+    JSON_SUFFIXES,
+    PARQUET_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    Coded,
+    Source,
+    column_key,
+    suffix,
+)
 from playout.problems.sheets.text_files import TextFile
+from playout.problems.sheets.workbooks import Workbook
 
-_MAYBE_THOUSANDS = re.compile(r"\s*[+\-\N{MINUS SIGN}]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")
+_NOT_A_TIME = np.iinfo(np.int64).min
+_MARKS = {".": "point", ",": "comma"}
 
 
 def read_sheet(source: Any, expected: Collection[str] = ()) -> "Sheet":
-    """Open a CSV, TSV, Parquet or JSON Lines file, a pandas or Polars frame, or `{name: column}`.
+    """Open a CSV, TSV, Excel, Parquet or JSON Lines file, a pandas or Polars frame, or `{name: column}`.
 
     `expected` names columns that may be there: they tell the header from a title above it.
     """
@@ -38,8 +51,8 @@ def _open_file(path: Path, expected: Collection[str]) -> Source:
         )
     if path.is_file() and not path.stat().st_size:
         raise PlayoutError(f"{path} is empty.")
-    if suffix(path) in (".xlsx", ".xls", ".ods"):
-        raise PlayoutError(f"Cannot read {path}: save the sheet as CSV UTF-8 first.")
+    if suffix(path) in WORKBOOK_SUFFIXES:
+        return Workbook(path, expected)
     if suffix(path) in PARQUET_SUFFIXES + JSON_SUFFIXES:
         return TypedFile(path)
     return TextFile(path, expected)
@@ -50,10 +63,10 @@ class Sheet:
 
     def __init__(self, source: Source) -> None:
         self.source, self.title, self.names = source, source.title, source.names
-        self.commas: str | None = None
-        """A cell with a decimal comma, if one was met."""
-        self._points: list[str] = []  # The columns of text that were read with decimal points.
-        self._texts: dict[tuple[int, str], Coded] = {}
+        self.marks = source.marks
+        self.claimed: set[str] = set()
+        """The columns that have a role already, so that no other is guessed for them."""
+        self._columns: dict[tuple[int, str], np.ndarray | Coded] = {}
         if not source.length:
             raise PlayoutError(f"There are no rows in {self.title}.")
 
@@ -79,10 +92,47 @@ class Sheet:
             raise PlayoutError(f"There is no column {name!r} in {self.title}, which has {listed}.{hint}")
         return found[0]
 
+    def usual(self, *names: str) -> str | None:
+        """The column with the first of these names that the sheet has."""
+        return next(self.all_usual(*names), None)
+
+    def all_usual(self, *names: str) -> Iterator[str]:
+        """The unclaimed columns that have these names. Two with one name, such as reward and Reward, are an error."""
+        columns: dict[str, list[str]] = {}
+        for known in self.names:
+            if known not in self.claimed:
+                columns.setdefault(column_key(known), []).append(known)
+        for name in names:
+            if found := columns.get(column_key(name)):
+                # What pandas and DuckDB call the second column of a name.
+                found += columns.get(column_key(name) + ".1", [])
+                found += [
+                    n for n in self.names if n.lower() == f"{found[0]}_1".lower() and n != f"{found[0]}_1"
+                ]
+                if len(found) > 1:
+                    raise PlayoutError(
+                        f"{len(found)} columns of {self.title} could be {name!r}: {', '.join(map(repr, found))}. "
+                        "Rename all but one."
+                    )
+                yield found[0]
+
+    def usual_flags(self, *names: str) -> Iterator[str]:
+        """The columns with these names that hold flags. One called terminal may as well hold an airport's."""
+        for name in self.all_usual(*names):
+            column = self.column(name, "whole")
+            if column_key(name) == "done":
+                yield name
+            elif isinstance(column, Coded):
+                read = [_attempt(flag, value) for value in column.values if not _is_blank(value)]
+                if all(value in (0, 1, None) for value in read) and read.count(None) < len(read) / 2:
+                    yield name
+            elif column.dtype.kind != "M" and ((column == 0) | (column == 1) | (column != column)).all():
+                yield name
+
     def spanning(self, name: str) -> list[str]:
         """The column of this name, or else those of its fields, such as state_0 and state_1, or state.row."""
-        if name in self:
-            return [self.names[self.index(name)]]
+        if whole := self.usual(name):
+            return [whole]
         prefix = re.compile(
             r"[\s_]?".join(map(re.escape, re.split(r"[\s_]", name))) + r"[._ ]\S", re.IGNORECASE
         )
@@ -105,104 +155,164 @@ class Sheet:
     def refuse_missing(self, missing: np.ndarray, name: str) -> None:
         self.refuse(missing, name, "the value is missing.")
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column of finite float64 numbers. It may share memory with the user's frame: do not change it."""
+    def numbers(self, name: str, *, small: bool = False) -> np.ndarray:
+        """A column of finite float64 numbers. It may share memory with the user's frame: do not change it.
+
+        Numbers that are `small`, as probabilities are, have no thousands. Read those first: their decimal mark
+        tells what 1.250 means in other columns.
+        """
         column = self.column(name, "real")
         if isinstance(column, Coded):
-            values = self._parsed(name, column, number, "a number")
-            self._check_commas(name, column)
+            parse = partial(number, mark=self._decimal_mark(name, column, small))
+            values = self._parsed(
+                name, column, [_attempt(parse, value) for value in column.values], "a number"
+            )
         elif column.dtype.kind == "M":
             raise PlayoutError(f"In {self.where(0, name)}: this is a time, not a number.")
         else:
             values = column.astype(float, copy=False)
+            if small and self.source.separator and not self.marks and (np.trunc(values) != values).any():
+                self.marks.add(".")
         if not np.isfinite(values).all():
             self.refuse(np.isnan(values), name, "the value is missing or NaN.")
             self.refuse(np.isinf(values), name, "the value is infinite.")
-        if self.source.separator:
-            self._points.append(name)
-            self._check_points()
         return values
 
     def flags(self, name: str) -> np.ndarray:
-        """A column of true or false, yes or no, 1 or 0."""
-        column = self.column(name, "whole")
-        values = self._parsed(name, column, flag, "true or false") if isinstance(column, Coded) else column
-        if values.dtype != bool:
-            self.refuse(
-                (values != 0) & (values != 1), name, lambda row: f"{values[row]} is not true or false."
-            )
-        return values.astype(bool, copy=False)
-
-    def times(self, name: str) -> np.ndarray:
-        """A column to put rows in order by: numbers, or times in ISO 8601 form."""
-        column = self.column(name, "whole")
+        """A column of true or false, yes or no, 1 or 0. Where only the true ones are filled in, a blank is false."""
+        values = column = self.column(name, "whole")
         if isinstance(column, Coded):
-            if _attempt(number, next(iter(column.values), None)) is None:
-                return self._parsed(name, column, microseconds, "a number or a time such as 2025-01-31 14:30")
+            read = [np.nan if _is_blank(value) else _attempt(flag, value) for value in column.values]
+            values = self._parsed(name, column, read, "true or false", missing=np.nan)
+        assert isinstance(values, np.ndarray)
+        if values.dtype == bool:
+            return values
+        is_true, is_false, is_blank = values == 1, values == 0, values != values
+        self.refuse(
+            ~(is_true | is_false | is_blank), name, lambda row: f"{values[row]} is not true or false."
+        )
+        if is_false.any():
+            self.refuse(is_blank, name, "the value is missing, though other rows say false. Fill it in.")
+        return is_true
+
+    def holds(self, name: str) -> Literal["numbers", "dates", "times of day", "other"]:
+        """What a column's first value is, for one that may order the rows."""
+        column = self.column(name, "whole")
+        if not isinstance(column, Coded):
+            return "dates" if column.dtype.kind == "M" else "numbers"
+        value = next((value for value in column.values if not _is_blank(value)), "")
+        if any(_attempt(partial(number, mark=mark), value) is not None for mark in _MARKS):
+            return "numbers"
+        if not re.search("[0-9]", text := str(value)) or all(np.isnat(time[0]) for time in readings([text])):
+            return "other"
+        return "times of day" if re.match(r"\s*[0-9]+:", text) else "dates"
+
+    def times(self, name: str, groups: np.ndarray | None = None) -> np.ndarray:
+        """Numbers that put the rows of each of `groups` in order, from numbers, dates or ordered categories."""
+        column = self.column(name, "whole")
+        if not isinstance(column, Coded):
+            if column.dtype.kind in "fM":
+                self.refuse_missing(np.isnan(column), name)
+            return column.view(np.int64) if column.dtype.kind == "M" else column
+        if self.holds(name) == "numbers":
             return self.numbers(name)
-        if column.dtype.kind in "fM":
-            self.refuse_missing(np.isnan(column), name)
-        return column.view(np.int64) if column.dtype.kind == "M" else column
+        if column.is_ordered:
+            self.refuse_missing(column.codes < 0, name)
+            return column.codes
+        texts = [str(value).strip() for value in column.values]
+        found = []
+        for times in readings(texts):
+            ticks = [None if tick == _NOT_A_TIME else tick for tick in times.view(np.int64).tolist()]
+            found.append(self._parsed(name, column, ticks, "a number or a date"))
+        if not found:
+            raise PlayoutError(
+                f"In {self.where(0, name)}: some dates have the day first and some the month. Save them as 2027-01-31."
+            )
+        if len(found) > 1:
+            keys = () if groups is None else (groups,)
+            one, other = (np.lexsort((times, *keys)) for times in found)
+            if (one != other).any():
+                row = one[(one != other).argmax()]
+                raise PlayoutError(
+                    f"In {self.where(row, name)}: {texts[column.codes[row]]!r} could have the day or the month first, "
+                    "and the order of the rows depends on which. Save the dates as 2027-01-31."
+                )
+        return found[0]
 
     def column(self, name: str, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
-        """A column as its source gives it. Text is slow to number, so that is done once."""
+        """A column as its source gives it. It is read once."""
         key = self.index(name), hint
-        column = self._texts.get(key) or self.source.column(*key)
-        if isinstance(column, Coded):
-            self._texts[key] = column
-        return column
+        if key not in self._columns:
+            self._columns[key] = self.source.column(*key)
+        return self._columns[key]
 
-    def _parsed(self, name: str, column: Coded, parse: Callable[[Any], Any], what: str) -> np.ndarray:
-        codes, values, _ = column
-        missing = np.array([isinstance(value, str) and not value.strip() for value in values] + [True])
-        parsed = [_attempt(parse, value) for value in values]
-        faulty = np.array([value is None for value in parsed] + [True])[codes]
-        if faulty.any() and missing[codes[faulty.argmax()]]:
-            self.refuse_missing(missing[codes], name)
-
-        def message(row: int) -> str:
-            text = str(values[codes[row]])[:60]
-            is_dressed = parse is number and re.search("[0-9]", text)
-            advice = " Save numbers without thousands separators, brackets or units." * bool(is_dressed)
-            return f"{text!r} is not {what}.{advice}"
-
-        self.refuse(faulty & ~missing[codes], name, message)
-        return np.array(parsed)[codes]
-
-    def _check_commas(self, name: str, column: Coded) -> None:
-        """Refuse commas that could as well separate thousands. Between semicolons they are decimal."""
-        commas = {
-            code: text for code, text in enumerate(column.values) if isinstance(text, str) and "," in text
-        }
-        if not commas:
-            return
-        row = int(np.isin(column.codes, list(commas)).argmax())
-        text = commas[column.codes[row]].strip()
-        pointed = not self.source.separator and any("." in v for v in column.values if isinstance(v, str))
-        doubtful = (
-            self.source.separator != ";"
-            and not self.commas
-            and all(map(_MAYBE_THOUSANDS.fullmatch, commas.values()))
+    def _parsed(
+        self, name: str, column: Coded, parsed: list[Any], what: str, missing: Any = None
+    ) -> np.ndarray:
+        """Each row's entry of `parsed`, which has None for the column's values that are not `what`."""
+        codes, values = column.codes, column.values
+        is_blank = np.array([*map(_is_blank, values), True])
+        faulty = np.array([value is None for value in (*parsed, missing)])[codes]
+        if faulty.any() and is_blank[codes[faulty.argmax()]]:
+            self.refuse_missing(is_blank[codes], name)
+        self.refuse(
+            faulty & ~is_blank[codes], name, lambda row: f"{str(values[codes[row]])[:60]!r} is not {what}."
         )
-        if pointed or doubtful:
-            raise PlayoutError(
-                f"In {self.where(row, name)}: the comma in {text!r} could mark decimals or thousands. "
-                "Save the numbers without thousands separators."
-            )
-        self.commas = self.commas or f"{text!r} in column {name!r}"
+        return np.array(parsed if missing is None else [*parsed, missing])[codes]
 
-    def _check_points(self) -> None:
-        """In a file with decimal commas, a point could separate thousands."""
-        while self.commas and self._points:
-            name = self._points.pop()
-            column = self.column(name, "whole")
-            if isinstance(column, Coded):
-                self.refuse(
-                    np.array(["." in text for text in column.values])[column.codes],
-                    name,
-                    f"the number has a point, but {self.commas} has a comma. Save the numbers with one "
-                    "decimal mark and no thousands separators.",
-                )
+    def _decimal_mark(self, name: str, column: Coded, small: bool) -> str:
+        """A column's decimal mark: the one that its cells show, or else the one that the sheet has shown."""
+        texts = [value for value in column.values if isinstance(value, str)]
+
+        def place(text: str) -> str:
+            return self.where(int((column.codes == column.values.index(text)).argmax()), name)
+
+        if len(currencies := {sign.strip() for sign in CURRENCY.findall("".join(texts))}) > 1:
+            raise PlayoutError(
+                f"The column {name!r} of {self.title} mixes {' and '.join(sorted(currencies))}."
+            )
+        shown: dict[str, str] = {}
+        doubtful: dict[str, str] = {}
+        for text in texts:
+            if "." in text or "," in text:
+                last = "." if text.rfind(".") > text.rfind(",") else ","
+                mark = last if text.count(last) == 1 else _other(last)
+                if (
+                    DOUBTFUL.fullmatch(text)
+                    and not small
+                    and not (mark == "." and self.source.has_typed_numbers)
+                ):
+                    doubtful.setdefault(mark, text)
+                elif mark not in shown and _attempt(partial(number, mark=mark), text) is not None:
+                    shown[mark] = text
+        if len(shown) > 1:
+            raise PlayoutError(
+                f"In {place(shown['.'])}: {shown['.']!r} has a decimal point, but {shown[',']!r} in "
+                f"{place(shown[','])} has a decimal comma. Save the numbers with one decimal mark."
+            )
+        self.marks.update(shown)
+        if shown or not doubtful:
+            return next(iter(shown), ".")
+        if len(self.marks) == 1:
+            return next(iter(self.marks))
+        # Spreadsheets separate with semicolons where the comma is decimal.
+        usual = "," if self.source.separator == ";" else "."
+        if not self.marks and set(doubtful) == {usual}:
+            self.marks.add(usual)
+            return usual
+        mark = _other(usual) if _other(usual) in doubtful else usual
+        raise PlayoutError(
+            f"In {place(doubtful[mark])}: the {_MARKS[mark]} in {doubtful[mark].strip()!r} could mark decimals or "
+            "thousands. Save the numbers without thousands separators, or with more or fewer than three decimals."
+        )
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _attempt(parse: Callable[[Any], Any], value: Any) -> Any:

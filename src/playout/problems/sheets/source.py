@@ -10,6 +10,8 @@ import numpy as np
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SHEET_SUFFIXES = TEXT_SUFFIXES + JSON_SUFFIXES + PARQUET_SUFFIXES + WORKBOOK_SUFFIXES
 
 
 class Coded(NamedTuple):
@@ -18,6 +20,16 @@ class Coded(NamedTuple):
     codes: np.ndarray
     values: list[Any]
     may_lack: bool = True
+    is_ordered: bool = False
+    """Whether the user gave the values this order, as in an ordered categorical."""
+
+
+class Ranks(NamedTuple):
+    """Each row's place among a column's sorted texts, or -1 where it is blank."""
+
+    codes: np.ndarray
+    has_lookalikes: bool
+    """Whether two of the texts differ only in letter case or outer spaces."""
 
 
 class Source(ABC):
@@ -28,14 +40,18 @@ class Source(ABC):
     length: int
     separator: str | None = None
     """Set for delimited text, whose cells have no type of their own."""
+    marks: set[str]
+    """The decimal marks of the columns of numbers that were read so far."""
+    has_typed_numbers = False
+    """Whether the text's numbers were written from real ones, so that a point is always decimal."""
 
     @abstractmethod
     def column(self, index: int, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
         """An array if the column holds only numbers or times. Text counts if it is all plainly `hint`."""
 
     @abstractmethod
-    def ranks(self, index: int) -> np.ndarray | None:
-        """If a column is text, each row's place among its sorted values, or -1 where it is blank."""
+    def ranks(self, index: int) -> Ranks | None:
+        """A column's ranks, if it is text."""
 
     def row(self, row: int) -> str:
         """A row, numbered as the user sees it."""
@@ -43,8 +59,8 @@ class Source(ABC):
 
 
 def column_key(name: Any) -> str:
-    """What is left of a column's name without its case, spaces and underscores."""
-    return re.sub(r"[\s_]+|(?<=\w)-(?=\w)", "", str(name)).casefold()
+    """What is left of a column's name without its case, spaces and underscores, or the # of `np.savetxt`."""
+    return re.sub(r"^#(?= ?\w)|[\s_]+|(?<=\w)-(?=\w)", "", str(name)).casefold()
 
 
 def suffix(path: Path) -> str:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from playout.errors import PlayoutError
+from playout.problems.sheets import usual_names
 from playout.problems.sheets.labels import Labels, read_labels
 from playout.problems.sheets.sheet import Sheet, read_sheet
+from playout.problems.sheets.tally import tally
 from playout.problems.table import Table
 
 COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "start"
@@ -15,26 +17,44 @@ COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "sta
 
 def read_table(source: Any) -> Table:
     """Read the columns `state, action, next_state, probability, reward`, and `done` and `start` if there."""
-    sheet = read_sheet(source, COLUMNS)
+    sheet = read_sheet(source, [*COLUMNS, *usual_names.DONE])
+    if logged := sheet.usual(*usual_names.EPISODE, *usual_names.STEP):
+        raise PlayoutError(
+            f"{sheet.title} has the column {logged!r}, so it looks like a log, whose probabilities are those of "
+            "actions. A table's are those of next states, and are the same at every step. To estimate a table from "
+            "a log, use po.Table.from_log. If this is a table, rename that column."
+        )
     for name in COLUMNS[:5]:
-        sheet.index(name)
-    probability, reward = sheet.numbers("probability"), sheet.numbers("reward")
-    done = sheet.flags("done") if "done" in sheet else np.zeros(len(sheet), bool)
+        sheet.index(sheet.usual(name) or name)
+    probability, reward = sheet.numbers("probability", small=True), sheet.numbers("reward")
+    flags = next(sheet.usual_flags(*usual_names.DONE), None)
+    done = sheet.flags(flags) if flags else np.zeros(len(sheet), bool)
     states, (state, next_state) = _as_met(read_labels(sheet, "state", "next_state", blank=done))
     actions, (action,) = _as_met(read_labels(sheet, "action"))
     return Table.from_outcomes(
         state,
         action,
         np.where(next_state < 0, state, next_state),
-        probability,
+        _unrounded(probability, np.multiply(state, len(actions), dtype=np.int64) + action),
         reward,
         done,
         states=states,
         actions=actions,
-        start=_start(sheet, state, len(states)) if "start" in sheet else None,
+        start=_start(sheet, state, len(states)) if sheet.usual("start") else None,
         name=Path(sheet.title).name,
         where=sheet.where,
     )
+
+
+def _unrounded(probability: np.ndarray, pair: np.ndarray) -> np.ndarray:
+    """Rescale the pairs whose sum misses 1 by no more than rounding to three to five decimals explains."""
+    for digits in 3, 4, 5:
+        if all(np.allclose(p.round(digits), p, rtol=0, atol=1e-12) for p in (probability[:100], probability)):
+            pair, _, outcomes = tally(pair)
+            total = np.bincount(pair, probability)
+            is_rounded = abs(total - 1) < np.minimum(outcomes * 0.499 * 10.0**-digits, 0.005)
+            return probability / np.where(is_rounded, total, 1)[pair]
+    return probability
 
 
 def _as_met(labels: Labels) -> Labels:

@@ -2,21 +2,24 @@
 
 import csv
 import gzip
+import io
 import itertools
 import re
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from playout.errors import PlayoutError
+from playout.errors import PlayoutError, TooLargeError
+from playout.memory import available_bytes
 from playout.problems.sheets.files import File, literal
 from playout.problems.sheets.source import column_key
 
 TITLE_LINES = 100
 LONGEST_LINE = 2_000_000  # DuckDB's limit.
 SEPARATORS = ",;\t|"
+ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _LAST_ROW = "~end of the rows~"
 
 
@@ -42,7 +45,7 @@ class TextFile(File):
             advice = f". Its header must be among the first {TITLE_LINES} lines." * (not fit(header)[0])
             with self.explained(advice), self.scratch() as folder:
                 self.read_header(header, folder / "header")
-                self.load(itertools.chain(top[self.skipped :], self.pieces(text.read)), folder / "body")
+                self.load(top[self.skipped :], text, folder / "body")
         self.measure()
 
     def pieces(self, read: Callable[[int], str]) -> Iterator[str]:
@@ -67,8 +70,18 @@ class TextFile(File):
             ) from error
 
     def open(self) -> IO[str]:
+        import chardet
+
         opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
-        return opener(self.path, "rt", encoding="utf-8-sig")
+        room = available_bytes() // 2
+        with opener(self.path, "rb") as file:
+            data = file.read(room)
+        if len(data) == room:
+            raise TooLargeError(f"Cannot read {self.path}: it is larger than half of the free memory.")
+        encoding = chardet.detect(data, max_bytes=max(len(data), 1), include_encodings=ENCODINGS)["encoding"]
+        if encoding is None:
+            raise PlayoutError(f"Cannot read {self.path}: it is not text. Unpack any archive but a .gz.")
+        return io.TextIOWrapper(io.BytesIO(data), encoding)
 
     def read_header(self, header: str, scratch: Path) -> None:
         """DuckDB finds the separator in this line alone: below it, decimal commas would mislead it."""
@@ -79,12 +92,12 @@ class TextFile(File):
         names = self.database.sql(f"FROM read_csv({line})").fetchall()[0]
         self.names = [(name or "").strip().removeprefix("'") for name in names]
 
-    def load(self, pieces: Iterable[str], body: Path) -> None:
+    def load(self, top: list[str], rest: IO[str], body: Path) -> None:
         """The rows go through a copy: DuckDB's strict mode, which loses no row, takes only one kind of line end."""
         quoted = False
-        with body.open("w", encoding="utf-8", newline="") as copy:
+        with rest, body.open("w", encoding="utf-8", newline="") as copy:
             copy.write("\n" * self.skipped)
-            for piece in pieces:
+            for piece in itertools.chain(top, self.pieces(rest.read)):
                 quoted |= '"' in piece
                 copy.write(piece)
             copy.write(f"\n{_LAST_ROW}\n")
