@@ -131,8 +131,8 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         if any(heavy := sample.heavy_tails):
             low, high = -math.inf if heavy[0] else low, math.inf if heavy[1] else high
             notes.append(
-                "Ever rarer episodes have ever larger returns, so those too rare to have been seen may decide the mean. "
-                "Try exact=True, or give return_range."
+                "Ever rarer episodes have ever larger returns, so those too rare to have been seen may decide the "
+                "mean. Try exact=True, or give return_range."
             )
     return Estimate(
         moments.mean,

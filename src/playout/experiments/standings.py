@@ -18,8 +18,8 @@ def across_seeds(scores: Sequence[Estimate]) -> Estimate:
     if failed := [score for score in scores if math.isnan(score.mean)]:
         rest = across_seeds([score for score in scores if not math.isnan(score.mean)])
         note = (
-            f"{len(failed)} of its {len(scores)} seeds gave a policy that could not be scored, so the method's value is "
-            f"unknown. The others earned {rest.brief()}. {failed[0].notes[0]}"
+            f"{len(failed)} of its {len(scores)} seeds gave a policy that could not be scored, so the method's value "
+            f"is unknown. The others earned {rest.brief()}. {failed[0].notes[0]}"
         )
         return dataclasses.replace(rest, low=-math.inf, high=math.inf, notes=[note, *rest.notes])
     if len(scores) == 1:
