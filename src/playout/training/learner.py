@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from playout.training.curve import Curve
+from playout.training.subclasses import refuse_ignored_members
 
 if TYPE_CHECKING:
     from playout.policies.policy import Policy
@@ -19,6 +20,10 @@ class Method(ABC):
 
     name: ClassVar[str]
     """What the command line calls it."""
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        refuse_ignored_members(cls)
+        return super().__new__(cls)
 
     @abstractmethod
     def default_steps(self, task: Task) -> int:
