@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import playout as po
+from playout.experiments.checkpoint import Checkpoint
+from playout.experiments.learn import make_clock
 from playout.problems.identity.version_1 import former_identity
 from playout.problems.load import prepare
 from tests.experiments.stored_problems import PROBLEMS, DearLadder, Kiosk, Ladder, stroll
@@ -23,12 +25,34 @@ METHODS = {
     "monte_carlo": po.MonteCarlo(),
     "dqn": po.DQN(hidden=(8,), buffer_size=64, batch_size=16, warmup=32, learning_rate=0.01),
 }
+UNFINISHED = {
+    "q_learning": (po.QLearning(), [[0.0505, 1.4799], [3.573, 3.7891], [3.8327, 3.9261]], 2001),
+    "double_q_learning": (
+        po.QLearning(double=True, n=3),
+        [[1.0341, 1.8404], [3.7959, 4.0744], [3.0819, 4.1461]],
+        1999,
+    ),
+    "sarsa": (po.Sarsa(n=3), [[1.1954, 1.8582], [3.6541, 3.7935], [2.8195, 3.8168]], 1999),
+    "monte_carlo": (po.MonteCarlo(), [[1.3742, 1.2347], [2.7878, 2.9794], [2.3134, 3.7963]], 410),
+    "exploring_starts": (
+        po.MonteCarlo(exploring_starts=True, improve_every=5),
+        [[0, -1], [0, 0], [0, 2]],
+        15,
+    ),
+}
+"""Runs stopped after 2,001 of 3,000 steps: each one's method, its estimates then, and its number of updates."""
 
 
 def corridor():
     """Action 1 moves on, and pays 1 at the end of the corridor; action 0 stays."""
     transitions = np.stack([np.eye(3), np.eye(3)[[1, 2, 2]]], axis=1)
     return po.Table(transitions, [[0, 0], [0, 1], [0, 0]], start=0, terminal=[2], discount=0.5)
+
+
+def lane():
+    """Action 1 moves on half of the time, at a cost of 1 a try at first and for 2 a try at last; action 0 stays."""
+    transitions = np.stack([np.eye(4), (np.eye(4) + np.eye(4)[[1, 2, 3, 3]]) / 2], axis=1)
+    return po.Table(transitions, [[0, -1], [0, 0], [0, 2], [0, 0]], start=0, terminal=[3])
 
 
 def compared(folder):
@@ -43,6 +67,21 @@ def test_a_run_comes_back_whole(name, tmp_path):
     assert (run.policy(0), run.policy(1)) == (1, 1)
     assert run.q[1, 1] == pytest.approx(1, abs=0.1)
     assert len(run.curve) > 100
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_an_unfinished_tabular_run_goes_on_from_all_that_it_learned(name, tmp_path):
+    method, q, updates = UNFINISHED[name]
+    path, task = shutil.copy(STORED / f"unfinished_{name}_1.checkpoint", tmp_path), po.prepare(lane())
+    clock, budget = make_clock(method, task, None, 3000)
+    learner = method.learner(task, clock, 7)
+    Checkpoint(path).resume(learner, budget)
+    np.testing.assert_allclose(learner.table.pairs["value"][:3], q, atol=1e-4)
+    assert learner.table.pairs["visits"].sum() == updates
+
+    run = po.learn(lane(), method, steps=3000, checkpoint=path)
+    assert (run.resumed_at, run.steps) == (2001, 3000) and run.learner.table.pairs["visits"].sum() > updates
+    assert po.learn(lane(), method, steps=3000, checkpoint=path).q[2, 1] == run.q[2, 1]
 
 
 def test_a_comparison_finds_its_finished_run(tmp_path):

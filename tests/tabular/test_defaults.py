@@ -77,3 +77,23 @@ def test_new_starts_do_not_bias_the_gain_of_a_slow_chain():
     queue = slow_queue(average=True)
     found = [po.predict(queue, "random", po.TD(), steps=500_000, seed=seed).value for seed in range(4)]
     assert np.mean(found) == pytest.approx(po.predict(queue, "random").value, rel=0.03)
+
+
+class Compounding(po.Model):
+    actions = ("keep",)
+
+    def __init__(self, growth):
+        self.growth, self.discount = growth, 0.9
+
+    def start(self, rng):
+        return 0
+
+    def step(self, year, action, rng):
+        return year + 1, self.growth**year, False
+
+
+def test_an_episode_goes_on_while_its_rewards_outgrow_the_discount():
+    found = po.predict(Compounding(1.104), "random", po.MonteCarlo(), episodes=3, seed=0)
+    assert found.value == pytest.approx(1 / (1 - 0.9 * 1.104), rel=1e-4)
+    with pytest.raises(po.PlayoutError, match="rewards grow"):
+        po.predict(Compounding(1.12), "random", po.MonteCarlo(), episodes=3, seed=0)

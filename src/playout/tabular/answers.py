@@ -15,6 +15,7 @@ from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.tabular.estimates import FORBIDDEN
 from playout.tabular.exploring import ExploringPolicy
+from playout.tabular.ties import leave_circles
 from playout.training.schedules import ramp_at
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Answers:
         self.index = None if frozen and not index.dense else index
         rows = (array[: index.size] for array in (index.keys, table.states, table.pairs))
         self.keys, self.states, self.pairs = (array.copy() if frozen else array for array in rows)
+        self.tolls = table.ties.tolls[: index.size] if table.ties.found else 0.0
+        self.successors = table.ties.successors[: index.size] if table.ties.found else None
 
     @cached_property
     def _places(self) -> tuple[Listed, Any, Any]:
@@ -92,15 +95,17 @@ class Answers:
 
     def q(self, tried_only: bool, shift: float = 0.0) -> QValues:
         """With `tried_only`, an action that was never updated is unknown rather than at its initial value."""
-        layers = self._layers(lambda: self._q(tried_only, shift), np.nan)
+        layers = self._layers(lambda: self._q(tried_only, shift) + self.tolls, np.nan)
         return QValues(self._sorted[0], self.task.actions, layers, missing=np.nan)
 
     def greedy(self, tried_only: bool) -> TablePolicy:
-        """The best action by `q`. Among equals it is the one that the learner had settled on."""
+        """The best action by `q`, net of any tolls. Among equals it is the one that the learner had settled on."""
         q, held = self._q(tried_only), self.states["greedy"].astype(np.int64)
         q[np.isnan(q)] = FORBIDDEN
         top = q.max(axis=1)
         choices = np.where(q[np.arange(len(q)), held] == top, held, q.argmax(axis=1))
+        if self.successors is not None:
+            choices = leave_circles(choices, q, self.successors)
         return self._policy(np.where(top == FORBIDDEN, UNKNOWN, choices))
 
     def _policy(self, choices: np.ndarray) -> TablePolicy:

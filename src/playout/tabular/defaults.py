@@ -1,8 +1,6 @@
 """What the tabular methods do when they are told nothing. docs/learning.md has the measurements behind it."""
 
-import math
-
-from playout.problems.objective import Objective
+from playout.problems.objective import Objective, steps_until
 from playout.tabular.rates import Rate
 from playout.training.schedules import Linear, PerVisit, Schedule, ramp
 
@@ -24,22 +22,11 @@ MONTE_CARLO_STEP = Rate(ramp(Linear(1, 0)), power=1.0, delay=8.0, floor=1.0)
 LOOPING_STEP = MONTE_CARLO_STEP._replace(delay=30.0)
 """Under exploring starts early policies loop, and with no discount their returns are worse still."""
 
-OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.5)))
+OFF_POLICY_EPSILON = Rate(ramp(Linear(1, 0.1, 0.25)))
 NEVER = Rate(ramp(0.0))
 
-TD_LEAK, MONTE_CARLO_LEAK, NO_LEAK = (0.12, 10.0), (0.1, 0.0), (0.0, 0.0)
-"""At discount 1, a step that pays nothing is discounted a little, by two parts that shrink with the noise in q.
-
-Without the lasting part, going round in circles looks as good as finishing. The early part, gone by the end, drains
-the optimism that maximising over young estimates leaves behind.
-"""
-
-SARSA_LEVEL, MONTE_CARLO_LEVEL, NO_LEVEL = (50.0, 0.05), (100.0, 0.1), (0.0, 0.0)
-"""As exploration falls, an on-policy method's values all rise, and those of seldom tried actions would be left behind.
-
-So all of a state's estimates follow its Nth error, by a share of c / N that falls to 1 / N over the run. These are c
-and the largest share.
-"""
+PATIENCE = 1000
+"""The age from which an episode that nothing would cut may become a directed one."""
 
 SHORT, SHORT_EXPLORING = 0.005, 0.1
 """The discount at which most episodes of control are cut, so that experience goes where the objective has its weight.
@@ -61,8 +48,11 @@ def rate(schedule: Schedule | None, default: Rate) -> Rate:
 
 
 def sarsa_epsilon(n_actions: int) -> Rate:
-    """It falls sooner in the states that are often met, whose exploration would distort the others' values."""
-    return Rate(ramp(Linear(1, 0)), power=0.25, delay=25.0 * n_actions)
+    """It falls sooner in the states that are often met, whose exploration would distort the others' values.
+
+    It reaches 0 well before the end, which leaves the values time to become those of the greedy policy.
+    """
+    return Rate(ramp(Linear(1, 0, 0.7)), power=0.25, delay=25.0 * n_actions)
 
 
 def monte_carlo_epsilon(n_actions: int) -> Rate:
@@ -81,8 +71,3 @@ def episode_limit(objective: Objective, discount: float, stretch: int = 0) -> in
         return LONGEST_EPISODE
     felt = steps_until(_NEGLIGIBLE, discount) if discount < 1 else 0
     return min(max(1000, felt, stretch * objective.average), LONGEST_EPISODE)
-
-
-def steps_until(weight: float, discount: float) -> int:
-    """How many steps a discount below 1 takes to reach this weight."""
-    return math.ceil(math.log(weight) / math.log(discount)) if discount else 1

@@ -19,6 +19,8 @@ from playout.training.schedules import ramp_at
 
 if TYPE_CHECKING:
     from playout.engine.simulator import Simulator
+    from playout.tabular.directed import DirectedExploration
+    from playout.tabular.ties import TieBreaker
 
 CELL = [("value", "f8"), ("visits", "f8")]
 """One estimate. A method may add fields of its own."""
@@ -26,13 +28,12 @@ CELL = [("value", "f8"), ("visits", "f8")]
 TD_CELL = CELL + [("square", "f8"), ("drift", "f4"), ("memory", "f4")]
 """It also has its errors' mean square and mean, over about the last `memory` visits."""
 
-LEVEL = [("errors", "f8"), ("updates", "f4"), ("waiting", "u4")]
-"""What `follow_level` keeps of a state: the sum of the `errors` of `waiting` updates, and how many came before."""
-
 _STATE = [("greedy", "u4"), ("n_allowed", "u4"), ("rival", "f8")]
 FORBIDDEN = -math.inf
 _RATE_PERIOD = 64  # Schedules are read at each episode's start, and then after this many steps.
-_SHIFT_PERIOD = 16  # A shift is made after so many updates, or one for each action if that is more.
+_GAIN_STATES = (
+    1000  # The gain follows the mean q, as if over no more states than this: most of many are seldom met.
+)
 _LEARNER = 2  # The random stream.
 _apart = compiler(_nrt=False)
 
@@ -42,8 +43,8 @@ class Estimates(Struct):
 
     In prediction `states[row]` holds v, and counts the episodes' `starts`. In control it holds the `greedy` action,
     its value, and a `rival` value that no other action passes. A row is blank, with `n_allowed` 0, until its state
-    is met. With `double`, q is the mean of two `halves[row, side, action]`. If it `adapts`, `move` takes
-    an `adaptive_step`. `defaults.py` explains `leak` and `level`.
+    is met. With `double`, q is the mean of two `halves[row, side, action]`. If it `adapts`, an update
+    takes an `adaptive_step`. Once `ties` has found a circle, values are net of its tolls.
     """
 
     def __init__(
@@ -58,8 +59,8 @@ class Estimates(Struct):
         step_size: Rate,
         adapts: bool,
         epsilon: Rate,
-        leak: tuple[float, float],
-        level: tuple[float, float],
+        ties: TieBreaker,
+        directed: DirectedExploration,
         double: bool,
         checks_masks: bool,
         seed: int,
@@ -73,9 +74,8 @@ class Estimates(Struct):
             met=0,
             initial=initial,
             discount=discount,
-            idle_discount=discount,
-            leak=leak,
-            level=level,
+            ties=ties,
+            directed=directed,
             average=average,
             gain=0.0,
             adapts=adapts,
@@ -99,9 +99,12 @@ class Estimates(Struct):
     @inlined
     def take(self, walk: Walk, action: int) -> tuple[float, bool]:
         """`walk.step`, with the next state's row made ready."""
+        row = np.uint64(walk.row)
         reward, over = walk.step(action)
         if walk.row != END:
             self.meet(walk)
+        if self.ties.enabled:
+            self.ties.watch(walk, row, np.uint64(action), reward, action == self.states[row].greedy)
         return reward, over
 
     @inlined
@@ -111,13 +114,10 @@ class Estimates(Struct):
         if self.adapts and not self.average:
             self.step_level += head_start(self.span(walk)) * (1 - clock.progress())
         self.epsilon_level = ramp_at(self.epsilon.ramp, clock.progress())
-        lasting, early = self.leak
-        if lasting:
-            steps = clock.steps + 100 * self.met
-            noise, shortness = math.sqrt(self.met / steps), (clock.episodes + 1) / (clock.steps + 1)
-            self.idle_discount = (
-                1 - lasting * min(noise, shortness / 2) - early * noise * (1 - clock.progress()) ** 3
-            )
+        if self.ties.found:
+            self.ties.schedule(clock, self.met)
+        if self.directed.enabled:
+            self.directed.schedule(walk, self.met)
         if walk.weight < 1e-200:  # Denormal numbers are slow.
             walk.weight = 0.0
 
@@ -160,9 +160,9 @@ class Estimates(Struct):
         self.met += 1
 
     @inlined
-    def discount_after(self, reward: float) -> float:
-        """The discount across a step. Where there is a `leak`, one that pays nothing has a little more."""
-        return self.idle_discount if reward == 0 else self.discount
+    def max_q(self, row: int) -> float:
+        """The greedy action's value, or 0 after the end."""
+        return 0.0 if row == END else self.states[np.uint64(row)].value
 
     @inlined
     def visit(self, cell: Any) -> float:
@@ -171,33 +171,43 @@ class Estimates(Struct):
         return rate_at(self.step_size, self.step_level, cell.visits)
 
     @inlined
-    def move(self, cell: Any, target: float) -> float:
-        """Move an estimate one step towards `target`, and return by how much."""
-        error = target - cell.value
-        change = error * (adaptive_step(cell, error, self.step_level) if self.adapts else self.visit(cell))
-        cell.value += change
-        return change
+    def step_size_for(self, cell: Any, error: float) -> float:
+        """Count a TD update of this estimate, and return its step size."""
+        return adaptive_step(cell, error, self.step_level) if self.adapts else self.visit(cell)
 
     @inlined
-    def follow_level(self, walk: Walk, row: np.uint64, cell: Any, error: float) -> None:
-        """Move all of a state's estimates by a small share of this one's error, which keeps their differences."""
-        state = self.states[row]
-        if self.level[0] and cell.visits > 1:  # A first error says only how far off the initial value was.
-            state.errors, state.waiting = state.errors + error, state.waiting + 1
-            if state.waiting >= max(state.n_allowed, _SHIFT_PERIOD):
-                self.shift_row(row, walk.clock.progress())
+    def tolls_of(self, row: int, action: int) -> float:
+        """The tolls that this action's value is net of."""
+        if not self.ties.found or row == END:
+            return 0.0
+        state = np.uint64(row)
+        return self.ties.tolls_ahead(state, action, self.pairs[state, np.uint64(action)].value)
 
-    @_apart
-    def shift_row(self, row: np.uint64, progress: float) -> None:
-        kept_apart()
-        state, cells, (delay, most) = self.states[row], self.pairs[row], self.level
-        state.updates += state.waiting
-        share = min(max(delay * (1 - progress), 1.0) / state.updates, most)
-        shift = state.errors * share / (1 + share * state.waiting)  # Never more than the mean error.
-        for action in range(len(cells)):
-            cells[action].value += shift
-        state.value, state.rival = state.value + shift, state.rival + shift
-        state.errors, state.waiting = 0.0, 0
+    @inlined
+    def greedy_tolls(self, row: int) -> float:
+        """The tolls that `max_q` is net of."""
+        return (
+            self.tolls_of(row, self.states[np.uint64(row)].greedy) if self.ties.found and row != END else 0.0
+        )
+
+    @inlined
+    def learn_tolls(
+        self, row: np.uint64, action: np.uint64, tolls: float, step_size: float, error: float
+    ) -> None:
+        """Follow an update whose target was net of these tolls."""
+        if self.ties.found:
+            self.ties.learn(row, action, tolls, step_size)
+            self.ties.measure_noise(row, action, error, self.pairs[row, action].value)
+
+    @inlined
+    def follow_change(self, row: np.uint64, action: np.uint64, change: float) -> None:
+        """Follow a change in q with the policy, and with the gain (Wan, Naik and Sutton 2021).
+
+        Directed episodes leave the gain alone, since they may stray to states with costs of any size.
+        """
+        self.improve(row, action)
+        if self.average and not self.directed.in_episode:
+            self.gain += change / min(self.met, _GAIN_STATES)
 
     @inlined
     def improve(self, row: np.uint64, action: np.uint64) -> None:
@@ -221,8 +231,14 @@ class Estimates(Struct):
         state.greedy, state.value, state.rival = best_of(self.pairs[row], self.rng)
 
     @inlined
-    def explore(self, row: np.uint64) -> int:
-        """An epsilon-greedy action."""
+    def behave(self, row: np.uint64) -> int:
+        """The action to take while learning."""
+        if self.directed.in_episode:
+            return self.directed.act(row, self.pairs[row])
+        return self.epsilon_greedy(row)
+
+    @inlined
+    def epsilon_greedy(self, row: np.uint64) -> int:
         state, epsilon = self.states[row], self.epsilon_level
         if self.epsilon.power:
             state.visits += 1

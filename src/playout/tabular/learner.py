@@ -12,11 +12,15 @@ from playout.engine.running import run
 from playout.policies.forms import as_policy
 from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
+from playout.problems.objective import steps_until
 from playout.tabular import defaults, limits
 from playout.tabular.answers import Answers
-from playout.tabular.estimates import CELL, LEVEL, TD_CELL, Estimates
+from playout.tabular.directed import DirectedExploration
+from playout.tabular.estimates import CELL, TD_CELL, Estimates
 from playout.tabular.growth import lengthen
+from playout.tabular.migration import migrate
 from playout.tabular.rates import Rate
+from playout.tabular.ties import TieBreaker
 from playout.tabular.walk import SPARE_ROWS, Walk
 from playout.tabular.window import Window
 from playout.training.clock import ENDLESS
@@ -36,10 +40,12 @@ class TabularLearner(Learner):
     """It predicts `policy` if given one, from the encoded state `start` if given that, and otherwise learns its own."""
 
     method: Any
-    row, cell = CELL + LEVEL, TD_CELL
+    row, cell = CELL, TD_CELL
     """The fields of a state, and of each of its actions."""
 
-    leak = defaults.TD_LEAK
+    is_off_policy = False
+    """Whether the book's update holds whatever actions are taken."""
+
     memory: Any
     """The steps that await their updates."""
 
@@ -67,6 +73,8 @@ class TabularLearner(Learner):
         self.average = objective.average and not self.steered
         limit = self.episode_limit()
         self.walk = Walk(task, self.world.sim, clock, self.curve, limit, min(limit, self.short_limit()), seed)
+        if objective.discount < 1 and not (objective.horizon or self.time_limit() or self.steered):
+            self.walk.longest = defaults.LONGEST_EPISODE
         self.table, self.actors = self.blank_table(), self.prepare()
 
         policies = list(filter(None, (self.given, policy)))
@@ -80,8 +88,6 @@ class TabularLearner(Learner):
 
     def blank_table(self) -> Estimates:
         method, task, untuned = self.method, self.task, self.method.step_size is None
-        can_dawdle = self.discount == 1 and not (self.average or task.objective.horizon or self.target)
-        shares_level = method.initial is None and not (self.average or self.given)
         epsilon = defaults.rate(vars(method).get("epsilon"), self.epsilon())
         return Estimates(
             self.row,
@@ -93,25 +99,44 @@ class TabularLearner(Learner):
             step_size=defaults.rate(method.step_size, self.step_size()),
             adapts=untuned and self.cell is TD_CELL,
             epsilon=defaults.NEVER if self.given else epsilon,
-            leak=self.leak if can_dawdle and untuned and not self.steered else defaults.NO_LEAK,
-            level=self.level() if untuned and shares_level else defaults.NO_LEVEL,
+            ties=self.tie_breaker(),
+            directed=self.directed_exploration(),
             double=vars(method).get("double", False),
             checks_masks=self.world.sim.has_mask and not task.can_set_state,
             seed=self.seed,
+        )
+
+    def tie_breaker(self) -> TieBreaker:
+        can_circle = self.discount == 1 and not (self.average or self.task.objective.horizon or self.target)
+        enabled = can_circle and self.method.step_size is None
+        return TieBreaker(len(self.task.actions), enabled, bootstraps=self.cell is TD_CELL)
+
+    def directed_exploration(self) -> DirectedExploration:
+        """It is on unless the user has said how to explore, or has asked for the book's on-policy update."""
+        options = vars(self.method)
+        is_given = (
+            self.target or self.given or options.get("exploring_starts") or options.get("epsilon") is not None
+        )
+        enabled = not is_given and (self.is_off_policy or self.method.step_size is None)
+        is_uncut = self.walk.limit == defaults.LONGEST_EPISODE and not self.average
+        return DirectedExploration(
+            len(self.task.actions), enabled, defaults.PATIENCE if is_uncut else ENDLESS
         )
 
     @cached_property
     def answers(self) -> Answers:
         return Answers(self.task, self.walk.index, self.table)
 
+    def time_limit(self) -> int | None:
+        """The problem's own, unless it has a horizon: a cut would then leave later steps unknown."""
+        return None if self.task.objective.horizon else self.task.objective.time_limit
+
     def episode_limit(self) -> int:
         steps = 0 if self.clock.max_steps == ENDLESS else self.clock.max_steps
-        objective = self.task.objective
-        # Under a horizon, a cut would leave later steps unknown.
-        if objective.time_limit and not objective.horizon:
-            return objective.time_limit
         stretches = defaults.PREDICTION_STRETCHES if self.target else defaults.STRETCHES
-        return defaults.episode_limit(objective, self.discount, steps // stretches)
+        return self.time_limit() or defaults.episode_limit(
+            self.task.objective, self.discount, steps // stretches
+        )
 
     def short_limit(self) -> int:
         """The age at which control cuts most episodes, unless the user has said what an episode is or how many."""
@@ -120,13 +145,10 @@ class TabularLearner(Learner):
         if is_set or self.target or objective.discount == 1 or self.discount == 1:
             return ENDLESS
         weight = defaults.SHORT_EXPLORING if vars(self.method).get("exploring_starts") else defaults.SHORT
-        return defaults.steps_until(weight, max(self.discount, objective.discount))
+        return steps_until(weight, max(self.discount, objective.discount))
 
     def step_size(self) -> Rate:
         return defaults.SAMPLE_AVERAGE
-
-    def level(self) -> tuple[float, float]:
-        return defaults.NO_LEVEL
 
     def epsilon(self) -> Rate:
         return defaults.NEVER
@@ -175,6 +197,8 @@ class TabularLearner(Learner):
             limits.require_memory(self.task, index, table, rows)
             index.grow(rows)
             lengthen(table, rows, "states", "pairs", "halves")
+            lengthen(table.ties, rows, "tolls", "states", "successors")
+            lengthen(table.directed, rows, "distance")
 
     def _structs(self) -> dict[str, Struct]:
         streams = {name: actor.rng for name, actor in self.actors.items()}
@@ -184,7 +208,7 @@ class TabularLearner(Learner):
         return self.world.state() | snapshot(**self._structs())
 
     def restore(self, state: dict[str, Any]) -> None:
-        refill(state, **self._structs())
+        refill(migrate(state, self.state()), **self._structs())
         if not self.clock.finished and not self.world.restore(state):
             self.walk.age = 0
             self.memory.clear()

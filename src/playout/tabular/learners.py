@@ -6,7 +6,7 @@ from typing import Any
 
 from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
-from playout.tabular import defaults, monte_carlo, td
+from playout.tabular import defaults, monte_carlo, q_learning, sarsa, td
 from playout.tabular.estimates import CELL
 from playout.tabular.growth import lengthen
 from playout.tabular.learner import TabularLearner
@@ -17,22 +17,25 @@ _STARTS = [("starts", "f8")]
 
 
 class QLearner(TabularLearner):
+    is_off_policy = True
+
     def epsilon(self) -> Rate:
         return defaults.OFF_POLICY_EPSILON
 
     def run_kernel(self) -> None:
-        self.call(td.q_learning, self.memory if self.method.n > 1 else None, self.actors.get("behavior"))
+        behavior = self.actors.get("behavior")
+        if self.method.n > 1 or self.method.double:
+            self.call(q_learning.tree_backup, self.memory, behavior)
+        else:
+            self.call(q_learning.q_learning, behavior)
 
 
 class SarsaLearner(TabularLearner):
-    def level(self) -> tuple[float, float]:
-        return defaults.SARSA_LEVEL
-
     def epsilon(self) -> Rate:
         return defaults.sarsa_epsilon(len(self.task.actions))
 
     def run_kernel(self) -> None:
-        self.call(td.sarsa, self.memory, self.method.expected)
+        self.call(sarsa.sarsa, self.memory, self.method.expected)
 
 
 class TDPredictor(TabularLearner):
@@ -73,7 +76,6 @@ class TDPredictor(TabularLearner):
 
 class MonteCarloLearner(TabularLearner):
     row, cell = monte_carlo.CONTROL_STATE, monte_carlo.CONTROL_CELL
-    leak = defaults.MONTE_CARLO_LEAK
 
     @property
     def may_loop(self) -> bool:
@@ -81,9 +83,6 @@ class MonteCarloLearner(TabularLearner):
 
     def step_size(self) -> Rate:
         return defaults.LOOPING_STEP if self.may_loop else defaults.MONTE_CARLO_STEP
-
-    def level(self) -> tuple[float, float]:
-        return defaults.NO_LEVEL if self.may_loop else defaults.MONTE_CARLO_LEVEL
 
     def epsilon(self) -> Rate:
         if self.method.exploring_starts:
@@ -106,12 +105,14 @@ class MonteCarloLearner(TabularLearner):
                 f"Exploring starts need to set the state, and {task.name} can only be reset. "
                 "Leave them out: po.MonteCarlo() explores by an epsilon-soft policy."
             )
+        is_plain = method.step_size is not None or method.initial is not None or self.given or self.may_loop
         self.memory = monte_carlo.Episode(
             first_visits=method.visits == "first",
             weighted=method.sampling == "weighted",
             exploring_starts=method.exploring_starts,
             improve_every=method.improve_every,
             cuts_loops=not (self.target or self.given or task.objective.horizon),
+            shares_errors=not is_plain,
         )
         policies = [("policy", self.target), ("behavior", self.given)]
         return {name: policy.actor(sim, weigh=self.given is not None) for name, policy in policies if policy}
@@ -154,8 +155,8 @@ class MonteCarloPredictor(MonteCarloLearner):
         self.budget, self.clock.max_steps = self.clock.max_steps, ENDLESS
         return super().prepare()
 
-    def episode_limit(self) -> int:
-        return defaults.episode_limit(self.task.objective, self.discount)
+    def time_limit(self) -> int | None:
+        return None
 
     def run_kernel(self) -> None:
         clock, walk, last = self.clock, self.walk, self.clock.episodes + 1

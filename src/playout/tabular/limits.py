@@ -54,6 +54,7 @@ def refuse_continuous(task: Task, walk: Walk) -> None:
 
 def require_memory(task: Task, index: StateIndex, table: Estimates, rows: int) -> None:
     cells = len(task.actions) * (table.pairs.itemsize + table.halves.shape[1] * table.halves.itemsize)
+    cells += 12 * table.ties.tolls.shape[1] + 8 * table.directed.distance.shape[1]
     needed = rows * (cells + table.states.itemsize + 8 * index.keys.shape[1] + 16)
     if not fits(needed):
         raise TooLargeError(

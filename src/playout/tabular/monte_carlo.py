@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.hints import short_loops
-from playout.engine.jit import inlined, kernel
+from playout.engine.hints import kept_apart, short_loops
+from playout.engine.jit import compiler, inlined, kernel
 from playout.engine.struct import Struct
 from playout.policies.ratios import ONE, Weight, as_float, plus, share, times_ratio
-from playout.tabular.estimates import CELL, FORBIDDEN, LEVEL, Estimates
+from playout.tabular.estimates import CELL, FORBIDDEN, Estimates
 from playout.tabular.walk import END, Walk
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 CONTROL_CELL = CELL + [("last_seen", "i8"), ("weight", "f8"), ("exponent", "f8")]
 """`last_seen` is an episode's number. The other two are the mean importance weight."""
 
-CONTROL_STATE = CELL + [("last_seen", "i8")] + LEVEL
+CONTROL_STATE = CELL + [("last_seen", "i8"), ("errors", "f8"), ("updates", "f4"), ("waiting", "u4")]
+"""`share_error` keeps the sum of the `errors` of `waiting` updates, and how many `updates` came before."""
 
 PREDICTION_CELL = CONTROL_CELL + [("m0", "f8"), ("m1", "f8"), ("m2", "f8")]
 """The sums of `share ** 2 * (return - value) ** k` over the returns, each with its share in `value`."""
@@ -36,6 +37,9 @@ _STEP = np.dtype(
     align=True,
 )
 _STEPS_PER_STATE = 100  # An episode with more than this for each of its states is going round in circles.
+_LEAD_PER_STATE = 32  # The longest directed lead, in steps for each state met.
+_SHIFT_PERIOD = 16  # A state's estimates shift after so many updates, or one for each action if that is more.
+_SHIFT_DELAY, _LARGEST_SHIFT = 100.0, 0.1
 _OWN_STARTS = 0.25  # Under exploring starts, the share of ordinary episodes, which find the first states.
 
 
@@ -47,6 +51,7 @@ class Episode(Struct):
     """The episode so far, and how its returns are to be used.
 
     `whole[0]` is the estimate of the value from the start. `stale[:n_stale]` are the rows that await improvement.
+    A directed episode begins with a `lead` of so many directed actions, of which the last is an exploring start.
     """
 
     number: int
@@ -59,6 +64,7 @@ class Episode(Struct):
         exploring_starts: bool,
         improve_every: int,
         cuts_loops: bool,
+        shares_errors: bool,
     ) -> None:
         super().__init__(
             steps=np.zeros(64, _STEP),
@@ -66,11 +72,13 @@ class Episode(Struct):
             number=1,
             n_states=0,
             forced=False,
+            lead=0,
             first_visits=first_visits,
             weighted=weighted,
             exploring_starts=exploring_starts,
             improve_every=improve_every,
             cuts_loops=cuts_loops,
+            shares_errors=shares_errors,
             whole=np.zeros(1, np.dtype(PREDICTION_CELL, align=True)),
             stale=np.zeros(0, np.uint32),
             is_stale=np.zeros(0, np.bool_),
@@ -92,6 +100,14 @@ class Episode(Struct):
         return table.current(walk)
 
     @inlined
+    def draw_lead(self, walk: Walk, table: Estimates) -> None:
+        """Choose the lead's length, evenly on a log scale, since nothing says how deep the problem is."""
+        self.lead = 0
+        if table.directed.in_episode:
+            longest = min(walk.limit, _LEAD_PER_STATE * table.met)
+            self.lead = int((longest + 1.0) ** table.rng.unit())
+
+    @inlined
     def take(self, walk: Walk, table: Estimates, action: int, target: float, behavior: float) -> bool:
         """Take an action that has these probabilities, note the step, and return whether the episode is over."""
         row = np.uint64(walk.row)
@@ -108,7 +124,7 @@ class Episode(Struct):
             self.n_states += state.last_seen != self.number
             state.last_seen = self.number
         if self.cuts_loops:
-            walk.cut_at(min(walk.limit, _STEPS_PER_STATE * (self.n_states + 1)))
+            walk.cut_at(min(walk.limit, self.lead + _STEPS_PER_STATE * (self.n_states + 1)))
         self.length += 1
         if self.length == len(self.steps):
             walk.stop = 0
@@ -182,12 +198,20 @@ def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | No
     while walk.running():
         state = episode.current(walk, table)
         chance = 1.0
-        if behavior is not None and walk.age == 0:
-            behavior.begin(walk.seed, walk.clock.episodes)
+        if walk.age == 0:
+            episode.draw_lead(walk, table)
+            if behavior is not None:
+                behavior.begin(walk.seed, walk.clock.episodes)
         if episode.forced and walk.age == 0:
             action = table.any_action(state)
+        elif walk.age < episode.lead:
+            action = table.directed.act(state, table.pairs[state])
+            if walk.age + 1 < episode.lead:  # What follows it is not the policy's, so it gets no return.
+                table.take(walk, action)
+                continue
         elif behavior is None:
-            action = table.explore(state)
+            table.directed.arrive(state, table.pairs[state])
+            action = table.epsilon_greedy(state)
         else:
             action = draw(behavior, walk)
             for other in range(len(behavior.probabilities)):
@@ -197,22 +221,29 @@ def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | No
         if not episode.take(walk, table, action, 1.0, chance):
             continue
 
-        gain, weight = 0.0, ONE
+        episode_return, tolls, weight = 0.0, 0.0, ONE
         if walk.row != END and table.states[walk.row].value != UNTRIED:
-            gain = table.expected(np.uint64(walk.row))
+            episode_return, tolls = table.expected(np.uint64(walk.row)), table.greedy_tolls(walk.row)
+        next_row = walk.row
         for t in range(episode.length - 1, -1, -1):
             step = episode.steps[np.uint64(t)]
-            row = np.uint64(step.row)
-            gain = step.reward + table.discount_after(step.reward) * gain
+            row, toll = np.uint64(step.row), table.ties.toll(step.reward, next_row, episode_return)
+            episode_return = step.reward - toll + table.discount * episode_return
+            tolls, next_row = tolls + toll, step.row
             if step.counts_for_q:
-                cell = table.pairs[row, step.action]
-                error = average(table, episode, cell, gain, weight, behavior)[1]
+                q = table.pairs[row, step.action]
+                step_size, error = average(table, episode, q, episode_return, weight, behavior)
+                scale = 1.0 if episode.weighted or behavior is None else min(as_float(weight), 1e150)
+                table.learn_tolls(row, np.uint64(step.action), scale * tolls, step_size, error)
                 if episode.improve_every == 1:
                     table.improve(row, np.uint64(step.action))
                 elif not episode.is_stale[row]:
                     episode.is_stale[row], episode.stale[episode.n_stale] = True, row
                     episode.n_stale += 1
-                table.follow_level(walk, row, cell, error)
+                if (
+                    episode.shares_errors and q.visits > 1
+                ):  # A first error says only how far off `initial` was.
+                    share_error(walk, table, row, error)
             if behavior is not None:
                 weight = times_ratio(weight, 1.0 * (step.action == table.states[row].greedy), step.behavior)
                 if weight[0] == 0 and episode.weighted:
@@ -223,6 +254,34 @@ def control(walk: Walk, table: Estimates, episode: Episode, behavior: Actor | No
                 episode.is_stale[row] = False
             episode.n_stale = 0
         episode.clear()
+
+
+@inlined
+def share_error(walk: Walk, table: Estimates, row: np.uint64, error: float) -> None:
+    """Move all of a state's estimates by a small share of one's error, which keeps their differences.
+
+    As exploration falls the returns all rise, and the values of seldom tried actions would be left behind.
+    """
+    state = table.states[row]
+    state.errors += error
+    state.waiting += 1
+    if state.waiting >= max(state.n_allowed, _SHIFT_PERIOD):
+        shift_state(table, row, walk.clock.progress())
+
+
+@compiler(_nrt=False)
+def shift_state(table: Estimates, row: np.uint64, progress: float) -> None:
+    """The share of the Nth error is `_SHIFT_DELAY` / N, falling to 1 / N over the run."""
+    kept_apart()
+    state, q = table.states[row], table.pairs[row]
+    state.updates += state.waiting
+    fraction = min(max(_SHIFT_DELAY * (1 - progress), 1.0) / state.updates, _LARGEST_SHIFT)
+    shift = state.errors * fraction / (1 + fraction * state.waiting)  # Never more than the mean error.
+    for action in range(len(q)):
+        q[action].value += shift
+    state.value += shift
+    state.rival += shift
+    state.errors, state.waiting = 0.0, 0
 
 
 @inlined

@@ -30,6 +30,8 @@ def prediction_of(learner: TabularLearner, options: dict[str, Any], frozen: bool
             float(whole["value"][0]) if whole["visits"][0] else np.nan,
             float(standard_errors(whole)[0]),
         )
+        if learner.given and learner.memory.effective_episodes() < _FEW_EPISODES:
+            error = np.inf  # The heavy weights that would show the true spread have not been seen.
         errors = answers.values(lambda: standard_errors(states), "error")
     return Prediction(
         value=value,
@@ -60,7 +62,7 @@ def _cautions(learner: TabularLearner, states: np.ndarray, has_errors: bool) -> 
             yield "The value was still moving, so do not trust it. Use more steps, a larger n, or po.MonteCarlo()."
     if isinstance(learner.memory, Episode):
         if learner.given and (count := learner.memory.effective_episodes()) < _FEW_EPISODES:
-            yield f"The weights rest on about {count:.0f} episodes, too few to trust the value or its error."
+            yield f"The weights rest on about {count:.0f} episodes, too few to bound the value's error."
         if learner.walk.truncations:
             yield (
                 f"{learner.walk.truncations / learner.clock.episodes:.1%} of the episodes were cut by the environment, "

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.hints import kept_apart
+from playout.engine.hints import kept_apart, seldom_called
 from playout.engine.index import StateIndex
 from playout.engine.jit import compiler, inlined
 from playout.engine.struct import Struct
+from playout.errors import ModelError
 
 if TYPE_CHECKING:
     from playout.engine.simulator import Simulator
@@ -21,6 +22,7 @@ END = -1
 """The row of the state after an episode's end."""
 
 LONG_EVERY = 16  # One episode in so many is not cut short.
+_NEGLIGIBLE = 1e-5  # A discounted reward, relative to the episode's largest.
 SPARE_ROWS = 2  # One step can meet a first state and the next.
 
 
@@ -28,7 +30,8 @@ class Walk(Struct):
     """The episode under way: its `row`, its `age` in steps, and its return so far.
 
     Under a horizon, the same state at another step is another row: the index's keys end with the step.
-    An episode is cut at the age `limit`, which is mostly `short` if none ever ends.
+    An episode is cut at the age `limit`, which is mostly `short` if none ever ends. While its rewards outgrow the
+    discount, the limit moves on, up to `longest`.
     A kernel runs until the clock reaches `stop` or `last_episode`.
     """
 
@@ -53,6 +56,9 @@ class Walk(Struct):
             seed=seed,
             limit=limit,
             cuts=(limit, short),
+            longest=0,
+            peak_reward=0.0,
+            peak_discounted=0.0,
             stop=0,
             last_episode=0,
             row=END,
@@ -95,6 +101,7 @@ class Walk(Struct):
         is_long = may_lead_far | (self.clock.episodes % LONG_EVERY == 0)
         self.limit = self.cuts[0] if is_long else self.cuts[1]
         self.first_step, self.gain, self.weight = first_step, 0.0, 1.0
+        self.peak_reward = self.peak_discounted = 0.0
         self.cut_at(self.limit)
 
     @inlined
@@ -114,12 +121,35 @@ class Walk(Struct):
         self.clock.steps += 1
         self.age += 1
         self.gain += self.weight * reward
+        if self.longest:
+            self.watch_growth(reward)
         self.weight *= self.discount
         if done or self.age >= self.last_age or self.sim.truncated:
             self.end(done)
             return reward, True
         self.row = self.locate()
         return reward, False
+
+    @inlined
+    def watch_growth(self, reward: float) -> None:
+        self.peak_reward = max(self.peak_reward, abs(reward))
+        self.peak_discounted = max(self.peak_discounted, self.weight * abs(reward))
+        if self.age == self.limit:
+            self.extend_if_growing()
+
+    @compiler(_nrt=False)
+    def extend_if_growing(self) -> None:
+        """Put off the cut of a long episode whose later rewards may still count."""
+        seldom_called()
+        still_counts = self.weight * self.peak_reward > _NEGLIGIBLE * self.peak_discounted
+        if still_counts and self.cuts[0] <= self.age < self.longest:
+            if self.peak_reward > 1e150:
+                raise ModelError(
+                    "The rewards grow about as fast as the discount shrinks them, so their total cannot be sampled. "
+                    "Give the problem a horizon or a lower discount."
+                )
+            self.limit = min(self.age + self.age // 4, self.longest)
+            self.cut_at(self.limit)
 
     @inlined
     def locate(self) -> int:
