@@ -4,6 +4,7 @@ import ast
 
 import pytest
 
+from playout.engine.language.catalogue import ENTRIES
 from tests.engine.generated import comparison, writer
 from tests.engine.generated.comparison import CALLS, batches, compare
 
@@ -30,6 +31,8 @@ def test_a_difference_is_found(tmp_path, monkeypatch):
     assert [verdict.outcome for verdict in compare([0], tmp_path)] == ["differing"]
 
 
-def test_every_template_makes_valid_python():
-    for seed in range(writer.SEEDS_PER_ROUND):
+def test_every_entry_of_the_catalogue_has_a_generated_use():
+    seeds = range(writer.SEEDS_PER_ROUND)
+    for seed in seeds:
         ast.parse(writer.program(seed))
+    assert set(ENTRIES) <= set(map(writer.featured, seeds))

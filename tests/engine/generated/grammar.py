@@ -20,6 +20,9 @@ LEAVES = {
     "int": pieces("a ; b ; i ; j ; a ; b ; 1 ; 2 ; 3 ; -2 ; self.size ; state.row[1]"),
     "index": pieces("a % 3 ; b % 3 ; i % 3 ; j % 3 - 3 ; a % 3 ; b % 4 ; 0 ; -1"),
     "count": pieces("a % 4 ; b % 5 ; j % 3 ; 3"),
+    "bound": pieces("n ; n ; n ; n ; self.size ; 5"),
+    "start": pieces("1 ; 1 ; 1 ; 0 ; 2 ; a % 4"),
+    "inside": pieces("0 <= u < n ; 0 <= u < n ; v < n ; v < n ; u < n ; 0 <= v < n ; u + v < 2 * n"),
     "divisor": pieces("3 ; -4 ; 7 ; self.size ; (a or 2) ; b"),
     "float": pieces("x ; x ; state.x ; 0.5 ; -2.5 ; 0.1 ; self.rate ; a / 4"),
     "rough": ["x"],
@@ -43,6 +46,7 @@ LEAVES = {
 }
 
 LOCALS = {
+    "n": "self.size",
     "items": "[a, 4, b, -1]",
     "table": "{0: a, 1: b, 2: 7}",
     "seen": "{1, a % 5}",
@@ -177,19 +181,23 @@ PYTHON = {
         "for j in $items:\n    $body",
         "for i, j in enumerate($tuple):\n    if $bool:\n        continue\n    $body",
         "for j in reversed(range($count)):\n    $body\n    if $bool:\n        break\nelse:\n    b += 3",
-        "for i in range(self.size):\n    for j in range(i + 1, self.size):\n        $body",
+        "for i in range($bound):\n    for j in range(i + 1, $bound):\n        $body",
         "for move in Move:\n    i, j = move.value\n    $body",
-        "for i in range(self.size):\n    if $bool:\n        return i, b, x, y\n    $body",
+        "for i in range($bound):\n    if $bool:\n        return i, b, x, y\n    $body",
         "$turns = 0\nwhile $bool and $turns < 6:\n    $turns += 1\n    $body",
         "$turns = 0\nwhile True:\n    $body\n    $turns += 1\n    if $turns > 4 or $bool:\n        break",
-        "for i in range(self.size):\n    u, v = i + 1, $count\n    while v < self.size and 0 <= u < self.size and "
+        "for i in range($bound):\n    u, v = i + $start, $start\n    while v < $bound and 0 <= u < $bound and "
         "OPEN[u]:\n        u, v = u + 1, v + 1\n    a += u",
-        "for du, dv in DIRECTIONS:\n    u, v = a % 4 + du, b % 4 + dv\n    while 0 <= u < 4 and 0 <= v < self.size - 1:"
+        "for du, dv in DIRECTIONS:\n    u, v = a % 4 + du, b % 4 + dv\n    while 0 <= u < 4 and 0 <= v < n - 1:"
         "\n        if MAP[u][v] == '#' or $bool:\n            break\n        u, v = u + du, v + dv\n    j += u * 5 + v"
         "\nb += j",
-        "u = $count\nwhile u < self.size and self.costs[u] != $int:\n    u += 1\nb += u",
-        "for i in range(self.size):\n    u = i - 1\n    while u >= 0 and self.costs[u] > $int:"
+        "u = $start\nwhile u < $bound and self.costs[u] != $int:\n    u += 1\nb += u",
+        "for i in range($bound):\n    u = i - 1\n    while u >= 0 and self.costs[u] > $int:"
         "\n        u -= 1\n    b += u",
+        "for i in range(n):\n    u, v = i + 1, $start\n    while $inside and $inside and OPEN[u]:"
+        "\n        u, v = u + 1, v + 1\n    a += u",
+        "for i in range(n):\n    u, v = $start, i\n    while $inside and u < 7:\n        if not $inside:"
+        "\n            return u, v, x, y\n        u, v = u + 1, v + $start\n    b += u + v",
     ],
 }
 
@@ -320,6 +328,6 @@ ENDINGS = {
     "levels": "x += blend(levels)",
     "grid": "b += digest(grid.ravel())",
 }
-"""How the last contents of each of `LOCALS` come to show."""
+"""How the last contents of the containers in `LOCALS` come to show."""
 
 PLACEHOLDER = re.compile(r"\$([a-z]+)")

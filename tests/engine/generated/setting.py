@@ -2,10 +2,10 @@
 
 # ruff: noqa: F401
 import copy
+import dataclasses
 import functools
 import itertools
 import math
-import operator
 from collections import Counter
 from dataclasses import astuple, dataclass, replace
 from enum import Enum, IntEnum
@@ -42,6 +42,9 @@ class Point(NamedTuple):
 
     def __add__(self, other):
         return Point(self.row + other.row, self.column + other.column)
+
+    def __sub__(self, other):
+        return Point(self.row - other.row, self.column - other.column)
 
 
 @dataclass
@@ -83,7 +86,7 @@ def digest(numbers):
 def blend(numbers):
     total = 0.0
     for number in numbers:
-        total = total / 2 + number
+        total = total / 2 + float(number)
     return total
 
 

@@ -5,6 +5,9 @@ import re
 import textwrap
 from pathlib import Path
 
+from playout.engine.language.catalogue import ENTRIES
+from playout.engine.language.forms import Entry
+from tests.engine.generated import catalogued
 from tests.engine.generated.grammar import ENDINGS, LEAVES, LOCALS, NUMPY, PLACEHOLDER, PYTHON, SHOWN
 
 
@@ -14,8 +17,11 @@ def _shuffled(grammar):
 
 
 _PYTHON_TEMPLATES, _NUMPY_TEMPLATES = _shuffled(PYTHON), _shuffled(NUMPY)
-SEEDS_PER_ROUND = 2 * max(len(_PYTHON_TEMPLATES), len(_NUMPY_TEMPLATES))
-"""Any run of this many seeds features every template."""
+_ENTRIES = random.Random(0).sample(ENTRIES, len(ENTRIES))
+SEEDS_PER_ROUND = 4 * max(len(_PYTHON_TEMPLATES), len(_NUMPY_TEMPLATES), len(_ENTRIES))
+"""Any run of this many seeds features every template, and every entry of the catalogue."""
+
+_ATTEMPTS = 200
 
 
 def uses_numpy(seed):
@@ -24,9 +30,21 @@ def uses_numpy(seed):
 
 
 def featured(seed):
-    """The kind and the template that this program is sure to have. Successive seeds go through all of them."""
-    templates = _NUMPY_TEMPLATES if uses_numpy(seed) else _PYTHON_TEMPLATES
-    return templates[seed // 2 % len(templates)]
+    """What this program is sure to have: an entry of the catalogue, or a kind and one of its templates."""
+    if not uses_numpy(seed):
+        return _PYTHON_TEMPLATES[seed // 2 % len(_PYTHON_TEMPLATES)]
+    choices = _NUMPY_TEMPLATES if seed % 4 == 1 else _ENTRIES
+    return choices[seed // 4 % len(choices)]
+
+
+def _locals_in(source):
+    return [name for name in LOCALS if re.search(rf"(?<![.\w]){name}\b", source)]
+
+
+def _prelude(source):
+    """The statements that give values to the variables of `source`."""
+    made = [f"{name} = {LOCALS[name]}" for name in _locals_in(source)]
+    return "\n".join(["a, b, i, j, x, y = state.a, state.b, 0, 1, state.x, 0.0", *made])
 
 
 class Writer:
@@ -35,24 +53,25 @@ class Writer:
         self.grammars = [PYTHON, NUMPY] if uses_numpy(seed) else [PYTHON]
 
     def program(self):
-        """A method that holds the featured template, and a loop before or around it."""
-        kind, template = featured(self.seed)
-        feature = SHOWN[kind].replace("@", self.filled(template, 1))
-        loop = self.choose("loop")
-        if "$body" in loop and kind != "loop" and self.random.random() < 0.3:
-            parts = [self.filled(loop, 1, body=feature)]
+        """A method that holds what is featured, and a loop before or around it."""
+        feature, loop = self.feature(), self.choose("loop")
+        if "$body" in loop and self.random.random() < 0.3:
+            body = self.filled(loop, 1, body=feature)
         else:
-            parts = [self.filled(loop, 2), feature]
-        body = "\n".join(parts)
-        made = [name for name in LOCALS if re.search(rf"(?<![.\w]){name}\b", body)]
-        lines = [
-            "a, b, i, j, x, y = state.a, state.b, 0, 1, state.x, 0.0",
-            *(f"{name} = {LOCALS[name]}" for name in made),
-            body,
-            *(ENDINGS[name] for name in made),
-            "return a, b, x, y",
-        ]
+            body = f"{self.filled(loop, 2)}\n{feature}"
+        endings = [ENDINGS[name] for name in _locals_in(body) if name in ENDINGS]
+        lines = [_prelude(body), body, *endings, "return a, b, x, y"]
         return f"def program_{self.seed}(self, state, rng):\n" + textwrap.indent("\n".join(lines), "    ")
+
+    def feature(self):
+        if not isinstance(entry := featured(self.seed), Entry):
+            kind, template = entry
+            return SHOWN[kind].replace("@", self.filled(template, 1))
+        for _ in range(_ATTEMPTS):
+            use = self.filled(catalogued.template(entry, self.random), 0)
+            if statement := catalogued.shown(use, _prelude(use)):
+                return statement
+        raise LookupError(f"No operands were found on which Python runs {entry}.")
 
     def choose(self, kind):
         return self.random.choice(
