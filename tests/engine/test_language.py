@@ -411,7 +411,7 @@ def sequences(i, j, x):
             int(SINGLES[i] * 10),
             SINGLES[i] / 3,
             math.sin(SINGLES[i]),
-            SINGLES * x,
+            SINGLES * float(x),
             j.bit_count(),
             math.isclose(x, 0.5),
         ),
@@ -471,9 +471,39 @@ def loops(i, j, x):
     )
 
 
+def used_up(i, j, x):
+    pairs, back, columns = itertools.product(range(i), (1, 2)), reversed((i, j)), zip(*[[i, 1], [j, 2]])
+    total = 0
+    for _ in range(2):
+        for a, b in pairs:
+            total += a * b
+        total += sum(back) + sum(sum(column) for column in columns)
+        ages = range(i) if j else reversed(range(i))
+        for age in ages:
+            total = 2 * total + age
+    once = reversed(range(i))
+    for _ in range(2):
+        for age in once:
+            total = 2 * total + age
+    return total
+
+
+def arrays(i, j, x):
+    board, halves = GRID.copy(), np.full(10, 0.1)
+    board.flat[-1 - i] = j
+    board[:, board[0] > 0] += GRID[0, 1:]
+    return (
+        (board, GRID.flat[j], halves.sum() >= 1, np.fmod(GRID[i] - 7, 3), (halves * 10 // 0.1)[0]),
+        (np.argsort(np.arange(20) % 3, kind="stable"), DOUBLES @ (j < SMALL), DOUBLES @ GRID),
+        (np.concatenate([[x], DOUBLES[:i], (j,)]).sum(), np.array([GRID[k, 1] * x for k in range(2)])),
+        (sum([0.1] * 10) >= 1, sum(0.1 for _ in range(10)) >= 1, sum(halves) >= 1),
+    )
+
+
 @pytest.mark.parametrize(
     "case",
     [
+        *(used_up, arrays),
         *(arithmetic, tuples, generators, containers, classes, statements, copies, numerics),
         *(dataclasses, dicts, patterns, letters, sequences, ragged, changed_dicts, loops),
     ],
@@ -543,6 +573,24 @@ def viewed(i, j, x):
     return sum(values)
 
 
+def copied_twice(i, j, x):
+    rows = copy.deepcopy([[i, j]] * 2)
+    rows[0][0] = 7
+    return rows[1][0]
+
+
+def grown(i, j, x):
+    n = 0.5 if i > 5 else 2**52 + i
+    return (n * 4 + 1) - n * 4
+
+
+def kept_zip(i, j, x):
+    def pairs(n):
+        return zip(range(n), range(n))
+
+    return sum(a for a, _ in [pairs(k) for k in (i, 2)][-1])
+
+
 def copied_shares(i, j, x):
     row = SETTINGS["table"].copy()
     row[0] += x
@@ -577,6 +625,21 @@ def copied_shares(i, j, x):
         (lambda i, j, x: SMALL * 2, "small ints"),
         (lambda i, j, x: WALLS[:2] == ((0, 2), (1, -1)), "cannot compare"),
         (lambda i, j, x: ".." in MAP[i], "single letters"),
+        (copied_twice, "stands twice"),
+        (grown, "beyond 2**53"),
+        (lambda i, j, x: 2**53 + 1 + i > 2.0**53 + i, "beyond 2**53"),
+        (kept_zip, "an iterator is returned or stored"),
+        (lambda i, j, x: (2**53 + 1) / (i + 3) == 2**53 / 3, "beyond 2**53"),
+        (lambda i, j, x: np.add(SMALL, 100), "small ints"),
+        (lambda i, j, x: max(SMALL[i], 0) * 2, "small ints"),
+        (lambda i, j, x: weighted(max(SMALL[i], 0), 100), "small numbers"),
+        (lambda i, j, x: SINGLES[i] * DOUBLES[i], "a float32 meets"),
+        (lambda i, j, x: weighted(SINGLES[i], DOUBLES[i]), "a float32 meets"),
+        (lambda i, j, x: max(SINGLES[i], 0.5) * 0.1, "small numbers"),
+        (lambda i, j, x: np.argsort(np.arange(20) % 3), "ties in argsort"),
+        (lambda i, j, x: np.partition(GRID[i], 1)[1], "no np.partition()"),
+        (lambda i, j, x: GRID.view(np.uint64)[i], "no .view()"),
+        (lambda i, j, x: hash(j), "no hash()"),
         (copied_shares, "begin the list with floats"),
         (lambda i, j, x: ("#...", "..#.")[i % 2][:i] == "#", "make new strings"),
     ],
@@ -605,9 +668,27 @@ def unbound(i, j, x):
     return y
 
 
+def added_in_place(i, j, x):
+    stock = np.zeros(3)
+    stock += DOUBLES[: 2 + i]
+    return stock[0]
+
+
+def written_flat(i, j, x):
+    seen = np.zeros((2, 2))
+    seen.flat[10**12 * (1 - i)] = 1
+    return seen.sum()
+
+
 @pytest.mark.parametrize(
     ("case", "error"),
     [
+        (added_in_place, "ValueError"),
+        (written_flat, "IndexError"),
+        (lambda i, j, x: GRID.flat[12 - i], "IndexError"),
+        (lambda i, j, x: GRID[:, SMALL[: 2 + i] > 5].sum(), "IndexError"),
+        (lambda i, j, x: np.add(DOUBLES[:3], 1, out=np.zeros(2 + i))[0], "ValueError"),
+        (lambda i, j, x: (SMALL // (128 - i))[0], "OverflowError"),
         (lambda i, j, x: math.log(i), "ValueError"),
         (lambda i, j, x: math.sqrt(i - 1) > 0, "ValueError"),
         (lambda i, j, x: (i - 1) ** 0.5 > 0, "TypeError"),
@@ -632,3 +713,19 @@ def test_what_python_refuses_is_an_error_at_the_users_line(case, error):
     assert run(1, 0, 0.5) == case(1, 0, 0.5)
     with pytest.raises(ModelError, match=rf"test_language.py:\d+: {error}"):
         run(0, 0, 0.5)
+
+
+def test_numpys_bools_are_not_subtracted():
+    with pytest.warns(InterpretedWarning, match="bools cannot be subtracted"):
+        run = compiled(lambda i, j, x: 0 if i else (DOUBLES[i] > 0) - (j > 0), 1)
+    with pytest.raises(ModelError, match="TypeError"):
+        run(0, 0, 0.5)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda flag: (Point(0, 1) if flag else Point(0.5, 1)).row, lambda flag: (1, 0.5)[int(flag)]]
+)
+def test_the_users_own_njit_accepts_no_more_than_numba_does(function):
+    assert_same(lambda i, j, x: ((Point(0, 1) if i else Point(0.5, 1)).row, (j, x)[i % 2]))
+    with pytest.raises(numba.TypingError):
+        numba.njit(function)(True)

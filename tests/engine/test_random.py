@@ -148,3 +148,12 @@ def test_a_scipy_distribution_keeps_its_mean(frozen):
 def test_bad_parameters_are_named(call, message):
     with pytest.raises(po.PlayoutError, match=message):
         call(po.Random(0))
+
+
+def test_numpys_small_numbers_are_parameters_like_any_other():
+    low, high = np.int8(-100), np.int8(127)
+    small, plain = po.Random(0), po.Random(0)
+    for _ in range(20):
+        assert small.integers(low, high, endpoint=True) == plain.integers(-100, 128)
+        assert small.uniform(low, high) == plain.uniform(-100, 127)
+        assert small.normal(low, np.float32(0.5)) == plain.normal(-100, 0.5)

@@ -20,6 +20,7 @@ from playout.engine.language.operations import (
     FLOAT,
     INEXACT,
     INT,
+    as_float,
     give_up,
     helper,
     wide,
@@ -118,6 +119,12 @@ def _floor_divide(a: int, b: int) -> int:
     return checked_product(a, b) if b == -1 else a // b
 
 
+@helper
+def _divide(a: int, b: int) -> float:
+    """Python rounds only the quotient."""
+    return as_float(a) / as_float(b)
+
+
 _ON_INTS = {
     operator.floordiv: _floor_divide,
     operator.add: _checked("add"),
@@ -138,6 +145,8 @@ def on_numbers(op: Any, a: Any, b: Any, uses_numpy: bool) -> Any:
             return op if op in _BITWISE else operator.and_, a, b
         if op is operator.add:
             return _add_bools(uses_numpy), a, b
+    if op is operator.truediv and a == b == INT:
+        return _divide, INT, INT
     if FLOAT in (wide(a), wide(b)) or op is operator.truediv:
         kind = types.float32 if types.float32 in (a, b) else FLOAT
         return _ON_FLOATS.get(op, op), kind, kind

@@ -37,6 +37,7 @@ UFUNCS = {
     operator.ge: np.greater_equal,
 }
 _OVERFLOWING = np.add, np.subtract, np.multiply, np.power, np.left_shift, np.square, np.negative, np.absolute
+_LEAST = -(2**63)
 _SIMPLE = operator.add, operator.sub, operator.mul, operator.truediv
 
 
@@ -78,7 +79,7 @@ def elementwise(ufunc: Any) -> Operation:
         *inputs, output = _loop(ufunc, *kinds)
         is_small = inputs[0].kind in "iu" and inputs[0].itemsize < 8
         work = [np.dtype(np.int64)] * len(inputs) if is_small and output.kind == "b" else inputs
-        function = _MENDED.get((ufunc, inputs[0].kind.replace("u", "i")), ufunc)
+        function = _MENDED.get((ufunc, "i" if is_small else inputs[0].kind), ufunc)
         is_widened = is_small and (ufunc in _OVERFLOWING or function is not ufunc)
         names, operands, casts = "ab"[: len(kinds)], [], []
         for name, kind, dtype in zip(names, kinds, work):
@@ -142,20 +143,34 @@ def _floor_divide(a: Any, b: Any) -> Any:
 
 
 @glue
+def _divisible(x: Any) -> Any:
+    """The processor traps when the least int is divided by -1."""
+    for cell in np.asarray(x).flat:
+        if cell == _LEAST:
+            raise Differs("the least 64-bit int is divided")
+    return x
+
+
+_remainder = glue(lambda a, b: np.remainder(_divisible(a), b))
+
+
+@glue
 def _fmod(a: Any, b: Any) -> Any:
     """Numba's takes negative ints for unsigned ones."""
-    remainder = np.remainder(a, b)
+    remainder = _remainder(a, b)
     return remainder - b * ((remainder != 0) & ((a < 0) != (b < 0)))
 
 
 _unchanged = glue(lambda x: np.maximum(x, x))
 _MENDED: dict[tuple[Any, str], Any] = {
-    (np.power, "i"): _power,
-    (np.left_shift, "i"): _left_shift,
-    (np.right_shift, "i"): _right_shift,
+    **{(np.power, kind): _power for kind in "iu"},
+    **{(np.left_shift, kind): _left_shift for kind in "iu"},
+    **{(np.right_shift, kind): _right_shift for kind in "iu"},
+    (np.remainder, "i"): _remainder,
+    (np.floor_divide, "i"): glue(lambda a, b: np.floor_divide(_divisible(a), b)),
     (np.floor_divide, "f"): _floor_divide,
     (np.fmod, "i"): _fmod,
-    **{(ufunc, kind): _unchanged for ufunc in (np.floor, np.ceil, np.trunc) for kind in "bi"},
+    **{(ufunc, kind): _unchanged for ufunc in (np.floor, np.ceil, np.trunc) for kind in "biu"},
 }
 """By function and kind of dtype, what is called where Numba's own differs from NumPy's."""
 

@@ -32,7 +32,16 @@ from playout.engine.language.kinds import (
     word_of,
 )
 from playout.engine.language.letters import letters_of
-from playout.engine.language.operations import FLOAT, INEXACT, Operation, present, wide, written
+from playout.engine.language.operations import (
+    FLOAT,
+    INEXACT,
+    INT,
+    Operation,
+    as_float,
+    present,
+    wide,
+    written,
+)
 from playout.engine.symbols import SymbolType
 
 
@@ -83,9 +92,16 @@ def order(op: Any) -> Operation:
     def choose(a: Any, b: Any) -> Any:
         if is_ndarray(a := present(a)) | is_ndarray(b := present(b)):
             return elementwise(UFUNCS[op])
+        if {a, b} == {INT, FLOAT}:
+            return _on_exact_floats(op), a, b
         return _in_both_precisions(op, a, b) or op
 
     return Operation(choose)
+
+
+@functools.cache
+def _on_exact_floats(op: Any) -> Any:
+    return written("a, b", "op(as_float(a), as_float(b))", op=op, as_float=as_float)
 
 
 def _in_both_precisions(op: Any, a: Any, b: Any) -> Any:

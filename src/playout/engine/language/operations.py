@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate
-from numba.extending import _Intrinsic, lower_builtin
+from numba.extending import _Intrinsic, intrinsic, lower_builtin
 
 from playout.engine.faults import Differs
 from playout.engine.jit import compiler
@@ -101,6 +101,19 @@ def keep_exact(context: Any, builder: Any, value: Any, source: Any, target: Any)
             keep_exact(context, builder, builder.extract_value(value, i), *kinds)
     elif types.unliteral(source) == INT and present(target) == FLOAT:
         give_up(context, builder, builder.not_(is_exact(builder, value)), INEXACT)
+    elif source == types.uint64 and present(target) in (INT, FLOAT):
+        give_up(context, builder, builder.icmp_unsigned(">", value, value.type(2**53)), INEXACT)
+
+
+@intrinsic
+def as_float(typing: Any, number: Any) -> Any:
+    """The number as a float, unless that would round it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        keep_exact(context, builder, args[0], number, FLOAT)
+        return context.cast(builder, args[0], number, FLOAT)
+
+    return FLOAT(number), emit
 
 
 def written(parameters: str, expression: str, **scope: Any) -> Any:

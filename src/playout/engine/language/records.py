@@ -12,8 +12,9 @@ from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
+from playout.engine.faults import Differs
 from playout.engine.groups import field_names
-from playout.engine.language.containers import new_list
+from playout.engine.language.containers import new_list, unwrap
 from playout.engine.language.dicts import as_dict, counter, dict_copy
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
@@ -29,6 +30,7 @@ from playout.engine.language.kinds import (
     same,
 )
 from playout.engine.language.operations import Operation, present, written
+from playout.engine.struct import WORD
 from playout.engine.symbols import SymbolType
 
 
@@ -80,7 +82,7 @@ def _shallow_copy(x: Any) -> Any:
 @Operation
 @functools.cache
 def deep_copy(x: Any) -> Any:
-    """Two parts that are one list become two lists, as they do whenever a state is stored."""
+    """A copy in which no two parts are one list."""
     if not _can_change(x := present(x)):
         return same, x
     if is_list(x) and not any(map(_can_change, parts(x)[1:])):
@@ -98,6 +100,61 @@ def deep_copy(x: Any) -> Any:
     if isinstance(x, types.Array | types.Set):
         return _own_copy, x
     raise TypingError(f"compiled code cannot copy a {x}")
+
+
+@Operation
+def _checked_deep_copy(x: Any) -> Any:
+    """`copy.deepcopy(x)`, which makes one copy of a list that stands twice."""
+    changing = [part for part in parts(x) if isinstance(part, types.List | types.Array | types.Set)]
+    has_rows = any(_can_change(part.dtype) for part in changing)
+    return _copy_if_distinct if has_rows or len({*changing}) < len(changing) else deep_copy
+
+
+@glue
+def _copy_if_distinct(x: Any) -> Any:
+    addresses = [0]
+    _note_parts(x, addresses)
+    return deep_copy(x)
+
+
+@Operation
+@functools.cache
+def _note_parts(x: Any, addresses: Any) -> Any:
+    if isinstance(x, types.Optional):
+        return written(
+            "x, seen", "None if x is None else note(unwrap(x), seen)", note=_note_parts, unwrap=unwrap
+        )
+    if isinstance(x, LookupType):
+        return written("x, seen", "note(opened(x)[1], seen)", note=_note_parts, opened=opened)
+    if isinstance(x, types.List | types.Array | types.Set):
+        return _note_rows if _can_change(x.dtype) else _note
+    fields = [i for i, part in enumerate(x) if _can_change(part)] if isinstance(x, types.BaseTuple) else []
+    return written(
+        "x, seen", f"({''.join(f'note(x[{i}], seen), ' for i in fields)} None,)[-1]", note=_note_parts
+    )
+
+
+@intrinsic
+def _address(typing: Any, x: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        held = context.make_helper(builder, x, args[0])
+        return builder.ptrtoint(held.data if isinstance(x, types.Array) else held.meminfo, WORD)
+
+    return types.int64(x), emit
+
+
+@glue
+def _note(x: Any, addresses: list[int]) -> None:
+    if _address(x) in addresses:
+        raise Differs("a list or an array stands twice in what is copied")
+    addresses.append(_address(x))
+
+
+@glue
+def _note_rows(rows: Any, addresses: list[int]) -> None:
+    _note(rows, addresses)
+    for row in rows:
+        _note_parts(row, addresses)
 
 
 def _can_change(kind: Any) -> bool:
@@ -158,7 +215,7 @@ def _classes_held(kind: Any) -> list[type]:
 SUBSTITUTES = {
     collections.Counter: counter,
     copy.copy: _shallow_copy,
-    copy.deepcopy: deep_copy,
+    copy.deepcopy: _checked_deep_copy,
     dataclasses.astuple: _fields_as_tuple,
     dataclasses.replace: None,  # The calls of these two are rewritten.
     isinstance: None,

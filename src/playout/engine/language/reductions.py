@@ -4,10 +4,13 @@ import functools
 import itertools
 import math
 import operator
+import sys
 from typing import Any
 
 from numba import types
+from numba.core.errors import TypingError
 
+from playout.engine.faults import Differs
 from playout.engine.language.containers import (
     all_fields,
     iterable,
@@ -18,29 +21,90 @@ from playout.engine.language.containers import (
 from playout.engine.language.inlining import glue
 from playout.engine.language.kinds import (
     LooseTuple,
+    is_number,
     is_tuple,
     same,
 )
 from playout.engine.language.maths import extreme_of_two
-from playout.engine.language.operations import Operation, present, written
+from playout.engine.language.operations import FLOAT, Operation, present, written
 from playout.engine.language.operators import binary, unary
 
 _add, _multiply = binary(operator.add), binary(operator.mul)
 _quotient, _remainder = binary(operator.floordiv), binary(operator.mod)
 
 
+PYTHONS, NUMPYS, EITHER = range(3)
+"""Whose floats a sum adds."""
+
+IS_COMPENSATED = sys.version_info >= (3, 12)
+"""Whether `sum` makes up for its rounding errors, which it does only for Python's own floats."""
+
+
 @glue
-def _sum(items: Any, start: Any = 0) -> Any:
-    total = start
-    for x in unordered(items):
+def _lost_in_floats(total: float, x: float) -> float:
+    """Neumaier 1974."""
+    return (total - (total + x)) + x if abs(total) >= abs(x) else (x - (total + x)) + total
+
+
+@glue
+def _settle_floats(total: float, lost: float, whose: int) -> float:
+    if whose == NUMPYS or not abs(lost) < math.inf:
+        return total
+    if whose == EITHER and total + lost != total:
+        raise Differs("sum() rounds Python's floats and NumPy's in different ways; write a loop or np.sum")
+    return total + lost
+
+
+_nothing_lost, _settled = glue(lambda total, x: 0.0), glue(lambda total, lost, whose: total)
+
+
+@Operation
+def lost_in(total: Any, x: Any) -> Any:
+    """The rounding error of `total + x` that `sum` makes up for."""
+    kinds = present(total), present(x)
+    is_kept = IS_COMPENSATED and FLOAT in kinds and all(map(is_number, kinds))
+    return (_lost_in_floats, FLOAT, FLOAT) if is_kept else _nothing_lost
+
+
+@Operation
+def settle(total: Any, lost: Any, whose: Any) -> Any:
+    """What `sum` returns."""
+    return _settle_floats if IS_COMPENSATED and total == FLOAT else _settled
+
+
+@glue
+def _sum(items: Any, start: Any = 0, whose: int = EITHER) -> Any:
+    total, lost = start, 0.0
+    for x in in_any_order(items):
+        lost += lost_in(total, x)
         total = _add(total, x)
-    return total
+    return settle(total, lost, whose)
+
+
+@Operation
+def add_up(items: Any, start: Any, whose: Any) -> Any:
+    """`sum(items, start)`."""
+    return _sum
+
+
+@Operation
+def in_any_order(items: Any) -> Any:
+    """What a sum or a product goes through, unless its rounding would depend on the order of a set."""
+    return iterable if isinstance(getattr(items, "dtype", None), types.Float) else unordered
+
+
+@Operation
+def whole_total(total: Any) -> Any:
+    """A sum over a set, which was taken in another order than Python's."""
+    if isinstance(total, types.Float):
+        raise TypingError("the order of a set is not Python's here; use sorted()")
+    return same
 
 
 @glue
 def _product(items: Any) -> Any:
     total = 1
-    for x in unordered(items):
+    for x in in_any_order(items):
         total = _multiply(total, x)
     return total
 

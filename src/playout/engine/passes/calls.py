@@ -13,10 +13,10 @@ from numba.core import ir
 from numba.core.errors import TypingError
 
 from playout.engine.groups import field_names
-from playout.engine.language import catalogue, containers, dicts, records
+from playout.engine.language import catalogue, containers, dicts, records, reductions
 from playout.engine.language.conversions import narrowed
 from playout.engine.origins import unwrapped
-from playout.engine.passes.editing import UNKNOWN, attribute_name, global_name, operation, read_by
+from playout.engine.passes.editing import METHOD, UNKNOWN, attribute_name, global_name, operation, read_by
 from playout.engine.passes.substitution import OperationRewriter, is_foreign
 
 _ITERATORS = reversed, itertools.product, zip
@@ -30,31 +30,50 @@ class Rewriter(OperationRewriter):
         call: Any = getattr(statement, "value", None)
         if operation(call) != "call" or not any(self.known(call.func) is f for f in _ITERATORS):
             return
-        if (self.known(call.func) is not zip or call.vararg) and not self.is_used_at_once(statement.target):
+        if self.known(call.func) is zip and not call.vararg:
+            return
+        holders = self.holders(statement.target)
+        if not (holders and all(var.is_temp for var in holders)):
             items = self.new(self.body.pop().value)
             if self.known(call.func) is reversed:
                 self.new(self.call(containers.require_unchanging, *call.args))
-            self.new(ir.Expr.getiter(items, self.loc), statement.target)
+            self.new(items if holders else ir.Expr.getiter(items, self.loc), statement.target)
 
-    def is_used_at_once(self, var: Any) -> bool:
-        """Whether a temporary goes straight into a loop, or into a built-in that goes through it once."""
-        while var.is_temp and len(users := self.users[var.name]) == 1:
-            [user] = users
-            if not isinstance(user, ir.Assign):
+    def holders(self, var: Any) -> list[Any]:
+        """The variables that take a value to the one loop or built-in that goes through it, once; or none."""
+        found: list[Any] = []
+        while var not in found and len(users := self.users[var.name]) == 1:
+            [(label, user)] = users
+            if not isinstance(user, ir.Assign) or self.is_read_again(var, label):
                 break
+            found.append(var)
             if not isinstance(value := user.value, ir.Var):
                 function = self.known(value.func) if operation(value) == "call" else None
-                return operation(value) in ("getiter", "exhaust_iter") or any(
-                    function is f for f in _CONSUMERS
-                )
+                is_loop = operation(value) in ("getiter", "exhaust_iter")
+                return found if is_loop or any(function is f for f in _CONSUMERS) else []
             var = user.target
+        return []
+
+    def is_read_again(self, var: Any, label: int) -> bool:
+        """Whether the block of this label can run twice with no assignment to the variable in between."""
+        waiting, seen = [label], set(self.assigning[var.name])
+        while waiting and label not in self.assigning[var.name]:
+            successors = self.successors[waiting.pop()]
+            if label in successors:
+                return True
+            waiting += successors - seen
+            seen |= successors
         return False
 
     def run(self) -> None:
-        self.users = collections.defaultdict(list)
-        for statement in (statement for block in self.blocks.values() for statement in block.body):
-            for var in read_by(statement):
-                self.users[var.name].append(statement)
+        self.users, self.assigning = collections.defaultdict(list), collections.defaultdict(set)
+        self.successors = {label: {*block.terminator.get_targets()} for label, block in self.blocks.items()}
+        for label, block in self.blocks.items():
+            for statement in block.body:
+                for var in read_by(statement):
+                    self.users[var.name].append((label, statement))
+                if isinstance(statement, ir.Assign):
+                    self.assigning[statement.target.name].add(label)
         super().run()
 
     def on_call(self, expr: Any) -> Any:
@@ -93,6 +112,11 @@ class Rewriter(OperationRewriter):
             return self.call(self.copies.member_of(function), *args)
         if function is dataclasses.replace:
             return self.call(self.copies.caller("__replace__", tuple(named)), *args, *named.values())
+        if function is sum and args:
+            start = [*args[1:], *named.values()] or [self.new(self.constant(0))]
+            return self.call(reductions.add_up, args[0], *start, self.whose())
+        if function is reductions.settle:
+            return self.call(function, *args, self.whose())
         if function is dict:
             return self.dict_call(args, named)
         if function is isinstance:
@@ -112,10 +136,14 @@ class Rewriter(OperationRewriter):
             args[:] = map(self.truth, args)
         return None
 
+    def whose(self) -> Any:
+        """Whose floats a sum adds, which `NumberClasses` fills in."""
+        return self.new(ir.Const(reductions.EITHER, self.loc, use_literal_type=False))
+
     def numpy_call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
         """As `python_call`."""
         if isinstance(function, type) and issubclass(function, np.integer) and len(args) == 1:
-            return self.call(narrowed, *args, self.new(self.constant(function)))
+            return self.call_listed("np.integer", narrowed, *args, self.new(self.constant(function)))
         args[:] = map(self.dtype, args)
         named.update({key: self.dtype(arg) for key, arg in named.items()})
         if isinstance(function, type):
@@ -123,7 +151,7 @@ class Rewriter(OperationRewriter):
         name = str(catalogue.name_of(function))
         if args and any(form.parameters[0].kinds == ("arrays",) for form in catalogue.FORMS.get(name, ())):
             args[0] = self.fixed(args[0])
-        return self.call(catalogue.listed(name, tuple(named)), *args, *named.values())
+        return self.call_listed(name[:-2], catalogue.listed(name, tuple(named)), *args, *named.values())
 
     def fixed(self, items: Any) -> Any:
         """A list that is written out where it is only read, as a tuple."""
@@ -181,7 +209,9 @@ class Rewriter(OperationRewriter):
             raise TypingError("a method is called with both *args and keywords", loc=self.loc)
         args = [*expr.args, *named.values()]
         args = [*map(self.dtype, args)] if name == "astype" else args
-        return self.call(self.copies.caller(name, tuple(named)), expr.func, *args, vararg=expr.vararg)
+        return self.call_listed(
+            METHOD + name, self.copies.caller(name, tuple(named)), expr.func, *args, vararg=expr.vararg
+        )
 
     def dtype(self, arg: Any) -> Any:
         known = self.known(arg)

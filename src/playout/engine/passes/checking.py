@@ -10,7 +10,6 @@ from numba import types
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import TypingError
-from numba.core.ir_utils import build_definitions
 from numba.core.utils import OPERATORS_TO_BUILTINS
 from numba.extending import _Intrinsic
 
@@ -19,7 +18,7 @@ from playout.engine.language.forms import KINDS
 from playout.engine.language.kinds import class_of
 from playout.engine.language.operations import Operation, present
 from playout.engine.language.records import parts
-from playout.engine.passes.editing import global_name, operation
+from playout.engine.passes.editing import TypedCode, global_name, operation
 from playout.engine.struct import StructType
 
 _PLAIN_STATEMENTS = ir.Return, ir.Jump, ir.Branch, ir.Del, ir.StaticRaise
@@ -41,15 +40,11 @@ _FOREIGN_TYPES = (
 
 def operator_name(function: Any, operands: int = 2) -> str:
     """That of an operator in the catalogue."""
-    symbol = OPERATORS_TO_BUILTINS[function]
+    symbol = "@" if function is operator.matmul else OPERATORS_TO_BUILTINS[function]
     return f"_ {symbol} _" if operands == 2 else "not _" if function is operator.not_ else f"{symbol}_"
 
 
-class _Checker:
-    def __init__(self, state: Any) -> None:
-        self.types, self.blocks = state.typemap, state.func_ir.blocks
-        self.definitions = build_definitions(self.blocks)
-
+class _Checker(TypedCode):
     def run(self) -> None:
         for statement in (statement for block in self.blocks.values() for statement in block.body):
             try:
@@ -113,11 +108,6 @@ class _Checker:
             raise TypingError(
                 f"compiled code has no {global_name(self.source(var)) or 'such function'}() here"
             )
-
-    def source(self, value: Any) -> Any:
-        while isinstance(value, ir.Var) and len(found := self.definitions[value.name]) == 1:
-            value = found[0]
-        return value
 
     def on_getattr(self, expr: Any, kind: Any) -> None:
         if not isinstance(kind, types.BoundFunction):

@@ -10,6 +10,8 @@ from playout.engine.language.kinds import class_of
 from playout.engine.passes.rewriting import SUPER
 
 UNKNOWN = object()
+METHOD = "method "
+"""What the name of the global that calls a method begins with."""
 
 
 class Editor:
@@ -44,15 +46,13 @@ class Editor:
         callee = self.new(ir.Global(getattr(function, "__name__", "function"), function, self.loc))
         return ir.Expr.call(callee, list(args), list(kws), self.loc, vararg)
 
-    def call_listed(self, name: str, function: Any, *args: Any) -> Any:
-        """A call that stands for the catalogue's operation of this name, and is checked against its forms."""
-        return ir.Expr.call(self.new(ir.Global(name, function, self.loc)), list(args), [], self.loc)
+    def call_listed(self, name: str, function: Any, *args: Any, vararg: Any = None) -> Any:
+        """A call that later passes know by this name. One in the catalogue is checked against its forms."""
+        return ir.Expr.call(self.new(ir.Global(name, function, self.loc)), list(args), [], self.loc, vararg)
 
     def definition(self, value: Any) -> Any:
         """What a variable stands for, if it is assigned only once."""
-        while isinstance(value, ir.Var) and len(found := self.definitions.get(value.name, ())) == 1:
-            value = found[0]
-        return value
+        return _definition(self.definitions, value)
 
     def known(self, value: Any) -> Any:
         """The Python object that a value always is, or `UNKNOWN`."""
@@ -89,6 +89,23 @@ class PlainSubscripts(Editor):
         ):
             statement.value = ir.Expr.getitem(expr.value, expr.index_var, self.loc)
         self.body.append(statement)
+
+
+class TypedCode:
+    """A function's IR, once each variable has its type."""
+
+    def __init__(self, state: Any) -> None:
+        self.types, self.blocks = state.typemap, state.func_ir.blocks
+        self.definitions = build_definitions(self.blocks)
+
+    def source(self, value: Any) -> Any:
+        return _definition(self.definitions, value)
+
+
+def _definition(definitions: Any, value: Any) -> Any:
+    while isinstance(value, ir.Var) and len(found := definitions.get(value.name, ())) == 1:
+        value = found[0]
+    return value
 
 
 def operation(value: Any) -> str | None:

@@ -4,6 +4,7 @@ import ast
 from types import CodeType
 from typing import Any
 
+from playout.engine.language.reductions import IS_COMPENSATED
 from playout.engine.passes.patterns import defined, expression, filled
 
 # What comes before the loops, what is done with each item, and what comes after.
@@ -13,8 +14,14 @@ _EXTREME = (
     "elif po_rank {} po_top: po_best, po_top = po_item, po_rank",
     "return po_best",
 )
+_PLAIN_SUM = "po_total = 0", "po_total = po_total + ITEM", "return po_total"
+_COMPENSATED_SUM = (
+    "po_total, po_lost = 0, 0.0",
+    "po_item = ITEM\npo_lost += po_lost_in(po_total, po_item)\npo_total = po_total + po_item",
+    "return po_settle(po_total, po_lost)",
+)
 _CONSUMERS = {
-    "sum": ("po_total = 0", "po_total = po_total + ITEM", "return po_total"),
+    "sum": _COMPENSATED_SUM if IS_COMPENSATED else _PLAIN_SUM,
     "any": ("", "if ITEM: return True", "return False"),
     "all": ("", "if not ITEM: return False", "return True"),
     "next": ("", "return ITEM", "raise StopIteration"),
@@ -124,6 +131,7 @@ class LoopRewriter(ast.NodeTransformer):
         for loop in reversed(loops.generators):
             if self.builtin(loop.iter) == "set" and name != "next" and "key" not in options:
                 loop.iter = expression("sorted(ITEMS)", node, ITEMS=loop.iter)  # Any order will do.
+                after = "return po_whole_total(po_total)" if name == "sum" else after
             for test in reversed(loop.ifs):
                 body = [ast.copy_location(ast.If(test, body, []), node)]
             body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]

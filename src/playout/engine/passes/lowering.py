@@ -4,12 +4,13 @@ from typing import Any
 
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import ir
+from numba.core import cgutils, ir
 from numba.core.compiler_machinery import register_pass
 
 from playout.engine.faults import Place
+from playout.engine.language.conversions import WRAPS
 from playout.engine.language.lists import ListLower, ListLowering
-from playout.engine.language.operations import keep_exact
+from playout.engine.language.operations import INEXACT, give_up, keep_exact
 from playout.engine.passes.diagnosis import FIRST_PLACE
 from playout.engine.passes.editing import operation
 
@@ -19,10 +20,46 @@ class _Lower(ListLower):
         first, count = self.builder.block, len(self.function.blocks)
         if isinstance(inst, ir.Assign):
             self.check_widening(inst.value, self.typeof(inst.target.name))
+        elif isinstance(inst, ir.SetItem | ir.StaticSetItem):
+            self.check_items([inst.value], self.typeof(inst.target.name))
         super().lower_inst(inst)
         for block in first, *self.function.blocks[count:]:
             if isinstance(block.terminator, llvm.Ret) and not isinstance(inst, ir.Return):
                 self.mark_failure(block, Place(inst.loc.filename, inst.loc.line))
+
+    def lower_expr(self, kind: Any, expr: Any) -> Any:
+        if expr.op == "call" and isinstance(callee := self.typeof(expr.func.name), types.BoundFunction):
+            self.check_items(expr.args[-1:], callee.this)
+        return super().lower_expr(kind, expr)
+
+    def lower_assign(self, kind: Any, inst: Any) -> Any:
+        value = super().lower_assign(kind, inst)
+        if inst.target.name in self.metadata["may_be_ints"] and kind == types.float64:
+            self.check_whole_result(value, inst.value.args)
+        elif limits := kind == types.int64 and self.metadata["may_be_small"].get(inst.target.name):
+            offset = self.builder.sub(value, value.type(limits[0]))
+            is_outside = self.builder.icmp_unsigned(">", offset, value.type(limits[1] - limits[0]))
+            give_up(self.context, self.builder, is_outside, WRAPS)
+        return value
+
+    def check_whole_result(self, result: Any, operands: list[Any]) -> None:
+        """Floats that may stand for ints give the ints' result only up to 2**53."""
+        builder, values = self.builder, [(self.loadvar(var.name), self.typeof(var.name)) for var in operands]
+        for value, kind in values:
+            keep_exact(self.context, builder, value, kind, types.float64)
+        size = builder.call(self.module.declare_intrinsic("llvm.fabs", [result.type]), [result])
+        with cgutils.if_unlikely(builder, builder.fcmp_ordered(">=", size, size.type(2.0**53))):
+            floor, are_whole = self.module.declare_intrinsic("llvm.floor", [result.type]), cgutils.true_bit
+            for value in (value for value, kind in values if kind == types.float64):
+                # The difference is NaN for an infinity, which is no int.
+                fraction = builder.fsub(value, builder.call(floor, [value]))
+                are_whole = builder.and_(are_whole, builder.fcmp_ordered("==", fraction, fraction.type(0)))
+            give_up(self.context, builder, are_whole, INEXACT)
+
+    def check_items(self, items: list[Any], container: Any) -> None:
+        if isinstance(container, types.List | types.Set):
+            for var in items:
+                self.check_widening(var, container.dtype)
 
     def check_widening(self, value: Any, target: Any) -> None:
         """A variable, a result or a list that is sometimes a float holds its ints as floats."""

@@ -5,7 +5,7 @@ import inspect
 import itertools
 from typing import Any
 
-from numba.core import ir
+from numba.core import inline_closurecall, ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import TypingError
 from numba.core.interpreter import Interpreter
@@ -19,6 +19,7 @@ from playout.engine.passes.calls import Rewriter
 from playout.engine.passes.checking import CatalogueCheck
 from playout.engine.passes.editing import PlainSubscripts, global_name
 from playout.engine.passes.lowering import UserLowering
+from playout.engine.passes.number_classes import NumberClasses
 from playout.engine.passes.substitution import CAPTURED
 from playout.engine.passes.variables import AssignedChecks, FieldAssignments
 
@@ -64,6 +65,20 @@ class _Prepare(FunctionPass):
         return True
 
 
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InlineClosures(InlineClosureLikes):
+    """Numba would also turn `np.array([... for ...])` into stores to an array of no dtype, which cannot be checked."""
+
+    _name = "playout_inline_closures"
+
+    def run_pass(self, state: Any) -> bool:
+        before, inline_closurecall.enable_inline_arraycall = inline_closurecall.enable_inline_arraycall, False
+        try:
+            return super().run_pass(state)
+        finally:
+            inline_closurecall.enable_inline_arraycall = before
+
+
 @register_pass(mutates_CFG=False, analysis_only=False)
 class _Rewrite(FunctionPass):
     _name = "playout_rewrite"
@@ -96,6 +111,8 @@ class UserPipeline(InlinedPipeline):
         passes.add_pass_after(_Prepare, TranslateByteCode)
         passes.add_pass_after(_Rewrite, InlineClosureLikes)
         passes.add_pass_after(CatalogueCheck, NopythonTypeInference)
-        passes.passes = [(UserLowering if s is ListLowering else s, about) for s, about in passes.passes]
+        passes.add_pass_after(NumberClasses, CatalogueCheck)
+        replacements = {ListLowering: UserLowering, InlineClosureLikes: _InlineClosures}
+        passes.passes = [(replacements.get(step, step), about) for step, about in passes.passes]
         passes.finalize()
         return [passes]

@@ -10,6 +10,7 @@ from numba import njit
 from playout.engine.language.inlining import OPTIONS
 from playout.engine.language.operations import Operation
 from playout.engine.origins import unwrapped
+from playout.engine.passes.number_classes import Findings
 from playout.engine.passes.pipeline import UserPipeline
 from playout.engine.passes.rewriting import HELPERS, rewrite
 from playout.engine.passes.substitution import CAPTURED
@@ -25,7 +26,7 @@ class FunctionCopies:
         self.freezer = Freezer(translation.members.get, self.records)
         self.place_numbers = {place: number for number, place in enumerate(translation.places)}
         self._functions: dict[tuple[FunctionType, bool], Any] = {}
-        self._count = 0
+        self._count, self.findings = 0, Findings()
 
     def owns_state(self, function: Any) -> bool:
         """Whether this is the copy of a model's `step`, and only playout calls that."""

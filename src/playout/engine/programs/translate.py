@@ -56,6 +56,7 @@ class Translation:
         self._data: list[Any] = []
         self.records: list[type] = []  # The dataclasses that the code makes, or that are states or actions.
         self.uses_numpy = np.ndarray in self.others
+        self.has_numpy_numbers = False
         self._is_users = users_test(subject)
         self._visit(subject)
         for other in self.others:
@@ -89,7 +90,14 @@ class Translation:
     def code(self) -> str:
         """A digest of all that the machine code depends on. Moving a function changes nothing."""
         lines = [(code.co_linetable, bool(linecache.getline(code.co_filename, 1))) for code in self.codes]
-        return digest(self._code, lines, self._frozen[1], str(typeof(self.data)), self.uses_numpy)
+        return digest(
+            self._code,
+            lines,
+            self._frozen[1],
+            str(typeof(self.data)),
+            self.uses_numpy,
+            self.has_numpy_numbers,
+        )
 
     @functools.cached_property
     def places(self) -> list[Place]:
@@ -99,6 +107,7 @@ class Translation:
 
     def _visit(self, value: Any, constant: bool = False, place: Place | None = None) -> None:
         value, notes = unwrapped(value), self._code if constant else self._data
+        self.has_numpy_numbers |= isinstance(value, np.int64 | np.float64 | np.bool_)
         self.uses_numpy |= module_of(type(value)) == "numpy" or value is np
         if isinstance(value, PLAIN):
             notes.append(fingerprint(value))
