@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 import warnings
-from collections import namedtuple
 from dataclasses import dataclass, field
 from types import ModuleType
 
@@ -133,7 +132,7 @@ def test_a_rule_may_read_a_dataclass_and_choose_none():
         (lambda self, n, a, rng: (n + 1, "1" if n == 300 else 0, False), "the reward is '1'"),
         (lambda self, n, a, rng: (n + 1, 0, None if n == 300 else False), "done must be True or False"),
         (lambda self, n, a, rng: (None if n == 300 else n + 1, 0, False), "it is None"),
-        (lambda self, n, a, rng: ([n] if n == 300 else n + 1, 0, False), "States keep one shape"),
+        (lambda self, n, a, rng: (bytearray(1) if n == 300 else n + 1, 0, False), "cannot be kept"),
         (lambda self, n, a, rng: (n + 1, 1 // (300 - n), False), "ZeroDivisionError"),
         (lambda self, n, a, rng: (n + 1, rng.binomial(2, n / 299), False), "between 0 and 1"),
     ],
@@ -218,13 +217,13 @@ def test_a_change_to_self_beyond_the_trial_is_refused(step, now):
         po.solve(type("Model", (Keeps,), {"step": step, "horizon": 400})())
 
 
-def test_a_list_that_stands_twice_in_the_state_is_refused_if_that_matters():
+def test_a_list_that_stands_twice_in_the_first_state_stays_one_list():
     def in_place(self, rows, a, rng):
         rows[0][a] = 1
         return rows, sum(rows[1]), False
 
-    with pytest.raises(ModelError, match="stands twice in the state"):
-        prepare(counter(in_place, [[0] * 2] * 2))
+    with pytest.warns(InterpretedWarning, match="has one list or array twice"):
+        assert po.solve(counter(in_place, [[0] * 2] * 2)).value == 1 + 2 + 2
     assert po.solve(counter(lambda self, rows, a, rng: (rows[::-1], a, False), [[0] * 2] * 2)).value == 3
 
 
@@ -261,12 +260,6 @@ def test_a_policy_with_a_memory_has_no_exact_value():
     with pytest.raises(ModelError, match="chooses differently when it is asked again"):
         po.evaluate(model, alternate, exact=True)
     assert po.evaluate(model, lambda n: asked.append(n) or 1, exact=True).mean == 3
-
-
-def test_named_tuples_that_python_takes_for_one_state_are_refused():
-    idle, busy = namedtuple("Idle", "since"), namedtuple("Busy", "since")
-    with pytest.raises(ModelError, match=r"Idle\(since=0\) and Busy\(since=0\) are equal"):
-        prepare(counter(lambda self, state, a, rng: (busy(0), isinstance(state, busy), False), idle(0)))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 from playout.engine.codec import Boxed, Codec, Listed
 from playout.engine.fields import byte_reading, cells, field_reading
 from playout.engine.layout import Array, Layout, Members, Misfit, Number, Text
+from playout.engine.odd_readings import minding_odd_states
 from playout.engine.random import MODEL
 from playout.errors import PlayoutError, TooLargeError
 
@@ -70,6 +71,9 @@ class Features:
             assert task is not None
             size, sim = self.size - bool(self.horizon), task.bystander()
             return Numbers(StateFunction(function, codec), size, sim, task.examples(), np.float32).reading
+        return minding_odd_states(self._state_reader(codec), codec)
+
+    def _state_reader(self, codec: Codec) -> Reader:
         layout, keys = layout_and_keys(codec)
         if self.source == "bytes":
             if keys is None and _is_bytes(layout) and layout.shape == self.shape:
@@ -94,7 +98,7 @@ def features_of(task: Task) -> Features:
     if function := feature_function(task):
         return Features("function", _with_horizon(_shape_given(function, task), horizon), horizon=horizon)
     layout, keys = layout_and_keys(task.codec)
-    if layout is None or (isinstance(task.codec, Boxed) and task.codec.kept):
+    if layout is None:
         raise PlayoutError(
             f"The states of {task.name} are not numbers in a fixed layout, so a network cannot read them. "
             "Give the model a method features(self, state) that returns numbers, or use po.QLearning()."

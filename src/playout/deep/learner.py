@@ -23,7 +23,6 @@ from playout.deep.precision import with_precision
 from playout.deep.scaling import Scaling
 from playout.deep.selection import Selection
 from playout.deep.update import Trainer
-from playout.engine.codec import Boxed
 from playout.engine.running import SLICE_SECONDS, run
 from playout.errors import PlayoutError
 from playout.problems.identity.description import function_digest
@@ -103,12 +102,6 @@ class DeepLearner(Learner):
         self._practise()
         if not self.trainer.magnitude <= explorer.bound:
             check_values(self)
-        if (
-            isinstance(codec := self.task.codec, Boxed)
-            and codec.kept
-            and self.design.features.source != "function"
-        ):
-            features_of(self.task)  # A state that the network cannot read has turned up.
 
     def _practise(self) -> None:
         """Run one slice. It paces itself, as a step costs far more after the warm-up than in it."""

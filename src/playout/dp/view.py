@@ -30,7 +30,7 @@ def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable
     if len(fields) > 10:
         fields = {"state": np.array([brief(policy.states.decode(np.array([row]))) for row in rows])}
     order = np.lexsort(
-        [field.astype(str) if field.dtype == object else field for field in fields.values()][::-1]
+        [np.array([*map(str, field)]) if field.dtype == object else field for field in fields.values()][::-1]
     )
     lines = [
         [

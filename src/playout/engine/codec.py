@@ -1,23 +1,27 @@
 """Translating between a problem's own states and the rows of words that kernels see."""
 
 import functools
+import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from playout.engine.groups import (
-    Group,
-    common_layout,
-    field_names,
-    fields_of,
-    from_description,
-    layout_of,
-    own_copy,
+from playout.engine.descriptions import describe_value, value_from_description
+from playout.engine.exactness import (
+    Exactness,
+    Shows,
+    are_named_alike,
+    copy_with_views,
+    has_a_part_twice,
+    identity,
+    is_rearranged,
+    overlapping_arrays,
 )
+from playout.engine.groups import common_layout, from_description, own_copy
 from playout.engine.index import StateIndex
 from playout.engine.jit import collecting_later
 from playout.engine.layout import Layout, Misfit
@@ -31,7 +35,19 @@ class Codec(ABC):
 
     @abstractmethod
     def pack(self, state: Any) -> bytes:
-        """The state's words, or `Misfit`."""
+        """The words of a state as a user may spell it, such as a tuple for an array; or `Misfit`."""
+
+    def keep(self, state: Any) -> bytes:
+        """The words of a state that a model returned, which `unpack` gives back as it is; or `Misfit`."""
+        return self.pack(state)
+
+    def take(self, state: Any) -> bytes:
+        """The words of a state that fitted no layout in another codec, whose classes may be stand-ins."""
+        return self.pack(state)
+
+    def fitted(self, words: bytes) -> bytes:
+        """Words in which the state's numbers can be read by its layout, or `PlayoutError` if there are none."""
+        return words
 
     @abstractmethod
     def unpack(self, words: bytes) -> Any:
@@ -75,10 +91,11 @@ class Codec(ABC):
         if source is self or self._reads(source):
             return keys, held
         adopted = np.zeros((len(keys), self.width), np.int64)
+        is_odd = keys[:, -1] > 0 if isinstance(source, Boxed) and source.layout else ~held
         for row, state in enumerate(source.decode_all(keys)):
             try:
-                adopted[row] = self.encode(state)
-            except UnknownStateError:
+                adopted[row] = np.frombuffer(self.take(state) if is_odd[row] else self.pack(state), np.int64)
+            except Misfit:
                 held[row] = False
         return adopted, held
 
@@ -130,45 +147,148 @@ class Packed(Codec):
 
 
 class Boxed(Codec):
-    """Any hashable states, for the interpreter.
+    """States of any kind, for the interpreter.
 
-    The last word is 0 for a state that fits `layout`, or else the state's number, from 1, which `kept` gives.
+    The last word is 0 for a state that fits `layout`, or else the state's number, from 1, in `numbered`. `kept` has
+    the numbers by `identity`. `shows` is what the model can tell apart.
     """
 
-    def __init__(self, layout: Layout | None = None, kept: Iterable[Any] = ()) -> None:
-        self.layout, self.width = layout, 1 + (layout.width if layout else 0)
-        self.numbered = dict(enumerate(kept, 1))
-        self.kept = {state: number for number, state in self.numbered.items()}
-        self.last_number = len(self.numbered)
-        self.can_change = any(own_copy(state) is not state for state in self.kept)
+    def __init__(self, layout: Layout | None = None, kept: Iterable[Any] = (), shows: Shows = Shows.SHARING):
+        self.layout, self.width, self.shows = layout, 1 + (layout.width if layout else 0), shows
+        self.exactness = layout and Exactness(layout, shows)
+        self.numbered: dict[int, Any] = {}
+        self.kept: dict[Hashable, int] = {}
+        self._identities: dict[int, Hashable] = {}
+        self.last_number, self.can_change = 0, False
+        self._copy: Callable[[Any], Any] = own_copy
+        self._equal: dict[Hashable, list[int]] = {}  # By `==`, for states that are not their own identity.
+        self._spelled: set[int] = set()  # States that a user or a file gave, and no model has returned yet.
+        for state in kept:
+            key = identity(state, shows)
+            self._spelled.add(self._add(state, object() if key in self.kept else key))
 
     def forget_after(self, count: int) -> None:
         """Keep only the first `count` states. For a codec with one user, who holds no words of the others."""
         while len(self.numbered) > count:
-            del self.kept[self.numbered.popitem()[1]]
+            number, state = self.numbered.popitem()
+            del self.kept[self._identities.pop(number)]
+            self._spelled.discard(number)
+            with suppress(TypeError, KeyError, ValueError):
+                self._equal[state].remove(number)
+                if not self._equal[state]:
+                    del self._equal[state]
 
-    def pack(self, state: Any) -> bytes:
-        reason = "it has no fixed shape and is not hashable; use tuples, frozensets and frozen dataclasses"
-        if self.layout:
-            try:
-                return self.layout.pack(state) + bytes(8)
-            except Misfit as misfit:
-                reason = str(misfit)
+    def keep(self, state: Any) -> bytes:
+        if words := self._laid_out(state):
+            return words
+        key = identity(state, self.shows)
+        number = self.kept.get(key)
+        if not number or number in self._spelled:
+            with keeping:
+                number = self._claim(state, key) or self.kept.get(key) or self._add(state, key)
+        return self._words(number)
+
+    def take(self, state: Any) -> bytes:
+        key = identity(state, self.shows)
+        with keeping:
+            if not (number := self.kept.get(key) or self._alike(state)):
+                if words := self._laid_out(state):
+                    return words
+                self._spelled.add(number := self._add(state, key))
+        return self._words(number)
+
+    def pack(self, state: Any, is_open: bool = True) -> bytes:
+        """Unless the codec `is_open`, it refuses a new state that is not even of the layout's shape."""
+        if not self.layout:
+            return self.take(state)
+        if words := self._laid_out(state):
+            return words
+        with suppress(Misfit):
+            if number := self.kept and self.kept.get(identity(state, self.shows)):
+                return self._words(number)
         try:
-            with _keeping:
-                if state not in self.kept:
-                    self.can_change |= own_copy(state) is not state
-                    self.kept[state] = self.last_number = self.last_number + 1
-                    self.numbered[self.last_number] = state
-        except TypeError:
-            raise Misfit(reason) from None
-        return np.int64(self.kept[state]).tobytes().rjust(8 * self.width, b"\0")
+            words = self.layout.pack(state)
+        except Misfit:
+            if is_open or self._alike(state):
+                return self.take(state)
+            raise
+        is_odd = is_rearranged(self.layout, state) or (
+            Shows.SHARING in self.shows and has_a_part_twice(state)
+        )
+        return self.take(state) if is_odd else words + bytes(8)
 
     def unpack(self, words: bytes) -> Any:
         number = memoryview(words).cast("q")[-1]
-        if self.layout and not number:
-            return self.layout.unpack(words)
-        return own_copy(self.numbered[number]) if self.can_change else self.numbered[number]
+        return self.layout.unpack(words) if self.layout and not number else self.state_numbered(number)
+
+    def state_numbered(self, number: int) -> Any:
+        return self._copy(self.numbered[number]) if self.can_change else self.numbered[number]
+
+    def fitted(self, words: bytes) -> bytes:
+        return self.fit(self.unpack(words)) + bytes(8) if any(words[-8:]) else words
+
+    def fit(self, state: Any) -> bytes:
+        """An odd state in the layout's words, if it has the same numbers under the same names."""
+        with suppress(Misfit):
+            if self.layout and (words := self.layout.pack(state)) and not is_rearranged(self.layout, state):
+                return words
+        raise PlayoutError(
+            f"The state {state!r} is not {self.layout} like the others, so a network cannot read it. "
+            "Give the model a method features(self, state) that returns numbers, or use po.QLearning()."
+        )
+
+    def oddity(self, state: Any) -> str | None:
+        """Why the layout does not hold this state, if it does not."""
+        assert self.exactness
+        try:
+            self.exactness.pack(state)
+        except Misfit as misfit:
+            return str(misfit)
+        return None
+
+    def _laid_out(self, state: Any) -> bytes | None:
+        """The state's words, if the layout gives it back as it is."""
+        try:
+            return self.exactness.pack(state) + bytes(8) if self.exactness else None
+        except Misfit:
+            return None
+
+    def _words(self, number: int) -> bytes:
+        return number.to_bytes(8, sys.byteorder).rjust(8 * self.width, b"\0")
+
+    def _add(self, state: Any, key: Hashable) -> int:
+        number = self.last_number = self.last_number + 1
+        self._store(number, state, key)
+        if key is not state:
+            with suppress(TypeError):
+                self._equal.setdefault(self.numbered[number], []).append(number)
+        return number
+
+    def _store(self, number: int, state: Any, key: Hashable) -> None:
+        if key is not state and overlapping_arrays(state):
+            self._copy = copy_with_views
+        self.numbered[number] = state if key is state else self._copy(state)
+        self.can_change |= self.numbered[number] is not state
+        self.kept[key], self._identities[number] = number, key
+
+    def _alike(self, state: Any, among: Container[int] | None = None) -> int | None:
+        """The number of a state that is equal to this one, and may be the same in another spelling."""
+        with suppress(TypeError):
+            for number in self.kept.get(state), *self._equal.get(state, ()):
+                is_wanted = among is None or number in among
+                if number and is_wanted and are_named_alike(self.numbered[number], state):
+                    return number
+        return None
+
+    def _claim(self, state: Any, key: Hashable) -> int | None:
+        """Put the model's own state in the place of another spelling of it, if there is one."""
+        number = self.kept.get(key) or (self._alike(state, self._spelled) if self._spelled else None)
+        if not number or number not in self._spelled:
+            return None
+        self._spelled.remove(number)
+        del self.kept[self._identities[number]]
+        self._store(number, state, key)
+        return number
 
     def columns(self, keys: np.ndarray, name: str = "state") -> dict[str, np.ndarray]:
         codec, plain = self.plain(keys)
@@ -189,11 +309,12 @@ class Boxed(Codec):
     def describe(self) -> dict[str, Any]:
         return {
             "layout": self.layout and self.layout.describe(),
-            "kept": [describe_value(s) for s in self.kept],
+            "kept": [describe_value(state) for state in self.numbered.values()],
         }
 
 
-_keeping = threading.Lock()
+keeping = threading.RLock()
+"""Held while a state is given its number."""
 
 
 class Listed(Codec):
@@ -231,14 +352,23 @@ class Listed(Codec):
 
     def row(self, state: Any) -> int:
         """The state's row, or -1 if it is not listed; `UnknownStateError` if it is no state at all."""
-        return self.index.find(self.inner.encode(state))
+        return self._find(self.inner.encode(state))
+
+    def _find(self, words: np.ndarray) -> int:
+        """Failing the state itself, find it as its layout has it: a user's dict may be in any order."""
+        if (row := self.index.find(words)) < 0 and (layout := getattr(self.inner, "layout", None)):
+            with suppress(Misfit):
+                usual = layout.unpack(layout.pack(self.inner.decode(words)))
+                row = self.index.find(self.inner.encode(usual))
+        return row
 
     def frame(self) -> dict[str, np.ndarray]:
         """A column for each field of the listed states."""
         return self.inner.columns(self.keys)
 
     def pack(self, state: Any) -> bytes:
-        if (row := self.index.find(np.frombuffer(bytearray(self.inner.pack(state)), np.int64))) < 0:
+        words = np.frombuffer(bytearray(self.inner.pack(state)), np.int64)
+        if (row := self._find(words)) < 0:
             raise Misfit("the table does not have it")
         return np.int64(row).tobytes()
 
@@ -285,33 +415,3 @@ def codec_from_description(description: Mapping[str, Any]) -> Codec:
         if "kept" in description
         else Packed(layout)
     )
-
-
-def describe_value(value: Any) -> Any:
-    """One state or action as JSON, which `value_from_description` reads."""
-    if value is None:
-        return None
-    with suppress(Misfit):
-        codec = Packed(layout_of(value))
-        return {**codec.describe(), "words": memoryview(codec.pack(value)).cast("q").tolist()}
-    if type(value) is int:
-        return value
-    if type(value) in (tuple, frozenset):
-        return {type(value).__name__: [describe_value(item) for item in value]}
-    try:
-        items = value if isinstance(value, tuple) and field_names(type(value)) else fields_of(value).values()
-    except Misfit as misfit:
-        raise PlayoutError(f"{value!r} cannot be stored without pickle: {misfit}.") from None
-    return {"record": Group([], type(value)).describe(), "items": [describe_value(item) for item in items]}
-
-
-def value_from_description(description: Any) -> Any:
-    if not isinstance(description, dict):
-        return description
-    if "words" in description:
-        return codec_from_description(description).decode(np.array(description["words"], np.int64))
-    if "record" in description:
-        record: Any = from_description(description["record"])
-        return record.make([value_from_description(item) for item in description["items"]])
-    [(kind, items)] = description.items()
-    return {"tuple": tuple, "frozenset": frozenset}[kind](map(value_from_description, items))

@@ -171,6 +171,17 @@ def joined(a: Layout, b: Layout) -> Layout:
     return b.join(a) if isinstance(b, Maybe) else a.join(b)
 
 
+def with_dtypes_of(other: Layout, layout: Layout) -> Layout:
+    """`layout`, with the dtypes of the arrays in `other`, which it can be joined with."""
+    if isinstance(other, Maybe):
+        return with_dtypes_of(other.inner, layout) if other.inner else layout
+    if isinstance(layout, Maybe) and layout.inner:
+        return Maybe(with_dtypes_of(other, layout.inner))
+    if isinstance(layout, Group) and isinstance(other, Group):
+        return Group(map(with_dtypes_of, other.fields, layout.fields), layout.cls, layout.names)
+    return other if isinstance(layout, Array) else layout
+
+
 @_remembered
 def field_names(cls: Any) -> tuple[str, ...]:
     """Those of a NamedTuple or a dataclass."""
@@ -208,11 +219,15 @@ def fields_of(value: Any) -> dict[str, Any]:
     return fields
 
 
-def own_copy(value: Any) -> Any:
-    """A copy that may be changed; or the value itself, if it cannot change or is known only by its identity."""
+def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy that may be changed; or the value itself, if it cannot change or is known only by its identity.
+
+    A part that stands twice does so in the copy too: `copies` has those that were made so far.
+    """
     cls: Any = type(value)
     if isinstance(value, tuple):
-        items = [*map(own_copy, value)]
+        copies = {} if copies is None else copies
+        items = [item if isinstance(item, PLAIN) else own_copy(item, copies) for item in value]
         return value if all(map(operator.is_, items, value)) else tuple.__new__(cls, items)
     if isinstance(value, (*PLAIN, frozenset)) or (cls.__hash__ is object.__hash__ and not is_record(cls)):
         return value
@@ -221,7 +236,7 @@ def own_copy(value: Any) -> Any:
         if own_copy(parts) is parts:
             return value
     try:
-        return copy.deepcopy(value)
+        return copy.deepcopy(value, copies)
     except Exception as error:
         raise Misfit(f"it cannot be copied ({error})") from None
 

@@ -128,9 +128,7 @@ def _stored(state: Any, store: Callable[[Any], Any]) -> Any:
             raise Misfit("it is None; is a return missing?")
         return store(state)
     except Misfit as misfit:
-        raise Misfit(
-            f"the state {brief(state)} cannot be kept, because {misfit}. States keep one shape"
-        ) from None
+        raise Misfit(f"the state {brief(state)} cannot be kept, because {misfit}") from None
 
 
 def python_entries(
@@ -143,10 +141,10 @@ def python_entries(
         return lambda: codec().unpack(words)
 
     def start(sim: Simulator, _: int) -> None:
-        sim.state.data.cast("B")[:] = interpreter.start(getattr(sim, source), codec().pack)
+        sim.state.data.cast("B")[:] = interpreter.start(getattr(sim, source), codec().keep)
 
     def step(sim: Simulator, action: int) -> bool:
-        words, sim.reward, done = interpreter.step(state_of(sim), action, getattr(sim, source), codec().pack)
+        words, sim.reward, done = interpreter.step(state_of(sim), action, getattr(sim, source), codec().keep)
         if words is not None:
             sim.state.data.cast("B")[:] = words
         return done

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.engine.codec import Boxed, Codec, Packed, codec_from_description
+from playout.engine.overflow import Overflowing
 from playout.errors import PlayoutError
 from playout.experiments.interrupt import Interrupt
 from playout.files import HeldOpen, PathLike, move_over, newer_copy
@@ -76,7 +77,7 @@ class Checkpoint:
             state, self.arrays = self.header["state"] | self.arrays, {}
             with storage.Stored(self.path, "checkpoint", self.header, {}).checking():
                 if state["codec"]:
-                    _relearn(task.codec, codec_from_description(state["codec"]))
+                    _relearn(task.codec, state["codec"])
                 refill(state, clock=learner.clock, curve=learner.curve)
                 learner.restore(state)
 
@@ -194,12 +195,15 @@ class Checkpoint:
         )
 
 
-def _relearn(codec: Codec, saved: Codec) -> None:
+def _relearn(codec: Codec, description: dict[str, Any]) -> None:
     """Teach `codec` the strings and boxed states that the saved run had met, under the same words."""
+    saved = codec_from_description(description)
     assert isinstance(codec, Packed | Boxed) and isinstance(saved, Packed | Boxed)
     if codec.layout and saved.layout:
         old = Packed(saved.layout)
         Packed(codec.layout).adopt(old, np.empty((0, old.width), np.int64))
-    for state in getattr(saved, "kept", ()):
-        if codec.pack(state) != saved.pack(state):
+    if isinstance(codec, Overflowing):
+        codec.relearn(description)
+    for number, state in getattr(saved, "numbered", {}).items():
+        if np.frombuffer(codec.take(state), np.int64)[-1] != number:
             raise PlayoutError("This problem's states are numbered otherwise than in the checkpoint.")

@@ -5,15 +5,8 @@ from typing import Any
 import numpy as np
 
 from playout.engine.actions import Actions
-from playout.engine.codec import (
-    Boxed,
-    Codec,
-    Listed,
-    Packed,
-    codec_from_description,
-    describe_value,
-    value_from_description,
-)
+from playout.engine.codec import Boxed, Codec, Listed, Packed, codec_from_description
+from playout.engine.descriptions import describe_value, value_from_description
 from playout.engine.layout import Members, Misfit, Text
 from playout.policies.storage import Stored
 

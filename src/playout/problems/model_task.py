@@ -9,6 +9,7 @@ import numpy as np
 
 from playout.engine.actions import Actions
 from playout.engine.codec import Boxed, Codec, Packed
+from playout.engine.overflow import Overflowing
 from playout.engine.programs.program import Program
 from playout.engine.simulator import Simulator
 from playout.errors import ModelError
@@ -56,7 +57,8 @@ class ModelTask(Task):
             layout = self.program.trial.layout
             if not (layout and saved.layout and layout.signature() == saved.layout.signature()):
                 layout = saved.layout
-            self.codec = Boxed(layout) if isinstance(saved, Boxed) or layout is None else Packed(layout)
+            shows, is_boxed = self.program.trial.shows, isinstance(saved, Boxed)
+            self.codec = Overflowing(layout, shows) if layout and not is_boxed else Boxed(layout, shows=shows)
             self.route = "interpreted"
             self.program.interpret_with(self.codec)
 
@@ -67,9 +69,9 @@ class ModelTask(Task):
         return self.program.enumerator()
 
     def examples(self) -> np.ndarray:
-        return self.codec.encode_all(
-            [call.state for call in self.program.trial.calls if call.state is not None][:50]
-        )
+        states = [call.state for call in self.program.trial.calls if call.state is not None][:50]
+        words = bytearray().join(map(self.codec.keep, states))
+        return np.frombuffer(words, np.int64).reshape(-1, self.codec.width)
 
     def settings(self) -> dict[str, Any]:
         fields = dataclasses.fields(self.problem) if dataclasses.is_dataclass(self.problem) else None

@@ -74,6 +74,8 @@ class Backstop(Struct):
         super().__init__(subject=translation.data, status=0, exception=0, **pythons, **fields)
         self.translation, self.place, self.name, self.has_warned = translation, place, name, False
         self.failures: int | None = None  # While it is a number, it counts them in place of a warning.
+        # What keeps an owner's state out of the layout.
+        self.oddity: Callable[[Any], str | None] = lambda owner: None
 
     def _take_over(self, entry: Callable[[Any, int], Any], owner: Any, number: int) -> Any:
         place, exception, self.status, self.exception = self.status - FIRST_PLACE, self.exception, 0, 0
@@ -83,7 +85,9 @@ class Backstop(Struct):
         elif not self.has_warned:
             self.has_warned = True
             at = self.translation.places[place] if place >= 0 else self.place
-            warn_interpreted(at, f"part of {self.name}", reason_raised(exception))
+            oddity = self.oddity(owner)
+            reason = f"a state is unlike the others: {oddity}." if oddity else reason_raised(exception)
+            warn_interpreted(at, f"part of {self.name}", reason)
         return answer
 
 

@@ -17,7 +17,7 @@ from playout.engine.language.letters import spell
 from playout.engine.programs.build import Backstop, Uncompilable, build
 from playout.engine.programs.copies import Copies
 from playout.engine.programs.translate import Translation
-from playout.engine.programs.words import reader, type_key
+from playout.engine.programs.words import state_reader, type_key
 from playout.engine.struct import Struct
 from playout.errors import PlayoutError
 
@@ -97,7 +97,7 @@ class StateFunction:
         def definition(copies: Copies) -> tuple[dict[str, Any], None]:
             scope = {
                 "call": copies.caller("__call__", supplied),
-                "read": reader(layout),
+                "read": state_reader(layout),
                 "__name__": __name__,
             }
             return {"entry": define(glue(copies.named(eval(text, scope))))}, None

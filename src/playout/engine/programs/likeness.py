@@ -1,13 +1,12 @@
-"""Comparing states as Python holds them, and the parts of one state."""
+"""Comparing states as Python holds them."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from playout.engine.fingerprint import PLAIN
-from playout.engine.groups import field_names, fields_of, is_record
+from playout.engine.groups import field_names, is_record
 
 
 def shape_of(state: Any) -> Any:
@@ -17,30 +16,6 @@ def shape_of(state: Any) -> Any:
     if isinstance(state, np.ndarray):
         return state.shape, state.dtype
     return type(state) if isinstance(state, PLAIN) else object()
-
-
-def _changing_parts(value: Any) -> list[Any]:
-    """The lists, dicts, arrays and dataclasses in a state that has a layout."""
-    if isinstance(value, PLAIN):
-        return []
-    if isinstance(value, np.ndarray):
-        return [value]
-    items: Any = value if isinstance(value, tuple | list | Mapping) else fields_of(value)
-    items = items.values() if isinstance(items, Mapping) else items
-    inner = [part for item in items for part in _changing_parts(item)]
-    return inner if isinstance(value, tuple) else [value, *inner]
-
-
-def has_a_part_twice(state: Any) -> bool:
-    parts = _changing_parts(state)
-    return len({*map(id, parts)}) < len(parts)
-
-
-def are_named_alike(a: Any, b: Any) -> bool:
-    """For equal states. A plain tuple may stand for any NamedTuple."""
-    return not isinstance(a, tuple) or (
-        len({type(a), type(b)} - {tuple}) < 2 and all(map(are_named_alike, a, b))
-    )
 
 
 def is_close(a: Any, b: Any) -> bool:
@@ -58,5 +33,5 @@ def is_close(a: Any, b: Any) -> bool:
             and np.allclose(a, b, rtol=1e-5, atol=1e-8)
         )
     if isinstance(a, float) and isinstance(b, int | float):
-        return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-8)
+        return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-8) or (math.isnan(a) and math.isnan(b))
     return a == b

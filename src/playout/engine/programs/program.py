@@ -12,6 +12,7 @@ from numba.core.registry import cpu_target
 from playout.engine.actions import Actions
 from playout.engine.codec import Boxed, Codec, Packed
 from playout.engine.entry import NOTHING, Entry
+from playout.engine.exactness import Exactness, Shows, has_a_part_twice
 from playout.engine.faults import HIDDEN_STATE, place_of
 from playout.engine.groups import classes_in, is_record
 from playout.engine.hints import only_reads
@@ -20,7 +21,8 @@ from playout.engine.language.inlining import glue
 from playout.engine.language.letters import spell
 from playout.engine.language.maths import SUBSTITUTES
 from playout.engine.language.operations import helper, present
-from playout.engine.layout import Layout, Text
+from playout.engine.layout import Layout, Number, Text
+from playout.engine.overflow import Overflowing
 from playout.engine.programs.build import Backstop, Uncompilable, build
 from playout.engine.programs.copies import Copies
 from playout.engine.programs.guard import UNDONE
@@ -29,7 +31,7 @@ from playout.engine.programs.refusals import refuse_assignments, refuse_changes
 from playout.engine.programs.translate import Translation
 from playout.engine.programs.trial import trial_of
 from playout.engine.programs.watch import Watch
-from playout.engine.programs.words import has_arrays, needs, numba_type, reader, type_key, widen
+from playout.engine.programs.words import has_arrays, needs, numba_type, state_reader, type_key, widen
 from playout.engine.programs.writing import writer
 from playout.engine.running import run
 from playout.engine.simulator import Simulator
@@ -60,7 +62,7 @@ class Program:
             self._sampling: dict[str, Any] = self._compile_sampling()
         except Uncompilable as failure:
             refuse_changes(model, self._translation.codes)
-            self.is_compiled, self.codec = False, Boxed(self.trial.layout)
+            self.is_compiled, self.codec = False, Boxed(self.trial.layout, shows=self.trial.shows)
             self._sampling = self._interpret("rng")
             self.trial.check_interpreted(self.interpreter, self.simulator())
             failure.warn(self.name, self.place)
@@ -88,6 +90,10 @@ class Program:
             raise Uncompilable("its actions are not all of one kind, such as all numbers or all strings.")
         if layout.width > MAX_STATE_WORDS:
             raise Uncompilable(f"its states take more than {8 * MAX_STATE_WORDS:,} bytes each.")
+        if Shows.NUMBER in self.trial.shows and any(_is_float(leaf) for leaf, _ in layout.leaves()):
+            raise Uncompilable("it tells ints from floats, which compiled code holds alike.")
+        if Exactness(layout, self.trial.shows).can_share and self._reaches_shared_parts(layout):
+            raise Uncompilable("a parameter or a global has one list or array twice, as in [[0] * 3] * 3.")
         if any(is_record(cls) and cls not in self._translation.records for cls in classes_in(layout)):
             self._translation = Translation(
                 self.model, _METHODS, [*self._translation.others, *classes_in(layout)]
@@ -105,6 +111,14 @@ class Program:
                 self.trial.check_repeatable(self.interpreter)
             self.trial.agrees, data.failures = True, None
         return entries
+
+    def _reaches_shared_parts(self, layout: Layout) -> bool:
+        """Whether a value that might become part of a state has a part twice. Compiled code gets two copies."""
+        translation, lengths = self._translation, _group_lengths(layout)
+        values = [value for _, value in translation.seen.values()]
+        values += [value for members in translation.members.values() for value in members.values()]
+        containers = (value for value in values if isinstance(value, tuple | list | dict))
+        return any(len(value) in lengths and has_a_part_twice(value) for value in containers)
 
     def _share_strings(self, states: Layout, labels: Layout) -> None:
         """Compiled code may take apart, or put in a state, any string that the model has or a letter of one."""
@@ -152,20 +166,40 @@ class Program:
         python = python_entries(self.interpreter, lambda: self.codec, source)
         names = list(python) if source == "rng" else ["start", "step"]
         data = Backstop(self._translation, python, self.place, self.name, actions=labels.keys)
+        data.oddity, shows = self._oddity, self.trial.shows
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
         def define(copies: Copies) -> tuple[dict[str, Any], Any]:
             kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
             findings = _settle(copies, layout, *kinds) if source == "rng" else []
-            entries = _entries(copies, functools.reduce(widen, findings, layout), labels.reader(), source)
+            settled = functools.reduce(widen, findings, layout)
+            entries = _entries(copies, settled, shows, labels.reader(), source)
             return {name: entries[name] for name in names}, findings
 
         built = build(
-            (type_key(layout), type_key(labels.layout), labels.form, names), data, sim, source, define
+            (type_key(layout), type_key(labels.layout), labels.form, names, shows.value),
+            data,
+            sim,
+            source,
+            define,
         )
         if source == "rng":
-            self.codec = Packed(functools.reduce(widen, built.findings, layout))
+            self.codec = Overflowing(functools.reduce(widen, built.findings, layout), shows)
         return {name: Entry(address, data) for name, address in built.addresses.items()}
+
+    def _oddity(self, sim: Simulator) -> str | None:
+        """Why the state that the simulator is in does not fit the layout, if it does not."""
+        assert isinstance(self.codec, Overflowing)
+        return self.codec.oddity(sim.state)
+
+
+def _group_lengths(layout: Layout) -> set[int]:
+    fields = getattr(layout, "fields", ())
+    return {len(fields)}.union(*map(_group_lengths, fields))
+
+
+def _is_float(leaf: Layout) -> bool:
+    return isinstance(leaf, Number) and leaf.kind is float
 
 
 def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -> list[Any]:
@@ -175,7 +209,7 @@ def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -
         method = typeof(copies.caller(name))
         return cpu_target.typing_context.resolve_function_type(method, (model, *kinds), {}).return_type
 
-    findings = [needs(present(returned("start", rng)))]
+    findings = [needs(present(returned("start", rng)), of_arrays=False)]
     while True:
         layout = widen(layout, findings[-1])
         outcome = returned("step", numba_type(layout), action, rng)
@@ -186,12 +220,13 @@ def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -
             return findings
 
 
-def _entries(copies: Copies, layout: Layout, label: Any, source: str) -> dict[str, Any]:
+def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: str) -> dict[str, Any]:
     """The compiled entries, in which `label(keys, action)` is what the model gets. The interpreter words any fault."""
-    read, write, draws, number = reader(layout), writer(layout), _DRAWS[source], SUBSTITUTES[float]
+    read, write = state_reader(layout), writer(layout, shows)
+    draws, number = _DRAWS[source], SUBSTITUTES[float]
     first, advance, permits, mover_in = map(copies.caller, ("start", "step", "allowed", "player"))
 
-    borrow, is_bulky = reader(layout, lends=True), has_arrays(layout)
+    borrow, is_bulky = state_reader(layout, lends=True), has_arrays(layout)
     look = only_reads("words", layout.width) if is_bulky else _nothing
 
     @glue

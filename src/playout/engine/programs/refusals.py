@@ -17,7 +17,7 @@ from playout.engine.passes.sources import source_of
 from playout.errors import ModelError
 
 RANDOM_MODULES = ("random", "secrets", "numpy.random")
-_CHANGING = {"append", "extend", "insert", "add", "update", "setdefault", "fill", "sort", "reverse"} | {
+CHANGING = {"append", "extend", "insert", "add", "update", "setdefault", "fill", "sort", "reverse"} | {
     "pop",
     "popitem",
     "remove",
@@ -85,7 +85,7 @@ def refuse_changes(model: Any, codes: Iterable[CodeType]) -> None:
             match node:
                 case ast.Subscript(target, _, ast.Store() | ast.Del()):
                     pass
-                case ast.Call(ast.Attribute(target, name)) if name in _CHANGING:
+                case ast.Call(ast.Attribute(target, name)) if name in CHANGING:
                     pass
                 case _:
                     continue

@@ -1,6 +1,5 @@
 """A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
 
-import copy
 import functools
 import sys
 import threading
@@ -10,14 +9,19 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from playout.engine.codec import Packed
+from playout.engine.exactness import Exactness, Shows
 from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
 from playout.engine.fingerprint import fingerprint
-from playout.engine.groups import joined, layout_of, own_copy
+from playout.engine.groups import joined, layout_of, own_copy, with_dtypes_of
 from playout.engine.interpreted import Interpreter, brief
 from playout.engine.layout import Layout, Misfit
-from playout.engine.programs.likeness import are_named_alike, has_a_part_twice, is_close, shape_of
+from playout.engine.programs.likeness import is_close, shape_of
+from playout.engine.programs.showing import shown_by
 from playout.engine.programs.translate import Translation
+from playout.engine.programs.words import has_arrays
 from playout.engine.random import POLICY, Random
 from playout.engine.simulator import Simulator
 from playout.engine.tape import Tape
@@ -41,7 +45,8 @@ class Call(NamedTuple):
 class Trial:
     """The walk ends at a fault, which is kept: a run may never reach that state. It restarts at the horizon."""
 
-    def __init__(self, interpreter: Interpreter, horizon: int | None, seed: int = 0) -> None:
+    def __init__(self, interpreter: Interpreter, horizon: int | None, shows: Shows, seed: int = 0) -> None:
+        self.shows = shows
         self.calls: list[Call] = []
         self.refused: list[tuple[Any, int]] = []  # States, each with an action that is not allowed there.
         self.fault: PlayoutError | None = None
@@ -49,7 +54,7 @@ class Trial:
         self.misfit: Misfit | None = None
         self.agrees = self.is_discrete = False  # What has been checked already.
         self._misfit_at, self._shapes = 0, set[Any]()
-        self._returned: dict[int, Any] = {}  # By call, the states as they were before any layout.
+        self._exactness: Exactness | None = None
         try:
             self._walk(interpreter, horizon, seed)
         except PlayoutError as fault:
@@ -57,7 +62,7 @@ class Trial:
                 raise
             self.fault = fault
         if self.layout:
-            self._check_unshared(interpreter)
+            self.layout = self._with_lasting_dtypes(self.layout)
 
     def _walk(self, interpreter: Interpreter, horizon: int | None, seed: int) -> None:
         rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
@@ -80,40 +85,37 @@ class Trial:
             )
             spent += min(time.thread_time() - began, SECONDS / 8)  # A first draw may have had to compile.
 
-    def _check_unshared(self, interpreter: Interpreter) -> None:
-        """A stored state's parts are separate. Refuse a model in which that matters, as with `[[0] * 3] * 3`."""
-        rng, state = Random(0), None
-        for i, call in enumerate(self.calls):
-            before, state, rng.position = state, self._returned.pop(i, None), call.position
-            if call.action is None or not has_a_part_twice(before):
-                continue
-            try:
-                outcome = interpreter.step(
-                    functools.partial(copy.deepcopy, before), call.action, rng, lambda x: x
-                )
-            except PlayoutError:  # It may need its layout, to make a NamedTuple of a tuple.
-                continue
-            if not is_close(outcome, call[3:]):
-                message = (
-                    f"one list, array or object stands twice in the state {brief(before)}, so this changes both "
-                    "places.\nGive each place its own, as in [[0] * 3 for _ in range(3)]."
-                )
-                raise ModelError(place_of(interpreter.model.step).say(message))
-            state = outcome[0]
+    def _with_lasting_dtypes(self, layout: Layout) -> Layout:
+        """If an array changes its dtype, the layout takes that of the last step, so that few states are odd."""
+        stepped = [call.after for call in self.calls if call.action is not None and call.after is not None]
+        if not stepped or not has_arrays(layout):
+            return layout
+        latest = with_dtypes_of(layout_of(stepped[-1]), layout)
+        return max(layout, latest, key=lambda each: sum(map(Exactness(each, self.shows).holds, stepped)))
 
     def _note(self, state: Any) -> Any:
-        """The state as the next step gets it. A plain tuple becomes the NamedTuple that earlier states were."""
-        self._returned[len(self.calls)] = state
+        """The state as the next step gets it. A plain tuple may become the NamedTuple that earlier states were."""
         if not self.misfit:
             try:
                 if (shape := shape_of(state)) not in self._shapes:
                     self._shapes.add(shape)
-                    self.layout = joined(self.layout, layout_of(state)) if self.layout else layout_of(state)
-                assert self.layout
-                return self.layout.unpack(self.layout.pack(state))
+                    self._make_room(state)
+                assert self.layout and self._exactness
+                words = self.layout.pack(state)
+                if self._exactness.holds(state):
+                    return self.layout.unpack(words)
             except Misfit as misfit:
                 self.layout, self.misfit, self._misfit_at = None, misfit, len(self.calls)
         return own_copy(state)
+
+    def _make_room(self, state: Any) -> None:
+        """Widen the layout to hold this state, or raise `Misfit`."""
+        own = layout_of(state)
+        layout = joined(self.layout, own) if self.layout else own
+        if not self.layout or layout.signature() != self.layout.signature():
+            Exactness(own, Shows.NOTHING).check(state)  # No layout holds a Counter, say.
+            self._exactness = Exactness(layout, self.shows)
+        self.layout = layout
 
     def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, float, bool]:
         if call.action is None:
@@ -130,7 +132,7 @@ class Trial:
     def disagreement(self, interpreter: Interpreter, sim: Simulator, codec: Packed) -> str | None:
         """How a compiled simulator first departs from the walk, if it does."""
         for state, action in self.refused[:STEPS]:
-            sim.state[:] = codec.encode(state)
+            sim.state[:] = np.frombuffer(codec.keep(state), np.int64)
             if sim.allowed(action):
                 return f"compiled, it allows an action that Python forbids in state {brief(state)}"
         for i, call in enumerate(self.calls):
@@ -139,7 +141,7 @@ class Trial:
                 sim.start()
                 reward, done = 0.0, False
             else:
-                sim.state[:] = codec.encode(call.state)
+                sim.state[:] = np.frombuffer(codec.keep(call.state), np.int64)
                 if not sim.allowed(call.action):
                     return f"compiled, it forbids an action that Python allows in state {brief(call.state)}"
                 if sim.is_game and i < _REPLAYED and sim.player() != interpreter.player(copier(call.state)):
@@ -170,22 +172,9 @@ class Trial:
         if self.fault:
             raise self.fault
         self.check_repeatable(interpreter)
-        self._check_told_apart(interpreter)
         for call in self.calls[: self._misfit_at + 1 if self.misfit else 0]:
             sim.rng.position = call.position
             sim.start() if call.action is None else sim.step(call.action)
-
-    def _check_told_apart(self, interpreter: Interpreter) -> None:
-        """Refuse NamedTuples of different classes that Python takes for equal, and so for one state."""
-        seen: dict[Any, Any] = {}
-        for state in (call.after for call in self.calls):
-            with suppress(TypeError):
-                if not are_named_alike(other := seen.setdefault(state, state), state):
-                    message = (
-                        f"the states {brief(other)} and {brief(state)} are equal, as any tuples with equal items "
-                        "are.\nMake these classes frozen dataclasses."
-                    )
-                    raise ModelError(place_of(interpreter.model.step).say(message))
 
     def check_repeatable(self, interpreter: Interpreter) -> None:
         """Refuse a model that answers the same call in two ways."""
@@ -230,10 +219,11 @@ def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | 
     with _lock:
         if key in _trials:
             return _trials[key]
-    trial = Trial(interpreter, horizon)
+    shows = shown_by(translation.codes, classes)
+    trial = Trial(interpreter, horizon, shows)
     if translation.again().fingerprint != translation.fingerprint:
         place = _changing_line(
-            lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, seed=1)
+            lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, shows, seed=1)
         )
         raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
     with _lock:

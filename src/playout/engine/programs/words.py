@@ -1,5 +1,6 @@
 """The Numba type of a layout's values, and compiled code that reads one from its words."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from numba.extending import intrinsic
 from playout.engine.fingerprint import fingerprint
 from playout.engine.groups import Group, Maybe, classes_in, joined
 from playout.engine.language.kinds import ListedType, LookupType, common, record_class
+from playout.engine.language.operations import give_up
 from playout.engine.layout import Array, Layout, Members, Number, Text
+from playout.engine.overflow import TAG
 from playout.engine.struct import WORD, slot, view
 from playout.engine.symbols import SymbolType, symbol_code
 
@@ -52,21 +55,21 @@ def type_key(layout: Layout) -> Any:
     return layout.signature(), fingerprint(classes_in(layout))
 
 
-def needs(kind: Any) -> Any:
+def needs(kind: Any, of_arrays: bool = True) -> Any:
     """What values of a Numba type ask of a layout, as nested tuples of plain words; see `widen`."""
     if isinstance(kind, types.Optional):
-        return {None: needs(kind.type)}
+        return {None: needs(kind.type, of_arrays)}
     if kind == types.none:
         return {None: None}
     if isinstance(kind, types.BaseTuple):
-        return tuple(map(needs, kind))
+        return tuple(needs(part, of_arrays) for part in kind)
     if isinstance(kind, LookupType):
-        values = needs(kind.stored_as[1])
+        values = needs(kind.stored_as[1], of_arrays)
         return dict(zip(kind.texts, values)) if kind.texts else values
     if isinstance(kind, types.List | ListedType):
-        return [needs(kind.dtype)]  # Of every item.
+        return [needs(kind.dtype, of_arrays)]  # Of every item.
     if isinstance(kind, types.Array):
-        return "floats" if isinstance(kind.dtype, types.Float) else None
+        return "floats" if of_arrays and isinstance(kind.dtype, types.Float) else None
     if kind in (SymbolType(None), types.boolean):
         return bool if kind == types.boolean else str
     return float if isinstance(kind, types.Float) else int if isinstance(kind, types.Integer) else None
@@ -97,18 +100,26 @@ def has_arrays(layout: Layout) -> bool:
     return isinstance(layout, Array) or any(map(has_arrays, getattr(layout, "fields", ())))
 
 
-def reader(layout: Layout, lends: bool = False) -> Any:
+def reader(layout: Layout, lends: bool = False, may_be_odd: bool = False) -> Any:
     """`read(words)`, for compiled code. The value's arrays are private copies on the stack, unless it `lends` them."""
 
     @intrinsic
     def read(typing: Any, words: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             base = context.make_array(words)(context, builder, args[0]).data
+            if may_be_odd:
+                upper_half = builder.ashr(builder.load(slot(context, builder, base, 0)), WORD(32))
+                is_odd = builder.icmp_signed("==", upper_half, WORD(TAG))
+                give_up(context, builder, is_odd, "a state is unlike the others")
             return _read(context, builder, base, layout, 0, lends)
 
         return numba_type(layout)(words), emit
 
     return read
+
+
+state_reader = functools.partial(reader, may_be_odd=True)
+"""A reader that leaves the odd states of an `Overflowing` codec to the interpreter."""
 
 
 def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends: bool = False) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -10,28 +11,33 @@ from numba import typeof, types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.extending import intrinsic
+from numba.np.arrayobj import get_array_memory_extents
 from numba.np.numpy_support import as_dtype
 
+from playout.engine.exactness import Shows, can_widen, can_widen_array
 from playout.engine.groups import Group, Maybe
-from playout.engine.language.kinds import ListedType, LookupType, LooseTuple, class_of, is_dataclass
+from playout.engine.language.kinds import ListedType, LookupType, LooseTuple, class_of, is_dataclass, is_rows
 from playout.engine.language.operations import is_exact
-from playout.engine.layout import Array, Layout, Members, Text
+from playout.engine.layout import Array, Layout, Members, Number, Text
 from playout.engine.programs.words import numba_type
 from playout.engine.struct import WORD, slot, view
 from playout.engine.symbols import SymbolType, symbol_code
 
 
-def writer(layout: Layout) -> Any:
+def writer(layout: Layout, shows: Shows | None = None) -> Any:
     """`write(words, value) -> bool`, for compiled code. A value that does not fit leaves the words alone.
 
     The value's arrays may lie in the words themselves. If any must move, all is written to the stack first.
+    With `shows` the value is a model's state, which fits only if it would be read back as it is; see `Exactness`.
     """
 
     @intrinsic
     def write(typing: Any, words: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            base, plan = context.make_array(words)(context, builder, args[0]).data, _Plan(context, builder)
+            base = context.make_array(words)(context, builder, args[0]).data
+            plan = _Plan(context, builder, shows)
             plan.add(args[1], signature.args[1], layout, 0)
+            plan.require_apart()
             if plan.arrays:
                 moves, size = plan.moves_within(base, layout.width), WORD(layout.width)
                 stage = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
@@ -52,8 +58,10 @@ def writer(layout: Layout) -> Any:
 class _Plan:
     """The conditions under which a value fits its layout, and the stores that then write it."""
 
-    def __init__(self, context: Any, builder: Any) -> None:
-        self.context, self.builder = context, builder
+    def __init__(self, context: Any, builder: Any, shows: Shows | None) -> None:
+        self.context, self.builder, self.shows = context, builder, shows
+        # Where each list or array begins and ends, if sharing shows.
+        self.extents: list[tuple[Any, Any]] = []
         self.fits = cgutils.true_bit
         self.stores: list[Callable[[Any], Any]] = []  # Each takes the words.
         self.arrays: list[tuple[Any, int | None]] = []  # Each one's data, and the word at which it may stay.
@@ -68,15 +76,17 @@ class _Plan:
             optional = self.context.make_helper(self.builder, kind, value)
             self.require(cgutils.as_bool_bit(self.builder, optional.valid))
             self.add(optional.data, kind.type, layout, at)
-        elif kind == types.none:
+        elif kind == types.none or (self.shows is not None and not _comes_back(kind, layout, self.shows)):
             self.require(cgutils.false_bit)
         elif isinstance(layout, Group):
+            self.note_extent(value, kind)
             for (item, held), field, start in zip(
                 self.items(value, kind, layout), layout.fields, layout.starts
             ):
                 self.add(item, held, field, at + start)
         elif isinstance(layout, Array):
             self.add_array(value, kind, layout, at)
+            self.note_extent(value, kind)
         else:
             self.store(self.word(value, kind, layout), at)
 
@@ -84,7 +94,7 @@ class _Plan:
         self.stores.append(lambda base: self.builder.store(word, slot(self.context, self.builder, base, at)))
 
     def add_maybe(self, value: Any, kind: Any, layout: Maybe, at: int) -> None:
-        builder, inner = self.builder, _Plan(self.context, self.builder)
+        builder, inner = self.builder, _Plan(self.context, self.builder, self.shows)
         for i, word in enumerate(memoryview(layout.absent).cast("q")):
             self.store(WORD(word), at + i)
         if kind == types.none:
@@ -100,6 +110,46 @@ class _Plan:
         self.require(builder.or_(is_none, inner.fits))
         self.stores.append(inner.carry_out)
         self.arrays += [(data, None) for data, _ in inner.arrays]
+        self.extents += inner.extents
+
+    def note_extent(self, value: Any, kind: Any) -> None:
+        """Note the memory that a change to the value would touch. If the value is missing, that is none."""
+        context, builder = self.context, self.builder
+        if not (self.shows and Shows.SHARING in self.shows):
+            return
+        if isinstance(kind, LookupType):
+            value, kind = builder.extract_value(value, 1), kind.stored_as[1]
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+            extent = get_array_memory_extents(context, builder, kind, array, shape, strides, array.data)
+        elif isinstance(kind, types.List) and not isinstance(kind, LooseTuple):
+            start = builder.ptrtoint(context.make_helper(builder, kind, value).meminfo, WORD)
+            extent = start, builder.add(start, WORD(1))
+        else:
+            return
+        start, end = (builder.select(self.fits, address, WORD(0)) for address in extent)
+        self.extents.append((start, end))
+
+    def require_apart(self) -> None:
+        """Require that no list or array stands twice, and that no array is a view of another."""
+        builder, count = self.builder, len(self.extents)
+        if count < 2:
+            return
+        starts, ends = (cgutils.alloca_once(builder, WORD, count) for _ in range(2))
+        for i, (start, end) in enumerate(self.extents):
+            builder.store(start, builder.gep(starts, [WORD(i)]))
+            builder.store(end, builder.gep(ends, [WORD(i)]))
+
+        def begins_before_end(one: Any, other: Any) -> Any:
+            start, end = builder.load(builder.gep(starts, [one])), builder.load(builder.gep(ends, [other]))
+            return builder.icmp_unsigned("<", start, end)
+
+        is_shared = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        with cgutils.for_range(builder, WORD(count)) as i, cgutils.for_range(builder, i.index) as j:
+            meet = builder.and_(begins_before_end(i.index, j.index), begins_before_end(j.index, i.index))
+            builder.store(builder.or_(builder.load(is_shared), meet), is_shared)
+        self.require(builder.not_(builder.load(is_shared)))
 
     def moves_within(self, base: Any, width: int) -> Any:
         """Whether an array lies in the words, other than where it belongs."""
@@ -163,6 +213,8 @@ class _Plan:
             wanted, SymbolType
         ):
             kind = kind.dtype if isinstance(kind, types.IntEnumMember) else kind
+            if kind == types.uint64:
+                self.require(builder.icmp_signed(">=", value, WORD(0)))
             if wanted == types.float64:
                 if isinstance(kind, types.Integer):
                     self.require(is_exact(builder, context.cast(builder, value, kind, types.int64)))
@@ -219,6 +271,35 @@ class _Plan:
             context.compile_internal(builder, _copy_cells, types.none(wanted, kind), [cells, value])
 
         self.stores.append(store)
+
+
+def _comes_back(kind: Any, layout: Layout, shows: Shows) -> bool:
+    """Whether values of this type are of the class that the layout gives back, for all that `shows`."""
+    if isinstance(layout, Group):
+        cls = _python_class(kind)
+        if cls is dict and kind.texts and kind.texts != layout.names:
+            return False
+        return cls is layout.cls or (
+            cls is tuple and issubclass(layout.cls, tuple) and Shows.TUPLE not in shows
+        )
+    if isinstance(layout, Array):
+        is_array = _python_class(kind) is np.ndarray
+        return is_array and can_widen_array(as_dtype(kind.dtype), layout.dtype, shows)
+    if isinstance(layout, Number):
+        return can_widen(_python_class(kind), layout.kind, shows)
+    return kind == numba_type(layout)
+
+
+def _python_class(kind: Any) -> Any:
+    """The class that values of this Numba type have in Python. Numbers count as Python's own."""
+    if isinstance(kind, LookupType):
+        return Counter if kind.counts else dict
+    if isinstance(kind, LooseTuple | types.BaseAnonymousTuple):
+        return tuple
+    if isinstance(kind, types.List | ListedType) or is_rows(kind):
+        return list
+    plain = {types.Array: np.ndarray, types.Boolean: bool, types.Integer: int, types.Float: float}
+    return next((cls for base, cls in plain.items() if isinstance(kind, base)), class_of(kind) or object)
 
 
 def _cells_fit(source: np.ndarray, narrow: Any) -> bool:

@@ -142,7 +142,7 @@ class Exported(gymnasium.Env):
     def _features(self, state: Any) -> np.ndarray:
         features, codec = getattr(self.task.problem, "features", None), self.task.codec
         if features is None and isinstance(codec, Packed):  # By leaves, a field that is None keeps its size.
-            words = self.sim.state.tobytes()
+            words = codec.fitted(self.sim.state.tobytes())
             state = [leaf.unpack(words, at) for leaf, at in codec.layout.leaves()]
         try:
             seen = state if features is None else features(state)
