@@ -51,6 +51,12 @@ def assert_is_the_climbs(log, **options):
         LOG.rename(columns={"episode": "eps_id", "step": "t", "done": "dones"}),
         only(LOG, "done"),
         only(LOG, "step"),
+        only(LOG, "", **{"Done?": LOG.done}),
+        only(LOG, "", not_done=~LOG.done),
+        only(LOG, "", is_first=LOG.step == 0),
+        only(SIDE_BY_SIDE, "patient_id", episode_starts=SIDE_BY_SIDE.step == 0),
+        only(LOG, "done", ward=LOG.episode % 5, weight=np.linspace(50, 90, len(LOG)).round(1)),
+        shuffled(only(LOG, "episode", step_index=LOG.step)),
         only(LOG, "step done next_state"),
         only(LOG, "", terminals=1.0 * LOG.done),
         only(LOG, "", terminated=LOG.done & (LOG.step < 3), truncated=LOG.step == 3),
@@ -115,6 +121,43 @@ def test_local_dates_order_the_rows(tmp_path, form):
 def test_what_cannot_be_told_is_refused(log, message):
     with pytest.raises(po.PlayoutError, match=message):
         po.evaluate_log(log, POLICY)
+
+
+@pytest.mark.parametrize(
+    "log, message",
+    [
+        (only(LOG, ""), "changes the next row's state"),
+        (only(LOG, "", mrn=LOG.episode, stage=LOG.step), "changes the next row's state"),
+        (only(SIDE_BY_SIDE, "", ticket_id=SIDE_BY_SIDE.patient_id), "episode='ticket_id'"),
+        (only(SIDE_BY_SIDE, "done", mrn=SIDE_BY_SIDE.patient_id), "episode='mrn'"),
+        (only(PATIENTS, "patient_id done")[::-1], "run backwards"),
+    ],
+)
+def test_the_values_give_episodes_away_under_any_names(log, message):
+    with pytest.raises(po.PlayoutError, match=message):
+        po.evaluate_log(log, POLICY)
+
+
+@pytest.mark.parametrize("order", ["day", "action", "state", "store_id", "reward"])
+def test_sorted_or_drifting_decisions_are_no_episodes(order):
+    rng, day = np.random.default_rng(0), np.linspace(0.1, 0.9, 50_000)
+    state = rng.random(len(day)) < day
+    chance = 0.1 + 0.5 * day + 0.3 * state
+    action = rng.random(len(day)) < chance
+    log = pd.DataFrame(
+        {"day": day, "store_id": (day * 9).astype(int), "state": 1 * state, "action": 1 * action}
+    ).assign(probability=np.where(action, chance, 1 - chance), reward=1 * action)
+    result = po.evaluate_log(log.sort_values(order, kind="stable"), {0: 1, 1: 1})
+    assert result.episodes == len(log) and result.mean == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("name, goes_on, ends", [("Done?", "no", "yes"), ("not_done", "1", "0")])
+def test_a_table_ends_by_such_flags_too(tmp_path, name, goes_on, ends):
+    path = tmp_path / "table.csv"
+    path.write_text(
+        f"state,action,next_state,probability,reward,{name}\na,go,a,0.5,$2.00,{goes_on}\na,go,a,0.5, $-  ,{ends}\n"
+    )
+    assert po.solve(po.problem(path, discount=0.9)).value == pytest.approx(1 / (1 - 0.45))
 
 
 def test_a_column_that_is_named_is_obeyed():

@@ -1,5 +1,6 @@
 """Which of a log's rows form an episode, and in what order."""
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -39,14 +40,31 @@ def find_clock(sheet: Sheet) -> str | None:
     return timestamp if timestamp and sheet.holds(timestamp) != "times of day" else None
 
 
+def groupings(sheet: Sheet, names: Iterable[str]) -> Iterator[tuple[str, np.ndarray]]:
+    """Those of these columns that have no role and whose values repeat, with each row's number in them."""
+    for name in names:
+        if name not in sheet.claimed:
+            with suppress(PlayoutError):  # A column with blanks does not say whose every row is.
+                labels, _, counts = tally(read_identifiers(sheet, name))
+                if 1 < len(counts) < len(sheet):
+                    yield name, labels
+
+
 def find_subject(sheet: Sheet) -> tuple[str, np.ndarray] | None:
     """A column such as patient_id whose values repeat, and each row's number in it."""
-    for name in sheet.all_usual(*usual_names.SUBJECT):
-        with suppress(PlayoutError):  # A column with blanks does not say whose every row is.
-            groups, _, counts = tally(read_identifiers(sheet, name))
-            if 1 < len(counts) < len(sheet):
-                return name, groups
-    return None
+    return next(groupings(sheet, sheet.all_usual(*usual_names.SUBJECT)), None)
+
+
+def last_rows(sheet: Sheet, done: str | None) -> tuple[np.ndarray, list[str]]:
+    """Which rows the sheet's flags make the last of an episode, and those flags' names."""
+    marked = {name: sheet.flags(name) for name in filter(None, (done, *sheet.usual_flags(*usual_names.LAST)))}
+    marked |= {name: ~sheet.flags(name) for name in sheet.usual_flags(*usual_names.NOT_DONE)}
+    if not marked and (name := next(sheet.usual_flags(*usual_names.FIRST), None)):
+        subject = find_subject(sheet)
+        order = np.argsort(subject[1], kind="stable") if subject else np.arange(len(sheet))
+        marked[name] = np.empty(len(sheet), bool)
+        marked[name][order] = np.roll(sheet.flags(name)[order], -1)
+    return np.logical_or.reduce([np.zeros(len(sheet), bool), *marked.values()]), list(marked)
 
 
 def by_label(sheet: Sheet, episode: str, clock: str | None, is_checked: bool) -> Episodes:
@@ -113,20 +131,6 @@ def by_boundaries(
         message = f"the rows do not go through one episode after another. {NAME_THE_EPISODES}"
         sheet.refuse(faulty, name, message)
     return Episodes(np.r_[np.flatnonzero(begins | after_last), len(sheet)], None if groups is None else order)
-
-
-def is_doubtful_subject(groups: np.ndarray, last: np.ndarray) -> bool:
-    """Whether the subject changes between flags, yet its own rows do not end in one as an episode's would.
-
-    Then either several episodes run side by side, or each one deals with several subjects.
-    """
-    changes, n_subjects = groups[1:] != groups[:-1], int(groups.max()) + 1
-    if np.count_nonzero(changes) < n_subjects or not (changes & ~last[:-1]).any():
-        return False
-    final = np.zeros(n_subjects, np.int64)
-    np.maximum.at(final, groups, np.arange(len(groups)))
-    ended = np.count_nonzero(last[final])
-    return bool(ended < np.count_nonzero(last) or ended <= n_subjects / 2)
 
 
 def _counts_steps(name: str) -> bool:

@@ -16,13 +16,13 @@ from playout.problems.sheets.episodes import (
     by_label,
     find_clock,
     find_subject,
-    is_doubtful_subject,
+    last_rows,
     restarts,
 )
+from playout.problems.sheets.evidence import check_flags, check_independent, is_doubtful_subject
 from playout.problems.sheets.labels import read_labels, recurs
 from playout.problems.sheets.sheet import Sheet, read_sheet
 from playout.problems.sheets.source import column_key
-from playout.problems.sheets.tally import tally
 
 ROLES = "episode", "step", "state", "action", "reward", "probability", "next_state", "done", "target"
 
@@ -124,10 +124,7 @@ def _unnamed_episodes(
     sheet: Sheet, names: dict[str, Any], columns: dict[str, Any]
 ) -> tuple[Episodes, list[str]]:
     """The episodes of a log with no episode column, and the columns that show them. With none, each row is one."""
-    flags = [*listed(names["done"]), *sheet.usual_flags(*usual_names.LAST)]
-    last = np.zeros(len(sheet), bool)
-    for name in flags:
-        last |= sheet.flags(name)
+    last, flags = last_rows(sheet, names["done"])
     single_rows = Episodes(np.arange(len(sheet) + 1))
     if last.all():
         return single_rows, []
@@ -144,6 +141,8 @@ def _unnamed_episodes(
             f"them. If it has no bearing on which episode a row is of, rename it. Otherwise, name the column "
             "that says so with episode=."
         )
+    if last.any() and not is_checked:
+        check_flags(sheet, last, subject, groups)
     if counter or last.any() or (sign and subject):
         split_by = [*listed(subject), *listed(counter), *flags]
         return by_boundaries(sheet, groups, names["step"], counter, last), split_by
@@ -152,30 +151,9 @@ def _unnamed_episodes(
             f"The column {sign!r} of {sheet.title} shows that episodes go on from one row to another, but nothing "
             f"shows where they begin and end. {NAME_THE_EPISODES}"
         )
-    if groups is not None and "state" in columns and _actions_carry_over(groups, columns):
-        raise PlayoutError(
-            f"In {sheet.title}, what follows a row with the same {subject!r} depends on its action, so the rows "
-            f"cannot be judged one by one. If each {subject!r} is an episode, give episode={subject!r}. If every "
-            "row is a whole episode, name a column that differs on every row."
-        )
+    if "state" in columns:
+        check_independent(sheet, columns["state"], columns["action"], subject, groups)
     return single_rows, []
-
-
-def _actions_carry_over(groups: np.ndarray, columns: dict[str, Any]) -> bool:
-    """Whether, beyond doubt, the action in a state changes which state the same subject has next, if any."""
-    order, n_states = np.argsort(groups, kind="stable"), len(columns["states"])
-    state, action = columns["state"][order].astype(np.int64), columns["action"][order]
-    following = np.where(np.r_[np.diff(groups[order]) == 0, False], np.roll(state, -1), n_states)
-
-    def counted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        codes, _, counts = tally(keys)
-        return codes.astype(np.int64), counts[codes]
-
-    pair, tries = counted(state * len(columns["actions"]) + action)
-    seen = counted(pair * (n_states + 1) + following)[1] / tries
-    expected = counted(state * (n_states + 1) + following)[1] / counted(state)[1]
-    # Hoeffding's bound on the share of each state that follows a pair.
-    return bool((2 * tries * (seen - expected) ** 2).max() > np.log(1e4 * (pair.max() + 1) * n_states))
 
 
 def _find(sheet: Sheet, role: str, given: Names, needed: bool) -> Any:

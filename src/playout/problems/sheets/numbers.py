@@ -21,6 +21,8 @@ def number(value: Any, mark: str = ".") -> float:
         return float(value)
     text = CURRENCY.sub("", value).strip().lower().replace("\N{MINUS SIGN}", "-")
     text = text if text.isascii() else "".join(" " if unicodedata.category(c) == "Zs" else c for c in text)
+    if text == "-" and CURRENCY.search(value):  # Zero, in Excel's accounting format.
+        return 0.0
     if text in ("true", "false"):
         return float(text == "true")
     if negative := _NEGATIVE.fullmatch(text):

@@ -59,8 +59,8 @@ class Source(ABC):
 
 
 def column_key(name: Any) -> str:
-    """What is left of a column's name without its case, spaces and underscores, or the # of `np.savetxt`."""
-    return re.sub(r"^#(?= ?\w)|[\s_]+|(?<=\w)-(?=\w)", "", str(name)).casefold()
+    """A column's name without its case, spaces and underscores, a closing question mark, or the # of `np.savetxt`."""
+    return re.sub(r"^#(?= ?\w)|[\s_]+|(?<=\w)(-(?=\w)|\?\s*$)", "", str(name)).casefold()
 
 
 def suffix(path: Path) -> str:

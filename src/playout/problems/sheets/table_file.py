@@ -29,6 +29,8 @@ def read_table(source: Any) -> Table:
     probability, reward = sheet.numbers("probability", small=True), sheet.numbers("reward")
     flags = next(sheet.usual_flags(*usual_names.DONE), None)
     done = sheet.flags(flags) if flags else np.zeros(len(sheet), bool)
+    for name in sheet.usual_flags(*usual_names.NOT_DONE):
+        done = done | ~sheet.flags(name)
     states, (state, next_state) = _as_met(read_labels(sheet, "state", "next_state", blank=done))
     actions, (action,) = _as_met(read_labels(sheet, "action"))
     return Table.from_outcomes(
