@@ -43,7 +43,8 @@ FOREIGN = (
             "done",
             "is_goal",
         )
-        + ("is_over", "game_over", "is_game_over", "is_end", "is_final", "is_absorbing", "terminated"),
+        + ("is_over", "game_over", "is_game_over", "is_end", "is_final", "is_absorbing", "terminated")
+        + ("is_terminal_state", "is_terminated", "is_finished", "is_goal_state", "absorbing_states"),
         "An episode ends only when step returns done: return next_state, reward, {ended}.",
         harmless=(None, False),
     ),
@@ -56,7 +57,8 @@ FOREIGN = (
             "final_reward",
             "final_value",
         )
-        + ("final_cost", "salvage_value", "scrap_value", "v_term"),
+        + ("final_cost", "salvage_value", "scrap_value", "v_term")
+        + ("salvage", "terminal_payoff", "terminal_utility", "final_payoff", "end_reward"),
         "Keep the period in the state, and let step add that amount to the last period's reward.",
         harmless=(None, 0),
     ),
@@ -67,7 +69,8 @@ FOREIGN = (
     ),
     Foreign(
         ("observation", "observe", "get_observation", "observation_tensor", "observation_string")
-        + ("information_state", "information_state_string", "information_state_tensor", "information_set"),
+        + ("information_state", "information_state_string", "information_state_tensor", "information_set")
+        + ("get_obs",),
         "Every policy sees the whole state, so draw what is hidden only when it is revealed. "
         "If these are just the numbers for a network, name the method features.",
     ),
