@@ -52,6 +52,7 @@ def assert_is_the_climbs(log, **options):
         only(LOG, "done"),
         only(LOG, "step"),
         only(LOG, "", **{"Done?": LOG.done}),
+        only(LOG, "done", tags=[{"a"}] * len(LOG)),
         only(LOG, "", not_done=~LOG.done),
         only(LOG, "", is_first=LOG.step == 0),
         only(SIDE_BY_SIDE, "patient_id", episode_starts=SIDE_BY_SIDE.step == 0),

@@ -44,7 +44,8 @@ def groupings(sheet: Sheet, names: Iterable[str]) -> Iterator[tuple[str, np.ndar
     """Those of these columns that have no role and whose values repeat, with each row's number in them."""
     for name in names:
         if name not in sheet.claimed:
-            with suppress(PlayoutError):  # A column with blanks does not say whose every row is.
+            # A column with blanks, or with objects that are no labels, does not say whose every row is.
+            with suppress(PlayoutError, TypeError):
                 labels, _, counts = tally(read_identifiers(sheet, name))
                 if 1 < len(counts) < len(sheet):
                     yield name, labels
