@@ -496,14 +496,24 @@ def arrays(i, j, x):
         (board, GRID.flat[j], halves.sum() >= 1, np.fmod(GRID[i] - 7, 3), (halves * 10 // 0.1)[0]),
         (np.argsort(np.arange(20) % 3, kind="stable"), DOUBLES @ (j < SMALL), DOUBLES @ GRID),
         (np.concatenate([[x], DOUBLES[:i], (j,)]).sum(), np.array([GRID[k, 1] * x for k in range(2)])),
-        (sum([0.1] * 10) >= 1, sum(0.1 for _ in range(10)) >= 1, sum(halves) >= 1),
+        (sum(0.1 for _ in range(10)) >= 1, sum(halves) >= 1, list(np.ndindex(*GRID.shape))[i]),
+    )
+
+
+def sums(i, j, x):
+    """From Python 3.12, `sum` makes up for its rounding errors."""
+    return (
+        sum([0.1] * 10) >= 1,
+        sum((1e16, x, -1e16)),
+        sum(0.1 * k for k in range(i + 9)) - 3.6,
+        sum([x, x], j),
     )
 
 
 @pytest.mark.parametrize(
     "case",
     [
-        *(used_up, arrays),
+        *(used_up, arrays, sums),
         *(arithmetic, tuples, generators, containers, classes, statements, copies, numerics),
         *(dataclasses, dicts, patterns, letters, sequences, ragged, changed_dicts, loops),
     ],
@@ -628,6 +638,7 @@ def copied_shares(i, j, x):
         (copied_twice, "stands twice"),
         (grown, "beyond 2**53"),
         (lambda i, j, x: 2**53 + 1 + i > 2.0**53 + i, "beyond 2**53"),
+        (lambda i, j, x: j.item() if i > 9 else j, "a Python number"),
         (kept_zip, "an iterator is returned or stored"),
         (lambda i, j, x: (2**53 + 1) / (i + 3) == 2**53 / 3, "beyond 2**53"),
         (lambda i, j, x: np.add(SMALL, 100), "small ints"),

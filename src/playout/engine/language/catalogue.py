@@ -129,7 +129,11 @@ _add("ndarray.clip(min=number|array)", function=numerics.clip_below)
 _add("np.{}(number64|array64, decimals=int?)", each="round around", function=numerics.rounded)
 _add("array64.round(decimals=int?)", function=numerics.rounded)
 _add("np.where(number|array, number|array, number|array)", function=numerics.where)
-_add("np.{}(number64|array64, number64|array64, rtol=number?, atol=number?)", each="isclose allclose")
+for _name in "isclose", "allclose":
+    _add(
+        f"np.{_name}(number64|array64, number64|array64, rtol=number?, atol=number?)",
+        function=numerics.with_tolerances(getattr(np, _name)),
+    )
 _add("np.nan_to_num(float_array)", "np.array_equal(array, array)", "np.isin(array64, array64)")
 
 # NumPy: reductions and products.
@@ -158,7 +162,8 @@ _add("np.median(array64)", function=numerics.median)
 _add("np.ptp(array)", function=numerics.spread)
 _add("np.matmul(vector|matrix, vector|matrix)", "np.inner(vector, vector)", function=numerics.dot)
 _add("np.linalg.norm(vector64)", function=numerics.norm)
-_add("np.linalg.solve(float_array, float_array)", "np.linalg.inv(float_array)")
+_add("np.linalg.solve(float_array, float_array)", function=numerics.solve)
+_add("np.linalg.inv(float_array)")
 _add("np.outer(vector64, vector64)", "np.diff(array64)", "np.interp(number64|vector64, vector64, vector64)")
 
 # NumPy: searching, sorting and rearranging.

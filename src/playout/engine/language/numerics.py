@@ -68,6 +68,43 @@ flatten, transpose = glue(lambda array: array.flatten()), glue(lambda array: arr
 item = Operation(lambda x: (same, x if x == types.boolean else wide(x)))
 
 
+def with_tolerances(function: Any) -> Any:
+    """`np.isclose` or `np.allclose`, to which Numba allows no `rtol=0`."""
+    call = "function(a * 1.0, b * 1.0, tolerance(rtol), tolerance(atol))"
+    return written("a, b, rtol=1e-5, atol=1e-8", call, function=function, tolerance=_tolerance)
+
+
+@glue
+def _tolerance(x: float) -> float:
+    if not 0 <= x < math.inf:
+        raise Differs("a tolerance is negative or not finite")
+    return np.float64(x)
+
+
+@glue
+def solve(a: Any, b: Any) -> Any:
+    """Numba does not check that the matrix is square."""
+    if not 0 < a.shape[0] == a.shape[1] == b.shape[0]:
+        raise Differs("a system of equations is empty or not square")
+    return np.linalg.solve(a, b)
+
+
+@glue
+def _require_size(size: int) -> None:
+    if size < 0:
+        raise ValueError
+
+
+@Operation
+@functools.cache
+def require_sizes(shape: Any) -> Any:
+    """Raise if a size is negative, which Numba's `np.ndindex` lets pass."""
+    if not isinstance(shape, types.BaseTuple):
+        return _require_size
+    checks = "".join(f"require(shape[{i}]), " for i in range(len(shape)))
+    return written("shape", f"({checks} None,)[-1]", require=require_sizes)
+
+
 @glue
 def _inside(positions: Any, count: int) -> Any:
     for position in np.asarray(positions).flat:

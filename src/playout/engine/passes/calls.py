@@ -13,7 +13,7 @@ from numba.core import ir
 from numba.core.errors import TypingError
 
 from playout.engine.groups import field_names
-from playout.engine.language import catalogue, containers, dicts, records, reductions
+from playout.engine.language import catalogue, containers, dicts, numerics, records, reductions
 from playout.engine.language.conversions import narrowed
 from playout.engine.origins import unwrapped
 from playout.engine.passes.editing import METHOD, UNKNOWN, attribute_name, global_name, operation, read_by
@@ -93,6 +93,9 @@ class Rewriter(OperationRewriter):
             return self.record(function, expr)
         if function is zip and expr.vararg and not args and not named:
             return self.call(containers.transposed, expr.vararg)
+        if function is np.ndindex:
+            for shape in filter(None, [*args, expr.vararg]):
+                self.new(self.call(numerics.require_sizes, shape))
         if attribute_name(source) == "choice":  # Spare the draw its allocations.
             args[:1] = map(self.fixed, args[:1])
             if "p" in named:

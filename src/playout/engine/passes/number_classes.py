@@ -181,6 +181,9 @@ class _Analysis(TypedCode):
             self.source(value.args[-1]).value = self.whose(self.classes[value.args[0].name])
         elif global_name(source) in _ARITHMETIC:
             self.check_arithmetic(statement, source.name, value.args)
+        elif self.function_name(value) == "item" and is_number(self.kind(value.args[0])):
+            if self.union(value.args) & {int, float, UNTRACED}:
+                raise TypingError("item() is called on what may be a Python number", loc=statement.loc)
         elif function := self.function_name(value):
             given, made = self.union(value.args), self.findings.calculations[function]
             if any((FLOAT if cls is np.float32 else INT) in made for cls in _small(given)):

@@ -6,6 +6,7 @@ import operator
 from types import MethodType
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import ir
 from numba.core.errors import TypingError
@@ -47,7 +48,7 @@ class OperationRewriter(Editor):
             return ir.Const(value, self.loc)
         if inspect.ismodule(value) and not value.__name__.startswith(("numpy", "math", "operator")):
             return ir.Const(None, self.loc)  # Its attributes are constants of their own.
-        if is_foreign(value):
+        if is_foreign(value) or value is np.ndarray:
             return ir.Const(None, self.loc)  # So are its attributes, and its calls are rewritten.
         if name := catalogue.name_of(value):
             return self.listed(name, value)
