@@ -6,6 +6,7 @@ import linecache
 import os
 import sys
 import sysconfig
+import time
 import traceback
 import warnings
 from collections.abc import Callable
@@ -108,6 +109,38 @@ def return_place(function: Any, call: Callable[[], Any]) -> Place:
     finally:
         sys.setprofile(previous)
     return places[-1]
+
+
+class _Found(BaseException):
+    """Ends a traced run."""
+
+
+def changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place | None:
+    """The first of the user's lines in `run()` after which `observe()` has changed, if a second finds it."""
+    before, previous, deadline = observe(), sys.gettrace(), time.monotonic() + 1
+    places: list[Place | None] = [None]
+
+    def trace(frame: FrameType, event: str, _: Any) -> Any:
+        if is_library(frame.f_code.co_filename):
+            return None
+        if time.monotonic() > deadline:
+            places.append(None)
+            raise _Found
+        if observe() != before:
+            raise _Found
+        at = frame.f_back if event == "return" and frame.f_back else frame
+        places[0] = Place(at.f_code.co_filename, at.f_lineno)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        with suppress(Exception):
+            run()
+    except _Found:
+        return places[-1]
+    finally:
+        sys.settrace(previous)
+    return None
 
 
 def warn_interpreted(place: Place, subject: str, reason: str) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from playout.engine.actions import Actions
 from playout.engine.codec import Codec
 from playout.engine.faults import explain, place_of, return_place
+from playout.engine.foreign_draws import generator_states, refuse_if_drawing
 from playout.engine.layout import Misfit
 from playout.engine.simulator import Simulator
 from playout.errors import ModelError
@@ -40,6 +41,23 @@ def guarded(
         raise ModelError(return_place(function, call).say(f"{misfit}.\n{where()}")) from None
 
 
+def _in_model(
+    method: Any, call: Callable[[], Any], check: Callable[[Any], Any], rng: Any, where: Callable[[], str]
+) -> Any:
+    """`guarded`, for a model's method, which may draw only from `rng`."""
+    position, before = rng and rng.position, generator_states()
+    answer = guarded(method, call, check, rng, where)
+    if generator_states() != before:
+
+        def again() -> None:
+            if rng:
+                rng.position = position
+            call()
+
+        refuse_if_drawing(method, again)
+    return answer
+
+
 class Interpreter:
     """Calls the model on its own states, and checks what comes back.
 
@@ -54,7 +72,7 @@ class Interpreter:
 
     def start(self, rng: Any, store: Callable[[Any], Any]) -> Any:
         start = self.model.start
-        return guarded(
+        return _in_model(
             start, lambda: start(rng), lambda state: _stored(state, store), rng, lambda: "In start()."
         )
 
@@ -75,13 +93,13 @@ class Interpreter:
             return None if done and after is None else _stored(after, store), float(reward), done
 
         step, label = self.model.step, self.actions[action]
-        return guarded(step, lambda: step(state(), label, rng), check, rng, lambda: _where(state, label))
+        return _in_model(step, lambda: step(state(), label, rng), check, rng, lambda: _where(state, label))
 
     def allowed(self, state: Callable[[], Any], action: int) -> bool:
         if not self.has_mask:
             return True
         allowed, label = self.model.allowed, self.actions[action]
-        return guarded(
+        return _in_model(
             allowed,
             lambda: allowed(state(), label),
             lambda x: _truth("allowed", x),
@@ -107,7 +125,7 @@ class Interpreter:
             return int(player)
 
         player = self.model.player
-        return guarded(player, lambda: player(state()), check, None, lambda: _where(state))
+        return _in_model(player, lambda: player(state()), check, None, lambda: _where(state))
 
 
 def _where(state: Callable[[], Any], *action: Any) -> str:

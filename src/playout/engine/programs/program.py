@@ -27,7 +27,7 @@ from playout.engine.programs.build import Backstop, Uncompilable, build
 from playout.engine.programs.copies import Copies
 from playout.engine.programs.guard import UNDONE
 from playout.engine.programs.labels import labels_of
-from playout.engine.programs.refusals import refuse_assignments, refuse_changes
+from playout.engine.programs.refusals import refuse_assignments, refuse_changes, refuse_samplers
 from playout.engine.programs.translate import Translation
 from playout.engine.programs.trial import trial_of
 from playout.engine.programs.watch import Watch
@@ -55,6 +55,8 @@ class Program:
         classes = classes_in(self._labels.layout) if self._labels else ()
         self._translation = Translation(model, _METHODS, classes)
         refuse_assignments(model, self._translation.codes)
+        reached = [value for _, value in self._translation.seen.values()]
+        refuse_samplers(reached, self._translation.names.get("sample"))
         self.fingerprint = self._translation.fingerprint
         self.trial = trial_of(self.interpreter, self._translation, horizon)
         self.is_compiled = True

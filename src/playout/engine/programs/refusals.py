@@ -11,12 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.faults import HIDDEN_STATE, Place
+from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place
 from playout.engine.fingerprint import is_generator
 from playout.engine.passes.sources import source_of
 from playout.errors import ModelError
 
 RANDOM_MODULES = ("random", "secrets", "numpy.random")
+_DRAWING = {
+    **dict.fromkeys(["posix", "nt"], ("urandom", "getrandom")),
+    "uuid": ("uuid1", "uuid4"),
+    "torch": ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "multinomial", "poisson"),
+}
+"""By package, functions that draw from neither Python's nor NumPy's global generator."""
 CHANGING = {"append", "extend", "insert", "add", "update", "setdefault", "fill", "sort", "reverse"} | {
     "pop",
     "popitem",
@@ -37,14 +43,23 @@ def is_random(value: Any) -> bool:
     if inspect.ismodule(value):
         return value.__name__ in RANDOM_MODULES
     if inspect.isroutine(value) or inspect.isclass(value):
-        module = str(getattr(value, "__module__", ""))
+        module, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
         return (
             module.startswith("numpy.random")
             or module in RANDOM_MODULES
             or is_generator(getattr(value, "__self__", None))
-            or getattr(value, "__name__", "") == "rvs"
+            or name == "rvs"
+            or name in _DRAWING.get(module.partition(".")[0], ())
         )
     return is_generator(value)
+
+
+def refuse_samplers(values: Iterable[Any], place: Place | None) -> None:
+    """Refuse a use of `sample` at `place`, if the model reaches a space or distribution with its own generator."""
+    for cls in map(type, values):
+        is_foreign = hasattr(cls, "np_random") or cls.__module__.startswith("torch.distributions")
+        if place and is_foreign and hasattr(cls, "sample"):
+            raise ModelError(place.say(FOREIGN_RANDOMNESS))
 
 
 def _methods(model: Any) -> dict[Any, Any]:

@@ -1,19 +1,15 @@
 """A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
 
-import functools
-import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from playout.engine.codec import Packed
 from playout.engine.exactness import Exactness, Shows
-from playout.engine.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place, is_library, place_of, return_place
+from playout.engine.faults import HIDDEN_STATE, Place, changing_line, place_of, return_place
 from playout.engine.fingerprint import fingerprint
 from playout.engine.groups import joined, layout_of, own_copy, with_dtypes_of
 from playout.engine.interpreted import Interpreter, brief
@@ -183,10 +179,6 @@ class Trial:
             rng.position = call.position
             again = self._repeat(interpreter, call, rng)
             if not is_close(again, call[3:]) and fingerprint(again) != fingerprint(call[3:]):
-                if place := _changing_line(
-                    _random_states, functools.partial(self._repeat, interpreter, call, rng)
-                ):
-                    raise ModelError(place.say(FOREIGN_RANDOMNESS))
                 message = (
                     f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
                     "Take all randomness from the rng argument, and keep all that changes in the state."
@@ -222,7 +214,7 @@ def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | 
     shows = shown_by(translation.codes, classes)
     trial = Trial(interpreter, horizon, shows)
     if translation.again().fingerprint != translation.fingerprint:
-        place = _changing_line(
+        place = changing_line(
             lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, shows, seed=1)
         )
         raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
@@ -231,43 +223,6 @@ def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | 
         if len(_trials) > _REMEMBERED:
             del _trials[next(iter(_trials))]
     return trial
-
-
-def _random_states() -> Any:
-    python, numpy = sys.modules.get("random"), sys.modules.get("numpy.random")
-    return python and python.getstate(), numpy and fingerprint(numpy.get_state())
-
-
-class _Found(BaseException):
-    """Ends a traced run."""
-
-
-def _changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place | None:
-    """The first of the user's lines in `run()` after which `observe()` has changed."""
-    before, previous, deadline = observe(), sys.gettrace(), time.monotonic() + 4 * SECONDS
-    places: list[Place | None] = [None]
-
-    def trace(frame: FrameType, event: str, _: Any) -> Any:
-        if is_library(frame.f_code.co_filename):
-            return None
-        if time.monotonic() > deadline:
-            places.append(None)
-            raise _Found
-        if observe() != before:
-            raise _Found
-        at = frame.f_back if event == "return" and frame.f_back else frame
-        places[0] = Place(at.f_code.co_filename, at.f_lineno)
-        return trace
-
-    sys.settrace(trace)
-    try:
-        with suppress(Exception):
-            run()
-    except _Found:
-        return places[-1]
-    finally:
-        sys.settrace(previous)
-    return None
 
 
 def copier(state: Any) -> Callable[[], Any]:
