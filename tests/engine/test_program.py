@@ -1,17 +1,23 @@
 """Whole models: compiled and interpreted runs agree, faults name the line, and nothing is ever stale."""
 
+import gc
 import math
 import os
 import random
+import statistics
 import subprocess
 import sys
 import time
+import uuid
 import warnings
+import weakref
 from dataclasses import dataclass, field
 from types import ModuleType
 
 import cloudpickle
+import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 
 import playout as po
@@ -276,6 +282,58 @@ def test_a_policy_with_a_memory_has_no_exact_value():
 def test_foreign_randomness_is_refused_at_its_line(step, line):
     with pytest.raises(ModelError, match=rf"random numbers that playout cannot see.*\n.*{line}"):
         prepare(type("Model", (Keeps,), {"step": step})())
+
+
+class Claims(po.Model):
+    """One year in a million brings a claim, whose size `draw` gives."""
+
+    actions = [0]
+
+    def __init__(self, draw, first=0):
+        self.draw, self.first = draw, first
+        self.sizes, self.space = pd.Series([1.0, 2.0]), gymnasium.spaces.Discrete(2)
+
+    def start(self, rng):
+        return self.first
+
+    def step(self, state, action, rng):
+        return state, self.draw(self) if rng.random() < 1e-6 else 0.0, True
+
+
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+@pytest.mark.parametrize("first", [0, frozenset()], ids=["laid out", "boxed"])
+@pytest.mark.parametrize(
+    ("draw", "line"),
+    [
+        (lambda model: model.sizes.sample().iloc[0], "sizes.sample"),
+        (lambda model: statistics.NormalDist().samples(1)[0], "NormalDist"),
+        (lambda model: model.space.sample(), "space.sample"),
+        (lambda model: uuid.uuid4().int % 2, "uuid4"),
+        (lambda model: os.urandom(1)[0], "urandom"),
+    ],
+)
+def test_a_draw_in_a_library_is_refused_on_a_rare_branch(draw, line, first):
+    with pytest.raises(ModelError, match=rf"random numbers that playout cannot see.*\n.*{line}"):
+        po.solve(Claims(draw, first))
+
+
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+def test_a_library_call_with_a_seed_and_a_policy_that_draws_are_not_refused():
+    model = Claims(lambda model: model.sizes.sample(2, random_state=0).sum())
+    assert po.solve(model).value == pytest.approx(3e-6)
+    assert po.evaluate(model, lambda state: model.sizes.sample().index[0] * 0, episodes=5, seed=0).mean == 0
+
+
+def test_the_compiled_copies_of_a_dropped_model_are_freed(monkeypatch):
+    monkeypatch.setattr(build, "_DEBUG", True)  # Or stored machine code would do.
+    model = counter(lambda self, n, a, rng: (n + 1, 17.25 * a, False))
+    task = prepare(model)
+    assert po.solve(task).value == 3 * 17.25
+    remains = [weakref.ref(model), weakref.ref(task.program._translation.copies)]
+    del model, task
+    for _ in range(3):  # Numba lets go of a function's callees only when it is itself collected.
+        gc.collect()
+    assert [part() for part in remains] == [None, None]
 
 
 def test_a_model_that_reads_the_clock_is_refused():

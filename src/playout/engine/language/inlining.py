@@ -18,9 +18,12 @@ class InlinedPipeline(LibraryPipeline):
     def compile_extra(self, function: Any) -> Any:
         InlinedPipeline.depth += 1
         try:
-            return super().compile_extra(function)
+            result = super().compile_extra(function)
         finally:
             InlinedPipeline.depth -= 1
+        # Numba holds the result until the function is freed, which these would prevent by leading back to it.
+        result.fndesc.typemap = result.fndesc.calltypes = None
+        return result._replace(type_annotation=None)
 
     def define_pipelines(self) -> list[Any]:
         [passes] = super().define_pipelines()

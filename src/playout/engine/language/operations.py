@@ -2,6 +2,7 @@
 
 import itertools
 import secrets
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -22,22 +23,34 @@ _STARS = types.StarArgTuple, types.StarArgUniTuple
 helper = compiler(forceinline=True, no_cpython_wrapper=True, error_model="python", boundscheck=True)
 
 
+class OperationKey:
+    """Stands for an operation in Numba's registries, which are never emptied."""
+
+
+_lasting: list["Operation"] = []
+
+
 class Operation:
     """A compiled callable that stands for another, which `choose` picks by the types of the arguments.
 
     It may also name the types to cast them to. Unlike an overload, this compiles no function of its own.
+    It lives as long as the list `keeper`. Numba holds it weakly, so that one made for a model can go with the model.
     """
 
-    def __init__(self, choose: Callable[..., Any]) -> None:
-        chosen, kept = {}, []
+    def __init__(self, choose: Callable[..., Any], keeper: list["Operation"] = _lasting) -> None:
+        keeper.append(self)
+        self.choose, self.functions = choose, list[Any]()
+        operation: Any = weakref.ref(self)
+        chosen = {}
 
         class Template(AbstractTemplate):
-            key = self
+            key = OperationKey()
 
             def generic(self, args: Any, kwargs: Any) -> Any:
                 if kwargs:
                     return None
-                function, *kinds = found if isinstance(found := choose(*args), tuple) else (found, *args)
+                found = operation().choose(*args)
+                function, *kinds = found if isinstance(found, tuple) else (found, *args)
                 if isinstance(function, _Intrinsic):
                     self.context.refresh()  # It may have been made just now.
                 callee = self.context.resolve_value_type(function)
@@ -47,10 +60,10 @@ class Operation:
                     part for kind in signature.args for part in (kind if isinstance(kind, _STARS) else [kind])
                 ]
                 chosen[tuple(given[: len(args)])] = callee, signature
-                kept.append(function)  # Its type does not keep it alive.
+                operation().functions.append(function)  # Its type does not keep it alive.
                 return signature.return_type(*given[: len(args)])
 
-        @lower_builtin(self, types.VarArg(types.Any))
+        @lower_builtin(Template.key, types.VarArg(types.Any))
         def emit(context: Any, builder: Any, given: Any, args: Any) -> Any:
             callee, signature = chosen[given.args]
             values = [

@@ -16,7 +16,7 @@ from numba.extending import _Intrinsic
 from playout.engine.language.catalogue import FORMS, find
 from playout.engine.language.forms import KINDS
 from playout.engine.language.kinds import class_of
-from playout.engine.language.operations import Operation, present
+from playout.engine.language.operations import OperationKey, present
 from playout.engine.language.records import parts
 from playout.engine.passes.editing import TypedCode, global_name, operation
 from playout.engine.struct import StructType
@@ -143,7 +143,7 @@ def _is_playouts(callee: Any) -> bool:
     if isinstance(callee, types.Dispatcher):
         function = callee.dispatcher.py_func
         return hasattr(function, "copies") or function.__module__.startswith("playout.")
-    return isinstance(getattr(callee, "typing_key", None), Operation | _Intrinsic)
+    return isinstance(getattr(callee, "typing_key", None), OperationKey | _Intrinsic)
 
 
 @register_pass(mutates_CFG=False, analysis_only=True)

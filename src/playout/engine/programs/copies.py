@@ -53,6 +53,7 @@ class Copies(FunctionCopies):
 
     def __init__(self, translation: Translation, key: str) -> None:
         super().__init__(translation, key)
+        self._operations: list[Operation] = []
         self.caller, self.maker = functools.cache(self._caller), functools.cache(self._maker)
         classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
         members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
@@ -103,7 +104,8 @@ class Copies(FunctionCopies):
         if name not in self.members:
             return plain
         return Operation(
-            lambda a, b: self.caller(name) if self.is_followed(getattr(class_of(a), name, None)) else plain
+            lambda a, b: self.caller(name) if self.is_followed(getattr(class_of(a), name, None)) else plain,
+            self._operations,
         )
 
     def member_of(self, cls: Any) -> Any:
@@ -132,7 +134,7 @@ class Copies(FunctionCopies):
                 return written("x", "value", value=self.constant(member)), kind
             return written("x", f"x.{name}"), kind
 
-        return Operation(choose)
+        return Operation(choose, self._operations)
 
     def item(self, text: str) -> Operation:
         """`x["text"]`, whose type may depend on the text."""
@@ -143,7 +145,7 @@ class Copies(FunctionCopies):
                 return written("x", f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
             return written("x", "x[key]", key=self.constant(text))
 
-        return Operation(choose)
+        return Operation(choose, self._operations)
 
     def _caller(self, name: str, keywords: tuple[str, ...] = ()) -> Operation:
         """`x.name(...)`, taking `x` and then all arguments by position, the last of them for `keywords`."""
@@ -168,7 +170,7 @@ class Copies(FunctionCopies):
                 ", ".join(["x", *names]), _call("function", args, named), function=function
             ), *kinds
 
-        return Operation(lambda *kinds: choose(*map(types.unliteral, kinds)))
+        return Operation(lambda *kinds: choose(*map(types.unliteral, kinds)), self._operations)
 
     def _resolve(self, kind: Any, x: str, name: str, args: list[str], named: dict[str, str]) -> Any:
         """The function that `x.name(*args, **named)` calls, and its arguments. Texts are expressions."""

@@ -1,5 +1,6 @@
 """The entry around the user's compiled code, which leaves any call that fails to the interpreter."""
 
+import weakref
 from typing import Any
 
 from numba import types
@@ -25,11 +26,14 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
     """
     compiled, borrowed = glue(function), getattr(function, "borrows", 0)
 
+    weakly = weakref.ref(compiled)  # Numba keeps an intrinsic for ever.
+
     @intrinsic
     def attempt(typing: Any, data: Any, owner: Any, number: Any) -> Any:
-        result = compile_entry(compiled, data, owner)
+        compile_entry(weakly(), data, owner)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            result = compile_entry(weakly(), data, owner)
             context.add_linking_libs([result.library])
             callee = context.declare_function(builder.module, result.fndesc)
             if borrowed:
@@ -64,6 +68,7 @@ def guard(function: Any, backstop: str, source: str | None) -> Any:
         f"owner.{source}.position = position" if source else "",
         f"return call(data.{backstop}, owner, number)",
     ]
-    scope = {"attempt": attempt, "call": call, "__name__": __name__}
+    # The scope keeps `compiled` alive for as long as the entry.
+    scope = {"attempt": attempt, "compiled": compiled, "call": call, "__name__": __name__}
     exec("\n    ".join(lines), scope)
     return scope["entry"]
