@@ -318,6 +318,16 @@ def test_a_draw_in_a_library_is_refused_on_a_rare_branch(draw, line, first):
 
 
 @pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
+def test_a_hidden_draw_is_named_on_the_line_that_it_shares_with_a_draw_from_rng():
+    class Direct(Claims):
+        def step(self, state, action, rng):
+            return state, self.sizes.sample().iloc[0] if rng.random() < 1e-6 else 0.0, True
+
+    with pytest.raises(ModelError, match=r"cannot see.*\n.*sizes.sample"):
+        po.solve(Direct(None))
+
+
+@pytest.mark.filterwarnings("ignore::playout.errors.InterpretedWarning")
 def test_a_library_call_with_a_seed_and_a_policy_that_draws_are_not_refused():
     model = Claims(lambda model: model.sizes.sample(2, random_state=0).sum())
     assert po.solve(model).value == pytest.approx(3e-6)

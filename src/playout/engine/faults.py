@@ -129,6 +129,8 @@ def changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place |
         if observe() != before:
             raise _Found
         at = frame.f_back if event == "return" and frame.f_back else frame
+        while at.f_back and is_library(at.f_code.co_filename):
+            at = at.f_back
         places[0] = Place(at.f_code.co_filename, at.f_lineno)
         return trace
 
