@@ -10,6 +10,7 @@ import statistics
 import sys
 
 import playout as po
+from benchmarks._traps import TRAPS
 
 PROBLEMS = [
     *[
@@ -31,6 +32,7 @@ PROBLEMS = [
         "FrozenLake8x8-v1",
         "Taxi-v4",
     ],
+    *TRAPS,
 ]
 METHODS = {
     "Q-learning": po.QLearning(),
@@ -67,13 +69,14 @@ def cell(task, method, gap, steps, seeds):
     return f"{100 * statistics.median(gaps):.2f}"
 
 
-def main(steps="3e6", seeds="10", *chosen):
+def main(steps="3e6", seeds="5", *chosen):
     methods = {name: method for name, method in METHODS.items() if name in chosen} or METHODS
     print(f"| Median gap, % | {' | '.join(methods)} |\n|---|{'--:|' * len(methods)}")
-    for problem in [name for name in chosen if name not in METHODS] or PROBLEMS:
+    for name in [name for name in chosen if name not in METHODS] or PROBLEMS:
+        problem = TRAPS[name]() if name in TRAPS else name
         task, gap = po.prepare(problem), gauge(problem)
         cells = [cell(task, method, gap, float(steps), int(seeds)) for method in methods.values()]
-        print(f"| `{problem}` | {' | '.join(cells)} |", flush=True)
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
