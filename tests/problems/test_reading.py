@@ -338,3 +338,14 @@ def test_a_printed_tuple_is_read_back(value):
 def test_cells_of_one_form_keep_their_own_numbers():
     texts = [f"S(board=array([{n}, 2], shape=(2,)), turn={n + 5}, gear=Gear.LOW)" for n in (0, 1)]
     assert list(map(label, texts)) == [((0, 2), 5, "Gear.LOW"), ((1, 2), 6, "Gear.LOW")]
+
+
+def test_a_reward_in_an_end_states_own_row_is_refused():
+    def table(worth, **more):
+        rows = {"state": ["hall", "exit"], "action": ["go"] * 2, "next_state": ["exit"] * 2}
+        return po.problem(pd.DataFrame(rows).assign(probability=1, reward=[-3, worth], done=True, **more))
+
+    with pytest.raises(po.PlayoutError, match=r"row 1, column 'reward'.*never be paid"):
+        table(100)
+    assert po.solve(table(0)).values["hall"] == po.solve(table(-3)).values["hall"] == -3
+    assert po.solve(table(100, start=[0.5, 0.5])).value == pytest.approx(48.5)

@@ -33,19 +33,37 @@ def read_table(source: Any) -> Table:
         done = done | ~sheet.flags(name)
     states, (state, next_state) = _as_met(read_labels(sheet, "state", "next_state", blank=done))
     actions, (action,) = _as_met(read_labels(sheet, "action"))
+    next_state = np.where(next_state < 0, state, next_state)
+    start = _start(sheet, state, len(states)) if sheet.usual("start") else None
+    if done.any() and np.ptp(reward):  # A reward that stands in every row says nothing about an end state.
+        is_end = _end_states(state, next_state, done, len(states)) & (True if start is None else start == 0)
+        sheet.refuse(
+            is_end[state] & (reward != 0),
+            "reward",
+            "this state is entered only when the episode is done, so the reward in its own row would never be paid. "
+            "If that is what ending there is worth, add it to the rows that enter the state. Either way, make it 0.",
+        )
     return Table.from_outcomes(
         state,
         action,
-        np.where(next_state < 0, state, next_state),
+        next_state,
         _unrounded(probability, np.multiply(state, len(actions), dtype=np.int64) + action),
         reward,
         done,
         states=states,
         actions=actions,
-        start=_start(sheet, state, len(states)) if sheet.usual("start") else None,
+        start=start,
         name=Path(sheet.title).name,
         where=sheet.where,
     )
+
+
+def _end_states(state: np.ndarray, next_state: np.ndarray, done: np.ndarray, n_states: int) -> np.ndarray:
+    """Which states lead nowhere else, and are entered from others only by rows that are done."""
+    moves, is_end = state != next_state, np.zeros(n_states, bool)
+    is_end[next_state[moves & done]] = True
+    is_end[next_state[moves & ~done]] = is_end[state[moves]] = False
+    return is_end
 
 
 def _unrounded(probability: np.ndarray, pair: np.ndarray) -> np.ndarray:
