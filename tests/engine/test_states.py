@@ -113,6 +113,8 @@ CASES = {
     "int for bool": (lambda: False, lambda x: 1, lambda x: x is not True),
     "int for float": (lambda: 0.5, lambda x: 1, lambda x: isinstance(x, int)),
     "float for int": (lambda: 0, lambda x: 10.0, lambda x: len(f"{x}")),
+    "int under %s": (lambda: 0.5, lambda x: 10, lambda x: len("%s" % x)),  # noqa: UP031
+    "tuple under getattr": (lambda: Open(1), lambda x: (1,), lambda x: getattr(x, "level", 5)),
     "NumPy's bool": (lambda: False, lambda x: np.ones(1)[0] > 0, lambda x: ~x + 1),
     "member for int": (lambda: 0, lambda x: Gear.HIGH, lambda x: x is Gear.HIGH),
     "member for string": (lambda: "blue", lambda x: Colour.RED, lambda x: x is Colour.RED),

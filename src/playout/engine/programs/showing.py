@@ -3,6 +3,7 @@
 import dis
 import enum
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from types import CodeType
 
@@ -23,6 +24,7 @@ _BY_BUILTIN = {
     **dict.fromkeys(["str", "repr", "format"], _ANY_NUMBER),
     **dict.fromkeys(["type", "hasattr"], _ANY_CLASS),
     **dict.fromkeys(["id", "setattr"], Shows.SHARING),
+    "getattr": Shows.TUPLE | Shows.MEMBER,
 }
 _WRITERS = "put put_along_axis putmask place copyto fill_diagonal at setitem __setitem__"
 _MOVERS = "shuffle partition resize heappush heappop heapify heapreplace heappushpop insort __setattr__"
@@ -36,6 +38,7 @@ _BY_NAME = {
 }
 _NUMBER_CLASSES = {"bool", "int", "float", "bool_", "integer", "floating", "Integral", "Real"}
 _OTHER_CLASSES = {"str", "bytes", "tuple", "list", "dict", "set", "frozenset", "ndarray"}
+_PERCENT_FIELD = re.compile(r"%(\(\w+\))?[-\d.]*[sra]")
 _NAME_LOADS = ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF", "LOAD_FAST")
 
 
@@ -81,6 +84,8 @@ def _read(code: CodeType) -> tuple[Shows, list[list[str]]]:
             shows |= _shown_by_is(steps[i - 1])
         elif step.opname == "BINARY_OP" and step.argrepr.endswith("="):
             shows |= Shows.SHARING
+        elif isinstance(step.argval, str) and _PERCENT_FIELD.search(step.argval):
+            shows |= _ANY_NUMBER
         elif step.opname == "LOAD_GLOBAL" and step.argval in _BY_BUILTIN:
             shows |= _BY_BUILTIN[step.argval] if i >= test_ends else Shows.NOTHING
         elif step.opname in _NAME_LOADS[:3]:
