@@ -500,6 +500,14 @@ def arrays(i, j, x):
     )
 
 
+def sign(n):
+    return (n > 0) - (n < 0)
+
+
+def signs(i, j, x):
+    return sign(j) * DOUBLES[i], sign(int(GRID[i, 0]))
+
+
 def sums(i, j, x):
     """From Python 3.12, `sum` makes up for its rounding errors."""
     return (
@@ -513,7 +521,7 @@ def sums(i, j, x):
 @pytest.mark.parametrize(
     "case",
     [
-        *(used_up, arrays, sums),
+        *(used_up, arrays, signs, sums),
         *(arithmetic, tuples, generators, containers, classes, statements, copies, numerics),
         *(dataclasses, dicts, patterns, letters, sequences, ragged, changed_dicts, loops),
     ],
@@ -726,9 +734,19 @@ def test_what_python_refuses_is_an_error_at_the_users_line(case, error):
         run(0, 0, 0.5)
 
 
-def test_numpys_bools_are_not_subtracted():
+@pytest.mark.parametrize(
+    "case",
+    [
+        lambda i, j, x: 0 if i else (DOUBLES[i] > 0) - (j > 0),
+        lambda i, j, x: 0 if i else sign(DOUBLES[i]),
+        lambda i, j, x: 0 if i else sign(weighted(DOUBLES[i], 2)),
+        lambda i, j, x: 0 if i else sign([j, GRID[i, 0]][1]),
+        lambda i, j, x: 0 if i else sorted(DOUBLES, key=sign)[0],
+    ],
+)
+def test_numpys_bools_are_not_subtracted(case):
     with pytest.warns(InterpretedWarning, match="bools cannot be subtracted"):
-        run = compiled(lambda i, j, x: 0 if i else (DOUBLES[i] > 0) - (j > 0), 1)
+        run = compiled(case, 1)
     with pytest.raises(ModelError, match="TypeError"):
         run(0, 0, 0.5)
 

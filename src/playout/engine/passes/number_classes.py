@@ -25,11 +25,14 @@ Classes = set[Any]
 NUMPYS = "one of NumPy's int64, float64 or bool"
 UNTRACED = "from a caller or a list, so NumPy's if any number in the model is"
 ARGUMENT = "from a caller"
+LISTED = "from a list, or from a function that was given NumPy's numbers"
 
 _ARITHMETIC = {f"_ {symbol} _" for symbol in ("+", "-", "*", "/", "//", "%", "**", "<<")} | {"-_", "pow()"}
 _WHOLE = "int()", "len()", "range()", "bool()", "not _", "round()", "_ in _", "_ is _", "_ is not _"
 _SUMS = reductions.add_up, reductions.settle
 _PICKING = "min()", "max()", "add_up", "_ == _", "_ != _", "_ < _", "_ <= _", "_ > _", "_ >= _"
+_SUBTRACTED = "NumPy's bools cannot be subtracted or negated; write int(a)"
+_WIDENED = "a float32 meets a number that may be NumPy's and widen it; write float(x)"
 _MIXED = "a value is sometimes one of NumPy's small numbers and sometimes not; write int(x) or float(x)"
 
 
@@ -41,6 +44,7 @@ class Findings:
         self.calculations: dict[str, set[Any]] = collections.defaultdict(set)  # The types made of arguments.
         self.makes_numpy_numbers = False
         self.doubts: list[TypingError] = []  # Each holds if the model makes NumPy's numbers.
+        self.argument_doubts: dict[str, TypingError] = {}  # Each holds if the function is given any.
 
 
 def _small_in(kind: Any) -> Classes:
@@ -51,7 +55,7 @@ def _small_in(kind: Any) -> Classes:
 
 
 def _small(classes: Classes) -> Classes:
-    return classes - {int, float, NUMPYS, UNTRACED, ARGUMENT}
+    return classes - {int, float, NUMPYS, UNTRACED, ARGUMENT, LISTED}
 
 
 class _Analysis(TypedCode):
@@ -96,7 +100,7 @@ class _Analysis(TypedCode):
             return {NUMPYS}
         classes = self.evaluated(value, kind)
         if any(isinstance(part, types.List | types.Set) for part in held):
-            classes = classes | self.untraced
+            classes = classes | self.untraced | {LISTED}
         if kind == types.boolean and _small(classes):
             return classes - _small(classes) | {NUMPYS}
         return classes if FLOAT in held else classes - {float, np.float32}
@@ -141,13 +145,15 @@ class _Analysis(TypedCode):
         if name in _ARITHMETIC:
             return self.calculated(name, [self.union([var], INT) for var in operands], kind)
         if (function := self.function_name(call)) in self.findings.results:
-            return self.findings.results[function] - {ARGUMENT} | self.union(operands) & {ARGUMENT}
+            result, given = self.findings.results[function], self.union(operands)
+            is_handed_back = ARGUMENT in result and given & {NUMPYS, LISTED}
+            return result - {ARGUMENT} | given & {ARGUMENT} | ({LISTED} if is_handed_back else set())
         if function == "item":
             return own
         if name.startswith("np.") or (function and is_ndarray(self.kind(operands[0]))):
             return {NUMPYS}
         if function and isinstance(self.kind(operands[0]), StructType):
-            return self.untraced | self.union(operands)
+            return self.untraced | self.union(operands) | {LISTED}
         classes = self.union(operands[: 2 if name == "add_up" else None], kind if name in _PICKING else None)
         return classes | {int} if name == "enumerate()" or not classes else classes
 
@@ -177,6 +183,7 @@ class _Analysis(TypedCode):
         if operation(value) != "call":
             return
         source = self.source(value.func)
+        self.check_arguments(value)
         if isinstance(source, ir.Global) and any(source.value is function for function in _SUMS):
             self.source(value.args[-1]).value = self.whose(self.classes[value.args[0].name])
         elif global_name(source) in _ARITHMETIC:
@@ -189,6 +196,15 @@ class _Analysis(TypedCode):
             if any((FLOAT if cls is np.float32 else INT) in made for cls in _small(given)):
                 raise TypingError(_MIXED, loc=statement.loc)
             self.findings.calculations[self.function.__name__] |= made if ARGUMENT in given else set()
+
+    def check_arguments(self, call: Any) -> None:
+        """Settle the doubts of the function that is called; of all functions, if it is not known which."""
+        operands = [var for var in call.list_vars() if var is not call.func]
+        name = self.function_name(call) or (global_name(self.source(call.func)) or "").removeprefix(".")
+        is_unknown = name == "__call__" or any(isinstance(self.kind(x), types.Dispatcher) for x in operands)
+        for function, error in [*self.findings.argument_doubts.items()]:
+            if is_unknown or function == name:
+                self.doubt(self.union(operands), error)
 
     def whose(self, classes: Classes) -> int:
         """A total that starts at Python's 0 is NumPy's once any of its terms is."""
@@ -203,12 +219,10 @@ class _Analysis(TypedCode):
         if ARGUMENT in classes:
             self.findings.calculations[self.function.__name__].add(result)
         if name in ("_ - _", "-_") and {*kinds} == {types.boolean}:
-            self.doubt(classes, "NumPy's bools cannot be subtracted or negated; write int(a)", statement)
+            self.doubt(classes, TypingError(_SUBTRACTED, loc=statement.loc))
         elif getattr(result, "dtype", result) == types.float32:
             wide = self.union([var for var, kind in zip(operands, kinds) if kind in (INT, FLOAT)])
-            self.doubt(
-                wide, "a float32 meets a number that may be NumPy's and widen it; write float(x)", statement
-            )
+            self.doubt(wide, TypingError(_WIDENED, loc=statement.loc))
         elif np.float32 in classes:
             raise TypingError(_MIXED, loc=statement.loc)
         elif result == FLOAT and name != "_ / _" and all(int in self.classes[var.name] for var in operands):
@@ -217,12 +231,18 @@ class _Analysis(TypedCode):
             limits = [*map(np.iinfo, small)]
             self.metadata["may_be_small"][target] = max(x.min for x in limits), min(x.max for x in limits)
 
-    def doubt(self, classes: Classes, reason: str, statement: Any) -> None:
-        """Refuse the statement, now or later, if one of its operands may be NumPy's."""
+    def doubt(self, classes: Classes, error: TypingError) -> None:
+        """Raise the error, now or later, if one of these numbers may be NumPy's."""
         if NUMPYS in classes:
-            raise TypingError(reason, loc=statement.loc)
-        if UNTRACED in classes:
-            self.findings.doubts.append(TypingError(reason, loc=statement.loc))
+            raise error
+        if UNTRACED not in classes:
+            return
+        name = self.function.__name__
+        is_operator = name.startswith("__") and name != "__call__"  # Its calls are not followed.
+        if LISTED in classes or is_operator:
+            self.findings.doubts.append(error)
+        else:
+            self.findings.argument_doubts.setdefault(name, error)
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
