@@ -1,6 +1,7 @@
 """A model gets each state back as it returned it, however late an unusual one turns up."""
 
 import enum
+import pickle
 from collections import Counter, OrderedDict, deque, namedtuple
 from dataclasses import dataclass
 
@@ -178,7 +179,8 @@ def test_every_method_sees_an_odd_state(tmp_path):
         shelves[0][0] = 5
         return "stock" if shelves[1][0] == 5 else "wait"
 
-    for policy in best.policy, po.load(tmp_path / "best.safetensors"), learned, rule:
+    pickled = pickle.loads(pickle.dumps(best.policy))
+    for policy in best.policy, po.load(tmp_path / "best.safetensors"), pickled, learned, rule:
         assert po.evaluate(model, policy, exact=True).mean == pytest.approx(exact)
     for policy in rule, po.MCTS(model, simulations=100, seed=0):
         assert po.evaluate(model, policy, episodes=400, seed=0).mean == pytest.approx(exact, abs=0.4)

@@ -31,6 +31,13 @@ class Overflowing(Packed):
         self._number_of: dict[int, int] = {}
         self._lenders = weakref.WeakSet[Overflowing]()  # Codecs whose words this one is given.
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lenders": list(self._lenders)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Nothing else holds the copies of the lenders."""
+        vars(self).update(state, _lenders=weakref.WeakSet(state["_lenders"]), _copied=state["_lenders"])
+
     def keep(self, state: Any) -> bytes:
         return self._narrowed(self.boxed.keep(state))
 
