@@ -505,7 +505,7 @@ def sign(n):
 
 
 def signs(i, j, x):
-    return sign(j) * DOUBLES[i], sign(int(GRID[i, 0]))
+    return sign(j) * DOUBLES[i], sign(int(GRID[i, 0])), np.sign(np.array([200, i], np.uint8))
 
 
 def sums(i, j, x):
@@ -647,6 +647,8 @@ def copied_shares(i, j, x):
         (grown, "beyond 2**53"),
         (lambda i, j, x: 2**53 + 1 + i > 2.0**53 + i, "beyond 2**53"),
         (lambda i, j, x: j.item() if i > 9 else j, "a Python number"),
+        (lambda i, j, x: [i, j].argmax() if i > 9 else j, "no .argmax()"),
+        (lambda i, j, x: math.trunc(GRID[i, 0]) if i > 9 else j, "none of NumPy's ints"),
         (kept_zip, "an iterator is returned or stored"),
         (lambda i, j, x: (2**53 + 1) / (i + 3) == 2**53 / 3, "beyond 2**53"),
         (lambda i, j, x: np.add(SMALL, 100), "small ints"),
@@ -707,6 +709,7 @@ def written_flat(i, j, x):
         (lambda i, j, x: GRID.flat[12 - i], "IndexError"),
         (lambda i, j, x: GRID[:, SMALL[: 2 + i] > 5].sum(), "IndexError"),
         (lambda i, j, x: np.add(DOUBLES[:3], 1, out=np.zeros(2 + i))[0], "ValueError"),
+        (lambda i, j, x: SMALL[0] // (128 - i), "OverflowError"),
         (lambda i, j, x: (SMALL // (128 - i))[0], "OverflowError"),
         (lambda i, j, x: math.log(i), "ValueError"),
         (lambda i, j, x: math.sqrt(i - 1) > 0, "ValueError"),

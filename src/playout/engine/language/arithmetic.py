@@ -165,6 +165,8 @@ def _within(op: Any, dtype: np.dtype) -> Any:
         result = function(x, y)
         if (
             narrow(result) != result
+            or narrow(x) != x
+            or narrow(y) != y
             or (x < 0) != (a < 0)
             or (y < 0) != (b < 0)
             or (result < 0 < narrow(result))

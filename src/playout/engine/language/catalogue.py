@@ -63,13 +63,14 @@ _add("list(items?)", "tuple(items)", "set(items|set?)", "dict(dict?)", "Counter(
 _add("enumerate(items, int?)", "zip(*items)", "reversed(items)", "iter(sequence|range)", "next(iterator)")
 _add("itertools.product(*items)", "sorted(items|set, key=function|none?, reverse=bool?)")
 _add("sum(items|set, start=any?)", "any(items|set)", "all(items|set)", "math.prod(items|set)")
-_add("{}(items|set)", "{}(number|tuple|record, *number|tuple|record)", each="min max")
+_add("{}(items|set)", "{}(number|tuple|record, number|tuple|record, *number|tuple|record)", each="min max")
 _add("copy.copy(any)", "copy.deepcopy(any)", "dataclasses.astuple(record)")
 _add("dataclasses.replace(record)", "isinstance(any, (str, np.ndarray))")
 
 _add("math.{}(number)", each="sqrt exp expm1 log2 log10 log1p fabs gamma lgamma erf erfc degrees radians")
 _add("math.{}(number)", each="sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh")
-_add("math.{}(number)", each="floor ceil trunc isnan isinf isfinite")
+_add("math.{}(number)", each="floor ceil isnan isinf isfinite")
+_add("math.trunc(number64)")
 _add("math.{}(number, number)", each="pow hypot atan2 copysign fmod")
 _add("math.log(number, number?)", "math.isclose(number, number, rel_tol=number?, abs_tol=number?)")
 _add("math.comb(int, int)", "math.factorial(int)", "math.gcd(int, int)")
@@ -235,13 +236,19 @@ def name_of(value: Any) -> str | None:
 def find(name: str, kinds: Sequence[Any], keywords: Sequence[str] = ()) -> tuple[Entry, list[int]]:
     """The first entry that takes operands of these types, and their positions in it; or `TypingError`."""
     for entry in FORMS.get(name, ()):
-        if (positions := entry.bind(kinds, keywords)) is not None:
+        if (positions := entry.bind(kinds, keywords)) is not None and not _lacks_method(entry, kinds):
             return entry, positions
     if name not in FORMS:
         raise TypingError(f"compiled code has no {name}")
     labels = [""] * (len(kinds) - len(keywords)) + [f"{keyword}=" for keyword in keywords]
     operands = " and ".join(label + _describe(present(kind)) for label, kind in zip(labels, kinds))
     raise TypingError(f"compiled code has no {name} for {operands}")
+
+
+def _lacks_method(entry: Entry, kinds: Sequence[Any]) -> bool:
+    """NumPy's functions take a list or a tuple for an array, but neither has an array's methods."""
+    is_arrays = entry.name[0] == "." and entry.parameters[0].kinds[0] in ARRAY_LIKE
+    return is_arrays and not is_ndarray(present(kinds[0]))
 
 
 def _describe(kind: Any) -> str:

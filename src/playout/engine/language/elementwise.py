@@ -170,6 +170,8 @@ _MENDED: dict[tuple[Any, str], Any] = {
     (np.floor_divide, "i"): glue(lambda a, b: np.floor_divide(_divisible(a), b)),
     (np.floor_divide, "f"): _floor_divide,
     (np.fmod, "i"): _fmod,
+    (np.sign, "i"): glue(lambda x: np.sign(x)),  # Widened first: Numba's takes a large uint8 for negative.
+    (np.sign, "u"): glue(lambda x: np.minimum(x, np.uint64(1))),
     **{(ufunc, kind): _unchanged for ufunc in (np.floor, np.ceil, np.trunc) for kind in "biu"},
 }
 """By function and kind of dtype, what is called where Numba's own differs from NumPy's."""

@@ -15,7 +15,7 @@ from numba.extending import _Intrinsic
 
 from playout.engine.language.catalogue import FORMS, find
 from playout.engine.language.forms import KINDS
-from playout.engine.language.kinds import class_of
+from playout.engine.language.kinds import class_of, is_dataclass
 from playout.engine.language.operations import OperationKey, present
 from playout.engine.language.records import parts
 from playout.engine.passes.editing import TypedCode, global_name, operation
@@ -33,6 +33,7 @@ _PLAIN_EXPRESSIONS = (
     "pair_first",
     "pair_second",
 )
+_ORDERING = "_ < _", "_ <= _", "_ > _", "_ >= _", "min()", "max()"
 _FOREIGN_TYPES = (
     types.Complex | types.UnicodeType | types.StringLiteral | types.Bytes | types.DictType | types.Generator
 )
@@ -53,7 +54,11 @@ class _Checker(TypedCode):
                 raise TypingError(error.msg, loc=statement.loc) from None
 
     def require(self, name: str, *operands: Any, keywords: Any = ()) -> None:
-        find(name, [self.types[x.name] if isinstance(x, ir.Var) else x for x in operands], keywords)
+        kinds = [self.types[x.name] if isinstance(x, ir.Var) else x for x in operands]
+        find(name, kinds, keywords)
+        is_ordered = name in _ORDERING and any(is_dataclass(present(kind)) for kind in kinds)
+        if is_ordered and len({class_of(present(kind)) for kind in kinds}) > 1:
+            raise TypingError("a dataclass is ordered only among its own class")
 
     def check_statement(self, statement: Any) -> None:
         if isinstance(statement, ir.Assign):

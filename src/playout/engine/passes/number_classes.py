@@ -188,6 +188,9 @@ class _Analysis(TypedCode):
             self.source(value.args[-1]).value = self.whose(self.classes[value.args[0].name])
         elif global_name(source) in _ARITHMETIC:
             self.check_arithmetic(statement, source.name, value.args)
+        elif global_name(source) == "math.trunc()" and self.kind(value.args[0]) == INT:
+            error = TypingError("math.trunc() takes none of NumPy's ints; write int(x)", loc=statement.loc)
+            self.doubt(self.union(value.args), error)
         elif self.function_name(value) == "item" and is_number(self.kind(value.args[0])):
             if self.union(value.args) & {int, float, UNTRACED}:
                 raise TypingError("item() is called on what may be a Python number", loc=statement.loc)
