@@ -19,7 +19,8 @@ from playout.engine.language.summation import lines, total
 from playout.engine.symbols import symbol_code
 
 _STABLE, _MERGESORT, _LEFT, _RIGHT = map(symbol_code, ("stable", "mergesort", "left", "right"))
-_maximum, _minimum, _subtract = map(elementwise, (np.maximum, np.minimum, np.subtract))
+_maximum, _minimum = map(elementwise, (np.maximum, np.minimum))
+_multiply, _subtract = map(elementwise, (np.multiply, np.subtract))
 
 
 @functools.cache
@@ -206,7 +207,8 @@ append = glue(lambda a, b: _concatenate((a.ravel(), np.asarray(b).ravel())))
 
 @glue
 def tile(vector: np.ndarray, reps: int) -> np.ndarray:
-    tiled = np.empty(len(vector) * reps, vector.dtype)
+    """NumPy works out the length in the dtype of `reps`, which may overflow."""
+    tiled = np.empty(_multiply(len(vector), reps), vector.dtype)
     for i in range(len(tiled)):
         tiled[i] = vector[i % len(vector)]
     return tiled
