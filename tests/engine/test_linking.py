@@ -6,6 +6,7 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 import pytest
+from llvmlite import ir
 from numba.core.codegen import JITCodeLibrary
 
 import playout as po
@@ -81,3 +82,20 @@ def test_indvars_is_off_for_us_alone():
     with linking._without_indvars(llvm.parse_assembly(COUNTING)) as ours:
         assert has_loop_when_optimised(ours)
     assert not has_loop_when_optimised(llvm.parse_assembly(COUNTING))
+
+
+@pytest.mark.parametrize("back_edge", ["none", "branch", "switch", "call"])
+def test_every_way_back_counts_as_a_loop(back_edge):
+    word = ir.IntType(64)
+    function = ir.Function(ir.Module(), ir.FunctionType(word, [word]), "f")
+    entry, end, body = (function.append_basic_block() for _ in range(3))  # `end` is listed before `body`.
+    ir.IRBuilder(entry).branch(body)
+    ir.IRBuilder(end).ret(word(0))
+    builder = ir.IRBuilder(body)
+    if back_edge == "call":
+        builder.call(function, function.args)
+    if back_edge == "switch":
+        builder.switch(function.args[0], end).add_case(word(1), body)
+    else:
+        builder.cbranch(ir.IntType(1)(1), end, body if back_edge == "branch" else end)
+    assert linking._has_loop(function) == (back_edge != "none")

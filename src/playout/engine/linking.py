@@ -5,12 +5,14 @@ in a `Library`, until something outside calls it. Then it is optimised whole, wi
 """
 
 import functools
+import graphlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import llvmlite.binding as llvm
+from llvmlite import ir
 from llvmlite.binding.newpassmanagers import NewPassManager
 from numba import jit
 from numba.core import compiler
@@ -52,6 +54,23 @@ def _disable_indvars_in_new_contexts() -> None:
     llvm.set_option("playout", "-opt-disable=indvars")
 
 
+def _has_loop(function: ir.Function) -> bool:
+    """Whether its blocks form a cycle, or it calls itself, of which LLVM may make one."""
+    successors = {}
+    for block in function.blocks:
+        if any(getattr(step, "callee", None) is function for step in block.instructions):
+            return True
+        last = block.terminator
+        is_switch = isinstance(last, ir.SwitchInstr)
+        targets = [last.default, *(target for _, target in last.cases)] if is_switch else last.operands
+        successors[block] = [target for target in targets if isinstance(target, ir.Block)]
+    try:
+        graphlib.TopologicalSorter(successors).prepare()
+    except graphlib.CycleError:
+        return True
+    return False
+
+
 class _Unused:
     def set_env(self, name: str, environment: Any) -> None:
         """Stands for the code generator, where there is no machine code to point at an environment."""
@@ -62,6 +81,7 @@ class Library(JITCodeLibrary):
 
     def __init__(self, name: str) -> None:
         super().__init__(_codegen(), name)
+        self._loopless: set[str] = set()  # Among the functions of the module that is being added.
 
     @classmethod
     def of(cls, module: Any) -> Self:
@@ -83,13 +103,24 @@ class Library(JITCodeLibrary):
         self._ensure_finalized()
         return self._final_module
 
+    def add_ir_module(self, module: Any) -> None:
+        self._loopless = {function.name for function in module.functions if not _has_loop(function)}
+        super().add_ir_module(module)
+
     def add_llvm_module(self, module: Any) -> None:
+        """Only loops need `_without_indvars`, under which llvmlite leaks 55 KB for each function."""
         module.data_layout = self._codegen._data_layout
-        with _without_indvars(module) as copy:
-            for function in copy.functions:
-                if not function.is_declaration:
-                    _run_passes(function, *self._codegen._function_pass_manager())
-            self._final_module.link_in(llvm.parse_bitcode(copy.as_bitcode()))
+        defined = [function.name for function in module.functions if not function.is_declaration]
+        self._simplify(module, [name for name in defined if name in self._loopless])
+        if looping := [name for name in defined if name not in self._loopless]:
+            with _without_indvars(module) as copy:
+                self._simplify(copy, looping)
+                module = llvm.parse_bitcode(copy.as_bitcode())
+        self._final_module.link_in(module)
+
+    def _simplify(self, module: Any, functions: list[str]) -> None:
+        for name in functions:
+            _run_passes(module.get_function(name), *self._codegen._function_pass_manager())
 
     def _optimize_final_module(self) -> None:
         pass
