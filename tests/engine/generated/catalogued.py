@@ -24,7 +24,7 @@ OPERANDS = {
     "sequence": ["$list", "$tuple"],
     "dict": ["$dict"],
     "set": ["seen", "$set"],
-    "iterator": ["iter($list)"],
+    "iterator": ["iter(list($list))"],  # A list that is extended by its own iterator grows for ever.
     "items": ["$items", "$ints"],
     "function": ["abs", "lambda v: v % 3"],
     "ndarray": [*_SHAPED, "$small"],
