@@ -12,7 +12,7 @@ test: $(VENV)/installed-dev
 
 # What depends most on the version of Python. It needs no PyTorch.
 test-engine: $(VENV)/installed-test
-	$(BIN)/pytest -q -n auto tests/engine tests/test_docs.py
+	$(BIN)/pytest -q -n auto tests/runtime tests/compiler tests/test_docs.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

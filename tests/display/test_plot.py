@@ -13,10 +13,10 @@ from matplotlib.text import Text
 
 import playout as po
 from playout.display.curves import band
-from playout.engine.actions import Actions
-from playout.engine.codec import Listed
 from playout.policies.table import TablePolicy
 from playout.policies.values import Values
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Listed
 
 
 def texts(figure):

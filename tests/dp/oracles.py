@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
 
 
 class Dense(NamedTuple):

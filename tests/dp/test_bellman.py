@@ -7,7 +7,7 @@ from benchmarks._tables import garnet
 from playout.dp.bellman import Bellman
 from playout.dp.extrapolation import Trail
 from playout.dp.in_place import InPlace
-from playout.problems.table import Table
+from playout.problems.tables.table import Table
 
 
 @pytest.mark.parametrize("branches", [3, 20])

@@ -11,8 +11,8 @@ from playout.dp import reshape, slices
 from playout.dp.effort import Effort
 from playout.dp.optimise import optimise
 from playout.problems.objective import Objective
-from playout.problems.table import Table
-from playout.problems.transitions import owners
+from playout.problems.tables.table import Table
+from playout.problems.tables.transitions import owners
 
 
 def table_of(transitions, rewards, *_):

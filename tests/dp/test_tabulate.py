@@ -9,9 +9,9 @@ import pytest
 from scipy import stats
 
 import playout as po
-from playout import memory
 from playout.dp.tabulate import exact
 from playout.problems.load import prepare
+from playout.util import memory
 
 
 class Tank(NamedTuple):

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import playout as po
-from playout.engine.running import Pace
 from playout.experiments.checkpoint import Checkpoint
+from playout.parallel import Pace
 from tests.tabular.worlds import loopy
 
 

@@ -115,7 +115,7 @@ def test_a_method_is_trained_as_learn_would():
 
 
 def test_a_rule_tuned_over_fifty_values_compiles_once_and_is_scored_afresh():
-    from playout.engine.programs import build
+    from playout.compiler import build
 
     po.compare(Lottery(), [stake], episodes=10)
     before = len(build._built)

@@ -161,7 +161,7 @@ def test_a_real_environment():
 
 
 def test_a_rule_with_new_parameters_compiles_nothing():
-    from playout.engine.programs import build
+    from playout.compiler import build
 
     po.evaluate(Lottery(), functools.partial(stake, amount=9), episodes=2)
     before = len(build._built)

@@ -18,8 +18,8 @@ import pytest
 from gymnasium import wrappers
 
 import playout as po
-from playout.engine.programs.build import Uncompilable
-from playout.engine.programs.program import Program
+from playout.compiler.build import Uncompilable
+from playout.compiler.program import Program
 from playout.problems.load import prepare
 
 

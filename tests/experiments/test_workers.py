@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import playout as po
-from playout.engine import running
+from playout import parallel as running
 from playout.experiments import helpers, scoring, sharing
 from playout.experiments.threads import on_cores
 from tests.cli.running import run

@@ -10,11 +10,11 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import playout as po
-from playout.engine.actions import Actions
-from playout.engine.codec import Listed
-from playout.policies import storage
+from playout.io import storage
 from playout.policies.table import TablePolicy
 from playout.problems.load import prepare
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Listed
 from tests.experiments.models import Race
 
 STORED = Path(__file__).parent / "stored"

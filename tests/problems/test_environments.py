@@ -12,8 +12,8 @@ from gymnasium import spaces, wrappers
 from gymnasium.envs.toy_text import FrozenLakeEnv, blackjack
 
 import playout as po
-from playout.engine.random import MODEL
 from playout.problems.load import prepare
+from playout.runtime.random import MODEL
 
 
 class Scripted(gym.Env):

@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import SyncVectorEnv
 
 import playout as po
-from tests.engine.first_drafts import Ambulances, Fleet
+from tests.compiler.first_drafts import Ambulances, Fleet
 
 
 def test_a_model_steps_as_itself_with_its_mask():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from tests.search.problems import random_table
+from tests.mcts.problems import random_table
 
 
 def gap(problem, method, steps):

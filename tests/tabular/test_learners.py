@@ -7,7 +7,7 @@ from gymnasium import spaces
 from numpy.testing import assert_allclose
 
 import playout as po
-from playout import memory
+from playout.util import memory
 from tests.tabular.worlds import Script, grid, loopy
 
 CONTROL = po.QLearning(), po.QLearning(n=3, double=True), po.Sarsa(n=2), po.MonteCarlo()

@@ -10,7 +10,7 @@ import click
 
 import playout as po
 from playout.errors import PlayoutError
-from playout.options import WORDS, whole
+from playout.util.options import WORDS, whole
 
 Command = Callable[..., Any]
 POLICY_HELP = '"random", "optimal", a saved policy, a table (policy.csv) or a function (file.py:name).'
@@ -26,7 +26,7 @@ def literal(text: str) -> Any:
 
 def read_state(text: str | None) -> Any:
     """The state that `text` spells, as a literal or as playout prints it: Shelf(on_hand=3, arriving=5)."""
-    from playout.problems.sheets.cells import label
+    from playout.io.cells import label
 
     def by_name(value: Any) -> Any:
         if hasattr(value, "_asdict"):

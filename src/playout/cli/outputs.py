@@ -37,7 +37,7 @@ class OutputPath(click.Path):
 
 
 def write_table(result: Result, path: Path) -> None:
-    from playout.problems.sheets.writing import write_csv
+    from playout.io.writing import write_csv
 
     frame = result.to_frame()
     write_csv(path, frame.reset_index() if any(frame.index.names) else frame)

@@ -12,17 +12,17 @@ import click
 import numpy as np
 
 from playout.cli.inputs import literal
-from playout.engine.random import MODEL
 from playout.errors import PlayoutError, UnknownStateError
+from playout.mcts.result import name_of
 from playout.problems.load import prepare
 from playout.results import Grid, Result, Summary
-from playout.search.result import name_of
+from playout.runtime.random import MODEL
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from playout.search.planner import MCTS
-    from playout.search.result import Search
+    from playout.mcts.planner import MCTS
+    from playout.mcts.result import Search
 
 ENDLESS_STEPS, MOST_STEPS = 100, 100_000
 _ACTION = re.compile(r"\([^)]*\)|[^,\s][^,]*")

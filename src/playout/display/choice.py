@@ -15,14 +15,14 @@ from playout.dp.solution import Solution
 from playout.errors import PlayoutError
 from playout.experiments.comparison import Comparison
 from playout.experiments.run import Run
-from playout.logs.result import LogEstimate
-from playout.policies.estimate import Estimate
+from playout.mcts.result import Search
+from playout.offline.result import LogEstimate
 from playout.policies.policy import Policy
 from playout.policies.prediction import Prediction
 from playout.policies.table import TablePolicy
 from playout.policies.values import QValues, Values
 from playout.results import Result
-from playout.search.result import Search
+from playout.stats.estimate import Estimate
 
 SHOWN_ACTIONS = 12
 

@@ -12,7 +12,7 @@ from playout.display.intervals import Line, interval_panel
 from playout.display.panel import BLUE, COLORS, FAINT, INK, ORANGE, Panel, label, legend, quantity
 from playout.experiments.comparison import Row
 from playout.experiments.entries import values_text
-from playout.policies.intervals import t_quantile
+from playout.stats.intervals import t_quantile
 
 POINTS = 80
 Curve = Any  # The columns of `Run.curve`.

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from playout.display.panel import BLUE, FAINT, GREY, INK, ORANGE, Panel, label, legend, note
-from playout.policies.estimate import Estimate
+from playout.stats.estimate import Estimate
 
 MAX_LINES = 40
 _BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}

@@ -11,7 +11,7 @@ from playout.display.choice import panels_of
 from playout.display.panel import compose
 from playout.display.slices import View
 from playout.errors import PlayoutError
-from playout.options import one_of, whole
+from playout.util.options import one_of, whole
 
 
 def plot(

@@ -18,9 +18,9 @@ from playout.display.choice import panels_of
 from playout.display.panel import compose, label
 from playout.display.slices import View
 from playout.errors import PlayoutError
-from playout.files import PathLike, replacing
 from playout.policies.values import Values
 from playout.results import Summarised, Summary
+from playout.util.files import PathLike, replacing
 
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("playout.display", "."), autoescape=True, trim_blocks=True, lstrip_blocks=True

@@ -11,7 +11,7 @@ import pandas as pd
 
 from playout.display.panel import label
 from playout.errors import PlayoutError
-from playout.problems.sheets.cells import none_as_text
+from playout.io.cells import none_as_text
 
 MAX_LEVELS = 500  # A field with more values than this is drawn as points, not cells.
 MAX_FACETS, MAX_FIELDS, MAX_NAMES = 3, 8, 60

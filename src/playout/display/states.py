@@ -10,13 +10,13 @@ from playout.display.maps import draw_actions, draw_values
 from playout.display.panel import Panel, label
 from playout.display.slices import Slice, View, slices
 from playout.dp.tabulate import tabulate
-from playout.engine.codec import Listed
 from playout.errors import NotEnumerableError, PlayoutError, TooLargeError
 from playout.experiments.record import record
 from playout.policies.forms import as_policy
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.load import prepare
+from playout.runtime.codec import Listed
 
 MAX_STACKED = 2_000_000  # States times steps, for a map with the step as an axis.
 MAX_LISTED, RECORDED_STEPS = 200_000, 20_000

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from playout.display.panel import BLUE, INK, ORANGE, Panel, label, legend
-from playout.search.result import Branch, Search
+from playout.mcts.result import Branch, Search
 
 WIDTHS = 5, 3, 2  # The most branches shown under a node, level by level.
 RARE = 0.03  # A branch with less of the visits than this is not opened.

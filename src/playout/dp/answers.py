@@ -10,8 +10,8 @@ from playout.dp.forward import Score
 from playout.dp.tabulate import TOLERANCE, Exact
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
+from playout.problems.tables.transitions import owners, signs
 from playout.problems.task import Task
-from playout.problems.transitions import owners, signs
 
 LAST_DIGITS = 1e-9  # The share of the largest value that rounding may claim.
 

@@ -9,7 +9,7 @@ from playout.dp.gains import Gains, gains_within
 from playout.dp.linear import DENSE
 from playout.dp.refinement import refined
 from playout.dp.total import solve_total
-from playout.problems.transitions import Transitions, offsets
+from playout.problems.tables.transitions import Transitions, offsets
 
 
 def solve_average(table: Transitions, tolerance: float, effort: Effort) -> Optimum:

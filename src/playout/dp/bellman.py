@@ -13,7 +13,7 @@ from playout.dp import sweeps
 from playout.dp.errors import NotConvergedError
 from playout.dp.rows import Rows
 from playout.dp.slices import Slices
-from playout.problems.transitions import Transitions, offsets, owners, signs
+from playout.problems.tables.transitions import Transitions, offsets, owners, signs
 
 ROUNDOFF = 2.0**-53
 

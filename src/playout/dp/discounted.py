@@ -7,7 +7,7 @@ from playout.dp.bellman import Optimum
 from playout.dp.effort import Effort
 from playout.dp.iteration import Iteration
 from playout.dp.refinement import refined
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
 
 
 def solve_discounted(table: Transitions, discount: float, tolerance: float, effort: Effort) -> Optimum:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.memory import fits
+from playout.util.memory import fits
 
 WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
 OR_SAMPLE = "or use a method that samples: playout learn, playout plan."

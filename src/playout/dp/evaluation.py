@@ -17,15 +17,15 @@ from playout.dp.optimise import optimise
 from playout.dp.tabulate import MAX_STATES, TOLERANCE, Exact, exact
 from playout.dp.tails import Cut, with_enough_tail
 from playout.errors import NotEnumerableError, PlayoutError
-from playout.options import one_of, real
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.policies.prediction import Prediction
 from playout.problems.load import prepare
 from playout.problems.objective import Objective
+from playout.problems.tables.transitions import Transitions, signs
 from playout.problems.task import Task
-from playout.problems.transitions import Transitions, signs
-from playout.progress import progress
+from playout.util.options import one_of, real
+from playout.util.progress import progress
 
 WORTH_LISTING = 50_000  # States, when a prediction lists those that its policy does not reach.
 

@@ -6,12 +6,12 @@ Indices are made unsigned to spare each look-up a test for negative ones.
 import numpy as np
 from numpy import uint64
 
-from playout.engine.index import StateIndex, copy_words, same_words
-from playout.engine.jit import inlined, kernel
-from playout.engine.prefetch import prefetch
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
-from playout.engine.tape import MAX_RUNS
+from playout.runtime.index import StateIndex, copy_words, same_words
+from playout.runtime.jit import inlined, kernel
+from playout.runtime.prefetch import prefetch
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
+from playout.runtime.tape import MAX_RUNS
 
 START = -1  # Stands for both the state and the action of a call to `start`.
 BATCH = 128  # Outcomes are looked up together, so that their waits for memory overlap.

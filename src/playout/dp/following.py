@@ -8,17 +8,17 @@ import numpy as np
 
 from playout.dp import reshape
 from playout.dp.tabulate import Exact
-from playout.engine.codec import Listed
-from playout.engine.entry import Entry
-from playout.engine.jit import compiler, kernel
-from playout.engine.running import Pace, run
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
+from playout.parallel import Pace, run
 from playout.policies.policy import Policy
+from playout.runtime.codec import Listed
+from playout.runtime.jit import compiler, kernel
+from playout.runtime.pointer import Entry
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
+    from playout.problems.tables.transitions import Transitions
     from playout.problems.task import Task
-    from playout.problems.transitions import Transitions
 
 
 class Follower:

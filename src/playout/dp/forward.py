@@ -9,8 +9,8 @@ from playout.dp import sweeps
 from playout.dp.bellman import ROUNDOFF
 from playout.dp.slices import Slices
 from playout.problems.objective import Objective
-from playout.problems.transitions import Transitions
-from playout.progress import progress
+from playout.problems.tables.transitions import Transitions
+from playout.util.progress import progress
 
 Weights = Callable[[np.ndarray, int], np.ndarray]
 """From a mask of states and a step to each pair's probability in those states."""

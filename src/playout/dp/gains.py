@@ -9,7 +9,7 @@ from playout.dp.bellman import Bellman
 from playout.dp.effort import Effort
 from playout.dp.extrapolation import Trail, worth_evaluating
 from playout.dp.linear import DENSE, Equations
-from playout.problems.transitions import Transitions, offsets, owners
+from playout.problems.tables.transitions import Transitions, offsets, owners
 
 DAMPED = 0.6  # Moving only part of the way keeps a periodic chain from oscillating (Puterman, 1994, 8.5.4).
 

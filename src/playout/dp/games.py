@@ -10,7 +10,7 @@ from playout.dp.effort import Effort
 from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
 from playout.dp.in_place import InPlace
 from playout.dp.total import solve_total
-from playout.problems.transitions import Transitions, owners
+from playout.problems.tables.transitions import Transitions, owners
 
 PATIENCE = 20_000  # Sweeps in which the change must halve.
 

@@ -8,7 +8,7 @@ from playout.dp import walks
 from playout.dp.errors import within_memory
 from playout.dp.reshape import keep
 from playout.dp.slices import interruptibly
-from playout.problems.transitions import Transitions, owners
+from playout.problems.tables.transitions import Transitions, owners
 
 
 def components(table: Transitions, usable: np.ndarray | None = None) -> np.ndarray:

@@ -11,7 +11,7 @@ from playout.dp.bellman import Bellman, Change
 from playout.dp.rows import Rows, ahead, backup, folded, held_span, pack, sweep
 
 if TYPE_CHECKING:
-    from playout.problems.transitions import Transitions
+    from playout.problems.tables.transitions import Transitions
 
 
 class InPlace:

@@ -10,8 +10,8 @@ from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
 from playout.dp.refinement import refined
 from playout.errors import TooLargeError
-from playout.memory import fits
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
+from playout.util.memory import fits
 
 
 def solve_acyclic(

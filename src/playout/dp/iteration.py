@@ -14,7 +14,7 @@ from playout.dp.effort import Effort
 from playout.dp.extrapolation import Trail, worth_evaluating
 from playout.dp.in_place import InPlace
 from playout.dp.linear import DENSE, Equations
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
 
 BOLDNESS = 0.75, 0.4, 0.0  # How far sweeps in place overshoot; each is dropped for the next if it misleads.
 SWEEPS_A_ROUND = 12

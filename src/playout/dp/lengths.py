@@ -6,7 +6,7 @@ from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman
 from playout.dp.effort import Effort
 from playout.dp.iteration import Iteration
-from playout.problems.transitions import Transitions, owners
+from playout.problems.tables.transitions import Transitions, owners
 
 LONGEST = 1e12  # Expected steps beyond which floats can hardly tell a long episode from an endless one.
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from playout.dp.errors import MAKE_ROOM, OR_SAMPLE
 from playout.dp.scout import Scout, meet, wander
-from playout.engine.running import Pace, run
 from playout.errors import TooLargeError
-from playout.memory import available_bytes, fits
+from playout.parallel import Pace, run
 from playout.policies.policy import Policy
 from playout.problems.task import Task
+from playout.util.memory import available_bytes, fits
 
 _LEAST_BYTES = 60  # What a state takes besides its words, with one action and one successor.
 _MANY = 100  # A field with fewer values is not what makes a problem large.

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.running import run
-from playout.problems.transitions import Transitions, segments
+from playout.parallel import run
+from playout.problems.tables.transitions import Transitions, segments
 
 DENSE = 400  # Up to this many states, NumPy alone solves the equations in a few milliseconds.
 LARGEST_FACTORING = 2e11  # Operations, by an estimate from the matrix's bandwidth.

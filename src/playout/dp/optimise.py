@@ -11,7 +11,7 @@ from playout.dp.induction import solve_acyclic, solve_horizon
 from playout.dp.total import solve_total
 from playout.errors import PlayoutError
 from playout.problems.objective import Objective
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
 
 
 @within_memory()

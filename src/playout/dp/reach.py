@@ -10,17 +10,17 @@ from playout.dp import expand
 from playout.dp.expand import BATCH, START, Expander
 from playout.dp.limits import Limits
 from playout.dp.tails import Cut
-from playout.engine.faults import place_of
-from playout.engine.index import StateIndex
-from playout.engine.interpreted import brief
-from playout.engine.running import Pace, run_together, thread_count
-from playout.engine.tape import MAX_RUNS
 from playout.errors import TooLargeError
-from playout.memory import Growing
+from playout.parallel import Pace, run_together, thread_count
 from playout.policies.policy import Policy
 from playout.policies.uniform import RandomPolicy
 from playout.problems.task import Task
-from playout.progress import progress
+from playout.runtime.faults import place_of
+from playout.runtime.index import StateIndex
+from playout.runtime.interpreted import brief
+from playout.runtime.tape import MAX_RUNS
+from playout.util.memory import Growing
+from playout.util.progress import progress
 
 _BY_STATE = ("player", "last_pair")
 _BY_PAIR = ("action", "weight", "reward", "ending", "length", "shared")

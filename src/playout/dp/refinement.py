@@ -13,7 +13,7 @@ import numpy as np
 
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.errors import NotConvergedError, UnboundedError
-from playout.problems.transitions import Transitions, owners, signs
+from playout.problems.tables.transitions import Transitions, owners, signs
 
 ROUNDS = 5
 

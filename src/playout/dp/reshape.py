@@ -5,7 +5,7 @@ import numpy as np
 from playout.dp import walks
 from playout.dp.errors import within_memory
 from playout.dp.slices import interruptibly
-from playout.problems.transitions import UNSHARED, Transitions, absorbing, offsets, owners, segments
+from playout.problems.tables.transitions import UNSHARED, Transitions, absorbing, offsets, owners, segments
 
 
 def take(

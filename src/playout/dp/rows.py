@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy import uint32, uint64
 
-from playout.engine.jit import compiler
-from playout.engine.prefetch import prefetch
+from playout.runtime.jit import compiler
+from playout.runtime.prefetch import prefetch
 
 if TYPE_CHECKING:
-    from playout.problems.transitions import Transitions
+    from playout.problems.tables.transitions import Transitions
 
 sweep = compiler(nogil=True, _nrt=False, fastmath={"contract"})
 folded = compiler(forceinline=True, _nrt=False, fastmath={"contract"})

@@ -3,12 +3,12 @@
 import numpy as np
 from numpy import uint64
 
-from playout.engine.index import copy_words, hash_words
-from playout.engine.jit import inlined, kernel
-from playout.engine.prefetch import prefetch
-from playout.engine.random import Random
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
+from playout.runtime.index import copy_words, hash_words
+from playout.runtime.jit import inlined, kernel
+from playout.runtime.prefetch import prefetch
+from playout.runtime.random import Random
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
 
 LEG, NEWEST = 16, 32
 PATIENCE = 500_000  # Steps that may pass with nothing to show for them.

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from playout.engine.running import run, thread_count
-from playout.problems.transitions import Transitions
+from playout.parallel import run, thread_count
+from playout.problems.tables.transitions import Transitions
 
 T = TypeVar("T")
 

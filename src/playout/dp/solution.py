@@ -12,13 +12,13 @@ import numpy as np
 from playout.dp.bellman import Optimum
 from playout.dp.forward import Score, certain, score_within_limit, walk
 from playout.dp.view import policy_grid
-from playout.engine.codec import Listed
 from playout.policies.prediction import bounded
 from playout.policies.table import TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.objective import Objective
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
 from playout.results import Result, Summary
+from playout.runtime.codec import Listed
 
 if TYPE_CHECKING:
     import pandas as pd

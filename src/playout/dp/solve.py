@@ -11,10 +11,10 @@ from playout.dp.optimise import optimise
 from playout.dp.solution import Solution
 from playout.dp.tabulate import MAX_STATES, TOLERANCE, Exact, exact
 from playout.dp.tails import with_enough_tail
-from playout.options import one_of, real, whole
 from playout.problems.load import prepare
-from playout.problems.transitions import signs
-from playout.progress import progress
+from playout.problems.tables.transitions import signs
+from playout.util.options import one_of, real, whole
+from playout.util.progress import progress
 
 
 def solve(

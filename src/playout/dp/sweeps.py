@@ -11,10 +11,10 @@ import numpy as np
 from numpy import uint32, uint64
 
 from playout.dp.rows import AHEAD, Rows, ahead, backup, folded, pack, span_of, sweep
-from playout.engine.prefetch import prefetch
+from playout.runtime.prefetch import prefetch
 
 if TYPE_CHECKING:
-    from playout.problems.transitions import Transitions
+    from playout.problems.tables.transitions import Transitions
 
 CACHED = 1_000_000  # A table with no more successors stays in the cache.
 SHORT = 8  # A row with fewer takes less time to sum than a mispredicted branch does.

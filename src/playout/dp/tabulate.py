@@ -8,15 +8,15 @@ from playout.dp.forward import Score
 from playout.dp.reach import Reach
 from playout.dp.reshape import unshared
 from playout.dp.tails import Cut, with_enough_tail
-from playout.engine.codec import Listed
-from playout.engine.tape import TAIL
 from playout.errors import PlayoutError
-from playout.options import whole
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
-from playout.problems.table import Table
+from playout.problems.tables.table import Table
+from playout.problems.tables.transitions import Transitions
 from playout.problems.task import Task
-from playout.problems.transitions import Transitions
+from playout.runtime.codec import Listed
+from playout.runtime.tape import TAIL
+from playout.util.options import whole
 
 MAX_STATES, TOLERANCE = 20_000_000, 1e-6
 # How far past a horizon it is worth going, to give every state a value at every step.

@@ -13,10 +13,10 @@ from playout.dp.bellman import Optimum
 from playout.dp.errors import NotConvergedError
 from playout.dp.forward import Score
 from playout.dp.slices import Slices
-from playout.engine.jit import kernel
-from playout.engine.tape import LAST_OUTCOME, TAIL
 from playout.errors import PlayoutError
-from playout.problems.transitions import Transitions
+from playout.problems.tables.transitions import Transitions
+from playout.runtime.jit import kernel
+from playout.runtime.tape import LAST_OUTCOME, TAIL
 
 T = TypeVar("T")
 

@@ -19,7 +19,7 @@ from playout.dp.gains import gains_within
 from playout.dp.iteration import Iteration
 from playout.dp.lengths import longest_good_episode, shortest_of_best
 from playout.dp.refinement import refined
-from playout.problems.transitions import Transitions, owners
+from playout.problems.tables.transitions import Transitions, owners
 
 
 def solve_total(

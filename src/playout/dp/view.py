@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.interpreted import brief
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import Values
 from playout.results import Grid
+from playout.runtime.interpreted import brief
 
 ROWS, WIDTH, MAP_ROWS = 16, 100, 32
 

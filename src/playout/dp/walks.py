@@ -8,10 +8,10 @@ import numpy as np
 from numpy import uint32, uint64
 
 from playout.dp.rows import span_of
-from playout.engine.jit import kernel
+from playout.runtime.jit import kernel
 
 if TYPE_CHECKING:
-    from playout.problems.transitions import Transitions
+    from playout.problems.tables.transitions import Transitions
 
 
 @kernel

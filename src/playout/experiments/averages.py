@@ -16,8 +16,8 @@ import numpy as np
 from playout.errors import PlayoutError, TooLargeError
 from playout.experiments.episodes import RUN, SEGMENTS
 from playout.experiments.totals import DEFAULT_STEPS
-from playout.policies.intervals import Moments, t_quantile
-from playout.progress import progress
+from playout.stats.intervals import Moments, t_quantile
+from playout.util.progress import progress
 
 if TYPE_CHECKING:
     from playout.experiments.sharing import Players

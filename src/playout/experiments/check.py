@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from playout.deep.features import features_of
 from playout.dp.solve import solve
 from playout.dp.tabulate import tabulate
-from playout.engine.random import settle_seed
 from playout.errors import ModelError, PlayoutError, TooLargeError
 from playout.experiments.mistakes import Play, look, play
-from playout.options import whole
+from playout.networks.features import features_of
 from playout.problems.load import prepare
-from playout.problems.table import Table
+from playout.problems.tables.table import Table
 from playout.problems.task import Task
 from playout.results import Result, Summary
+from playout.runtime.random import settle_seed
+from playout.util.options import whole
 
 if TYPE_CHECKING:
     import pandas as pd

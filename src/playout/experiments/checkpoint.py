@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.codec import Boxed, Codec, Packed, codec_from_description
-from playout.engine.overflow import Overflowing
 from playout.errors import PlayoutError
 from playout.experiments.interrupt import Interrupt
-from playout.files import HeldOpen, PathLike, move_over, newer_copy
-from playout.policies import storage
+from playout.io import storage
 from playout.policies.function import FunctionPolicy
 from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.results import plain
+from playout.runtime.codec import Boxed, Codec, Packed, codec_from_description
+from playout.runtime.overflow import Overflowing
 from playout.training.snapshot import refill, snapshot
+from playout.util.files import HeldOpen, PathLike, move_over, newer_copy
 
 if TYPE_CHECKING:
     from playout.problems.task import Task

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from playout.dp.evaluation import best_possible
-from playout.engine.cache import digest
-from playout.engine.random import settle_seed
 from playout.errors import ModelError, PlayoutError
 from playout.experiments.comparison import Comparison, Row, Setting
 from playout.experiments.entries import Entry, checked_grid, named, suitable, variants
@@ -17,12 +15,14 @@ from playout.experiments.judge import Judge
 from playout.experiments.ledger import Ledger
 from playout.experiments.scoring import Contest
 from playout.experiments.trials import Budget
-from playout.options import real, span, whole
-from playout.policies.estimate import Estimate
 from playout.problems.load import prepare
+from playout.runtime.cache import digest
+from playout.runtime.random import settle_seed
+from playout.stats.estimate import Estimate
+from playout.util.options import real, span, whole
 
 if TYPE_CHECKING:
-    from playout.files import PathLike
+    from playout.util.files import PathLike
 
 MAX_SEEDS = 10_000
 _BATCH = 256  # Settings whose episodes and curves are in memory at once.

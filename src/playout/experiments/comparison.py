@@ -12,8 +12,8 @@ import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
 from playout.experiments.entries import values_text, with_values
-from playout.policies.estimate import Estimate
 from playout.results import Grid, Result, Summary
+from playout.stats.estimate import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd

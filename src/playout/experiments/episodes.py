@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from playout.engine.entry import call
-from playout.engine.jit import compiler, inlined, kernel
-from playout.engine.random import MODEL
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
 from playout.errors import PlayoutError
 from playout.problems.objective import steps_until
+from playout.runtime.jit import compiler, inlined, kernel
+from playout.runtime.pointer import call
+from playout.runtime.random import MODEL
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
 
 BOTH, ALTERNATE = -1, 2
 """In a game the policy takes side 0, side 1, both, or each in turn."""

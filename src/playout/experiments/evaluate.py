@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from playout.engine.random import settle_seed
 from playout.errors import PlayoutError
 from playout.experiments.averages import Averages, play_averages
 from playout.experiments.scoring import Contest
 from playout.experiments.sharing import Players
 from playout.experiments.totals import Totals, play_totals
-from playout.options import real, span, whole
-from playout.policies.estimate import Estimate
-from playout.policies.intervals import bounded_interval, student_interval
+from playout.runtime.random import settle_seed
+from playout.stats.estimate import Estimate
+from playout.stats.intervals import bounded_interval, student_interval
+from playout.util.options import real, span, whole
 
 if TYPE_CHECKING:
     from playout.dp.forward import Score

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from playout.dp.solve import solve
-from playout.engine.actions import Actions
-from playout.engine.codec import Listed
 from playout.errors import PlayoutError, TooLargeError
-from playout.logs.evaluate import checked_settings, judge
-from playout.logs.ranges import Range, check_rewards
-from playout.logs.result import LogEstimate
-from playout.logs.support import by_pair
-from playout.options import real, whole
+from playout.offline.evaluate import checked_settings, judge
+from playout.offline.ranges import Range, check_rewards
+from playout.offline.result import LogEstimate
+from playout.offline.support import by_pair
 from playout.policies.table import TablePolicy
 from playout.problems.log import Log
+from playout.problems.log_file import Names, read_log
 from playout.problems.objective import Objective
-from playout.problems.sheets.log_file import Names, read_log
-from playout.problems.table_log import counted_table
+from playout.problems.tables.log import counted_table
 from playout.results import Grid, Summary
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Listed
+from playout.util.options import real, whole
 
 MAX_CELLS = 200_000_000
 

@@ -19,12 +19,12 @@ from playout.experiments.parcel import Parcel
 from playout.experiments.scoring import Contest
 from playout.experiments.standings import across_seeds, paired_difference
 from playout.experiments.trials import Budget, Outcome, Trial, run_trials
-from playout.policies.estimate import Estimate
 from playout.policies.forms import as_policy
 from playout.policies.load import load
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
-from playout.progress import progress
+from playout.stats.estimate import Estimate
+from playout.util.progress import progress
 
 
 class Judge:

@@ -5,21 +5,21 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
-from playout.engine.random import settle_seed
-from playout.engine.running import Pace
 from playout.experiments.methods import as_method
 from playout.experiments.run import Run
-from playout.options import real, whole
+from playout.parallel import Pace
 from playout.problems.load import prepare
-from playout.progress import progress
+from playout.runtime.random import settle_seed
 from playout.training.clock import Clock
+from playout.util.options import real, whole
+from playout.util.progress import progress
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from playout.files import PathLike
     from playout.problems.task import Task
     from playout.training.learner import Learner, Method
+    from playout.util.files import PathLike
 
 
 def learn(

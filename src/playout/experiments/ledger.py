@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.cache import digest
-from playout.engine.random import settle_seed
 from playout.errors import PlayoutError
 from playout.experiments.averages import Averages
 from playout.experiments.episodes import GROUP, RUN
 from playout.experiments.learn import make_clock
 from playout.experiments.totals import Totals
 from playout.experiments.trials import Outcome, Trial
-from playout.files import PathLike
-from playout.policies import storage
+from playout.io import storage
 from playout.policies.function import FunctionPolicy
 from playout.policies.policy import Policy
 from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.problems.task import Identity, Task
 from playout.results import plain
+from playout.runtime.cache import digest
+from playout.runtime.random import settle_seed
+from playout.util.files import PathLike
 
 _RUN, _SEED = "comparison run", "comparison seed"
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import playout as po
 from playout.errors import PlayoutError
-from playout.options import WORDS
 from playout.problems.scripts import suggestion
 from playout.training.learner import Method
 from playout.training.schedules import Linear, PerVisit
+from playout.util.options import WORDS
 
 METHODS = {
     "q-learning": "QLearning",

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.engine.faults import explain, place_of
-from playout.engine.fingerprint import fingerprint
-from playout.engine.interpreted import brief
-from playout.engine.random import MODEL, POLICY, Random
-from playout.engine.running import run
 from playout.errors import ModelError
+from playout.parallel import run
 from playout.problems.members import FOREIGN, MEMBERS, defined_members
 from playout.problems.model import Model
 from playout.problems.task import Task
+from playout.runtime.faults import explain, place_of
+from playout.runtime.fingerprint import fingerprint
+from playout.runtime.interpreted import brief
+from playout.runtime.random import MODEL, POLICY, Random
 
 STEPS, SECONDS, MEMORY_WORDS = 20_000, 3.0, 1 << 24
 

@@ -14,8 +14,8 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any
 
-from playout.engine.faults import is_library
 from playout.errors import PlayoutError
+from playout.runtime.faults import is_library
 
 _parcels: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
 _received: collections.deque[Parcel] = collections.deque(maxlen=4)  # Keeps the latest parcels open.

@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from playout.engine.random import settle_seed
-from playout.engine.running import run
 from playout.errors import PlayoutError
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.methods import as_method
-from playout.options import whole
+from playout.parallel import run
 from playout.policies.forms import as_policy
 from playout.problems.load import prepare
+from playout.runtime.random import settle_seed
 from playout.tabular.methods import TabularMethod
+from playout.util.options import whole
 
 if TYPE_CHECKING:
     from playout.policies.prediction import Prediction

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.codec import Codec
-from playout.engine.index import StateIndex
-from playout.engine.jit import kernel
-from playout.engine.random import settle_seed
-from playout.engine.running import Pace, run
-from playout.engine.simulator import Simulator
 from playout.errors import ModelError, TooLargeError
 from playout.experiments.episodes import COMPLETE, ENDLESS, Match
 from playout.experiments.scoring import Contest
-from playout.memory import available_bytes
-from playout.options import whole
-from playout.progress import progress
+from playout.parallel import Pace, run
+from playout.runtime.codec import Codec
+from playout.runtime.index import StateIndex
+from playout.runtime.jit import kernel
+from playout.runtime.random import settle_seed
+from playout.runtime.simulator import Simulator
+from playout.util.memory import available_bytes
+from playout.util.options import whole
+from playout.util.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
-from playout.problems.sheets.cells import none_as_text
+from playout.io.cells import none_as_text
 
 DEFAULT_EPISODES = 1000
 _LONGEST_EPISODE, _BLOCK = 2_000_000, 1 << 16

@@ -11,8 +11,8 @@ from playout.results import Result, Summary
 if TYPE_CHECKING:
     import pandas as pd
 
-    from playout.policies.estimate import Estimate
     from playout.policies.policy import Policy
+    from playout.stats.estimate import Estimate
     from playout.training.learner import Learner
 
 

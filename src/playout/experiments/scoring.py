@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.entry import Entry
-from playout.engine.interpreted import brief
-from playout.engine.running import Pace
-from playout.engine.struct import Struct
 from playout.errors import PlayoutError
 from playout.experiments import episodes
 from playout.experiments.episodes import ALTERNATE, BOTH, Match
-from playout.options import one_of
+from playout.parallel import Pace
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.problems.task import Task
+from playout.runtime.interpreted import brief
+from playout.runtime.pointer import Entry
+from playout.runtime.struct import Struct
+from playout.util.options import one_of
 
 _PYTHON_COST = 100
 _ENDLESS_STEPS = 50_000_000
@@ -140,7 +140,7 @@ class Contest:
 
 
 def _fused(sheet: Struct, match: Match) -> Entry:
-    from playout.engine.programs.fusion import fuse
+    from playout.compiler.fusion import fuse
 
     actor = match.actor
     owners = dict.fromkeys(("begin", "act"), actor)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.running import thread_count
 from playout.experiments.episodes import Match
 from playout.experiments.executors import as_executor, on_executor
 from playout.experiments.helpers import Helpers
 from playout.experiments.parcel import Parcel
 from playout.experiments.scoring import Contest
 from playout.experiments.threads import Check, on_threads
+from playout.parallel import thread_count
 
 LONG_STEPS = 5_000_000
 _SHARDS, _SHARDED_BYTES = 128, 1 << 28

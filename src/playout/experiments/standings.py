@@ -9,8 +9,8 @@ import numpy as np
 from playout.experiments.averages import Averages
 from playout.experiments.episodes import SEGMENTS
 from playout.experiments.evaluate import Sample
-from playout.policies.estimate import Estimate
-from playout.policies.intervals import Moments, bounded_interval, student_interval, t_quantile
+from playout.stats.estimate import Estimate
+from playout.stats.intervals import Moments, bounded_interval, student_interval, t_quantile
 
 
 def across_seeds(scores: Sequence[Estimate]) -> Estimate:

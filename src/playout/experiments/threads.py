@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from playout.engine.running import run_together
+from playout.parallel import run_together
 
 Check = Callable[[], None]
 """What long work calls between its slices. It raises if the work is no longer wanted."""

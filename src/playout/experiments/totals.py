@@ -11,8 +11,8 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.experiments.episodes import GROUP
-from playout.policies.intervals import Moments
-from playout.progress import progress
+from playout.stats.intervals import Moments
+from playout.util.progress import progress
 
 if TYPE_CHECKING:
     from playout.experiments.sharing import Players

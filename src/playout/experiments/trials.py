@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.engine.running import thread_count
 from playout.errors import PlayoutError
 from playout.experiments.entries import describe
 from playout.experiments.episodes import RUN
@@ -26,6 +25,7 @@ from playout.experiments.learn import drive, make_clock
 from playout.experiments.parcel import Parcel
 from playout.experiments.sharing import Players, play_rows
 from playout.experiments.threads import Check, on_cores
+from playout.parallel import thread_count
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 

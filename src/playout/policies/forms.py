@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.codec import Listed
-from playout.engine.interpreted import brief
 from playout.errors import PlayoutError
 from playout.policies.function import FunctionPolicy
 from playout.policies.policy import Policy
 from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
 from playout.problems.task import Task
+from playout.runtime.codec import Listed
+from playout.runtime.interpreted import brief
 
 
 def as_policy(policy: Any, task: Task) -> Policy:

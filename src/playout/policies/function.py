@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.programs.function import StateFunction
-from playout.engine.programs.rule import Rule
-from playout.engine.simulator import Actor, Simulator
+from playout.compiler.function import StateFunction
+from playout.compiler.rule import Rule
 from playout.policies.policy import Policy
 from playout.problems.identity.description import function_digest
 from playout.problems.task import Task
+from playout.runtime.simulator import Actor, Simulator
 
 
 class FunctionPolicy(Policy):

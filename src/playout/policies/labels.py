@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.actions import Actions
-from playout.engine.codec import Boxed, Codec, Listed, Packed, codec_from_description
-from playout.engine.descriptions import describe_value, value_from_description
-from playout.engine.layout import Members, Misfit, Text
-from playout.policies.storage import Stored
+from playout.io.storage import Stored
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Boxed, Codec, Listed, Packed, codec_from_description
+from playout.runtime.descriptions import describe_value, value_from_description
+from playout.runtime.layout import Members, Misfit, Text
 
 
 def store_states(codec: Codec, keys: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:

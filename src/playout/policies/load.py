@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from playout.errors import PlayoutError
-from playout.files import PathLike
-from playout.policies import storage
+from playout.io import storage
 from playout.policies.policy import Policy
 from playout.problems.load import is_sheet, prepare
+from playout.util.files import PathLike
 
 KINDS = {
-    "network policy": "playout.deep.storage:restore",
+    "network policy": "playout.dqn.storage:restore",
     "table policy": "playout.policies.table_file:restore",
 }
 """For each kind of stored policy, where its `restore(stored, task, network)` is. Only this list is ever imported."""

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.random import POLICY, Random
 from playout.errors import PlayoutError, UnknownStateError
+from playout.runtime.random import POLICY, Random
 
 if TYPE_CHECKING:
-    from playout.engine.actions import Actions
-    from playout.engine.simulator import Actor, Simulator
-    from playout.files import PathLike
     from playout.problems.task import Task
+    from playout.runtime.actions import Actions
+    from playout.runtime.simulator import Actor, Simulator
+    from playout.util.files import PathLike
 
 
 class Policy(ABC):

@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from playout.engine.actions import Actions
-from playout.engine.cache import digest
-from playout.engine.codec import Listed
-from playout.engine.entry import Entry, call
-from playout.engine.fingerprint import fingerprint
-from playout.engine.interpreted import brief
-from playout.engine.jit import compiler, inlined
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
 from playout.errors import PlayoutError, UnknownStateError
 from playout.policies.policy import Policy
 from playout.policies.uniform import weigh_evenly
 from playout.policies.values import side_by_side
 from playout.results import Grid, Summarised, Summary
+from playout.runtime.actions import Actions
+from playout.runtime.cache import digest
+from playout.runtime.codec import Listed
+from playout.runtime.fingerprint import fingerprint
+from playout.runtime.interpreted import brief
+from playout.runtime.jit import compiler, inlined
+from playout.runtime.pointer import Entry, call
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from playout.files import PathLike
     from playout.problems.task import Task
+    from playout.util.files import PathLike
 
 UNKNOWN = -1
 _REMEMBERED = 1 << 18
@@ -200,7 +200,7 @@ class TablePolicy(Policy, Summarised):
 
     def to_csv(self, path: PathLike) -> None:
         """Write `to_frame()` as a CSV file, which `po.load` reads."""
-        from playout.problems.sheets.writing import write_csv
+        from playout.io.writing import write_csv
 
         write_csv(path, self.to_frame())
 

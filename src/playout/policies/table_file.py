@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.policies import storage
+from playout.io import storage
 from playout.policies.labels import restore_actions, restore_states, store_actions, store_states
 from playout.policies.table import UNKNOWN, TablePolicy
 
 if TYPE_CHECKING:
-    from playout.files import PathLike
     from playout.problems.task import Task
+    from playout.util.files import PathLike
 
 
 def store(policy: TablePolicy, path: PathLike) -> None:

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.actions import Actions
-from playout.engine.codec import Codec, Listed
-from playout.engine.layout import Misfit
 from playout.errors import PlayoutError, TooLargeError, UnknownStateError
+from playout.io.cells import frozen
+from playout.io.policy_file import PolicyRows, field_column, open_policy, read_policy_rows
+from playout.io.sheet import Sheet
 from playout.policies.table import UNKNOWN, TablePolicy
-from playout.problems.sheets.cells import frozen
-from playout.problems.sheets.policy_file import PolicyRows, field_column, open_policy, read_policy_rows
-from playout.problems.sheets.sheet import Sheet
 from playout.problems.task import Task
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Codec, Listed
+from playout.runtime.layout import Misfit
 
 MAX_CELLS = 500_000_000  # States times steps, or states times actions.
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.entry import Entry
-from playout.engine.jit import compiler
-from playout.engine.simulator import Actor, Simulator
 from playout.policies.policy import Policy
 from playout.problems.task import Task
+from playout.runtime.jit import compiler
+from playout.runtime.pointer import Entry
+from playout.runtime.simulator import Actor, Simulator
 
 
 class RandomPolicy(Policy):

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from playout.engine.actions import Actions
-from playout.engine.codec import Listed
-from playout.engine.interpreted import brief
 from playout.errors import PlayoutError, UnknownStateError
-from playout.problems.sheets.cells import none_as_text
+from playout.io.cells import none_as_text
 from playout.results import Grid
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Listed
+from playout.runtime.interpreted import brief
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from playout import zoo
 from playout.errors import PlayoutError
+from playout.io.source import SHEET_SUFFIXES
 from playout.problems.gym.environment import Environment
 from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE, arguments, build, rebuild
 from playout.problems.scripts import blaming, is_script, load_script, suggestion
-from playout.problems.sheets.source import SHEET_SUFFIXES
-from playout.problems.table import Table
+from playout.problems.tables.table import Table
 
 if TYPE_CHECKING:
     from playout.problems.task import Task
@@ -58,7 +58,7 @@ def prepare(x: Any) -> Task:
         return x
     made = problem(x)
     if isinstance(made, Table):
-        from playout.problems.table_task import TableTask
+        from playout.problems.tables.task import TableTask
 
         return TableTask(made)
     if isinstance(made, Model):
@@ -96,7 +96,7 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
         }
         return build(x, parameters) if x is kind else rebuild(x, parameters)
     if isinstance(x, Path) or hasattr(kind, "columns"):
-        from playout.problems.sheets.table_file import read_table
+        from playout.problems.tables.file import read_table
 
         x = read_table(x)
     if isinstance(x, Table):

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from playout.engine.faults import is_library, place_of
 from playout.errors import ModelError
 from playout.problems.identity.description import Description, instructions, names_in
 from playout.problems.model import Model
 from playout.problems.parameters import OBJECTIVE, read_by_body
+from playout.runtime.faults import is_library, place_of
 
 DYNAMICS = "start", "step", "allowed", "player"
 MEMBERS = *DYNAMICS, "features", "actions", *OBJECTIVE

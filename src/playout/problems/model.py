@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from playout.engine.random import Random
+    from playout.runtime.random import Random
 
 
 class Model:

@@ -7,11 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.actions import Actions
-from playout.engine.codec import Boxed, Codec, Packed
-from playout.engine.overflow import Overflowing
-from playout.engine.programs.program import Program
-from playout.engine.simulator import Simulator
+from playout.compiler.program import Program
 from playout.errors import ModelError
 from playout.problems.identity.description import Description, describe_value, digest_of
 from playout.problems.members import DYNAMICS, refuse_ignored_members
@@ -19,6 +15,10 @@ from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE
 from playout.problems.task import Identity, Task
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Boxed, Codec, Packed
+from playout.runtime.overflow import Overflowing
+from playout.runtime.simulator import Simulator
 
 
 class ModelTask(Task):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from playout.errors import PlayoutError
-from playout.options import one_of, real, whole
+from playout.util.options import one_of, real, whole
 
 
 def steps_until(weight: float, discount: float) -> int:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from playout.engine.entry import Entry
-from playout.engine.index import StateIndex
-from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError, PlayoutError
+from playout.runtime.index import StateIndex
+from playout.runtime.pointer import Entry
+from playout.runtime.simulator import Simulator
 
 if TYPE_CHECKING:
-    from playout.engine.actions import Actions
-    from playout.engine.codec import Codec
     from playout.problems.objective import Objective
-    from playout.problems.table import Table
+    from playout.problems.tables.table import Table
+    from playout.runtime.actions import Actions
+    from playout.runtime.codec import Codec
 
 
 class Identity(NamedTuple):

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.codec import Listed
 from playout.errors import TooLargeError
-from playout.memory import available_bytes
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
+from playout.runtime.codec import Listed
 from playout.tabular.estimates import FORBIDDEN
 from playout.tabular.exploring import ExploringPolicy
 from playout.tabular.ties import leave_circles
 from playout.training.schedules import ramp_at
+from playout.util.memory import available_bytes
 
 if TYPE_CHECKING:
-    from playout.engine.index import StateIndex
     from playout.policies.policy import Policy
     from playout.problems.task import Task
+    from playout.runtime.index import StateIndex
     from playout.tabular.estimates import Estimates
 
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.hints import short_loops
-from playout.engine.jit import inlined
-from playout.engine.struct import Struct
+from playout.runtime.hints import short_loops
+from playout.runtime.jit import inlined
+from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
     from playout.tabular.walk import Walk

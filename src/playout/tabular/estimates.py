@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.hints import kept_apart, seldom_called, short_loops
-from playout.engine.jit import compiler, inlined
-from playout.engine.prefetch import prefetch
-from playout.engine.random import Random
-from playout.engine.struct import Struct
 from playout.errors import ModelError
+from playout.runtime.hints import kept_apart, seldom_called, short_loops
+from playout.runtime.jit import compiler, inlined
+from playout.runtime.prefetch import prefetch
+from playout.runtime.random import Random
+from playout.runtime.struct import Struct
 from playout.tabular.rates import Rate, adaptive_step, head_start, rate_at
 from playout.tabular.walk import END, Walk
 from playout.training.schedules import ramp_at
 
 if TYPE_CHECKING:
-    from playout.engine.simulator import Simulator
+    from playout.runtime.simulator import Simulator
     from playout.tabular.directed import DirectedExploration
     from playout.tabular.ties import TieBreaker
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.codec import Listed
-from playout.engine.entry import Entry
-from playout.engine.jit import compiler
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
+from playout.runtime.codec import Listed
+from playout.runtime.jit import compiler
+from playout.runtime.pointer import Entry
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
     from playout.problems.task import Task

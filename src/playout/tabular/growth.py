@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from playout.engine.struct import Struct
-from playout.memory import available_bytes
+from playout.runtime.struct import Struct
+from playout.util.memory import available_bytes
 
 _LARGE, _LINE = 1 << 23, 64  # Bytes.
 _SPARE = 8  # A large array gets this many times its size, which the system lends only as it comes into use.

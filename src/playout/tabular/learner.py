@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.running import run
+from playout.parallel import run
 from playout.policies.forms import as_policy
 from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
@@ -29,10 +29,10 @@ from playout.training.snapshot import refill, snapshot
 from playout.training.world import World
 
 if TYPE_CHECKING:
-    from playout.engine.struct import Struct
     from playout.policies.policy import Policy
     from playout.policies.values import QValues
     from playout.problems.task import Task
+    from playout.runtime.struct import Struct
     from playout.training.clock import Clock
 
 

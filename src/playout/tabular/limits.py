@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.memory import fits
 from playout.tabular.defaults import LONGEST_EPISODE
+from playout.util.memory import fits
 
 if TYPE_CHECKING:
-    from playout.engine.index import StateIndex
     from playout.problems.task import Task
+    from playout.runtime.index import StateIndex
     from playout.tabular.estimates import Estimates
     from playout.tabular.walk import Walk
 

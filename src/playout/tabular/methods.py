@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError
-from playout.options import one_of, real, whole
 from playout.training.learner import Method
 from playout.training.schedules import Schedule, check_schedule
+from playout.util.options import one_of, real, whole
 
 if TYPE_CHECKING:
     from playout.policies.policy import Policy

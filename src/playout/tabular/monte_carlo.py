@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.hints import kept_apart, short_loops
-from playout.engine.jit import compiler, inlined, kernel
-from playout.engine.struct import Struct
-from playout.policies.ratios import ONE, Weight, as_float, plus, share, times_ratio
+from playout.runtime.hints import kept_apart, short_loops
+from playout.runtime.jit import compiler, inlined, kernel
+from playout.runtime.struct import Struct
+from playout.stats.importance import ONE, Weight, as_float, plus, share, times_ratio
 from playout.tabular.estimates import CELL, FORBIDDEN, Estimates
 from playout.tabular.walk import END, Walk
 
 if TYPE_CHECKING:
-    from playout.engine.simulator import Actor
+    from playout.runtime.simulator import Actor
 
 CONTROL_CELL = CELL + [("last_seen", "i8"), ("weight", "f8"), ("exponent", "f8")]
 """`last_seen` is an episode's number. The other two are the mean importance weight."""

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.hints import kept_apart, short_loops
-from playout.engine.jit import compiler, inlined, kernel
+from playout.runtime.hints import kept_apart, short_loops
+from playout.runtime.jit import compiler, inlined, kernel
 from playout.tabular.estimates import Estimates, best_of
 from playout.tabular.td import follow
 from playout.tabular.walk import END, Walk
 
 if TYPE_CHECKING:
-    from playout.engine.simulator import Actor
+    from playout.runtime.simulator import Actor
     from playout.tabular.window import Window
 
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from playout.engine.hints import seldom_called
-from playout.engine.jit import compiler, inlined
+from playout.runtime.hints import seldom_called
+from playout.runtime.jit import compiler, inlined
 from playout.training.schedules import Ramp
 
 _SHORT_SPAN, _SPANS, _SMALL_STEP = 100.0, 16.0, 0.03

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.hints import short_loops
-from playout.engine.jit import kernel
+from playout.runtime.hints import short_loops
+from playout.runtime.jit import kernel
 from playout.tabular.walk import END, Walk
 
 if TYPE_CHECKING:

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.hints import short_loops
-from playout.engine.jit import inlined, kernel
+from playout.runtime.hints import short_loops
+from playout.runtime.jit import inlined, kernel
 from playout.tabular.estimates import Estimates
 from playout.tabular.walk import END, Walk
 from playout.tabular.window import Window
 
 if TYPE_CHECKING:
-    from playout.engine.simulator import Actor
+    from playout.runtime.simulator import Actor
 
 
 @kernel

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.jit import inlined
-from playout.engine.struct import Struct
+from playout.runtime.jit import inlined
+from playout.runtime.struct import Struct
 from playout.tabular.walk import END, Walk
 
 if TYPE_CHECKING:

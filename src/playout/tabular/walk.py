@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.engine.hints import kept_apart, seldom_called
-from playout.engine.index import StateIndex
-from playout.engine.jit import compiler, inlined
-from playout.engine.struct import Struct
 from playout.errors import ModelError
+from playout.runtime.hints import kept_apart, seldom_called
+from playout.runtime.index import StateIndex
+from playout.runtime.jit import compiler, inlined
+from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
-    from playout.engine.simulator import Simulator
     from playout.problems.task import Task
+    from playout.runtime.simulator import Simulator
     from playout.training.clock import Clock
     from playout.training.curve import Curve
 

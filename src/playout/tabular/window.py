@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from playout.engine.hints import short_loops
-from playout.engine.jit import inlined
-from playout.engine.struct import Struct
+from playout.runtime.hints import short_loops
+from playout.runtime.jit import inlined
+from playout.runtime.struct import Struct
 
 _STEP = np.dtype([("row", "u4"), ("action", "u4"), ("gain", "f8"), ("discount", "f8")], align=True)
 

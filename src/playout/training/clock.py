@@ -1,7 +1,7 @@
 """How much experience a run has had, and how much it may have."""
 
-from playout.engine.jit import inlined
-from playout.engine.struct import Struct
+from playout.runtime.jit import inlined
+from playout.runtime.struct import Struct
 
 ENDLESS = 1 << 62
 

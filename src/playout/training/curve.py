@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from playout.engine.hints import seldom_called
-from playout.engine.jit import inlined
-from playout.engine.struct import Struct
+from playout.runtime.hints import seldom_called
+from playout.runtime.jit import inlined
+from playout.runtime.struct import Struct
 
 MAX_BINS = 10_000
 

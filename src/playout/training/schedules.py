@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from playout.engine.jit import inlined
 from playout.errors import PlayoutError
-from playout.options import real
+from playout.runtime.jit import inlined
+from playout.util.options import real
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.random import Random
-from playout.engine.simulator import Actor, Simulator
-from playout.engine.struct import Struct
+from playout.runtime.random import Random
+from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.struct import Struct
 
 
 def snapshot(**structs: Struct) -> dict[str, Any]:

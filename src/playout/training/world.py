@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.engine.entry import Entry, call
-from playout.engine.jit import compiler
-from playout.engine.random import MODEL
-from playout.engine.simulator import Simulator
-from playout.engine.struct import Struct
+from playout.runtime.jit import compiler
+from playout.runtime.pointer import Entry, call
+from playout.runtime.random import MODEL
+from playout.runtime.simulator import Simulator
+from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
     from playout.problems.task import Task

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from playout.problems.table import Table
+from playout.problems.tables.table import Table
 
 
 @functools.cache

@@ -11,13 +11,13 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import OrderEnforcing
 
-from playout.engine.entry import Entry
-from playout.engine.random import MODEL, Random
 from playout.errors import PlayoutError
 from playout.problems.gym.driver import given_mask
 from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
 from playout.problems.gym.task import EnvironmentTask
 from playout.problems.gym.wrappers import RENDERING, wrappers
+from playout.runtime.pointer import Entry
+from playout.runtime.random import MODEL, Random
 
 _TRIAL_STEPS, _TRIAL_SEEDS, _TRIAL_PAIRS, _TRIAL_SECONDS = 30, 64, 8, 2.0
 

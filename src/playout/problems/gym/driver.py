@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from playout.engine.actions import Actions
-from playout.engine.codec import Codec
-from playout.engine.entry import Entry, call
-from playout.engine.faults import explain, place_of
-from playout.engine.interpreted import brief
-from playout.engine.jit import compiler
-from playout.engine.layout import Misfit
-from playout.engine.simulator import Simulator
-from playout.engine.struct import Struct
 from playout.errors import ModelError, PlayoutError
 from playout.problems.gym.environment import Environment
 from playout.problems.gym.randomness import GENERATORS, own_generators, seed_source
 from playout.problems.gym.spaces import action_maker, joint_mask, writer
 from playout.problems.gym.twins import mask_is_advice
 from playout.problems.gym.wrappers import layers, stripped
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Codec
+from playout.runtime.faults import explain, place_of
+from playout.runtime.interpreted import brief
+from playout.runtime.jit import compiler
+from playout.runtime.layout import Misfit
+from playout.runtime.pointer import Entry, call
+from playout.runtime.simulator import Simulator
+from playout.runtime.struct import Struct
 
 MALFORMED = Misfit, TypeError, ValueError, LookupError, OverflowError
 _LATE_MASK = (

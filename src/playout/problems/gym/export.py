@@ -8,16 +8,16 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from playout.engine.codec import Packed
-from playout.engine.faults import explain
-from playout.engine.groups import Maybe
-from playout.engine.random import MODEL
 from playout.errors import PlayoutError
-from playout.options import one_of
 from playout.problems import load
 from playout.problems.gym.environment import Environment
 from playout.problems.gym.wrappers import stripped
 from playout.problems.task import Task
+from playout.runtime.codec import Packed
+from playout.runtime.faults import explain
+from playout.runtime.groups import Maybe
+from playout.runtime.random import MODEL
+from playout.util.options import one_of
 
 
 def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:

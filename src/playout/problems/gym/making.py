@@ -8,13 +8,13 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from playout.errors import PlayoutError
-from playout.options import one_of
 from playout.problems import load
 from playout.problems.gym.environment import Environment
 from playout.problems.gym.twins import NoTwin, twin_of
 from playout.problems.gym.wrappers import own_time_limit
 from playout.problems.objective import Objective
 from playout.problems.task import Task
+from playout.util.options import one_of
 
 
 def configure(

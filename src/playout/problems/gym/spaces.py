@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from playout.engine.actions import MAX_ACTIONS
-from playout.engine.codec import Boxed, Codec, Packed
-from playout.engine.groups import Group
-from playout.engine.interpreted import brief
-from playout.engine.layout import Array, Layout, Misfit, Number
 from playout.errors import PlayoutError, TooLargeError
+from playout.runtime.actions import MAX_ACTIONS
+from playout.runtime.codec import Boxed, Codec, Packed
+from playout.runtime.groups import Group
+from playout.runtime.interpreted import brief
+from playout.runtime.layout import Array, Layout, Misfit, Number
 
 Writer = Callable[[Any], None]
 

@@ -5,8 +5,6 @@ from typing import Any
 
 from gymnasium import spaces
 
-from playout.engine.actions import Actions
-from playout.engine.simulator import Simulator
 from playout.errors import NotEnumerableError
 from playout.problems.gym.driver import Driver, given_mask, mask_method
 from playout.problems.gym.environment import Environment
@@ -15,6 +13,8 @@ from playout.problems.gym.spaces import action_labels, state_codec
 from playout.problems.gym.twins import mask_is_advice
 from playout.problems.objective import Objective
 from playout.problems.task import Identity, Task
+from playout.runtime.actions import Actions
+from playout.runtime.simulator import Simulator
 
 MAX_DENSE = 100_000  # A larger Discrete space is indexed as its states are met.
 

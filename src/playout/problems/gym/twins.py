@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from playout.engine.faults import is_library
 from playout.errors import PlayoutError
 from playout.problems.gym.blackjack import blackjack_table
 from playout.problems.gym.control import acrobot, cart_pole, mountain_car
 from playout.problems.gym.environment import Environment
 from playout.problems.gym.wrappers import HARMLESS, is_one_of, wrappers
-from playout.problems.table import Table
+from playout.problems.tables.table import Table
+from playout.runtime.faults import is_library
 
 _TAXI = "gymnasium.envs.toy_text.taxi.TaxiEnv"
 

@@ -24,12 +24,12 @@ from typing import Any
 import numpy as np
 
 from playout import zoo
-from playout.engine.distribution import Distribution
-from playout.engine.fingerprint import is_generator
-from playout.engine.origins import module_of, unwrapped, users_test
+from playout.compiler.origins import module_of, unwrapped, users_test
 from playout.errors import PlayoutError
 from playout.problems.model import Model
 from playout.results import Result
+from playout.runtime.distribution import Distribution
+from playout.runtime.fingerprint import is_generator
 
 Tree = str | dict[str, "Tree"]
 """A key that begins with "<" leads out of the object, to a class, a function or a global."""

@@ -22,16 +22,16 @@ from typing import Any
 
 import numpy as np
 
-from playout.engine.actions import Actions
-from playout.engine.codec import Listed, Packed
-from playout.engine.distribution import Distribution
-from playout.engine.faults import is_library
-from playout.engine.fingerprint import is_generator
-from playout.engine.groups import classes_in, field_names, is_record, is_written
-from playout.engine.origins import unwrapped, users_test
+from playout.compiler.origins import unwrapped, users_test
 from playout.problems.identity.description import operands, zoo_name, zoo_parameters
-from playout.problems.table_task import defining_parts
+from playout.problems.tables.task import defining_parts
 from playout.problems.task import Identity, Task
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Listed, Packed
+from playout.runtime.distribution import Distribution
+from playout.runtime.faults import is_library
+from playout.runtime.fingerprint import is_generator
+from playout.runtime.groups import classes_in, field_names, is_record, is_written
 
 _ZOO = "playout_zoo_1"
 _PLAIN = type(None), int, float, complex, str, bytes, range, np.generic, enum.Enum

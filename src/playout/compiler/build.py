@@ -1,0 +1,151 @@
+"""Compiling entries around the user's code, once: the machine code is kept in memory and on disk."""
+
+import functools
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from numba import typeof
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
+
+from playout.compiler.copies import Copies, copies_of
+from playout.compiler.guard import guard
+from playout.compiler.language.inlining import glue
+from playout.compiler.passes.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
+from playout.compiler.translate import Translation
+from playout.runtime import cache
+from playout.runtime.faults import Place, warn_interpreted
+from playout.runtime.jit import collecting_later, compile_entry
+from playout.runtime.linking import MachineCode, assemble
+from playout.runtime.pointer import Entry
+from playout.runtime.struct import Struct
+from playout.util.signals import hearing_ctrl_c
+
+Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
+"""Gives each entry's function by name, and plain values that it found out while compiling."""
+
+_DEBUG = bool(os.environ.get("PLAYOUT_DEBUG"))  # Compile afresh, and show Numba's whole report.
+_NO_DRAWS = ("allowed", "choices", "player")
+
+
+class Uncompilable(Exception):
+    """Why, and at which of the user's lines if that is known, code must run in the interpreter."""
+
+    def __init__(self, reason: str, place: Place | None = None) -> None:
+        self.reason, self.place = reason, place
+
+    def warn(self, subject: str, place: Place) -> None:
+        """Say that `subject`, which is defined at `place`, will be interpreted."""
+        warn_interpreted(self.place or place, subject, self.reason)
+
+
+class Built(NamedTuple):
+    addresses: dict[str, int]
+    findings: Any
+
+
+class Assembled(NamedTuple):
+    """An entry's machine code, and its symbol and LLVM bitcode, from which it can be fused into a loop."""
+
+    machine_code: MachineCode
+    symbol: str
+    bitcode: bytes
+
+
+class Backstop(Struct):
+    """The data of compiled entries: the user's `subject`, and Python entries that take over any call that fails.
+
+    The interpreter then raises the user's own error, or gives Python's answer, which is worth one warning.
+    """
+
+    status: int
+    exception: int
+
+    def __init__(
+        self, translation: Translation, entries: Mapping[str, Any], place: Place, name: str, **fields: Any
+    ) -> None:
+        if translation.data is None:
+            raise Uncompilable("only plain Python functions and objects can be compiled.")
+        pythons = {
+            f"python_{key}": Entry.python(functools.partial(self._take_over, f)) for key, f in entries.items()
+        }
+        super().__init__(subject=translation.data, status=0, exception=0, **pythons, **fields)
+        self.translation, self.place, self.name, self.has_warned = translation, place, name, False
+        self.failures: int | None = None  # While it is a number, it counts them in place of a warning.
+        # What keeps an owner's state out of the layout.
+        self.oddity: Callable[[Any], str | None] = lambda owner: None
+
+    def _take_over(self, entry: Callable[[Any, int], Any], owner: Any, number: int) -> Any:
+        place, exception, self.status, self.exception = self.status - FIRST_PLACE, self.exception, 0, 0
+        answer = entry(owner, number)
+        if self.failures is not None:
+            self.failures += 1
+        elif not self.has_warned:
+            self.has_warned = True
+            at = self.translation.places[place] if place >= 0 else self.place
+            oddity = self.oddity(owner)
+            reason = f"a state is unlike the others: {oddity}." if oddity else reason_raised(exception)
+            warn_interpreted(at, f"part of {self.name}", reason)
+        return answer
+
+
+_built: dict[str, Built | Failure] = {}
+assembled_at: dict[int, Assembled] = {}
+
+
+@global_compiler_lock
+def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: Definition) -> Built:
+    """The entries of a definition, which draw from `owner.{source}`; or `Uncompilable`.
+
+    Each returns -1 or raises to leave a call to the backstop. `key` holds what they depend on besides the user's code.
+    """
+    translation, kinds = data.translation, (typeof(data), typeof(owner))
+    key = cache.digest(key, translation.code, str(kinds), source, cache.source_digest(define.__module__))
+    if key not in _built:
+        stored = (not _DEBUG and cache.load(key)) or _compile(key, translation, kinds, source, define)
+        _built[key] = stored if isinstance(stored, Failure) else _load(*stored)
+    if isinstance(built := _built[key], Failure):
+        raise Uncompilable(built.reason, None if built.place is None else translation.places[built.place])
+    return built
+
+
+def _load(code: dict[str, Assembled], findings: Any) -> Built:
+    addresses = {name: entry.machine_code.load()[0] for name, entry in code.items()}
+    assembled_at.update(zip(addresses.values(), code.values()))
+    return Built(addresses, findings)
+
+
+def _compile(
+    key: str, translation: Translation, kinds: tuple[Any, Any], source: str | None, define: Definition
+) -> tuple[dict[str, Assembled], Any] | Failure:
+    if translation.again().code != translation.code:  # The machine code would be filed under the wrong key.
+        raise Uncompilable("its code or constants were changed while it was in use.")
+    code = {}
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=NumbaWarning),
+            collecting_later(),
+            hearing_ctrl_c(),
+        ):
+            functions, findings = define(copies_of(translation, key))
+            for name, function in functions.items():
+                entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)
+                function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
+                result = compile_entry(glue(entry), *kinds)
+                library, symbol = result.library, result.fndesc.llvm_func_name
+                machine_code = assemble(library, symbol, has_user_code=True)
+                code[name] = Assembled(machine_code, symbol, library.module().as_bitcode())
+    except MemoryError:
+        raise
+    except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
+        if _DEBUG:
+            raise
+        failure = diagnose(error, translation.places)
+        if isinstance(error, NumbaError | UnsupportedBytecodeError):  # Any other fault may not happen again.
+            cache.save(key, failure)
+        return failure
+    if all(entry.machine_code.lasts for entry in code.values()):
+        cache.save(key, (code, findings))
+    return code, findings

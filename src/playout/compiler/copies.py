@@ -1,0 +1,259 @@
+"""What methods, attributes and constructors mean in the compiled copies of the user's functions."""
+
+import enum
+import functools
+import importlib
+import inspect
+import operator
+from types import FunctionType
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+
+from playout.compiler.compilable import FunctionCopies
+from playout.compiler.language import catalogue, containers, dicts, equality, operators, records
+from playout.compiler.language.kinds import (
+    ListedType,
+    LookupType,
+    class_of,
+    is_dataclass,
+    is_number,
+    is_tuple,
+    opened,
+)
+from playout.compiler.language.maths import INT_METHODS
+from playout.compiler.language.operations import Operation, present, written
+from playout.compiler.language.reductions import sort
+from playout.compiler.origins import unwrapped
+from playout.compiler.translate import Translation
+from playout.runtime.groups import field_names, is_written
+from playout.runtime.struct import StructType
+from playout.runtime.symbols import SymbolType
+
+_OWN_METHODS = {
+    "_replace",
+    "count",
+    "index",
+    "copy",
+    "tolist",
+    "sort",
+    *INT_METHODS,
+    *dicts.METHODS,
+    *catalogue.METHODS,
+}
+_OPERATORS = sorted(
+    {"__len__", "__iter__", "__bool__", "__radd__", "__rmul__", "__copy__", "__deepcopy__", *vars(operator)}
+    - {"__call__", "__add__", "__sub__", "__mul__"}
+)
+
+
+class Copies(FunctionCopies):
+    """With the names of the `methods` and `attributes` whose meaning it gives, and those of the user's `members`."""
+
+    def __init__(self, translation: Translation, key: str) -> None:
+        super().__init__(translation, key)
+        self._operations: list[Operation] = []
+        self.caller, self.maker = functools.cache(self._caller), functools.cache(self._maker)
+        classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+        members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
+        for cls in classes:
+            if cls is not type(translation.subject) and (name := self._special_method(cls)):
+                raise TypingError(f"compiled code cannot use the {name} of {cls.__name__}")
+        members += [item for fields in translation.members.values() for item in fields.items()]
+        self.members = {
+            name for name, member in members if self.is_followed(getattr(member, "__func__", member))
+        }
+        self.methods = _OWN_METHODS | {
+            name for name, member in members if callable(member) or isinstance(member, classmethod)
+        }
+        self.methods -= {"append", "extend", "insert", "add"}  # From those Numba infers the type of a list.
+        self.attributes = {
+            name
+            for cls in classes
+            if issubclass(cls, tuple | enum.Enum) or cls in self.records
+            for name in translation.names
+            if name not in field_names(cls)
+            and hasattr(next(iter(cls), cls) if issubclass(cls, enum.Enum) else cls, name)
+        }
+
+    def _special_method(self, cls: type) -> str | None:
+        """An operator that the user's class defines. Numba would apply that of a tuple or a number."""
+        members = ((name, getattr(cls, name, None)) for name in _OPERATORS if name.startswith("__"))
+        own = (name for name, member in members if self.is_followed(member) and is_written(member))
+        return next((name for name in own if name != "__eq__" or issubclass(cls, tuple | enum.Enum)), None)
+
+    def _maker(self, cls: Any) -> Any:
+        """`make(fields)`, which does as `cls(*fields)`."""
+        constructors = [getattr(cls, name) for name in ("__new__", "__init__", "__setattr__")]
+        is_plain = tuple(inspect.signature(cls).parameters) == field_names(cls)
+        if not is_plain or any(is_written(f) and f.__code__.co_name != "<lambda>" for f in constructors):
+            raise TypingError(
+                f"compiled code cannot make a {cls.__name__}, which has a constructor of its own"
+            )
+        finish: Any = getattr(cls, "__post_init__", None)
+        if not self.is_followed(finish) or issubclass(cls, tuple):
+            return records.maker(cls)
+        return written(
+            "x", "(finish(make(x)), make(x))[1]", make=records.maker(cls), finish=self.function(finish)
+        )
+
+    def binary(self, op: Any, in_place: Any = None) -> Operation:
+        """An arithmetic operator, which one of the user's classes may define."""
+        name, plain = f"__{op.__name__}__", operators.binary(op, in_place, self.translation.uses_numpy)
+        if name not in self.members:
+            return plain
+        return Operation(
+            lambda a, b: self.caller(name) if self.is_followed(getattr(class_of(a), name, None)) else plain,
+            self._operations,
+        )
+
+    def member_of(self, cls: Any) -> Any:
+        """`cls(value)`, for an Enum."""
+        members, values = self.constant(tuple(cls)), self.constant(tuple(member.value for member in cls))
+        return written("x", "members[index(values, x)]", members=members, values=values, index=equality.index)
+
+    def attribute(self, name: str) -> Operation:
+        """`x.name`, where that may be a property or a constant of a NamedTuple, or belong to an Enum member."""
+
+        @functools.cache
+        def choose(kind: Any) -> Any:
+            cls = class_of(kind := present(kind))
+            member = inspect.getattr_static(cls, name, None) if isinstance(cls, type) else None
+            if self.is_followed(getattr(member, "fget", None)) and name not in _fields_of(kind):
+                return self.function(member.fget), kind  # type: ignore[union-attr]
+            if isinstance(cls, enum.EnumType):
+                members, values = (
+                    self.constant(cls),
+                    self.constant(tuple(map(operator.attrgetter(name), cls))),
+                )
+                return written(
+                    "x", "values[index(members, x)]", members=members, values=values, index=equality.index
+                ), kind
+            if (is_tuple(kind) or is_dataclass(kind)) and name not in _fields_of(kind) and member is not None:
+                return written("x", "value", value=self.constant(member)), kind
+            return written("x", f"x.{name}"), kind
+
+        return Operation(choose, self._operations)
+
+    def item(self, text: str) -> Operation:
+        """`x["text"]`, whose type may depend on the text."""
+
+        @functools.cache
+        def choose(kind: Any) -> Any:
+            if text in getattr(kind, "texts", ()):
+                return written("x", f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
+            return written("x", "x[key]", key=self.constant(text))
+
+        return Operation(choose, self._operations)
+
+    def _caller(self, name: str, keywords: tuple[str, ...] = ()) -> Operation:
+        """`x.name(...)`, taking `x` and then all arguments by position, the last of them for `keywords`."""
+
+        @functools.cache
+        def choose(*kinds: Any) -> Any:
+            kinds, names = (present(kinds[0]), *kinds[1:]), [f"a{i}" for i in range(len(kinds) - 1)]
+            args, named = (
+                names[: len(names) - len(keywords)],
+                dict(zip(keywords, names[len(names) - len(keywords) :])),
+            )
+            function, args, named = self._resolve(kinds[0], "x", name, args, named)
+            if isinstance(function, str):
+                return written(", ".join(["x", *names]), _call(function, args, named)), *kinds
+            if (
+                args == ["x", *names]
+                and not named
+                and (isinstance(function, Operation) or _arity(function) == len(kinds))
+            ):
+                return function, *kinds
+            return written(
+                ", ".join(["x", *names]), _call("function", args, named), function=function
+            ), *kinds
+
+        return Operation(lambda *kinds: choose(*map(types.unliteral, kinds)), self._operations)
+
+    def _resolve(self, kind: Any, x: str, name: str, args: list[str], named: dict[str, str]) -> Any:
+        """The function that `x.name(*args, **named)` calls, and its arguments. Texts are expressions."""
+        cls, fields = class_of(kind), _fields_of(kind)
+        if name in fields:
+            return self._resolve(fields[name], f"{x}.{name}", "__call__", args, named)
+        if cls is functools.partial:
+            first = [f"{x}.{field}" for field in fields if field.startswith("arg_")]
+            given = {
+                field.removeprefix("named_"): f"{x}.{field}" for field in fields if field.startswith("named_")
+            }
+            return self._resolve(fields["function"], f"{x}.function", name, first + args, given | named)
+        if isinstance(cls, FunctionType):
+            rest = list(inspect.signature(cls, follow_wrapped=False).parameters)[len(args) :]
+            defaults = {other: f"{x}.default_{other}" for other in rest if f"default_{other}" in fields}
+            return self.function(cls, is_data=True), [x, *args], defaults | named
+        member = unwrapped(inspect.getattr_static(cls, name, None)) if isinstance(cls, type) else None
+        if self.is_followed(member):
+            return self.function(member), [x, *args], named  # type: ignore[arg-type]
+        if isinstance(member, staticmethod | classmethod) and self.is_followed(unwrapped(member.__func__)):
+            return self.bound(getattr(cls, name)), args, named
+        if name == ("__replace__" if is_dataclass(kind) else "_replace") and named.keys() <= fields.keys():
+            make = self.maker(cls) if is_dataclass(kind) else records.maker(cls)
+            return (
+                make,
+                [f"({''.join(named.get(field, f'{x}.{field}') + ', ' for field in fields)})", *args],
+                {},
+            )
+        if name == "sort" and type(kind) is types.List and not args:
+            return (
+                written("x, key=None, reverse=False", "(sort(x, key, reverse), None)[1]", sort=sort),
+                [x],
+                named,
+            )
+        if is_number(kind) and name in INT_METHODS:
+            return INT_METHODS[name], [x, *args], named
+        if isinstance(kind, LookupType) and name in dicts.METHODS:
+            return dicts.METHODS[name], [x, *args], named
+        dimensions = kind.ndim if isinstance(kind, types.Array) else None
+        is_parameter = isinstance(kind, ListedType) or is_tuple(kind)  # A list that is one is held so.
+        if (name == "tolist" and dimensions == 1) or (name == "copy" and is_parameter):
+            return containers.new_list, [x, *args], named
+        if name in ("count", "index") and (
+            is_tuple(kind) or isinstance(kind, ListedType | types.List | SymbolType)
+        ):
+            return getattr(equality, name), [x, *args], named
+        if name == "__call__" or isinstance(kind, StructType):
+            return x if name == "__call__" else f"{x}.{name}", args, named
+        return catalogue.listed(f".{name}()", tuple(named)), [x, *args, *named.values()], {}
+
+
+def copies_of(translation: Translation, key: str) -> Copies:
+    """A translation keeps its copies, so that a second build compiles only the functions that draw."""
+    if "copies" not in vars(translation):
+        _import_numbas_numpy()
+        vars(translation)["copies"] = Copies(translation, key)
+    return vars(translation)["copies"]
+
+
+@functools.cache
+def _import_numbas_numpy() -> None:
+    """Numba's module would import SciPy's linear algebra just to see that it is there, which takes 0.1 s."""
+    linalg: Any = importlib.import_module("numba.np.linalg")
+    ensure, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        linalg.ensure_blas = ensure
+
+
+def _fields_of(kind: Any) -> dict[str, Any]:
+    if isinstance(kind, types.BaseNamedTuple):
+        return dict(zip(kind.fields, kind))
+    layout = getattr(kind, "layout", None)
+    return {name: field for name, (field, _) in layout.items()} if isinstance(layout, dict) else {}
+
+
+def _arity(function: Any) -> int:
+    parameters = (
+        inspect.signature(function.py_func).parameters.values() if hasattr(function, "py_func") else ()
+    )
+    return -1 if any(given.kind == given.VAR_POSITIONAL for given in parameters) else len(parameters)
+
+
+def _call(function: str, args: list[str], named: dict[str, str]) -> str:
+    return f"{function}({', '.join([*args, *(f'{name}={value}' for name, value in named.items())])})"

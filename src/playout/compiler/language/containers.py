@@ -1,0 +1,261 @@
+"""Going through, making, indexing and changing tuples and lists in compiled code."""
+
+import functools
+import operator
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic
+from numba.np.numpy_support import as_dtype
+
+from playout.compiler.language.conversions import as_array, narrowed
+from playout.compiler.language.forms import array_type
+from playout.compiler.language.inlining import glue
+from playout.compiler.language.kinds import (
+    ListedType,
+    LookupType,
+    LooseTuple,
+    as_list,
+    as_loose_tuple,
+    common,
+    is_list,
+    is_number,
+    is_rows,
+    is_tuple,
+    list_of_fields,
+    opened,
+    same,
+    uniform,
+)
+from playout.compiler.language.letters import letters_of
+from playout.compiler.language.operations import INT, Operation, present, wide, written
+from playout.runtime.struct import WORD, view
+from playout.runtime.symbols import SymbolType
+
+MAKING_STRINGS = "compiled code cannot make new strings; use a tuple or an array"
+ORDERS = operator.lt, operator.le, operator.gt, operator.ge
+
+
+@Operation
+def iterable(x: Any) -> Any:
+    """What a loop goes through."""
+    x = present(x)
+    if isinstance(x, SymbolType) and x.is_text:
+        return letters_of, x
+    if isinstance(x, types.Set):
+        raise TypingError("the order of a set is not Python's here; use sorted()")
+    return keys_of if isinstance(x, LookupType) else uniform if is_tuple(x) else same, x
+
+
+@Operation
+def truth(x: Any) -> Any:
+    """What has the truth of `x` in Numba, which would take a list for an array."""
+    if isinstance(x, types.Optional):
+        return _is_true
+    is_sized = isinstance(x, ListedType | LookupType | types.List | types.Set)
+    return len if is_sized or (isinstance(x, SymbolType) and x.is_text) else same
+
+
+unwrap = Operation(lambda x: (same, present(x)))
+
+
+@glue
+def _is_true(x: Any) -> bool:
+    return x is not None and bool(truth(unwrap(x)))
+
+
+@Operation
+def unordered(x: Any) -> Any:
+    return same if isinstance(x, types.Set) else iterable
+
+
+_is_empty = glue(lambda items: len(items) == 0)
+is_empty_list = Operation(lambda x: is_list(x) and _is_empty)
+
+
+@glue
+def require_same_length(a: Any, b: Any) -> None:
+    if len(a) != len(b):
+        raise ValueError
+
+
+@glue
+def keys_of(table: Any) -> Any:
+    return iterable(opened(table)[0])
+
+
+@glue
+def _list_of_items(items: Any) -> Any:
+    return [x for x in iterable(items)]  # noqa: C416
+
+
+@glue
+def _list_copy(items: Any) -> Any:
+    return as_list(items).copy()
+
+
+@Operation
+def new_list(items: Any) -> Any:
+    """`list(items)`. Where the length is known, the list need not grow."""
+    if is_tuple(items := present(items)) and len(items) and common(items):
+        return list_of_fields, items
+    return _list_copy if isinstance(items, types.List) else _list_of_items, items
+
+
+@Operation
+def own_list(items: Any) -> Any:
+    """`list(items)`, where nothing else refers to them."""
+    return as_list if isinstance(items, types.List) else new_list
+
+
+@glue
+def new_tuple(items: Any) -> Any:
+    return as_loose_tuple(new_list(items))
+
+
+@glue
+def _columns(rows: Any) -> Any:
+    width = min([len(row) for row in rows]) if len(rows) else 0
+    return [as_loose_tuple([row[i] for row in rows]) for i in range(width)]
+
+
+_zipped = glue(lambda rows: list(zip(*rows)))
+transposed = Operation(lambda rows: _zipped if is_tuple(rows) else _columns)
+"""`zip(*rows)`. Numba's takes only a tuple."""
+
+
+@glue
+def all_fields(items: Any) -> Any:
+    return items[:]
+
+
+@Operation
+def whole(items: Any) -> Any:
+    """`items[:]`. That of a list which is a parameter may be changed."""
+    return new_list if is_list(items) else all_fields
+
+
+@Operation
+def subscript(items: Any, key: Any) -> Any:
+    """The key of `items[key]`. A sequence takes a bool for an int, and refuses None."""
+    if isinstance(items, LookupType):
+        return second
+    if isinstance(key, types.Boolean) and (is_list(items) or not isinstance(items, types.Array)):
+        return second, items, INT
+    if isinstance(present(items), types.NumpyFlatType):
+        return _flat_position, present(items), wide(key)
+    if any(map(_is_mask, key if is_tuple(key) else [key])):
+        return _masking(key)
+    if isinstance(key, types.Optional):
+        return second, items, key.type
+    if is_tuple(key) and any(isinstance(part, types.Optional) for part in key):
+        return second, items, types.Tuple([*map(present, key)])
+    return second
+
+
+def _is_mask(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and kind.dtype == types.boolean
+
+
+@functools.cache
+def _masking(key: Any) -> Any:
+    """Numba lets a mask be shorter than its axis."""
+    axis, mask = (
+        next((i, f"key[{i}]") for i, x in enumerate(key) if _is_mask(x)) if is_tuple(key) else (0, "key")
+    )
+    return written(
+        "array, key", f"(require(len({mask}) == array.shape[{axis}]), key)[1]", require=_require_index
+    )
+
+
+@glue
+def _require_index(is_valid: bool) -> None:
+    if not is_valid:
+        raise IndexError
+
+
+@glue
+def _flat_position(cells: Any, position: int) -> int:
+    """Numba neither checks it nor counts from the end."""
+    _require_index(-len(cells) <= position < len(cells))
+    return position + len(cells) * (position < 0)
+
+
+@Operation
+def require_unchanging(items: Any) -> Any:
+    """`reversed` makes a copy of a list, which would miss later changes."""
+    if type(present(items)) is types.List:
+        raise TypingError("reversed() of a list is kept for later; write [::-1]")
+    return len
+
+
+@Operation
+def sliceable(items: Any) -> Any:
+    if isinstance(items, SymbolType):
+        raise TypingError(MAKING_STRINGS)
+    return new_list if is_rows(items) else same, present(items)
+
+
+@intrinsic
+def _on_stack(typing: Any, items: Any) -> Any:
+    kind = types.Array(types.float64, 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cells = cgutils.alloca_once_value(builder, args[0])
+        return view(context, builder, kind, cells, [WORD(len(items))])
+
+    return kind(types.UniTuple(types.float64, len(items))), emit
+
+
+@intrinsic
+def with_item(typing: Any, items: Any, position: Any, x: Any) -> Any:
+    """A tuple of like items, with one replaced. Numba's `tuple_setitem` would free its lists and arrays twice."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cells = cgutils.alloca_once_value(builder, args[0])
+        builder.store(args[2], builder.gep(cells, [WORD(0), args[1]], inbounds=True))
+        return impl_ret_borrowed(context, builder, items, builder.load(cells))
+
+    return items(items, INT, items.dtype), emit
+
+
+@Operation
+def chances(p: Any) -> Any:
+    """The probabilities of a draw. A tuple becomes an array that lasts only for the call."""
+    return _on_stack if is_tuple(p) and len(p) and all(map(is_number, p)) else same
+
+
+@Operation
+def storable(target: Any, x: Any) -> Any:
+    """`x`, on its way into a list or an array. Numba would cut a float short to fit it in a list of ints."""
+    item: Any = getattr(target := present(target), "dtype", None)
+    if isinstance(target, LooseTuple | LookupType):
+        raise TypingError(
+            f"compiled code cannot fill a {'tuple' if isinstance(target, LooseTuple) else 'dict'}"
+        )
+    if isinstance(target, types.NumpyFlatType) and not target.array_type.mutable:
+        raise TypingError("this changes a parameter or a global")  # Numba would let it.
+    if isinstance(target, types.List) and item.is_precise() and common([item, x]) != item:
+        raise TypingError(
+            f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"
+        )
+    item = getattr(target, "array_type", target).dtype if isinstance(target, types.NumpyFlatType) else item
+    if not isinstance(target, types.Array | types.NumpyFlatType) or not item.is_precise():
+        return second
+    if array_type(x := present(x)):
+        return _fitting(item, "narrowed(as_array(x), dtype)"), target, x
+    is_narrow = isinstance(item, types.Integer) and is_number(x) and item != x
+    return _fitting(item, "narrowed(x, dtype)") if is_narrow else second, target, x
+
+
+@functools.cache
+def _fitting(item: Any, expression: str) -> Any:
+    return written("target, x", expression, narrowed=narrowed, as_array=as_array, dtype=as_dtype(item).type)
+
+
+@glue
+def second(target: Any, x: Any) -> Any:
+    return x

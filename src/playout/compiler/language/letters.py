@@ -1,0 +1,67 @@
+"""The characters of strings, for compiled code, which holds a string as one word.
+
+A table that the process shares leads from that word to those of the characters. A string that is not in it leaves
+the call to the interpreter.
+"""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from playout.compiler.language.inlining import glue
+from playout.compiler.language.kinds import word_of
+from playout.runtime.struct import WORD, slot, view
+from playout.runtime.symbols import SymbolType, symbol_code
+
+_SLOTS, _PROBES, _LONGEST = 1 << 16, 16, 10_000
+_NAME = "playout_letters"
+# A string's word, and the address and number of its letters.
+_table = np.zeros((_SLOTS + _PROBES, 3), np.int64)
+_spelled: dict[str, np.ndarray] = {}
+_lock = threading.Lock()
+llvm.add_symbol(_NAME, _table.ctypes.data)
+
+
+def spell(texts: Iterable[str]) -> None:
+    """Let compiled code take these strings apart."""
+    new = [text for text in texts if text not in _spelled and len(text) <= _LONGEST]
+    with _lock:
+        for text in {*new, *"".join(new)}.difference(_spelled):
+            word = symbol_code(text)
+            for row in _table[word % _SLOTS :][:_PROBES]:
+                if row[0] == 0:
+                    _spelled[text] = np.array([*map(symbol_code, text)], np.int64)
+                    row[1:] = _spelled[text].ctypes.data, len(text)
+                    row[0] = word  # Last, because other threads are reading.
+                    break
+
+
+@intrinsic
+def _row(typing: Any, number: Any) -> Any:
+    """A row of the table: the string's word, and its letters."""
+    letters = types.Array(SymbolType(None), 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        table = builder.module.globals.get(_NAME) or cgutils.add_global_variable(builder.module, WORD, _NAME)
+        row = builder.gep(table, [builder.mul(args[0], WORD(3))])
+        word, address, count = (builder.load(slot(context, builder, row, i)) for i in range(3))
+        found = view(context, builder, letters, builder.inttoptr(address, cgutils.voidptr_t), [count])
+        return context.make_tuple(builder, signature.return_type, [word, found])
+
+    return types.Tuple([types.int64, letters])(types.int64), emit
+
+
+@glue
+def letters_of(text: Any) -> Any:
+    first = word_of(text) & (_SLOTS - 1)
+    for number in range(first, first + _PROBES):
+        word, letters = _row(number)
+        if word == word_of(text):
+            return letters
+    raise KeyError

@@ -1,0 +1,62 @@
+"""Allocating and freeing lists, where Numba's own way is slow or would leak."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils, ir
+from numba.core.compiler_machinery import register_pass
+from numba.cpython.listobj import ListInstance, build_list
+
+from playout.compiler.language.unrolling import UnrollingLower, UnrollingLowering
+
+_ROOM = 7  # The items that an empty list has room for. With more, Numba would shrink it at the first.
+
+
+def new_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> Any:
+    if items:
+        return build_list(context, builder, kind, items)
+    return ListInstance.allocate(context, builder, kind, _ROOM).value
+
+
+def temporary_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> Any:
+    """A list for a cast to return. Numba takes that for a borrowed value, so the statement's end releases it."""
+    made = new_list(context, builder, kind, items)
+    cell = cgutils.alloca_once(builder, made.type)
+    builder.store(made, cell)
+    vars(builder).setdefault("temporaries", []).append((kind, cell))
+    return made
+
+
+def release_temporaries(context: Any, builder: Any) -> None:
+    for kind, cell in vars(builder).pop("temporaries", []):
+        context.nrt.decref(builder, kind, builder.load(cell))
+        builder.store(context.get_constant_null(kind), cell)
+
+
+class ListLower(UnrollingLower):
+    def lower_inst(self, inst: Any) -> None:
+        super().lower_inst(inst)
+        if "temporaries" in vars(self.builder) and not self.borrows_casts(inst):
+            del self.builder.temporaries
+        release_temporaries(self.context, self.builder)
+
+    def borrows_casts(self, inst: Any) -> bool:
+        """Whether the statement takes references of its own. Numba takes none when it casts a call's result."""
+        if not isinstance(inst, ir.Assign):
+            return not inst.is_terminator
+        if not isinstance(inst.value, ir.Expr) or inst.value.op in ("cast", "build_tuple", "build_list"):
+            return True
+        return inst.value.op == "call" and self.fndesc.calltypes[inst.value].return_type == self.typeof(
+            inst.target.name
+        )
+
+    def lower_expr(self, kind: Any, expr: Any) -> Any:
+        if expr.op == "build_list" and not expr.items and isinstance(kind, types.List):
+            return new_list(self.context, self.builder, kind, [])
+        return super().lower_expr(kind, expr)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class ListLowering(UnrollingLowering):
+    _name = "playout_lists"
+    lowering_class = ListLower

@@ -1,0 +1,359 @@
+"""Calls into NumPy that Numba lacks, or whose answers in Numba are not always NumPy's."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from playout.compiler.language.conversions import as_array, narrowed
+from playout.compiler.language.elementwise import dtype_of, elementwise, promoted
+from playout.compiler.language.forms import array_type
+from playout.compiler.language.inlining import glue
+from playout.compiler.language.kinds import is_number, same, word_of
+from playout.compiler.language.operations import FLOAT, INT, Operation, wide, written
+from playout.compiler.language.summation import lines, total
+from playout.runtime.faults import Differs
+from playout.runtime.symbols import symbol_code
+
+_STABLE, _MERGESORT, _LEFT, _RIGHT = map(symbol_code, ("stable", "mergesort", "left", "right"))
+_maximum, _minimum = map(elementwise, (np.maximum, np.minimum))
+_multiply, _subtract = map(elementwise, (np.multiply, np.subtract))
+
+
+@functools.cache
+def along_axis(whole: Any) -> Any:
+    """`whole(matrix, axis)`, for a reduction whose order does not matter."""
+
+    def reduce(matrix: np.ndarray, axis: int) -> np.ndarray:
+        rows = lines(matrix, axis)
+        if rows.size == 0:
+            raise Differs("an empty matrix is reduced along an axis")
+        return np.array([whole(rows[i]) for i in range(len(rows))])
+
+    reduce.__qualname__ = f"{whole.__name__}_along_axis"
+    return glue(reduce)
+
+
+@functools.cache
+def along_only_axis(whole: Any) -> Any:
+    return written("vector, axis", "whole(only(vector, axis))", whole=whole, only=_with_only_axis)
+
+
+@glue
+def _with_only_axis(vector: np.ndarray, axis: int) -> np.ndarray:
+    if not -1 <= axis <= 0:
+        raise ValueError
+    return vector
+
+
+spread = glue(lambda array: _subtract(array.max(), array.min()))
+diagonal = glue(lambda matrix: np.diag(matrix))
+trace = glue(lambda matrix: total(np.diag(matrix)))
+clip = glue(lambda x, low, high: _minimum(_maximum(x, low), high))
+clip_below, clip_above = (
+    glue(lambda x, low, high=None: _maximum(x, low)),
+    glue(lambda x, _, high: _minimum(x, high)),
+)
+take = glue(lambda vector, positions: vector[_inside(positions, len(vector))])
+full = glue(lambda shape, fill_value, dtype: np.full(shape, narrowed(fill_value, dtype), dtype))
+full_like = glue(
+    lambda array, fill_value: np.full(array.shape, narrowed(fill_value, array.dtype.type), array.dtype)
+)
+fill = glue(lambda array, x: array.fill(narrowed(x, array.dtype.type)))
+fill_diagonal = glue(lambda array, x: np.fill_diagonal(array, narrowed(x, array.dtype.type)))
+reshape = glue(lambda array, *shape: array.reshape(*shape))
+flatten, transpose = glue(lambda array: array.flatten()), glue(lambda array: array.T)
+item = Operation(lambda x: (same, x if x == types.boolean else wide(x)))
+
+
+def with_tolerances(function: Any) -> Any:
+    """`np.isclose` or `np.allclose`, to which Numba allows no `rtol=0`."""
+    call = "function(a * 1.0, b * 1.0, tolerance(rtol), tolerance(atol))"
+    return written("a, b, rtol=1e-5, atol=1e-8", call, function=function, tolerance=_tolerance)
+
+
+@glue
+def _tolerance(x: float) -> float:
+    if not 0 <= x < math.inf:
+        raise Differs("a tolerance is negative or not finite")
+    return np.float64(x)
+
+
+@glue
+def solve(a: Any, b: Any) -> Any:
+    """Numba does not check that the matrix is square."""
+    if not 0 < a.shape[0] == a.shape[1] == b.shape[0]:
+        raise Differs("a system of equations is empty or not square")
+    return np.linalg.solve(a, b)
+
+
+@glue
+def _require_size(size: int) -> None:
+    if size < 0:
+        raise ValueError
+
+
+@Operation
+@functools.cache
+def require_sizes(shape: Any) -> Any:
+    """Raise if a size is negative, which Numba's `np.ndindex` lets pass."""
+    if not isinstance(shape, types.BaseTuple):
+        return _require_size
+    checks = "".join(f"require(shape[{i}]), " for i in range(len(shape)))
+    return written("shape", f"({checks} None,)[-1]", require=require_sizes)
+
+
+@glue
+def _inside(positions: Any, count: int) -> Any:
+    for position in np.asarray(positions).flat:
+        if not -count <= position < count:
+            raise IndexError
+    return positions
+
+
+@glue
+def sort_in_place(array: np.ndarray) -> None:
+    array.sort()
+
+
+@glue
+def _raveled_copy(array: np.ndarray) -> np.ndarray:
+    if array.flags.c_contiguous or array.size == max(array.shape) == 1:
+        raise Differs("ravel() gives a view of this slice; write flatten()")
+    return array.flatten()
+
+
+ravel = Operation(lambda array: np.ravel if array.layout == "C" else _raveled_copy)
+
+
+@glue
+def _float_range(start: float, stop: float, step: float = 1.0) -> np.ndarray:
+    count = (stop - start) / step
+    if not abs(count) < 2.0**53:
+        raise ValueError
+    cells = start + np.arange(math.ceil(count)) * ((start + step) - start)
+    cells[1:2] = start + step
+    return cells
+
+
+_int_range = glue(lambda *ends: as_array(range(*ends)))
+_floats_below = glue(lambda stop: _float_range(0.0, stop))
+
+
+@Operation
+def arange(*ends: Any) -> Any:
+    if FLOAT not in map(wide, ends):
+        return np.arange if len(ends) < 3 else _int_range, *[INT] * len(ends)
+    return _floats_below if len(ends) == 1 else _float_range, *[FLOAT] * len(ends)
+
+
+arange_as = glue(lambda stop, dtype: narrowed(arange(stop), dtype))
+arange_between_as = glue(lambda start, stop, dtype: narrowed(arange(start, stop), dtype))
+
+
+@glue
+def linspace(start: float, stop: float, num: int = 50) -> np.ndarray:
+    if num < 2:
+        raise Differs("np.linspace is asked for fewer than two numbers")
+    cells = np.arange(num) * ((1.0 * stop - start) / (num - 1)) + start
+    cells[-1] = stop
+    return cells
+
+
+@glue
+def _round_floats(x: Any, decimals: int = 0) -> Any:
+    if not 0 <= decimals <= 22:
+        raise Differs("np.round is asked for a negative or very large number of decimals")
+    return np.rint(x * 10.0**decimals) / 10.0**decimals
+
+
+@glue
+def _round_ints(x: Any, decimals: int = 0) -> Any:
+    _round_floats(0.0, decimals)
+    return x + 0
+
+
+rounded = Operation(lambda x, *decimals: _round_floats if promoted(x).kind == "f" else _round_ints)
+
+
+@Operation
+@functools.cache
+def where(condition: Any, a: Any, b: Any) -> Any:
+    chosen = "(a if c else b)" if all(map(is_number, (condition, a, b))) else "np.where(c, a, b)"
+    return written(
+        "c, a, b", f"narrowed({chosen}, dtype)", np=np, narrowed=narrowed, dtype=promoted(a, b).type
+    )
+
+
+def joining(function: Any) -> Operation:
+    """`np.concatenate` or its like, on a tuple of arrays and sequences."""
+
+    @functools.cache
+    def choose(arrays: Any, *axis: Any) -> Any:
+        parts = "".join(f"narrowed(as_array(x[{i}]), dtype), " for i in range(len(arrays)))
+        scope = {"narrowed": narrowed, "as_array": as_array, "dtype": promoted(*arrays).type}
+        rest = ", axis" * len(axis)
+        return written(f"x{rest}", f"function(({parts}){rest})", function=function, **scope)
+
+    return Operation(choose)
+
+
+_concatenate = joining(np.concatenate)
+append = glue(lambda a, b: _concatenate((a.ravel(), np.asarray(b).ravel())))
+
+
+@glue
+def tile(vector: np.ndarray, reps: int) -> np.ndarray:
+    """NumPy works out the length in the dtype of `reps`, which may overflow."""
+    tiled = np.empty(_multiply(len(vector), reps), vector.dtype)
+    for i in range(len(tiled)):
+        tiled[i] = vector[i % len(vector)]
+    return tiled
+
+
+@glue
+def bincount(values: np.ndarray, minlength: int = 0) -> np.ndarray:
+    if minlength < 0 or (len(values) and values.min() < 0):
+        raise ValueError
+    counts = np.zeros(max(minlength, np.int64(values.max()) + 1 if len(values) else 0), np.int64)
+    for value in values:
+        counts[value] += 1
+    return counts
+
+
+@glue
+def _ordered(array: np.ndarray) -> np.ndarray:
+    """The array, if it has no NaN, which each function places in its own way."""
+    for cell in array.flat:
+        if cell != cell:
+            raise Differs("numbers to be put in order include NaN")
+    return array
+
+
+unique = glue(lambda array: np.unique(_ordered(array)))
+
+
+@glue
+def median(array: np.ndarray) -> float:
+    cells = _ordered(array).flatten()
+    order = _stable_order(cells)
+    if len(order) == 0:
+        raise ValueError
+    high = 1.0 * cells[order[len(order) // 2]]
+    return high if len(order) % 2 else (cells[order[len(order) // 2 - 1]] + high) / 2
+
+
+@glue
+def _stable_order(vector: np.ndarray) -> np.ndarray:
+    """Merge sort, from the bottom up."""
+    count, width = len(_ordered(vector)), 1
+    order, merged = np.arange(count), np.empty(count, np.int64)
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, end = min(start + width, count), min(start + 2 * width, count)
+            i, j = start, middle
+            for k in range(start, end):
+                if j == end or (i < middle and vector[order[i]] <= vector[order[j]]):
+                    merged[k], i = order[i], i + 1
+                else:
+                    merged[k], j = order[j], j + 1
+        order, merged, width = merged, order, 2 * width
+    return order
+
+
+@glue
+def argsort(vector: np.ndarray) -> np.ndarray:
+    order = _stable_order(vector)
+    for i in range(1, len(order)):
+        if vector[order[i - 1]] == vector[order[i]]:
+            raise Differs('the order of ties in argsort depends on the processor; pass kind="stable"')
+    return order
+
+
+@glue
+def argsort_by(vector: np.ndarray, kind: Any) -> np.ndarray:
+    if word_of(kind) != _STABLE and word_of(kind) != _MERGESORT:
+        raise Differs('compiled code has argsort only with kind="stable"')
+    return _stable_order(vector)
+
+
+@glue
+def _bisect(vector: np.ndarray, x: Any, is_right: bool) -> int:
+    low, high = 0, len(vector)
+    while low < high:
+        middle = (low + high) // 2
+        if x != x or vector[middle] != vector[middle]:
+            raise Differs("numbers to be put in order include NaN")
+        is_before = vector[middle] <= x if is_right else vector[middle] < x
+        low, high = (middle + 1, high) if is_before else (low, middle)
+    return low
+
+
+@glue
+def _ascending(vector: np.ndarray) -> np.ndarray:
+    for i in range(1, len(vector)):
+        if not vector[i - 1] <= vector[i]:
+            raise Differs("the numbers that are searched do not ascend")
+    return vector
+
+
+@glue
+def _bisect_each(vector: np.ndarray, keys: np.ndarray, is_right: bool) -> np.ndarray:
+    _ascending(vector)
+    return np.array([_bisect(vector, key, is_right) for key in keys])
+
+
+_search = Operation(lambda vector, x, is_right: _bisect if is_number(x) else _bisect_each)
+searchsorted = glue(lambda vector, x: _search(vector, x, False))
+digitize = glue(lambda x, bins: _search(_ascending(bins), x, True))
+
+
+@glue
+def searchsorted_on(vector: np.ndarray, x: Any, side: Any) -> Any:
+    if word_of(side) != _LEFT and word_of(side) != _RIGHT:
+        raise ValueError
+    return _search(vector, x, word_of(side) == _RIGHT)
+
+
+@glue
+def _dot_vectors(a: np.ndarray, b: np.ndarray) -> Any:
+    if len(a) != len(b):
+        raise ValueError
+    product = 0
+    for i in range(len(a)):
+        product += a[i] * b[i]
+    return product
+
+
+@glue
+def _dot_rows(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    if matrix.shape[1] != len(vector):
+        raise ValueError
+    return np.array([_dot_vectors(matrix[i], vector) for i in range(len(matrix))])
+
+
+_dot_columns = glue(lambda vector, matrix: _dot_rows(matrix.T, vector))
+_dot_matrices = glue(lambda a, b: as_array([_dot_columns(a[i], b) for i in range(len(a))]))
+_PRODUCTS = {(1, 1): _dot_vectors, (2, 1): _dot_rows, (1, 2): _dot_columns, (2, 2): _dot_matrices}
+
+
+@Operation
+@functools.cache
+def dot(a: Any, b: Any) -> Any:
+    """`a @ b`. Numba's own, which calls BLAS, takes only floats of one dtype."""
+    dtype, dimensions = promoted(a, b), (array_type(a).ndim, array_type(b).ndim)
+    if dtype.kind == "b" or np.uint64 in map(dtype_of, (a, b)):
+        raise TypingError(f"compiled code has no product of {a} and {b}; use int64")
+    is_blas = 2 in dimensions and dtype.kind == "f" and dtype_of(a) == dtype_of(b)
+    scope = {
+        "function": np.dot if is_blas else _PRODUCTS[dimensions],
+        "narrowed": narrowed,
+        "as_array": as_array,
+    }
+    return written("a, b", "narrowed(function(as_array(a), as_array(b)), dtype)", dtype=dtype.type, **scope)
+
+
+norm = glue(lambda vector: math.sqrt(_dot_vectors(1.0 * vector, vector)))

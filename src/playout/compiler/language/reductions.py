@@ -1,0 +1,209 @@
+"""The builtins that go through a whole container, in compiled code."""
+
+import functools
+import itertools
+import math
+import operator
+import sys
+from typing import Any
+
+from numba import types
+from numba.core.errors import TypingError
+
+from playout.compiler.language.containers import (
+    all_fields,
+    iterable,
+    new_list,
+    new_tuple,
+    unordered,
+)
+from playout.compiler.language.inlining import glue
+from playout.compiler.language.kinds import (
+    LooseTuple,
+    is_number,
+    is_tuple,
+    same,
+)
+from playout.compiler.language.maths import extreme_of_two
+from playout.compiler.language.operations import FLOAT, Operation, present, written
+from playout.compiler.language.operators import binary, unary
+from playout.runtime.faults import Differs
+
+_add, _multiply = binary(operator.add), binary(operator.mul)
+_quotient, _remainder = binary(operator.floordiv), binary(operator.mod)
+
+
+PYTHONS, NUMPYS, EITHER = range(3)
+"""Whose floats a sum adds."""
+
+IS_COMPENSATED = sys.version_info >= (3, 12)
+"""Whether `sum` makes up for its rounding errors, which it does only for Python's own floats."""
+
+
+@glue
+def _lost_in_floats(total: float, x: float) -> float:
+    """Neumaier 1974."""
+    return (total - (total + x)) + x if abs(total) >= abs(x) else (x - (total + x)) + total
+
+
+@glue
+def _settle_floats(total: float, lost: float, whose: int) -> float:
+    if whose == NUMPYS or not abs(lost) < math.inf:
+        return total
+    if whose == EITHER and total + lost != total:
+        raise Differs("sum() rounds Python's floats and NumPy's in different ways; write a loop or np.sum")
+    return total + lost
+
+
+_nothing_lost, _settled = glue(lambda total, x: 0.0), glue(lambda total, lost, whose: total)
+
+
+@Operation
+def lost_in(total: Any, x: Any) -> Any:
+    """The rounding error of `total + x` that `sum` makes up for."""
+    kinds = present(total), present(x)
+    is_kept = IS_COMPENSATED and FLOAT in kinds and all(map(is_number, kinds))
+    return (_lost_in_floats, FLOAT, FLOAT) if is_kept else _nothing_lost
+
+
+@Operation
+def settle(total: Any, lost: Any, whose: Any) -> Any:
+    """What `sum` returns."""
+    return _settle_floats if IS_COMPENSATED and total == FLOAT else _settled
+
+
+@glue
+def _sum(items: Any, start: Any = 0, whose: int = EITHER) -> Any:
+    total, lost = start, 0.0
+    for x in in_any_order(items):
+        lost += lost_in(total, x)
+        total = _add(total, x)
+    return settle(total, lost, whose)
+
+
+@Operation
+def add_up(items: Any, start: Any, whose: Any) -> Any:
+    """`sum(items, start)`."""
+    return _sum
+
+
+@Operation
+def in_any_order(items: Any) -> Any:
+    """What a sum or a product goes through, unless its rounding would depend on the order of a set."""
+    return iterable if isinstance(getattr(items, "dtype", None), types.Float) else unordered
+
+
+@Operation
+def whole_total(total: Any) -> Any:
+    """A sum over a set, which was taken in another order than Python's."""
+    if isinstance(total, types.Float):
+        raise TypingError("the order of a set is not Python's here; use sorted()")
+    return same
+
+
+@glue
+def _product(items: Any) -> Any:
+    total = 1
+    for x in in_any_order(items):
+        total = _multiply(total, x)
+    return total
+
+
+@glue
+def _any(items: Any) -> bool:
+    for x in unordered(items):  # noqa: SIM110
+        if x:
+            return True
+    return False
+
+
+@glue
+def _all(items: Any) -> bool:
+    for x in unordered(items):  # noqa: SIM110
+        if not x:
+            return False
+    return True
+
+
+def _extreme(function: Any) -> Operation:
+    of_two = Operation(functools.partial(extreme_of_two, function))
+
+    def of_items(items: Any) -> Any:
+        found = False
+        for x in unordered(items):
+            if not found:
+                best, found = x, True
+            best = of_two(best, x)
+        if not found:
+            raise ValueError
+        return best
+
+    of_items.__qualname__ = f"{function.__name__}_of_items"
+    compiled = glue(of_items)
+    return Operation(lambda *args: compiled if len(args) == 1 else extreme_of_two(function, *args))
+
+
+@glue
+def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
+    return sort(_listed(items), key, reverse)
+
+
+_listed = Operation(lambda items: list if isinstance(items, types.Set) else new_list)
+
+
+_itself, _by_key = glue(lambda x, key: x), glue(lambda x, key: key(x))
+_ranked = Operation(lambda x, key: _itself if isinstance(key, types.NoneType | types.Omitted) else _by_key)
+
+
+@glue
+def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
+    """The list itself, sorted by insertion: that is stable, and quickest to compile and to run on short lists."""
+    for end in range(1, len(row)):
+        i = end
+        while i > 0:
+            a, b = (row[i - 1], row[i]) if reverse else (row[i], row[i - 1])
+            if not _ranked(a, key) < _ranked(b, key):
+                break
+            row[i - 1], row[i] = row[i], row[i - 1]
+            i -= 1
+    return row
+
+
+_backwards = glue(lambda items: iterable(items)[::-1])
+
+
+@glue
+def _countdown(numbers: range) -> range:
+    return range(
+        numbers.start + (len(numbers) - 1) * numbers.step, numbers.start - numbers.step, -numbers.step
+    )
+
+
+@functools.cache
+def _product_of(count: int) -> Any:
+    loops = " ".join(f"for x{i} in iterable(a{i})" for i in range(count))
+    item = "".join(f"x{i}, " for i in range(count))
+    return written(item.replace("x", "a"), f"[({item}) {loops}]", iterable=iterable)
+
+
+BUILTINS = {
+    tuple: Operation(
+        lambda x: (
+            all_fields if is_tuple(x := present(x)) else same if isinstance(x, LooseTuple) else new_tuple,
+            x,
+        )
+    ),
+    list: Operation(lambda *args: new_list if args else list),
+    sum: _sum,
+    math.prod: _product,
+    any: _any,
+    all: _all,
+    min: _extreme(min),
+    max: _extreme(max),
+    pow: binary(operator.pow),
+    abs: unary(abs, True),
+    divmod: glue(lambda a, b: (_quotient(a, b), _remainder(a, b))),
+    sorted: _sorted,
+    itertools.product: Operation(lambda *args: _product_of(len(args))),
+    reversed: Operation(lambda items: _countdown if isinstance(items, types.RangeType) else _backwards),
+}

@@ -1,0 +1,89 @@
+"""What is added to the user's functions as Numba turns them into LLVM code."""
+
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba import types
+from numba.core import cgutils, ir
+from numba.core.compiler_machinery import register_pass
+
+from playout.compiler.language.conversions import WRAPS
+from playout.compiler.language.lists import ListLower, ListLowering
+from playout.compiler.language.operations import INEXACT, give_up, keep_exact
+from playout.compiler.passes.diagnosis import FIRST_PLACE
+from playout.compiler.passes.editing import operation
+from playout.runtime.faults import Place
+
+
+class _Lower(ListLower):
+    def lower_inst(self, inst: Any) -> None:
+        first, count = self.builder.block, len(self.function.blocks)
+        if isinstance(inst, ir.Assign):
+            self.check_widening(inst.value, self.typeof(inst.target.name))
+        elif isinstance(inst, ir.SetItem | ir.StaticSetItem):
+            self.check_items([inst.value], self.typeof(inst.target.name))
+        super().lower_inst(inst)
+        for block in first, *self.function.blocks[count:]:
+            if isinstance(block.terminator, llvm.Ret) and not isinstance(inst, ir.Return):
+                self.mark_failure(block, Place(inst.loc.filename, inst.loc.line))
+
+    def lower_expr(self, kind: Any, expr: Any) -> Any:
+        if expr.op == "call" and isinstance(callee := self.typeof(expr.func.name), types.BoundFunction):
+            self.check_items(expr.args[-1:], callee.this)
+        return super().lower_expr(kind, expr)
+
+    def lower_assign(self, kind: Any, inst: Any) -> Any:
+        value = super().lower_assign(kind, inst)
+        if inst.target.name in self.metadata["may_be_ints"] and kind == types.float64:
+            self.check_whole_result(value, inst.value.args)
+        elif limits := kind == types.int64 and self.metadata["may_be_small"].get(inst.target.name):
+            offset = self.builder.sub(value, value.type(limits[0]))
+            is_outside = self.builder.icmp_unsigned(">", offset, value.type(limits[1] - limits[0]))
+            give_up(self.context, self.builder, is_outside, WRAPS)
+        return value
+
+    def check_whole_result(self, result: Any, operands: list[Any]) -> None:
+        """Floats that may stand for ints give the ints' result only up to 2**53."""
+        builder, values = self.builder, [(self.loadvar(var.name), self.typeof(var.name)) for var in operands]
+        for value, kind in values:
+            keep_exact(self.context, builder, value, kind, types.float64)
+        size = builder.call(self.module.declare_intrinsic("llvm.fabs", [result.type]), [result])
+        with cgutils.if_unlikely(builder, builder.fcmp_ordered(">=", size, size.type(2.0**53))):
+            floor, are_whole = self.module.declare_intrinsic("llvm.floor", [result.type]), cgutils.true_bit
+            for value in (value for value, kind in values if kind == types.float64):
+                # The difference is NaN for an infinity, which is no int.
+                fraction = builder.fsub(value, builder.call(floor, [value]))
+                are_whole = builder.and_(are_whole, builder.fcmp_ordered("==", fraction, fraction.type(0)))
+            give_up(self.context, builder, are_whole, INEXACT)
+
+    def check_items(self, items: list[Any], container: Any) -> None:
+        if isinstance(container, types.List | types.Set):
+            for var in items:
+                self.check_widening(var, container.dtype)
+
+    def check_widening(self, value: Any, target: Any) -> None:
+        """A variable, a result or a list that is sometimes a float holds its ints as floats."""
+        if operation(value) == "build_list" and isinstance(target, types.List):
+            sources, target = value.items, target.dtype
+        elif operation(value) == "binop":  # A comparison.
+            sources = [value.lhs, value.rhs]
+            target = types.float64 if types.float64 in (self.typeof(var.name) for var in sources) else target
+        else:
+            sources = [value.value] if operation(value) == "cast" else [value] * isinstance(value, ir.Var)
+        for var in sources:
+            if self.typeof(var.name) != target:
+                keep_exact(self.context, self.builder, self.loadvar(var.name), self.typeof(var.name), target)
+
+    def mark_failure(self, block: Any, place: Place) -> None:
+        """Have the status say at which line, unless a function that was called has said so."""
+        if (number := self.func_ir.func_id.func.copies.place_numbers.get(place)) is not None:
+            builder, [status] = llvm.IRBuilder(), block.terminator.operands
+            builder.position_before(block.terminator)
+            is_plain = builder.icmp_signed("==", status, status.type(1))
+            block.terminator.operands = [builder.select(is_plain, status.type(FIRST_PLACE + number), status)]
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class UserLowering(ListLowering):
+    _name = "playout_lowering"
+    lowering_class = _Lower

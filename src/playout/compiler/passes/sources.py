@@ -1,0 +1,64 @@
+"""Finding the source from which a function's code was made."""
+
+import ast
+import functools
+import linecache
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from types import CodeType
+from typing import Any
+
+from playout.runtime.fingerprint import fingerprint
+
+
+def inner_codes(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+def all_codes(code: CodeType) -> Iterator[CodeType]:
+    """It, and then all that is defined within it, at any depth."""
+    yield code
+    for inner in inner_codes(code):
+        yield from all_codes(inner)
+
+
+@functools.lru_cache(16)
+def _parsed(source: str) -> tuple[list[Any], list[CodeType]]:
+    """The functions in a file, and the code of each, in the same order within a line."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+            # A notebook compiles each statement alone, which can give other bytecode than the whole does.
+            parts = [tree, *(ast.Module([statement], []) for statement in tree.body)]
+            modules = [compile(part, "", "exec", dont_inherit=True) for part in parts]
+            codes = [code for module in modules for code in all_codes(module) if code is not module]
+    except (SyntaxError, ValueError):
+        return [], []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda)], codes
+
+
+def source_of(code: CodeType) -> Any:
+    """A copy of the function's syntax tree, or None if its file does not have the very source."""
+    linecache.checkcache(code.co_filename)
+    nodes, codes = _parsed("".join(linecache.getlines(code.co_filename)))
+    positions = list(code.co_positions())
+    if not any(
+        list(other.co_positions()) == positions and fingerprint(other) == fingerprint(code)
+        for other in codes
+        if other.co_firstlineno == code.co_firstlineno
+    ):
+        return None
+    spans = [(line, start, last, end) for line, last, start, end in positions if start or end]
+
+    def holds(node: Any) -> bool:
+        first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+        if first != code.co_firstlineno or getattr(node, "name", "<lambda>") != code.co_name:
+            return False
+        body = node.body
+        return isinstance(node, ast.FunctionDef) or any(
+            span == (body.lineno, body.col_offset, body.end_lineno, body.end_col_offset) for span in spans
+        )
+
+    found = list(filter(holds, nodes))
+    return deepcopy(found[0]) if len(found) == 1 else None

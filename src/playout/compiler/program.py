@@ -1,0 +1,287 @@
+"""A user's model made ready to run: compiled if it can be, else interpreted."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+from numba.core.errors import TypingError
+from numba.core.registry import cpu_target
+
+from playout.compiler.build import Backstop, Uncompilable, build
+from playout.compiler.copies import Copies
+from playout.compiler.guard import UNDONE
+from playout.compiler.labels import labels_of
+from playout.compiler.language.inlining import glue
+from playout.compiler.language.letters import spell
+from playout.compiler.language.maths import SUBSTITUTES
+from playout.compiler.language.operations import helper, present
+from playout.compiler.refusals import refuse_assignments, refuse_changes, refuse_samplers
+from playout.compiler.translate import Translation
+from playout.compiler.trial import trial_of
+from playout.compiler.watch import Watch
+from playout.compiler.words import has_arrays, needs, numba_type, state_reader, type_key, widen
+from playout.compiler.writing import writer
+from playout.errors import ModelError
+from playout.parallel import run
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Boxed, Codec, Packed
+from playout.runtime.exactness import Exactness, Shows, has_a_part_twice
+from playout.runtime.faults import HIDDEN_STATE, place_of
+from playout.runtime.groups import classes_in, is_record
+from playout.runtime.hints import only_reads
+from playout.runtime.interpreted import Interpreter, brief, python_entries
+from playout.runtime.layout import Layout, Number, Text
+from playout.runtime.overflow import Overflowing
+from playout.runtime.pointer import NOTHING, Entry
+from playout.runtime.simulator import Simulator
+from playout.runtime.tape import Tape
+
+_METHODS = "start", "step", "allowed", "player"
+_METHOD_OF = {name: name for name in _METHODS} | {"choices": "allowed"}
+MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
+
+
+class Program:
+    """The entries and the codec of one model, as its parameters are now."""
+
+    codec: Codec
+
+    def __init__(self, model: Any, actions: Actions, horizon: int | None) -> None:
+        self.model, self.actions, self.interpreter = model, actions, Interpreter(model, actions)
+        self.name, self.place = type(model).__name__, place_of(model.step)
+        self._labels = labels_of(actions)
+        classes = classes_in(self._labels.layout) if self._labels else ()
+        self._translation = Translation(model, _METHODS, classes)
+        refuse_assignments(model, self._translation.codes)
+        reached = [value for _, value in self._translation.seen.values()]
+        refuse_samplers(reached, self._translation.names.get("sample"))
+        self.fingerprint = self._translation.fingerprint
+        self.trial = trial_of(self.interpreter, self._translation, horizon)
+        self.is_compiled = True
+        try:
+            self._sampling: dict[str, Any] = self._compile_sampling()
+        except Uncompilable as failure:
+            refuse_changes(model, self._translation.codes)
+            self.is_compiled, self.codec = False, Boxed(self.trial.layout, shows=self.trial.shows)
+            self._sampling = self._interpret("rng")
+            self.trial.check_interpreted(self.interpreter, self.simulator())
+            failure.warn(self.name, self.place)
+
+    def interpret_with(self, codec: Codec) -> None:
+        """Sample in the interpreter from now on, with states stored by `codec`."""
+        self.is_compiled, self.codec = False, codec
+        self._sampling = self._interpret("rng")
+
+    def simulator(self) -> Simulator:
+        return Simulator(self.codec.width, len(self.actions), **self._sampling)
+
+    def enumerator(self) -> Simulator:
+        """A simulator that draws from its tape."""
+        return Simulator(self.codec.width, len(self.actions), **self._enumerating, tape=Tape())
+
+    def _compile_sampling(self) -> dict[str, Entry]:
+        layout = self.trial.layout
+        if layout is None:
+            raise Uncompilable(
+                f"its states have no fixed layout: {self.trial.misfit}.",
+                self.trial.misfit_place(self.interpreter),
+            )
+        if not self._labels:
+            raise Uncompilable("its actions are not all of one kind, such as all numbers or all strings.")
+        if layout.width > MAX_STATE_WORDS:
+            raise Uncompilable(f"its states take more than {8 * MAX_STATE_WORDS:,} bytes each.")
+        if Shows.NUMBER in self.trial.shows and any(_is_float(leaf) for leaf, _ in layout.leaves()):
+            raise Uncompilable("it tells ints from floats, which compiled code holds alike.")
+        if Exactness(layout, self.trial.shows).can_share and self._reaches_shared_parts(layout):
+            raise Uncompilable("a parameter or a global has one list or array twice, as in [[0] * 3] * 3.")
+        if any(is_record(cls) and cls not in self._translation.records for cls in classes_in(layout)):
+            self._translation = Translation(
+                self.model, _METHODS, [*self._translation.others, *classes_in(layout)]
+            )
+        entries = self._compile(layout, "rng")
+        assert isinstance(self.codec, Packed)
+        self._share_strings(self.codec.layout, self._labels.layout)
+        if not self.trial.agrees:
+            data = entries["step"].data
+            data.failures = 0
+            sim = Simulator(self.codec.width, len(self.actions), **entries)
+            if disagreement := run(self.trial.disagreement, self.interpreter, sim, self.codec):
+                raise Uncompilable(f"{disagreement}.")
+            if data.failures:
+                self.trial.check_repeatable(self.interpreter)
+            self.trial.agrees, data.failures = True, None
+        return entries
+
+    def _reaches_shared_parts(self, layout: Layout) -> bool:
+        """Whether a value that might become part of a state has a part twice. Compiled code gets two copies."""
+        translation, lengths = self._translation, _group_lengths(layout)
+        values = [value for _, value in translation.seen.values()]
+        values += [value for members in translation.members.values() for value in members.values()]
+        containers = (value for value in values if isinstance(value, tuple | list | dict))
+        return any(len(value) in lengths and has_a_part_twice(value) for value in containers)
+
+    def _share_strings(self, states: Layout, labels: Layout) -> None:
+        """Compiled code may take apart, or put in a state, any string that the model has or a letter of one."""
+        leaves = [
+            leaf for layout in (states, labels) for leaf, _ in layout.leaves() if isinstance(leaf, Text)
+        ]
+        texts = [*self._translation.strings, *(text for leaf in leaves for text in leaf.known.values())]
+        spell(texts)
+        for leaf, _ in states.leaves():
+            if isinstance(leaf, Text):
+                leaf.join(Text([*texts, *"".join(texts)]))
+
+    @functools.cached_property
+    def _enumerating(self) -> dict[str, Entry]:
+        if not isinstance(self.codec, Packed):
+            return self._interpret("tape")
+        self.trial.refuse_continuous_draws(self.interpreter)
+        try:
+            return self._sampling | self._compile(self.codec.layout, "tape")
+        except Uncompilable as failure:
+            failure.warn(self.name, self.place)
+            return self._interpret("tape")
+
+    def _interpret(self, source: str) -> dict[str, Any]:
+        reached = {id(value): value for _, value in self._translation.seen.values()}
+        watch = Watch(reached.values(), [reached[key] for key in self._translation.members])
+
+        def watched(entry: Any, method: Any, sim: Simulator, number: int) -> Any:
+            answer = entry(sim, number)
+            if changed := watch.changed():
+                raise ModelError(
+                    place_of(method).say(f"{HIDDEN_STATE}\nWhat changed is now {brief(changed[0])}.")
+                )
+            return answer
+
+        return {
+            name: Entry.python(functools.partial(watched, entry, getattr(self.model, _METHOD_OF[name])))
+            for name, entry in python_entries(self.interpreter, lambda: self.codec, source).items()
+        }
+
+    def _compile(self, layout: Layout, source: str) -> dict[str, Any]:
+        """The entries that draw from `source`. For "rng" that is all of them, and it settles the codec."""
+        labels = self._labels
+        assert labels
+        python = python_entries(self.interpreter, lambda: self.codec, source)
+        names = list(python) if source == "rng" else ["start", "step"]
+        data = Backstop(self._translation, python, self.place, self.name, actions=labels.keys)
+        data.oddity, shows = self._oddity, self.trial.shows
+        sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
+
+        def define(copies: Copies) -> tuple[dict[str, Any], Any]:
+            kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
+            findings = _settle(copies, layout, *kinds) if source == "rng" else []
+            settled = functools.reduce(widen, findings, layout)
+            entries = _entries(copies, settled, shows, labels.reader(), source)
+            return {name: entries[name] for name in names}, findings
+
+        built = build(
+            (type_key(layout), type_key(labels.layout), labels.form, names, shows.value),
+            data,
+            sim,
+            source,
+            define,
+        )
+        if source == "rng":
+            self.codec = Overflowing(functools.reduce(widen, built.findings, layout), shows)
+        return {name: Entry(address, data) for name, address in built.addresses.items()}
+
+    def _oddity(self, sim: Simulator) -> str | None:
+        """Why the state that the simulator is in does not fit the layout, if it does not."""
+        assert isinstance(self.codec, Overflowing)
+        return self.codec.oddity(sim.state)
+
+
+def _group_lengths(layout: Layout) -> set[int]:
+    fields = getattr(layout, "fields", ())
+    return {len(fields)}.union(*map(_group_lengths, fields))
+
+
+def _is_float(leaf: Layout) -> bool:
+    return isinstance(leaf, Number) and leaf.kind is float
+
+
+def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -> list[Any]:
+    """The widenings after which the layout holds every state that `start` and `step` can return."""
+
+    def returned(name: str, *kinds: Any) -> Any:
+        method = typeof(copies.caller(name))
+        return cpu_target.typing_context.resolve_function_type(method, (model, *kinds), {}).return_type
+
+    findings = [needs(present(returned("start", rng)), of_arrays=False)]
+    while True:
+        layout = widen(layout, findings[-1])
+        outcome = returned("step", numba_type(layout), action, rng)
+        if not (isinstance(outcome, types.BaseTuple) and len(outcome) == 3):
+            raise TypingError("step does not always return (next_state, reward, done)")
+        findings.append(None if outcome[0] == types.none else needs(present(outcome[0])))
+        if widen(layout, findings[-1]).signature() == layout.signature():
+            return findings
+
+
+def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: str) -> dict[str, Any]:
+    """The compiled entries, in which `label(keys, action)` is what the model gets. The interpreter words any fault."""
+    read, write = state_reader(layout), writer(layout, shows)
+    draws, number = _DRAWS[source], SUBSTITUTES[float]
+    first, advance, permits, mover_in = map(copies.caller, ("start", "step", "allowed", "player"))
+
+    borrow, is_bulky = state_reader(layout, lends=True), has_arrays(layout)
+    look = only_reads("words", layout.width) if is_bulky else _nothing
+
+    @glue
+    def is_allowed(model: Any, words: np.ndarray, action: Any) -> bool:
+        look()
+        return number(permits(model, read(words), action)) != 0
+
+    def start(data: Any, sim: Any, _: int) -> int:
+        return 0 if write(sim.state, first(data.subject, draws(sim))) else -1
+
+    def step(data: Any, sim: Any, action: int) -> int:
+        after, reward, done = advance(
+            data.subject, borrow(sim.state), label(data.actions, action), draws(sim)
+        )
+        sim.reward, ended = number(reward), number(done) != 0
+        if not abs(sim.reward) < math.inf:
+            return -1
+        if write(sim.state, after):
+            return 1 if ended else 0
+        return UNDONE if ended and after is None else -1
+
+    step.borrows = layout.width * is_bulky  # type: ignore[attr-defined]
+
+    def allowed(data: Any, sim: Any, action: int) -> int:
+        return 1 if is_allowed(data.subject, sim.state, label(data.actions, action)) else 0
+
+    def choices(data: Any, sim: Any, _: int) -> int:
+        count, listed, keys, model = 0, sim.choices, data.actions, data.subject
+        for action in range(len(keys)):
+            listed[np.uint64(count)] = action
+            count += is_allowed(model, sim.state, label(keys, action))
+        return count if count else -1
+
+    def player(data: Any, sim: Any, _: int) -> int:
+        mover = number(mover_in(data.subject, read(sim.state)))
+        return 0 if mover == 0 else 1 if mover == 1 else -1
+
+    return {entry.__name__: entry for entry in (start, step, allowed, choices, player)}
+
+
+@helper
+def _nothing() -> None:
+    pass
+
+
+@helper
+def _rng(sim: Simulator) -> Any:
+    return sim.rng
+
+
+@helper
+def _tape(sim: Simulator) -> Any:
+    return sim.tape
+
+
+_DRAWS = {"rng": _rng, "tape": _tape}

@@ -1,0 +1,115 @@
+"""Finding, in a model's code, what no method could see: randomness from elsewhere, and changes outside the state."""
+
+import ast
+import dis
+import functools
+import inspect
+import itertools
+from collections.abc import Iterable
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from playout.compiler.passes.sources import source_of
+from playout.errors import ModelError
+from playout.runtime.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place
+from playout.runtime.fingerprint import is_generator
+
+RANDOM_MODULES = ("random", "secrets", "numpy.random")
+_DRAWING = {
+    **dict.fromkeys(["posix", "nt"], ("urandom", "getrandom")),
+    "uuid": ("uuid1", "uuid4"),
+    "torch": ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "multinomial", "poisson"),
+}
+"""By package, functions that draw from neither Python's nor NumPy's global generator."""
+CHANGING = {"append", "extend", "insert", "add", "update", "setdefault", "fill", "sort", "reverse"} | {
+    "pop",
+    "popitem",
+    "remove",
+    "discard",
+    "clear",
+}
+
+
+@functools.lru_cache(1024)
+def instructions(code: CodeType, lines: bytes) -> list[tuple[str, Any, int]]:
+    """Each instruction's name, argument and line. Code with other `lines` may compare equal."""
+    steps = dis.get_instructions(code)
+    return [(s.opname, s.argval, (s.positions and s.positions.lineno) or code.co_firstlineno) for s in steps]
+
+
+def is_random(value: Any) -> bool:
+    if inspect.ismodule(value):
+        return value.__name__ in RANDOM_MODULES
+    if inspect.isroutine(value) or inspect.isclass(value):
+        module, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
+        return (
+            module.startswith("numpy.random")
+            or module in RANDOM_MODULES
+            or is_generator(getattr(value, "__self__", None))
+            or name == "rvs"
+            or name in _DRAWING.get(module.partition(".")[0], ())
+        )
+    return is_generator(value)
+
+
+def refuse_samplers(values: Iterable[Any], place: Place | None) -> None:
+    """Refuse a use of `sample` at `place`, if the model reaches a space or distribution with its own generator."""
+    for cls in map(type, values):
+        is_foreign = hasattr(cls, "np_random") or cls.__module__.startswith("torch.distributions")
+        if place and is_foreign and hasattr(cls, "sample"):
+            raise ModelError(place.say(FOREIGN_RANDOMNESS))
+
+
+def _methods(model: Any) -> dict[Any, Any]:
+    """The model's own functions, by their code."""
+    members = (member for base in type(model).__mro__ for member in vars(base).values())
+    return {member.__code__: member for member in members if inspect.isfunction(member)}
+
+
+def refuse_assignments(model: Any, codes: Iterable[CodeType]) -> None:
+    """Refuse code that assigns to a global, or in the model's methods to one of its attributes."""
+    methods = _methods(model)
+    for code in codes:
+        steps = instructions(code, code.co_linetable)
+        for (before, loaded, _), (operation, _, line) in itertools.pairwise(steps):
+            loaded = loaded[-1] if isinstance(loaded, tuple) and before.startswith("LOAD_FAST") else loaded
+            is_own = (
+                code in methods
+                and before.startswith(("LOAD_FAST", "LOAD_DEREF"))
+                and loaded == code.co_varnames[0]
+            )
+            if operation == "STORE_GLOBAL" or (is_own and operation in ("STORE_ATTR", "COPY")):
+                raise ModelError(Place(code.co_filename, line).say(HIDDEN_STATE))
+
+
+def refuse_changes(model: Any, codes: Iterable[CodeType]) -> None:
+    """Refuse methods that change a list, array, dict or set which the model or a global holds. They never compile."""
+    methods = _methods(model)
+    for code in codes:
+        if code not in methods or not (tree := source_of(code)):
+            continue
+        shared = {name: methods[code].__globals__.get(name) for name in code.co_names}
+        shared = {
+            name: value
+            for name, value in shared.items()
+            if name not in (*code.co_varnames, *code.co_cellvars)
+        }
+        for node in ast.walk(tree):
+            match node:
+                case ast.Subscript(target, _, ast.Store() | ast.Del()):
+                    pass
+                case ast.Call(ast.Attribute(target, name)) if name in CHANGING:
+                    pass
+                case _:
+                    continue
+            while isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Slice):
+                target = target.value
+            match target:
+                case ast.Attribute(ast.Name(owner), name) if owner == code.co_varnames[0]:
+                    value = inspect.getattr_static(model, name, None)
+                case _:
+                    value = shared.get(getattr(target, "id", ""))
+            if isinstance(value, list | dict | set | np.ndarray):
+                raise ModelError(Place(code.co_filename, node.lineno).say(HIDDEN_STATE))

@@ -1,0 +1,229 @@
+"""A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.compiler.likeness import is_close, shape_of
+from playout.compiler.showing import shown_by
+from playout.compiler.translate import Translation
+from playout.compiler.words import has_arrays
+from playout.errors import ModelError, NotEnumerableError, PlayoutError
+from playout.runtime.codec import Packed
+from playout.runtime.exactness import Exactness, Shows
+from playout.runtime.faults import HIDDEN_STATE, Place, changing_line, place_of, return_place
+from playout.runtime.fingerprint import fingerprint
+from playout.runtime.groups import joined, layout_of, own_copy, with_dtypes_of
+from playout.runtime.interpreted import Interpreter, brief
+from playout.runtime.layout import Layout, Misfit
+from playout.runtime.random import POLICY, Random
+from playout.runtime.simulator import Simulator
+from playout.runtime.tape import Tape
+
+STEPS, FEWEST_STEPS, SECONDS = 200, 4, 0.25
+_REPLAYED, _REMEMBERED = 20, 64
+
+
+class Call(NamedTuple):
+    """One call of `start` (whose `action` is None) or `step`, and what came of it."""
+
+    position: int
+    state: Any
+    action: int | None
+    after: Any
+    reward: float = 0.0
+    done: bool = False
+
+
+class Trial:
+    """The walk ends at a fault, which is kept: a run may never reach that state. It restarts at the horizon."""
+
+    def __init__(self, interpreter: Interpreter, horizon: int | None, shows: Shows, seed: int = 0) -> None:
+        self.shows = shows
+        self.calls: list[Call] = []
+        self.refused: list[tuple[Any, int]] = []  # States, each with an action that is not allowed there.
+        self.fault: PlayoutError | None = None
+        self.layout: Layout | None = None
+        self.misfit: Misfit | None = None
+        self.agrees = self.is_discrete = False  # What has been checked already.
+        self._misfit_at, self._shapes = 0, set[Any]()
+        self._exactness: Exactness | None = None
+        try:
+            self._walk(interpreter, horizon, seed)
+        except PlayoutError as fault:
+            if len(self.calls) < 2:
+                raise
+            self.fault = fault
+        if self.layout:
+            self.layout = self._with_lasting_dtypes(self.layout)
+
+    def _walk(self, interpreter: Interpreter, horizon: int | None, seed: int) -> None:
+        rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
+        spent, calls, started = 0.0, self.calls, 0
+        while len(calls) < FEWEST_STEPS or (len(calls) < STEPS and spent < SECONDS):
+            position, began = rng.position, time.thread_time()
+            if not calls or calls[-1].done or len(calls) - started == horizon:
+                calls.append(Call(position, None, None, interpreter.start(rng, self._note)))
+                started = len(calls)
+                continue
+            state = copier(calls[-1].after)
+            for _ in range(count):
+                if interpreter.allowed(state, action := chooser.below(count)):
+                    break
+                self.refused.append((calls[-1].after, action))
+            else:
+                action = chooser.choice(interpreter.choices(state))
+            calls.append(
+                Call(position, calls[-1].after, action, *interpreter.step(state, action, rng, self._note))
+            )
+            spent += min(time.thread_time() - began, SECONDS / 8)  # A first draw may have had to compile.
+
+    def _with_lasting_dtypes(self, layout: Layout) -> Layout:
+        """If an array changes its dtype, the layout takes that of the last step, so that few states are odd."""
+        stepped = [call.after for call in self.calls if call.action is not None and call.after is not None]
+        if not stepped or not has_arrays(layout):
+            return layout
+        latest = with_dtypes_of(layout_of(stepped[-1]), layout)
+        return max(layout, latest, key=lambda each: sum(map(Exactness(each, self.shows).holds, stepped)))
+
+    def _note(self, state: Any) -> Any:
+        """The state as the next step gets it. A plain tuple may become the NamedTuple that earlier states were."""
+        if not self.misfit:
+            try:
+                if (shape := shape_of(state)) not in self._shapes:
+                    self._shapes.add(shape)
+                    self._make_room(state)
+                assert self.layout and self._exactness
+                words = self.layout.pack(state)
+                if self._exactness.holds(state):
+                    return self.layout.unpack(words)
+            except Misfit as misfit:
+                self.layout, self.misfit, self._misfit_at = None, misfit, len(self.calls)
+        return own_copy(state)
+
+    def _make_room(self, state: Any) -> None:
+        """Widen the layout to hold this state, or raise `Misfit`."""
+        own = layout_of(state)
+        layout = joined(self.layout, own) if self.layout else own
+        if not self.layout or layout.signature() != self.layout.signature():
+            Exactness(own, Shows.NOTHING).check(state)  # No layout holds a Counter, say.
+            self._exactness = Exactness(layout, self.shows)
+        self.layout = layout
+
+    def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, float, bool]:
+        if call.action is None:
+            return interpreter.start(rng, own_copy), 0.0, False
+        return interpreter.step(copier(call.state), call.action, rng, own_copy)
+
+    def misfit_place(self, interpreter: Interpreter) -> Place:
+        """The line that returned the first state without a layout."""
+        call, rng = self.calls[self._misfit_at], Random(0)
+        rng.position = call.position
+        method = interpreter.model.start if call.action is None else interpreter.model.step
+        return return_place(method, lambda: self._repeat(interpreter, call, rng))
+
+    def disagreement(self, interpreter: Interpreter, sim: Simulator, codec: Packed) -> str | None:
+        """How a compiled simulator first departs from the walk, if it does."""
+        for state, action in self.refused[:STEPS]:
+            sim.state[:] = np.frombuffer(codec.keep(state), np.int64)
+            if sim.allowed(action):
+                return f"compiled, it allows an action that Python forbids in state {brief(state)}"
+        for i, call in enumerate(self.calls):
+            sim.rng.position = call.position
+            if call.action is None:
+                sim.start()
+                reward, done = 0.0, False
+            else:
+                sim.state[:] = np.frombuffer(codec.keep(call.state), np.int64)
+                if not sim.allowed(call.action):
+                    return f"compiled, it forbids an action that Python allows in state {brief(call.state)}"
+                if sim.is_game and i < _REPLAYED and sim.player() != interpreter.player(copier(call.state)):
+                    return f"compiled, it names another player than Python in state {brief(call.state)}"
+                reward, done = sim.step(call.action)
+            after = None if call.after is None else codec.decode(sim.state)
+            if not is_close((after, reward, done), call[3:]):
+                return (
+                    f"compiled, it gives {brief((after, reward, done))} where Python gives {brief(call[3:])}"
+                )
+        return None
+
+    def refuse_continuous_draws(self, interpreter: Interpreter) -> None:
+        """Try the tape in the interpreter first, which names the line without waiting for the compiler."""
+        tape = Tape()
+        for call in [] if self.is_discrete else self.calls[:_REPLAYED]:
+            tape.rewind()
+            try:
+                self._repeat(interpreter, call, tape)
+            except NotEnumerableError:
+                raise
+            except PlayoutError:
+                break
+        self.is_discrete = True
+
+    def check_interpreted(self, interpreter: Interpreter, sim: Simulator) -> None:
+        """Raise a fault rather than warn about speed first."""
+        if self.fault:
+            raise self.fault
+        self.check_repeatable(interpreter)
+        for call in self.calls[: self._misfit_at + 1 if self.misfit else 0]:
+            sim.rng.position = call.position
+            sim.start() if call.action is None else sim.step(call.action)
+
+    def check_repeatable(self, interpreter: Interpreter) -> None:
+        """Refuse a model that answers the same call in two ways."""
+        rng, deadline = Random(0), time.thread_time() + SECONDS / 4
+        for call in self.calls:
+            rng.position = call.position
+            again = self._repeat(interpreter, call, rng)
+            if not is_close(again, call[3:]) and fingerprint(again) != fingerprint(call[3:]):
+                message = (
+                    f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
+                    "Take all randomness from the rng argument, and keep all that changes in the state."
+                )
+                if call.after is not None and (cls := type(call.after)).__eq__ is object.__eq__:
+                    message = (
+                        f"the state is a {cls.__name__}, which cannot be compared or safely changed.\n"
+                        "Make the class a dataclass or a NamedTuple."
+                    )
+                method = interpreter.model.start if call.action is None else interpreter.model.step
+                raise ModelError(place_of(method).say(message))
+            if time.thread_time() > deadline:
+                break
+
+
+_trials: dict[Any, Trial] = {}
+_lock = threading.Lock()
+
+
+def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | None) -> Trial:
+    """The model's trial, which is kept for as long as nothing that the model reaches has changed."""
+    classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+    key = (
+        translation.fingerprint,
+        horizon,
+        shape_of(interpreter.actions.labels[0]),
+        repr(interpreter.actions.labels),
+        *classes,
+    )
+    with _lock:
+        if key in _trials:
+            return _trials[key]
+    shows = shown_by(translation.codes, classes)
+    trial = Trial(interpreter, horizon, shows)
+    if translation.again().fingerprint != translation.fingerprint:
+        place = changing_line(
+            lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, shows, seed=1)
+        )
+        raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
+    with _lock:
+        _trials[key] = trial
+        if len(_trials) > _REMEMBERED:
+            del _trials[next(iter(_trials))]
+    return trial
+
+
+def copier(state: Any) -> Callable[[], Any]:
+    return lambda: own_copy(state)

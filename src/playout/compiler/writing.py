@@ -1,0 +1,321 @@
+"""Compiled code that writes a value to the words of a layout, if it fits."""
+
+import functools
+import operator
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.extending import intrinsic
+from numba.np.arrayobj import get_array_memory_extents
+from numba.np.numpy_support import as_dtype
+
+from playout.compiler.language.kinds import (
+    ListedType,
+    LookupType,
+    LooseTuple,
+    class_of,
+    is_dataclass,
+    is_rows,
+)
+from playout.compiler.language.operations import is_exact
+from playout.compiler.words import numba_type
+from playout.runtime.exactness import Shows, can_widen, can_widen_array
+from playout.runtime.groups import Group, Maybe
+from playout.runtime.layout import Array, Layout, Members, Number, Text
+from playout.runtime.struct import WORD, slot, view
+from playout.runtime.symbols import SymbolType, symbol_code
+
+
+def writer(layout: Layout, shows: Shows | None = None) -> Any:
+    """`write(words, value) -> bool`, for compiled code. A value that does not fit leaves the words alone.
+
+    The value's arrays may lie in the words themselves. If any must move, all is written to the stack first.
+    With `shows` the value is a model's state, which fits only if it would be read back as it is; see `Exactness`.
+    """
+
+    @intrinsic
+    def write(typing: Any, words: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            base = context.make_array(words)(context, builder, args[0]).data
+            plan = _Plan(context, builder, shows)
+            plan.add(args[1], signature.args[1], layout, 0)
+            plan.require_apart()
+            if plan.arrays:
+                moves, size = plan.moves_within(base, layout.width), WORD(layout.width)
+                stage = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
+                with cgutils.if_unlikely(builder, moves):
+                    cgutils.raw_memcpy(builder, stage, base, size, 8)
+                plan.carry_out(builder.select(moves, stage, base))
+                with cgutils.if_unlikely(builder, moves):
+                    cgutils.raw_memcpy(builder, base, stage, size, 8)
+            else:
+                plan.carry_out(base)
+            return plan.fits
+
+        return types.boolean(words, types.unliteral(value)), emit
+
+    return write
+
+
+class _Plan:
+    """The conditions under which a value fits its layout, and the stores that then write it."""
+
+    def __init__(self, context: Any, builder: Any, shows: Shows | None) -> None:
+        self.context, self.builder, self.shows = context, builder, shows
+        # Where each list or array begins and ends, if sharing shows.
+        self.extents: list[tuple[Any, Any]] = []
+        self.fits = cgutils.true_bit
+        self.stores: list[Callable[[Any], Any]] = []  # Each takes the words.
+        self.arrays: list[tuple[Any, int | None]] = []  # Each one's data, and the word at which it may stay.
+
+    def require(self, condition: Any) -> None:
+        self.fits = self.builder.and_(self.fits, condition)
+
+    def add(self, value: Any, kind: Any, layout: Layout, at: int) -> None:
+        if isinstance(layout, Maybe):
+            self.add_maybe(value, kind, layout, at)
+        elif isinstance(kind, types.Optional):
+            optional = self.context.make_helper(self.builder, kind, value)
+            self.require(cgutils.as_bool_bit(self.builder, optional.valid))
+            self.add(optional.data, kind.type, layout, at)
+        elif kind == types.none or (self.shows is not None and not _comes_back(kind, layout, self.shows)):
+            self.require(cgutils.false_bit)
+        elif isinstance(layout, Group):
+            self.note_extent(value, kind)
+            for (item, held), field, start in zip(
+                self.items(value, kind, layout), layout.fields, layout.starts
+            ):
+                self.add(item, held, field, at + start)
+        elif isinstance(layout, Array):
+            self.add_array(value, kind, layout, at)
+            self.note_extent(value, kind)
+        else:
+            self.store(self.word(value, kind, layout), at)
+
+    def store(self, word: Any, at: int) -> None:
+        self.stores.append(lambda base: self.builder.store(word, slot(self.context, self.builder, base, at)))
+
+    def add_maybe(self, value: Any, kind: Any, layout: Maybe, at: int) -> None:
+        builder, inner = self.builder, _Plan(self.context, self.builder, self.shows)
+        for i, word in enumerate(memoryview(layout.absent).cast("q")):
+            self.store(WORD(word), at + i)
+        if kind == types.none:
+            return
+        if not layout.inner:
+            raise TypingError(f"{kind} stands where the first steps had only None")
+        inner.fits = self.fits
+        inner.store(WORD(1), at)
+        inner.add(value, kind, layout.inner, at + 1)
+        is_none = cgutils.false_bit
+        if isinstance(kind, types.Optional):
+            is_none = cgutils.is_false(builder, self.context.make_helper(builder, kind, value).valid)
+        self.require(builder.or_(is_none, inner.fits))
+        self.stores.append(inner.carry_out)
+        self.arrays += [(data, None) for data, _ in inner.arrays]
+        self.extents += inner.extents
+
+    def note_extent(self, value: Any, kind: Any) -> None:
+        """Note the memory that a change to the value would touch. If the value is missing, that is none."""
+        context, builder = self.context, self.builder
+        if not (self.shows and Shows.SHARING in self.shows):
+            return
+        if isinstance(kind, LookupType):
+            value, kind = builder.extract_value(value, 1), kind.stored_as[1]
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+            extent = get_array_memory_extents(context, builder, kind, array, shape, strides, array.data)
+        elif isinstance(kind, types.List) and not isinstance(kind, LooseTuple):
+            start = builder.ptrtoint(context.make_helper(builder, kind, value).meminfo, WORD)
+            extent = start, builder.add(start, WORD(1))
+        else:
+            return
+        start, end = (builder.select(self.fits, address, WORD(0)) for address in extent)
+        self.extents.append((start, end))
+
+    def require_apart(self) -> None:
+        """Require that no list or array stands twice, and that no array is a view of another."""
+        builder, count = self.builder, len(self.extents)
+        if count < 2:
+            return
+        starts, ends = (cgutils.alloca_once(builder, WORD, count) for _ in range(2))
+        for i, (start, end) in enumerate(self.extents):
+            builder.store(start, builder.gep(starts, [WORD(i)]))
+            builder.store(end, builder.gep(ends, [WORD(i)]))
+
+        def begins_before_end(one: Any, other: Any) -> Any:
+            start, end = builder.load(builder.gep(starts, [one])), builder.load(builder.gep(ends, [other]))
+            return builder.icmp_unsigned("<", start, end)
+
+        is_shared = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        with cgutils.for_range(builder, WORD(count)) as i, cgutils.for_range(builder, i.index) as j:
+            meet = builder.and_(begins_before_end(i.index, j.index), begins_before_end(j.index, i.index))
+            builder.store(builder.or_(builder.load(is_shared), meet), is_shared)
+        self.require(builder.not_(builder.load(is_shared)))
+
+    def moves_within(self, base: Any, width: int) -> Any:
+        """Whether an array lies in the words, other than where it belongs."""
+        builder, moves = self.builder, cgutils.false_bit
+        for data, at in self.arrays:
+            offset = builder.sub(builder.ptrtoint(data, WORD), builder.ptrtoint(base, WORD))
+            is_inside = builder.icmp_unsigned("<", offset, WORD(8 * width))
+            is_away = builder.icmp_signed("!=", offset, WORD(-1 if at is None else 8 * at))
+            moves = builder.or_(moves, builder.and_(is_inside, is_away))
+        return moves
+
+    def carry_out(self, base: Any) -> None:
+        with self.builder.if_then(self.fits, likely=True):
+            for store in self.stores:
+                store(base)
+
+    def items(self, value: Any, kind: Any, layout: Group) -> list[tuple[Any, Any]]:
+        """The parts of a value, each with its type, in the order of the layout's fields."""
+        builder, count = self.builder, len(layout.fields)
+        if isinstance(kind, LookupType) and set(kind.texts) == set(layout.names) and kind.texts:
+            parts = zip(cgutils.unpack_tuple(builder, builder.extract_value(value, 1)), kind.stored_as[1])
+            return [*map(dict(zip(kind.texts, parts)).__getitem__, layout.names)]
+        if isinstance(kind, LookupType) and layout.cls is dict and not (kind.texts or kind.counts):
+            row = Group(layout.fields, list)
+            keys, values = (
+                self.items(*part, row) for part in zip(cgutils.unpack_tuple(builder, value), kind.stored_as)
+            )
+            for (key, held), name in zip(keys, layout.names):
+                self.require(builder.icmp_signed("==", self.word(key, held, Text()), WORD(symbol_code(name))))
+            return values
+        if isinstance(kind, types.BaseTuple) and len(kind) == count:
+            if not is_dataclass(kind) or class_of(kind) is layout.cls:
+                return [*zip(cgutils.unpack_tuple(builder, value), kind)]
+        elif isinstance(kind, LooseTuple) or (
+            isinstance(kind, types.List | ListedType) and layout.cls is list
+        ):
+            return [(item, kind.dtype) for item in self.list_items(value, kind, count)]
+        raise TypingError(f"{kind} stands where there is {layout}")
+
+    def list_items(self, value: Any, kind: Any, count: int) -> list[Any]:
+        builder = self.builder
+        fits = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        cells = [cgutils.alloca_once(builder, self.context.get_value_type(kind.dtype)) for _ in range(count)]
+        with builder.if_then(self.fits):  # Else the list may be missing.
+            length = self.context.get_function(len, types.intp(kind))(builder, [value])
+            with builder.if_then(builder.icmp_signed("==", length, WORD(count))):
+                builder.store(cgutils.true_bit, fits)
+                item_at = self.context.get_function(operator.getitem, kind.dtype(kind, types.intp))
+                for i, cell in enumerate(cells):
+                    builder.store(item := item_at(builder, [value, WORD(i)]), cell)
+                    self.context.nrt.decref(builder, kind.dtype, item)  # The list keeps it.
+        self.require(builder.load(fits))
+        return [builder.load(cell) for cell in cells]
+
+    def word(self, value: Any, kind: Any, layout: Layout) -> Any:
+        context, builder, wanted = self.context, self.builder, numba_type(layout)
+        if isinstance(kind, SymbolType) and isinstance(wanted, SymbolType):
+            if kind == wanted or (kind.is_text and wanted.is_text):
+                return value
+        elif isinstance(kind, types.Number | types.Boolean | types.IntEnumMember) and not isinstance(
+            wanted, SymbolType
+        ):
+            kind = kind.dtype if isinstance(kind, types.IntEnumMember) else kind
+            if kind == types.uint64:
+                self.require(builder.icmp_signed(">=", value, WORD(0)))
+            if wanted == types.float64:
+                if isinstance(kind, types.Integer):
+                    self.require(is_exact(builder, context.cast(builder, value, kind, types.int64)))
+                number = context.cast(builder, value, kind, wanted)
+                self.require(builder.fcmp_ordered("ord", number, number))
+                # -0.0 and 0.0 are one state.
+                return builder.bitcast(builder.fadd(number, number.type(0.0)), WORD)
+            if isinstance(kind, types.Float):
+                self.require(builder.fcmp_ordered("<", value, value.type(2.0**63)))
+                self.require(builder.fcmp_ordered(">", value, value.type(-(2.0**63))))
+                value = builder.select(self.fits, value, value.type(0.0))
+                self.require(
+                    builder.fcmp_ordered("==", builder.sitofp(builder.fptosi(value, WORD), value.type), value)
+                )
+            word = context.cast(builder, value, kind, types.int64)
+            if isinstance(layout, Members):  # Only the words of its members can be read back.
+                self.require(
+                    functools.reduce(
+                        builder.or_, [builder.icmp_signed("==", word, WORD(code)) for code in layout.members]
+                    )
+                )
+            elif wanted == types.boolean:
+                self.require(builder.icmp_unsigned("<", word, WORD(2)))
+            return word
+        raise TypingError(f"{kind} stands where there is {layout}")
+
+    def add_array(self, value: Any, kind: Any, layout: Array, at: int) -> None:
+        context, builder, wanted = self.context, self.builder, numba_type(layout)
+        if not (isinstance(kind, types.Array) and kind.ndim == wanted.ndim):
+            raise TypingError(f"{kind} stands where there is {layout}")
+        array = context.make_array(kind)(context, builder, value)
+        for found, length in zip(cgutils.unpack_tuple(builder, array.shape), layout.shape):
+            self.require(builder.icmp_signed("==", found, WORD(length)))
+        if layout.dtype.kind != "f" and not np.can_cast(as_dtype(kind.dtype), layout.dtype):
+            fits, narrow = cgutils.alloca_once_value(builder, self.fits), layout.dtype.type
+            with builder.if_then(self.fits):
+                signature = types.boolean(kind, typeof(narrow))
+                found = context.compile_internal(
+                    builder, _cells_fit, signature, [value, context.get_dummy_value()]
+                )
+                builder.store(found, fits)
+            self.fits = builder.load(fits)
+
+        is_alike = kind.dtype == wanted.dtype and kind.layout == "C"
+        self.arrays.append((array.data, at if is_alike else None))
+
+        def store(base: Any) -> None:
+            target = slot(context, builder, base, at, wanted.dtype)
+            if is_alike and layout.dtype.kind != "f":
+                with builder.if_then(builder.icmp_unsigned("!=", target, array.data)):
+                    cgutils.raw_memcpy(builder, target, array.data, WORD(layout.bytes), 1)
+                return
+            cells = view(context, builder, wanted, target, [WORD(length) for length in layout.shape])
+            context.compile_internal(builder, _copy_cells, types.none(wanted, kind), [cells, value])
+
+        self.stores.append(store)
+
+
+def _comes_back(kind: Any, layout: Layout, shows: Shows) -> bool:
+    """Whether values of this type are of the class that the layout gives back, for all that `shows`."""
+    if isinstance(layout, Group):
+        cls = _python_class(kind)
+        if cls is dict and kind.texts and kind.texts != layout.names:
+            return False
+        return cls is layout.cls or (
+            cls is tuple and issubclass(layout.cls, tuple) and Shows.TUPLE not in shows
+        )
+    if isinstance(layout, Array):
+        is_array = _python_class(kind) is np.ndarray
+        return is_array and can_widen_array(as_dtype(kind.dtype), layout.dtype, shows)
+    if isinstance(layout, Number):
+        return can_widen(_python_class(kind), layout.kind, shows)
+    return kind == numba_type(layout)
+
+
+def _python_class(kind: Any) -> Any:
+    """The class that values of this Numba type have in Python. Numbers count as Python's own."""
+    if isinstance(kind, LookupType):
+        return Counter if kind.counts else dict
+    if isinstance(kind, LooseTuple | types.BaseAnonymousTuple):
+        return tuple
+    if isinstance(kind, types.List | ListedType) or is_rows(kind):
+        return list
+    plain = {types.Array: np.ndarray, types.Boolean: bool, types.Integer: int, types.Float: float}
+    return next((cls for base, cls in plain.items() if isinstance(kind, base)), class_of(kind) or object)
+
+
+def _cells_fit(source: np.ndarray, narrow: Any) -> bool:
+    fits = True
+    for cell in source.flat:
+        fits &= narrow(cell) == cell
+    return fits
+
+
+def _copy_cells(target: np.ndarray, source: np.ndarray) -> None:
+    for cell in np.ndindex(target.shape):
+        target[cell] = source[cell] + 0

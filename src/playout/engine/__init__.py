@@ -1,1 +1,0 @@
-"""Compiling user code, random draws and the state index: the only place with pointers."""

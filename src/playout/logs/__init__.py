@@ -1,1 +1,0 @@
-"""Judging a policy from logged decisions."""

@@ -1,0 +1,97 @@
+"""Every form in which a user may give the value of a leaf."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from playout.compiler.function import StateFunction
+from playout.compiler.numbers import Numbers
+from playout.errors import PlayoutError
+from playout.policies.values import QValues, Values
+from playout.problems.task import Task
+from playout.runtime.cache import digest
+from playout.runtime.codec import Listed
+from playout.runtime.fingerprint import fingerprint
+from playout.runtime.index import StateIndex
+from playout.runtime.jit import compiler
+from playout.runtime.pointer import Entry
+from playout.runtime.simulator import Reading, Simulator
+from playout.runtime.struct import Struct
+from playout.util.options import real
+
+
+class Leaf(NamedTuple):
+    """A leaf value bound to a task. Its entry takes the step as its number."""
+
+    entry: Entry
+    fingerprint: str
+
+    @property
+    def is_python(self) -> bool:
+        return self.entry.is_python
+
+    def reading(self, sim: Simulator) -> Reading:
+        return Reading(sim, self.entry, 1)
+
+
+def as_leaf(leaf_value: Any, task: Task) -> Leaf:
+    if isinstance(leaf_value, Mapping):
+        numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
+        leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), numbers)
+    if isinstance(leaf_value, np.ndarray) and leaf_value.shape == (task.n_states,):
+        rows = np.arange(len(leaf_value)).reshape(-1, 1)
+        leaf_value = Values(Listed(task.codec, rows), leaf_value[None].astype(float))
+    if isinstance(leaf_value, Values):
+        table = _table(leaf_value, task)
+        return Leaf(Entry(_look_up, table), digest(fingerprint((table.index.keys, table.layers))))
+    if not callable(leaf_value) and hasattr(leaf_value, "actions") and hasattr(leaf_value, "__getitem__"):
+        return _best_of(leaf_value, task)
+    if not callable(leaf_value):
+        hint = " Pass its .values or .q." if hasattr(leaf_value, "q") else ""
+        raise PlayoutError(
+            "leaf_value is a function of the state, a dict, an array over a table's states, or a result's values or q, "
+            f"not a {type(leaf_value).__name__}.{hint}"
+        )
+    function = StateFunction(leaf_value, task.codec)
+    if function.takes_rng:
+        raise PlayoutError(
+            function.place.say(f"a leaf value makes no draws, so {function.name} cannot take rng.")
+        )
+    return Leaf(Numbers(function, 1, task.bystander(), task.examples()).entry, function.fingerprint)
+
+
+def _table(values: Values, task: Task) -> Struct:
+    keys, held = task.codec.adopt(values.listed.inner, values.listed.keys)
+    if not held.any():
+        raise PlayoutError(f"leaf_value is for another problem: it has none of {task.name}'s states.")
+    keys, rows = np.unique(keys[held], axis=0, return_index=True)
+    steps = len(values.layers) if task.objective.horizon else 1
+    layers = np.empty((steps, len(keys)))
+    for step in range(steps):
+        layer = values.layers[step] if steps > 1 else values.array
+        layers[step] = (np.fmax.reduce(layer, axis=1) if isinstance(values, QValues) else layer)[held][rows]
+    layers[~np.isfinite(layers)] = np.nan
+    return Struct(index=StateIndex.of(keys), layers=layers)
+
+
+@compiler()
+def _look_up(table: Struct, reading: Reading, step: int) -> int:
+    row, layer = table.index.find(reading.sim.state), min(step, len(table.layers) - 1)
+    reading.numbers[0] = math.nan if row < 0 else table.layers[layer, row]
+    return 0
+
+
+def _best_of(q: Any, task: Task) -> Leaf:
+    """The highest `q[state, action]` over the allowed actions, for a q that is not a table."""
+
+    def read(reading: Reading, _: int) -> None:
+        sim = reading.sim
+        state = task.codec.decode(sim.state)
+        reading.numbers[0] = max(
+            q[state, task.actions[action]] for action in sim.choices[: sim.list_allowed()]
+        )
+
+    probes = [q[task.codec.decode(words), task.actions[0]] for words in task.examples()]
+    return Leaf(Entry.python(read), digest(probes))

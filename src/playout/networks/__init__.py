@@ -1,0 +1,1 @@
+"""Neural networks, and what they see of a state."""

@@ -1,0 +1,167 @@
+"""Products of float32 matrices, in register tiles sized for this CPU.
+
+At the sizes of a minibatch, a BLAS call spends much of its time packing its operands and leaves the activation to
+a second pass. Here each cell is one chain of multiply-adds, so a row's result does not depend on its neighbours.
+Matrices are C-contiguous, and the number of columns computed is a multiple of `PAD`.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from playout.runtime.jit import inlined, kernel
+from playout.runtime.struct import WORD, view
+
+PAD = 16
+PLAIN, RECTIFY, GATE = range(3)
+"""What becomes of a product's cell: nothing; zero if it is negative; zero unless the gate's cell is positive."""
+
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+_LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+# Those have 32 registers, not 16.
+_WIDE = 4 if _LANES == 16 or _TRIPLE.startswith(("arm64", "aarch64")) else 2
+_INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.FloatType(), _LANES)
+_ZEROS = ir.Constant(_VECTOR, None)
+
+
+@inlined
+def padded(count: Any) -> Any:
+    """`count`, rounded up to a multiple of `PAD`."""
+    return -(-count // PAD) * PAD
+
+
+def aligned(size: int) -> np.ndarray:
+    """Zeros of float32 that begin on a cache line."""
+    spare = np.zeros(size + 2 * PAD, np.float32)
+    return spare[-spare.ctypes.data // 4 % PAD :][:size]
+
+
+@intrinsic
+def block(typing: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """`flat[start:]` as a matrix, at no cost."""
+    matrix = types.Array(flat.dtype, 2, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(flat)(context, builder, args[0]).data
+        return view(context, builder, matrix, builder.gep(data, [args[1]]), list(args[2:]))
+
+    return matrix(flat, types.int64, types.int64, types.int64), emit
+
+
+@kernel
+def multiply(
+    out: np.ndarray,
+    left: np.ndarray,
+    flipped: bool,
+    right: np.ndarray,
+    shape: tuple[int, int, int],
+    finish: int,
+    gate: np.ndarray,
+) -> None:
+    """`out = left @ right`, or `left.T @ right` if `flipped`, within `shape = (rows, depth, columns)`."""
+    rows, depth, columns = shape
+    steps = (1, left.shape[1]) if flipped else (left.shape[1], 1)
+    job = out, left, right, gate, steps, depth, finish
+    column = 0
+    while column + _WIDE * _LANES <= columns:
+        _strip(job, rows, column, _WIDE)
+        column += _WIDE * _LANES
+    while column < columns:
+        _strip(job, rows, column, 1)
+        column += _LANES
+
+
+@inlined
+def transpose(out: np.ndarray, matrix: np.ndarray, rows: int, columns: int) -> None:
+    """`out[:columns, :rows] = matrix[:rows, :columns].T`, with both counts rounded up to whole vectors."""
+    for row in range(0, rows, _LANES):
+        for column in range(0, columns, _LANES):
+            _transpose_square(out, matrix, row, column)
+
+
+class _Cells:
+    """Emits loads and stores of vectors in one matrix."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        array = context.make_array(kind)(context, builder, value)
+        self.builder, self.data, self.stride = builder, array.data, builder.extract_value(array.shape, 1)
+
+    def _pointer(self, row: Any, column: Any, down: int, across: int) -> Any:
+        builder = self.builder
+        at = builder.add(builder.mul(builder.add(row, WORD(down)), self.stride), column)
+        return builder.bitcast(builder.gep(self.data, [builder.add(at, WORD(across))]), _VECTOR.as_pointer())
+
+    def load(self, row: Any, column: Any, down: int, across: int) -> Any:
+        return self.builder.load(self._pointer(row, column, down, across), align=4)
+
+    def store(self, value: Any, row: Any, column: Any, down: int, across: int) -> None:
+        self.builder.store(value, self._pointer(row, column, down, across), align=4)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, _LANES), lanes))
+
+
+@intrinsic(prefer_literal=True)
+def _strip(typing: Any, job: Any, rows: Any, column: Any, vectors: Any) -> Any:
+    """All rows of a product in a few vectors of columns: tiles of six rows, then smaller ones for the rest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        values = cgutils.unpack_tuple(builder, args[0])
+        matrices = [_Cells(context, builder, kind, value) for kind, value in zip(job[:4], values)]
+        row = WORD(0)
+        for height in 6, 4, 2, 1:
+            end = builder.sub(args[1], builder.srem(builder.sub(args[1], row), WORD(height)))
+            with cgutils.for_range_slice(builder, row, end, WORD(height)) as (top, _):
+                _tile(builder, matrices, values[4:], (top, args[2]), height, vectors.literal_value)
+            row = end
+
+    return types.none(job, types.int64, types.int64, vectors), emit
+
+
+def _tile(builder: Any, matrices: list[_Cells], job: Any, corner: Any, height: int, vectors: int) -> None:
+    """Emit the loop that keeps `height` by `vectors` sums in registers."""
+    (out, left, right, gate), (steps, depth, finish), (row, column) = matrices, job, corner
+    down, along = cgutils.unpack_tuple(builder, steps)
+    fused = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{_LANES}f32"
+    )
+    places = [(i, j * _LANES) for i in range(height) for j in range(vectors)]
+    sums = {place: cgutils.alloca_once_value(builder, _ZEROS) for place in places}
+    with cgutils.for_range(builder, depth) as loop:
+        across = {j: right.load(loop.index, column, 0, j) for i, j in places if i == 0}
+        for i in range(height):
+            at = builder.add(builder.mul(builder.add(row, WORD(i)), down), builder.mul(loop.index, along))
+            factor = builder.insert_element(_ZEROS, builder.load(builder.gep(left.data, [at])), _INT(0))
+            factor = _shuffle(builder, factor, _ZEROS, [0] * _LANES)
+            for j, vector in across.items():
+                builder.store(builder.call(fused, [factor, vector, builder.load(sums[i, j])]), sums[i, j])
+    for mode in RECTIFY, GATE:
+        with builder.if_then(builder.icmp_signed("==", finish, WORD(mode))):
+            for place, total in sums.items():
+                value = builder.load(total)
+                test = ("<", value) if mode == RECTIFY else ("<=", gate.load(row, column, *place))
+                builder.store(builder.select(builder.fcmp_ordered(*test, _ZEROS), _ZEROS, value), total)
+    for place, total in sums.items():
+        out.store(builder.load(total), row, column, *place)
+
+
+@intrinsic
+def _transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target, source = _Cells(context, builder, out, args[0]), _Cells(context, builder, matrix, args[1])
+        lines, half = [source.load(args[2], args[3], i, 0) for i in range(_LANES)], _LANES // 2
+        zips = [[start + i // 2 + i % 2 * _LANES for i in range(_LANES)] for start in (0, half)]
+        for _ in range(half.bit_length()):  # Each perfect shuffle moves one bit of the row to the column.
+            lines = [
+                _shuffle(builder, lines[i], lines[i + half], lanes) for i in range(half) for lanes in zips
+            ]
+        for i, line in enumerate(lines):
+            target.store(line, args[3], args[2], i, 0)
+
+    return types.none(out, matrix, types.int64, types.int64), emit

@@ -1,0 +1,1 @@
+"""Off-policy evaluation: judging a policy from logged decisions."""

@@ -1,0 +1,172 @@
+"""How far a log can be trusted to speak for a new policy, in numbers and in words."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from playout.io.policy_file import ROUNDING
+from playout.offline.likelihood import Likelihood
+from playout.offline.support import Support
+from playout.problems.log import Log
+from playout.results import plain
+from playout.runtime.jit import compiler
+
+SUSPICIOUS, EVIDENT = 2.0, 3.5
+"""Values of the mean-weight test's z that earn a warning, and that rule out chance."""
+
+_LISTED = 1000
+_LEAST = 1e-100
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Diagnostics:
+    effective_sample_size: float
+    """How many equally weighted episodes the log is worth."""
+    largest_weight: float
+    mean_weight: float
+    """The mean of the episodes' weights. Its expected value is 1."""
+    mean_ratio: float
+    """The mean of the single steps' ratios. Its expected value is 1 too, and it varies far less."""
+    z: float
+    """The mean-weight test: how many standard errors `mean_ratio` is above 1."""
+    unsupported: dict[Any, float]
+    """States in which the new policy takes actions that the log never tries, with its chance of doing so."""
+    probabilities_wrong: bool
+    messages: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {field.name: plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
+
+    def __repr__(self) -> str:
+        return "\n".join(self.messages)
+
+
+def diagnose(
+    log: Log,
+    target: np.ndarray,
+    behavior: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    support: Support | None,
+) -> Diagnostics:
+    effective = float(1 / np.square(shares).sum()) if shares.any() else 0.0
+    largest, mean_weight = float(weights.max()), float((weights / len(weights)).sum())
+    mean_ratio, z = _mean_weight_test(target, behavior)
+    messages = [
+        f"The effective sample size is {effective:,.0f} of {log.n_episodes:,} episodes. The largest weight is "
+        f"{largest:.3g}, or {100 * shares.max():.3g}% of all weight."
+    ]
+    if not effective:
+        messages.append("The new policy would not have played any logged episode to its end.")
+    elif effective < min(30, log.n_episodes / 2):
+        messages.append("So few episodes resemble the new policy's that only the interval can be trusted.")
+
+    unsupported, fault = _unsupported(log, support), None
+    if log.probability is not None:
+        fault = _contradiction(log, support, target)
+    test = f"the steps' weights average {mean_ratio:#.4g} where 1 is expected (z = {z:.1f})"
+    # Probabilities rounded to three digits fail the test in a large enough log, and do no harm.
+    if abs(z) < SUSPICIOUS or abs(mean_ratio - 1) < 0.002:
+        messages.append(f"The mean-weight test passes: {test}.")
+    elif z > EVIDENT and log.probability is not None:
+        fault = fault or (
+            f"{test}, so they are too small, or the new policy's are too large, or it was fitted to this very log"
+        )
+    elif z > 0:
+        messages.append(f"The mean-weight test is doubtful: {test}. Check the logged probabilities.")
+    else:
+        messages.append(
+            f"The mean-weight test fails: {test}. The new policy takes actions that the log seldom or never "
+            "tries, or the logged probabilities are too large. The interval allows for the worst of those actions."
+        )
+    if unsupported:
+        shown = ", ".join(f"{state!r} ({chance:.0%})" for state, chance in list(unsupported.items())[:5])
+        count = f"{len(unsupported):,}{' or more' * (len(unsupported) == _LISTED)} state{'s' * (len(unsupported) > 1)}"
+        messages.append(
+            f"In {count} the new policy takes actions that the log never tries there: "
+            f"{shown}{', ...' * (len(unsupported) > 5)}."
+        )
+    if fault:
+        messages.append(
+            f"The logged probabilities are evidently wrong: {fault}. Trust none of these figures."
+        )
+    messages += _remarks(log)
+    return Diagnostics(effective, largest, mean_weight, mean_ratio, z, unsupported, bool(fault), messages)
+
+
+def _mean_weight_test(target: np.ndarray, behavior: np.ndarray) -> tuple[float, float]:
+    """The steps' mean ratio, and its z: it is 1 if the log tries all that the target does."""
+    excess, squares = _excess(target, behavior)
+    z = excess / max(math.sqrt(squares), 1e-6)
+    if z > SUSPICIOUS:  # The likelihood ratio allows for low ratios that are too rare to have been seen.
+        z = math.sqrt(2 * max(Likelihood(target / np.maximum(behavior, _LEAST)).gain, 0))
+    return 1 + excess / len(target), z
+
+
+@compiler(nogil=True, fastmath={"reassoc", "nnan", "nsz"})
+def _excess(target: np.ndarray, behavior: np.ndarray) -> tuple[float, float]:
+    total = squares = 0.0
+    for row in range(len(target)):
+        excess = target[row] / max(behavior[row], _LEAST) - 1
+        total, squares = total + excess, squares + excess * excess
+    return total, squares
+
+
+def _unsupported(log: Log, support: Support | None) -> dict[Any, float]:
+    """The states with untried actions, those where it matters most first."""
+    if support is None or log.state is None or not (support.untried > ROUNDING).any():
+        return {}
+    seen = support.visits()
+    mass = np.bincount(support.origin, np.where(support.untried > ROUNDING, support.untried, 0) * seen)
+    visits = np.bincount(support.origin, seen)
+    worst = np.argsort(-mass, kind="stable")[: min(np.count_nonzero(mass), _LISTED)]
+    return {log.states[state]: float(mass[state] / visits[state]) for state in worst}
+
+
+def _contradiction(log: Log, support: Support | None, target: np.ndarray) -> str | None:
+    """How the logged probabilities disagree with the logged actions, if they do beyond doubt."""
+    assert log.probability is not None and log.names["probability"]
+    if log.probability.min() == 1 and ((target > 0) & (target < 1)).any() and support is None:
+        return "they are all 1, as if no decision could have gone another way"
+    if support is None or support.behavior is None or log.state is None or log.action is None:
+        return None
+    pairs, stated = support.pairs, np.clip(support.behavior, _LEAST, 1 - 1e-12)
+    total, visits = np.bincount(pairs.state, stated)[pairs.state], support.visits()[pairs.state]
+    # Chernoff's bound on each pair's count. One visit is set aside, since only pairs with one are looked at.
+    seen = pairs.visits / visits
+    seen = np.clip(np.where(seen > stated, np.maximum(seen - 1 / visits, stated), seen), 1e-12, 1 - 1e-12)
+    surprise = visits * (seen * np.log(seen / stated) + (1 - seen) * np.log((1 - seen) / (1 - stated)))
+    surprise[np.abs(seen - stated) <= np.minimum(ROUNDING, stated / 2)] = 0
+    surprise[total > 1 + 4 * ROUNDING + ROUNDING / 10 * np.bincount(pairs.state)[pairs.state]] = np.inf
+    pair = int(surprise.argmax())
+    if surprise[pair] < math.log(1e4 * len(stated)):
+        return None
+    row = int((pairs.of_row == pair).argmax())
+    state, action = log.states[log.state[row]], log.actions[log.action[row]]
+    found = (
+        f"those of the actions taken in state {state!r} add up to {total[pair]:.3g}"
+        if surprise[pair] == np.inf
+        else f"action {action!r} has probability {stated[pair]:.3g} in state {state!r}, but was taken "
+        f"{pairs.visits[pair]:,} times in {visits[pair]:,.0f}"
+    )
+    return f"{found} (unless the decisions also rested on something that is not in the state)"
+
+
+def _remarks(log: Log) -> list[str]:
+    """What the reader should know about how the log was taken."""
+    remarks = []
+    if log.split_by:
+        remarks.append(f"The rows were split into episodes by {' and '.join(map(repr, log.split_by))}.")
+    if log.done is not None and (cut := ~log.done[log.first[1:] - 1]).any():
+        remarks.append(
+            f"{cut.mean():.1%} of the episodes were cut short; their returns count as far as they go."
+        )
+    if log.longest > 1 and not log.names["step"]:
+        remarks.append(
+            "Each episode's rows count in the order given. To sort them, name a column with step=."
+        )
+    return remarks

@@ -1,1 +1,0 @@
-"""Files and data frames with named columns: reading and writing."""

@@ -1,0 +1,98 @@
+"""A `Table`, made ready to run."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from playout.errors import PlayoutError
+from playout.problems.objective import Objective
+from playout.problems.tables import sampler as table_sampler
+from playout.problems.task import Identity, Task
+from playout.runtime.actions import Actions
+from playout.runtime.alias import alias_table
+from playout.runtime.codec import Listed, Packed
+from playout.runtime.index import StateIndex
+from playout.runtime.layout import Number
+from playout.runtime.pointer import Entry
+from playout.runtime.simulator import Simulator
+from playout.runtime.struct import Struct
+
+if TYPE_CHECKING:
+    from playout.problems.tables.table import Table
+
+
+class TableTask(Task):
+    """The alias tables are built for the first simulator, so exact methods never pay for them."""
+
+    route = "table"
+    table: Table
+
+    def __init__(self, table: Table) -> None:
+        self.problem = self.table = copy.copy(table)
+        self.name, self.is_game, self.n_states = table.name, table.is_game, table.n_states
+        self.objective, self.actions = Objective.of(table), Actions(table.actions)
+        self.codec = table.derived("codec", self._codec)
+        self._check_depth(table.start > 0)
+
+    def place(self, state: Any) -> np.ndarray:
+        words = super().place(state)
+        self._check_depth(words)
+        return words
+
+    def _check_depth(self, starts: np.ndarray) -> None:
+        depth = self.table.depth
+        if depth is not None and depth[starts].max() + (self.objective.horizon or np.inf) > depth.max():
+            raise PlayoutError(
+                f"This table holds only the first {depth.max()} steps from the start, the horizon that it was "
+                "tabulated with. Change the problem first and then tabulate it."
+            )
+
+    def _codec(self) -> Listed:
+        table = self.table
+        if table.codec is not None and table.keys is not None:
+            return Listed(table.codec, table.keys)
+        if table.states == range(table.n_states):
+            index = StateIndex(1, table.n_states, dense=True)
+            return Listed(Packed(Number(int)), index.keys, index)
+        return Listed.of(table.states)
+
+    @cached_property
+    def identity(self) -> Identity:
+        from playout.problems.identity.description import describe_value, digest_of
+
+        return Identity(digest_of(describe_value(defining_parts(self.table))))
+
+    @cached_property
+    def _start(self) -> Struct:
+        states = np.flatnonzero(self.table.start)
+        return Struct(states=states, table=alias_table(self.table.start[states]))
+
+    def simulator(self) -> Simulator:
+        table, n_actions = self.table, len(self.actions)
+        sampler = table.derived(
+            "sampler", lambda: table_sampler.Sampler(table.transitions, table.outcomes, n_actions)
+        )
+        has_mask = len(sampler.action) < table.n_states * n_actions
+        return Simulator(
+            1,
+            n_actions,
+            start=Entry(table_sampler.start, self._start),
+            step=Entry(table_sampler.step, sampler),
+            allowed=Entry(table_sampler.allowed, sampler) if has_mask else None,
+            choices=Entry(table_sampler.choices, sampler) if has_mask else None,
+            player=Entry(table_sampler.player, sampler) if self.is_game else None,
+        )
+
+
+def defining_parts(table: Table) -> list[Any]:
+    """The labels and arrays that a table is known by. Stored work depends on their order and their dtypes."""
+    exact, outcomes = table.transitions, table.outcomes
+    labels = table.states if table.keys is None else table.keys, Actions(table.actions).labels
+    pairs = exact.first_pair, exact.action, exact.reward, exact.ending
+    successors = exact.first_successor, exact.successor, exact.probability
+    sampled = outcomes.first, outcomes.next_state, outcomes.probability, outcomes.reward, outcomes.done
+    return [*labels, *pairs, *successors, exact.start, exact.player, *sampled]

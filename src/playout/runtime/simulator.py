@@ -1,0 +1,188 @@
+"""One running copy of a problem, and a policy acting on it, as every kernel sees them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from playout.parallel import run
+from playout.runtime.hints import named
+from playout.runtime.index import copy_words
+from playout.runtime.jit import compiler, inlined
+from playout.runtime.pointer import NOTHING, Entry, call
+from playout.runtime.random import POLICY, Random
+from playout.runtime.struct import Struct
+from playout.runtime.tape import Tape
+
+T = TypeVar("T")
+_NO_TAPE = Tape(0)
+_BLIND_TRIES = 4
+
+
+def private(size: int, dtype: Any = np.int64) -> np.ndarray:
+    """Zeros that share no cache line with another thread's."""
+    return np.zeros(size + 128, dtype)[64 : 64 + size]
+
+
+class Simulator(Struct):
+    """A problem in motion. Its Numba type is the same for every problem; actions are indices.
+
+    Each entry takes `(data, sim, number)`:
+
+    - `start` writes `sim.state`.
+    - `step(action)` writes `sim.state` and `sim.reward`, and returns whether the episode is done. An environment
+      that cuts episodes itself also writes `sim.truncated`, in `start` too.
+    - `allowed(action)` returns 0 or 1. `choices` fills `sim.choices` with the allowed actions, in rising
+      order, and returns their number, at least 1. Give both or neither.
+    - `player` returns 0 or 1.
+
+    The entries draw from `sim.rng`, or from `sim.tape` in a simulator made for enumeration. Horizons and time
+    limits are the kernel's to keep.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        n_actions: int,
+        *,
+        start: Entry,
+        step: Entry,
+        allowed: Entry | None = None,
+        choices: Entry | None = None,
+        player: Entry | None = None,
+        tape: Tape | None = None,
+    ) -> None:
+        super().__init__(
+            state=private(width),
+            reward=0.0,
+            truncated=False,
+            rng=Random(0),
+            n_actions=n_actions,
+            choices=private(n_actions),
+            has_mask=allowed is not None,
+            is_game=player is not None,
+            step_entry=step,
+            allowed_entry=allowed or NOTHING,
+            choices_entry=choices or NOTHING,
+            player_entry=player or NOTHING,
+            start_entry=start,
+            tape=tape or _NO_TAPE,
+        )
+        self.choices[:] = np.arange(n_actions)
+        self.is_python = step.is_python
+
+    def run(self, kernel: Callable[..., T], *args: Any) -> T:
+        """Run one slice of `kernel(self, *args)`, leaving Ctrl-C a way in."""
+        return run(kernel, self, *args, here=self.is_python)
+
+    def fix_start(self, state: np.ndarray) -> None:
+        """Begin every episode in this encoded state. Only for problems whose state can be set."""
+        self.start_entry = Entry(_start_fixed, Struct(state=state.copy()))
+
+    @inlined
+    def start(self) -> None:
+        named(call(self.start_entry, self, 0), "start")
+
+    @inlined
+    def step(self, action: int) -> tuple[float, bool]:
+        """Take an allowed action; return the reward, which is finite, and whether the episode is done."""
+        done = named(call(self.step_entry, self, action), "step")
+        return self.reward, done != 0
+
+    @inlined
+    def set_state(self, state: np.ndarray) -> None:
+        copy_words(self.state, state)
+
+    @inlined
+    def allowed(self, action: int) -> bool:
+        return not self.has_mask or named(call(self.allowed_entry, self, action), "allowed") != 0
+
+    @inlined
+    def list_allowed(self) -> int:
+        """Put the allowed actions at the front of `choices`, and return their number."""
+        return named(call(self.choices_entry, self, 0), "choices") if self.has_mask else self.n_actions
+
+    @inlined
+    def random_action(self, rng: Random) -> int:
+        """One of the allowed actions, each equally likely. It may overwrite `choices`."""
+        for _ in range(_BLIND_TRIES):
+            action = rng.below(self.n_actions)
+            if self.allowed(action):
+                return action
+        position = rng.below(self.list_allowed())
+        return self.choices[position]
+
+    @inlined
+    def player(self) -> int:
+        return named(call(self.player_entry, self, 0), "player") if self.is_game else 0
+
+
+@compiler()
+def _start_fixed(fixed: Struct, sim: Simulator, _: int) -> int:
+    sim.set_state(fixed.state)
+    return 0
+
+
+class Actor(Struct):
+    """A policy bound to one simulator. Its Numba type is the same for every policy.
+
+    Each entry takes `(data, actor, step)` and reads `actor.sim.state`:
+
+    - `act` returns an allowed action, drawing from `actor.rng`.
+    - `weigh` fills `actor.probabilities`, and returns 0. Without it the policy counts as deterministic.
+    - `begin` is called at each episode's start, for a policy with memory.
+    """
+
+    def __init__(
+        self,
+        sim: Simulator,
+        act: Entry,
+        weigh: Entry | None = None,
+        begin: Entry | None = None,
+        tape: Tape | None = None,
+        label_width: int = 1,
+    ) -> None:
+        super().__init__(
+            sim=sim,
+            rng=Random(0, POLICY),
+            act_entry=act,
+            weigh_entry=weigh or Entry(_weigh_certain, None),
+            begin_entry=begin or NOTHING,
+            probabilities=private(sim.n_actions, np.float64),
+            label=private(label_width),  # Where a compiled function leaves the words of its action.
+            tape=tape or _NO_TAPE,
+        )
+
+    @inlined
+    def begin(self, seed: int, episode: int) -> None:
+        """Start an episode, on the policy's own random stream for it."""
+        self.rng.restart(seed, POLICY, episode)
+        named(call(self.begin_entry, self, 0), "begin")
+
+    @inlined
+    def act(self, step: int) -> int:
+        return named(call(self.act_entry, self, step), "act")
+
+    @inlined
+    def weigh(self, step: int) -> None:
+        """Fill `probabilities` with each action's chance in the simulator's state."""
+        call(self.weigh_entry, self, step)
+
+
+@compiler()
+def _weigh_certain(_: None, actor: Actor, step: int) -> int:
+    action = actor.act(step)
+    for other in range(len(actor.probabilities)):
+        actor.probabilities[other] = other == action
+    return 0
+
+
+class Reading(Struct):
+    """Numbers computed from a simulator's state, such as features or a value: `read()` fills `numbers`."""
+
+    def __init__(self, sim: Simulator, entry: Entry, size: int, dtype: Any = np.float64) -> None:
+        super().__init__(sim=sim, entry=entry, numbers=private(size, dtype))
+
+    @inlined
+    def read(self) -> None:
+        call(self.entry, self, 0)

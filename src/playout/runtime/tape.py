@@ -1,0 +1,323 @@
+"""Enumeration: an `rng` that takes every outcome of its draws in turn, over reruns of the same call."""
+
+import operator
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from playout.errors import NotEnumerableError, TooLargeError
+from playout.runtime.alias import AliasTable
+from playout.runtime.draws import Draws
+from playout.runtime.jit import compiler, inlined
+
+TAIL = 1e-12  # The probability at which an infinite tail is cut, at first.
+LAST_OUTCOME = 1000  # The outcome that absorbs the rest of a tail is at most this many times as likely.
+MAX_DRAWS, MAX_BRANCHES, MAX_RUNS = 1000, 2_000_000, 20_000_000  # In one call; of one draw; of one call.
+
+_WAY_OUT = (
+    "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
+)
+_LISTED = "exact methods need draws that can be listed, and "
+_UNIFORM = (
+    f"{_LISTED}rng.uniform() and rng.random(size) are continuous.\n"
+    f"For rng.random(size) < p, write rng.bernoulli(p, size).{_WAY_OUT}"
+)
+_NORMAL = f"{_LISTED}rng.normal() is continuous.{_WAY_OUT}"
+_EXPONENTIAL = f"{_LISTED}rng.exponential() is continuous.{_WAY_OUT}"
+_ARITHMETIC = f"{_LISTED}rng.random() is continuous unless it is only compared with numbers.{_WAY_OUT}"
+_TOO_DEEP = (
+    f"one call can make more than {MAX_DRAWS:,} draws, too many to list. A loop that draws again until it likes the "
+    "result has no end to its outcomes: draw once from the values that it accepts, with rng.choice."
+    f"{_WAY_OUT}"
+)
+_TOO_WIDE = f"a draw has more than {MAX_BRANCHES:,} outcomes, too many to list.{_WAY_OUT}"
+_apart = compiler()
+
+
+class Tape(Draws):
+    """Records each draw's outcomes when it is first met, then turns through them like an odometer.
+
+        tape.rewind()
+        while True:
+            ...  # One run, whose chance is tape.probability().
+            if not tape.advance():
+                break
+
+    Draw `i` of the current run has the outcomes `ends[i]:ends[i + 1]`, and takes `taken[i]`. Those of the
+    first `intact` draws are still there from earlier runs, and a count's `recipes[i]` says what they are.
+
+    An infinite tail is cut where `tail` is left, and the last outcome absorbs that rest. `absorbed` is the most that
+    one run's draws have lost so. The expectation of `contrast` times the reward is the rest's probability times the
+    change in the reward over the last quarter of the tail.
+    """
+
+    absorbed: float
+
+    def __init__(self, size: int = MAX_BRANCHES) -> None:
+        depth = min(size, MAX_DRAWS)
+        super().__init__(
+            position=0,
+            length=0,
+            top=0,
+            intact=0,
+            tail=TAIL,
+            absorbed=0.0,
+            contrast=0.0,
+            rests=np.zeros(depth),
+            contrasts=np.empty(size),
+            taken=np.zeros(depth, np.int64),
+            ends=np.zeros(depth + 1, np.int64),
+            chance=np.ones(depth + 1),
+            intervals=np.zeros((depth, 2)),
+            recipes=np.zeros((depth, 3)),
+            values=np.empty(size, np.int64),
+            masses=np.empty(size),
+        )
+
+    @inlined
+    def rewind(self) -> None:
+        self.position = self.length = 0
+        self.contrast = 0.0
+
+    @inlined
+    def probability(self) -> float:
+        return self.chance[np.uint64(self.position)]
+
+    @inlined
+    def advance(self) -> bool:
+        """Prepare the next run, unless there is none."""
+        last = self.position - 1
+        while last >= 0 and self.taken[np.uint64(last)] + 1 == self.ends[np.uint64(last + 1)]:
+            last -= 1
+        self.position, self.length = 0, last + 1
+        self.contrast = 0.0
+        if last >= 0:
+            self.taken[np.uint64(last)] += 1
+        return last >= 0
+
+    @inlined
+    def is_new(self) -> bool:
+        """Whether this draw has yet to `offer` its outcomes."""
+        if self.position < self.length:
+            return False
+        if self.length == len(self.taken):
+            raise TooLargeError(_TOO_DEEP)
+        self.top = self.taken[self.length] = self.ends[self.length]
+        self.recipes[self.length, 0], self.intact = np.nan, self.length + 1
+        self.rests[self.length] = 0.0
+        return True
+
+    @inlined
+    def offer(self, value: int, mass: float) -> None:
+        if mass > 0:
+            if self.top == len(self.values):
+                raise TooLargeError(_TOO_WIDE)
+            self.values[self.top], self.masses[self.top] = value, mass
+            self.top += 1
+
+    @inlined
+    def take(self) -> int:
+        draw, after = (
+            np.uint64(self.position),
+            self.position + 1,
+        )  # Unsigned indices need no test for negative ones.
+        if self.position == self.length:
+            self.ends[np.uint64(after)], self.length = self.top, after
+        outcome, self.position = np.uint64(self.taken[draw]), after
+        self.chance[np.uint64(after)] = self.chance[draw] * self.masses[outcome]
+        return self.values[outcome]
+
+    @inlined
+    def take_with_tail(self) -> int:
+        """`take`, for a draw that `cut_tail` has seen."""
+        self.contrast += self.contrasts[np.uint64(self.taken[np.uint64(self.position)])]
+        return self.take()
+
+    @inlined
+    def below(self, count: int) -> int:
+        if self.is_new():
+            for value in range(count):
+                self.offer(value, 1 / count)
+        return self.take()
+
+    @inlined
+    def flip(self, p: float) -> bool:
+        if self.is_new():
+            self.offer(1, p)
+            self.offer(0, 1 - p)
+        return self.take() == 1
+
+    @inlined
+    def pick(self, weights: np.ndarray) -> int:
+        if self.is_new():
+            for position in range(len(weights)):
+                self.offer(position, np.float64(weights[position]))
+            self.normalize()
+        return self.take()
+
+    @inlined
+    def pick_from(self, table: AliasTable) -> int:
+        if self.is_new():
+            self.offer_table(table.probabilities, len(table.cutoffs))
+        return self.take_with_tail()
+
+    @_apart
+    def offer_table(self, probabilities: np.ndarray, sampled: int) -> None:
+        """Offer each position. Any beyond the first `sampled` are part of an infinite tail."""
+        for position in range(len(probabilities)):
+            self.offer(position, probabilities[position])
+            if position >= sampled and probabilities[position] < 1e-7 * self.tail:
+                break
+        self.normalize()
+        self.cut_tail(len(probabilities) > sampled)
+
+    @inlined
+    def count_arrivals(self, mean: float) -> int:
+        return self.count(0.0, mean, np.inf)
+
+    @inlined
+    def count_successes(self, n: int, p: float) -> int:
+        return n if p == 1 else self.count(-p / (1 - p), (n + 1) * p / (1 - p), 1.0 * n)
+
+    @inlined
+    def count_failures(self, n: float, p: float) -> int:
+        return self.count(1 - p, (n - 1) * (1 - p), np.inf)
+
+    @inlined
+    def count(self, a: float, b: float, most: float) -> int:
+        """Draw from what `offer_counts` lists, which is often what it listed the last time."""
+        draw, recipes = self.position, self.recipes
+        is_due = self.length == draw < self.intact
+        if is_due and recipes[draw, 0] == a and recipes[draw, 1] == b and recipes[draw, 2] == most:
+            self.taken[draw], self.top = self.ends[draw], self.ends[draw + 1]
+        elif self.is_new():
+            self.offer_counts(a, b, most)
+            recipes[draw, 0], recipes[draw, 1], recipes[draw, 2] = a, b, most
+        return self.take_with_tail()
+
+    @_apart
+    def offer_counts(self, a: float, b: float, most: float) -> None:
+        """Offer the counts up to `most` whose probabilities follow P(k) = (a + b / k) P(k - 1)."""
+        mode = int(min(max(b / (1 - a), 0.0), most))
+        count, mass = mode, 1.0
+        while count > 0 and mass > 1e-280 and mode - count < MAX_BRANCHES:
+            count, mass = count - 1, mass / (a + b / count)
+        least = 1e-12 * self.tail if most == np.inf else 1e-280
+        while count <= most and (count <= mode + 1 or mass > least):
+            self.offer(count, mass)
+            count += 1
+            mass *= a + b / count
+        self.normalize()
+        self.cut_tail(most == np.inf)
+
+    @_apart
+    def normalize(self) -> None:
+        """Scale the masses on offer to sum to 1."""
+        masses = self.masses[self.ends[self.length] : self.top]
+        scale = 1 / masses.sum()
+        for i in range(len(masses)):
+            masses[i] *= scale
+
+    @_apart
+    def cut_tail(self, is_infinite: bool) -> None:
+        """If the outcomes on offer go on for ever, let the last that is kept absorb at most `tail`."""
+        draw, masses, last = self.length, self.masses, self.top - 1
+        self.contrasts[self.ends[draw] : self.top] = 0.0
+        if not is_infinite or last == self.ends[draw]:
+            return
+        rest = masses[last]
+        while masses[last] <= self.tail and masses[last - 1] <= LAST_OUTCOME * self.tail:
+            rest = masses[last]
+            last -= 1
+            masses[last] += rest
+        mode = last - 1
+        while mode > self.ends[draw] and (masses[mode - 1] >= masses[mode] or masses[mode] < 1e-9):
+            mode -= 1
+        baseline = last - 1 - (last - mode) // 4
+        self.contrasts[last], self.contrasts[baseline] = rest / masses[last], -rest / masses[baseline]
+        self.top, self.rests[draw] = last + 1, rest
+        self.absorbed = max(self.absorbed, self.rests[: draw + 1].sum())
+
+    def comparable(self) -> "Uniform":
+        self.flip(1.0)  # Takes a place on the tape, whose interval it then owns.
+        draw = self.position - 1
+        self.intervals[draw, 0], self.intervals[draw, 1] = 0.0, 1.0
+        return Uniform(self, draw)
+
+    @inlined
+    def falls_below(self, draw: int, threshold: float) -> bool:
+        """Compare a uniform number with `threshold`, and narrow its interval to agree."""
+        low, high = self.intervals[draw, 0], self.intervals[draw, 1]
+        # Thresholds summed from probabilities may miss 1 by rounding, which is no outcome.
+        if not low < threshold < min(high, 1 - 1e-15):
+            return threshold > low
+        below = self.flip((threshold - low) / (high - low))
+        self.intervals[draw, 1 if below else 0] = threshold
+        return below
+
+    @inlined
+    def refuse(self, kind: int) -> float:
+        if kind == 0:
+            raise NotEnumerableError(_UNIFORM)
+        if kind == 1:
+            raise NotEnumerableError(_NORMAL)
+        if kind == 2:
+            raise NotEnumerableError(_EXPONENTIAL)
+        return np.nan  # Gives the continuous draws a type, so that a model which never reaches one compiles.
+
+    def unit(self) -> float:
+        return self.refuse(0)
+
+    def gaussian(self) -> float:
+        return self.refuse(1)
+
+    def waiting_time(self) -> float:
+        return self.refuse(2)
+
+
+def _refuse(*args: Any) -> NoReturn:
+    raise NotEnumerableError(_ARITHMETIC)
+
+
+class Uniform(NamedTuple):
+    """What `rng.random()` gives under enumeration: a number known only through its comparisons."""
+
+    tape: Tape
+    draw: int
+
+    def __lt__(self, threshold: Any) -> bool:
+        return self.tape.falls_below(self.draw, float(threshold))
+
+    def __gt__(self, threshold: Any) -> bool:
+        return not self < threshold
+
+    __le__, __ge__ = __lt__, __gt__  # type: ignore[misc]
+
+
+Uniform.__array_ufunc__ = None  # type: ignore[attr-defined]
+for _name in "add sub mul truediv floordiv mod pow".split():  # noqa: SIM905
+    setattr(Uniform, f"__{_name}__", _refuse)
+    setattr(Uniform, f"__r{_name}__", _refuse)
+for _name in "float int index neg abs round array".split():  # noqa: SIM905
+    setattr(Uniform, f"__{_name}__", _refuse)
+
+
+def _compile_comparison(comparison: Any, is_less: bool) -> None:
+    def uniform_first(a: Any, b: Any) -> bool:
+        return a.tape.falls_below(a.draw, 1.0 * b) == is_less
+
+    def uniform_second(a: Any, b: Any) -> bool:
+        return b.tape.falls_below(b.draw, 1.0 * a) != is_less
+
+    @overload(comparison, jit_options={"forceinline": True}, strict=False)
+    def _(a: Any, b: Any) -> Any:
+        for uniform, number, compare in (a, b, uniform_first), (b, a, uniform_second):
+            if getattr(uniform, "instance_class", None) is Uniform and isinstance(number, types.Number):
+                return compare
+        return None
+
+
+for _comparison in operator.lt, operator.le, operator.gt, operator.ge:
+    _compile_comparison(_comparison, _comparison in (operator.lt, operator.le))

@@ -1,0 +1,1 @@
+"""Estimates, their confidence intervals, and importance weights."""
