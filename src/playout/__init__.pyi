@@ -1,3 +1,4 @@
+from . import typing as typing
 from . import zoo as zoo
 from .display.plot import plot as plot
 from .display.report import report as report

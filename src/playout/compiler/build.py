@@ -19,7 +19,7 @@ from playout.runtime import cache
 from playout.runtime.faults import Place, warn_interpreted
 from playout.runtime.jit import collecting_later, compile_entry
 from playout.runtime.linking import MachineCode, assemble
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 from playout.util.signals import hearing_ctrl_c
 
@@ -69,7 +69,8 @@ class Backstop(Struct):
         if translation.data is None:
             raise Uncompilable("only plain Python functions and objects can be compiled.")
         pythons = {
-            f"python_{key}": Entry.python(functools.partial(self._take_over, f)) for key, f in entries.items()
+            f"python_{key}": FunctionPointer.python(functools.partial(self._take_over, f))
+            for key, f in entries.items()
         }
         super().__init__(subject=translation.data, status=0, exception=0, **pythons, **fields)
         self.translation, self.place, self.name, self.has_warned = translation, place, name, False

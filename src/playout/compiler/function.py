@@ -18,7 +18,7 @@ from playout.runtime.codec import Codec, Listed, Packed
 from playout.runtime.faults import place_of
 from playout.runtime.groups import classes_in
 from playout.runtime.interpreted import brief, guarded
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 
 _SUPPLIED = ("rng", "step")
@@ -78,7 +78,7 @@ class StateFunction:
         key: Any,
         source: str | None = None,
         **fields: Any,
-    ) -> Entry:
+    ) -> FunctionPointer:
         """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `Backstop` with `fields`.
 
         In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that raises, or the
@@ -103,4 +103,4 @@ class StateFunction:
             return {"entry": define(glue(copies.named(eval(text, scope))))}, None
 
         key = key, type_key(layout), text, source_digest(define.__module__)
-        return Entry(build(key, data, owner, source, definition).addresses["entry"], data)
+        return FunctionPointer(build(key, data, owner, source, definition).addresses["entry"], data)

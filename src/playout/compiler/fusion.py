@@ -17,7 +17,7 @@ from playout.compiler import build
 from playout.runtime import cache
 from playout.runtime.jit import compile_entry
 from playout.runtime.linking import Library, assemble
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 
 _SIGNATURE = "(ptr, ptr, ptr, ptr, i64)"  # The result, the fault, then an entry's own three.
@@ -26,7 +26,9 @@ _fused: dict[tuple[Any, ...], int] = {}
 
 
 @global_compiler_lock
-def fuse(loop: Entry, owner: Struct, callees: Mapping[str, tuple[Entry, Struct]]) -> Entry:
+def fuse(
+    loop: FunctionPointer, owner: Struct, callees: Mapping[str, tuple[FunctionPointer, Struct]]
+) -> FunctionPointer:
     """`loop`, with each call that is marked `named(..., name)` going straight to `callees[name]`.
 
     A callee is an entry with its owner. It may make such calls itself, to those that come after it. Every marked
@@ -44,17 +46,17 @@ def fuse(loop: Entry, owner: Struct, callees: Mapping[str, tuple[Entry, Struct]]
             if code.lasts and all(keys):
                 cache.save(key, code)
         [_fused[addresses]] = code.load()
-    return Entry(_fused[addresses], loop.data)
+    return FunctionPointer(_fused[addresses], loop.data)
 
 
-def _key(entry: Entry, owner: Struct) -> str | None:
+def _key(entry: FunctionPointer, owner: Struct) -> str | None:
     """What stands for an entry's code in every process. The symbol of the user's code holds its digest."""
     if isinstance(entry.function, int):
         return build.assembled_at[entry.function].symbol
     return entry.function.key((typeof(entry.data), typeof(owner)))
 
 
-def _source(entry: Entry, owner: Struct) -> tuple[str, str]:
+def _source(entry: FunctionPointer, owner: Struct) -> tuple[str, str]:
     """The symbol of an entry's function, and its LLVM code."""
     if isinstance(entry.function, int):
         _, symbol, bitcode = build.assembled_at[entry.function]

@@ -13,7 +13,7 @@ from playout.compiler.likeness import is_close
 from playout.parallel import run
 from playout.runtime.interpreted import brief
 from playout.runtime.layout import Misfit
-from playout.runtime.pointer import NOTHING, Entry
+from playout.runtime.pointer import NOTHING, FunctionPointer
 from playout.runtime.simulator import Reading, Simulator
 
 
@@ -29,7 +29,7 @@ class Numbers:
         dtype: Any = np.float64,
     ) -> None:
         self.function, self.size, self.dtype = function, size, dtype
-        self.entry = Entry.python(self._interpret)
+        self.entry = FunctionPointer.python(self._interpret)
         wanted = self._try(self.entry, sim, examples)
         try:
             entry = function.entry(Reading(sim, NOTHING, size, dtype), self._interpret, _define, None)
@@ -55,7 +55,7 @@ class Numbers:
         words = reading.sim.state.tobytes()
         reading.numbers[:] = self.function.call(lambda: self.function.codec.unpack(words), check, step=step)
 
-    def _try(self, entry: Entry, sim: Simulator, examples: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _try(self, entry: FunctionPointer, sim: Simulator, examples: np.ndarray) -> tuple[np.ndarray, ...]:
         reading, found = Reading(sim, entry, self.size, self.dtype), []
         for words in examples:
             sim.state[:] = words

@@ -34,7 +34,7 @@ from playout.runtime.hints import only_reads
 from playout.runtime.interpreted import Interpreter, brief, python_entries
 from playout.runtime.layout import Layout, Number, Text
 from playout.runtime.overflow import Overflowing
-from playout.runtime.pointer import NOTHING, Entry
+from playout.runtime.pointer import NOTHING, FunctionPointer
 from playout.runtime.simulator import Simulator
 from playout.runtime.tape import Tape
 
@@ -81,7 +81,7 @@ class Program:
         """A simulator that draws from its tape."""
         return Simulator(self.codec.width, len(self.actions), **self._enumerating, tape=Tape())
 
-    def _compile_sampling(self) -> dict[str, Entry]:
+    def _compile_sampling(self) -> dict[str, FunctionPointer]:
         layout = self.trial.layout
         if layout is None:
             raise Uncompilable(
@@ -134,7 +134,7 @@ class Program:
                 leaf.join(Text([*texts, *"".join(texts)]))
 
     @functools.cached_property
-    def _enumerating(self) -> dict[str, Entry]:
+    def _enumerating(self) -> dict[str, FunctionPointer]:
         if not isinstance(self.codec, Packed):
             return self._interpret("tape")
         self.trial.refuse_continuous_draws(self.interpreter)
@@ -157,7 +157,9 @@ class Program:
             return answer
 
         return {
-            name: Entry.python(functools.partial(watched, entry, getattr(self.model, _METHOD_OF[name])))
+            name: FunctionPointer.python(
+                functools.partial(watched, entry, getattr(self.model, _METHOD_OF[name]))
+            )
             for name, entry in python_entries(self.interpreter, lambda: self.codec, source).items()
         }
 
@@ -187,7 +189,7 @@ class Program:
         )
         if source == "rng":
             self.codec = Overflowing(functools.reduce(widen, built.findings, layout), shows)
-        return {name: Entry(address, data) for name, address in built.addresses.items()}
+        return {name: FunctionPointer(address, data) for name, address in built.addresses.items()}
 
     def _oddity(self, sim: Simulator) -> str | None:
         """Why the state that the simulator is in does not fit the layout, if it does not."""

@@ -20,7 +20,7 @@ from playout.runtime.index import StateIndex
 from playout.runtime.interpreted import brief
 from playout.runtime.jit import compiler
 from playout.runtime.layout import Misfit
-from playout.runtime.pointer import NOTHING, Entry, call
+from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
 from playout.runtime.tape import MAX_RUNS, Tape
@@ -38,16 +38,16 @@ class Rule:
         self, function: StateFunction, actions: Actions, sim: Simulator, examples: np.ndarray
     ) -> None:
         self.function, self.actions, self._sim, self._examples = function, actions, sim, examples
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, FunctionPointer] = {}
         self.is_python = self._entry("rng").is_python
 
-    def actor(self, sim: Simulator, weigh: bool) -> Actor:
+    def actor(self, sim: Simulator, with_probabilities: bool) -> Actor:
         act, width = self._entry("rng"), self.actions.codec.width
-        if weigh and self._has_memory:
+        if with_probabilities and self._has_memory:
             raise ModelError(self.function.place.say(_MEMORY))
-        if not (weigh and self.function.takes_rng):
+        if not (with_probabilities and self.function.takes_rng):
             return Actor(sim, act, label_width=width)
-        by_tape = Entry(_weigh_by_tape, Struct(act=self._entry("tape")))
+        by_tape = FunctionPointer(_weigh_by_tape, Struct(act=self._entry("tape")))
         return Actor(sim, act, by_tape, tape=Tape(), label_width=width)
 
     @functools.cached_property
@@ -58,13 +58,13 @@ class Rule:
         entry = self._entry(source := "tape" if self.function.takes_rng else "rng")
         return self._try(entry, source) != self._try(entry, source, order=-1)[::-1]
 
-    def _entry(self, source: str) -> Entry:
+    def _entry(self, source: str) -> FunctionPointer:
         if source not in self._entries:
             python = self._interpret(source)
             try:
                 self._entries[source] = self._compile(python, source)
             except Uncompilable as failure:
-                self._entries[source] = Entry.python(python)
+                self._entries[source] = FunctionPointer.python(python)
                 self._try(self._entries[source], source)
                 if not self._sim.is_python:  # Else the problem already sets the pace.
                     failure.warn(self.function.name, self.function.place)
@@ -88,7 +88,7 @@ class Rule:
 
         return act
 
-    def _compile(self, python: Callable[[Actor, int], int], source: str) -> Entry:
+    def _compile(self, python: Callable[[Actor, int], int], source: str) -> FunctionPointer:
         codec = self.actions.codec
         if not isinstance(codec, Packed):
             raise Uncompilable("the actions are not all of one kind.")
@@ -113,14 +113,14 @@ class Rule:
         )
         if source == "rng":
             entry.data.failures = 0  # The check may lean on the interpreter without a warning.
-            if self._try(Entry.python(python), source) != run(self._try, entry, source):
+            if self._try(FunctionPointer.python(python), source) != run(self._try, entry, source):
                 raise Uncompilable(
                     "compiled, it chooses other actions than in Python. Compiled integers have 64 bits."
                 )
             entry.data.failures = None
         return entry
 
-    def _try(self, entry: Entry, source: str, order: int = 1) -> list[int | None]:
+    def _try(self, entry: FunctionPointer, source: str, order: int = 1) -> list[int | None]:
         """What the entry chooses in the example states, which the policy itself may never reach."""
         tape = Tape() if source == "tape" else None
         actor = Actor(self._sim, entry, tape=tape, label_width=self.actions.codec.width)

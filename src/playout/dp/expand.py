@@ -97,7 +97,7 @@ class Expander(Struct):
                 sim.set_state(self.state)
                 self.player[self.n_rows] = sim.player()
                 if self.follows:
-                    self.actor.weigh(0)
+                    self.actor.fill_probabilities(0)
                 self.choice, self.n_choices = 0, sim.list_allowed()
                 self.next_row, self.n_rows = row + 1, self.n_rows + 1
             action = sim.choices[uint64(self.choice)]

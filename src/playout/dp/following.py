@@ -12,7 +12,7 @@ from playout.parallel import Pace, run
 from playout.policies.policy import Policy
 from playout.runtime.codec import Listed
 from playout.runtime.jit import compiler, kernel
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
 
@@ -26,7 +26,7 @@ class Follower:
 
     def __init__(self, task: Task, found: Exact, policy: Policy) -> None:
         self.found, self.table = found, found.transitions
-        self.actor = policy.actor(task.bystander(), weigh=True)
+        self.actor = policy.actor(task.bystander(), with_probabilities=True)
         self.is_python, self.pace = policy.is_python or task.is_python, Pace(256)
         self.is_over = np.zeros(self.table.n_states, bool) if task.table is None else task.table.idle
 
@@ -39,7 +39,7 @@ class Follower:
         work = *given, weight, queue, states, spread
         while head < tail:
             with self.pace.slice() as size:
-                head, tail = run(_weigh, *work, head, tail, head + size, here=self.is_python)
+                head, tail = run(_fill_probabilities, *work, head, tail, head + size, here=self.is_python)
         return weight
 
     def reached(self) -> Exact:
@@ -59,7 +59,7 @@ class Follower:
 
 
 @kernel
-def _weigh(
+def _fill_probabilities(
     actor: Actor,
     table: Transitions,
     keys: np.ndarray,
@@ -80,7 +80,7 @@ def _weigh(
             weight[table.first_pair[state]] = 1.0
             continue
         actor.sim.set_state(keys[state])
-        actor.weigh(step)
+        actor.fill_probabilities(step)
         for pair in range(table.first_pair[state], table.first_pair[state + 1]):
             weight[pair] = actor.probabilities[table.action[pair]]
             if spread and weight[pair] > 0:
@@ -111,9 +111,12 @@ class Sides(Policy):
     def bind(self, task: Task) -> Policy:
         return Sides(task, *(side.bind(task) for side in self.sides))
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
-        both = Struct(first=self.sides[0].actor(sim, weigh), second=self.sides[1].actor(sim, weigh))
-        return Actor(sim, Entry(_act_in_turn, both), Entry(_weigh_in_turn, both))
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
+        both = Struct(
+            first=self.sides[0].actor(sim, with_probabilities),
+            second=self.sides[1].actor(sim, with_probabilities),
+        )
+        return Actor(sim, FunctionPointer(_act_in_turn, both), FunctionPointer(_weigh_in_turn, both))
 
 
 @compiler()
@@ -124,7 +127,7 @@ def _act_in_turn(both: Struct, actor: Actor, step: int) -> int:
 @compiler()
 def _weigh_in_turn(both: Struct, actor: Actor, step: int) -> int:
     mover = both.second if actor.sim.player() else both.first
-    mover.weigh(step)
+    mover.fill_probabilities(step)
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = mover.probabilities[action]
     return 0

@@ -61,7 +61,7 @@ class Reach:
             sim.tape.tail = tail
             if start is not None:
                 sim.fix_start(start)
-            actor = self.policy.actor(sim, weigh=True)
+            actor = self.policy.actor(sim, with_probabilities=True)
             self.expanders.append(Expander(sim, actor, policy is not None, self.known))
         first = self.expanders[0]
         first.open_pair(START)

@@ -13,7 +13,7 @@ from playout.dqn.update import Trainer, update
 from playout.networks.network import ONLINE, Network
 from playout.problems.objective import Objective, steps_until
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.random import MODEL, POLICY, Random
 from playout.runtime.simulator import Actor, Reading, Simulator
 from playout.runtime.struct import Struct
@@ -50,7 +50,9 @@ class Chooser(Struct):
         )
 
     def actor(self) -> Actor:
-        return Actor(self.reading.sim, Entry(_act, self), Entry(_weigh, self))
+        return Actor(
+            self.reading.sim, FunctionPointer(_act, self), FunctionPointer(_fill_probabilities, self)
+        )
 
     @inlined
     def look(self, step: int) -> None:
@@ -84,7 +86,7 @@ def _act(chooser: Chooser, actor: Actor, step: int) -> int:
 
 
 @kernel
-def _weigh(chooser: Chooser, actor: Actor, step: int) -> int:
+def _fill_probabilities(chooser: Chooser, actor: Actor, step: int) -> int:
     chooser.look(step)
     best, count = chooser.greedy(), actor.sim.list_allowed()
     for action in range(len(actor.probabilities)):

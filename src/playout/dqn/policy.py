@@ -113,7 +113,7 @@ class NetworkPolicy(Policy):
         bound.is_python |= bound._chooser().reading.entry.is_python
         return bound
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         return self._looking_at(sim).actor()
 
     def save(self, path: PathLike) -> None:

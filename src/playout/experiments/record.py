@@ -70,7 +70,7 @@ def _play(
     contest: Contest, seed: int, episodes: int | None, steps: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log's rows, and the keys of the states that they number."""
-    match, index = contest.match(seed, weigh=True), contest.task.new_index()
+    match, index = contest.match(seed, with_probabilities=True), contest.task.new_index()
     if contest.task.objective.average and not contest.task.objective.time_limit:
         match.at_limit = ENDLESS
     if match.at_limit == ENDLESS:
@@ -122,7 +122,7 @@ def _record(sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, e
             index.add(sim.state),
             sim.player(),
         )
-        match.actor.weigh(match.step)
+        match.actor.fill_probabilities(match.step)
         match.advance(sim, 1)
         at_limit = match.step == match.limit
         row.action, row.probability = match.action, min(match.actor.probabilities[match.action], 1.0)

@@ -17,7 +17,7 @@ from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.problems.task import Task
 from playout.runtime.interpreted import brief
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 from playout.util.options import one_of
 
@@ -92,12 +92,12 @@ class Contest:
             limits.append((episodes.NEVER, episodes.COMPLETE))
         return min(limits, default=(max(int(_ENDLESS_STEPS / self.cost), 10_000), episodes.ENDLESS))
 
-    def match(self, seed: int, weigh: bool = False) -> Match:
+    def match(self, seed: int, with_probabilities: bool = False) -> Match:
         """The policies at work on a new simulator."""
         sim = self.task.simulator()
         if self.start is not None:
             sim.fix_start(self.start)
-        actors = [policy.actor(sim, weigh) for policy in self.policies]
+        actors = [policy.actor(sim, with_probabilities) for policy in self.policies]
         return Match(actors[0], actors[-1], self.side, seed, self.task.objective.discount, *self.limit)
 
     def endless(self, match: Match, advice: str = "Give") -> PlayoutError:
@@ -120,7 +120,7 @@ class Contest:
         pace, sheet = Pace(max(int(100 / self.cost), 1)), None
         for rows in portions:
             if sheet is None:
-                loop = Entry(
+                loop = FunctionPointer(
                     episodes.play_runs if rows.dtype == episodes.RUN else episodes.play_episodes, match
                 )
                 sheet = Struct(loop=loop, rows=rows)
@@ -139,7 +139,7 @@ class Contest:
         return self.opponent is None and self.policy.is_simple and not self.is_python
 
 
-def _fused(sheet: Struct, match: Match) -> Entry:
+def _fused(sheet: Struct, match: Match) -> FunctionPointer:
     from playout.compiler.fusion import fuse
 
     actor = match.actor

@@ -9,30 +9,30 @@ from playout.mcts.thinking import UNDER_WAY, Thinker, think
 from playout.parallel import SLICE_SECONDS, stop_if_interrupted
 from playout.runtime.index import copy_words, same_words
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import Entry, call
+from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.simulator import Actor, Simulator, private
 from playout.runtime.struct import Struct
 
 
 def compiled_actor(sim: Simulator, thinker: Thinker, seed: int) -> Actor:
     """An actor that calls Python only within a long search. The thinker must have `sim`'s words and actions."""
-    data = Struct(thinker=thinker, seed=seed, pause=Entry.python(lambda *_: stop_if_interrupted()))
-    return _actor(sim, Entry(_forget, data), Entry(_decide, data))
+    data = Struct(thinker=thinker, seed=seed, pause=FunctionPointer.python(lambda *_: stop_if_interrupted()))
+    return _actor(sim, FunctionPointer(_forget, data), FunctionPointer(_decide, data))
 
 
 def python_actor(sim: Simulator, forget: Callable[[int], None], decide: Callable[[int], int]) -> Actor:
     """An actor that calls `forget(number)` before each episode, and `decide(step)` for each action."""
     return _actor(
         sim,
-        Entry.python(lambda _, number: forget(number)),
-        Entry.python(lambda _, step: decide(step)),
+        FunctionPointer.python(lambda _, number: forget(number)),
+        FunctionPointer.python(lambda _, step: decide(step)),
     )
 
 
-def _actor(sim: Simulator, forget: Entry, decide: Entry) -> Actor:
+def _actor(sim: Simulator, forget: FunctionPointer, decide: FunctionPointer) -> Actor:
     # The last answer is kept, so that weighing the actions and then acting take one search, and agree.
     last = Struct(forget=forget, decide=decide, state=private(len(sim.state)), step=-1, action=0)
-    return Actor(sim, Entry(_act, last), begin=Entry(_begin, last))
+    return Actor(sim, FunctionPointer(_act, last), begin=FunctionPointer(_begin, last))
 
 
 @compiler()

@@ -23,7 +23,7 @@ from playout.parallel import SLICE_SECONDS, run, run_together
 from playout.policies.forms import as_policy
 from playout.policies.uniform import RandomPolicy
 from playout.problems import load
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.util.memory import available_bytes
 from playout.util.progress import progress
 
@@ -87,10 +87,10 @@ class Crew:
             leaf=recipe.leaf.reading(sim) if recipe.leaf else None,
             rewind=self.copies.rewind if self.copies else None,
         )
-        walker.rollout = Entry(roll_out, sim)
+        walker.rollout = FunctionPointer(roll_out, sim)
         if recipe.limits.rollout_depth and not recipe.is_python:
             callees: dict[str, Any] = (
-                {} if walker.is_random else {"act": (walker.actor.act_entry, walker.actor)}
+                {} if walker.is_random else {"act": (walker.actor.act_pointer, walker.actor)}
             )
             for name in "step", "choices", "allowed", "player":
                 callees[name] = getattr(sim, f"{name}_entry"), sim

@@ -16,7 +16,7 @@ from playout.runtime.codec import Listed
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.index import StateIndex
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Reading, Simulator
 from playout.runtime.struct import Struct
 from playout.util.options import real
@@ -25,7 +25,7 @@ from playout.util.options import real
 class Leaf(NamedTuple):
     """A leaf value bound to a task. Its entry takes the step as its number."""
 
-    entry: Entry
+    entry: FunctionPointer
     fingerprint: str
 
     @property
@@ -45,7 +45,7 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
         leaf_value = Values(Listed(task.codec, rows), leaf_value[None].astype(float))
     if isinstance(leaf_value, Values):
         table = _table(leaf_value, task)
-        return Leaf(Entry(_look_up, table), digest(fingerprint((table.index.keys, table.layers))))
+        return Leaf(FunctionPointer(_look_up, table), digest(fingerprint((table.index.keys, table.layers))))
     if not callable(leaf_value) and hasattr(leaf_value, "actions") and hasattr(leaf_value, "__getitem__"):
         return _best_of(leaf_value, task)
     if not callable(leaf_value):
@@ -94,4 +94,4 @@ def _best_of(q: Any, task: Task) -> Leaf:
         )
 
     probes = [q[task.codec.decode(words), task.actions[0]] for words in task.examples()]
-    return Leaf(Entry.python(read), digest(probes))
+    return Leaf(FunctionPointer.python(read), digest(probes))

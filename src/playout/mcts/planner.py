@@ -198,7 +198,7 @@ class MCTS(Policy):
         bound.is_python = self._recipe.is_python or not bound._acts_compiled
         return bound
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         crew, host = Crew(self._recipe, self._salt), self._host
         if self._acts_compiled:
             return compiled_actor(sim, crew.thinkers[0], self._salt)

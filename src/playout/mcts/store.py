@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.runtime.codec import Boxed, Codec
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 
 if TYPE_CHECKING:
     from playout.mcts.walker import Walker
@@ -28,7 +28,10 @@ class Store:
         self.codec, self.tree = codec, walker.tree
         self.held = self.lasting = len(codec.kept)  # Those of a rollout policy or of leaf values.
         walker.has_store = True
-        walker.hold_states, walker.drop_states = Entry.python(self._hold), Entry.python(self._drop)
+        walker.hold_states, walker.drop_states = (
+            FunctionPointer.python(self._hold),
+            FunctionPointer.python(self._drop),
+        )
 
     def encode_root(self, state: Any) -> np.ndarray:
         """A new root's words. Freed cells leave their states behind, so now and then the tree starts afresh."""

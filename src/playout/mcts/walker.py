@@ -12,7 +12,7 @@ from playout.mcts.settings import NO_LIMIT, Limits
 from playout.mcts.tree import Tree, key_of
 from playout.runtime.bits import multiply_high
 from playout.runtime.jit import inlined
-from playout.runtime.pointer import NOTHING, Entry, call
+from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.random import Random
 from playout.runtime.simulator import Actor, Reading, Simulator, private
 from playout.runtime.struct import Struct
@@ -56,7 +56,7 @@ class Walker(Struct):
         actor: Actor,
         is_random: bool,
         leaf: Reading | None,
-        rewind: Entry | None,
+        rewind: FunctionPointer | None,
     ) -> None:
         width = len(sim.state)
         super().__init__(

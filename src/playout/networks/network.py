@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from playout.runtime.jit import inlined
-from playout.runtime.pointer import Entry, call
+from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.struct import Struct
 
 ONLINE, LAGGED, TRAINING = range(3)
@@ -19,13 +19,13 @@ Weights = dict[str, np.ndarray]
 class Body(Protocol):
     """What stands behind a `Network`. Its entries take `(data, network, rows)`."""
 
-    forward: Entry
+    forward: FunctionPointer
     """Fills `outputs` from `inputs`, with the weights that `which` names."""
 
-    descend: Entry
+    descend: FunctionPointer
     """One Adam step at `rate`, given `slopes`: the loss's gradient at the outputs. Its norm is cut to `clip`."""
 
-    sync: Entry
+    sync: FunctionPointer
     """Moves the lagged weights the `share` of the way to the online ones."""
 
     def zeros(self, *shape: int) -> np.ndarray:
@@ -70,9 +70,9 @@ class Network(Struct):
             rate=0.0,
             clip=np.inf,
             share=1.0,
-            forward_entry=body.forward,
-            descend_entry=body.descend,
-            sync_entry=body.sync,
+            forward_pointer=body.forward,
+            descend_pointer=body.descend,
+            sync_pointer=body.sync,
         )
         self.body = body
 
@@ -89,7 +89,7 @@ class Network(Struct):
     def forward(self, which: int, rows: int) -> np.ndarray:
         """The q-values of the first `rows` inputs, in the first `n_actions` columns. The next pass overwrites them."""
         self.which = which
-        call(self.forward_entry, self, rows)
+        call(self.forward_pointer, self, rows)
         q, count = self.outputs, self.n_actions
         if self.dueling:
             for row in range(rows):
@@ -111,9 +111,9 @@ class Network(Struct):
                 at_outputs[row, count] = slopes[row]
             at_outputs[row, actions[row]] += slopes[row]
         self.rate = rate
-        call(self.descend_entry, self, len(actions))
+        call(self.descend_pointer, self, len(actions))
 
     @inlined
     def sync(self, share: float) -> None:
         self.share = share
-        call(self.sync_entry, self, 0)
+        call(self.sync_pointer, self, 0)

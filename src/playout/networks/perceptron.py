@@ -9,7 +9,7 @@ import numpy as np
 from playout.networks.matrices import GATE, PLAIN, RECTIFY, aligned, block, multiply, padded, transpose
 from playout.networks.network import LAGGED, Network, Weights
 from playout.runtime.jit import compiler, inlined, kernel
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 
 _LAYER = np.dtype([(name, "i8") for name in ("depth", "stride", "width", "weights_at", "input_at")])
@@ -46,7 +46,9 @@ class Perceptron(Struct):
             by_output=aligned(sizes[-1] * rows).reshape(-1, rows),
         )
         self.sizes = list(sizes)
-        self.forward, self.descend, self.sync = (Entry(f, self) for f in (_forward, _descend, _sync))
+        self.forward, self.descend, self.sync = (
+            FunctionPointer(f, self) for f in (_forward, _descend, _sync)
+        )
         for depth, stride, _, _, at in layers.tolist():
             self.activations[at : at + rows * stride].reshape(rows, stride)[:, depth - 1] = 1
         rng = np.random.default_rng(seed)

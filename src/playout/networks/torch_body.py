@@ -22,7 +22,7 @@ from playout.networks.modules import (
 )
 from playout.networks.network import LAGGED, TRAINING, Network, Weights
 from playout.networks.replayable import is_replayable
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 
 
 class TorchBody:
@@ -38,8 +38,11 @@ class TorchBody:
         self.parameters = [weights for weights in self.online.parameters() if weights.requires_grad]
         self.is_plain = isinstance(module, Convolutional)  # It has no dropout, and no batch statistics.
         self.luck = torch.Generator().manual_seed(seed).get_state()
-        self.forward, self.descend = Entry.python(self._forward), Entry.python(self._descend)
-        self.sync = Entry.python(self._sync)
+        self.forward, self.descend = (
+            FunctionPointer.python(self._forward),
+            FunctionPointer.python(self._descend),
+        )
+        self.sync = FunctionPointer.python(self._sync)
         replays = self.is_cuda and (
             self.is_plain or is_replayable(module, torch.zeros(2, *shape, device=self.device))
         )

@@ -32,17 +32,17 @@ class FunctionPolicy(Policy):
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         if not hasattr(self._local, "actor"):
-            self._local.actor = self.actor(self.task.bystander(), weigh=True)
+            self._local.actor = self.actor(self.task.bystander(), with_probabilities=True)
         actor = self._local.actor
         actor.sim.state[:] = self.task.codec.encode(state)
-        actor.weigh(step)
+        actor.fill_probabilities(step)
         return actor.probabilities.copy()
 
     def bind(self, task: Task) -> Policy:
         return self if task is self.task else FunctionPolicy(self.function.function, task)
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
-        return self.rule.actor(sim, weigh)
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
+        return self.rule.actor(sim, with_probabilities)
 
     def portable(self) -> Any:
         return self.function.function

@@ -55,8 +55,11 @@ class Policy(ABC):
         """This policy in the terms of `task`: its words, and its action indices."""
 
     @abstractmethod
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
-        """A bound policy at work on one of its task's simulators. Pass `weigh` to use `Actor.weigh`."""
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
+        """A bound policy at work on one of its task's simulators.
+
+        Pass `with_probabilities` to use `Actor.fill_probabilities`.
+        """
 
     @property
     def fingerprint(self) -> str:

@@ -20,7 +20,7 @@ from playout.runtime.codec import Listed
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.interpreted import brief
 from playout.runtime.jit import compiler, inlined
-from playout.runtime.pointer import Entry, call
+from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
 
@@ -171,15 +171,15 @@ class TablePolicy(Policy, Summarised):
         shares[:, indices[:-1][used]] = self.shares[held][:, used]
         return TablePolicy(states, task.actions, shares=shares, guesses=self.guesses, task=task)
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         table = Struct(
             index=self.states.index,
             choices=self.choices,
             shares=self.shares,
             guesses=self.guesses,
-            complain=Entry.python(self._complain),
+            complain=FunctionPointer.python(self._complain),
         )
-        return Actor(sim, Entry(_act, table), Entry(_weigh, table))
+        return Actor(sim, FunctionPointer(_act, table), FunctionPointer(_fill_probabilities, table))
 
     def _complain(self, actor: Actor, step: int) -> NoReturn:
         state = self.states.inner.decode(actor.sim.state)
@@ -259,7 +259,7 @@ def _act(table: Struct, actor: Actor, step: int) -> int:
 
 
 @compiler()
-def _weigh(table: Struct, actor: Actor, step: int) -> int:
+def _fill_probabilities(table: Struct, actor: Actor, step: int) -> int:
     row, choice = _look_up(table, actor, step)
     if choice == UNKNOWN:
         return weigh_evenly(None, actor, step)

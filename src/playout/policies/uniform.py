@@ -7,7 +7,7 @@ import numpy as np
 from playout.policies.policy import Policy
 from playout.problems.task import Task
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Actor, Simulator
 
 
@@ -25,8 +25,8 @@ class RandomPolicy(Policy):
     def bind(self, task: Task) -> Policy:
         return RandomPolicy(task)
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
-        return Actor(sim, Entry(_act, None), Entry(weigh_evenly, None))
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
+        return Actor(sim, FunctionPointer(_act, None), FunctionPointer(weigh_evenly, None))
 
     def portable(self) -> Any:
         return "random"

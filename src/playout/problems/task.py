@@ -9,7 +9,7 @@ import numpy as np
 
 from playout.errors import NotEnumerableError, PlayoutError
 from playout.runtime.index import StateIndex
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Task(ABC):
         """A simulator for asking about states, never stepped. It knows masks only if its state can be set."""
         if self.can_set_state:
             return self.simulator()
-        idle = Entry.python(lambda sim, number: None)
+        idle = FunctionPointer.python(lambda sim, number: None)
         return Simulator(self.codec.width, len(self.actions), start=idle, step=idle)
 
     def mask(self, state: Any) -> np.ndarray:

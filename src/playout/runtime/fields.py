@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.runtime.jit import compiler, inlined
 from playout.runtime.layout import Array, Layout, Number
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Reading, Simulator
 from playout.runtime.struct import Struct
 
@@ -70,13 +70,16 @@ def field_reading(
         views=tuple(words.view("u2" if dtype == "f2" else dtype) for dtype in _DTYPES),
     )
     return Reading(
-        sim, Entry(_read_fields, data), int(np.maximum(counts, 1).sum()) + BITS * len(bits), np.float32
+        sim,
+        FunctionPointer(_read_fields, data),
+        int(np.maximum(counts, 1).sum()) + BITS * len(bits),
+        np.float32,
     )
 
 
 def byte_reading(sim: Simulator) -> Reading:
     """The state's words as they are, in a float32 array that is only there to be copied."""
-    reading = Reading(sim, Entry(_read_nothing, None), 0, np.float32)
+    reading = Reading(sim, FunctionPointer(_read_nothing, None), 0, np.float32)
     reading.numbers = sim.state.view(np.float32)
     return reading
 

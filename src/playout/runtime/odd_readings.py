@@ -9,7 +9,7 @@ from playout.errors import PlayoutError
 from playout.runtime.codec import Boxed, Codec
 from playout.runtime.jit import compiler
 from playout.runtime.overflow import TAG, Overflowing
-from playout.runtime.pointer import NOTHING, Entry, call
+from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.simulator import Reading, Simulator
 from playout.runtime.struct import Struct
 
@@ -35,8 +35,8 @@ def minding_odd_states(read: Reader, codec: Codec) -> Reader:
             spare.read()
             reading.numbers[:] = spare.numbers
 
-        reading.entry = Entry(
-            _read_either, _Entries(reading, Entry.python(read_odd), isinstance(codec, Boxed))
+        reading.entry = FunctionPointer(
+            _read_either, _Entries(reading, FunctionPointer.python(read_odd), isinstance(codec, Boxed))
         )
         return reading
 
@@ -46,7 +46,7 @@ def minding_odd_states(read: Reader, codec: Codec) -> Reader:
 class _Entries(Struct):
     """Two entries of `reading`, as words, since a struct's own entries take that struct for their owner."""
 
-    def __init__(self, reading: Reading, odd: Entry, is_boxed: bool) -> None:
+    def __init__(self, reading: Reading, odd: FunctionPointer, is_boxed: bool) -> None:
         words = [tuple(entry.as_words(typeof(reading))) for entry in (reading.entry, odd)]
         super().__init__(usual=words[0], odd=words[1], is_boxed=is_boxed)
         self.entries = reading.entry, odd

@@ -13,7 +13,7 @@ from playout.runtime.struct import Struct, slot
 _ENTRY = types.UniTuple(types.int64, 2)
 
 
-class Entry:
+class FunctionPointer:
     """A struct's field that `call(owner.field, owner, number)` invokes from compiled code.
 
     `function(data, owner, number) -> int` is a compiled function, and `data` is any struct. Exceptions
@@ -26,7 +26,7 @@ class Entry:
         self.function, self.data = function, data
 
     @classmethod
-    def python(cls, function: Callable[[Any, int], Any]) -> "Entry":
+    def python(cls, function: Callable[[Any, int], Any]) -> "FunctionPointer":
         """An entry that calls `function(owner, number)` in the interpreter. None counts as 0."""
         return cls(_call_function, PythonFunction(function))
 
@@ -103,5 +103,5 @@ def _zero(data: None, owner: Struct, number: int) -> int:
     return 0
 
 
-NOTHING = Entry(_zero, None)
+NOTHING = FunctionPointer(_zero, None)
 """Stands where an owner has no use for one of its entries."""

@@ -9,7 +9,7 @@ from playout.parallel import run
 from playout.runtime.hints import named
 from playout.runtime.index import copy_words
 from playout.runtime.jit import compiler, inlined
-from playout.runtime.pointer import NOTHING, Entry, call
+from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.random import POLICY, Random
 from playout.runtime.struct import Struct
 from playout.runtime.tape import Tape
@@ -45,11 +45,11 @@ class Simulator(Struct):
         width: int,
         n_actions: int,
         *,
-        start: Entry,
-        step: Entry,
-        allowed: Entry | None = None,
-        choices: Entry | None = None,
-        player: Entry | None = None,
+        start: FunctionPointer,
+        step: FunctionPointer,
+        allowed: FunctionPointer | None = None,
+        choices: FunctionPointer | None = None,
+        player: FunctionPointer | None = None,
         tape: Tape | None = None,
     ) -> None:
         super().__init__(
@@ -61,11 +61,11 @@ class Simulator(Struct):
             choices=private(n_actions),
             has_mask=allowed is not None,
             is_game=player is not None,
-            step_entry=step,
-            allowed_entry=allowed or NOTHING,
-            choices_entry=choices or NOTHING,
-            player_entry=player or NOTHING,
-            start_entry=start,
+            step_pointer=step,
+            allowed_pointer=allowed or NOTHING,
+            choices_pointer=choices or NOTHING,
+            player_pointer=player or NOTHING,
+            start_pointer=start,
             tape=tape or _NO_TAPE,
         )
         self.choices[:] = np.arange(n_actions)
@@ -77,16 +77,16 @@ class Simulator(Struct):
 
     def fix_start(self, state: np.ndarray) -> None:
         """Begin every episode in this encoded state. Only for problems whose state can be set."""
-        self.start_entry = Entry(_start_fixed, Struct(state=state.copy()))
+        self.start_pointer = FunctionPointer(_start_fixed, Struct(state=state.copy()))
 
     @inlined
     def start(self) -> None:
-        named(call(self.start_entry, self, 0), "start")
+        named(call(self.start_pointer, self, 0), "start")
 
     @inlined
     def step(self, action: int) -> tuple[float, bool]:
         """Take an allowed action; return the reward, which is finite, and whether the episode is done."""
-        done = named(call(self.step_entry, self, action), "step")
+        done = named(call(self.step_pointer, self, action), "step")
         return self.reward, done != 0
 
     @inlined
@@ -95,12 +95,12 @@ class Simulator(Struct):
 
     @inlined
     def allowed(self, action: int) -> bool:
-        return not self.has_mask or named(call(self.allowed_entry, self, action), "allowed") != 0
+        return not self.has_mask or named(call(self.allowed_pointer, self, action), "allowed") != 0
 
     @inlined
     def list_allowed(self) -> int:
         """Put the allowed actions at the front of `choices`, and return their number."""
-        return named(call(self.choices_entry, self, 0), "choices") if self.has_mask else self.n_actions
+        return named(call(self.choices_pointer, self, 0), "choices") if self.has_mask else self.n_actions
 
     @inlined
     def random_action(self, rng: Random) -> int:
@@ -114,7 +114,7 @@ class Simulator(Struct):
 
     @inlined
     def player(self) -> int:
-        return named(call(self.player_entry, self, 0), "player") if self.is_game else 0
+        return named(call(self.player_pointer, self, 0), "player") if self.is_game else 0
 
 
 @compiler()
@@ -129,25 +129,25 @@ class Actor(Struct):
     Each entry takes `(data, actor, step)` and reads `actor.sim.state`:
 
     - `act` returns an allowed action, drawing from `actor.rng`.
-    - `weigh` fills `actor.probabilities`, and returns 0. Without it the policy counts as deterministic.
+    - `probabilities` fills `actor.probabilities`, and returns 0. Without it the policy counts as deterministic.
     - `begin` is called at each episode's start, for a policy with memory.
     """
 
     def __init__(
         self,
         sim: Simulator,
-        act: Entry,
-        weigh: Entry | None = None,
-        begin: Entry | None = None,
+        act: FunctionPointer,
+        probabilities: FunctionPointer | None = None,
+        begin: FunctionPointer | None = None,
         tape: Tape | None = None,
         label_width: int = 1,
     ) -> None:
         super().__init__(
             sim=sim,
             rng=Random(0, POLICY),
-            act_entry=act,
-            weigh_entry=weigh or Entry(_weigh_certain, None),
-            begin_entry=begin or NOTHING,
+            act_pointer=act,
+            probabilities_pointer=probabilities or FunctionPointer(_fill_deterministic, None),
+            begin_pointer=begin or NOTHING,
             probabilities=private(sim.n_actions, np.float64),
             label=private(label_width),  # Where a compiled function leaves the words of its action.
             tape=tape or _NO_TAPE,
@@ -157,20 +157,20 @@ class Actor(Struct):
     def begin(self, seed: int, episode: int) -> None:
         """Start an episode, on the policy's own random stream for it."""
         self.rng.restart(seed, POLICY, episode)
-        named(call(self.begin_entry, self, 0), "begin")
+        named(call(self.begin_pointer, self, 0), "begin")
 
     @inlined
     def act(self, step: int) -> int:
-        return named(call(self.act_entry, self, step), "act")
+        return named(call(self.act_pointer, self, step), "act")
 
     @inlined
-    def weigh(self, step: int) -> None:
+    def fill_probabilities(self, step: int) -> None:
         """Fill `probabilities` with each action's chance in the simulator's state."""
-        call(self.weigh_entry, self, step)
+        call(self.probabilities_pointer, self, step)
 
 
 @compiler()
-def _weigh_certain(_: None, actor: Actor, step: int) -> int:
+def _fill_deterministic(_: None, actor: Actor, step: int) -> int:
     action = actor.act(step)
     for other in range(len(actor.probabilities)):
         actor.probabilities[other] = other == action
@@ -180,7 +180,7 @@ def _weigh_certain(_: None, actor: Actor, step: int) -> int:
 class Reading(Struct):
     """Numbers computed from a simulator's state, such as features or a value: `read()` fills `numbers`."""
 
-    def __init__(self, sim: Simulator, entry: Entry, size: int, dtype: Any = np.float64) -> None:
+    def __init__(self, sim: Simulator, entry: FunctionPointer, size: int, dtype: Any = np.float64) -> None:
         super().__init__(sim=sim, entry=entry, numbers=private(size, dtype))
 
     @inlined

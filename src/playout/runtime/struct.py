@@ -30,7 +30,7 @@ _plans: dict[tuple[Any, ...], Any] = {}
 class Struct:
     """Fields shared between Python and compiled code, with methods that both can call.
 
-    A field is a bool, int, float, C-contiguous array, `Entry`, another struct or a tuple of those. Python
+    A field is a bool, int, float, C-contiguous array, `FunctionPointer`, another struct or a tuple of those. Python
     may assign a new value of the same type, such as a larger array; compiled code may assign numbers.
     Attributes that are not passed to `__init__` stay in Python. An `@inlined` method is always compiled;
     a plain method runs as Python when Python calls it.

@@ -10,7 +10,7 @@ from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.runtime.codec import Listed
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
 
@@ -41,9 +41,9 @@ class ExploringPolicy(Policy):
             self.greedy.bind(task), Listed(task.codec, keys[held]), self.epsilon[:, held], task
         )
 
-    def actor(self, sim: Simulator, weigh: bool = False) -> Actor:
+    def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         data = Struct(greedy=self.greedy.actor(sim, True), index=self.states.index, epsilon=self.epsilon)
-        return Actor(sim, Entry(_act, data), Entry(_weigh, data))
+        return Actor(sim, FunctionPointer(_act, data), FunctionPointer(_fill_probabilities, data))
 
 
 def _unpickle(greedy: Policy, states: Listed, epsilon: np.ndarray, problem: Any) -> Policy:
@@ -52,8 +52,8 @@ def _unpickle(greedy: Policy, states: Listed, epsilon: np.ndarray, problem: Any)
 
 
 @compiler()
-def _weigh(data: Struct, actor: Actor, step: int) -> int:
-    data.greedy.weigh(step)  # It refuses a step past the horizon.
+def _fill_probabilities(data: Struct, actor: Actor, step: int) -> int:
+    data.greedy.fill_probabilities(step)  # It refuses a step past the horizon.
     row, count = data.index.find(actor.sim.state), actor.sim.list_allowed()
     epsilon = data.epsilon[step, row] if row >= 0 else 1.0
     for action in range(len(actor.probabilities)):
@@ -65,5 +65,5 @@ def _weigh(data: Struct, actor: Actor, step: int) -> int:
 
 @compiler()
 def _act(data: Struct, actor: Actor, step: int) -> int:
-    actor.weigh(step)
+    actor.fill_probabilities(step)
     return actor.rng.pick(actor.probabilities)

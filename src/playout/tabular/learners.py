@@ -115,7 +115,11 @@ class MonteCarloLearner(TabularLearner):
             shares_errors=not is_plain,
         )
         policies = [("policy", self.target), ("behavior", self.given)]
-        return {name: policy.actor(sim, weigh=self.given is not None) for name, policy in policies if policy}
+        return {
+            name: policy.actor(sim, with_probabilities=self.given is not None)
+            for name, policy in policies
+            if policy
+        }
 
     def make_room(self) -> None:
         super().make_room()

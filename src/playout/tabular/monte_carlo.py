@@ -165,7 +165,7 @@ def prediction(walk: Walk, table: Estimates, episode: Episode, policy: Actor, be
         elif behavior is None:
             action = policy.act(walk.time())
         else:
-            policy.weigh(walk.time())
+            policy.fill_probabilities(walk.time())
             action = draw(behavior, walk)
             for other in range(len(policy.probabilities)):
                 if policy.probabilities[other] > 0:
@@ -287,7 +287,7 @@ def shift_state(table: Estimates, row: np.uint64, progress: float) -> None:
 @inlined
 def draw(behavior: Actor, walk: Walk) -> int:
     """An action from a policy whose `probabilities` are needed too."""
-    behavior.weigh(walk.time())
+    behavior.fill_probabilities(walk.time())
     return behavior.rng.pick(behavior.probabilities)
 
 

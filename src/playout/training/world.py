@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import Entry, call
+from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.random import MODEL
 from playout.runtime.simulator import Simulator
 from playout.runtime.struct import Struct
@@ -32,7 +32,10 @@ class World:
         self.notes: Notes | None = None
         if not task.can_set_state:
             self.notes = notes = Notes(sim)
-            sim.start_entry, sim.step_entry = Entry(_start, notes), Entry(_step, notes)
+            sim.start_pointer, sim.step_pointer = (
+                FunctionPointer(_start, notes),
+                FunctionPointer(_step, notes),
+            )
 
     def state(self) -> dict[str, Any]:
         state = {"world.state": self.sim.state, "world.position": self.sim.rng.position}
@@ -67,9 +70,11 @@ class Notes(Struct):
     moves: np.ndarray
 
     def __init__(self, sim: Simulator) -> None:
-        real = Simulator(0, 0, start=sim.start_entry, step=sim.step_entry)
+        real = Simulator(0, 0, start=sim.start_pointer, step=sim.step_pointer)
         moves = np.empty(2 * _MOVES_PER_SEED, np.int32)
-        super().__init__(real=real, moves=moves, count=0, seeded_at=0, make_room=Entry.python(Notes.grow))
+        super().__init__(
+            real=real, moves=moves, count=0, seeded_at=0, make_room=FunctionPointer.python(Notes.grow)
+        )
 
     def grow(self, _: int) -> None:
         self.moves = np.concatenate([self.moves, self.moves])
@@ -87,10 +92,10 @@ def _start(notes: Notes, sim: Simulator, _: int) -> int:
         notes.count, notes.seeded_at = 0, sim.rng.position
         sim.rng.position = np.int64(sim.rng.bits())  # An environment is seeded whenever its stream has moved.
     notes.add(_RESET)
-    return call(notes.real.start_entry, sim, 0)
+    return call(notes.real.start_pointer, sim, 0)
 
 
 @compiler()
 def _step(notes: Notes, sim: Simulator, action: int) -> int:
     notes.add(action)
-    return call(notes.real.step_entry, sim, action)
+    return call(notes.real.step_pointer, sim, action)

@@ -16,7 +16,7 @@ from playout.problems.gym.driver import given_mask
 from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
 from playout.problems.gym.task import EnvironmentTask
 from playout.problems.gym.wrappers import RENDERING, wrappers
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.random import MODEL, Random
 
 _TRIAL_STEPS, _TRIAL_SEEDS, _TRIAL_PAIRS, _TRIAL_SECONDS = 30, 64, 8, 2.0
@@ -64,7 +64,7 @@ class Copies:
 
     def __init__(self, task: Any) -> None:
         self.task, self.sim = task, task.simulator()
-        self.rewind = Entry.python(self._rewind)
+        self.rewind = FunctionPointer.python(self._rewind)
 
     def follow(self, env: Any, words: np.ndarray, mask: Any) -> None:
         """Plan from `env` as it is now. `words` are its observation, and `mask` what came with that, or None."""

@@ -21,7 +21,7 @@ from playout.runtime.faults import explain, place_of
 from playout.runtime.interpreted import brief
 from playout.runtime.jit import compiler
 from playout.runtime.layout import Misfit
-from playout.runtime.pointer import Entry, call
+from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.simulator import Simulator
 from playout.runtime.struct import Struct
 
@@ -54,10 +54,13 @@ class Driver:
         self.expects_no_mask = not masked and problem.masks is None and not mask_is_advice(problem.env)
 
     def simulator(self) -> Simulator:
-        entries = {"start": Entry.python(self.start), "step": Entry.python(self.step)}
+        entries = {"start": FunctionPointer.python(self.start), "step": FunctionPointer.python(self.step)}
         if self.masked:
-            data = Struct(mask=self.mask, refuse=Entry.python(self.refuse_dead_end))
-            entries |= {"allowed": Entry(_allowed, data), "choices": Entry(_choices, data)}
+            data = Struct(mask=self.mask, refuse=FunctionPointer.python(self.refuse_dead_end))
+            entries |= {
+                "allowed": FunctionPointer(_allowed, data),
+                "choices": FunctionPointer(_choices, data),
+            }
         sim = Simulator(self.codec.width, len(self.actions), tape=None, **entries)
         self.write = writer(self.problem.env.observation_space, self.codec, sim.state)
         self.reward = sim._numbers["reward"]  # Five times as fast as assigning to `sim.reward`.

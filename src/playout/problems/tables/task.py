@@ -17,7 +17,7 @@ from playout.runtime.alias import alias_table
 from playout.runtime.codec import Listed, Packed
 from playout.runtime.index import StateIndex
 from playout.runtime.layout import Number
-from playout.runtime.pointer import Entry
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Simulator
 from playout.runtime.struct import Struct
 
@@ -80,11 +80,11 @@ class TableTask(Task):
         return Simulator(
             1,
             n_actions,
-            start=Entry(table_sampler.start, self._start),
-            step=Entry(table_sampler.step, sampler),
-            allowed=Entry(table_sampler.allowed, sampler) if has_mask else None,
-            choices=Entry(table_sampler.choices, sampler) if has_mask else None,
-            player=Entry(table_sampler.player, sampler) if self.is_game else None,
+            start=FunctionPointer(table_sampler.start, self._start),
+            step=FunctionPointer(table_sampler.step, sampler),
+            allowed=FunctionPointer(table_sampler.allowed, sampler) if has_mask else None,
+            choices=FunctionPointer(table_sampler.choices, sampler) if has_mask else None,
+            player=FunctionPointer(table_sampler.player, sampler) if self.is_game else None,
         )
 
 
