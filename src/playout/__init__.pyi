@@ -6,9 +6,15 @@ from .dp.solution import Solution as Solution
 from .dp.solve import solve as solve
 from .dp.tabulate import tabulate as tabulate
 from .dqn.method import DQN as DQN
+from .errors import DivergedError as DivergedError
 from .errors import InterpretedWarning as InterpretedWarning
 from .errors import ModelError as ModelError
+from .errors import NotConvergedError as NotConvergedError
+from .errors import NotEnumerableError as NotEnumerableError
 from .errors import PlayoutError as PlayoutError
+from .errors import TooLargeError as TooLargeError
+from .errors import UnboundedError as UnboundedError
+from .errors import UnknownStateError as UnknownStateError
 from .experiments.check import check as check
 from .experiments.compare import compare as compare
 from .experiments.comparison import Comparison as Comparison

@@ -17,6 +17,18 @@ class NotEnumerableError(PlayoutError):
     """An exact method met a problem or policy whose outcomes cannot be listed."""
 
 
+class NotConvergedError(PlayoutError):
+    """An exact method could not prove its answer to within the tolerance."""
+
+
+class UnboundedError(PlayoutError):
+    """The total reward is infinite or undefined."""
+
+
+class DivergedError(PlayoutError):
+    """The q-values grew far beyond any return that the rewards allow."""
+
+
 class UnknownStateError(PlayoutError, KeyError):
     """A state or action was looked up that the problem or result does not have."""
 

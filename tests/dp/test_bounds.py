@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from playout.dp.effort import METHODS, Effort
-from playout.dp.errors import NotConvergedError, UnboundedError
 from playout.dp.optimise import optimise
+from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.objective import Objective
 from tests.dp import oracles
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from playout.dp.effort import METHODS, Effort
-from playout.dp.errors import UnboundedError
 from playout.dp.optimise import optimise
+from playout.errors import UnboundedError
 from playout.problems.objective import Objective
 from tests.dp import oracles
 

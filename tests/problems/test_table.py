@@ -68,7 +68,7 @@ def test_the_table_is_the_same_on_any_number_of_threads(form, monkeypatch):
     options = {"terminal": [1, 2], "allowed": np.arange(18).reshape(6, 3) % 4 > 0}
     alone = po.Table(form(chances), rewards, **options).transitions
     monkeypatch.setenv("PLAYOUT_THREADS", "5")
-    monkeypatch.setattr("playout.problems.tables.rows._PER_THREAD", 1)
+    monkeypatch.setattr("playout.problems.tables.build._PER_THREAD", 1)
     assert all(map(np.array_equal, alone, po.Table(form(chances), rewards, **options).transitions))
     with pytest.raises(po.PlayoutError, match="state 4, action 1"):
         po.Table(form(changed(chances, (slice(4, 6), 1), 0.5)), rewards)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
-from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
+from playout.dp.errors import WAY_OUT
 from playout.dp.forward import Score
 from playout.dp.tabulate import TOLERANCE, Exact
+from playout.errors import NotConvergedError, UnboundedError
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.tables.transitions import owners, signs

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.dp import sweeps
-from playout.dp.errors import NotConvergedError
 from playout.dp.rows import Rows
 from playout.dp.slices import Slices
+from playout.errors import NotConvergedError
 from playout.problems.tables.transitions import Transitions, offsets, owners, signs
 
 ROUNDOFF = 2.0**-53

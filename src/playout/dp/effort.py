@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from playout.dp.errors import NotConvergedError
+from playout.errors import NotConvergedError
 
 METHODS = "auto", "value-iteration", "policy-iteration"
 

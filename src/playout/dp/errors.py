@@ -3,20 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from playout.errors import PlayoutError, TooLargeError
+from playout.errors import TooLargeError
 from playout.util.memory import fits
 
 WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
 OR_SAMPLE = "or use a method that samples: playout learn, playout plan."
 MAKE_ROOM = f"Free some memory, give the problem fewer states, actions or outcomes, {OR_SAMPLE}"
-
-
-class NotConvergedError(PlayoutError):
-    """An exact method could not prove its answer to within the tolerance."""
-
-
-class UnboundedError(PlayoutError):
-    """The total reward is infinite or undefined."""
 
 
 @contextmanager

@@ -7,9 +7,10 @@ import numpy as np
 from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
-from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
+from playout.dp.errors import WAY_OUT
 from playout.dp.in_place import InPlace
 from playout.dp.total import solve_total
+from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners
 
 PATIENCE = 20_000  # Sweeps in which the change must halve.

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from playout.dp.bellman import Bellman, Optimum
-from playout.dp.errors import NotConvergedError, UnboundedError
+from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners, signs
 
 ROUNDS = 5

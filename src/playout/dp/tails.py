@@ -10,10 +10,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from playout.dp.bellman import Optimum
-from playout.dp.errors import NotConvergedError
 from playout.dp.forward import Score
 from playout.dp.slices import Slices
-from playout.errors import PlayoutError
+from playout.errors import NotConvergedError, PlayoutError
 from playout.problems.tables.transitions import Transitions
 from playout.runtime.jit import kernel
 from playout.runtime.tape import LAST_OUTCOME, TAIL

@@ -14,11 +14,12 @@ import numpy as np
 from playout.dp import graph, reshape
 from playout.dp.bellman import Bellman, Optimum
 from playout.dp.effort import Effort
-from playout.dp.errors import WAY_OUT, NotConvergedError, UnboundedError
+from playout.dp.errors import WAY_OUT
 from playout.dp.gains import gains_within
 from playout.dp.iteration import Iteration
 from playout.dp.lengths import longest_good_episode, shortest_of_best
 from playout.dp.refinement import refined
+from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.errors import PlayoutError
+from playout.errors import DivergedError
 from playout.training.schedules import ramp_at
 
 if TYPE_CHECKING:
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
 
 _MARGIN = 100  # Values overshoot for a while and recover, but not by this factor.
 _LONGEST = 100_000  # Steps, in an undiscounted episode with no horizon.
-
-
-class DivergedError(PlayoutError):
-    """The q-values grew far beyond any return that the rewards allow."""
 
 
 def value_bound(learner: DeepLearner) -> float:

@@ -15,7 +15,7 @@ from playout.policies.table import TablePolicy
 from playout.problems.log import Log
 from playout.problems.log_file import Names, read_log
 from playout.problems.objective import Objective
-from playout.problems.tables.log import counted_table
+from playout.problems.tables.table import counted_table
 from playout.results import Grid, Summary
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Listed

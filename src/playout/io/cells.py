@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from playout.io.numbers import number
 from playout.runtime.groups import field_names
 
 Maker = Callable[[list[Any]], Any]
@@ -197,3 +196,57 @@ def _maker(node: ast.expr, holes: Mapping[str, Maker]) -> Maker:
 def _needs_guard(text: str) -> bool:
     bare = text.lstrip("'")
     return label(bare) != bare or bool(_SPREADSHEET_ALTERS.fullmatch(bare))
+
+
+DOUBTFUL = re.compile(r"[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9%]*")
+"""A number such as 1.250, whose one mark could stand before decimals or between thousands."""
+
+CURRENCY = re.compile(r"\s*[$€£¥₹]\s*")
+_NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9][0-9]{0,2}([, '\u2019])[0-9]{3}(?:\1[0-9]{3})*(?:\.[0-9]*)?"),
+    ",": re.compile(r"[+-]?[1-9][0-9]{0,2}([. '\u2019])[0-9]{3}(?:\1[0-9]{3})*(?:,[0-9]*)?"),
+}
+
+
+def number(value: Any, mark: str = ".") -> float:
+    """A cell's number, given its decimal mark. Raises ValueError if it is not one under that mark."""
+    if not isinstance(value, str):
+        return float(value)
+    text = CURRENCY.sub("", value).strip().lower().replace("\N{MINUS SIGN}", "-")
+    text = text if text.isascii() else "".join(" " if unicodedata.category(c) == "Zs" else c for c in text)
+    if text == "-" and CURRENCY.search(value):  # Zero, in Excel's accounting format.
+        return 0.0
+    if text in ("true", "false"):
+        return float(text == "true")
+    if negative := _NEGATIVE.fullmatch(text):
+        text = "-" + (negative[1] or negative[2] or "")
+    scale = 100 if text.endswith("%") else 1
+    text = text.removesuffix("%").strip()
+    if grouped := _GROUPED[mark].fullmatch(text):
+        text = text.replace(grouped[1], "")
+    if mark == "," and "." in text:
+        raise ValueError(f"{value!r} has a decimal point.")
+    return float(text.replace(mark, ".")) / scale
+
+
+_DAY_AND_MONTH = re.compile(r"\s*([0-9]{1,2})[./-] ?([0-9]{1,2})[./-]")
+
+
+def readings(texts: list[str]) -> list[np.ndarray]:
+    """The times that the texts stand for, with NaT for what is no time.
+
+    Dates such as 01/02/2027 have two readings, month first and day first, unless one of them needs a 13th month.
+    """
+    import pandas as pd
+
+    pairs = [(int(found[1]), int(found[2])) for found in map(_DAY_AND_MONTH.match, texts) if found]
+    orders = (
+        [first for first in (False, True) if all(pair[first] <= 12 for pair in pairs)] if pairs else [False]
+    )
+    return [
+        pd.to_datetime(texts, format="mixed", dayfirst=first, utc=True, errors="coerce")
+        .tz_convert(None)
+        .to_numpy()
+        for first in orders
+    ]

@@ -1,21 +1,26 @@
 """Columns out of files, through DuckDB. `text_files.py` adds delimited text."""
 
+import csv
 import glob
+import gzip
+import io
+import itertools
 import re
+import tempfile
 import unicodedata
 import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.io.cells import hashable, label
-from playout.io.numbers import DOUBTFUL
-from playout.io.source import PARQUET_SUFFIXES, Coded, Ranks, Source, suffix
+from playout.io.cells import DOUBTFUL, hashable, label
+from playout.io.source import PARQUET_SUFFIXES, Coded, Ranks, Source, column_key, suffix
+from playout.util.memory import available_bytes
 
 _DECIMAL = re.compile(r"-?[0-9]+([.,])[0-9]+")
 _TOP = "(FROM sheet LIMIT 100)"
@@ -194,3 +199,165 @@ def literal(path: Path) -> str:
 def _stored(value: Any) -> Any:
     """A typed file's value as a label. Accents are spelled one way, as in a CSV file."""
     return unicodedata.normalize("NFC", str(value)) if isinstance(value, str | uuid.UUID) else hashable(value)
+
+
+TITLE_LINES = 100
+LONGEST_LINE = 2_000_000  # DuckDB's limit.
+SEPARATORS = ",;\t|"
+ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
+_LAST_ROW = "~end of the rows~"
+
+
+class TextFile(File):
+    """Delimited text. Its header is the first line that names the most of the `expected` columns."""
+
+    separator: str
+
+    def __init__(self, path: Path, expected: Collection[str]) -> None:
+        super().__init__(path)
+        with self.explained(), self.open() as text:
+            top = list(itertools.islice(self.pieces(text.readline), TITLE_LINES))
+            if not any(map(str.strip, top)):
+                raise PlayoutError(f"{path} is empty.")
+            wanted = set(map(column_key, expected))
+
+            def fit(line: str) -> tuple[int, bool]:
+                words = [column_key(word) for word in re.split(f'[{SEPARATORS}"]', line) if word.strip()]
+                return len(wanted.intersection(words)), len(words) > 1
+
+            header = max(top, key=fit)
+            self.skipped = top.index(header) + 1
+            advice = f". Its header must be among the first {TITLE_LINES} lines." * (not fit(header)[0])
+            with self.explained(advice), self.scratch() as folder:
+                self.read_header(header, folder / "header")
+                self.load(top[self.skipped :], text, folder / "body")
+        self.measure()
+
+    def pieces(self, read: Callable[[int], str]) -> Iterator[str]:
+        while True:
+            with self.explained():
+                piece = read(LONGEST_LINE)
+            if not piece:
+                return
+            if len(piece) == LONGEST_LINE and "\n" not in piece:
+                raise PlayoutError(f"Cannot read {self.path}: a line is over 2 MB long. Is it a CSV file?")
+            yield piece
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Path(folder)
+        except OSError as error:
+            raise PlayoutError(
+                f"Cannot make a temporary copy of {self.path} to read it: {error.strerror}. "
+                "Set TMPDIR to a folder with room for it, or save it as Parquet."
+            ) from error
+
+    def open(self) -> IO[str]:
+        import chardet
+
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        room = available_bytes() // 2
+        with opener(self.path, "rb") as file:
+            data = file.read(room)
+        if len(data) == room:
+            raise TooLargeError(f"Cannot read {self.path}: it is larger than half of the free memory.")
+        encoding = chardet.detect(data, max_bytes=max(len(data), 1), include_encodings=ENCODINGS)["encoding"]
+        if encoding is None:
+            raise PlayoutError(f"Cannot read {self.path}: it is not text. Unpack any archive but a .gz.")
+        return io.TextIOWrapper(io.BytesIO(data), encoding)
+
+    def read_header(self, header: str, scratch: Path) -> None:
+        """DuckDB finds the separator in this line alone: below it, decimal commas would mislead it."""
+        scratch.write_text(header, encoding="utf-8")
+        line = f"""{literal(scratch)}, header = false, all_varchar = true, skip = 0, comment = '',
+                   quote = '"', escape = '"', hive_partitioning = false"""
+        self.separator = self.database.sql(f"SELECT Delimiter FROM sniff_csv({line})").fetchall()[0][0]
+        names = self.database.sql(f"FROM read_csv({line})").fetchall()[0]
+        self.names = [(name or "").strip().removeprefix("'") for name in names]
+
+    def load(self, top: list[str], rest: IO[str], body: Path) -> None:
+        """The rows go through a copy: DuckDB's strict mode, which loses no row, takes only one kind of line end."""
+        quoted = False
+        with rest, body.open("w", encoding="utf-8", newline="") as copy:
+            copy.write("\n" * self.skipped)
+            for piece in itertools.chain(top, self.pieces(rest.read)):
+                quoted |= '"' in piece
+                copy.write(piece)
+            copy.write(f"\n{_LAST_ROW}\n")
+        names = [f"c{i}" for i in range(len(self.names))]
+        columns = ", ".join(f"{name}: 'VARCHAR'" for name in names)
+        self.database.execute(
+            f"""CREATE TABLE sheet AS FROM read_csv(
+                    {literal(body)}, columns = {{{columns}}}, delim = '{self.separator}', quote = '"',
+                    escape = '"', auto_detect = false, header = false, strict_mode = true,
+                    null_padding = true, hive_partitioning = false, parallel = {not quoted})
+                WHERE if(c0 >= '!', true, regexp_matches(concat({", ".join(names)}), '\\S'))"""
+        )
+        # A quote that is never closed swallows the rest of the file, and DuckDB does not say so.
+        if not self.database.execute(f"DELETE FROM sheet WHERE c0 = '{_LAST_ROW}'").fetchall()[0][0]:
+            last = self.database.sql("SELECT count(*) - 1 FROM sheet").fetchall()[0][0]
+            raise PlayoutError(
+                f"Cannot read {self.path}: a quote opens near {self.row(last)} and never closes."
+            )
+
+    def row(self, row: int) -> str:
+        if self.path.is_file():  # Not a pipe, so it can be read again to count the rows that were blank.
+            with suppress(OSError, csv.Error), self.open() as text:
+                records = csv.reader(itertools.islice(text, self.skipped, None), delimiter=self.separator)
+                filled = (number for number, cells in enumerate(records) if "".join(cells).strip())
+                row = next(itertools.islice(filled, max(row, 0), None), row)
+        return f"row {self.skipped + row + 1}"
+
+
+class Workbook(TextFile):
+    """The one visible worksheet that has the `expected` columns."""
+
+    has_typed_numbers = True
+
+    def __init__(self, path: Path, expected: Collection[str]) -> None:
+        from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+        try:
+            with CalamineWorkbook.from_path(path) as book:
+                sheets = {
+                    sheet.name: _rows(book, sheet.name)
+                    for sheet in book.sheets_metadata
+                    if sheet.visible == SheetVisibleEnum.Visible
+                }
+        except (CalamineError, OSError) as error:
+            raise PlayoutError(f"Cannot read {path} as a workbook: {error}.") from error
+        wanted = set(map(column_key, expected))
+        filled = [name for name, rows in sheets.items() if rows]
+        fitting = [name for name in filled if _has_header(sheets[name], wanted)] or filled
+        if len(fitting) > 1:
+            raise PlayoutError(
+                f"{path} has the worksheets {', '.join(map(repr, fitting))}, and any of them could be meant. "
+                "Hide the others, or save that one in a file of its own."
+            )
+        self.rows = sheets[fitting[0]] if fitting else []
+        super().__init__(path, expected)
+
+    def open(self) -> IO[str]:
+        text = io.StringIO(newline=None)
+        csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(
+            map(_text, row) for row in self.rows
+        )
+        text.seek(0)
+        return text
+
+
+def _rows(book: Any, name: str) -> list[list[Any]]:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+    return sheet.to_python(skip_empty_area=False, preserve_errors=True)
+
+
+def _has_header(rows: list[list[Any]], wanted: set[str]) -> bool:
+    return any(len(wanted.intersection(map(column_key, row))) > 1 for row in rows[:TITLE_LINES])
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return str(getattr(cell, "value", cell))  # An error such as #N/A has its text in `value`.

@@ -11,11 +11,9 @@ from typing import Any, Literal
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.io.cells import flag
-from playout.io.dates import readings
-from playout.io.files import TypedFile
+from playout.io.cells import CURRENCY, DOUBTFUL, flag, number, readings
+from playout.io.files import TextFile, TypedFile, Workbook
 from playout.io.frames import open_frame
-from playout.io.numbers import CURRENCY, DOUBTFUL, number
 from playout.io.source import (
     JSON_SUFFIXES,
     PARQUET_SUFFIXES,
@@ -25,8 +23,6 @@ from playout.io.source import (
     column_key,
     suffix,
 )
-from playout.io.text_files import TextFile
-from playout.io.workbooks import Workbook
 
 _NOT_A_TIME = np.iinfo(np.int64).min
 _MARKS = {".": "point", ",": "comma"}

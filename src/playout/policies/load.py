@@ -13,7 +13,7 @@ from playout.util.files import PathLike
 
 KINDS = {
     "network policy": "playout.dqn.storage:restore",
-    "table policy": "playout.policies.table_file:restore",
+    "table policy": "playout.policies.table:restore",
 }
 """For each kind of stored policy, where its `restore(stored, task, network)` is. Only this list is ever imported."""
 

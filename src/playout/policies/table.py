@@ -30,6 +30,16 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
     from playout.util.files import PathLike
 
+
+from typing import TYPE_CHECKING
+
+from playout.io import storage
+from playout.policies.labels import restore_actions, restore_states, store_actions, store_states
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
+    from playout.util.files import PathLike
+
 UNKNOWN = -1
 _REMEMBERED = 1 << 18
 
@@ -191,7 +201,6 @@ class TablePolicy(Policy, Summarised):
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `po.load` reads. A name that ends in .csv gives `to_csv`."""
-        from playout.policies.table_file import store
 
         if Path(path).suffix.lower() == ".csv":
             self.to_csv(path)
@@ -270,3 +279,35 @@ def _fill_probabilities(table: Struct, actor: Actor, step: int) -> int:
         if actor.probabilities[action] > 0 and not actor.sim.allowed(action):
             call(table.complain, actor, step)
     return 0
+
+
+def store(policy: TablePolicy, path: PathLike) -> None:
+    states, keys = store_states(policy.states.inner, policy.states.keys)
+    metadata = {
+        "states": states,
+        "actions": store_actions(policy.actions),
+        "guesses": bool(policy.guesses),
+        "masked": policy.masked,
+    }
+    answers = {"shares": policy.shares} if policy.is_random else {"choices": policy.choices}
+    storage.write(path, "table policy", metadata, {"states": keys, **answers})
+
+
+def restore(stored: storage.Stored, task: Task | None, network: Any) -> TablePolicy:
+    if network is not None:
+        raise PlayoutError(f"{stored.path} holds a table, which has no network. Leave network= out.")
+    metadata, shares, choices = stored.metadata, None, None
+    states = restore_states(stored, metadata["states"], stored.array("states", np.int64, (None, None)))
+    actions = restore_actions(metadata["actions"])
+    if "shares" in stored.arrays:
+        shares = stored.array("shares", np.float64, (len(states), len(actions)))
+        totals = shares.sum(axis=1)
+        right = (shares >= 0).all() and ((abs(totals - 1) < 1e-6) | (totals == 0)).all()
+        stored.require(right, "its probabilities do not sum to 1")
+    else:
+        choices = stored.array("choices", np.int32, (None, len(states)))
+        right = len(choices) and ((choices >= UNKNOWN) & (choices < len(actions))).all()
+        stored.require(right, "it chooses an action that it does not list")
+    policy = TablePolicy(states, actions, choices=choices, shares=shares, guesses=bool(metadata["guesses"]))
+    policy.masked = bool(metadata["masked"])
+    return policy if task is None else policy.bind(task)

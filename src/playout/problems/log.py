@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from playout.errors import PlayoutError
+from playout.io.labels import tally
 from playout.io.sheet import Sheet
-from playout.io.tally import tally
 
 ENDED, UNKNOWN = -1, -2
 """In `Log.endings`: the episode ended, or it was cut and the log does not say what came next."""

@@ -13,12 +13,14 @@ from playout.io.episodes import (
     Episodes,
     by_boundaries,
     by_label,
+    check_flags,
+    check_independent,
     find_clock,
     find_subject,
+    is_doubtful_subject,
     last_rows,
     restarts,
 )
-from playout.io.evidence import check_flags, check_independent, is_doubtful_subject
 from playout.io.labels import read_labels, recurs
 from playout.io.sheet import Sheet, read_sheet
 from playout.io.source import column_key

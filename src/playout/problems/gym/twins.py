@@ -1,14 +1,18 @@
 """Tables and compiled models that stand in for Gymnasium environments, where they are the same problem."""
 
+import functools
 import inspect
+import math
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from playout import zoo
 from playout.errors import PlayoutError
-from playout.problems.gym.blackjack import blackjack_table
-from playout.problems.gym.control import acrobot, cart_pole, mountain_car
 from playout.problems.gym.environment import Environment
 from playout.problems.gym.wrappers import HARMLESS, is_one_of, wrappers
 from playout.problems.tables.table import Table
@@ -93,21 +97,6 @@ def _control(twin: Callable[[Any], Any], env: Any, problem: Environment) -> Any:
     return model
 
 
-TWINS: dict[str, Callable[[Any, Environment], Any]] = {
-    "gymnasium.envs.classic_control.acrobot.AcrobotEnv": partial(_control, acrobot),
-    "gymnasium.envs.classic_control.cartpole.CartPoleEnv": partial(_control, cart_pole),
-    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": partial(_control, mountain_car),
-    "gymnasium.envs.toy_text.blackjack.BlackjackEnv": _blackjack,
-    "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv": listed_table,
-    "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": listed_table,
-    _TAXI: _taxi,
-}
-"""For each known class, a function of the unwrapped environment that gives its twin or raises `NoTwin`.
-
-It must read the environment's attributes as they are now, since users change them after making it.
-"""
-
-
 def _known_class(env: Any) -> str | None:
     """The class in `TWINS` that `env` derives from, provided that it runs only that class's code."""
     known = next((kind for kind in type(env).__mro__ if _place(kind) in TWINS), None)
@@ -133,3 +122,91 @@ def _is_foreign_function(value: Any) -> bool:
 
 def _place(kind: type) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
+
+
+@functools.cache
+def blackjack_table(natural: bool, sab: bool, deck: tuple[int, ...]) -> Table:
+    """Blackjack under these rule options, dealt from `deck` with replacement, by its observations.
+
+    The observation of a natural is also that of a hand drawn to a soft 21, which earns no bonus. So with a
+    bonus those ten observations have two rows each, and every policy earns what it does in Gymnasium. Looking
+    one up finds the natural.
+    """
+    from playout.zoo.blackjack import HIT, STICK, Blackjack, Hand, with_card
+
+    chances = {card: deck.count(card) / len(deck) for card in range(1, 11) if card in deck}
+
+    @functools.cache
+    def dealer_ends(total: int, ace: int, cards: int) -> dict[tuple[int, bool], float]:
+        if total >= 17:
+            return {(total, total == 21 and cards == 2): 1.0}
+        ends: defaultdict[tuple[int, bool], float] = defaultdict(float)
+        for card, chance in chances.items():
+            for end, share in dealer_ends(*with_card(total, ace, card), cards + 1).items():
+                ends[end] += chance * share
+        return ends
+
+    rules, bonus = Blackjack(natural, sab), bool(natural or sab)
+    hands = [(total, ace, False) for ace in (0, 1) for total in range(12 if ace else 4, 22)]
+    states = [(hand, dealer) for hand in hands + [(21, 1, True)] * bonus for dealer in chances]
+    rows = {state: row for row, state in enumerate(states)}
+    start, outcomes = np.zeros(len(rows)), []
+    for first in chances:
+        for second in chances:
+            total, ace = with_card(*with_card(0, 0, first), second)
+            for dealer, chance in chances.items():
+                start[rows[(total, ace, bonus and total == 21), dealer]] += (
+                    chances[first] * chances[second] * chance
+                )
+    for ((total, ace, is_natural), dealer), row in rows.items():
+        for end, chance in dealer_ends(*with_card(0, 0, dealer), 1).items():
+            outcomes.append((row, STICK, row, chance, rules.payout(total, is_natural, *end), True))
+        for card, chance in chances.items():
+            after = (*with_card(total, ace, card), False), dealer
+            bust = after not in rows
+            outcomes.append((row, HIT, rows.get(after, row), chance, -1.0 if bust else 0.0, bust))
+    labels = [Hand(total, dealer, ace) for (total, ace, _), dealer in states]
+    return Table.from_outcomes(*zip(*outcomes), states=labels, actions=(STICK, HIT), start=start)
+
+
+def cart_pole(env: Any) -> Any:
+    derived = {"total_mass": env.masscart + env.masspole, "polemass_length": env.masspole * env.length}
+    if _has(env, kinematics_integrator="euler", _sutton_barto_reward=False, **derived):
+        physics = env.gravity, env.masscart, env.masspole, env.length, env.force_mag, env.tau
+        return zoo.CartPole(*map(float, (*physics, env.x_threshold, env.theta_threshold_radians)))
+
+
+def mountain_car(env: Any) -> Any:
+    if _has(env, min_position=-1.2, max_position=0.6, goal_velocity=0):
+        return zoo.MountainCar(*map(float, (env.force, env.gravity, env.max_speed, env.goal_position)))
+
+
+def acrobot(env: Any) -> Any:
+    links: dict[str, float] = {"LINK_LENGTH_1": 1, "LINK_MASS_1": 1, "LINK_MASS_2": 1, "LINK_MOI": 1}
+    links |= {
+        "LINK_COM_POS_1": 0.5,
+        "LINK_COM_POS_2": 0.5,
+        "MAX_VEL_1": 4 * math.pi,
+        "MAX_VEL_2": 9 * math.pi,
+    }
+    if _has(env, torque_noise_max=0, book_or_nips="book", **links) and list(env.AVAIL_TORQUE) == [-1, 0, 1]:
+        return zoo.Acrobot(time_step=float(env.dt))
+
+
+def _has(env: Any, **attributes: Any) -> bool:
+    return all(getattr(env, name, None) == value for name, value in attributes.items())
+
+
+TWINS: dict[str, Callable[[Any, Environment], Any]] = {
+    "gymnasium.envs.classic_control.acrobot.AcrobotEnv": partial(_control, acrobot),
+    "gymnasium.envs.classic_control.cartpole.CartPoleEnv": partial(_control, cart_pole),
+    "gymnasium.envs.classic_control.mountain_car.MountainCarEnv": partial(_control, mountain_car),
+    "gymnasium.envs.toy_text.blackjack.BlackjackEnv": _blackjack,
+    "gymnasium.envs.toy_text.cliffwalking.CliffWalkingEnv": listed_table,
+    "gymnasium.envs.toy_text.frozen_lake.FrozenLakeEnv": listed_table,
+    _TAXI: _taxi,
+}
+"""For each known class, a function of the unwrapped environment that gives its twin or raises `NoTwin`.
+
+It must read the environment's attributes as they are now, since users change them after making it.
+"""

@@ -7,9 +7,8 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.io import usual_names
-from playout.io.labels import Labels, read_labels
+from playout.io.labels import Labels, read_labels, tally
 from playout.io.sheet import Sheet, read_sheet
-from playout.io.tally import tally
 from playout.problems.tables.table import Table
 
 COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "start"

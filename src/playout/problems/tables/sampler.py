@@ -14,7 +14,7 @@ from playout.runtime.jit import compiler, inlined, routine
 from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
-    from playout.problems.tables.parts import Outcomes
+    from playout.problems.tables.build import Outcomes
     from playout.runtime.simulator import Simulator
 
 # Records keep each look-up to one cache line. An `arrival` is twice the next state, plus 1 if done.
