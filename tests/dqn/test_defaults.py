@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.dqn.learner import DeepLearner
+from playout.dqn.learner import DQNLearner
 from playout.io import storage
 from tests.dqn.stored_models import Lamps, stored_run
 from tests.dqn.worlds import small
@@ -110,13 +110,13 @@ def test_the_last_digit_of_a_large_number_is_seen(model, tmp_path):
 
 def test_a_version_1_checkpoint_resumes_with_all_that_it_learned(tmp_path, monkeypatch):
     path = shutil.copy(STORED / "lamps_1.checkpoint", tmp_path)
-    saved, restore, found = storage.read(path, "checkpoint"), DeepLearner.restore, {}
+    saved, restore, found = storage.read(path, "checkpoint"), DQNLearner.restore, {}
 
     def restore_and_look(learner, state):
         restore(learner, state)
         found.update({name: np.array(x) for name, x in learner.state().items() if name in saved.arrays})
 
-    monkeypatch.setattr(DeepLearner, "restore", restore_and_look)
+    monkeypatch.setattr(DQNLearner, "restore", restore_and_look)
     run = stored_run(path)
     assert 0 < run.resumed_at < run.learner.clock.steps == 2000
     for name in "body.online", "body.lagged", "body.mean", "replay.frames", "replay.rewards", "scale":

@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import playout as po
-from playout.dqn.learner import DeepLearner
+from playout.dqn.learner import DQNLearner
 from tests.dqn.worlds import Guess, Ladder, assert_resumes_exactly, same_weights, small
 
 
@@ -45,9 +45,9 @@ def test_another_runs_checkpoint_and_log_are_left_alone(tmp_path):
 
 def test_divergence_names_its_cause_and_keeps_the_last_sound_checkpoint(tmp_path, monkeypatch):
     method, restored = small(learning_rate=po.Linear(30, 30), warmup=300), []
-    restore = DeepLearner.restore
+    restore = DQNLearner.restore
     monkeypatch.setattr(
-        DeepLearner, "restore", lambda self, state: (restored.append(state), restore(self, state))
+        DQNLearner, "restore", lambda self, state: (restored.append(state), restore(self, state))
     )
     for _ in range(2):
         with pytest.raises(po.PlayoutError, match=r"diverged at step.*learning_rate=30"):

@@ -3,7 +3,7 @@ import pytest
 
 import playout as po
 from playout.dqn.priorities import Priorities
-from playout.dqn.replay import NO_ACTION, Replay
+from playout.dqn.replay import NO_ACTION, ReplayBuffer
 from tests.dqn.worlds import small, stacked_catch
 
 
@@ -15,7 +15,7 @@ def fetched(replay, slot):
 
 @pytest.mark.parametrize("stack", [1, 4])
 def test_every_step_that_can_be_drawn_is_one_that_happened(stack):
-    rng, replay, happened = np.random.default_rng(0), Replay(37, 1, stack, 0, True), {}
+    rng, replay, happened = np.random.default_rng(0), ReplayBuffer(37, 1, stack, 0, True), {}
     frames, over = iter(range(1, 10**6)), True
     for _ in range(400):
         if over:
@@ -33,7 +33,7 @@ def test_every_step_that_can_be_drawn_is_one_that_happened(stack):
 
 
 def test_a_return_stops_at_an_ending_a_cut_and_an_exploring_action():
-    replay = Replay(20, 1, 1, 0, False)
+    replay = ReplayBuffer(20, 1, 1, 0, False)
     for rewards, explored, ends in ([1, 2, 4], 9, True), ([8, 16], 9, False), ([1, 1, 1, 1, 1], 4, False):
         replay.observe(np.zeros(1, np.int32))
         for step, reward in enumerate(rewards):

@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.dqn.delays import Delays
-from playout.dqn.replay import Replay
+from playout.dqn.discount import Delays
+from playout.dqn.replay import ReplayBuffer
 from playout.dqn.restarts import Restarts
 from playout.dqn.update import Trainer, update
-from playout.networks.network import ONLINE, Network
+from playout.networks.actor import NetworkActor
 from playout.problems.objective import Objective, steps_until
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.pointer import FunctionPointer
 from playout.runtime.random import MODEL, POLICY, Random
-from playout.runtime.simulator import Actor, Reading, Simulator
+from playout.runtime.simulator import Simulator
 from playout.runtime.struct import Struct
 from playout.training.clock import Clock
 from playout.training.curve import Curve
@@ -31,69 +30,6 @@ _NEGLIGIBLE = 1e-4
 def fading_steps(discount: float) -> int | None:
     """The number of steps after which the discount's weight is negligible."""
     return None if discount == 1 else steps_until(_NEGLIGIBLE, discount)
-
-
-class Chooser(Struct):
-    """A network that looks at one simulator. Under a `horizon`, its last input is the share of steps left."""
-
-    def __init__(self, network: Network, reading: Reading, horizon: int, epsilon: float = 0.0) -> None:
-        cells = reading.numbers.view(np.int32)[: network.inputs.shape[1] - (horizon > 0)]
-        seen = np.zeros(network.inputs.shape[1], np.float32)
-        super().__init__(
-            network=network,
-            reading=reading,
-            cells=cells,
-            observation=seen.view(np.int32),
-            numbers=seen,
-            horizon=horizon,
-            epsilon=epsilon,
-        )
-
-    def actor(self) -> Actor:
-        return Actor(
-            self.reading.sim, FunctionPointer(_act, self), FunctionPointer(_fill_probabilities, self)
-        )
-
-    @inlined
-    def look(self, step: int) -> None:
-        """Fill `observation` from the simulator's state."""
-        self.reading.read()
-        observation, cells = self.observation, self.cells
-        for i in range(len(cells)):
-            observation[i] = cells[i]
-        if self.horizon:
-            self.numbers[-1] = max(1 - step / self.horizon, 0.0)
-
-    @kernel
-    def greedy(self) -> int:
-        """The allowed action with the highest q-value for `observation`."""
-        sim, inputs, observation = self.reading.sim, self.network.inputs[0], self.observation
-        count = sim.list_allowed()
-        for i in range(len(observation)):
-            inputs[i] = observation[i]
-        q, best = self.network.forward(ONLINE, 1), sim.choices[0]
-        for action in sim.choices[1:count]:
-            best = action if q[0, action] > q[0, best] else best
-        return best
-
-
-@kernel
-def _act(chooser: Chooser, actor: Actor, step: int) -> int:
-    if chooser.epsilon and actor.rng.flip(chooser.epsilon):
-        return actor.sim.random_action(actor.rng)
-    chooser.look(step)
-    return chooser.greedy()
-
-
-@kernel
-def _fill_probabilities(chooser: Chooser, actor: Actor, step: int) -> int:
-    chooser.look(step)
-    best, count = chooser.greedy(), actor.sim.list_allowed()
-    for action in range(len(actor.probabilities)):
-        actor.probabilities[action] = 0.0
-    for action in actor.sim.choices[:count]:
-        actor.probabilities[action] = chooser.epsilon / count + (1 - chooser.epsilon) * (action == best)
-    return 0
 
 
 class Explorer(Struct):
@@ -149,8 +85,8 @@ class Explorer(Struct):
 def practise(
     sim: Simulator,
     explorer: Explorer,
-    chooser: Chooser,
-    replay: Replay,
+    chooser: NetworkActor,
+    replay: ReplayBuffer,
     trainer: Trainer,
     clock: Clock,
     curve: Curve,
@@ -189,7 +125,7 @@ def practise(
 
 
 @kernel
-def _remember(chooser: Chooser, replay: Replay, trainer: Trainer, step: int) -> int:
+def _remember(chooser: NetworkActor, replay: ReplayBuffer, trainer: Trainer, step: int) -> int:
     """Keep the simulator's state and its allowed actions; return the number of slots that this took."""
     chooser.look(step)
     hops, sim = replay.observe(chooser.observation), chooser.reading.sim
@@ -219,7 +155,7 @@ class Trial(Struct):
 
 
 @kernel
-def play(sim: Simulator, chooser: Chooser, trial: Trial, steps: int) -> bool:
+def play(sim: Simulator, chooser: NetworkActor, trial: Trial, steps: int) -> bool:
     """Go on with a trial of the greedy policy for so many steps, and return whether it is over."""
     for _ in range(steps):
         if not trial.under_way:

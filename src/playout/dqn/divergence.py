@@ -10,20 +10,20 @@ from playout.errors import DivergedError
 from playout.training.schedules import ramp_at
 
 if TYPE_CHECKING:
-    from playout.dqn.learner import DeepLearner
+    from playout.dqn.learner import DQNLearner
 
 _MARGIN = 100  # Values overshoot for a while and recover, but not by this factor.
 _LONGEST = 100_000  # Steps, in an undiscounted episode with no horizon.
 
 
-def value_bound(learner: DeepLearner) -> float:
+def value_bound(learner: DQNLearner) -> float:
     """The largest plausible q-value, in the network's units, with a wide margin."""
     trainer, peak = learner.trainer, learner.replay.peak
     steps = min(1 / max(1 - trainer.discount, 1 / _LONGEST), learner.task.objective.horizon or _LONGEST)
     return _MARGIN * max(peak / trainer.unit, 1.0) * max(steps, 10)
 
 
-def check_values(learner: DeepLearner) -> None:
+def check_values(learner: DQNLearner) -> None:
     """Raise if the run has diverged. A larger reward than any before only raises the bound."""
     explorer, magnitude = learner.explorer, learner.trainer.magnitude
     if not magnitude <= explorer.bound:
@@ -37,7 +37,7 @@ def check_values(learner: DeepLearner) -> None:
         )
 
 
-def _likely_cause(learner: DeepLearner) -> str:
+def _likely_cause(learner: DQNLearner) -> str:
     method, replay, rate = learner.method, learner.replay, ramp_at(learner.trainer.learning_rate, 0.0)
     seen = (
         replay.frames[: replay.written].view(np.float32)

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.dqn.acting import Chooser, Explorer, fading_steps, practise
-from playout.dqn.buffer import make_replay, stack_depth
-from playout.dqn.delays import FIRST_DISCOUNT
+from playout.dqn.acting import Explorer, fading_steps, practise
+from playout.dqn.discount import FIRST_DISCOUNT
 from playout.dqn.divergence import check_values, value_bound
+from playout.dqn.evaluation import Selection
 from playout.dqn.history import History
 from playout.dqn.method import DQN, REPORTS
-from playout.dqn.policy import NetworkPolicy, NetworkQ
-from playout.dqn.scaling import Scaling
-from playout.dqn.selection import Selection
+from playout.dqn.normalization import Scaling
+from playout.dqn.replay import make_replay, stack_depth
 from playout.dqn.update import Trainer
 from playout.errors import PlayoutError
-from playout.networks.design import Design
-from playout.networks.features import Features, feature_function, features_of
-from playout.networks.precision import with_precision
+from playout.networks.actor import NetworkActor
+from playout.networks.architecture import Architecture
+from playout.networks.features import Features, feature_function, features_of, with_precision
+from playout.networks.policy import NetworkPolicy, NetworkQ
 from playout.parallel import SLICE_SECONDS, run
 from playout.problems.identity.description import function_digest
 from playout.training.learner import Learner
@@ -40,7 +40,7 @@ _WARMUP, _STEPS_PER_REPORT = 1000, 500
 _SETTLED = 0.75  # The progress after which the scales stay as they are.
 
 
-class DeepLearner(Learner):
+class DQNLearner(Learner):
     method: DQN
     first_slice = 4
 
@@ -61,7 +61,7 @@ class DeepLearner(Learner):
         objective = task.objective
         discount = _discount(method, task)
         warmup = min(_WARMUP, clock.max_steps // 10) if method.warmup is None else method.warmup
-        self.design = Design.of(method, features, len(task.actions), seed)
+        self.design = Architecture.of(method, features, len(task.actions), seed)
         if method.learning_rate is None:
             self.method = method = dataclasses.replace(method, learning_rate=self.design.learning_rate)
         rows = method.batch_size if method.buffer_size else 2 * method.train_every
@@ -77,7 +77,7 @@ class DeepLearner(Learner):
         if method.normalize and features.brightest:
             self.network.scale[:] = 1 / features.brightest
         self.trainer = Trainer(method, discount, self.replay, self.network, seed)
-        self.chooser = Chooser(self.network, reader(self.world.sim), features.horizon)
+        self.chooser = NetworkActor(self.network, reader(self.world.sim), features.horizon)
         # A discounted model that never ends starts again once the rest is negligible, or its start is seen only once.
         limit = objective.time_limit or (task.can_set_state and fading_steps(objective.discount)) or 0
         self.explorer = Explorer(method, objective, warmup, limit, seed)

@@ -134,6 +134,6 @@ class DQN(Method):
         return 200_000
 
     def learner(self, task: Task, clock: Clock, seed: int) -> Learner:
-        from playout.dqn.learner import DeepLearner
+        from playout.dqn.learner import DQNLearner
 
-        return DeepLearner(self, task, clock, seed)
+        return DQNLearner(self, task, clock, seed)

@@ -1,12 +1,23 @@
 """The replay buffer: a ring of slots, each with one frame and the step that was taken from it."""
 
-from typing import Any
+from __future__ import annotations
+
+import gc
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from playout.dqn.priorities import Priorities
+from playout.errors import TooLargeError
 from playout.runtime.jit import inlined
+from playout.runtime.random import MODEL, Random
 from playout.runtime.struct import Struct
+from playout.util.memory import available_bytes, fits
+
+if TYPE_CHECKING:
+    from playout.dqn.method import DQN
+    from playout.networks.features import Features, Reader
+    from playout.problems.task import Task
 
 NO_ACTION = -1
 """In a slot that cannot be learned from: the newest, the last of a cut episode, or an older frame of a stack."""
@@ -14,7 +25,7 @@ NO_ACTION = -1
 _BY_SLOT = "frames", "masks", "actions", "rewards", "hops", "explored"
 
 
-class Replay(Struct):
+class ReplayBuffer(Struct):
     """Each observation is kept once: a step's successor is the slot `hops` further on, and 0 hops is an ending.
 
     An observation is `stack` frames of `words` cells: its slot's and those of the slots before. If it is the last one
@@ -143,3 +154,62 @@ class Replay(Struct):
                 better = (masks.shape[1] == 0 or masks[slots[row], action]) & (q[row, action] > highest)
                 best, highest = action if better else best, q[row, action] if better else highest
             choices[row] = best
+
+
+_TRIAL_STEPS, _ENOUGH_CHANGES = 300, 8
+
+
+def stack_depth(task: Task, features: Features, reader: Reader) -> int:
+    """The length of an image's first axis if, in a short trial, each step moves frames along it; else 1."""
+    depth = features.shape[0]
+    if not features.brightest or len(features.shape) < 3 or depth > 255:
+        return 1
+    if features.source == "bytes" and features.size // depth % 4:
+        return 1
+    try:
+        return depth if _slides(task, reader, features.words, depth) else 1
+    finally:
+        if task.problem.factory is None:
+            gc.collect()  # Gives the environment back, which may be the only one.
+
+
+def _slides(task: Task, reader: Reader, words: int, depth: int) -> bool:
+    sim, rng, changes, over = task.simulator(), Random(0), 0, True
+    reading = reader(sim)
+    sim.rng.restart(0, MODEL, 0)
+
+    def look() -> np.ndarray:
+        reading.read()
+        return reading.numbers[:words].view(np.int32).reshape(depth, -1).copy()
+
+    for _ in range(_TRIAL_STEPS):
+        if over:
+            sim.start()
+        before = look()
+        over = sim.step(sim.random_action(rng))[1] or sim.truncated
+        after = look()
+        if not over and not np.array_equal(before[1:], after[:-1]):
+            return False
+        changes += not np.array_equal(before, after)
+        if changes == _ENOUGH_CHANGES:
+            break
+    return changes > 0
+
+
+def make_replay(
+    method: DQN, features: Features, stack: int, mask_width: int, max_steps: int, warmup: int
+) -> ReplayBuffer:
+    """A replay of `buffer_size` slots, or of as many as the run can fill; refused if memory cannot hold it."""
+    per_step = 2 * stack  # An episode's first observation takes slots too.
+    recent = max(warmup, 2 * per_step * (method.train_every + method.n))
+    capacity = max(min(method.buffer_size or recent, per_step * max_steps), 2 * per_step)
+    words = features.words // stack
+    each = ReplayBuffer.bytes_per_slot(words, mask_width, method.prioritized)
+    if not fits(capacity * each):
+        free = available_bytes()
+        raise TooLargeError(
+            f"A replay buffer of {capacity:,} observations needs {capacity * each / 1e9:,.1f} GB, and "
+            f"{free / 1e9:.1f} GB are free. Choose a buffer_size below {int(0.8 * free / each):,}, "
+            "or smaller observations."
+        )
+    return ReplayBuffer(capacity, words, stack, mask_width, method.prioritized)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from playout.dqn.replay import NO_ACTION, Replay
+from playout.dqn.replay import NO_ACTION, ReplayBuffer
 from playout.runtime.jit import inlined
 from playout.runtime.struct import Struct
 
@@ -32,7 +32,7 @@ class Restarts(Struct):
         return self.lows == _NEW_LOWS or step >= self.longest
 
     @np.errstate(all="ignore")  # Rewards that are not finite are reported as divergence.
-    def fit(self, replay: Replay, progress: float) -> None:
+    def fit(self, replay: ReplayBuffer, progress: float) -> None:
         """Put the floor under the usual recent rewards, and allow longer runs as the policy improves."""
         self.longest = round(_FIRST_LENGTH * 2 ** (max(progress - _GROWS_FROM, 0) / _DOUBLES_IN))
         slots = np.arange(max(replay.written - _RECENT_SLOTS, 0), replay.written) % replay.capacity

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playout.dqn.priorities import FIRST_CORRECTION, FLOOR, POWER
-from playout.dqn.replay import NO_ACTION, Replay
-from playout.networks.network import LAGGED, ONLINE, TRAINING, Network
+from playout.dqn.replay import NO_ACTION, ReplayBuffer
+from playout.networks.network import ONLINE, TARGET, TRAINING, Network
 from playout.runtime.jit import compiler, inlined, kernel
 from playout.runtime.random import Random
 from playout.runtime.struct import Struct
@@ -21,7 +21,7 @@ _SAMPLING = 2  # The random stream for minibatches.
 _MEMO_CELLS = 1 << 23
 
 
-class Memo(Struct):
+class TargetCache(Struct):
     """The lagged network's q-values by slot. Between two syncs, none is computed twice."""
 
     def __init__(self, slots: int, n_actions: int, rows: int) -> None:
@@ -44,7 +44,7 @@ class Memo(Struct):
         self.tags[slot & (len(self.tags) - 1)] = 0
 
     @compiler()
-    def look_up(self, network: Network, replay: Replay, slots: np.ndarray) -> np.ndarray:
+    def look_up(self, network: Network, replay: ReplayBuffer, slots: np.ndarray) -> np.ndarray:
         """A row of lagged q-values for each of `slots`."""
         q, tags, found, missing = self.q, self.tags, self.found, self.missing
         era, last_line, count = self.era, np.uint64(len(tags) - 1), 0
@@ -52,7 +52,7 @@ class Memo(Struct):
             line = np.uint64(slots[row]) & last_line
             missing[0, count], missing[1, count] = row, slots[row]
             count += tags[line] != era + slots[row]
-        fresh = _forward(replay, network, LAGGED, missing[1, :count]) if count else found
+        fresh = _forward(replay, network, TARGET, missing[1, :count]) if count else found
         for action in range(q.shape[1]):
             for row in range(len(slots)):
                 found[row, action] = q[np.uint64(slots[row]) & last_line, action]
@@ -68,7 +68,9 @@ class Memo(Struct):
 class Trainer(Struct):
     """The settings and the progress of learning. The network's outputs stand for `(q - offset) / unit`."""
 
-    def __init__(self, method: DQN, discount: float, replay: Replay, network: Network, seed: int) -> None:
+    def __init__(
+        self, method: DQN, discount: float, replay: ReplayBuffer, network: Network, seed: int
+    ) -> None:
         rows = len(network.inputs)
         super().__init__(
             rng=Random(seed, _SAMPLING),
@@ -80,7 +82,7 @@ class Trainer(Struct):
             weights=np.zeros(rows),
             importances=np.ones(rows),
             slopes=np.zeros(rows),
-            memo=Memo(replay.capacity, network.n_actions, rows),
+            memo=TargetCache(replay.capacity, network.n_actions, rows),
             replays=method.buffer_size is not None,
             unused=0,  # Without replay, the number of slots that have been learned from.
             n=method.n,
@@ -102,7 +104,7 @@ class Trainer(Struct):
 
 
 @kernel
-def update(trainer: Trainer, replay: Replay, network: Network, progress: float) -> None:
+def update(trainer: Trainer, replay: ReplayBuffer, network: Network, progress: float) -> None:
     """Move q(s, a) towards r + discount * max q(s', a') on one minibatch. No gradient passes through the target."""
     rows = _draw(trainer, replay, progress) if trainer.replays else _take_latest(trainer, replay)
     if rows == 0:
@@ -143,7 +145,7 @@ def update(trainer: Trainer, replay: Replay, network: Network, progress: float) 
 
 
 @inlined
-def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) -> None:
+def _bootstrap(trainer: Trainer, replay: ReplayBuffer, network: Network, rows: int) -> None:
     """Add the next state's value to each target. In double Q (van Hasselt et al. 2016) the online network chooses."""
     nexts, choices, lagged_chooses = (
         trainer.nexts[:rows],
@@ -167,13 +169,13 @@ def _bootstrap(trainer: Trainer, replay: Replay, network: Network, rows: int) ->
 
 
 @compiler()
-def _forward(replay: Replay, network: Network, which: int, slots: np.ndarray) -> np.ndarray:
+def _forward(replay: ReplayBuffer, network: Network, which: int, slots: np.ndarray) -> np.ndarray:
     replay.fetch(slots, network.inputs)
     return network.forward(which, len(slots))
 
 
 @inlined
-def _draw(trainer: Trainer, replay: Replay, progress: float) -> int:
+def _draw(trainer: Trainer, replay: ReplayBuffer, progress: float) -> int:
     """Draw a minibatch at random, with replacement."""
     slots, rng = trainer.slots, trainer.rng
     if not replay.prioritized:
@@ -194,7 +196,7 @@ def _draw(trainer: Trainer, replay: Replay, progress: float) -> int:
 
 
 @inlined
-def _take_latest(trainer: Trainer, replay: Replay) -> int:
+def _take_latest(trainer: Trainer, replay: ReplayBuffer) -> int:
     """Without replay: the steps since the last update whose returns are complete, each used once."""
     rows, end = 0, replay.written - trainer.n
     for number in range(end - 1, max(trainer.unused, end - replay.capacity // 2, 0) - 1, -1):

@@ -10,13 +10,13 @@ from playout.runtime.jit import inlined
 from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.struct import Struct
 
-ONLINE, LAGGED, TRAINING = range(3)
+ONLINE, TARGET, TRAINING = range(3)
 """The weights that a pass uses. `TRAINING` is `ONLINE`, remembered for the `descend` that follows."""
 
 Weights = dict[str, np.ndarray]
 
 
-class Body(Protocol):
+class Backend(Protocol):
     """What stands behind a `Network`. Its entries take `(data, network, rows)`."""
 
     forward: FunctionPointer
@@ -51,7 +51,7 @@ class Network(Struct):
     """
 
     def __init__(
-        self, body: Body, rows: int, size: int, words: int, is_bytes: bool, n_actions: int, dueling: bool
+        self, body: Backend, rows: int, size: int, words: int, is_bytes: bool, n_actions: int, dueling: bool
     ) -> None:
         inputs, scale = body.zeros(rows, words), body.zeros(size)
         scale[:] = 1

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from playout.networks.matrices import GATE, PLAIN, RECTIFY, aligned, block, multiply, padded, transpose
-from playout.networks.network import LAGGED, Network, Weights
+from playout.networks.network import TARGET, Network, Weights
 from playout.runtime.jit import compiler, inlined, kernel
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
@@ -100,7 +100,7 @@ class Perceptron(Struct):
 
 @kernel
 def _forward(mlp: Perceptron, network: Network, rows: int) -> int:
-    weights, last = mlp.lagged if network.which == LAGGED else mlp.online, len(mlp.layers) - 1
+    weights, last = mlp.lagged if network.which == TARGET else mlp.online, len(mlp.layers) - 1
     x = mlp.at_input(mlp.activations, 0)
     if network.is_bytes:
         _standardise(x, network.input_bytes, network.shift, network.scale, rows)

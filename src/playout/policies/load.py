@@ -12,7 +12,7 @@ from playout.problems.load import is_sheet, prepare
 from playout.util.files import PathLike
 
 KINDS = {
-    "network policy": "playout.dqn.storage:restore",
+    "network policy": "playout.networks.policy:restore",
     "table policy": "playout.policies.table:restore",
 }
 """For each kind of stored policy, where its `restore(stored, task, network)` is. Only this list is ever imported."""

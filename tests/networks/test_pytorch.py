@@ -54,7 +54,7 @@ def test_images_get_the_convolutional_network(device, tmp_path):
     [((4, 84, 84), 1_686_180), ((84, 84, 4), 1_686_180), ((2, 84, 84, 2), 1_686_180), ((10, 10, 4), 132_308)],
 )
 def test_the_ready_networks_have_their_published_sizes(shape, weights):
-    from playout.networks.modules import make_module
+    from playout.networks.pytorch.modules import make_module
 
     assert sum(tensor.numel() for tensor in make_module("conv", shape, 4, False, 0).parameters()) == weights
 
@@ -106,7 +106,7 @@ def test_a_module_that_does_not_fit_is_refused(options, message):
 
 @pytest.mark.parametrize("rows", [2, 19, 64])
 def test_the_compiled_product_has_pytorchs_gradients(rows):
-    from playout.networks.dense import Product
+    from playout.networks.pytorch.convolutional import Product
 
     seeded = torch.Generator().manual_seed(0)
     x, weights, error = (torch.randn(shape, generator=seeded) for shape in ((rows, 48), (48, 80), (rows, 80)))

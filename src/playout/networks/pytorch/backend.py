@@ -11,8 +11,9 @@ import torch
 from torch.optim.adam import adam
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.networks.graphs import Graphs
-from playout.networks.modules import (
+from playout.networks.network import TARGET, TRAINING, Network, Weights
+from playout.networks.pytorch.cuda_graphs import CudaGraphs, is_replayable
+from playout.networks.pytorch.modules import (
     Convolutional,
     copy_of,
     find_device,
@@ -20,12 +21,10 @@ from playout.networks.modules import (
     generator_lock,
     on_this_thread,
 )
-from playout.networks.network import LAGGED, TRAINING, Network, Weights
-from playout.networks.replayable import is_replayable
 from playout.runtime.pointer import FunctionPointer
 
 
-class TorchBody:
+class TorchBackend:
     """A copy of `module` that is trained by fused Adam. Images cross to the device as bytes."""
 
     def __init__(
@@ -46,7 +45,7 @@ class TorchBody:
         replays = self.is_cuda and (
             self.is_plain or is_replayable(module, torch.zeros(2, *shape, device=self.device))
         )
-        self.graphs, self.rate = Graphs(self.device, replays), self.zeros(1)
+        self.graphs, self.rate = CudaGraphs(self.device, replays), self.zeros(1)
         self.pending: Any = None
         self.views: dict[int, tuple[torch.Tensor, ...]] = {}
 
@@ -83,7 +82,7 @@ class TorchBody:
                 self.pending = self.online((cells - shift).mul_(scale))
             outputs.copy_(self.pending.detach(), non_blocking=self.is_cuda)
         else:
-            module = self.lagged if which == LAGGED else self.online
+            module = self.lagged if which == TARGET else self.online
             with torch.inference_mode() if self.is_plain else torch.no_grad():
                 outputs.copy_(module((cells - shift).mul_(scale)), non_blocking=self.is_cuda)
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from playout.dqn.replay import NO_ACTION, Replay
+from playout.dqn.replay import NO_ACTION, ReplayBuffer
 from playout.dqn.update import Trainer
 from playout.networks.features import Features
 from playout.networks.network import Network
@@ -42,7 +42,7 @@ class Scaling(Struct):
         self.is_bytes = features.source == "bytes"
 
     @np.errstate(all="ignore")  # Numbers that are not finite are reported as divergence.
-    def absorb(self, replay: Replay) -> None:
+    def absorb(self, replay: ReplayBuffer) -> None:
         """Add the slots that were written since the last call."""
         slots = np.arange(max(self.seen, replay.written - replay.capacity), replay.written) % replay.capacity
         self.seen, size = replay.written - 1, len(self.total)  # The newest slot has no reward yet.

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from playout.errors import PlayoutError
-from playout.networks.dense import Product
+from playout.networks.pytorch.convolutional import Product
 
 generator_lock = threading.RLock()
 """Held while PyTorch's one global generator is borrowed."""

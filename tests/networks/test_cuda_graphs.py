@@ -114,7 +114,7 @@ def noisy():
     ],
 )
 def test_only_a_module_that_just_launches_kernels_is_replayed(make):
-    from playout.networks.replayable import is_replayable
+    from playout.networks.pytorch.cuda_graphs import is_replayable
 
     inputs = torch.zeros(2, 4, device="cuda" if torch.cuda.is_available() else "cpu")
     assert is_replayable(make().eval(), inputs) == (make in (Around, noisy, Helped))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.dqn.acting import Chooser
 from playout.errors import PlayoutError, UnknownStateError
+from playout.networks.actor import NetworkActor
 from playout.networks.features import feature_function
 from playout.networks.network import ONLINE
 from playout.policies.policy import Policy
@@ -21,13 +21,27 @@ from playout.runtime.pointer import NOTHING
 from playout.runtime.simulator import Simulator
 
 if TYPE_CHECKING:
-    from playout.networks.design import Design
     from playout.networks.features import Reader
     from playout.networks.network import Weights
     from playout.problems.task import Task
     from playout.runtime.actions import Actions
     from playout.runtime.codec import Codec
     from playout.runtime.simulator import Actor
+    from playout.util.files import PathLike
+
+
+import itertools
+import math
+from typing import TYPE_CHECKING
+
+from playout.io import storage
+from playout.networks.architecture import Architecture
+from playout.networks.features import Features
+from playout.policies.labels import restore_actions, restore_states, store_actions
+from playout.runtime.fields import BITS
+
+if TYPE_CHECKING:
+    from playout.problems.task import Task
     from playout.util.files import PathLike
 
 
@@ -38,7 +52,7 @@ class NetworkPolicy(Policy):
     A q-value is `offset + unit * output`. `function` is the model's `features`, if the network reads those.
     """
 
-    design: Design
+    design: Architecture
     parameters: Weights
     actions: Actions
     codec: Codec
@@ -59,7 +73,12 @@ class NetworkPolicy(Policy):
 
     @classmethod
     def of(
-        cls, task: Task, design: Design, weights: Weights, scales: dict[str, float], epsilon: float = 0.0
+        cls,
+        task: Task,
+        design: Architecture,
+        weights: Weights,
+        scales: dict[str, float],
+        epsilon: float = 0.0,
     ) -> NetworkPolicy:
         """A policy for `task`. `scales` has its unit, offset and discount."""
         unit, offset, discount = (scales[name] for name in ("unit", "offset", "discount"))
@@ -117,7 +136,6 @@ class NetworkPolicy(Policy):
         return self._looking_at(sim).actor()
 
     def save(self, path: PathLike) -> None:
-        from playout.dqn.storage import save
 
         save(self, path)
 
@@ -136,14 +154,14 @@ class NetworkPolicy(Policy):
             self.codec.plain(np.zeros((1, 1), np.int64))[0] if isinstance(self.codec, Listed) else self.codec
         )
 
-    def _looking_at(self, sim: Simulator) -> Chooser:
+    def _looking_at(self, sim: Simulator) -> NetworkActor:
         if self._reader is None:
             self._reader = self.design.features.reader(self.codec, self.function, self.task)
         network = self.design.build()
         network.load(self.parameters)
-        return Chooser(network, self._reader(sim), self.design.features.horizon, self.epsilon)
+        return NetworkActor(network, self._reader(sim), self.design.features.horizon, self.epsilon)
 
-    def _chooser(self) -> Chooser:
+    def _chooser(self) -> NetworkActor:
         """This thread's own, for questions from Python."""
         if not hasattr(self._local, "chooser"):
             alone = Simulator(self.codec.width, len(self.actions), start=NOTHING, step=NOTHING)
@@ -221,3 +239,79 @@ class NetworkQ:
 
     def __repr__(self) -> str:
         return f"q[state, action] from a network ({self.policy.design})"
+
+
+KIND = "network policy"
+
+
+def save(policy: NetworkPolicy, path: PathLike) -> None:
+    design, reads_state = policy.design, policy.design.features.source != "function"
+    metadata = {
+        "features": dataclasses.asdict(design.features),
+        "states": policy.plain_codec().describe() if reads_state else None,
+        "state_width": policy.plain_codec().width,
+        "actions": store_actions(policy.actions),
+        "has_mask": policy.has_mask,
+        "body": "perceptron" if design.module is None else "conv" if design.is_ready_made else "module",
+        "module": None if design.module is None else type(design.module).__name__,
+        "signature": design.signature,
+        "hidden": design.hidden,
+        "dueling": design.dueling,
+        "discount": policy.discount,
+    }
+    numbers = {"unit": policy.unit, "offset": policy.offset, "epsilon": policy.epsilon}
+    storage.write(path, KIND, metadata | numbers, policy.parameters)
+
+
+def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkPolicy:
+    about, actions = stored.metadata, restore_actions(stored.metadata["actions"])
+    features = _features(stored)
+    if task is None and (about["has_mask"] or features.source == "function"):
+        needed = "features" if features.source == "function" else "allowed"
+        raise PlayoutError(f"{stored.path} needs its problem's {needed}(): call po.load(path, problem).")
+    design = Architecture(features, len(actions), bool(about["dueling"]), tuple(map(int, about["hidden"])))
+    if about["body"] == "perceptron":
+        for i, (inputs, outputs) in enumerate(itertools.pairwise(design.sizes)):
+            stored.array(f"{i}.weight", np.float32, (outputs, inputs))
+            stored.array(f"{i}.bias", np.float32, (outputs,))
+    elif about["body"] == "conv" or network is not None:
+        design = design.with_module("conv" if about["body"] == "conv" else network)
+        saved = np.array(about["signature"], float)
+        if not np.allclose(design.signature, saved, 0, 1e-3 * abs(saved).max(initial=0), equal_nan=True):
+            raise PlayoutError(
+                f"{stored.path} has the weights of another network than the one given: under the same weights, "
+                f"the two give different outputs. Give the {about['module']} that was trained."
+            )
+    else:
+        raise PlayoutError(
+            f"{stored.path} has the weights of a {about['module']} but not its code: call po.load(path, network=...)."
+        )
+    unit, offset, epsilon = (float(about[name]) for name in ("unit", "offset", "epsilon"))
+    stored.require(
+        unit > 0 and math.isfinite(unit + offset) and 0 <= epsilon <= 1, "its scales are out of range"
+    )
+    if task is None:
+        codec = restore_states(stored, about["states"], np.empty((0, about["state_width"]), np.int64)).inner
+    policy = NetworkPolicy(
+        design, stored.arrays, actions, task.codec if task else codec, unit, offset, epsilon
+    )
+    policy.discount = about.get("discount")
+    policy = policy.bind(task) if task else policy
+    policy.has_mask  # noqa: B018  Builds the network, so that weights that do not fit are refused now.
+    return policy
+
+
+def _features(stored: storage.Stored) -> Features:
+    """The stored features, whose sizes kernels will trust."""
+    features = Features.of(stored.metadata["features"])
+    for name in "input.shift", "input.scale":
+        stored.array(name, np.float32, (features.size,))
+    read = sum(len(codes or [0]) for codes in features.categories) + (features.horizon > 0)
+    read += BITS * len(features.bits)
+    sound = {"function": True, "bytes": features.horizon == 0, "fields": read == features.size}[
+        features.source
+    ]
+    cells = [*features.bits, *dict(features.origins)]
+    sound &= all(0 <= cell < len(features.categories) for cell in cells)
+    stored.require(sound and features.horizon >= 0 and min(features.shape) > 0, "its inputs do not add up")
+    return features

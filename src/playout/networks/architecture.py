@@ -8,7 +8,7 @@ import itertools
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.networks.network import Body, Network
+from playout.networks.network import Backend, Network
 from playout.networks.perceptron import Perceptron
 from playout.training.schedules import Linear
 from playout.util.memory import available_bytes, fits
@@ -22,7 +22,7 @@ _RATE, _WEIGHTS_AT_FULL_RATE = 2e-3, 150_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
+class Architecture:
     """The compiled perceptron with these `hidden` layers, or else a PyTorch `module`, which is never changed."""
 
     features: Features
@@ -37,7 +37,7 @@ class Design:
     """For the user's module: numbers that depend on its code, and not on its weights."""
 
     @classmethod
-    def of(cls, method: DQN, features: Features, n_actions: int, seed: int) -> Design:
+    def of(cls, method: DQN, features: Features, n_actions: int, seed: int) -> Architecture:
         design = cls(features, n_actions, method.dueling, device=method.device)
         if method.network is not None or (method.hidden is None and features.brightest):
             return design.with_module("conv" if method.network is None else method.network, seed)
@@ -51,7 +51,7 @@ class Design:
         """Refuse batches of so many `rows`, which this `option` sets, if memory cannot hold them."""
         cells = sum(self.sizes)
         if self.module is not None and not self.uses_gpu:
-            from playout.networks.modules import cells_per_row
+            from playout.networks.pytorch.modules import cells_per_row
 
             cells += cells_per_row(self.module, self.features.shape)
         needed = 32 * self.n_weights + 8 * rows * (cells + 64)
@@ -61,13 +61,13 @@ class Design:
                 f"are free. Choose a smaller network or a smaller {option}."
             )
 
-    def with_module(self, network: Any, seed: int = 0) -> Design:
+    def with_module(self, network: Any, seed: int = 0) -> Architecture:
         if importlib.util.find_spec("torch") is None:
             raise PlayoutError(
                 'This network needs PyTorch: pip install "playout[torch]". '
                 "To learn with the built-in network instead, give hidden=(128, 128)."
             )
-        from playout.networks.modules import make_module, signature
+        from playout.networks.pytorch.modules import make_module, signature
 
         shape, is_ready_made = self.features.shape, isinstance(network, str)
         module = make_module(network, shape, self.n_actions, self.dueling, seed, self.device)
@@ -78,7 +78,7 @@ class Design:
     def uses_gpu(self) -> bool:
         if self.module is None:
             return False
-        from playout.networks.modules import find_device
+        from playout.networks.pytorch.modules import find_device
 
         return find_device(self.device).type != "cpu"
 
@@ -102,13 +102,13 @@ class Design:
     def build(self, rows: int = 1, seed: int = 0) -> Network:
         """A new network with room for a batch of `rows`."""
         features = self.features
-        body: Body
+        body: Backend
         if self.module is None:
             body = Perceptron(self.sizes, rows, seed)
         else:
-            from playout.networks.torch_body import TorchBody
+            from playout.networks.pytorch.backend import TorchBackend
 
-            body = TorchBody(self.module, features.shape, self.device, seed)
+            body = TorchBackend(self.module, features.shape, self.device, seed)
         is_bytes = features.source == "bytes"
         return Network(body, rows, features.size, features.words, is_bytes, self.n_actions, self.dueling)
 

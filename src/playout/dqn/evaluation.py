@@ -6,12 +6,13 @@ import functools
 import math
 from typing import TYPE_CHECKING
 
-from playout.dqn.acting import Chooser, Trial, play
+from playout.dqn.acting import Trial, play
 from playout.errors import PlayoutError
+from playout.networks.actor import NetworkActor
 from playout.parallel import Pace, run
 
 if TYPE_CHECKING:
-    from playout.networks.design import Design
+    from playout.networks.architecture import Architecture
     from playout.networks.features import Reader
     from playout.networks.network import Network, Weights
     from playout.problems.task import Task
@@ -25,7 +26,7 @@ _FINAL = 3  # How many times longer the final is than an evaluation.
 class Selection:
     """Every evaluation plays the same episodes. At the end the best meets the last, on episodes new to both."""
 
-    def __init__(self, task: Task, design: Design, reader: Reader, seed: int) -> None:
+    def __init__(self, task: Task, design: Architecture, reader: Reader, seed: int) -> None:
         self.task, self.design, self.reader, self.seed = task, design, reader, seed
         self.best: Weights = {}
         self.notes = {"score": -math.inf, "step": 0, "unit": 1.0, "offset": 0.0}
@@ -53,7 +54,7 @@ class Selection:
         if self.trial is None:
             longest = budget if objective.average else max(budget, _LONGEST)
             self.trial = Trial(self.seed, first, budget, objective.step_limit or longest, objective.discount)
-            self.chooser = Chooser(network, self.reader(self.sim), self.design.features.horizon)
+            self.chooser = NetworkActor(network, self.reader(self.sim), self.design.features.horizon)
         with self.pace.slice() as steps:
             if not run(play, self.sim, self.chooser, self.trial, steps, here=self.is_python):
                 return None
