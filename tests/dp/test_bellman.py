@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from benchmarks._tables import garnet
-from playout.dp.bellman import Bellman
-from playout.dp.extrapolation import Trail
-from playout.dp.in_place import InPlace
+from playout.dp.solvers.bellman import Bellman
+from playout.dp.solvers.extrapolation import Trail
+from playout.dp.solvers.gauss_seidel import GaussSeidel
 from playout.problems.tables.table import Table
 
 
@@ -54,7 +54,7 @@ def test_a_pair_dropped_by_a_sweep_in_place_is_still_a_rival():
     moves, rewards, _ = garnet(60, 2, 1)
     bellman, out = Bellman(Table(moves, rewards).transitions, 0.9), np.empty(60)
     bellman.improve(np.zeros(60), out)
-    InPlace(bellman).improve(100 * np.random.default_rng(0).random(60), 0.0)
+    GaussSeidel(bellman).improve(100 * np.random.default_rng(0).random(60), 0.0)
     assert (bellman.choice % 2 != rewards.argmax(1)).any()
     bellman.improve(np.zeros(60), out)
     np.testing.assert_allclose(out, rewards.max(1))

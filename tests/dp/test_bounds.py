@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from playout.dp.effort import METHODS, Effort
-from playout.dp.optimise import optimise
+from playout.dp.solvers.optimise import optimise
+from playout.dp.solvers.options import METHODS, SolverOptions
 from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.objective import Objective
 from tests.dp import oracles
@@ -25,7 +25,7 @@ def problem_of(*states, player=None):
 
 def solved(problem, method="auto", tolerance=1e-6, **objective):
     table = problem.transitions()
-    best = optimise(table, Objective(**objective), tolerance, Effort(method))
+    best = optimise(table, Objective(**objective), tolerance, SolverOptions(method))
     return best, table.action[best.choice].tolist()
 
 
@@ -119,7 +119,7 @@ def test_the_gain_depends_on_the_class_that_is_reached(method):
 def test_running_out_of_iterations_raises():
     table = problem_of([(1, {0: 0.999})]).transitions()
     with pytest.raises(NotConvergedError, match="No convergence in 50 iterations"):
-        optimise(table, Objective(0.999), 1e-6, Effort("value-iteration", 50))
+        optimise(table, Objective(0.999), 1e-6, SolverOptions("value-iteration", 50))
 
 
 def test_a_player_may_move_twice_and_repetition_is_a_draw():

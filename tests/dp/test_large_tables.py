@@ -7,9 +7,9 @@ import pytest
 from scipy import optimize, sparse
 
 from benchmarks._tables import _matrix, garnet, inventory, lake
-from playout.dp import reshape, slices
-from playout.dp.effort import Effort
-from playout.dp.optimise import optimise
+from playout.dp.solvers import reshape, slices
+from playout.dp.solvers.optimise import optimise
+from playout.dp.solvers.options import SolverOptions
 from playout.problems.objective import Objective
 from playout.problems.tables.table import Table
 from playout.problems.tables.transitions import owners
@@ -87,8 +87,8 @@ def test_the_bound_holds_and_the_policy_earns_the_value(name, objective):
     table = TABLES[name]()
     truth = linear_program(table, objective)
     for method, tolerance in ("auto", 1e-6), ("auto", 1e-2), ("policy-iteration", 1e-6):
-        best = optimise(table, objective, tolerance, Effort(method))
-        earned = optimise(reshape.chain(table, best.choice), objective, 1e-7, Effort())
+        best = optimise(table, objective, tolerance, SolverOptions(method))
+        earned = optimise(reshape.chain(table, best.choice), objective, 1e-7, SolverOptions())
         assert best.error_bound <= tolerance
         for found, bound in (best, best.error_bound), (earned, 2 * best.error_bound + earned.error_bound):
             np.testing.assert_allclose(
@@ -101,17 +101,17 @@ def test_the_bound_holds_and_the_policy_earns_the_value(name, objective):
 )
 def test_threads_and_slices_change_nothing(objective, monkeypatch):
     table = TABLES["inventory"]()
-    whole = optimise(table, objective, 1e-6, Effort())
+    whole = optimise(table, objective, 1e-6, SolverOptions())
     monkeypatch.setattr(slices, "WORTH_A_THREAD", 100)
     monkeypatch.setattr(slices, "SLICE", 1000)
     monkeypatch.setenv("PLAYOUT_THREADS", "3")
-    split = optimise(table, objective, 1e-6, Effort())
+    split = optimise(table, objective, 1e-6, SolverOptions())
     assert np.array_equal(whole.values, split.values) and np.array_equal(whole.choice, split.choice)
 
 
 def test_a_lake_on_which_good_play_can_dawdle_almost_for_ever():
     table = table_of(*lake(32, holes=0.1))
-    best = optimise(table, Objective(), 1e-6, Effort())
+    best = optimise(table, Objective(), 1e-6, SolverOptions())
     policy = reshape.chain(table, best.choice)
     moves = sparse.csr_array((policy.probability, policy.successor, policy.first_successor), (1025, 1025))
     earned = np.linalg.solve(np.eye(1025) - moves, policy.reward)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from playout.dp.effort import METHODS, Effort
-from playout.dp.optimise import optimise
+from playout.dp.solvers.optimise import optimise
+from playout.dp.solvers.options import METHODS, SolverOptions
 from playout.errors import UnboundedError
 from playout.problems.objective import Objective
 from tests.dp import oracles
@@ -15,7 +15,7 @@ SEEDS = range(120)
 
 def solved(problem, method="auto", tolerance=1e-6, **objective):
     table = problem.transitions()
-    best = optimise(table, Objective(**objective), tolerance, Effort(method))
+    best = optimise(table, Objective(**objective), tolerance, SolverOptions(method))
     assert best.error_bound <= tolerance
     return best, table.action[best.choice]
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.dp.effort import METHODS
 from playout.dp.evaluation import evaluate_exactly, predict_exactly
+from playout.dp.solvers.options import METHODS
 
 
 def assert_value(result, reference, decimals=8):

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import playout as po
-from playout.dp.tabulate import exact
+from playout.dp.enumeration.table import enumerate_table
 from playout.problems.load import prepare
 from playout.util import memory
 
@@ -139,7 +139,7 @@ def test_a_table_that_outgrows_memory_says_so(monkeypatch):
 @pytest.mark.parametrize("objective", [{"average": True}, {"discount": 0.95}, {"horizon": 4}], ids=str)
 def test_sharing_probabilities_changes_no_answer(objective):
     problem = po.problem(po.zoo.LostSales(lead_time=3), **objective)
-    listed = exact(prepare(problem)).transitions
+    listed = enumerate_table(prepare(problem)).transitions
     assert len(listed.probability) < len(listed.successor) / 10
     shared, apart = po.solve(problem), po.solve(po.tabulate(problem))
     assert shared.value == apart.value

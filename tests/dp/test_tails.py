@@ -96,7 +96,7 @@ def test_an_event_rarer_than_the_cut_still_happens():
 
 
 def test_an_ordinary_problem_is_listed_once(monkeypatch):
-    monkeypatch.setattr("playout.dp.tails._LONGER_TAILS", None)
+    monkeypatch.setattr("playout.dp.score._LONGER_TAILS", None)
     for objective in {"average": True}, {"discount": 0.99}, {"horizon": 50}:
         assert po.solve(po.problem(po.zoo.LostSales(penalty=39.0), **objective)).error_bound <= 1e-6
 

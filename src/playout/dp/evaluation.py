@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from playout.dp import reshape
-from playout.dp.answers import chosen, from_start, labelled
-from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
-from playout.dp.effort import Effort
-from playout.dp.following import Follower, Sides
-from playout.dp.forward import Score, score_within_limit, steady, walk
-from playout.dp.induction import require_memory, solve_horizon
-from playout.dp.optimise import optimise
-from playout.dp.tabulate import MAX_STATES, TOLERANCE, Exact, exact
-from playout.dp.tails import Cut, with_enough_tail
+from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
+from playout.dp.enumeration.tails import TailCut
+from playout.dp.forward import score_within_limit, steady, walk
+from playout.dp.labels import chosen, labelled
+from playout.dp.policy_weights import PolicyWeights, Sides
+from playout.dp.score import TOLERANCE, Score, from_start, with_enough_tail
+from playout.dp.solvers import reshape
+from playout.dp.solvers.backward_induction import require_memory, solve_horizon
+from playout.dp.solvers.bellman import ROUNDOFF, Bellman, Optimum
+from playout.dp.solvers.optimise import optimise
+from playout.dp.solvers.options import SolverOptions
 from playout.errors import NotEnumerableError, PlayoutError
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
@@ -51,7 +52,9 @@ def predict_exactly(
 
     def predict(follows: Policy | None, most: int) -> Prediction:
         def attempt(tail: float) -> tuple[Prediction, Score]:
-            found = exact(task, start=words, policy=follows, steps=horizon, max_states=most, tail=tail)
+            found = enumerate_table(
+                task, start=words, policy=follows, steps=horizon, max_states=most, tail=tail
+            )
             return _predict(task, bound, found, follows is None, tolerance)
 
         prediction, score = with_enough_tail(attempt, tolerance)
@@ -104,7 +107,7 @@ def best_possible(
         )
 
     def attempt(tail: float) -> tuple[None, Score]:
-        found = exact(task, steps=task.objective.step_limit, max_states=max_states, tail=tail)
+        found = enumerate_table(task, steps=task.objective.step_limit, max_states=max_states, tail=tail)
         if other is None:
             return None, _best(found.transitions, task.objective, tolerance, found.cut)
         return None, _best_reply(task, found, other, tolerance)
@@ -112,11 +115,14 @@ def best_possible(
     return with_enough_tail(attempt, tolerance)[1]
 
 
-def _best_reply(task: Task, found: Exact, other: Policy, tolerance: float) -> Score:
+def _best_reply(task: Task, found: EnumeratedTable, other: Policy, tolerance: float) -> Score:
     table = found.transitions
     acting = np.ones(table.n_states, bool) if found.depth is None else found.depth < task.objective.step_limit
-    weight = Follower(task, found, other).weights(acting)
-    seats = (reshape.solitaire(reshape.mix(table, weight, ~acting | (table.player == s)), s) for s in (0, 1))
+    weight = PolicyWeights(task, found, other).weights(acting)
+    seats = (
+        reshape.best_response_problem(reshape.mix(table, weight, ~acting | (table.player == s)), s)
+        for s in (0, 1)
+    )
     first, second = (_best(seat, task.objective, tolerance, found.cut) for seat in seats)
     error = max(first.error_bound, second.error_bound) + _mixing_error(table, weight) * table.n_states
     return Score((first.mean + second.mean) / 2, error, tail_error=max(first.tail_error, second.tail_error))
@@ -127,11 +133,11 @@ def best_within_limit(task: Task) -> Policy:
     objective, limit = task.objective, task.objective.step_limit or 0
 
     def attempt(tail: float) -> tuple[Policy, Score]:
-        table = (found := exact(task, steps=limit, tail=tail)).transitions
+        table = (found := enumerate_table(task, steps=limit, tail=tail)).transitions
         if objective.average:
             table = table._replace(reward=table.reward - _best(table, objective, TOLERANCE, found.cut).mean)
         with progress("Solving") as update:
-            best = solve_horizon(table, objective.discount, limit, Effort(update=update))
+            best = solve_horizon(table, objective.discount, limit, SolverOptions(update=update))
         mean = float(table.start @ best.values[0])
         return chosen(task, found, best), Score(
             mean, best.error_bound, tail_error=found.cut.error(table, best)
@@ -140,10 +146,10 @@ def best_within_limit(task: Task) -> Policy:
     return with_enough_tail(attempt, TOLERANCE)[0]
 
 
-def _best(table: Transitions, objective: Objective, tolerance: float, cut: Cut) -> Score:
+def _best(table: Transitions, objective: Objective, tolerance: float, cut: TailCut) -> Score:
     limit = objective.step_limit
     with progress("Solving") as update:
-        effort = Effort(update=update)
+        effort = SolverOptions(update=update)
 
         def best(charge: float = 0.0) -> Score:
             if limit:
@@ -183,8 +189,10 @@ def _score(
         raise _needs_an_end("a horizon or a time limit")
 
     def attempt(tail: float) -> tuple[None, Score]:
-        found = exact(task, start=start, policy=policy, steps=limit, max_states=max_states, tail=tail)
-        follower = Follower(task, found, policy)
+        found = enumerate_table(
+            task, start=start, policy=policy, steps=limit, max_states=max_states, tail=tail
+        )
+        follower = PolicyWeights(task, found, policy)
         if not policy.uses_step:
             found = follower.reached()
         table = found.transitions
@@ -199,15 +207,15 @@ def _score(
     return with_enough_tail(attempt, tolerance)[1]
 
 
-def _weight(found: Exact) -> np.ndarray:
+def _weight(found: EnumeratedTable) -> np.ndarray:
     assert found.weight is not None
     return found.weight
 
 
 def _predict(
-    task: Task, policy: Policy, found: Exact, everywhere: bool, tolerance: float
+    task: Task, policy: Policy, found: EnumeratedTable, everywhere: bool, tolerance: float
 ) -> tuple[Prediction, Score]:
-    follower, objective = Follower(task, found, policy), task.objective
+    follower, objective = PolicyWeights(task, found, policy), task.objective
     if policy.uses_step:
         best = _values_by_step(follower, objective, everywhere)
     elif everywhere:
@@ -234,13 +242,13 @@ def _predict(
 
 def _values(table: Transitions, weight: np.ndarray, objective: Objective, tolerance: float) -> Optimum:
     """Player 0's values under a policy that ignores the step."""
-    chain = reshape.solitaire(reshape.mix(table, weight))
+    chain = reshape.best_response_problem(reshape.mix(table, weight))
     with progress("Evaluating") as update:
-        best = optimise(chain, objective, 0.8 * tolerance, Effort(update=update))
+        best = optimise(chain, objective, 0.8 * tolerance, SolverOptions(update=update))
     return replace(best, error_bound=best.error_bound + best.reach * _mixing_error(table, weight))
 
 
-def _values_by_step(follower: Follower, objective: Objective, everywhere: bool) -> Optimum:
+def _values_by_step(follower: PolicyWeights, objective: Objective, everywhere: bool) -> Optimum:
     table, depth, horizon = follower.table, follower.found.depth, objective.horizon or 0
     require_memory(9 * horizon * table.n_states, horizon, table.n_states)
     met = np.zeros((horizon, table.n_states), bool)

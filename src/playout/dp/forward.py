@@ -4,26 +4,18 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint32, uint64
 
-from playout.dp import sweeps
-from playout.dp.bellman import ROUNDOFF
-from playout.dp.slices import Slices
+from playout.dp.score import Score
+from playout.dp.solvers.backups import span_of, sweep
+from playout.dp.solvers.bellman import ROUNDOFF
+from playout.dp.solvers.slices import Slices
 from playout.problems.objective import Objective
 from playout.problems.tables.transitions import Transitions
 from playout.util.progress import progress
 
 Weights = Callable[[np.ndarray, int], np.ndarray]
 """From a mask of states and a step to each pair's probability in those states."""
-
-
-class Score(NamedTuple):
-    """What simulation would show in the limit: the mean, and the share of episodes cut by the time limit."""
-
-    mean: float
-    error_bound: float
-    truncated: float = 0.0
-    tail_error: float = 0.0
-    """What the cut tails of draws may add to `error_bound`."""
 
 
 class Step(NamedTuple):
@@ -38,7 +30,7 @@ def walk(table: Transitions, start: np.ndarray, weights: Weights, steps: int) ->
     slices, before = Slices(table.first_successor[table.first_pair]), start
     for step in range(steps):
         after = np.zeros_like(before)
-        paid = slices.in_turn(sweeps.push, table, weights(before > 0, step), before, after)
+        paid = slices.in_turn(_push, table, weights(before > 0, step), before, after)
         yield Step(before, after, *map(sum, zip(*paid)))
         if not after.any():
             return
@@ -94,3 +86,22 @@ def certain(table: Transitions, choice: np.ndarray) -> Weights:
 
 def steady(weight: np.ndarray) -> Weights:
     return lambda states, step: weight
+
+
+@sweep
+def _push(
+    first: int, last: int, table: Transitions, weight: np.ndarray, chance: np.ndarray, out: np.ndarray
+) -> tuple[float, float]:
+    """Add to `out` where each state's `chance` goes next; return the expected reward and its expected size."""
+    reward = stake = 0.0
+    for state in range(first, last):
+        if chance[state] > 0:
+            for pair in range(table.first_pair[state], table.first_pair[state + 1]):
+                taken = chance[state] * weight[pair]
+                if taken > 0:
+                    reward += (1 - 2 * table.player[state]) * taken * table.reward[pair]
+                    stake += taken * abs(table.reward[pair])
+                    begin, chances, length = span_of(table, uint64(pair))
+                    for i in range(length):
+                        out[uint32(table.successor[begin + i])] += taken * table.probability[chances + i]
+    return reward, stake

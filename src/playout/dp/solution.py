@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.dp.bellman import Optimum
-from playout.dp.forward import Score, certain, score_within_limit, walk
-from playout.dp.view import policy_grid
+from playout.dp.forward import certain, score_within_limit, walk
+from playout.dp.policy_grid import policy_grid
+from playout.dp.score import Score
+from playout.dp.solvers.bellman import Optimum
 from playout.policies.prediction import bounded
 from playout.policies.table import TablePolicy
 from playout.policies.values import QValues, Values

@@ -3,14 +3,13 @@
 import time
 from typing import Any
 
-from playout.dp.answers import chosen, from_start, labelled
-from playout.dp.bellman import Optimum
-from playout.dp.effort import METHODS, Effort
-from playout.dp.forward import Score
-from playout.dp.optimise import optimise
+from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
+from playout.dp.labels import chosen, labelled
+from playout.dp.score import TOLERANCE, Score, from_start, with_enough_tail
 from playout.dp.solution import Solution
-from playout.dp.tabulate import MAX_STATES, TOLERANCE, Exact, exact
-from playout.dp.tails import with_enough_tail
+from playout.dp.solvers.bellman import Optimum
+from playout.dp.solvers.optimise import optimise
+from playout.dp.solvers.options import METHODS, SolverOptions
 from playout.problems.load import prepare
 from playout.problems.tables.transitions import signs
 from playout.util.options import one_of, real, whole
@@ -23,7 +22,7 @@ def solve(
     tolerance: float = TOLERANCE,
     *,
     max_states: int = MAX_STATES,
-    max_iterations: int = Effort.max_iterations,
+    max_iterations: int = SolverOptions.max_iterations,
 ) -> Solution:
     """An optimal policy and its value, with a bound of at most `tolerance` on the error.
 
@@ -36,11 +35,11 @@ def solve(
     max_iterations = whole("max_iterations", max_iterations)
     task = prepare(problem)
 
-    def attempt(tail: float) -> tuple[tuple[Exact, Optimum, Effort], Score]:
-        found = exact(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
+    def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, SolverOptions], Score]:
+        found = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
         table, share = found.transitions, 0.8 if found.cut.mass else 0.99
         with progress("Solving") as update:
-            effort = Effort(method, max_iterations, update)
+            effort = SolverOptions(method, max_iterations, update)
             best = optimise(table, task.objective, share * tolerance, effort)
         score = from_start(table.start, best, tolerance, signs(table))
         return (found, best, effort), score._replace(tail_error=found.cut.error(table, best))

@@ -16,7 +16,7 @@ from playout.stats.intervals import bounded_interval, student_interval
 from playout.util.options import real, span, whole
 
 if TYPE_CHECKING:
-    from playout.dp.forward import Score
+    from playout.dp.score import Score
 
 Sample = Totals | Averages
 

@@ -14,7 +14,7 @@ LEG, NEWEST = 16, 32
 PATIENCE = 500_000  # Steps that may pass with nothing to show for them.
 
 
-class Scout(Struct):
+class StateCounter(Struct):
     """Each state met marks one bit, chosen by its hash, so there are at least `count` states.
 
     The scout goes on until that passes `limit`, or until new states cost more than `worth` steps each.
@@ -52,7 +52,7 @@ class Scout(Struct):
 
 
 @kernel
-def meet(scout: Scout, states: np.ndarray) -> None:
+def meet(scout: StateCounter, states: np.ndarray) -> None:
     for state in states:
         bit = scout.bit(state)
         word, mask = bit >> uint64(6), uint64(1) << (bit & uint64(63))
@@ -72,7 +72,7 @@ def meet(scout: Scout, states: np.ndarray) -> None:
 
 
 @kernel
-def wander(scout: Scout, legs: int) -> bool:
+def wander(scout: StateCounter, legs: int) -> bool:
     """Take short walks, and say whether to go on.
 
     Half begin at one of the newest states. Those can get walled in by old ones, so the others begin at any state,

@@ -11,14 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, Optimum
-from playout.dp.effort import Effort
 from playout.dp.errors import WAY_OUT
-from playout.dp.gains import gains_within
-from playout.dp.iteration import Iteration
-from playout.dp.lengths import longest_good_episode, shortest_of_best
-from playout.dp.refinement import refined
+from playout.dp.solvers import graph, reshape
+from playout.dp.solvers.bellman import Bellman, Optimum
+from playout.dp.solvers.episode_lengths import longest_good_episode, shortest_of_best
+from playout.dp.solvers.iterate import Iteration
+from playout.dp.solvers.options import SolverOptions
+from playout.dp.solvers.refinement import refined
+from playout.dp.solvers.relative_values import gains_within
 from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners
 
@@ -26,7 +26,7 @@ from playout.problems.tables.transitions import Transitions, owners
 def solve_total(
     table: Transitions,
     tolerance: float,
-    effort: Effort,
+    effort: SolverOptions,
     guess: np.ndarray | None = None,
     may_rest: bool = True,
     persist: bool = True,
@@ -88,7 +88,9 @@ def solve_total(
     return best
 
 
-def _bound_by_plateaus(table: Transitions, values: np.ndarray, tolerance: float, effort: Effort) -> float:
+def _bound_by_plateaus(
+    table: Transitions, values: np.ndarray, tolerance: float, effort: SolverOptions
+) -> float:
     """How far the optimum can lie above `values`, for tables in which good play can dawdle almost for ever.
 
     Dawdling happens among states of almost equal value. Merging those gives each the actions of all, which can only
@@ -110,7 +112,7 @@ def _bound_by_plateaus(table: Transitions, values: np.ndarray, tolerance: float,
     return bound
 
 
-def _level_loops(table: Transitions, effort: Effort) -> tuple[np.ndarray, np.ndarray, float] | None:
+def _level_loops(table: Transitions, effort: SolverOptions) -> tuple[np.ndarray, np.ndarray, float] | None:
     """Refuse loops that pay for ever, and find those whose gains and losses cancel, as shaping rewards do.
 
     Returns their states, a potential under which they pay nothing, and the rounding in that; or None.
@@ -140,7 +142,7 @@ def _solve_shaped(
     label: np.ndarray,
     found: tuple[np.ndarray, np.ndarray, float],
     tolerance: float,
-    effort: Effort,
+    effort: SolverOptions,
     persist: bool,
 ) -> Optimum:
     """Solve with a potential taken out of the rewards (Ng, Harada & Russell, 1999), and put it back."""
@@ -165,7 +167,7 @@ def _solve_with_stops(
     resting: np.ndarray,
     prize: np.ndarray,
     tolerance: float,
-    effort: Effort,
+    effort: SolverOptions,
     persist: bool,
 ) -> Optimum:
     """The optimum if staying for ever in a `loop`, by its `resting` pairs, is worth the state's `prize`."""
@@ -178,7 +180,12 @@ def _solve_with_stops(
 
 
 def _solve_where_alive(
-    table: Transitions, alive: np.ndarray, tolerance: float, effort: Effort, may_rest: bool, persist: bool
+    table: Transitions,
+    alive: np.ndarray,
+    tolerance: float,
+    effort: SolverOptions,
+    may_rest: bool,
+    persist: bool,
 ) -> Optimum:
     values, choice = np.full(table.n_states, -np.inf), table.first_pair[:-1].copy()
     if not alive.any():

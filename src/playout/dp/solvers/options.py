@@ -9,7 +9,7 @@ METHODS = "auto", "value-iteration", "policy-iteration"
 
 
 @dataclass
-class Effort:
+class SolverOptions:
     method: str = "auto"
     max_iterations: int = 1_000_000
     update: Callable[..., None] = lambda done, note="": None
@@ -26,6 +26,6 @@ class Effort:
                 f"To get an answer, {way_out}raise max_iterations or tolerance, or discount more."
             )
 
-    def aside(self) -> "Effort":
+    def aside(self) -> "SolverOptions":
         """For a side calculation, which is no part of the method that the user chose."""
-        return Effort(update=lambda done, note="": self.update(self.iterations, note))
+        return SolverOptions(update=lambda done, note="": self.update(self.iterations, note))

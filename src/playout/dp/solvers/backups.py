@@ -1,26 +1,109 @@
-"""Bellman backups over the states `first` to `last` of a table, which threads can share.
+"""What kernels do with one row of a table, or of a policy.
 
-Values are player 0's throughout: he maximises them and player 1, if there is one, minimises them.
+Indices are made unsigned, here and in the sweeps, to spare each look-up a test for negative ones.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint32, uint64
 
-from playout.dp.rows import AHEAD, Rows, ahead, backup, folded, pack, span_of, sweep
+from playout.problems.tables.transitions import Transitions
+from playout.runtime.jit import compiler
 from playout.runtime.prefetch import prefetch
 
-if TYPE_CHECKING:
-    from playout.problems.tables.transitions import Transitions
+sweep = compiler(nogil=True, _nrt=False, fastmath={"contract"})
+folded = compiler(forceinline=True, _nrt=False, fastmath={"contract"})
+
+AHEAD = 256  # Successors.
+
+
+class PolicyRows(NamedTuple):
+    """The rows of one policy, packed close. Each state has room for its longest row."""
+
+    discount: float
+    copies: bool  # If not, `probability` is the table's own.
+    pair: np.ndarray  # int64 (S,): the pair whose row is held, or -1.
+    rival: (
+        np.ndarray
+    )  # float64 (S,): no other pair of the state has a higher ceiling; see `sweeps.ActionBounds`.
+    first: np.ndarray  # int64 (S + 1,): where the state's room begins.
+    length: np.ndarray  # uint32 (S,)
+    shared: np.ndarray  # uint64 (S,): without `copies`, where the row's probabilities begin.
+    reward: np.ndarray  # float64 (S,): player 0's.
+    successor: np.ndarray  # int32
+    probability: np.ndarray  # float64
+
+
+@folded
+def span_of(table: Transitions, pair: np.uint64) -> tuple[np.uint64, np.uint64, np.uint64]:
+    """Where the pair's successors begin, where its probabilities do, and how many there are."""
+    begin = table.first_successor[pair]
+    chances = table.shared[pair] if len(table.shared) else begin
+    return uint64(begin), uint64(chances), uint64(table.first_successor[pair + uint64(1)] - begin)
+
+
+@folded
+def expectation(successor: np.ndarray, probability: np.ndarray, span: tuple, values: np.ndarray) -> float:
+    """A row's sum of values by probability. Two sums, four terms at a time, beat vector instructions here."""
+    at, chance, length = span
+    # Sweeps go through the rows in order, and would wait on memory unaided.
+    prefetch(successor, np.int64(at) + AHEAD)
+    prefetch(probability, np.int64(chance) + AHEAD)
+    prefetch(probability, np.int64(chance) + AHEAD + 8)
+    total, other, end = 0.0, 0.0, at + length
+    one, two, three, four = uint64(1), uint64(2), uint64(3), uint64(4)
+    while at + four <= end:
+        total += probability[chance] * values[uint32(successor[at])]
+        other += probability[chance + one] * values[uint32(successor[at + one])]
+        total += probability[chance + two] * values[uint32(successor[at + two])]
+        other += probability[chance + three] * values[uint32(successor[at + three])]
+        at, chance = at + four, chance + four
+    while at < end:
+        total += probability[chance] * values[uint32(successor[at])]
+        at, chance = at + one, chance + one
+    return total + other
+
+
+@folded
+def ahead(table: Transitions, pair: int, values: np.ndarray) -> float:
+    """The expected value of the state that follows `pair`; 0 for an ending."""
+    return expectation(table.successor, table.probability, span_of(table, uint64(pair)), values)
+
+
+@folded
+def held_span(rows: PolicyRows, state: int) -> tuple[np.uint64, np.uint64, np.uint64]:
+    begin = uint64(rows.first[state])
+    return begin, begin if rows.copies else rows.shared[state], uint64(rows.length[state])
+
+
+@folded
+def backup(rows: PolicyRows, state: int, values: np.ndarray) -> float:
+    span = held_span(rows, state)
+    return rows.reward[state] + rows.discount * expectation(rows.successor, rows.probability, span, values)
+
+
+@folded
+def pack(table: Transitions, state: int, pair: int, rows: PolicyRows) -> None:
+    """Hold the row of `pair`."""
+    (begin, chances, length), slot = span_of(table, uint64(pair)), uint64(rows.first[state])
+    for i in range(length):
+        rows.successor[slot + i] = table.successor[begin + i]
+        if rows.copies:
+            rows.probability[slot + i] = table.probability[chances + i]
+    if not rows.copies:
+        rows.shared[state] = chances
+    rows.pair[state], rows.length[state], rows.rival[state] = pair, length, np.inf
+    rows.reward[state] = (1 - 2 * table.player[state]) * table.reward[uint64(pair)]
+
 
 CACHED = 1_000_000  # A table with no more successors stays in the cache.
 SHORT = 8  # A row with fewer takes less time to sum than a mispredicted branch does.
 
 
-class Rivals(NamedTuple):
+class ActionBounds(NamedTuple):
     """What lets a sweep pass over the pairs that cannot beat the one held (after Hastings, 1976).
 
     No pair is worth more to its player than its `ceiling` plus that player's `rise`.
@@ -43,7 +126,9 @@ def survey(first: int, last: int, table: Transitions, room: np.ndarray, greedies
 
 
 @sweep
-def follow(first: int, last: int, rows: Rows, values: np.ndarray, out: np.ndarray) -> tuple[float, float]:
+def follow(
+    first: int, last: int, rows: PolicyRows, values: np.ndarray, out: np.ndarray
+) -> tuple[float, float]:
     """Back up one policy (Sutton & Barto, section 4.1); return the change's range."""
     low, high = np.inf, -np.inf
     for state in range(uint64(first), uint64(last)):
@@ -57,8 +142,8 @@ def improve(
     first: int,
     last: int,
     table: Transitions,
-    rows: Rows,
-    rivals: Rivals,
+    rows: PolicyRows,
+    rivals: ActionBounds,
     values: np.ndarray,
     out: np.ndarray,
     choice: np.ndarray,
@@ -90,7 +175,7 @@ def improve(
 @folded
 def _try_rivals(
     table: Transitions,
-    rows: Rows,
+    rows: PolicyRows,
     ceilings: np.ndarray,
     values: np.ndarray,
     state: int,
@@ -116,7 +201,13 @@ def _try_rivals(
 
 @folded
 def _prefetch_rivals(
-    table: Transitions, rows: Rows, rivals: Rivals, values: np.ndarray, change: float, state: int, last: int
+    table: Transitions,
+    rows: PolicyRows,
+    rivals: ActionBounds,
+    values: np.ndarray,
+    change: float,
+    state: int,
+    last: int,
 ) -> None:
     """Ask in good time for the pairs, then the rows, of the states that look as if they will have rivals."""
     later, soon = uint64(min(state + 32, last - 1)), uint64(min(state + 12, last - 1))
@@ -134,46 +225,6 @@ def _prefetch_rivals(
             if len(table.shared) == 0:
                 prefetch(table.probability, i)
                 prefetch(table.probability, i + 8)
-
-
-@sweep
-def improve_briefly(
-    first: int,
-    last: int,
-    table: Transitions,
-    discount: float,
-    order: np.ndarray,
-    now: tuple[np.ndarray, np.ndarray],
-    then: tuple[np.ndarray, np.ndarray],
-    choice: np.ndarray,
-    slack: float,
-) -> None:
-    """Back up (values, episode lengths) from `then` to `now`; of tied actions take the one that ends soonest.
-
-    Actions tie when they differ by no more than `slack`, relative to their value. The lengths may be empty,
-    if no episode can end.
-    """
-    for state in order[first:last]:
-        sign, pairs = (
-            1.0 - 2.0 * table.player[state],
-            range(table.first_pair[state], table.first_pair[state + 1]),
-        )
-        best, second, chosen = -np.inf, -np.inf, 0
-        for pair in pairs:
-            q = table.reward[uint64(pair)] + sign * discount * ahead(table, pair, then[0])
-            best, second, chosen = max(best, q), max(second, min(best, q)), pair if q > best else chosen
-        if len(now[1]):
-            tied, shortest = best - slack * abs(best), np.inf
-            for pair in pairs if second >= tied else range(chosen, chosen + 1):
-                if (
-                    second < tied
-                    or table.reward[pair] + sign * discount * ahead(table, pair, then[0]) >= tied
-                ):
-                    length = 1 + ahead(table, pair, then[1])
-                    if length < shortest:
-                        shortest, chosen = length, pair
-            now[1][state] = shortest
-        now[0][state], choice[state] = sign * best, chosen
 
 
 @sweep
@@ -210,22 +261,3 @@ def advantages(
                 total += term
                 size[pair] += abs(term)
             out[pair] = table.reward[pair] + (1 - 2 * table.player[state]) * total
-
-
-@sweep
-def push(
-    first: int, last: int, table: Transitions, weight: np.ndarray, chance: np.ndarray, out: np.ndarray
-) -> tuple[float, float]:
-    """Add to `out` where each state's `chance` goes next; return the expected reward and its expected size."""
-    reward = stake = 0.0
-    for state in range(first, last):
-        if chance[state] > 0:
-            for pair in range(table.first_pair[state], table.first_pair[state + 1]):
-                taken = chance[state] * weight[pair]
-                if taken > 0:
-                    reward += (1 - 2 * table.player[state]) * taken * table.reward[pair]
-                    stake += taken * abs(table.reward[pair])
-                    begin, chances, length = span_of(table, uint64(pair))
-                    for i in range(length):
-                        out[uint32(table.successor[begin + i])] += taken * table.probability[chances + i]
-    return reward, stake

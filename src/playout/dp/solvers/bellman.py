@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.dp import sweeps
-from playout.dp.rows import Rows
-from playout.dp.slices import Slices
+from playout.dp.solvers import backups
+from playout.dp.solvers.backups import PolicyRows
+from playout.dp.solvers.slices import Slices
 from playout.errors import NotConvergedError
 from playout.problems.tables.transitions import Transitions, offsets, owners, signs
 
@@ -65,7 +65,7 @@ class Bellman:
         self.table, self.discount = table, float(discount)
         self.slices = Slices(table.first_successor[table.first_pair] + table.first_pair)
         self.room, self.choice = np.empty(table.n_states, np.int64), np.empty(table.n_states, np.int64)
-        self.slices.at_once(sweeps.survey, table, self.room, self.choice)
+        self.slices.at_once(backups.survey, table, self.room, self.choice)
         self._seen = np.zeros(table.n_states)  # The values of the last `improve`.
         self.precision = (int(self.room.max()) + 8) * ROUNDOFF
 
@@ -81,7 +81,7 @@ class Bellman:
         rounding = self.rounding(values)
         self._raise_ceilings(values, rounding)
         backup = self.table, self.policy[0], self._rivals, values, out, self.choice, rounding
-        change = Change.of(self.slices.at_once(sweeps.improve, *backup))
+        change = Change.of(self.slices.at_once(backups.improve, *backup))
         return change, max(rounding, self.rounding(out))
 
     def _raise_ceilings(self, values: np.ndarray, rounding: float) -> None:
@@ -100,7 +100,7 @@ class Bellman:
     def ahead(self, values: np.ndarray) -> np.ndarray:
         """For each pair, the expected value of the next state."""
         out = np.empty(len(self.table.reward))
-        self.slices.at_once(sweeps.look_ahead, self.table, values, out)
+        self.slices.at_once(backups.look_ahead, self.table, values, out)
         return out
 
     def q(self, values: np.ndarray) -> np.ndarray:
@@ -114,7 +114,7 @@ class Bellman:
     def advantages(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The negative of `regret`, as exactly as the table's own numbers allow, and a bound on each one's error."""
         out, size = np.empty((2, len(self.table.reward)))
-        self.slices.at_once(sweeps.advantages, self.table, self.discount, values, out, size)
+        self.slices.at_once(backups.advantages, self.table, self.discount, values, out, size)
         return out, (np.diff(self.table.first_successor) + 8) * ROUNDOFF * size
 
     def _for_mover(self, by_pair: np.ndarray) -> np.ndarray:
@@ -122,19 +122,19 @@ class Bellman:
 
     def follow(self, values: np.ndarray, out: np.ndarray) -> Change:
         rows, slices = self.policy
-        return Change.of(slices.at_once(sweeps.follow, rows, values, out))
+        return Change.of(slices.at_once(backups.follow, rows, values, out))
 
     @functools.cached_property
-    def _rivals(self) -> sweeps.Rivals:
+    def _rivals(self) -> backups.ActionBounds:
         """As they are for values of zero."""
-        return sweeps.Rivals(self.table.reward.copy(), np.zeros(2))
+        return backups.ActionBounds(self.table.reward.copy(), np.zeros(2))
 
     @functools.cached_property
-    def policy(self) -> tuple[Rows, Slices]:
+    def policy(self) -> tuple[PolicyRows, Slices]:
         """The rows of `choice` as of the last sweep for the best actions, and their slices."""
         table, size, first = self.table, self.table.n_states, offsets(self.room)
         copies = 4 * len(table.probability) > len(table.successor)  # Or else they are packed close already.
-        rows = Rows(
+        rows = PolicyRows(
             self.discount,
             copies,
             pair=np.full(size, -1),

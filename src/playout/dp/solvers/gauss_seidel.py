@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy import uint64
 
-from playout.dp.bellman import Bellman, Change
-from playout.dp.rows import Rows, ahead, backup, folded, held_span, pack, sweep
-
-if TYPE_CHECKING:
-    from playout.problems.tables.transitions import Transitions
+from playout.dp.solvers.backups import PolicyRows, ahead, backup, folded, held_span, pack, sweep
+from playout.dp.solvers.bellman import Bellman, Change
+from playout.problems.tables.transitions import Transitions
 
 
-class InPlace:
+class GaussSeidel:
     """Sweeps of `bellman`'s table and policy. After a plain sweep has changed the policy, make a new one."""
 
     def __init__(self, bellman: Bellman, boldness: float = 0.0) -> None:
@@ -36,7 +32,7 @@ def _improve(
     first: int,
     last: int,
     table: Transitions,
-    rows: Rows,
+    rows: PolicyRows,
     stride: np.ndarray,
     values: np.ndarray,
     choice: np.ndarray,
@@ -62,7 +58,7 @@ def _improve(
 
 
 @folded
-def _stride(rows: Rows, state: int, boldness: float) -> float:
+def _stride(rows: PolicyRows, state: int, boldness: float) -> float:
     """The multiple of its residual by which `relax` moves a value.
 
     It solves the state's equation as if the state moved together with the share `boldness` of the successors
@@ -79,7 +75,9 @@ def _stride(rows: Rows, state: int, boldness: float) -> float:
 
 
 @sweep
-def _relax(first: int, last: int, rows: Rows, stride: np.ndarray, values: np.ndarray) -> tuple[float, float]:
+def _relax(
+    first: int, last: int, rows: PolicyRows, stride: np.ndarray, values: np.ndarray
+) -> tuple[float, float]:
     """Back up one policy, each state by its own stride; return the range of the residuals."""
     low, high = np.inf, -np.inf
     for state in range(uint64(first), uint64(last)):

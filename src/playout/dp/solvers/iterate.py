@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, Change
-from playout.dp.effort import Effort
-from playout.dp.extrapolation import Trail, worth_evaluating
-from playout.dp.in_place import InPlace
-from playout.dp.linear import DENSE, Equations
+from playout.dp.solvers import graph, reshape
+from playout.dp.solvers.bellman import Bellman, Change
+from playout.dp.solvers.extrapolation import Trail, worth_evaluating
+from playout.dp.solvers.gauss_seidel import GaussSeidel
+from playout.dp.solvers.linear import DENSE, PolicyEquations
+from playout.dp.solvers.options import SolverOptions
 from playout.problems.tables.transitions import Transitions
 
 BOLDNESS = 0.75, 0.4, 0.0  # How far sweeps in place overshoot; each is dropped for the next if it misleads.
@@ -30,14 +30,14 @@ class Iteration:
     """
 
     def __init__(
-        self, table: Transitions, discount: float, effort: Effort, values: np.ndarray | None = None
+        self, table: Transitions, discount: float, effort: SolverOptions, values: np.ndarray | None = None
     ) -> None:
         self.table, self.discount, self.effort = table, discount, effort
         self.bellman = Bellman(table, discount)
         self.values = np.zeros(table.n_states) if values is None else values.copy()
         self.backed_up = np.empty(table.n_states)
         self.closed = self.bellman.closed
-        self.equations = Equations(discount)
+        self.equations = PolicyEquations(discount)
         self.record, self.setbacks = -np.inf, 0
         self.change, self.rounding, self.goal = Change(-np.inf, np.inf), 0.0, 0.0
 
@@ -162,7 +162,7 @@ class Iteration:
 
     def _relax(self, boldness: list[float], rounds: int) -> bool:
         """Modified policy iteration by over-relaxed Gauss-Seidel sweeps."""
-        values, sweeps = self.values, InPlace(self.bellman, boldness[0])
+        values, sweeps = self.values, GaussSeidel(self.bellman, boldness[0])
         safe, safe_size, age = values.copy(), np.inf, 0
         size, crawling = np.inf, 0
         for _ in range(rounds):
@@ -174,7 +174,7 @@ class Iteration:
             if size <= self._enough():
                 if self._is_done():
                     return True
-                sweeps = InPlace(self.bellman, boldness[0])
+                sweeps = GaussSeidel(self.bellman, boldness[0])
                 sweeps.improve(values, slack)
             age += 1
             crawling = crawling + 1 if change.switches == 0 and 0.6 * before < size < before else 0
@@ -188,7 +188,7 @@ class Iteration:
                     latest = sweeps.relax(values).size
             if boldness[0] and (age > 30 or not max(size, latest) <= 30 * safe_size):
                 del boldness[0]
-                values[:], age, sweeps = safe, 0, InPlace(self.bellman, boldness[0])
+                values[:], age, sweeps = safe, 0, GaussSeidel(self.bellman, boldness[0])
         return False
 
 

@@ -4,25 +4,18 @@ A tail is first cut where 1e-12 of its probability is left. Rewards and values t
 matter, so the table is listed again with longer tails until the rest fits within the tolerance.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from playout.dp.bellman import Optimum
-from playout.dp.forward import Score
-from playout.dp.slices import Slices
-from playout.errors import NotConvergedError, PlayoutError
+from playout.dp.solvers.bellman import Optimum
+from playout.dp.solvers.slices import Slices
 from playout.problems.tables.transitions import Transitions
 from playout.runtime.jit import kernel
 from playout.runtime.tape import LAST_OUTCOME, TAIL
 
-T = TypeVar("T")
 
-_LONGER_TAILS = 1e-16, 1e-24, 1e-48, 1e-96, 1e-200
-
-
-class Cut(NamedTuple):
+class TailCut(NamedTuple):
     """What a listing left out of its draws' tails, in the worst of its steps."""
 
     tail: float = TAIL
@@ -90,35 +83,3 @@ def _widest_gap(first: int, end: int, table: Transitions, values: np.ndarray, ra
                 if widest < gap < np.inf:
                     widest = gap
     return widest
-
-
-def with_enough_tail(attempt: Callable[[float], tuple[T, Score]], tolerance: float) -> tuple[T, Score]:
-    """What `attempt(tail)` gives once the `tail_error` of its score is small, with that added to the error bound."""
-    first = attempt(TAIL)
-    score = first[1]
-    accepted = tolerance if score.error_bound <= tolerance else 2 * score.error_bound
-    if score.error_bound + score.tail_error <= accepted:
-        return first[0], _widened(score)
-    cause, change = "", 0.0
-    for tail in _LONGER_TAILS:
-        try:
-            answer, later = attempt(tail)
-        except PlayoutError as error:
-            cause = f" With longer tails: {str(error).splitlines()[0]}"
-            change = max(change, score.tail_error - 1e-9 * abs(score.mean))
-            break
-        if later.error_bound + later.tail_error <= accepted:
-            return answer, _widened(later)
-        change = max(abs(later.mean - score.mean), later.tail_error if tail == _LONGER_TAILS[-1] else 0.0)
-        if later.error_bound > accepted:  # The far states' values are so large that rounding swamps the rest.
-            break
-    if change <= accepted:
-        return first[0], _widened(score)
-    raise NotConvergedError(
-        "Rewards or values grow so fast along the tail of a draw that its rarest outcomes decide the value, "
-        f"which may be infinite.{cause}\nCap the draw, as in min(rng.geometric(p), 100)."
-    )
-
-
-def _widened(score: Score) -> Score:
-    return score._replace(error_bound=score.error_bound + score.tail_error, tail_error=0.0)

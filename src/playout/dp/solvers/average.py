@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, Optimum
-from playout.dp.effort import Effort
-from playout.dp.gains import Gains, gains_within
-from playout.dp.linear import DENSE
-from playout.dp.refinement import refined
-from playout.dp.total import solve_total
+from playout.dp.solvers import graph, reshape
+from playout.dp.solvers.bellman import Bellman, Optimum
+from playout.dp.solvers.linear import DENSE
+from playout.dp.solvers.options import SolverOptions
+from playout.dp.solvers.refinement import refined
+from playout.dp.solvers.relative_values import Gains, gains_within
+from playout.dp.solvers.total import solve_total
 from playout.problems.tables.transitions import Transitions, offsets
 
 
-def solve_average(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
+def solve_average(table: Transitions, tolerance: float, effort: SolverOptions) -> Optimum:
     """The gain from each state, and the bias of a policy that earns it."""
     best = _iterate(table, tolerance, effort)
     return refined(table, 1.0, best, tolerance, lambda rest, _: _iterate(rest, tolerance / 2, effort.aside()))
 
 
-def _iterate(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
+def _iterate(table: Transitions, tolerance: float, effort: SolverOptions) -> Optimum:
     whole = Gains(table, effort)
     goal = tolerance * (1e-6 if table.n_states <= DENSE else 1)  # There, more digits cost next to nothing.
     if not (effort.method == "auto" and whole.converge_quickly(goal)):
@@ -36,7 +36,7 @@ def _solve_multichain(
     group: np.ndarray,
     inside: np.ndarray,
     tolerance: float,
-    effort: Effort,
+    effort: SolverOptions,
 ) -> Optimum:
     """Find the gain of staying in each end component, then the best one to head for (Ashok et al., 2017)."""
     size, n_pairs = table.n_states, len(table.reward)

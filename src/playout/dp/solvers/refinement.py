@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from playout.dp.bellman import Bellman, Optimum
+from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners, signs
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.dp import reshape
-from playout.dp.tabulate import Exact
+from playout.dp.enumeration.table import EnumeratedTable
+from playout.dp.solvers import reshape
 from playout.parallel import Pace, run
 from playout.policies.policy import Policy
 from playout.runtime.codec import Listed
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 
-class Follower:
+class PolicyWeights:
     """Asks a bound policy about the states of a table, and only about those that matter."""
 
-    def __init__(self, task: Task, found: Exact, policy: Policy) -> None:
+    def __init__(self, task: Task, found: EnumeratedTable, policy: Policy) -> None:
         self.found, self.table = found, found.transitions
         self.actor = policy.actor(task.bystander(), with_probabilities=True)
         self.is_python, self.pace = policy.is_python or task.is_python, Pace(256)
@@ -42,7 +42,7 @@ class Follower:
                 head, tail = run(_fill_probabilities, *work, head, tail, head + size, here=self.is_python)
         return weight
 
-    def reached(self) -> Exact:
+    def reached(self) -> EnumeratedTable:
         """The part of the table that a policy which ignores the step reaches from the start."""
         if self.found.weight is not None:
             return self.found
@@ -50,7 +50,7 @@ class Follower:
         weight = self.weights(seen, spread=True)
         part = reshape.keep(self.table, weight > 0, np.flatnonzero(seen))
         states = Listed(self.found.states.inner, self.found.states.keys[seen])
-        return Exact(
+        return EnumeratedTable(
             part._replace(action=self.table.action[part.action]),
             states,
             weight[part.action],

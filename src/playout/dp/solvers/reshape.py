@@ -1,11 +1,13 @@
 """Tables made from other tables. They may list a successor twice; `action` gives a pair's place in the original."""
 
 import numpy as np
+from numpy import uint32, uint64
 
-from playout.dp import walks
 from playout.dp.errors import within_memory
-from playout.dp.slices import interruptibly
+from playout.dp.solvers.backups import span_of
+from playout.dp.solvers.slices import interruptibly
 from playout.problems.tables.transitions import UNSHARED, Transitions, absorbing, offsets, owners, segments
+from playout.runtime.jit import kernel
 
 
 def take(
@@ -43,7 +45,7 @@ def _rows(table: Transitions, pairs: np.ndarray, label: np.ndarray) -> Transitio
             probability=np.empty(size),
             shared=UNSHARED,
         )
-    interruptibly(table, walks.copy_rows, table, pairs, label.astype(np.int32, copy=False), copy)
+    interruptibly(table, _copy_rows, table, pairs, label.astype(np.int32, copy=False), copy)
     size = copy.first_successor[-1]
     return copy._replace(successor=copy.successor[:size], probability=copy.probability[:size])
 
@@ -123,7 +125,7 @@ def mix(table: Transitions, weight: np.ndarray, free: np.ndarray | None = None) 
     )
 
 
-def solitaire(table: Transitions, player: int = 0) -> Transitions:
+def best_response_problem(table: Transitions, player: int = 0) -> Transitions:
     """A game as a one-player problem with `player`'s rewards; right once the other has no choices left."""
     if not (player or table.player.any()):
         return table
@@ -159,3 +161,22 @@ def without_waiting(table: Transitions) -> tuple[Transitions, float]:
         successor=table.successor[moves],
         probability=(table.probability / leaves[pair])[moves],
     ), float(1 / leaves.min())
+
+
+@kernel
+def _copy_rows(table: Transitions, pairs: np.ndarray, label: np.ndarray, copy: Transitions) -> None:
+    """Copy the rows of `pairs` with each successor renamed by `label`. A pair or label of -1 is an ending."""
+    slot = uint64(0)
+    for row, pair in enumerate(pairs):
+        reward, ending = 0.0, 1.0
+        if pair >= 0:
+            reward, ending = table.reward[pair], table.ending[pair]
+            begin, chances, length = span_of(table, uint64(pair))
+            for i in range(length):
+                successor, chance = label[uint32(table.successor[begin + i])], table.probability[chances + i]
+                if successor < 0:
+                    ending += chance
+                else:
+                    copy.successor[slot], copy.probability[slot] = successor, chance
+                    slot += uint64(1)
+        copy.reward[row], copy.ending[row], copy.first_successor[row + 1] = reward, ending, slot

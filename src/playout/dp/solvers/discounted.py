@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from playout.dp import reshape
-from playout.dp.bellman import Optimum
-from playout.dp.effort import Effort
-from playout.dp.iteration import Iteration
-from playout.dp.refinement import refined
+from playout.dp.solvers import reshape
+from playout.dp.solvers.bellman import Optimum
+from playout.dp.solvers.iterate import Iteration
+from playout.dp.solvers.options import SolverOptions
+from playout.dp.solvers.refinement import refined
 from playout.problems.tables.transitions import Transitions
 
 
-def solve_discounted(table: Transitions, discount: float, tolerance: float, effort: Effort) -> Optimum:
+def solve_discounted(table: Transitions, discount: float, tolerance: float, effort: SolverOptions) -> Optimum:
     table = reshape.with_endings(table)
     best = _iterate(table, discount, tolerance, effort)
     return refined(
@@ -22,7 +22,7 @@ def solve_discounted(table: Transitions, discount: float, tolerance: float, effo
     )
 
 
-def _iterate(table: Transitions, discount: float, tolerance: float, effort: Effort) -> Optimum:
+def _iterate(table: Transitions, discount: float, tolerance: float, effort: SolverOptions) -> Optimum:
     """Iterate until the bounds of MacQueen (1966) meet; they hold for the greedy policy's value too."""
     reach = 1 / (1 - discount)
     last = Iteration(table, discount, effort)

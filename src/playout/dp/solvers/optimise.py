@@ -1,21 +1,21 @@
 """The optimum of a table under any objective."""
 
-from playout.dp import graph, reshape
-from playout.dp.average import solve_average
-from playout.dp.bellman import Optimum
-from playout.dp.discounted import solve_discounted
-from playout.dp.effort import Effort
 from playout.dp.errors import within_memory
-from playout.dp.games import solve_game
-from playout.dp.induction import solve_acyclic, solve_horizon
-from playout.dp.total import solve_total
+from playout.dp.solvers import graph, reshape
+from playout.dp.solvers.average import solve_average
+from playout.dp.solvers.backward_induction import solve_acyclic, solve_horizon
+from playout.dp.solvers.bellman import Optimum
+from playout.dp.solvers.discounted import solve_discounted
+from playout.dp.solvers.games import solve_game
+from playout.dp.solvers.options import SolverOptions
+from playout.dp.solvers.total import solve_total
 from playout.errors import PlayoutError
 from playout.problems.objective import Objective
 from playout.problems.tables.transitions import Transitions
 
 
 @within_memory()
-def optimise(table: Transitions, objective: Objective, tolerance: float, effort: Effort) -> Optimum:
+def optimise(table: Transitions, objective: Objective, tolerance: float, effort: SolverOptions) -> Optimum:
     """The optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part."""
     is_game, discount = table.player.any(), objective.discount
     if objective.horizon:

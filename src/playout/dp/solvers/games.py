@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman, Optimum
-from playout.dp.effort import Effort
 from playout.dp.errors import WAY_OUT
-from playout.dp.in_place import InPlace
-from playout.dp.total import solve_total
+from playout.dp.solvers import graph, reshape
+from playout.dp.solvers.bellman import Bellman, Optimum
+from playout.dp.solvers.gauss_seidel import GaussSeidel
+from playout.dp.solvers.options import SolverOptions
+from playout.dp.solvers.total import solve_total
 from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners
 
 PATIENCE = 20_000  # Sweeps in which the change must halve.
 
 
-def solve_game(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
+def solve_game(table: Transitions, tolerance: float, effort: SolverOptions) -> Optimum:
     """Find a strategy for each player by value iteration; the best replies to the two bound the value."""
     # Successors first; within a component, the positions that were found later tend to be the successors.
     order = np.argsort(-graph.components(table), kind="stable")[::-1]
@@ -39,7 +39,7 @@ def solve_game(table: Transitions, tolerance: float, effort: Effort) -> Optimum:
 
 
 def _candidates(
-    game: Transitions, tolerance: float, effort: Effort
+    game: Transitions, tolerance: float, effort: SolverOptions
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Values and strategies to try.
 
@@ -51,8 +51,8 @@ def _candidates(
         yield values, _strategies(bellman, values, margin)
 
 
-def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: Effort) -> float:
-    mark, waited, sweeps = np.inf, 0, InPlace(bellman)
+def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: SolverOptions) -> float:
+    mark, waited, sweeps = np.inf, 0, GaussSeidel(bellman)
     while waited < PATIENCE:
         rounding = bellman.rounding(values)
         size = sweeps.improve(values, rounding).size
@@ -77,11 +77,16 @@ def _strategies(bellman: Bellman, values: np.ndarray, margin: float) -> np.ndarr
 
 
 def _best_reply(
-    game: Transitions, choice: np.ndarray, player: int, values: np.ndarray, tolerance: float, effort: Effort
+    game: Transitions,
+    choice: np.ndarray,
+    player: int,
+    values: np.ndarray,
+    tolerance: float,
+    effort: SolverOptions,
 ) -> Optimum:
     usable = (game.player == player)[owners(game)]
     usable[choice] = True
-    problem = reshape.solitaire(reshape.keep(game, usable), player)
+    problem = reshape.best_response_problem(reshape.keep(game, usable), player)
     return solve_total(problem, tolerance / 4, effort.aside(), -values if player else values, above_only=True)
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from playout.dp import reshape
-from playout.dp.bellman import Bellman
-from playout.dp.effort import Effort
-from playout.dp.extrapolation import Trail, worth_evaluating
-from playout.dp.linear import DENSE, Equations
+from playout.dp.solvers import reshape
+from playout.dp.solvers.bellman import Bellman
+from playout.dp.solvers.extrapolation import Trail, worth_evaluating
+from playout.dp.solvers.linear import DENSE, PolicyEquations
+from playout.dp.solvers.options import SolverOptions
 from playout.problems.tables.transitions import Transitions, offsets, owners
 
 DAMPED = 0.6  # Moving only part of the way keeps a periodic chain from oscillating (Puterman, 1994, 8.5.4).
@@ -21,13 +21,13 @@ class Gains:
     at zero on average over `start`, so a restart adds nothing to a backup.
     """
 
-    def __init__(self, table: Transitions, effort: Effort, group: np.ndarray | None = None) -> None:
+    def __init__(self, table: Transitions, effort: SolverOptions, group: np.ndarray | None = None) -> None:
         self.table, self.effort, self.bellman = table, effort, Bellman(table, 1.0)
         self.group = np.zeros(table.n_states, np.int64) if group is None else group
         self.first = offsets(np.bincount(self.group))[:-1]
         self.starts = np.flatnonzero(table.start)
         self.bias, self.backed_up = np.zeros(table.n_states), np.empty(table.n_states)
-        self.equations = Equations(1.0, self.group)
+        self.equations = PolicyEquations(1.0, self.group)
         self.trail = Trail(table.n_states, closed=True)
         self.low = self.high = np.zeros(len(self.first))
         self.span, self.rounding, self.switches, self.goal = np.inf, 0.0, 0, 0.0
@@ -138,7 +138,7 @@ class Gains:
 
 
 def gains_within(
-    table: Transitions, group: np.ndarray, inside: np.ndarray, effort: Effort
+    table: Transitions, group: np.ndarray, inside: np.ndarray, effort: SolverOptions
 ) -> tuple[Gains, np.ndarray]:
     """The problem of staying in each end component for ever, and the states of `table` that it holds."""
     states = np.flatnonzero(group >= 0)

@@ -5,8 +5,8 @@ from typing import NoReturn
 
 import numpy as np
 
+from playout.dp.enumeration.state_count import StateCounter, meet, wander
 from playout.dp.errors import MAKE_ROOM, OR_SAMPLE
-from playout.dp.scout import Scout, meet, wander
 from playout.errors import TooLargeError
 from playout.parallel import Pace, run
 from playout.policies.policy import Policy
@@ -35,7 +35,7 @@ class Limits:
         """Refuse now if sampling meets too many states. Listing one takes about this many `successors`."""
         held = len(keys) + available_bytes() // (8 * keys.shape[1] + _LEAST_BYTES)
         sim, pace, going = self.task.simulator(), Pace(), True
-        scout = Scout(sim, policy.actor(sim), min(self.max_states, held), min(20, 2 + successors / 2))
+        scout = StateCounter(sim, policy.actor(sim), min(self.max_states, held), min(20, 2 + successors / 2))
         meet(scout, keys)
         while going:
             with pace.slice() as legs:

@@ -23,7 +23,7 @@ _limiting = threading.Lock()
 Solver = Callable[[np.ndarray], np.ndarray]
 
 
-class Equations:
+class PolicyEquations:
     """Solves v = r + discount P v for one policy after another, by the way that served the last one.
 
     Given each state's `group`, it solves h = r - gain + P h instead, with one gain for each group and with h

@@ -4,44 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from playout.dp.bellman import ROUNDOFF, Bellman, Optimum
-from playout.dp.errors import WAY_OUT
-from playout.dp.forward import Score
-from playout.dp.tabulate import TOLERANCE, Exact
-from playout.errors import NotConvergedError, UnboundedError
+from playout.dp.enumeration.table import EnumeratedTable
+from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.tables.transitions import owners, signs
 from playout.problems.task import Task
 
-LAST_DIGITS = 1e-9  # The share of the largest value that rounding may claim.
 
-
-def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndarray | float = 1.0) -> Score:
-    """The value of the start, times `sign`, once it is known to be finite and accurate enough."""
-    first = np.flatnonzero(start)
-    values = (sign * (np.atleast_2d(best.values)[0] if best.gain is None else best.gain))[first]
-    if np.isinf(values).any():
-        raise UnboundedError(
-            f"The total reward is unbounded: an episode may never end, and keep losing. {WAY_OUT}"
-        )
-    terms = start[first] * values
-    bound = best.error_bound + (len(first) > 1) * 64 * ROUNDOFF * float(np.abs(terms).sum())
-    # Floats cannot hold six decimals of a huge value; nine digits then do, unless more were asked for.
-    if bound > tolerance and (tolerance < TOLERANCE or bound > LAST_DIGITS * _largest(best)):
-        raise NotConvergedError(
-            f"Rounding keeps the error bound at {bound:.1e}, above the tolerance of {tolerance:g}. "
-            f"Pass tolerance={2 * bound:.0e}, or discount more."
-        )
-    return Score(float(terms.sum()) + 0.0, float(bound))
-
-
-def _largest(best: Optimum) -> float:
-    values = best.values if best.gain is None else best.gain
-    return float(np.abs(values[np.isfinite(values)]).max())
-
-
-def chosen(task: Task, found: Exact, best: Optimum) -> TablePolicy:
+def chosen(task: Task, found: EnumeratedTable, best: Optimum) -> TablePolicy:
     """The optimum's policy."""
     choices = found.transitions.action[best.choice]
     if found.depth is not None:
@@ -49,7 +20,7 @@ def chosen(task: Task, found: Exact, best: Optimum) -> TablePolicy:
     return TablePolicy(found.states, task.actions, choices=choices, task=task)
 
 
-def labelled(task: Task, found: Exact, best: Optimum) -> tuple[Values, QValues]:
+def labelled(task: Task, found: EnumeratedTable, best: Optimum) -> tuple[Values, QValues]:
     """Values and action values, both of the player to move."""
     layers = np.atleast_2d(best.values)
     if found.depth is not None:
@@ -64,7 +35,7 @@ def labelled(task: Task, found: Exact, best: Optimum) -> tuple[Values, QValues]:
 class _ActionValues:
     """Each step's `(S, A)` array, made when it is asked for."""
 
-    found: Exact
+    found: EnumeratedTable
     n_actions: int
     discount: float
     values: np.ndarray

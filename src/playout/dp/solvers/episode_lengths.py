@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from playout.dp import graph, reshape
-from playout.dp.bellman import Bellman
-from playout.dp.effort import Effort
-from playout.dp.iteration import Iteration
+from playout.dp.solvers import graph, reshape
+from playout.dp.solvers.bellman import Bellman
+from playout.dp.solvers.iterate import Iteration
+from playout.dp.solvers.options import SolverOptions
 from playout.problems.tables.transitions import Transitions, owners
 
 LONGEST = 1e12  # Expected steps beyond which floats can hardly tell a long episode from an endless one.
 
 
-def longest_good_episode(last: Iteration, residual: float, limit: float, effort: Effort) -> float:
+def longest_good_episode(last: Iteration, residual: float, limit: float, effort: SolverOptions) -> float:
     """A number W such that no policy earns more than `values + residual * W`; infinity if none is below `limit`.
 
     If w falls by 1 with each nearly greedy action, and the others lose more than they can add to w, then a
@@ -40,7 +40,7 @@ def shortest_of_best(
     resting: np.ndarray,
     residual: float,
     margin: float,
-    effort: Effort,
+    effort: SolverOptions,
 ) -> tuple[np.ndarray, float]:
     """The policy that ends soonest by actions that tie for best, and how far below `values` it can fall.
 
@@ -67,7 +67,7 @@ def _count(
     reward: np.ndarray,
     accuracy: float,
     limit: float,
-    effort: Effort,
+    effort: SolverOptions,
     guess: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For rewards all of 1, or all of -1 or less: a bound on the size of the best totals, and their policy."""

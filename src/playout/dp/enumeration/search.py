@@ -6,10 +6,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from playout.dp import expand
-from playout.dp.expand import BATCH, START, Expander
-from playout.dp.limits import Limits
-from playout.dp.tails import Cut
+from playout.dp.enumeration import expand
+from playout.dp.enumeration.expand import BATCH, START, Expander
+from playout.dp.enumeration.limits import Limits
+from playout.dp.enumeration.tails import TailCut
 from playout.errors import TooLargeError
 from playout.parallel import Pace, run_together, thread_count
 from playout.policies.policy import Policy
@@ -41,7 +41,7 @@ _COLUMNS = {
 }
 
 
-class Reach:
+class Enumeration:
     """The states found so far. The first `expanded` have their rows in `columns`, named as in `Transitions`.
 
     Given a `policy`, only the pairs that it may take are listed, each with its probability as `weight`.
@@ -70,8 +70,8 @@ class Reach:
         self.start = first.probability[: first.n_successors].copy()
 
     @property
-    def cut(self) -> Cut:
-        return Cut(
+    def cut(self) -> TailCut:
+        return TailCut(
             self.expanders[0].sim.tape.tail,
             max(expander.sim.tape.absorbed for expander in self.expanders),
             max(expander.most_contrast for expander in self.expanders),

@@ -1,0 +1,1 @@
+"""Solving a table of transitions. `optimise` picks the method for an objective."""
