@@ -1,13 +1,13 @@
 """Tree search from a game's first position, beside OpenSpiel's C++ bot with the same exploration constant.
 
-Each game runs as the zoo has it, and as `_games.py` has it: with arrays and plain loops.
+Each game runs as the zoo has it, and as `tests/zoo/plain_games.py` has it: with arrays and plain loops.
 """
 
 import psutil
 
 import playout as po
-from benchmarks._games import PlainConnectFour, PlainPig, PlainTicTacToe
 from benchmarks.harness import agree, best_of, one_core, peer, row
+from tests.zoo.plain_games import PlainConnectFour, PlainPig, PlainTicTacToe
 
 SIMULATIONS, EXPLORATION = 100_000, 2**0.5
 GAMES = {

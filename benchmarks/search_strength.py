@@ -10,8 +10,8 @@ import sys
 import numpy as np
 
 import playout as po
-from benchmarks._games import Plain2048
 from benchmarks.harness import PEERS, peer_python
+from tests.zoo.plain_games import Plain2048
 
 SECONDS = 0.01
 

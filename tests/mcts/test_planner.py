@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import playout as po
-from benchmarks._games import PlainTicTacToe
 from playout.zoo.game_2048 import Tiles
 from tests.mcts.problems import Guess, Heap, after, bandit, corridor, random_table
+from tests.zoo.plain_games import PlainTicTacToe
 
 FOUR = po.zoo.ConnectFour()
 
@@ -56,12 +56,12 @@ def test_reuse_keeps_the_counts_after_the_opponents_reply():
 def test_the_kept_subtree_is_unchanged_and_the_rest_is_freed(problem, start, following):
     planner = po.MCTS(problem, 30_000, seed=0)
     first = planner.search(start)
-    planner._crew.thinkers[0].count = 1
+    planner._crew.workers[0].count = 1
     second = planner.search(following)
     assert second.reused > 1_000 and second.memory < 0.9 * first.memory
 
     # Every visit of an edge but the first of each successor must be found again in the nodes under it.
-    tree = planner._crew.thinkers[0].walker.tree
+    tree = planner._crew.workers[0].searcher.tree
     cells = []
 
     def walk_node(at):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import playout as po
-from benchmarks._log_worlds import random_world
+from tests.offline.worlds import random_world
 
 # The ratios are 2, 1.5 | 0.5 | 1, 0.5, 4. So the weights are 2, 3 | 0.5 | 1, 0.5, 2.
 HAND = pd.DataFrame(

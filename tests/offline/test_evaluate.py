@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 import playout as po
-from benchmarks._log_worlds import random_world
 from tests.cli.running import run
 from tests.compiler.first_drafts import Ambulances
+from tests.offline.worlds import random_world
 
 WORLD = random_world("", 3, states=4, actions=2)
 LOG = pd.DataFrame(WORLD.log(1500, np.random.default_rng(0)))

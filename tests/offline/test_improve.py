@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import playout as po
-from benchmarks._log_worlds import random_world
 from tests.cli.running import run
+from tests.offline.worlds import random_world
 
 WORLD = random_world("", 200, ending=0.4, discount=0.9)
 LOG = pd.DataFrame(WORLD.log(6000, np.random.default_rng(0)))

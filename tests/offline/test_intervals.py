@@ -5,9 +5,9 @@ import pytest
 from scipy import optimize
 
 import playout as po
-from benchmarks._log_worlds import random_world, worlds
-from benchmarks.log_coverage import scenario
-from playout.offline.likelihood import Likelihood
+from playout.stats.empirical_likelihood import Likelihood
+from tests.offline.coverage_study import scenario
+from tests.offline.worlds import random_world, worlds
 
 
 @pytest.mark.parametrize("heaviest", [4.0, 30.0])

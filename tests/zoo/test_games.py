@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import playout as po
-from benchmarks._games import Plain2048, PlainConnectFour, PlainTicTacToe
 from playout.zoo.game_2048 import Tiles
+from tests.zoo.plain_games import Plain2048, PlainConnectFour, PlainTicTacToe
 
 
 @pytest.mark.parametrize(

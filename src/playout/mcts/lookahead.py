@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from playout.mcts.searcher import Searcher, advance
 from playout.mcts.settings import AVERAGE_STEPS, LONGEST_STEPS, NEGLIGIBLE, Limits
-from playout.mcts.walker import Walker, advance
 from playout.parallel import run
 from playout.runtime.jit import inlined, kernel
 from playout.runtime.random import MODEL
 
 if TYPE_CHECKING:
-    from playout.mcts.crew import Recipe
+    from playout.mcts.root_parallel import BoundSettings
 
 Walks = Callable[[int, int], np.ndarray]
 """Given a number of steps and a side of the fork, a row of rewards for each walk."""
@@ -33,18 +33,18 @@ _DELAYS_PER_LOOKAHEAD = 6
 _NO_FORK, _FIRST_ACTION, _LAST_ACTION = range(3)
 
 
-def measured_limits(recipe: Recipe, walker: Walker) -> Limits:
+def measured_limits(recipe: BoundSettings, searcher: Searcher) -> Limits:
     """The recipe's limits, with the lookahead that the rollout policy's rewards call for."""
     is_slow = recipe.is_python or recipe.rollout.has_memory
 
     def walks(steps: int, side: int) -> np.ndarray:
         rewards = np.zeros((_PYTHON_WALKS if is_slow else _WALKS, steps))
-        run(_walk, walker, side, rewards, here=recipe.is_python)
+        run(_walk, searcher, side, rewards, here=recipe.is_python)
         return rewards
 
-    if walker.average:
+    if searcher.average:
         return _for_average(recipe.limits, walks, _PYTHON_PAIRED_STEPS if is_slow else _PAIRED_STEPS)
-    return _for_discount(recipe.limits, walks, walker.discount, recipe.task.objective.horizon)
+    return _for_discount(recipe.limits, walks, searcher.discount, recipe.task.objective.horizon)
 
 
 def _for_discount(limits: Limits, walks: Walks, discount: float, horizon: int | None) -> Limits:
@@ -110,14 +110,14 @@ def _fork_step(number: int) -> int:
 
 
 @kernel
-def _walk(walker: Walker, side: int, rewards: np.ndarray) -> None:
+def _walk(searcher: Searcher, side: int, rewards: np.ndarray) -> None:
     """Fill each row by the rollout policy, on that row's random numbers. At one choice, `side` picks the action."""
-    sim, actor = walker.sim, walker.actor
+    sim, actor = searcher.sim, searcher.actor
     for number in range(len(rewards)):
-        if not walker.can_set_state:
-            walker.return_to_root()
+        if not searcher.can_set_state:
+            searcher.return_to_root()
         sim.rng.restart(0, MODEL, number)
-        if walker.can_set_state:
+        if searcher.can_set_state:
             sim.start()
         actor.begin(0, number)
         must_fork = side != _NO_FORK
@@ -126,6 +126,6 @@ def _walk(walker: Walker, side: int, rewards: np.ndarray) -> None:
             if must_fork and step >= _fork_step(number):
                 count = sim.list_allowed()
                 action, must_fork = sim.choices[0 if side == _FIRST_ACTION else count - 1], count == 1
-            rewards[number, step], done = advance(sim, action, walker.average)
+            rewards[number, step], done = advance(sim, action, searcher.average)
             if done:
                 break

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from playout.mcts.thinking import standard_error
+from playout.mcts.searcher import Searcher
 from playout.mcts.tree import Tree
-from playout.mcts.walker import Walker
+from playout.mcts.worker import standard_error
 from playout.runtime.jit import inlined, routine
 
 LEVELS, ROWS, LINE = 3, 300, 30
@@ -20,18 +20,18 @@ ROW = np.dtype(
 )
 
 
-def outline(walker: Walker) -> np.ndarray:
+def outline(searcher: Searcher) -> np.ndarray:
     """A row for each edge of the root, whose `parent` is -1, then for the edges under the well-visited ones."""
-    rows = np.zeros(ROWS + (LINE + 1) * min(walker.sim.n_actions, ROWS) + walker.sim.n_actions, ROW)
-    return rows[: _fill(walker, rows)].copy()
+    rows = np.zeros(ROWS + (LINE + 1) * min(searcher.sim.n_actions, ROWS) + searcher.sim.n_actions, ROW)
+    return rows[: _fill(searcher, rows)].copy()
 
 
 @routine
-def _fill(walker: Walker, rows: np.ndarray) -> int:
-    tree = walker.tree
+def _fill(searcher: Searcher, rows: np.ndarray) -> int:
+    tree = searcher.tree
     size = _add_edges(tree, 0, rows, 0, -1, True) if tree.size else 0
     for i in range(size):
-        rows[i].error = standard_error(walker, rows[i].cell)
+        rows[i].error = standard_error(searcher, rows[i].cell)
     at = 0
     while at < size:
         row = rows[at]

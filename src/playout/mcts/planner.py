@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import ModelError, PlayoutError
-from playout.mcts.acting import compiled_actor, python_actor
-from playout.mcts.crew import Crew, Recipe
-from playout.mcts.endings import ModelEndings, ends_game, table_endings
+from playout.mcts.actor import compiled_actor, python_actor
+from playout.mcts.root_parallel import BoundSettings, RootParallelSearch
 from playout.mcts.settings import MEMORY, Settings
+from playout.mcts.terminal_states import ModelEndings, ends_game, table_endings
 from playout.policies.policy import Policy
 from playout.problems import load
 from playout.problems.task import Task
@@ -70,16 +70,16 @@ class MCTS(Policy):
         self._prepare(load.prepare(problem))
 
     def _prepare(self, task: Task) -> None:
-        self.problem, self._recipe = task.problem, Recipe(task, self.settings)
+        self.problem, self._recipe = task.problem, BoundSettings(task, self.settings)
         self.task = self._host = self._recipe.task
         self.is_python, self.cost = self._recipe.is_python, self.settings.cost(task)
         self.actions, self.uses_step = task.actions, task.objective.horizon is not None
         self._lock = threading.RLock()
-        crew = Crew(self._recipe, self.seed)
+        crew = RootParallelSearch(self._recipe, self.seed)
         if self._recipe.limits.is_guess and task.can_set_state:
             self._recipe.limits = crew.measure_limits()
         crew.warm_up()
-        self._crew: Crew | None = crew
+        self._crew: RootParallelSearch | None = crew
 
     def __getstate__(self) -> tuple[Any, ...]:
         settings = self.settings
@@ -111,8 +111,8 @@ class MCTS(Policy):
 
     def _search(self, state: Any, step: int, env: Any, mask: Any) -> Search:
         with self._lock:
-            crew = self._crew or Crew(self._recipe, self.seed)
-            words, sim = crew.encode(state), crew.thinkers[0].walker.sim
+            crew = self._crew or RootParallelSearch(self._recipe, self.seed)
+            words, sim = crew.encode(state), crew.workers[0].searcher.sim
             if crew.copies:
                 crew.copies.follow(env, words, mask)
                 if crew.recipe.limits.is_guess:
@@ -199,9 +199,9 @@ class MCTS(Policy):
         return bound
 
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
-        crew, host = Crew(self._recipe, self._salt), self._host
+        crew, host = RootParallelSearch(self._recipe, self._salt), self._host
         if self._acts_compiled:
-            return compiled_actor(sim, crew.thinkers[0], self._salt)
+            return compiled_actor(sim, crew.workers[0], self._salt)
         own = self.bind(host)
 
         def forget(number: int) -> None:

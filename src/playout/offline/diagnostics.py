@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from playout.io.policy_file import ROUNDING
-from playout.offline.likelihood import Likelihood
 from playout.offline.support import Support
 from playout.problems.log import Log
 from playout.results import plain
 from playout.runtime.jit import compiler
+from playout.stats.empirical_likelihood import Likelihood
 
 SUSPICIOUS, EVIDENT = 2.0, 3.5
 """Values of the mean-weight test's z that earn a warning, and that rule out chance."""

@@ -8,11 +8,11 @@ from playout.errors import PlayoutError
 from playout.io.policy_file import state_columns
 from playout.io.sheet import Sheet
 from playout.offline.diagnostics import diagnose
-from playout.offline.fitted import fitted_estimates
+from playout.offline.doubly_robust import fitted_estimates
+from playout.offline.importance_sampling import narrowings, weigh
 from playout.offline.intervals import Interval, intervals, weight_limit
 from playout.offline.ranges import Premise, Range, premise, stretch_of
 from playout.offline.result import LogEstimate
-from playout.offline.sampling import narrowings, weigh
 from playout.offline.support import support_of
 from playout.offline.targets import opened, target_probabilities
 from playout.parallel import run_together

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.offline.likelihood import Likelihood
-from playout.offline.sampling import Bounds
+from playout.offline.importance_sampling import Bounds
 from playout.offline.support import Support
+from playout.stats.empirical_likelihood import Likelihood
 from playout.stats.intervals import t_quantile
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.offline.sampling import Bounds, least_ratio
+from playout.offline.importance_sampling import Bounds, least_ratio
 from playout.problems.log import Log
 
 _UNBOUNDED = 1e150  # Finite, so that its product with 0 is 0.

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from playout.mcts.recent import Recent
 from playout.mcts.settings import NO_LIMIT, Limits
 from playout.mcts.tree import Tree, key_of
 from playout.runtime.bits import multiply_high
@@ -20,19 +19,22 @@ from playout.runtime.struct import Struct
 if TYPE_CHECKING:
     from playout.problems.objective import Objective
 
+
+from playout.runtime.index import copy_words
+
 AUTOMATIC = -1.0
 _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's congruential generator, whose high bits will do here.
 _GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(1 << 63)  # 0.618... and 0.5, in 64 bits.
 
 
-class Walker(Struct):
+class Searcher(Struct):
     """A simulator, a tree whose root is the state `root` at `step`, and the way from there to a leaf.
 
     - `actor` is the rollout policy. If that `is_random`, only its random numbers are used.
     - `leaf` reads a state's value for the player to move, or NaN if it has none.
     - `rewind` takes a simulator whose state cannot be set back to the root.
     - `rollout` is to be set to an entry for `roll_out`.
-    - `hold_states` and `drop_states` are those of a `Store`, if it `has_store`.
+    - `hold_states` and `drop_states` are those of a `StateStore`, if it `has_store`.
     """
 
     sim: Simulator
@@ -62,7 +64,7 @@ class Walker(Struct):
         super().__init__(
             sim=sim,
             tree=tree,
-            recent=Recent(width),
+            recent=StateCache(width),
             rng=Random(0),
             actor=actor,
             is_random=is_random,
@@ -147,42 +149,71 @@ def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
 
 
 @inlined
-def roll_out(sim: Simulator, walker: Walker, depth: int) -> int:
+def roll_out(sim: Simulator, searcher: Searcher, depth: int) -> int:
     """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
-    actor, rng, discount, total, weight = walker.actor, walker.actor.rng, walker.discount, 0.0, 1.0
-    enough = min(depth + walker.rollout_depth, walker.rollout_end, walker.steps_left)
+    actor, rng, discount, total, weight = searcher.actor, searcher.actor.rng, searcher.discount, 0.0, 1.0
+    enough = min(depth + searcher.rollout_depth, searcher.rollout_end, searcher.steps_left)
     dice = rng.bits()  # Thrown a step early, so that a branch on the action never waits.
     while True:
         sign = sign_of(sim)
         if depth >= enough:
-            value = _value_at_cut(walker, depth)
+            value = _value_at_cut(searcher, depth)
             if not math.isnan(value):
                 total += weight * sign * value
                 break
-        if walker.is_random:
+        if searcher.is_random:
             action, dice = multiply_high(dice, sim.n_actions), dice * _MULTIPLIER + np.uint64(1)
             if not sim.allowed(action):
                 action = sim.random_action(rng)
         else:
-            action = actor.act(walker.step + depth)
-        reward, done = advance(sim, action, walker.average)
+            action = actor.act(searcher.step + depth)
+        reward, done = advance(sim, action, searcher.average)
         if reward:
             total += weight * sign * reward
         if done:
             break
         depth, weight = depth + 1, weight * discount
-    walker.future = total
+    searcher.future = total
     return 0
 
 
 @inlined
-def _value_at_cut(walker: Walker, depth: int) -> float:
+def _value_at_cut(searcher: Searcher, depth: int) -> float:
     """What the rest is worth to the player to move; NaN to go on towards a state that has a leaf value."""
-    if walker.step + depth >= walker.horizon:
+    if searcher.step + depth >= searcher.horizon:
         return 0.0
-    if walker.has_leaf:
-        call(walker.leaf.entry, walker.leaf, walker.step + depth)
-        if depth < walker.steps_left or not math.isnan(walker.leaf.numbers[0]):
-            return walker.leaf.numbers[0]
-    walker.cuts += 1
+    if searcher.has_leaf:
+        call(searcher.leaf.entry, searcher.leaf, searcher.step + depth)
+        if depth < searcher.steps_left or not math.isnan(searcher.leaf.numbers[0]):
+            return searcher.leaf.numbers[0]
+    searcher.cuts += 1
     return 0.0
+
+
+RECENT_BYTES = 2**20
+
+
+class StateCache(Struct):
+    """Each key has one slot, and a new state pushes out the old. A key stands for its state, so none goes stale."""
+
+    keys: np.ndarray
+    states: np.ndarray
+
+    def __init__(self, width: int) -> None:
+        slots = 1 << (max(RECENT_BYTES // (8 * (width + 1)), 1).bit_length() - 1)
+        super().__init__(keys=np.zeros(slots, np.uint64), states=np.empty((slots, width), np.int64))
+
+    @inlined
+    def put(self, key: np.uint64, state: np.ndarray) -> None:
+        slot = key & np.uint64(len(self.keys) - 1)
+        self.keys[slot] = key
+        copy_words(self.states[slot], state)
+
+    @inlined
+    def fetch(self, key: np.uint64, state: np.ndarray) -> bool:
+        """Write the key's state into `state`, if it is here."""
+        slot = key & np.uint64(len(self.keys) - 1)
+        if self.keys[slot] != key:
+            return False
+        copy_words(state, self.states[slot])
+        return True

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from playout.offline.sampling import rows_of
+from playout.offline.importance_sampling import rows_of
 from playout.offline.support import Support
 from playout.problems.log import ENDED, UNKNOWN, Log
 from playout.runtime.jit import routine

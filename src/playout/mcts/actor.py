@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.mcts.thinking import UNDER_WAY, Thinker, think
+from playout.mcts.worker import UNDER_WAY, Worker, think
 from playout.parallel import SLICE_SECONDS, stop_if_interrupted
 from playout.runtime.index import copy_words, same_words
 from playout.runtime.jit import compiler
@@ -14,9 +14,9 @@ from playout.runtime.simulator import Actor, Simulator, private
 from playout.runtime.struct import Struct
 
 
-def compiled_actor(sim: Simulator, thinker: Thinker, seed: int) -> Actor:
-    """An actor that calls Python only within a long search. The thinker must have `sim`'s words and actions."""
-    data = Struct(thinker=thinker, seed=seed, pause=FunctionPointer.python(lambda *_: stop_if_interrupted()))
+def compiled_actor(sim: Simulator, worker: Worker, seed: int) -> Actor:
+    """An actor that calls Python only within a long search. The worker must have `sim`'s words and actions."""
+    data = Struct(worker=worker, seed=seed, pause=FunctionPointer.python(lambda *_: stop_if_interrupted()))
     return _actor(sim, FunctionPointer(_forget, data), FunctionPointer(_decide, data))
 
 
@@ -59,16 +59,16 @@ def _act(last: Struct, actor: Actor, step: int) -> int:
 
 @compiler()
 def _forget(data: Struct, _: Struct, number: int) -> int:
-    data.thinker.forget(data.seed, number)
+    data.worker.forget(data.seed, number)
     return 0
 
 
 @compiler()
 def _decide(data: Struct, last: Struct, step: int) -> np.int64:
-    data.thinker.ask(last.state, step)
-    think(data.thinker, SLICE_SECONDS)
-    while data.thinker.status == UNDER_WAY:
+    data.worker.ask(last.state, step)
+    think(data.worker, SLICE_SECONDS)
+    while data.worker.status == UNDER_WAY:
         call(data.pause, data, 0)
-        think(data.thinker, SLICE_SECONDS)
-    tree = data.thinker.walker.tree
+        think(data.worker, SLICE_SECONDS)
+    tree = data.worker.searcher.tree
     return np.int64(tree.edges[tree.favourite(0)].action)

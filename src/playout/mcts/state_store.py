@@ -14,21 +14,21 @@ from playout.runtime.codec import Boxed, Codec
 from playout.runtime.pointer import FunctionPointer
 
 if TYPE_CHECKING:
-    from playout.mcts.walker import Walker
+    from playout.mcts.searcher import Searcher
     from playout.problems.task import Task
 
 _NUMBERING_BYTES = 200  # A state's places in the codec's two dicts.
 
 
-class Store:
-    """Has a codec that only this walker uses forget each simulation's states, but for those of new cells."""
+class StateStore:
+    """Has a codec that only this searcher uses forget each simulation's states, but for those of new cells."""
 
-    def __init__(self, codec: Codec, walker: Walker) -> None:
+    def __init__(self, codec: Codec, searcher: Searcher) -> None:
         assert isinstance(codec, Boxed)
-        self.codec, self.tree = codec, walker.tree
+        self.codec, self.tree = codec, searcher.tree
         self.held = self.lasting = len(codec.kept)  # Those of a rollout policy or of leaf values.
-        walker.has_store = True
-        walker.hold_states, walker.drop_states = (
+        searcher.has_store = True
+        searcher.hold_states, searcher.drop_states = (
             FunctionPointer.python(self._hold),
             FunctionPointer.python(self._drop),
         )
