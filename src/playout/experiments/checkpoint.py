@@ -21,7 +21,7 @@ from playout.problems.identity.version_1 import former_function_digest, former_i
 from playout.results import plain
 from playout.runtime.codec import Boxed, Codec, Packed, codec_from_description
 from playout.runtime.overflow import Overflowing
-from playout.training.snapshot import refill, snapshot
+from playout.training.snapshot import CLOCK_AND_CURVE, read_fields, restore_fields
 from playout.util.files import HeldOpen, PathLike, move_over, newer_copy
 
 if TYPE_CHECKING:
@@ -78,12 +78,12 @@ class Checkpoint:
             with storage.Stored(self.path, "checkpoint", self.header, {}).checking():
                 if state["codec"]:
                     _relearn(task.codec, state["codec"])
-                refill(state, clock=learner.clock, curve=learner.curve)
+                restore_fields(learner, CLOCK_AND_CURVE, state)
                 learner.restore(state)
 
     def save(self, learner: Learner) -> None:
         codec = learner.task.codec
-        state = learner.state() | snapshot(clock=learner.clock, curve=learner.curve)
+        state = learner.state() | read_fields(learner, CLOCK_AND_CURVE)
         state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
         arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
         rest = {name: value for name, value in state.items() if name not in arrays}

@@ -17,7 +17,6 @@ from playout.tabular import defaults, limits
 from playout.tabular.answers import Answers
 from playout.tabular.directed import DirectedExploration
 from playout.tabular.estimates import CELL, TD_CELL, Estimates
-from playout.tabular.growth import lengthen
 from playout.tabular.migration import migrate
 from playout.tabular.rates import Rate
 from playout.tabular.ties import TieBreaker
@@ -27,6 +26,7 @@ from playout.training.clock import ENDLESS
 from playout.training.learner import Learner
 from playout.training.snapshot import refill, snapshot
 from playout.training.world import World
+from playout.util.arrays import lengthen
 
 if TYPE_CHECKING:
     from playout.policies.policy import Policy

@@ -8,10 +8,10 @@ from playout.errors import PlayoutError
 from playout.runtime.interpreted import brief
 from playout.tabular import defaults, monte_carlo, q_learning, sarsa, td
 from playout.tabular.estimates import CELL
-from playout.tabular.growth import lengthen
 from playout.tabular.learner import TabularLearner
 from playout.tabular.rates import Rate
 from playout.training.clock import ENDLESS
+from playout.util.arrays import lengthen
 
 _STARTS = [("starts", "f8")]
 
