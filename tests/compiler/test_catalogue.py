@@ -15,7 +15,7 @@ from numba.core.errors import TypingError
 
 from playout.compiler.copies import copies_of
 from playout.compiler.language.catalogue import ENTRIES, SCOPE
-from playout.compiler.translate import Translation
+from playout.compiler.scan import Scan
 
 # With 0, operands have their usual types. Any other seed picks among all types, some of which need not compile.
 SEED = int(os.environ.get("CATALOGUE_SEED", "0"))
@@ -146,7 +146,7 @@ SPECIAL = {
 
 def compiled(function):
     """The function as a model's helper is compiled, with no interpreter behind it."""
-    inner = copies_of(Translation(function, ["__call__"]), f"catalogue{next(_keys)}").function(function)
+    inner = copies_of(Scan(function, ["__call__"]), f"catalogue{next(_keys)}").function(function)
     return numba.njit(lambda arguments: inner(*arguments))
 
 

@@ -16,11 +16,10 @@ import numpy as np
 import pytest
 from numba.core.runtime import _nrt_python as runtime
 
-from playout.compiler.function import StateFunction
-from playout.compiler.numbers import Numbers, flatten
+from playout.compiler.function import NumericFunction, StateFunction, flatten
 from playout.errors import InterpretedWarning, ModelError
 from playout.runtime.codec import Packed
-from playout.runtime.groups import layout_of
+from playout.runtime.layout import layout_of
 from playout.runtime.pointer import NOTHING
 from playout.runtime.simulator import Simulator
 
@@ -32,7 +31,7 @@ def compiled(case, size):
     """`case(i, j, x)` as compiled code runs it."""
     sim = Simulator(CODEC.width, 1, start=NOTHING, step=NOTHING)
     function = StateFunction(lambda point: case(point[0], point[1], point[2]), CODEC)
-    reading = Numbers(function, size, sim, CODEC.encode_all([])).reading(sim)
+    reading = NumericFunction(function, size, sim, CODEC.encode_all([])).reading(sim)
 
     def run(*point):
         sim.state[:] = CODEC.encode(point)

@@ -339,7 +339,7 @@ def test_the_compiled_copies_of_a_dropped_model_are_freed(monkeypatch):
     model = counter(lambda self, n, a, rng: (n + 1, 17.25 * a, False))
     task = prepare(model)
     assert po.solve(task).value == 3 * 17.25
-    remains = [weakref.ref(model), weakref.ref(task.program._translation.copies)]
+    remains = [weakref.ref(model), weakref.ref(task.program._scan.copies)]
     del model, task
     for _ in range(3):  # Numba lets go of a function's callees only when it is itself collected.
         gc.collect()

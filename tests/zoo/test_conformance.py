@@ -7,7 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import playout as po
-from playout.compiler.likeness import is_close
+from playout.compiler.trial_run import is_close
 from playout.experiments.mistakes import play
 from playout.problems.load import prepare
 

@@ -3,24 +3,26 @@
 import functools
 import os
 import warnings
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from numba import typeof
+from numba import typeof, types
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
+from numba.extending import intrinsic
 
 from playout.compiler.copies import Copies, copies_of
-from playout.compiler.guard import guard
 from playout.compiler.language.inlining import glue
 from playout.compiler.passes.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
-from playout.compiler.translate import Translation
+from playout.compiler.scan import Scan
 from playout.runtime import cache
 from playout.runtime.faults import Place, warn_interpreted
 from playout.runtime.jit import collecting_later, compile_entry
 from playout.runtime.linking import MachineCode, assemble
-from playout.runtime.pointer import FunctionPointer
-from playout.runtime.struct import Struct
+from playout.runtime.pointer import FunctionPointer, call
+from playout.runtime.struct import WORD, Struct, slot
 from playout.util.signals import hearing_ctrl_c
 
 Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
@@ -54,7 +56,7 @@ class Assembled(NamedTuple):
     bitcode: bytes
 
 
-class Backstop(Struct):
+class InterpreterFallback(Struct):
     """The data of compiled entries: the user's `subject`, and Python entries that take over any call that fails.
 
     The interpreter then raises the user's own error, or gives Python's answer, which is worth one warning.
@@ -64,16 +66,16 @@ class Backstop(Struct):
     exception: int
 
     def __init__(
-        self, translation: Translation, entries: Mapping[str, Any], place: Place, name: str, **fields: Any
+        self, scan: Scan, entries: Mapping[str, Any], place: Place, name: str, **fields: Any
     ) -> None:
-        if translation.data is None:
+        if scan.data is None:
             raise Uncompilable("only plain Python functions and objects can be compiled.")
         pythons = {
             f"python_{key}": FunctionPointer.python(functools.partial(self._take_over, f))
             for key, f in entries.items()
         }
-        super().__init__(subject=translation.data, status=0, exception=0, **pythons, **fields)
-        self.translation, self.place, self.name, self.has_warned = translation, place, name, False
+        super().__init__(subject=scan.data, status=0, exception=0, **pythons, **fields)
+        self.scan, self.place, self.name, self.has_warned = scan, place, name, False
         self.failures: int | None = None  # While it is a number, it counts them in place of a warning.
         # What keeps an owner's state out of the layout.
         self.oddity: Callable[[Any], str | None] = lambda owner: None
@@ -85,7 +87,7 @@ class Backstop(Struct):
             self.failures += 1
         elif not self.has_warned:
             self.has_warned = True
-            at = self.translation.places[place] if place >= 0 else self.place
+            at = self.scan.places[place] if place >= 0 else self.place
             oddity = self.oddity(owner)
             reason = f"a state is unlike the others: {oddity}." if oddity else reason_raised(exception)
             warn_interpreted(at, f"part of {self.name}", reason)
@@ -97,18 +99,20 @@ assembled_at: dict[int, Assembled] = {}
 
 
 @global_compiler_lock
-def build(key: Any, data: Backstop, owner: Struct, source: str | None, define: Definition) -> Built:
+def build(
+    key: Any, data: InterpreterFallback, owner: Struct, source: str | None, define: Definition
+) -> Built:
     """The entries of a definition, which draw from `owner.{source}`; or `Uncompilable`.
 
-    Each returns -1 or raises to leave a call to the backstop. `key` holds what they depend on besides the user's code.
+    Each returns -1 or raises to leave a call to the fallback. `key` holds what they depend on besides the user's code.
     """
-    translation, kinds = data.translation, (typeof(data), typeof(owner))
-    key = cache.digest(key, translation.code, str(kinds), source, cache.source_digest(define.__module__))
+    scan, kinds = data.scan, (typeof(data), typeof(owner))
+    key = cache.digest(key, scan.code, str(kinds), source, cache.source_digest(define.__module__))
     if key not in _built:
-        stored = (not _DEBUG and cache.load(key)) or _compile(key, translation, kinds, source, define)
+        stored = (not _DEBUG and cache.load(key)) or _compile(key, scan, kinds, source, define)
         _built[key] = stored if isinstance(stored, Failure) else _load(*stored)
     if isinstance(built := _built[key], Failure):
-        raise Uncompilable(built.reason, None if built.place is None else translation.places[built.place])
+        raise Uncompilable(built.reason, None if built.place is None else scan.places[built.place])
     return built
 
 
@@ -119,9 +123,9 @@ def _load(code: dict[str, Assembled], findings: Any) -> Built:
 
 
 def _compile(
-    key: str, translation: Translation, kinds: tuple[Any, Any], source: str | None, define: Definition
+    key: str, scan: Scan, kinds: tuple[Any, Any], source: str | None, define: Definition
 ) -> tuple[dict[str, Assembled], Any] | Failure:
-    if translation.again().code != translation.code:  # The machine code would be filed under the wrong key.
+    if scan.again().code != scan.code:  # The machine code would be filed under the wrong key.
         raise Uncompilable("its code or constants were changed while it was in use.")
     code = {}
     try:
@@ -130,7 +134,7 @@ def _compile(
             collecting_later(),
             hearing_ctrl_c(),
         ):
-            functions, findings = define(copies_of(translation, key))
+            functions, findings = define(copies_of(scan, key))
             for name, function in functions.items():
                 entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)
                 function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
@@ -143,10 +147,72 @@ def _compile(
     except Exception as error:  # Numba fails in many ways; the interpreter is right in all of them.
         if _DEBUG:
             raise
-        failure = diagnose(error, translation.places)
+        failure = diagnose(error, scan.places)
         if isinstance(error, NumbaError | UnsupportedBytecodeError):  # Any other fault may not happen again.
             cache.save(key, failure)
         return failure
     if all(entry.machine_code.lasts for entry in code.values()):
         cache.save(key, (code, findings))
     return code, findings
+
+
+UNDONE = 2
+
+
+def guard(function: Any, fallback: str, source: str | None) -> Any:
+    """An entry that returns `function(data, owner, number)`, unless that raises or is negative.
+
+    The entry `data.{fallback}` then takes over, with the draws of `owner.{source}` put back. A `try` statement would
+    do, but takes Numba several times as long to compile. `data.status` and `data.exception` say what was raised.
+
+    A function that works in place on `owner.state` says how many words it `borrows`. They are put back too, as they
+    are when it returns `UNDONE`.
+    """
+    compiled, borrowed = glue(function), getattr(function, "borrows", 0)
+
+    weakly = weakref.ref(compiled)  # Numba keeps an intrinsic for ever.
+
+    @intrinsic
+    def attempt(typing: Any, data: Any, owner: Any, number: Any) -> Any:
+        compile_entry(weakly(), data, owner)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            result = compile_entry(weakly(), data, owner)
+            context.add_linking_libs([result.library])
+            callee = context.declare_function(builder.module, result.fndesc)
+            if borrowed:
+                state = builder.load(slot(context, builder, args[1], owner.layout["state"][1], types.voidptr))
+                backup, size = (
+                    cgutils.alloca_once(builder, state.type.pointee, 8 * borrowed),
+                    WORD(8 * borrowed),
+                )
+                cgutils.raw_memcpy(builder, backup, state, size, 1)
+            status, answer = context.call_conv.call_function(
+                builder, callee, types.int64, signature.args, args
+            )
+            with cgutils.if_unlikely(builder, status.is_python_exc):  # Such as Ctrl-C in a callback.
+                context.call_conv.return_status_propagate(builder, status)
+            with cgutils.if_unlikely(builder, status.is_user_exc):
+                noted = builder.sext(status.code, WORD), builder.ptrtoint(status.excinfoptr, WORD)
+                for name, word in zip(("status", "exception"), noted):
+                    builder.store(word, slot(context, builder, args[0], data.layout[name][1]))
+            answer = builder.select(status.is_error, WORD(-1), answer)
+            if borrowed:
+                with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", answer, WORD(UNDONE))):
+                    cgutils.raw_memcpy(builder, state, backup, size, 1)
+            return answer
+
+        return types.int64(data, owner, types.int64), emit
+
+    lines = [
+        "def entry(data, owner, number):",
+        f"position = owner.{source}.position" if source else "",
+        "answer = attempt(data, owner, number)",
+        "if answer >= 0: return answer",
+        f"owner.{source}.position = position" if source else "",
+        f"return call(data.{fallback}, owner, number)",
+    ]
+    # The scope keeps `compiled` alive for as long as the entry.
+    scope = {"attempt": attempt, "compiled": compiled, "call": call, "__name__": __name__}
+    exec("\n    ".join(lines), scope)
+    return scope["entry"]

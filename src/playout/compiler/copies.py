@@ -5,14 +5,15 @@ import functools
 import importlib
 import inspect
 import operator
-from types import FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from numba import types
+from numba import njit, types
 from numba.core.errors import TypingError
 
-from playout.compiler.compilable import FunctionCopies
+from playout.compiler.freeze import Freezer, Unsupported
 from playout.compiler.language import catalogue, containers, dicts, equality, operators, records
+from playout.compiler.language.inlining import OPTIONS
 from playout.compiler.language.kinds import (
     ListedType,
     LookupType,
@@ -25,9 +26,13 @@ from playout.compiler.language.kinds import (
 from playout.compiler.language.maths import INT_METHODS
 from playout.compiler.language.operations import Operation, present, written
 from playout.compiler.language.reductions import sort
-from playout.compiler.origins import unwrapped
-from playout.compiler.translate import Translation
-from playout.runtime.groups import field_names, is_written
+from playout.compiler.passes.number_classes import Findings
+from playout.compiler.passes.pipeline import UserPipeline
+from playout.compiler.passes.substitution import CAPTURED
+from playout.compiler.passes.syntax import HELPERS, rewrite
+from playout.compiler.scan import Scan
+from playout.compiler.user_code import unwrapped
+from playout.runtime.layout import field_names, is_written
 from playout.runtime.struct import StructType
 from playout.runtime.symbols import SymbolType
 
@@ -48,19 +53,29 @@ _OPERATORS = sorted(
 )
 
 
-class Copies(FunctionCopies):
-    """With the names of the `methods` and `attributes` whose meaning it gives, and those of the user's `members`."""
+class Copies:
+    """Compilable copies of the functions that `scan` found. `key` makes their names unique for the linker.
 
-    def __init__(self, translation: Translation, key: str) -> None:
-        super().__init__(translation, key)
+    `methods` and `attributes` are the names whose meaning it gives, and `members` those of the user's own methods.
+    """
+
+    def __init__(self, scan: Scan, key: str) -> None:
+        self.scan = scan
+        self.key = key
+        self.records = scan.records
+        self.freezer = Freezer(scan.members.get, self.records)
+        self.place_numbers = {place: number for number, place in enumerate(scan.places)}
+        self.findings = Findings()
+        self._functions: dict[tuple[FunctionType, bool], Any] = {}
+        self._count = 0
         self._operations: list[Operation] = []
         self.caller, self.maker = functools.cache(self._caller), functools.cache(self._maker)
-        classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+        classes = [value for _, value in scan.seen.values() if isinstance(value, type)]
         members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
         for cls in classes:
-            if cls is not type(translation.subject) and (name := self._special_method(cls)):
+            if cls is not type(scan.subject) and (name := self._special_method(cls)):
                 raise TypingError(f"compiled code cannot use the {name} of {cls.__name__}")
-        members += [item for fields in translation.members.values() for item in fields.items()]
+        members += [item for fields in scan.members.values() for item in fields.items()]
         self.members = {
             name for name, member in members if self.is_followed(getattr(member, "__func__", member))
         }
@@ -72,10 +87,90 @@ class Copies(FunctionCopies):
             name
             for cls in classes
             if issubclass(cls, tuple | enum.Enum) or cls in self.records
-            for name in translation.names
+            for name in scan.names
             if name not in field_names(cls)
             and hasattr(next(iter(cls), cls) if issubclass(cls, enum.Enum) else cls, name)
         }
+
+    def owns_state(self, function: Any) -> bool:
+        """Whether this is the copy of a model's `step`, and only playout calls that."""
+        step: Any = getattr(type(self.scan.subject), "step", None)
+        is_step = getattr(self._functions.get((step, False)), "py_func", None) is function
+        return is_step and self.scan.names.get("step", True) is None
+
+    def named(self, function: Any) -> Any:
+        self._count += 1
+        function.__qualname__ = f"{function.__name__.strip('<>')}_{self._count}_{self.key}"
+        return function
+
+    def function(self, original: FunctionType, is_data: bool = False) -> Any:
+        """The compilable copy. If the function `is_data`, it first takes the record of what it captures."""
+        if (original, is_data) in self._functions:
+            return self._functions[original, is_data]
+        captured = self.scan.members[id(original)] if is_data else {}
+        scope = {**original.__globals__, **HELPERS}
+        variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
+        methods = {code.co_name for code in self.scan.codes}
+        code, lifted = rewrite(original.__code__, original.__globals__, variables, methods)
+        cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
+        scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}
+        copy: Any = FunctionType(
+            code, scope, original.__name__, None, tuple(cells[name] for name in code.co_freevars)
+        )
+        parameters = [inspect.Parameter(CAPTURED, inspect.Parameter.POSITIONAL_OR_KEYWORD)] * is_data
+        for given in inspect.signature(original, follow_wrapped=False).parameters.values():
+            default = given.empty if is_data or given.default is given.empty else self.constant(given.default)
+            kind = (
+                given.POSITIONAL_OR_KEYWORD
+                if given.kind in (given.KEYWORD_ONLY, given.POSITIONAL_ONLY)
+                else given.kind
+            )
+            parameters.append(inspect.Parameter(given.name, kind, default=default))
+        copy.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
+        home = cells["__class__"].cell_contents if "__class__" in cells else None
+        self._functions[original, is_data] = self._compile(copy, home, variables)
+        return self._functions[original, is_data]
+
+    def _compile(self, copy: Any, home: type | None, variables: set[str]) -> Any:
+        copy.copies, copy.home, copy.variables = self, home, variables
+        return njit(self.named(copy), pipeline_class=UserPipeline, boundscheck=True, **OPTIONS)
+
+    def nested(self, code: CodeType, scope: dict[str, Any]) -> Any:
+        """The copy of a lambda or inner function that captures nothing."""
+        return self._compile(FunctionType(code, scope), None, set())
+
+    def compiling(self) -> list[FunctionType]:
+        return [original for (original, _), copy in self._functions.items() if copy.is_compiling]
+
+    def is_followed(self, value: Any) -> bool:
+        return isinstance(value, FunctionType) and any(value.__code__ is code for code in self.scan.codes)
+
+    def constant(self, value: Any) -> Any:
+        """What stands for a global or a literal."""
+        if isinstance(value, Operation) or hasattr(getattr(value, "py_func", None), "copies"):
+            return value
+        if self.is_followed(value := unwrapped(value)):
+            return self.function(value)
+        if isinstance(value, enum.EnumType | frozenset):
+            value = tuple(value)
+        if isinstance(value, range) or (isinstance(value, MethodType) and isinstance(value.__self__, type)):
+            return value
+        try:
+            return self.freezer.freeze(value)
+        except Unsupported:
+            return value
+
+    def bound(self, method: Any) -> Any:
+        """The copy of a static or class method. In the latter, the class is a constant."""
+        if not isinstance(method, MethodType):
+            return self.constant(method)
+        first = method.__func__.__code__.co_varnames[0]
+        copy = self.constant(method.__func__).py_func
+        own: Any = FunctionType(copy.__code__, copy.__globals__, copy.__name__, None, copy.__closure__)
+        parameters = list(copy.__signature__.parameters.values())
+        own.__signature__ = inspect.Signature([*parameters[1:], parameters[0].replace(default=None)])
+        own.given = {first: method.__self__}
+        return self._compile(own, copy.home, set())
 
     def _special_method(self, cls: type) -> str | None:
         """An operator that the user's class defines. Numba would apply that of a tuple or a number."""
@@ -100,7 +195,7 @@ class Copies(FunctionCopies):
 
     def binary(self, op: Any, in_place: Any = None) -> Operation:
         """An arithmetic operator, which one of the user's classes may define."""
-        name, plain = f"__{op.__name__}__", operators.binary(op, in_place, self.translation.uses_numpy)
+        name, plain = f"__{op.__name__}__", operators.binary(op, in_place, self.scan.uses_numpy)
         if name not in self.members:
             return plain
         return Operation(
@@ -222,12 +317,12 @@ class Copies(FunctionCopies):
         return catalogue.listed(f".{name}()", tuple(named)), [x, *args, *named.values()], {}
 
 
-def copies_of(translation: Translation, key: str) -> Copies:
-    """A translation keeps its copies, so that a second build compiles only the functions that draw."""
-    if "copies" not in vars(translation):
+def copies_of(scan: Scan, key: str) -> Copies:
+    """A scan keeps its copies, so that a second build compiles only the functions that draw."""
+    if "copies" not in vars(scan):
         _import_numbas_numpy()
-        vars(translation)["copies"] = Copies(translation, key)
-    return vars(translation)["copies"]
+        vars(scan)["copies"] = Copies(scan, key)
+    return vars(scan)["copies"]
 
 
 @functools.cache

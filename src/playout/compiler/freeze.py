@@ -2,18 +2,18 @@
 
 import enum
 import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from playout.compiler.encoding import numba_type
 from playout.compiler.language.kinds import Listed, Lookup, Rows, Symbol, record_class, stand_in
-from playout.compiler.ragged import ragged_rows
 from playout.runtime.alias import AliasTable
 from playout.runtime.distribution import Distribution
-from playout.runtime.groups import field_names
+from playout.runtime.layout import Group, Layout, Members, Misfit, Number, Text, common_layout, field_names
 from playout.runtime.struct import Struct
 from playout.runtime.symbols import is_symbol
 
@@ -145,3 +145,54 @@ class Freezer:
         fields = fields or {"nothing": 0}
         self.shapes.append(list(fields))
         return stand_in(tuple, original, tuple(fields))(fields.values())
+
+
+_DEEPEST = 4
+
+
+def ragged_rows(table: Any) -> dict[int, Any]:
+    """By identity, what stands for each list or dict in a table, at the first depth where their lengths differ."""
+    rows = [table]
+    for _ in range(_DEEPEST):
+        rows = [item for row in rows for item in _values(row)]
+        if {*map(type, rows)} not in ({list}, {dict}):
+            return {}
+        if len({*map(len, rows)}) > 1:
+            break
+    else:
+        return {}
+    try:
+        if type(rows[0]) is list:
+            if all(type(item) in (int, float, bool) for row in rows for item in row):
+                return {}  # Lists of numbers are arrays anyway.
+            return dict(zip(map(id, rows), _arrays(rows, iter)))
+        return dict(zip(map(id, rows), map(Lookup, zip(_arrays(rows, iter), _arrays(rows, _values)))))
+    except Misfit:
+        return {}
+
+
+def _values(row: Any) -> Iterable[Any]:
+    return row.values() if isinstance(row, dict) else row
+
+
+def _arrays(rows: list[Any], items_of: Callable[[Any], Iterable[Any]]) -> list[Listed]:
+    items = [item for row in rows for item in items_of(row)]
+    layout = common_layout(items)
+    dtype, words = _dtype(layout), layout.pack_all(items)
+    cells = words.view(_dtype(layout, bools="i8"))[:, 0].astype(dtype)
+    cells.flags.writeable = False
+    arrays = [part.view(Listed) for part in np.split(cells, np.cumsum([*map(len, rows)])[:-1])]
+    for array in arrays:
+        array.item_type = numba_type(layout)
+    return arrays
+
+
+def _dtype(layout: Layout, bools: str = "?") -> np.dtype:
+    """How compiled code holds such an item in an array."""
+    if isinstance(layout, Group) and issubclass(layout.cls, tuple) and layout.fields:
+        return np.dtype([("", _dtype(field, bools)) for field in layout.fields], align=True)
+    if isinstance(layout, Number):
+        return np.dtype(bools if layout.kind is bool else layout.kind)
+    if isinstance(layout, Text | Members):
+        return np.dtype(np.int64)
+    raise Misfit(f"an array cannot hold {layout}")

@@ -1,24 +1,30 @@
 """A user's function of the state, such as a policy or a value, ready to be called or compiled."""
 
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.extending import overload
 
-from playout.compiler.build import Backstop, Uncompilable, build
+from playout.compiler.build import InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
+from playout.compiler.encoding import state_reader, type_key
 from playout.compiler.language.inlining import glue
-from playout.compiler.language.letters import spell
-from playout.compiler.translate import Translation
-from playout.compiler.words import state_reader, type_key
+from playout.compiler.language.strings import spell
+from playout.compiler.scan import Scan
+from playout.compiler.trial_run import is_close
 from playout.errors import PlayoutError
+from playout.parallel import run
 from playout.runtime.cache import source_digest
 from playout.runtime.codec import Codec, Listed, Packed
 from playout.runtime.faults import place_of
-from playout.runtime.groups import classes_in
-from playout.runtime.interpreted import brief, guarded
-from playout.runtime.pointer import FunctionPointer
+from playout.runtime.interpreter import brief, guarded
+from playout.runtime.layout import Misfit, classes_in
+from playout.runtime.pointer import NOTHING, FunctionPointer
+from playout.runtime.simulator import Reading, Simulator
 from playout.runtime.struct import Struct
 
 _SUPPLIED = ("rng", "step")
@@ -47,8 +53,8 @@ class StateFunction:
             codec.inner.plain(codec.keys) if isinstance(codec, Listed) else (codec, None)
         )
         classes = classes_in(self._inner.layout) if isinstance(self._inner, Packed) else ()
-        self._translation = Translation(function, ["__call__"], classes)
-        self.fingerprint = self._translation.fingerprint
+        self._scan = Scan(function, ["__call__"], classes)
+        self.fingerprint = self._scan.fingerprint
 
     def _check_signature(self, names: list[str]) -> None:
         try:
@@ -79,7 +85,7 @@ class StateFunction:
         source: str | None = None,
         **fields: Any,
     ) -> FunctionPointer:
-        """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `Backstop` with `fields`.
+        """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `InterpreterFallback` with `fields`.
 
         In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that raises, or the
         entry returns -1, `python` takes over, with the draws of `owner.{source}` put back. `key` holds whatever else
@@ -87,10 +93,12 @@ class StateFunction:
         """
         if not isinstance(self._inner, Packed):
             raise Uncompilable("the states have no fixed layout.")
-        spell(self._translation.strings)
+        spell(self._scan.strings)
         layout, supplied = self._inner.layout, ("rng",) * self.takes_rng + ("step",) * self.takes_step
         states = np.empty((0, 0), np.int64) if self._keys is None else self._keys
-        data = Backstop(self._translation, {"entry": python}, self.place, self.name, states=states, **fields)
+        data = InterpreterFallback(
+            self._scan, {"entry": python}, self.place, self.name, states=states, **fields
+        )
         words = "sim.state" if self._keys is None else "data.states[sim.state[0]]"
         text = f"lambda data, sim, rng, step: call(data.subject, read({words}), {', '.join(supplied)})"
 
@@ -104,3 +112,95 @@ class StateFunction:
 
         key = key, type_key(layout), text, source_digest(define.__module__)
         return FunctionPointer(build(key, data, owner, source, definition).addresses["entry"], data)
+
+
+class NumericFunction:
+    """Makes readings of a function that returns `size` finite numbers, in any nesting of tuples and arrays."""
+
+    def __init__(
+        self,
+        function: StateFunction,
+        size: int,
+        sim: Simulator,
+        examples: np.ndarray,
+        dtype: Any = np.float64,
+    ) -> None:
+        self.function, self.size, self.dtype = function, size, dtype
+        self.entry = FunctionPointer.python(self._interpret)
+        wanted = self._try(self.entry, sim, examples)
+        try:
+            entry = function.entry(Reading(sim, NOTHING, size, dtype), self._interpret, _define, None)
+            if not is_close(run(self._try, entry, sim, examples), wanted):
+                raise Uncompilable("compiled, it gives other numbers than in Python.")
+            self.entry = entry
+        except Uncompilable as failure:
+            if not sim.is_python:
+                failure.warn(function.name, function.place)
+
+    def reading(self, sim: Simulator) -> Reading:
+        return Reading(sim, self.entry, self.size, self.dtype)
+
+    def _interpret(self, reading: Reading, step: int) -> None:
+        def check(value: Any) -> np.ndarray:
+            numbers = flatten(value)
+            if len(numbers) != self.size or not np.isfinite(numbers).all():
+                raise Misfit(
+                    f"{self.function.name} must return {self.size} finite number(s), not {brief(value)}"
+                )
+            return numbers
+
+        words = reading.sim.state.tobytes()
+        reading.numbers[:] = self.function.call(lambda: self.function.codec.unpack(words), check, step=step)
+
+    def _try(self, entry: FunctionPointer, sim: Simulator, examples: np.ndarray) -> tuple[np.ndarray, ...]:
+        reading, found = Reading(sim, entry, self.size, self.dtype), []
+        for words in examples:
+            sim.state[:] = words
+            reading.read()
+            found.append(reading.numbers.copy())
+        return tuple(found)
+
+
+def flatten(value: Any) -> np.ndarray:
+    """The numbers in nested tuples, lists and arrays, in order; or `Misfit`."""
+    if isinstance(value, tuple | list):
+        return np.concatenate([np.empty(0), *map(flatten, value)])
+    if np.asarray(value).dtype.kind not in "biuf":
+        raise Misfit(f"{brief(value)} is not a number")
+    return np.asarray(value, np.float64).ravel()
+
+
+def _define(invoke: Any) -> Any:
+    def read(data: Any, reading: Reading, step: int) -> int:
+        count = _spill(invoke(data, reading.sim, None, step), reading.numbers, 0)
+        return 0 if count == len(reading.numbers) else -1
+
+    return read
+
+
+def _spill(value: Any, out: np.ndarray, at: int) -> int:
+    """Compiled `flatten` into `out[at:]`. It returns the end, or a larger number if the value will not do."""
+    raise NotImplementedError
+
+
+@overload(_spill, jit_options={"forceinline": True}, strict=False)
+def _compile_spill(value: Any, out: Any, at: Any) -> Any:
+    if isinstance(value, types.IntEnumMember):
+        return lambda value, out, at: _spill(value.value, out, at)
+
+    def number(value: Any, out: np.ndarray, at: int) -> int:
+        if at >= len(out) or not math.isfinite(1.0 * value):
+            return len(out) + 1
+        out[at] = value
+        return at + 1
+
+    def items(value: Any, out: np.ndarray, at: int) -> int:
+        for item in value:
+            at = _spill(item, out, at)
+        return at
+
+    if isinstance(value, types.BaseTuple):
+        if len(value) == 0:
+            return lambda value, out, at: at
+        return lambda value, out, at: _spill(value[1:], out, _spill(value[0], out, at))
+    return items if isinstance(value, types.Array | types.List) else number

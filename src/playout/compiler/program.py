@@ -9,31 +9,34 @@ from numba import typeof, types
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 
-from playout.compiler.build import Backstop, Uncompilable, build
+from playout.compiler.build import UNDONE, InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
-from playout.compiler.guard import UNDONE
-from playout.compiler.labels import labels_of
+from playout.compiler.encoding import (
+    has_arrays,
+    labels_of,
+    needs,
+    numba_type,
+    state_reader,
+    type_key,
+    widen,
+    writer,
+)
 from playout.compiler.language.inlining import glue
-from playout.compiler.language.letters import spell
 from playout.compiler.language.maths import SUBSTITUTES
 from playout.compiler.language.operations import helper, present
-from playout.compiler.refusals import refuse_assignments, refuse_changes, refuse_samplers
-from playout.compiler.translate import Translation
-from playout.compiler.trial import trial_of
-from playout.compiler.watch import Watch
-from playout.compiler.words import has_arrays, needs, numba_type, state_reader, type_key, widen
-from playout.compiler.writing import writer
+from playout.compiler.language.strings import spell
+from playout.compiler.purity import MutationWatch, refuse_assignments, refuse_changes, refuse_samplers
+from playout.compiler.scan import Scan
+from playout.compiler.trial_run import trial_of
 from playout.errors import ModelError
 from playout.parallel import run
 from playout.runtime.actions import Actions
-from playout.runtime.codec import Boxed, Codec, Packed
+from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
 from playout.runtime.exactness import Exactness, Shows, has_a_part_twice
 from playout.runtime.faults import HIDDEN_STATE, place_of
-from playout.runtime.groups import classes_in, is_record
 from playout.runtime.hints import only_reads
-from playout.runtime.interpreted import Interpreter, brief, python_entries
-from playout.runtime.layout import Layout, Number, Text
-from playout.runtime.overflow import Overflowing
+from playout.runtime.interpreter import Interpreter, brief, python_entries
+from playout.runtime.layout import Layout, Number, Text, classes_in, is_record
 from playout.runtime.pointer import NOTHING, FunctionPointer
 from playout.runtime.simulator import Simulator
 from playout.runtime.tape import Tape
@@ -53,17 +56,17 @@ class Program:
         self.name, self.place = type(model).__name__, place_of(model.step)
         self._labels = labels_of(actions)
         classes = classes_in(self._labels.layout) if self._labels else ()
-        self._translation = Translation(model, _METHODS, classes)
-        refuse_assignments(model, self._translation.codes)
-        reached = [value for _, value in self._translation.seen.values()]
-        refuse_samplers(reached, self._translation.names.get("sample"))
-        self.fingerprint = self._translation.fingerprint
-        self.trial = trial_of(self.interpreter, self._translation, horizon)
+        self._scan = Scan(model, _METHODS, classes)
+        refuse_assignments(model, self._scan.codes)
+        reached = [value for _, value in self._scan.seen.values()]
+        refuse_samplers(reached, self._scan.names.get("sample"))
+        self.fingerprint = self._scan.fingerprint
+        self.trial = trial_of(self.interpreter, self._scan, horizon)
         self.is_compiled = True
         try:
             self._sampling: dict[str, Any] = self._compile_sampling()
         except Uncompilable as failure:
-            refuse_changes(model, self._translation.codes)
+            refuse_changes(model, self._scan.codes)
             self.is_compiled, self.codec = False, Boxed(self.trial.layout, shows=self.trial.shows)
             self._sampling = self._interpret("rng")
             self.trial.check_interpreted(self.interpreter, self.simulator())
@@ -96,10 +99,8 @@ class Program:
             raise Uncompilable("it tells ints from floats, which compiled code holds alike.")
         if Exactness(layout, self.trial.shows).can_share and self._reaches_shared_parts(layout):
             raise Uncompilable("a parameter or a global has one list or array twice, as in [[0] * 3] * 3.")
-        if any(is_record(cls) and cls not in self._translation.records for cls in classes_in(layout)):
-            self._translation = Translation(
-                self.model, _METHODS, [*self._translation.others, *classes_in(layout)]
-            )
+        if any(is_record(cls) and cls not in self._scan.records for cls in classes_in(layout)):
+            self._scan = Scan(self.model, _METHODS, [*self._scan.others, *classes_in(layout)])
         entries = self._compile(layout, "rng")
         assert isinstance(self.codec, Packed)
         self._share_strings(self.codec.layout, self._labels.layout)
@@ -116,9 +117,9 @@ class Program:
 
     def _reaches_shared_parts(self, layout: Layout) -> bool:
         """Whether a value that might become part of a state has a part twice. Compiled code gets two copies."""
-        translation, lengths = self._translation, _group_lengths(layout)
-        values = [value for _, value in translation.seen.values()]
-        values += [value for members in translation.members.values() for value in members.values()]
+        scan, lengths = self._scan, _group_lengths(layout)
+        values = [value for _, value in scan.seen.values()]
+        values += [value for members in scan.members.values() for value in members.values()]
         containers = (value for value in values if isinstance(value, tuple | list | dict))
         return any(len(value) in lengths and has_a_part_twice(value) for value in containers)
 
@@ -127,7 +128,7 @@ class Program:
         leaves = [
             leaf for layout in (states, labels) for leaf, _ in layout.leaves() if isinstance(leaf, Text)
         ]
-        texts = [*self._translation.strings, *(text for leaf in leaves for text in leaf.known.values())]
+        texts = [*self._scan.strings, *(text for leaf in leaves for text in leaf.known.values())]
         spell(texts)
         for leaf, _ in states.leaves():
             if isinstance(leaf, Text):
@@ -145,8 +146,8 @@ class Program:
             return self._interpret("tape")
 
     def _interpret(self, source: str) -> dict[str, Any]:
-        reached = {id(value): value for _, value in self._translation.seen.values()}
-        watch = Watch(reached.values(), [reached[key] for key in self._translation.members])
+        reached = {id(value): value for _, value in self._scan.seen.values()}
+        watch = MutationWatch(reached.values(), [reached[key] for key in self._scan.members])
 
         def watched(entry: Any, method: Any, sim: Simulator, number: int) -> Any:
             answer = entry(sim, number)
@@ -169,7 +170,7 @@ class Program:
         assert labels
         python = python_entries(self.interpreter, lambda: self.codec, source)
         names = list(python) if source == "rng" else ["start", "step"]
-        data = Backstop(self._translation, python, self.place, self.name, actions=labels.keys)
+        data = InterpreterFallback(self._scan, python, self.place, self.name, actions=labels.keys)
         data.oddity, shows = self._oddity, self.trial.shows
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 

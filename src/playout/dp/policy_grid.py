@@ -9,7 +9,7 @@ import numpy as np
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import Values
 from playout.results import Grid
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 
 ROWS, WIDTH, MAP_ROWS = 16, 100, 32
 

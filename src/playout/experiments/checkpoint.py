@@ -19,8 +19,7 @@ from playout.io import storage
 from playout.policies.function import FunctionPolicy
 from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.results import plain
-from playout.runtime.codec import Boxed, Codec, Packed, codec_from_description
-from playout.runtime.overflow import Overflowing
+from playout.runtime.codec import Boxed, Codec, Overflowing, Packed, codec_from_description
 from playout.training.snapshot import CLOCK_AND_CURVE, read_fields, restore_fields
 from playout.util.files import HeldOpen, PathLike, move_over, newer_copy
 

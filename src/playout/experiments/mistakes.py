@@ -15,7 +15,7 @@ from playout.problems.model import Model
 from playout.problems.task import Task
 from playout.runtime.faults import explain, place_of
 from playout.runtime.fingerprint import fingerprint
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.random import MODEL, POLICY, Random
 
 STEPS, SECONDS, MEMORY_WORDS = 20_000, 3.0, 1 << 24

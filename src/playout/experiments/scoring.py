@@ -16,7 +16,7 @@ from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.problems.task import Task
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 from playout.util.options import one_of
@@ -146,5 +146,7 @@ def _fused(sheet: Struct, match: Match) -> FunctionPointer:
     owners = dict.fromkeys(("begin", "act"), actor)
     owners |= dict.fromkeys(("start", "step", "allowed", "player"), actor.sim)
     return fuse(
-        sheet.loop, sheet, {name: (getattr(owner, f"{name}_entry"), owner) for name, owner in owners.items()}
+        sheet.loop,
+        sheet,
+        {name: (getattr(owner, f"{name}_pointer"), owner) for name, owner in owners.items()},
     )

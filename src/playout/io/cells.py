@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from playout.runtime.groups import field_names
+from playout.runtime.layout import field_names
 
 Maker = Callable[[list[Any]], Any]
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.compiler.function import StateFunction
-from playout.compiler.numbers import Numbers
+from playout.compiler.function import NumericFunction, StateFunction
 from playout.errors import PlayoutError
 from playout.policies.values import QValues, Values
 from playout.problems.task import Task
@@ -59,7 +58,7 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
         raise PlayoutError(
             function.place.say(f"a leaf value makes no draws, so {function.name} cannot take rng.")
         )
-    return Leaf(Numbers(function, 1, task.bystander(), task.examples()).entry, function.fingerprint)
+    return Leaf(NumericFunction(function, 1, task.bystander(), task.examples()).entry, function.fingerprint)
 
 
 def _table(values: Values, task: Task) -> Struct:

@@ -18,7 +18,7 @@ from playout.policies.policy import Policy
 from playout.problems import load
 from playout.problems.task import Task
 from playout.runtime.cache import digest
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.random import settle_seed
 from playout.util.options import whole
 

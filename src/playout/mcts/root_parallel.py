@@ -93,7 +93,7 @@ class RootParallelSearch:
                 {} if searcher.is_random else {"act": (searcher.actor.act_pointer, searcher.actor)}
             )
             for name in "step", "choices", "allowed", "player":
-                callees[name] = getattr(sim, f"{name}_entry"), sim
+                callees[name] = getattr(sim, f"{name}_pointer"), sim
             searcher.rollout = fuse(searcher.rollout, searcher, callees)
         share = (recipe.count + number) // recipe.threads
         return Worker(searcher, share, settings.seconds, settings.tolerance)

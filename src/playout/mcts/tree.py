@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from playout.runtime.bits import advance, mix
+from playout.runtime.hints import prefetch
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.prefetch import prefetch
 from playout.runtime.struct import Struct
 
 CELL_BYTES, _LINE_BYTES = 32, 64

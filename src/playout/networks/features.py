@@ -11,10 +11,9 @@ import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
 from playout.runtime.codec import Boxed, Codec, Listed
-from playout.runtime.fields import byte_reading, cells, field_reading
 from playout.runtime.layout import Array, Layout, Members, Misfit, Number, Text
-from playout.runtime.odd_readings import minding_odd_states
 from playout.runtime.random import MODEL
+from playout.runtime.readings import byte_reading, cells, field_reading, minding_odd_states
 
 if TYPE_CHECKING:
     from playout.problems.task import Task
@@ -25,10 +24,10 @@ import gc
 from typing import TYPE_CHECKING
 
 from playout.parallel import run
-from playout.runtime.fields import BITS, cell_values, wide_cells
 from playout.runtime.index import copy_words
 from playout.runtime.jit import kernel
 from playout.runtime.random import Random
+from playout.runtime.readings import BITS, cell_values, wide_cells
 from playout.runtime.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -79,12 +78,13 @@ class Features:
     def reader(self, codec: Codec, function: Any = None, task: Task | None = None) -> Reader:
         """What makes readings on simulators whose states are in `codec`. A `function` needs its `task`."""
         if self.source == "function":
-            from playout.compiler.function import StateFunction
-            from playout.compiler.numbers import Numbers
+            from playout.compiler.function import NumericFunction, StateFunction
 
             assert task is not None
             size, sim = self.size - bool(self.horizon), task.bystander()
-            return Numbers(StateFunction(function, codec), size, sim, task.examples(), np.float32).reading
+            return NumericFunction(
+                StateFunction(function, codec), size, sim, task.examples(), np.float32
+            ).reading
         return minding_odd_states(self._state_reader(codec), codec)
 
     def _state_reader(self, codec: Codec) -> Reader:
@@ -163,8 +163,7 @@ def _is_bytes(layout: Layout | None) -> bool:
 
 
 def _shape_given(function: Any, task: Task) -> tuple[int, ...]:
-    from playout.compiler.function import StateFunction
-    from playout.compiler.numbers import flatten
+    from playout.compiler.function import StateFunction, flatten
 
     def shape(value: Any) -> tuple[int, ...]:
         if not (size := len(flatten(value))):

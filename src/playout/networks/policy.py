@@ -16,7 +16,7 @@ from playout.networks.network import ONLINE
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.runtime.codec import Boxed, Listed, Packed
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.pointer import NOTHING
 from playout.runtime.simulator import Simulator
 
@@ -38,7 +38,7 @@ from playout.io import storage
 from playout.networks.architecture import Architecture
 from playout.networks.features import Features
 from playout.policies.labels import restore_actions, restore_states, store_actions
-from playout.runtime.fields import BITS
+from playout.runtime.readings import BITS
 
 if TYPE_CHECKING:
     from playout.problems.task import Task

@@ -14,8 +14,8 @@ from playout.errors import PlayoutError
 from playout.io.cells import Hashed, frozen, spelling
 from playout.io.source import column_key
 from playout.problems.log import Log
-from playout.runtime.groups import field_names
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
+from playout.runtime.layout import field_names
 
 _DIGITS = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _MEMBER = re.compile(r"[A-Z]\w*\.([A-Za-z_]\w*)")

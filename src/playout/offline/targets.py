@@ -18,7 +18,7 @@ from playout.policies.policy import Policy
 from playout.problems.log import Log
 from playout.problems.scripts import is_script, load_script
 from playout.runtime.faults import place_of
-from playout.runtime.interpreted import brief, guarded
+from playout.runtime.interpreter import brief, guarded
 from playout.runtime.layout import Misfit
 from playout.runtime.tape import Tape
 

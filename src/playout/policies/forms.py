@@ -13,7 +13,7 @@ from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
 from playout.problems.task import Task
 from playout.runtime.codec import Listed
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 
 
 def as_policy(policy: Any, task: Task) -> Policy:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from playout.compiler.function import StateFunction
-from playout.compiler.rule import Rule
+from playout.compiler.policy import PolicyFunction
 from playout.policies.policy import Policy
 from playout.problems.identity.description import function_digest
 from playout.problems.task import Task
@@ -22,7 +22,7 @@ class FunctionPolicy(Policy):
     def __init__(self, function: Callable[..., Any], task: Task) -> None:
         self.task, self.actions = task, task.actions
         self.function = StateFunction(function, task.codec)
-        self.rule = Rule(self.function, task.actions, task.bystander(), task.examples())
+        self.rule = PolicyFunction(self.function, task.actions, task.bystander(), task.examples())
         self.uses_step, self.is_python = self.function.takes_step, self.rule.is_python
         self._local = threading.local()
 

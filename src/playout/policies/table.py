@@ -18,7 +18,7 @@ from playout.runtime.actions import Actions
 from playout.runtime.cache import digest
 from playout.runtime.codec import Listed
 from playout.runtime.fingerprint import fingerprint
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler, inlined
 from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.simulator import Actor, Simulator

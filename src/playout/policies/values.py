@@ -13,7 +13,7 @@ from playout.io.cells import none_as_text
 from playout.results import Grid
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Listed
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 
 if TYPE_CHECKING:
     import pandas as pd

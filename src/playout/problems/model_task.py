@@ -16,8 +16,7 @@ from playout.problems.objective import Objective
 from playout.problems.parameters import OBJECTIVE
 from playout.problems.task import Identity, Task
 from playout.runtime.actions import Actions
-from playout.runtime.codec import Boxed, Codec, Packed
-from playout.runtime.overflow import Overflowing
+from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
 from playout.runtime.simulator import Simulator
 
 

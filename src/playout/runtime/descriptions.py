@@ -9,8 +9,7 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.runtime.exactness import Exactness, Shows, has_a_part_twice, overlapping_arrays
 from playout.runtime.fingerprint import PLAIN
-from playout.runtime.groups import Group, field_names, fields_of, from_description, layout_of
-from playout.runtime.layout import Misfit
+from playout.runtime.layout import Group, Misfit, field_names, fields_of, from_description, layout_of
 
 _COLLECTIONS = {cls.__name__: cls for cls in (tuple, frozenset, list, set)}
 _MAPPINGS = {cls.__name__: cls for cls in (dict, Counter, OrderedDict)}

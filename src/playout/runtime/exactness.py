@@ -15,8 +15,19 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from playout.runtime.fingerprint import PLAIN
-from playout.runtime.groups import Group, Maybe, field_names, is_record, own_copy
-from playout.runtime.layout import Array, Layout, Members, Misfit, Number, Text
+from playout.runtime.layout import (
+    Array,
+    Group,
+    Layout,
+    Maybe,
+    Members,
+    Misfit,
+    Number,
+    Text,
+    field_names,
+    is_record,
+    own_copy,
+)
 
 Check = Callable[[Any], None]
 

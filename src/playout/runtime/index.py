@@ -3,8 +3,8 @@
 import numpy as np
 
 from playout.runtime.bits import GOLDEN
+from playout.runtime.hints import prefetch
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.prefetch import prefetch
 from playout.runtime.struct import Struct
 
 _AHEAD = 16  # States.

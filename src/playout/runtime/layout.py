@@ -1,15 +1,23 @@
 """How a number, a label or an array is laid out in a row of 64-bit words. `groups` puts those together."""
 
+import collections
+import copy
+import dataclasses
+import enum
+import functools
 import math
+import operator
 import struct
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from playout.runtime.symbols import symbol_code, symbol_text
+from playout.runtime.fingerprint import PLAIN
+from playout.runtime.symbols import is_symbol, symbol_code, symbol_text
 
 _INT = struct.Struct("q")
 
@@ -244,3 +252,293 @@ class Array(Layout):
 
 def class_name(cls: type) -> list[str]:
     return [cls.__module__, cls.__qualname__]
+
+
+_remembered: Any = functools.lru_cache(256)
+_FLAG = Number(bool)
+
+
+class Group(Layout):
+    """A tuple, list, NamedTuple or dataclass of class `cls`, or with `cls=dict` a dict whose keys are `names`."""
+
+    def __init__(self, fields: Iterable[Layout], cls: Any = tuple, names: Sequence[str] = ()) -> None:
+        self.fields, self.cls, self.names = tuple(fields), cls, field_names(cls) or tuple(names)
+        self.starts = [0, *np.cumsum([field.width for field in self.fields], dtype=int).tolist()]
+        self.width, self.is_dataclass = self.starts.pop(), dataclasses.is_dataclass(cls)
+        is_ints = all(isinstance(field, Number) and field.kind is int for field in self.fields)
+        self.format = f"{self.width}q" if is_ints else None  # The commonest states take one call.
+
+    def parts(self, value: Any) -> Any:
+        """The value's fields in order, or `Misfit`."""
+        items = value
+        if isinstance(value, tuple) and len(value) == len(self.fields):
+            return items
+        if not isinstance(value, tuple | list | dict) and type(value).__name__ == self.cls.__name__:
+            items = fields_of(value)  # By name, as the class may have been defined again.
+        if isinstance(items, dict) and items.keys() == set(self.names):
+            items = [items[name] for name in self.names]
+        if not isinstance(items, tuple | list | np.ndarray) or len(items) != len(self.fields):
+            raise Misfit(f"{value!r} stands where there is {self}")
+        return items
+
+    def pack(self, value: Any) -> bytes:
+        parts = self.parts(value)
+        if self.format:
+            try:
+                return struct.pack(self.format, *parts)
+            except (struct.error, TypeError):  # The fields take 1.0 for 1, or say what is wrong.
+                pass
+        return b"".join([field.pack(item) for field, item in zip(self.fields, parts)])
+
+    def pack_all(self, values: Sequence[Any]) -> np.ndarray:
+        rows, keys = list(map(self.parts, values)), np.empty((len(values), self.width), np.int64)
+        for number, (field, start) in enumerate(zip(self.fields, self.starts)):
+            keys[:, start : start + field.width] = field.pack_all([row[number] for row in rows])
+        return keys
+
+    def unpack_all(self, keys: np.ndarray) -> list[Any]:
+        columns = [field.unpack_all(keys[:, start:]) for field, start in zip(self.fields, self.starts)]
+        return list(map(self.make, zip(*columns) if columns else [()] * len(keys)))
+
+    def unpack(self, words: bytes, at: int = 0) -> Any:
+        if self.format:
+            return self.make(struct.unpack_from(self.format, words, 8 * at))
+        return self.make([field.unpack(words, at + start) for field, start in zip(self.fields, self.starts)])
+
+    def make(self, items: Sequence[Any]) -> Any:
+        """The value with these parts. No `__init__` runs: they are those of a finished value."""
+        if self.is_dataclass:
+            value = object.__new__(self.cls)
+            for name, item in zip(self.names, items):
+                object.__setattr__(value, name, item)
+            return value
+        if self.cls is dict:
+            return dict(zip(self.names, items))
+        return list(items) if self.cls is list else tuple.__new__(self.cls, items)
+
+    def join(self, other: Layout) -> Layout:
+        if isinstance(other, Group) and len(other.fields) == len(self.fields):
+            named, rest = (other, self) if self.cls is tuple else (self, other)
+            is_alike = (named.cls.__name__, named.names) == (rest.cls.__name__, rest.names)
+            if is_alike or (rest.cls is tuple and named.names):
+                return Group(map(joined, self.fields, other.fields), named.cls, named.names)
+        raise Misfit(f"{other} stands where there was {self}")
+
+    def describe(self) -> dict[str, Any]:
+        fields = [field.describe() for field in self.fields]
+        return {"kind": "group", "class": class_name(self.cls), "names": list(self.names), "fields": fields}
+
+    def signature(self) -> Any:
+        return self.names, tuple(field.signature() for field in self.fields)
+
+    def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        columns = {}
+        for label, field, start in zip(self.names or range(len(self.fields)), self.fields, self.starts):
+            columns.update(field.columns(keys[:, start:], f"{name}_{label}" if name else str(label)))
+        return columns
+
+    def assemble(self, cells: Iterator[Any]) -> Any:
+        return self.make([field.assemble(cells) for field in self.fields])
+
+    def leaves(self, at: int = 0) -> Iterator[tuple[Layout, int]]:
+        for field, start in zip(self.fields, self.starts):
+            yield from field.leaves(at + start)
+
+    def __str__(self) -> str:
+        parts = f"({', '.join(self.names)})" if self.names else len(self.fields)
+        return f"a {self.cls.__name__} of {parts}"
+
+
+class Maybe(Layout):
+    """None or a value of `inner`, after a word that says which. Without `inner`, only None."""
+
+    def __init__(self, inner: Layout | None = None) -> None:
+        self.inner, self.fields = inner, (inner,) if inner else ()
+        self.width = 1 + (inner.width if inner else 0)
+        absent = bytearray(8 * self.width)
+        for leaf, at in self.leaves():  # Each leaf's words stand for a value even here.
+            if isinstance(leaf, Text | Members):
+                label = "" if isinstance(leaf, Text) else next(iter(leaf.words))
+                absent[8 * at : 8 * at + 8] = leaf.pack(label)
+        self.absent = bytes(absent)
+
+    def pack(self, value: Any) -> bytes:
+        if value is None:
+            return self.absent
+        if not self.inner:
+            raise Misfit(f"{value!r} stands where there is None")
+        return _FLAG.pack(True) + self.inner.pack(value)
+
+    def unpack(self, words: bytes, at: int = 0) -> Any:
+        return self.inner.unpack(words, at + 1) if self.inner and _FLAG.unpack(words, at) else None
+
+    def join(self, other: Layout) -> Layout:
+        theirs = other.inner if isinstance(other, Maybe) else other
+        return Maybe(self.inner.join(theirs) if self.inner and theirs else self.inner or theirs)
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "maybe", "inner": self.inner and self.inner.describe()}
+
+    def signature(self) -> Any:
+        return "maybe", self.inner and self.inner.signature()
+
+    def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        columns = self.inner.columns(keys[:, 1:], name) if self.inner else {name: keys[:, 0]}
+        return {
+            label: np.where(keys[:, 0], cells.astype(object), np.array(None))
+            for label, cells in columns.items()
+        }
+
+    def assemble(self, cells: Iterator[Any]) -> Any:
+        own = [next(cells) for _ in self.columns(np.zeros((0, self.width), np.int64), "")]
+        is_absent = all(cell is None or cell in ("", "None") or cell != cell for cell in own)
+        return self.inner.assemble(iter(own)) if self.inner and not is_absent else None
+
+    def leaves(self, at: int = 0) -> Iterator[tuple[Layout, int]]:
+        yield _FLAG, at
+        yield from self.inner.leaves(at + 1) if self.inner else ()
+
+    def __str__(self) -> str:
+        return f"{self.inner} or None" if self.inner else "None"
+
+
+def joined(a: Layout, b: Layout) -> Layout:
+    """The narrowest layout that holds the values of both, or `Misfit`."""
+    return b.join(a) if isinstance(b, Maybe) else a.join(b)
+
+
+def with_dtypes_of(other: Layout, layout: Layout) -> Layout:
+    """`layout`, with the dtypes of the arrays in `other`, which it can be joined with."""
+    if isinstance(other, Maybe):
+        return with_dtypes_of(other.inner, layout) if other.inner else layout
+    if isinstance(layout, Maybe) and layout.inner:
+        return Maybe(with_dtypes_of(other, layout.inner))
+    if isinstance(layout, Group) and isinstance(other, Group):
+        return Group(map(with_dtypes_of, other.fields, layout.fields), layout.cls, layout.names)
+    return other if isinstance(layout, Array) else layout
+
+
+@_remembered
+def field_names(cls: Any) -> tuple[str, ...]:
+    """Those of a NamedTuple or a dataclass."""
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    return tuple(getattr(cls, "_fields", ()))
+
+
+@_remembered
+def is_record(cls: Any) -> bool:
+    """Whether this is a dataclass that leaves equality to its fields, all of them."""
+    return (
+        dataclasses.is_dataclass(cls)
+        and all(field.compare for field in dataclasses.fields(cls))
+        and not is_written(cls.__eq__)
+    )
+
+
+def is_written(method: Any) -> bool:
+    """Whether a special method has a `def`, unlike those that `dataclass` makes."""
+    return hasattr(method, "__code__") and not method.__code__.co_qualname.startswith("__create_fn__")
+
+
+def fields_of(value: Any) -> dict[str, Any]:
+    """The fields of a dataclass that is no more than those, or `Misfit`."""
+    cls: Any = type(value)
+    if not is_record(cls):
+        raise Misfit(
+            f"a {cls.__name__} is not a number, string, Enum member, array, tuple or plain dataclass"
+        )
+    fields = {name: getattr(value, name, None) for name in field_names(cls)}
+    for name in getattr(value, "__dict__", fields).keys() - fields.keys():
+        if not isinstance(getattr(cls, name, None), functools.cached_property):
+            raise Misfit(f"a {cls.__name__} has the attribute {name}, which is not one of its fields")
+    return fields
+
+
+def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy that may be changed; or the value itself, if it cannot change or is known only by its identity.
+
+    A part that stands twice does so in the copy too: `copies` has those that were made so far.
+    """
+    cls: Any = type(value)
+    if isinstance(value, tuple):
+        copies = {} if copies is None else copies
+        items = [item if isinstance(item, PLAIN) else own_copy(item, copies) for item in value]
+        return value if all(map(operator.is_, items, value)) else tuple.__new__(cls, items)
+    if isinstance(value, (*PLAIN, frozenset)) or (cls.__hash__ is object.__hash__ and not is_record(cls)):
+        return value
+    if dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[union-attr]
+        parts = tuple(getattr(value, name, None) for name in field_names(cls))
+        if own_copy(parts) is parts:
+            return value
+    try:
+        return copy.deepcopy(value, copies)
+    except Exception as error:
+        raise Misfit(f"it cannot be copied ({error})") from None
+
+
+def layout_of(value: Any) -> Layout:
+    """The narrowest layout that holds `value`, or `Misfit`."""
+    if value is None:
+        return Maybe()
+    if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
+        return Members(type(value))
+    if isinstance(value, str) and is_symbol(value):
+        return Text([value])
+    for kind, relative in (bool, np.bool_), (int, np.integer), (float, np.floating):
+        if isinstance(value, kind | relative):
+            return Number(kind)
+    if isinstance(value, np.ndarray):
+        return Array(value.shape, value.dtype)
+    if type(value) is list:
+        with suppress(Misfit):  # A compiled list holds items of one kind.
+            return Group([common_layout(value)] * len(value), list)
+    if isinstance(value, tuple) or type(value) is list:
+        return Group(map(layout_of, value), type(value))
+    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+        return Group(map(layout_of, value.values()), dict, list(value))
+    return Group(map(layout_of, fields_of(value).values()), type(value))
+
+
+def common_layout(values: Iterable[Any]) -> Layout:
+    """The narrowest layout that holds all of `values`, or `Misfit`."""
+    layouts = map(layout_of, values)
+    if (first := next(layouts, None)) is None:
+        raise Misfit("there are no values")
+    return functools.reduce(joined, layouts, first)
+
+
+def classes_in(layout: Layout) -> list[Any]:
+    """The classes of a layout's values and their parts."""
+    inner = [cls for field in getattr(layout, "fields", ()) for cls in classes_in(field)]
+    return [layout.cls, *inner] if hasattr(layout, "cls") else inner
+
+
+def from_description(description: Mapping[str, Any]) -> Layout:
+    """The layout that `describe` wrote. The user's classes serve if they are loaded; nothing is imported."""
+    kind = description["kind"]
+    if kind == "text":
+        return Text(description["known"])
+    if kind == "array":
+        return Array(description["shape"], description["dtype"])
+    if kind == "maybe":
+        return Maybe(description["inner"] and from_description(description["inner"]))
+    if kind not in ("enum", "group"):
+        return Number({"bool": bool, "int": int, "float": float}[kind])
+    module, path = description["class"]
+    cls: Any = functools.reduce(
+        lambda owner, name: getattr(owner, "__dict__", {}).get(name), path.split("."), sys.modules.get(module)
+    )
+    name = path.rpartition(".")[2]
+    if kind == "enum":
+        if not (isinstance(cls, enum.EnumType) and Members(cls).describe() == description):
+            base: Any = {"int": enum.IntEnum, "str": enum.StrEnum, "": enum.Enum}[description["base"]]
+            cls = base(name, description["members"])
+        return Members(cls)
+    names = tuple(description["names"])
+    is_usable = (
+        isinstance(cls, type) and (issubclass(cls, tuple) or is_record(cls)) and field_names(cls) == names
+    )
+    if not is_usable and cls is not dict and cls is not list:
+        cls = collections.namedtuple(name, names, rename=True) if names else tuple
+    return Group(map(from_description, description["fields"]), cls, names)

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import ModelError
-from playout.runtime.hints import kept_apart, seldom_called, short_loops
+from playout.runtime.hints import kept_apart, prefetch, seldom_called, short_loops
 from playout.runtime.jit import compiler, inlined
-from playout.runtime.prefetch import prefetch
 from playout.runtime.random import Random
 from playout.runtime.struct import Struct
 from playout.tabular.rates import Rate, adaptive_step, head_start, rate_at

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from playout.errors import PlayoutError
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.tabular import defaults, monte_carlo, q_learning, sarsa, td
 from playout.tabular.estimates import CELL
 from playout.tabular.learner import TabularLearner

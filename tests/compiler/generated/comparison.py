@@ -11,7 +11,7 @@ import numpy as np
 
 from playout.errors import InterpretedWarning, ModelError
 from playout.problems.load import prepare
-from playout.runtime.interpreted import Interpreter
+from playout.runtime.interpreter import Interpreter
 from tests.compiler.generated import writer
 
 CALLS = 40
@@ -70,9 +70,9 @@ def _blamed(path, warning):
 
 def _verdict(task, action, seed):
     sim, codec, chooser = task.simulator(), task.codec, random.Random(seed)
-    reference, backstop = Interpreter(task.problem, task.actions), task.program.interpreter
+    reference, fallback = Interpreter(task.problem, task.actions), task.program.interpreter
     handed_over = []
-    backstop.step = lambda *arguments: handed_over.append(1) or reference.step(*arguments)
+    fallback.step = lambda *arguments: handed_over.append(1) or reference.step(*arguments)
 
     def interpreted():
         state = sim.state.tobytes()

@@ -19,7 +19,7 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 
-from playout.compiler.language import numerics, summation
+from playout.compiler.language import numerics
 from playout.compiler.language.conversions import as_array, narrowed, new_array
 from playout.compiler.language.elementwise import elementwise, stored_in
 from playout.compiler.language.forms import ARRAY_LIKE, Entry, is_ndarray
@@ -145,20 +145,20 @@ for _name in "min", "max", "argmin", "argmax", "any", "all", "prod":
     _add_with_method(_name, "matrix, axis=int", numerics.along_axis(getattr(np, _name)))
 _add("np.amin(array)", "np.amax(array)", "np.count_nonzero(array)")
 _add("np.count_nonzero(matrix, axis=int)", function=numerics.along_axis(np.count_nonzero))
-_add_with_method("sum", "array", summation.total)
-_add_with_method("sum", "vector, axis=int", numerics.along_only_axis(summation.total))
-_add_with_method("sum", "matrix, axis=int", summation.totals)
-_add_with_method("sum", "int_array, axis=int", summation.int_totals)
-_add_with_method("mean", "array", summation.mean)
-_add_with_method("mean", "matrix, axis=int", summation.means)
-_add_with_method("var", "array", summation.variance)
-_add_with_method("std", "array", summation.deviation)
+_add_with_method("sum", "array", numerics.total)
+_add_with_method("sum", "vector, axis=int", numerics.along_only_axis(numerics.total))
+_add_with_method("sum", "matrix, axis=int", numerics.totals)
+_add_with_method("sum", "int_array, axis=int", numerics.int_totals)
+_add_with_method("mean", "array", numerics.mean)
+_add_with_method("mean", "matrix, axis=int", numerics.means)
+_add_with_method("var", "array", numerics.variance)
+_add_with_method("std", "array", numerics.deviation)
 _add_with_method("cumsum", "array", np.cumsum)
 _add_with_method("cumprod", "array", np.cumprod)
 _add_with_method("trace", "matrix", numerics.trace)
 _add_with_method("dot", "vector|matrix, vector|matrix", numerics.dot)
-_add("np.average(array)", function=summation.mean)
-_add("np.average(vector64, weights=vector64)", function=summation.weighted_mean)
+_add("np.average(array)", function=numerics.mean)
+_add("np.average(vector64, weights=vector64)", function=numerics.weighted_mean)
 _add("np.median(array64)", function=numerics.median)
 _add("np.ptp(array)", function=numerics.spread)
 _add("np.matmul(vector|matrix, vector|matrix)", "np.inner(vector, vector)", function=numerics.dot)

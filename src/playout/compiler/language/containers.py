@@ -30,8 +30,8 @@ from playout.compiler.language.kinds import (
     same,
     uniform,
 )
-from playout.compiler.language.letters import letters_of
 from playout.compiler.language.operations import INT, Operation, present, wide, written
+from playout.compiler.language.strings import letters_of
 from playout.runtime.struct import WORD, view
 from playout.runtime.symbols import SymbolType
 

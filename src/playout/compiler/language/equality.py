@@ -30,7 +30,6 @@ from playout.compiler.language.kinds import (
     is_tuple,
     word_of,
 )
-from playout.compiler.language.letters import letters_of
 from playout.compiler.language.operations import (
     FLOAT,
     INEXACT,
@@ -41,6 +40,7 @@ from playout.compiler.language.operations import (
     wide,
     written,
 )
+from playout.compiler.language.strings import letters_of
 from playout.runtime.faults import Differs
 from playout.runtime.symbols import SymbolType
 

@@ -38,7 +38,7 @@ from playout.compiler.language.operations import (
     Operation,
     present,
 )
-from playout.runtime.groups import is_written
+from playout.runtime.layout import is_written
 from playout.runtime.symbols import SymbolType
 
 

@@ -29,7 +29,7 @@ from playout.compiler.language.kinds import (
 )
 from playout.compiler.language.operations import Operation, present, written
 from playout.runtime.faults import Differs
-from playout.runtime.groups import field_names
+from playout.runtime.layout import field_names
 from playout.runtime.struct import WORD
 from playout.runtime.symbols import SymbolType
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from playout.runtime.faults import Differs, Place
 
 FIRST_PLACE = 2
-"""A call that fails at `translation.places[i]` has the status `FIRST_PLACE + i`, where Numba's own is 1."""
+"""A call that fails at `scan.places[i]` has the status `FIRST_PLACE + i`, where Numba's own is 1."""
 
 _WORDINGS = {
     r"\(step: <class 'playout.*\s+(.+)": r"\1",
@@ -31,7 +31,7 @@ _WORDINGS = {
 
 
 class Failure(NamedTuple):
-    """Why compiling failed, and at which of a translation's `places`."""
+    """Why compiling failed, and at which of a scan's `places`."""
 
     reason: str
     place: int | None = None

@@ -7,7 +7,7 @@ from numba.core import ir
 from numba.core.ir_utils import build_definitions
 
 from playout.compiler.language.kinds import class_of
-from playout.compiler.passes.rewriting import SUPER
+from playout.compiler.passes.syntax import SUPER
 
 UNKNOWN = object()
 METHOD = "method "

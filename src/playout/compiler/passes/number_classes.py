@@ -64,11 +64,11 @@ class _Analysis(TypedCode):
     def __init__(self, state: Any) -> None:
         super().__init__(state)
         self.function, self.metadata = state.func_id.func, state.metadata
-        self.findings, translation = self.function.copies.findings, self.function.copies.translation
+        self.findings, scan = self.function.copies.findings, self.function.copies.scan
         self.assignments = [s for block in self.blocks.values() for s in block.find_insts(ir.Assign)]
         self.classes: dict[str, Classes] = collections.defaultdict(set)
-        self.given = {NUMPYS} if translation.has_numpy_numbers else set()
-        self.untraced = {int, float, UNTRACED} if translation.uses_numpy else {int, float}
+        self.given = {NUMPYS} if scan.has_numpy_numbers else set()
+        self.untraced = {int, float, UNTRACED} if scan.uses_numpy else {int, float}
 
     def run(self) -> None:
         size = -1

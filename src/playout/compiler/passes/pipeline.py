@@ -15,12 +15,11 @@ from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 
 from playout.compiler.language.inlining import InlinedPipeline
 from playout.compiler.language.lists import ListLowering
-from playout.compiler.passes.calls import Rewriter
 from playout.compiler.passes.checking import CatalogueCheck
 from playout.compiler.passes.editing import PlainSubscripts, global_name
 from playout.compiler.passes.lowering import UserLowering
 from playout.compiler.passes.number_classes import NumberClasses
-from playout.compiler.passes.substitution import CAPTURED
+from playout.compiler.passes.substitution import CAPTURED, Rewriter
 from playout.compiler.passes.variables import AssignedChecks, FieldAssignments
 
 

@@ -1,7 +1,10 @@
 """Replacing each operation in a function's Numba IR with the one that means what it does in Python."""
 
+import collections
+import dataclasses
 import enum
 import inspect
+import itertools
 import operator
 from types import MethodType
 from typing import Any
@@ -11,11 +14,32 @@ from numba import types
 from numba.core import ir
 from numba.core.errors import TypingError
 
-from playout.compiler.language import catalogue, containers, dicts, equality, maths, operators, records
+from playout.compiler.language import (
+    catalogue,
+    containers,
+    dicts,
+    equality,
+    maths,
+    numerics,
+    operators,
+    records,
+    reductions,
+)
+from playout.compiler.language.conversions import narrowed
 from playout.compiler.language.reductions import BUILTINS
 from playout.compiler.passes.checking import operator_name
-from playout.compiler.passes.editing import UNKNOWN, Editor, attribute_name, operation
-from playout.compiler.passes.rewriting import SUPER
+from playout.compiler.passes.editing import (
+    METHOD,
+    UNKNOWN,
+    Editor,
+    attribute_name,
+    global_name,
+    operation,
+    read_by,
+)
+from playout.compiler.passes.syntax import SUPER
+from playout.compiler.user_code import unwrapped
+from playout.runtime.layout import field_names
 
 CAPTURED = "playout_captured"
 """The first parameter of a function that is data. It has a field `free_x` for each variable `x` that it captures."""
@@ -28,15 +52,19 @@ _COMPARISONS = {
     operator.is_not: equality.identity(equality.unequal),
     operator.contains: equality.contains,
 }
+_ITERATORS = reversed, itertools.product, zip
+_CONSUMERS = list, tuple, set, dict, sorted, sum, min, max, any, all, zip, enumerate
 
 
-class OperationRewriter(Editor):
-    """Everything but calls, which `calls.Rewriter` adds."""
+class Rewriter(Editor):
+    """Goes through a function's statements. `on_{op}` gives what replaces an expression, or None to keep it."""
 
     def edit(self, statement: Any) -> None:
         if isinstance(statement, ir.Assign):
-            statement = ir.Assign(self.value(statement.value), statement.target, statement.loc)
-        elif isinstance(statement, ir.SetItem):
+            self.body.append(ir.Assign(self.value(statement.value), statement.target, statement.loc))
+            self.use_up_iterator(statement)
+            return
+        if isinstance(statement, ir.SetItem):
             statement.value = self.new(self.call(containers.storable, statement.target, statement.value))
             statement.index = self.subscript(statement.target, statement.index)
         self.body.append(statement)
@@ -67,7 +95,7 @@ class OperationRewriter(Editor):
         """What stands for a function of Python's or NumPy's."""
         if name not in catalogue.FORMS or (name.startswith("np.") and not isinstance(function, type)):
             return ir.Global(name[:-2], catalogue.listed(name), self.loc)
-        if function is round and self.copies.translation.uses_numpy:
+        if function is round and self.copies.scan.uses_numpy:
             return ir.Global(name, maths.round_either_way, self.loc)
         return ir.Global(name, SUBSTITUTES.get(function, function), self.loc)
 
@@ -88,12 +116,12 @@ class OperationRewriter(Editor):
             return None
         if (
             is_identity
-            and self.copies.translation.uses_numpy
+            and self.copies.scan.uses_numpy
             and bool in map(type, map(self.known, (expr.lhs, expr.rhs)))
         ):
             raise TypingError("a bool of NumPy's is neither True nor False; write ==", loc=self.loc)
         if expr.fn in containers.ORDERS:
-            return self.copies.translation.uses_numpy and self.call_listed(
+            return self.copies.scan.uses_numpy and self.call_listed(
                 operator_name(expr.fn), equality.order(expr.fn), expr.lhs, expr.rhs
             )
         if expr.fn is operator.pow and type(power := self.known(expr.rhs)) is int and power < 0:
@@ -108,7 +136,7 @@ class OperationRewriter(Editor):
     def on_unary(self, expr: Any) -> Any:
         if expr.fn is operator.not_:
             return ir.Expr.unary(expr.fn, self.truth(expr.value), self.loc)
-        function = operators.unary(expr.fn, self.copies.translation.uses_numpy)
+        function = operators.unary(expr.fn, self.copies.scan.uses_numpy)
         return self.call_listed(operator_name(expr.fn, 1), function, expr.value)
 
     def on_getiter(self, expr: Any) -> Any:
@@ -176,6 +204,204 @@ class OperationRewriter(Editor):
         if expr.attr not in self.copies.attributes:
             return None
         return self.call_listed(f".{expr.attr}", self.copies.attribute(expr.attr), expr.value)
+
+    def use_up_iterator(self, statement: Any) -> None:
+        """Compiled code makes sequences of some iterators. One that is kept must still be used up."""
+        call: Any = getattr(statement, "value", None)
+        if operation(call) != "call" or not any(self.known(call.func) is f for f in _ITERATORS):
+            return
+        if self.known(call.func) is zip and not call.vararg:
+            return
+        holders = self.holders(statement.target)
+        if not (holders and all(var.is_temp for var in holders)):
+            items = self.new(self.body.pop().value)
+            if self.known(call.func) is reversed:
+                self.new(self.call(containers.require_unchanging, *call.args))
+            self.new(items if holders else ir.Expr.getiter(items, self.loc), statement.target)
+
+    def holders(self, var: Any) -> list[Any]:
+        """The variables that take a value to the one loop or built-in that goes through it, once; or none."""
+        found: list[Any] = []
+        while var not in found and len(users := self.users[var.name]) == 1:
+            [(label, user)] = users
+            if not isinstance(user, ir.Assign) or self.is_read_again(var, label):
+                break
+            found.append(var)
+            if not isinstance(value := user.value, ir.Var):
+                function = self.known(value.func) if operation(value) == "call" else None
+                is_loop = operation(value) in ("getiter", "exhaust_iter")
+                return found if is_loop or any(function is f for f in _CONSUMERS) else []
+            var = user.target
+        return []
+
+    def is_read_again(self, var: Any, label: int) -> bool:
+        """Whether the block of this label can run twice with no assignment to the variable in between."""
+        waiting, seen = [label], set(self.assigning[var.name])
+        while waiting and label not in self.assigning[var.name]:
+            successors = self.successors[waiting.pop()]
+            if label in successors:
+                return True
+            waiting += successors - seen
+            seen |= successors
+        return False
+
+    def run(self) -> None:
+        self.users, self.assigning = collections.defaultdict(list), collections.defaultdict(set)
+        self.successors = {label: {*block.terminator.get_targets()} for label, block in self.blocks.items()}
+        for label, block in self.blocks.items():
+            for statement in block.body:
+                for var in read_by(statement):
+                    self.users[var.name].append((label, statement))
+                if isinstance(statement, ir.Assign):
+                    self.assigning[statement.target.name].add(label)
+        super().run()
+
+    def on_call(self, expr: Any) -> Any:
+        function, source = self.known(expr.func), self.definition(expr.func)
+        if function is UNKNOWN and attribute_name(source) in self.copies.methods:
+            return self.method(source.attr, expr)
+        if (
+            (callable(function) and not hasattr(function, "__name__"))
+            or (isinstance(function, MethodType) and not inspect.isclass(function.__self__))
+            or global_name(source) in self.function.variables
+        ):
+            return self.method("__call__", expr)
+        if any(other is unwrapped(function) for other in self.copies.compiling()):
+            raise TypingError("a function calls itself", loc=self.loc)  # Too deep a recursion would crash.
+        args, named = list(expr.args), dict(expr.kws)
+        if isinstance(function, type) and (hasattr(function, "_fields") or function in self.copies.records):
+            return self.record(function, expr)
+        if function is zip and expr.vararg and not args and not named:
+            return self.call(containers.transposed, expr.vararg)
+        if function is np.ndindex:
+            for shape in filter(None, [*args, expr.vararg]):
+                self.new(self.call(numerics.require_sizes, shape))
+        if attribute_name(source) == "choice":  # Spare the draw its allocations.
+            args[:1] = map(self.fixed, args[:1])
+            if "p" in named:
+                named["p"] = self.new(self.call(containers.chances, self.fixed(named["p"])))
+        is_numpys = (catalogue.name_of(function) or "").startswith("np.")
+        special = not expr.vararg and (self.numpy_call if is_numpys else self.python_call)(
+            function, args, named
+        )
+        return special or ir.Expr.call(expr.func, args, list(named.items()), self.loc, expr.vararg)
+
+    def python_call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
+        """What takes the call's place, or None if it needs at most the changes made to its arguments."""
+        first = self.known(args[0]) if len(args) == 1 else UNKNOWN
+        if (function is float and type(first) is str) or (function is int and type(first) is float):
+            return self.constant(function(first))
+        if isinstance(function, enum.EnumType):
+            return self.call(self.copies.member_of(function), *args)
+        if function is dataclasses.replace:
+            return self.call(self.copies.caller("__replace__", tuple(named)), *args, *named.values())
+        if function is sum and args:
+            start = [*args[1:], *named.values()] or [self.new(self.constant(0))]
+            return self.call(reductions.add_up, args[0], *start, self.whose())
+        if function is reductions.settle:
+            return self.call(function, *args, self.whose())
+        if function is dict:
+            return self.dict_call(args, named)
+        if function is isinstance:
+            return self.call(records.instance_test(self.classes(args[1])), args[0])
+        if is_foreign(function):
+            raise TypingError(f"compiled code has no {function.__name__}()", loc=self.loc)
+        if function is itertools.product and "repeat" in named and type(self.known(named["repeat"])) is int:
+            args *= self.known(named.pop("repeat"))
+        if function is enumerate and "start" in named:
+            args.append(named.pop("start"))
+        if function is enumerate or function is zip:
+            args[:] = [self.new(self.call(containers.iterable, arg)) for arg in args]
+        if function is zip and (strict := named.pop("strict", None)) and self.known(strict) is not False:
+            for pair in itertools.pairwise(args):
+                self.new(self.call(containers.require_same_length, *pair))
+        if function is bool:
+            args[:] = map(self.truth, args)
+        return None
+
+    def whose(self) -> Any:
+        """Whose floats a sum adds, which `NumberClasses` fills in."""
+        return self.new(ir.Const(reductions.EITHER, self.loc, use_literal_type=False))
+
+    def numpy_call(self, function: Any, args: list[Any], named: dict[str, Any]) -> Any:
+        """As `python_call`."""
+        if isinstance(function, type) and issubclass(function, np.integer) and len(args) == 1:
+            return self.call_listed("np.integer", narrowed, *args, self.new(self.constant(function)))
+        args[:] = map(self.dtype, args)
+        named.update({key: self.dtype(arg) for key, arg in named.items()})
+        if isinstance(function, type):
+            return None
+        name = str(catalogue.name_of(function))
+        if args and any(form.parameters[0].kinds == ("arrays",) for form in catalogue.FORMS.get(name, ())):
+            args[0] = self.fixed(args[0])
+        return self.call_listed(name[:-2], catalogue.listed(name, tuple(named)), *args, *named.values())
+
+    def fixed(self, items: Any) -> Any:
+        """A list that is written out where it is only read, as a tuple."""
+        display = self.definition(items)
+        if items.is_temp and operation(display) == "build_list" and display.items:
+            made = self.definitions[items.name][0]
+            if made is display and (
+                at := next((s for s in self.body if isinstance(s, ir.Assign) and s.value is made), None)
+            ):
+                at.value = ir.Expr.build_tuple(display.items, self.loc)
+        return items
+
+    def record(self, cls: Any, expr: Any) -> Any:
+        """A new NamedTuple or dataclass."""
+        if expr.vararg and not expr.args and not expr.kws:
+            return self.call(self.copies.maker(cls), expr.vararg)
+        if expr.vararg:
+            raise TypingError(f"{cls.__name__} is given *args and other arguments", loc=self.loc)
+        given = inspect.signature(cls).bind(*expr.args, **dict(expr.kws)).arguments
+        fields = [given.get(name) or self.new(self.default(cls, name)) for name in field_names(cls)]
+        return self.call(self.copies.maker(cls), self.new(ir.Expr.build_tuple(fields, self.loc)))
+
+    def default(self, cls: Any, name: str) -> Any:
+        if issubclass(cls, tuple):
+            return self.constant(cls._field_defaults[name])
+        field = cls.__dataclass_fields__[name]
+        if field.default is not dataclasses.MISSING:
+            return self.constant(field.default)
+        call = ir.Expr.call(self.new(self.constant(field.default_factory)), [], [], self.loc)
+        return (
+            self.record(field.default_factory, call) if field.default_factory in self.copies.records else call
+        )
+
+    def dict_call(self, args: list[Any], named: dict[str, Any]) -> Any:
+        if not args:
+            return self.table([(self.new(self.constant(name)), x) for name, x in named.items()], tuple(named))
+        table = self.new(self.call(dicts.new_dict, *args))
+        for name, value in named.items():
+            table = self.new(
+                self.call(dicts.item_assignment(name), table, self.new(self.constant(name)), value)
+            )
+        return table
+
+    def classes(self, value: Any) -> Any:
+        """The second argument of `isinstance`."""
+        if operation(display := self.definition(value)) == "build_tuple":
+            return tuple(map(self.classes, display.items))
+        if (known := self.known(value)) is UNKNOWN:
+            raise TypingError("compiled code has isinstance() only for classes that it names", loc=self.loc)
+        return known
+
+    def method(self, name: str, expr: Any) -> Any:
+        """The variable that was to hold the method holds its owner."""
+        if (named := dict(expr.kws)) and expr.vararg:
+            raise TypingError("a method is called with both *args and keywords", loc=self.loc)
+        args = [*expr.args, *named.values()]
+        args = [*map(self.dtype, args)] if name == "astype" else args
+        return self.call_listed(
+            METHOD + name, self.copies.caller(name, tuple(named)), expr.func, *args, vararg=expr.vararg
+        )
+
+    def dtype(self, arg: Any) -> Any:
+        known = self.known(arg)
+        is_dtype = any(known is cls for cls in (int, float, bool)) or (
+            type(known) is str and known in np.sctypeDict
+        )
+        return self.new(ir.Global("dtype", np.dtype(known).type, self.loc)) if is_dtype else arg
 
 
 def is_foreign(value: Any) -> bool:

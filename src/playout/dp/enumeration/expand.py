@@ -6,9 +6,9 @@ Indices are made unsigned to spare each look-up a test for negative ones.
 import numpy as np
 from numpy import uint64
 
+from playout.runtime.hints import prefetch
 from playout.runtime.index import StateIndex, copy_words, same_words
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.prefetch import prefetch
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
 from playout.runtime.tape import MAX_RUNS

@@ -17,7 +17,7 @@ from playout.policies.uniform import RandomPolicy
 from playout.problems.task import Task
 from playout.runtime.faults import place_of
 from playout.runtime.index import StateIndex
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.tape import MAX_RUNS
 from playout.util.memory import Growing
 from playout.util.progress import progress

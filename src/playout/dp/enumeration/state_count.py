@@ -3,9 +3,9 @@
 import numpy as np
 from numpy import uint64
 
+from playout.runtime.hints import prefetch
 from playout.runtime.index import copy_words, hash_words
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.prefetch import prefetch
 from playout.runtime.random import Random
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct

@@ -11,8 +11,8 @@ import numpy as np
 from numpy import uint32, uint64
 
 from playout.problems.tables.transitions import Transitions
+from playout.runtime.hints import prefetch
 from playout.runtime.jit import compiler
-from playout.runtime.prefetch import prefetch
 
 sweep = compiler(nogil=True, _nrt=False, fastmath={"contract"})
 folded = compiler(forceinline=True, _nrt=False, fastmath={"contract"})

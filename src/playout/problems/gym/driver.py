@@ -18,7 +18,7 @@ from playout.problems.gym.wrappers import layers, stripped
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Codec
 from playout.runtime.faults import explain, place_of
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler
 from playout.runtime.layout import Misfit
 from playout.runtime.pointer import FunctionPointer, call

@@ -15,7 +15,7 @@ from playout.problems.gym.wrappers import stripped
 from playout.problems.task import Task
 from playout.runtime.codec import Packed
 from playout.runtime.faults import explain
-from playout.runtime.groups import Maybe
+from playout.runtime.layout import Maybe
 from playout.runtime.random import MODEL
 from playout.util.options import one_of
 

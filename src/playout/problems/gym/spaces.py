@@ -12,9 +12,8 @@ from gymnasium import spaces
 from playout.errors import PlayoutError, TooLargeError
 from playout.runtime.actions import MAX_ACTIONS
 from playout.runtime.codec import Boxed, Codec, Packed
-from playout.runtime.groups import Group
-from playout.runtime.interpreted import brief
-from playout.runtime.layout import Array, Layout, Misfit, Number
+from playout.runtime.interpreter import brief
+from playout.runtime.layout import Array, Group, Layout, Misfit, Number
 
 Writer = Callable[[Any], None]
 

@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from playout import zoo
-from playout.compiler.origins import module_of, unwrapped, users_test
+from playout.compiler.user_code import module_of, unwrapped, users_test
 from playout.errors import PlayoutError
 from playout.problems.model import Model
 from playout.results import Result

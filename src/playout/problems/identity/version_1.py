@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from playout.compiler.origins import unwrapped, users_test
+from playout.compiler.user_code import unwrapped, users_test
 from playout.problems.identity.description import operands, zoo_name, zoo_parameters
 from playout.problems.tables.task import defining_parts
 from playout.problems.task import Identity, Task
@@ -31,7 +31,7 @@ from playout.runtime.codec import Listed, Packed
 from playout.runtime.distribution import Distribution
 from playout.runtime.faults import is_library
 from playout.runtime.fingerprint import is_generator
-from playout.runtime.groups import classes_in, field_names, is_record, is_written
+from playout.runtime.layout import classes_in, field_names, is_record, is_written
 
 _ZOO = "playout_zoo_1"
 _PLAIN = type(None), int, float, complex, str, bytes, range, np.generic, enum.Enum

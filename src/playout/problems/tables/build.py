@@ -10,8 +10,8 @@ import numpy as np
 from playout.errors import PlayoutError, TooLargeError
 from playout.parallel import run_together, thread_count
 from playout.problems.tables.transitions import Transitions, absorbing, offsets, owners, segments
+from playout.runtime.hints import prefetch
 from playout.runtime.jit import kernel
-from playout.runtime.prefetch import prefetch
 
 
 class Outcomes(NamedTuple):

@@ -14,14 +14,14 @@ import numpy as np
 from numba import typeof
 
 from playout.compiler.freeze import Freezer, Unsupported
-from playout.compiler.origins import module_of, unwrapped, users_test
-from playout.compiler.refusals import RANDOM_MODULES, instructions, is_random
+from playout.compiler.purity import RANDOM_MODULES, instructions, is_random
+from playout.compiler.user_code import module_of, unwrapped, users_test
 from playout.errors import ModelError
 from playout.runtime.cache import digest
 from playout.runtime.distribution import Distribution
 from playout.runtime.faults import FOREIGN_RANDOMNESS, Place
 from playout.runtime.fingerprint import PLAIN, fingerprint
-from playout.runtime.groups import field_names, is_record, is_written
+from playout.runtime.layout import field_names, is_record, is_written
 
 _NOT_FOLLOWED = (
     "__init__",
@@ -37,7 +37,7 @@ _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple"}
 _CONTAINERS = (tuple, list, set, frozenset, Mapping)
 
 
-class Translation:
+class Scan:
     """All that `subject` reaches, beginning with its `methods`; and the classes of `others`.
 
     Globals are constants of the machine code, so their values enter `code`. Of attributes, only the types do.
@@ -70,8 +70,8 @@ class Translation:
         self.uses_numpy |= bool({"permutation", "multinomial"} & self.names.keys()) or "size" in self.strings
         self.fingerprint = digest(self._code, self._data)
 
-    def again(self) -> "Translation":
-        return Translation(self.subject, self.methods, self.others)
+    def again(self) -> "Scan":
+        return Scan(self.subject, self.methods, self.others)
 
     @functools.cached_property
     def _frozen(self) -> tuple[Any, list[Any]]:

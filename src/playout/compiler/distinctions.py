@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from types import CodeType
 
-from playout.compiler.refusals import CHANGING
+from playout.compiler.purity import CHANGING
 from playout.runtime.exactness import Shows
 
 _ANY_NUMBER = Shows.BOOL | Shows.NUMPY_BOOL | Shows.MEMBER | Shows.NUMBER | Shows.INT_ARRAY

@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from playout.compiler.build import Uncompilable
+from playout.compiler.encoding import type_key, writer
 from playout.compiler.function import StateFunction
 from playout.compiler.language.inlining import glue
-from playout.compiler.words import type_key
-from playout.compiler.writing import writer
 from playout.errors import ModelError, TooLargeError, UnknownStateError
 from playout.parallel import run
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Packed
 from playout.runtime.hints import seldom_called
 from playout.runtime.index import StateIndex
-from playout.runtime.interpreted import brief
+from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler
 from playout.runtime.layout import Misfit
 from playout.runtime.pointer import NOTHING, FunctionPointer, call
@@ -31,7 +30,7 @@ _MEMORY = (
 )
 
 
-class Rule:
+class PolicyFunction:
     """Makes actors for a function from states to actions. `examples` are states to check compiled code on."""
 
     def __init__(

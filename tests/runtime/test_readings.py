@@ -1,10 +1,10 @@
 import numpy as np
 
-from playout.compiler.numbers import flatten
+from playout.compiler.function import flatten
 from playout.runtime.codec import Packed
-from playout.runtime.fields import field_reading
-from playout.runtime.groups import layout_of
+from playout.runtime.layout import layout_of
 from playout.runtime.pointer import NOTHING
+from playout.runtime.readings import field_reading
 from playout.runtime.simulator import Simulator
 
 

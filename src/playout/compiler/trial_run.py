@@ -1,5 +1,6 @@
 """A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -7,18 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.compiler.likeness import is_close, shape_of
-from playout.compiler.showing import shown_by
-from playout.compiler.translate import Translation
-from playout.compiler.words import has_arrays
+from playout.compiler.distinctions import shown_by
+from playout.compiler.encoding import has_arrays
+from playout.compiler.scan import Scan
 from playout.errors import ModelError, NotEnumerableError, PlayoutError
 from playout.runtime.codec import Packed
 from playout.runtime.exactness import Exactness, Shows
 from playout.runtime.faults import HIDDEN_STATE, Place, changing_line, place_of, return_place
-from playout.runtime.fingerprint import fingerprint
-from playout.runtime.groups import joined, layout_of, own_copy, with_dtypes_of
-from playout.runtime.interpreted import Interpreter, brief
-from playout.runtime.layout import Layout, Misfit
+from playout.runtime.fingerprint import PLAIN, fingerprint
+from playout.runtime.interpreter import Interpreter, brief
+from playout.runtime.layout import (
+    Layout,
+    Misfit,
+    field_names,
+    is_record,
+    joined,
+    layout_of,
+    own_copy,
+    with_dtypes_of,
+)
 from playout.runtime.random import POLICY, Random
 from playout.runtime.simulator import Simulator
 from playout.runtime.tape import Tape
@@ -38,7 +46,7 @@ class Call(NamedTuple):
     done: bool = False
 
 
-class Trial:
+class TrialRun:
     """The walk ends at a fault, which is kept: a run may never reach that state. It restarts at the horizon."""
 
     def __init__(self, interpreter: Interpreter, horizon: int | None, shows: Shows, seed: int = 0) -> None:
@@ -194,15 +202,15 @@ class Trial:
                 break
 
 
-_trials: dict[Any, Trial] = {}
+_trials: dict[Any, TrialRun] = {}
 _lock = threading.Lock()
 
 
-def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | None) -> Trial:
+def trial_of(interpreter: Interpreter, scan: Scan, horizon: int | None) -> TrialRun:
     """The model's trial, which is kept for as long as nothing that the model reaches has changed."""
-    classes = [value for _, value in translation.seen.values() if isinstance(value, type)]
+    classes = [value for _, value in scan.seen.values() if isinstance(value, type)]
     key = (
-        translation.fingerprint,
+        scan.fingerprint,
         horizon,
         shape_of(interpreter.actions.labels[0]),
         repr(interpreter.actions.labels),
@@ -211,11 +219,11 @@ def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | 
     with _lock:
         if key in _trials:
             return _trials[key]
-    shows = shown_by(translation.codes, classes)
-    trial = Trial(interpreter, horizon, shows)
-    if translation.again().fingerprint != translation.fingerprint:
+    shows = shown_by(scan.codes, classes)
+    trial = TrialRun(interpreter, horizon, shows)
+    if scan.again().fingerprint != scan.fingerprint:
         place = changing_line(
-            lambda: translation.again().fingerprint, lambda: Trial(interpreter, horizon, shows, seed=1)
+            lambda: scan.again().fingerprint, lambda: TrialRun(interpreter, horizon, shows, seed=1)
         )
         raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
     with _lock:
@@ -227,3 +235,31 @@ def trial_of(interpreter: Interpreter, translation: Translation, horizon: int | 
 
 def copier(state: Any) -> Callable[[], Any]:
     return lambda: own_copy(state)
+
+
+def shape_of(state: Any) -> Any:
+    """Equal for states that have the same layout, and quicker to find."""
+    if isinstance(state, tuple):
+        return type(state), *map(shape_of, state)
+    if isinstance(state, np.ndarray):
+        return state.shape, state.dtype
+    return type(state) if isinstance(state, PLAIN) else object()
+
+
+def is_close(a: Any, b: Any) -> bool:
+    """Whether two states or outcomes are the same up to rounding."""
+    if is_record(type(a)) and type(a) is type(b):
+        return all(is_close(getattr(a, name), getattr(b, name)) for name in field_names(type(a)))
+    if any(isinstance(a, cls) and isinstance(b, cls) for cls in (tuple, list)):
+        return len(a) == len(b) and all(map(is_close, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(is_close(a[name], b[name]) for name in a)
+    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
+        return np.array_equal(a, b) or (
+            np.shape(a) == np.shape(b)
+            and np.asarray(a).dtype.kind == "f"
+            and np.allclose(a, b, rtol=1e-5, atol=1e-8)
+        )
+    if isinstance(a, float) and isinstance(b, int | float):
+        return math.isclose(a, b, rel_tol=1e-5, abs_tol=1e-8) or (math.isnan(a) and math.isnan(b))
+    return a == b
