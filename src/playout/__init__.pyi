@@ -17,13 +17,13 @@ from .errors import UnboundedError as UnboundedError
 from .errors import UnknownStateError as UnknownStateError
 from .experiments.check import check as check
 from .experiments.compare import compare as compare
-from .experiments.comparison import Comparison as Comparison
+from .experiments.comparing.result import Comparison as Comparison
 from .experiments.evaluate import evaluate as evaluate
 from .experiments.improve import improve_log as improve_log
+from .experiments.learn import Run as Run
 from .experiments.learn import learn as learn
 from .experiments.predict import predict as predict
 from .experiments.record import record as record
-from .experiments.run import Run as Run
 from .mcts.planner import MCTS as MCTS
 from .mcts.result import Search as Search
 from .offline.evaluate import evaluate_log as evaluate_log

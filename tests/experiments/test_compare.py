@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.experiments import trials
+from playout.experiments.comparing import trials
 from tests.experiments.models import Coins, Lottery, Race, figures, random_table, stake
 
 TABLE = random_table(3, discount=0.9, time_limit=20)
@@ -152,7 +152,7 @@ def test_a_failing_entry_loses_none_of_the_others():
 
 
 def test_a_policy_that_never_ends_costs_a_method_only_that_seed(monkeypatch):
-    monkeypatch.setattr("playout.experiments.scoring._ENDLESS_STEPS", 10_000)
+    monkeypatch.setattr("playout.experiments.scoring.contest._ENDLESS_STEPS", 10_000)
     entries = {"sarsa": po.Sarsa(step_size=0.5, epsilon=0.1), "optimal": "optimal"}
     comparison = po.compare("cliff-walking", entries, seeds=30, train_steps=20_000, episodes=2, seed=0)
     row = comparison.row("sarsa")

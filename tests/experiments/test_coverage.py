@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.experiments import averages
+from playout.experiments.scoring import averages
 from playout.policies.forms import as_policy
 from playout.problems.load import prepare
 from tests.experiments.models import Lottery, chain, stake

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.experiments import scoring
+from playout.experiments.scoring import contest as scoring
 from playout.problems.load import prepare
 from tests.experiments.models import Coins, Lottery, Race, chain, figures, random_table, stake
 

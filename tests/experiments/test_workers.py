@@ -14,9 +14,10 @@ from pathlib import Path
 import pytest
 
 import playout as po
-from playout import parallel as running
-from playout.experiments import helpers, scoring, sharing
-from playout.experiments.threads import on_cores
+from playout import parallel
+from playout.experiments.scoring import contest, runner
+from playout.parallel import processes
+from playout.parallel.turns import run_in_turns
 from tests.cli.running import run
 from tests.experiments.models import Coins, Lottery, Race, figures, random_table, stake
 
@@ -86,18 +87,18 @@ def test_the_last_jobs_take_turns_on_the_cores():
             busy.remove(number)
             check()
 
-    on_cores([functools.partial(job, number) for number in range(3)], 2)
+    run_in_turns([functools.partial(job, number) for number in range(3)], 2)
     assert max(seen) == 2 and sorted(slices) == sorted([0, 1, 2] * 10)
     assert 2 in slices[:18]  # It did not wait for another to end.
 
 
 def test_slices_of_any_size(alone, monkeypatch):
-    monkeypatch.setattr(scoring, "Pace", lambda first: running.Pace(7, seconds=1e-4))
+    monkeypatch.setattr(contest, "Pace", lambda first: parallel.Pace(7, seconds=1e-4))
     assert scores() == alone[0]
 
 
 def test_a_fused_loop(alone, monkeypatch):
-    monkeypatch.setattr(sharing, "LONG_STEPS", 0)
+    monkeypatch.setattr(runner, "LONG_STEPS", 0)
     assert scores() == alone[0]
     with pytest.raises(po.PlayoutError, match="no action for state 1"):
         po.evaluate(Lottery(length=2), {0: 1})
@@ -182,7 +183,7 @@ def test_helper_processes(fatal, tmp_path, monkeypatch):
     monkeypatch.setenv("PLAYOUT_THREADS", "1")
     expected = figures(po.evaluate(Coins, "random", episodes=600, seed=1)), standings(Coins)
     monkeypatch.setenv("PLAYOUT_THREADS", "2")
-    monkeypatch.setattr(helpers, "HELP_AFTER_SECONDS", 0)
+    monkeypatch.setattr(processes, "HELP_AFTER_SECONDS", 0)
     scored = po.evaluate(dawdling(tmp_path / "scored", fatal), "random", episodes=600, seed=1)
     assert figures(scored) == expected[0] and (tmp_path / "scored").exists()
     if not fatal:
@@ -192,14 +193,14 @@ def test_helper_processes(fatal, tmp_path, monkeypatch):
 def test_helper_processes_serve_later_calls_from_any_thread():
     def helper():
         with futures.ThreadPoolExecutor(1) as thread:
-            return thread.submit(helpers._pool.get, 1).result().submit(os.getpid).result()
+            return thread.submit(processes._pool.get, 1).result().submit(os.getpid).result()
 
     assert helper() == helper() != os.getpid()
 
 
 def test_an_environment_that_cannot_be_sent_is_played_here(monkeypatch):
     monkeypatch.setenv("PLAYOUT_THREADS", "2")
-    monkeypatch.setattr(helpers, "HELP_AFTER_SECONDS", 0)
+    monkeypatch.setattr(processes, "HELP_AFTER_SECONDS", 0)
     env = Coins()
     env.lock = threading.Lock()
     assert (
@@ -224,9 +225,9 @@ def script(text):
 def test_helpers_do_not_outlive_a_killed_parent():
     with script("""
         import os, time
-        from playout.experiments import helpers
+        from playout.parallel import processes
 
-        pool = helpers._pool.get(1)
+        pool = processes._pool.get(1)
         print(pool.submit(os.getpid).result(), flush=True)
         pool.submit(time.sleep, 40).result()
     """) as process:

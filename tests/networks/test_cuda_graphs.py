@@ -167,8 +167,8 @@ def test_a_batch_too_large_for_the_gpu_is_named():
 @needs_gpu
 def test_a_policy_on_the_gpu_is_scored_without_helpers(monkeypatch):
     asked = []
-    monkeypatch.setattr("playout.experiments.helpers.HELP_AFTER_SECONDS", 0)
-    monkeypatch.setattr("playout.experiments.helpers._pool.get", asked.append)
+    monkeypatch.setattr("playout.parallel.processes.HELP_AFTER_SECONDS", 0)
+    monkeypatch.setattr("playout.parallel.processes._pool.get", asked.append)
     assert po.evaluate("cart-pole", learned(Around(), "cuda")[0].policy, episodes=100, seed=0).mean > 8
     assert not asked
 

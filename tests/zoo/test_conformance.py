@@ -8,7 +8,7 @@ from gymnasium.utils.env_checker import check_env
 
 import playout as po
 from playout.compiler.trial_run import is_close
-from playout.experiments.mistakes import play
+from playout.experiments.check import play
 from playout.problems.load import prepare
 
 pytestmark = pytest.mark.parametrize("name", sorted(po.zoo.PROBLEMS))

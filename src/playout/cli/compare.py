@@ -56,14 +56,14 @@ def command(
     **options: Any,
 ) -> Any:
     """Compare policies and methods on PROBLEM; with none given, the methods that suit it."""
-    from playout.experiments.entries import add_pointer, as_contender
+    from playout.experiments.comparing.entries import add_entry, as_contender
 
     entries: dict[str, Any] = {}
     for text in policies:
         name = text.rpartition(":")[2] if ".py:" in text else Path(text).name
-        add_pointer(entries, name, text if text == "optimal" else read_policy(text, problem))
+        add_entry(entries, name, text if text == "optimal" else read_policy(text, problem))
     for text in methods:
-        add_pointer(entries, text, text if text in ("optimal", "random") else as_contender(text, problem))
+        add_entry(entries, text, text if text in ("optimal", "random") else as_contender(text, problem))
     options |= {"grid": dict(map(read_grid, grids)), "opponent": opponent and read_policy(opponent, problem)}
     with connected(cluster) as executor:
         comparison = po.compare(problem, entries, executor=executor, **given(**options))

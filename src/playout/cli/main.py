@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from playout.errors import PlayoutError
-from playout.util.signals import hearing_ctrl_c
+from playout.parallel.interrupts import hearing_ctrl_c
 
 VERBS = {
     "solve": "Find the optimal policy and its value exactly.",

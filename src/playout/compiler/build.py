@@ -17,13 +17,13 @@ from playout.compiler.copies import Copies, copies_of
 from playout.compiler.language.inlining import glue
 from playout.compiler.passes.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
 from playout.compiler.scan import Scan
+from playout.parallel.interrupts import hearing_ctrl_c
 from playout.runtime import cache
 from playout.runtime.faults import Place, warn_interpreted
 from playout.runtime.jit import collecting_later, compile_entry
 from playout.runtime.linking import MachineCode, assemble
 from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.struct import WORD, Struct, slot
-from playout.util.signals import hearing_ctrl_c
 
 Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
 """Gives each entry's function by name, and plain values that it found out while compiling."""

@@ -13,8 +13,8 @@ from playout.display.states import rule_panels, state_panels
 from playout.display.trees import tree_panel
 from playout.dp.solution import Solution
 from playout.errors import PlayoutError
-from playout.experiments.comparison import Comparison
-from playout.experiments.run import Run
+from playout.experiments.comparing.result import Comparison
+from playout.experiments.learn import Run
 from playout.mcts.result import Search
 from playout.offline.result import LogEstimate
 from playout.policies.policy import Policy

@@ -10,8 +10,8 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from playout.display.intervals import Line, interval_panel
 from playout.display.panel import BLUE, COLORS, FAINT, INK, ORANGE, Panel, label, legend, quantity
-from playout.experiments.comparison import Row
-from playout.experiments.entries import values_text
+from playout.experiments.comparing.entries import values_text
+from playout.experiments.comparing.result import Row
 from playout.stats.intervals import t_quantile
 
 POINTS = 80

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments.interrupt import Interrupt
 from playout.io import storage
+from playout.parallel.interrupts import DeferredInterrupt
 from playout.policies.function import FunctionPolicy
 from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.results import plain
@@ -151,7 +151,7 @@ class Checkpoint:
                     self.save(learner)
                 due = time.monotonic() + every
 
-        with Interrupt() as interrupt:
+        with DeferredInterrupt() as interrupt:
             yield between
 
     def _saved_identity(self, learner: Learner) -> dict[str, Any]:

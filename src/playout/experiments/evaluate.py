@@ -6,10 +6,10 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError
-from playout.experiments.averages import Averages, play_averages
-from playout.experiments.scoring import Contest
-from playout.experiments.sharing import Players
-from playout.experiments.totals import Totals, play_totals
+from playout.experiments.scoring.averages import Averages, play_averages
+from playout.experiments.scoring.contest import Contest
+from playout.experiments.scoring.runner import EpisodeRunner
+from playout.experiments.scoring.totals import Totals, play_totals
 from playout.runtime.random import settle_seed
 from playout.stats.estimate import Estimate
 from playout.stats.intervals import bounded_interval, student_interval
@@ -62,7 +62,7 @@ def evaluate(
         estimate, options = exact_estimate(contest), options | {"exact": True}
     else:
         seed = settle_seed(seed)
-        sample = simulate(Players(contest, seed, executor), episodes, steps)
+        sample = simulate(EpisodeRunner(contest, seed, executor), episodes, steps)
         estimate, options = estimate_from(sample, confidence, return_range), options | {"seed": seed}
         if contest.task.is_game and isinstance(sample, Totals):
             estimate.facts = {**estimate.facts, "games": _outcomes(sample)}
@@ -97,10 +97,8 @@ def _outcomes(sample: Totals) -> str:
     return f"{wins:,} won, {games - wins - losses:,} drawn, {losses:,} lost"
 
 
-def simulate(players: Players, episodes: int | None, steps: int | None) -> Sample:
-    return (play_averages if players.contest.task.objective.average else play_totals)(
-        players, episodes, steps
-    )
+def simulate(runner: EpisodeRunner, episodes: int | None, steps: int | None) -> Sample:
+    return (play_averages if runner.contest.task.objective.average else play_totals)(runner, episodes, steps)
 
 
 def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, float] | None) -> Estimate:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from playout.errors import PlayoutError
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.methods import as_method
-from playout.parallel import run
+from playout.parallel import run, stop_if_interrupted
 from playout.policies.forms import as_policy
 from playout.problems.load import prepare
 from playout.runtime.random import settle_seed
@@ -76,23 +75,17 @@ def _history(learner: TabularLearner, marks: list[int], options: dict[str, Any])
     """Stop at each number of episodes. One thread serves them all, since starting one can outlast a short slice."""
     from playout.tabular.predictions import prediction_of
 
-    clock, history, left = learner.clock, {}, threading.Event()
-
-    def heed_ctrl_c() -> None:
-        if left.is_set():
-            raise KeyboardInterrupt
+    clock = learner.clock
+    history = {}
 
     def work() -> None:
         last = clock.max_episodes
         for mark in marks:
             clock.max_episodes = mark
-            drive(learner, heed_ctrl_c)
+            drive(learner, stop_if_interrupted)
             if clock.episodes == mark:
                 history[mark] = prediction_of(learner, options, frozen=True)
         clock.max_episodes = last
 
-    try:
-        run(work, here=learner.runs_here)
-    finally:
-        left.set()
+    run(work, here=learner.runs_here)
     return history

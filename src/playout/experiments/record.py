@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import ModelError, TooLargeError
-from playout.experiments.episodes import COMPLETE, ENDLESS, Match
-from playout.experiments.scoring import Contest
+from playout.experiments.scoring.contest import Contest
+from playout.experiments.scoring.episodes import COMPLETE, ENDLESS, Match
 from playout.parallel import Pace, run
 from playout.runtime.codec import Codec
 from playout.runtime.index import StateIndex

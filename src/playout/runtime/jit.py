@@ -15,9 +15,9 @@ from numba.core.environment import Environment
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
+from playout.parallel.interrupts import hearing_ctrl_c
 from playout.runtime import cache
 from playout.runtime.linking import Library, LibraryPipeline, MachineCode, assemble
-from playout.util.signals import hearing_ctrl_c
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kinds = tuple[Any, ...]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
-from playout.experiments.entries import values_text, with_values
+from playout.experiments.comparing.entries import values_text, with_values
 from playout.results import Grid, Result, Summary
 from playout.stats.estimate import Estimate
 

@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.experiments.episodes import RUN, SEGMENTS
-from playout.experiments.totals import DEFAULT_STEPS
+from playout.experiments.scoring.episodes import RUN, SEGMENTS
+from playout.experiments.scoring.totals import DEFAULT_STEPS
 from playout.stats.intervals import Moments, t_quantile
 from playout.util.progress import progress
 
 if TYPE_CHECKING:
-    from playout.experiments.sharing import Players
+    from playout.experiments.scoring.runner import EpisodeRunner
 
 MAX_RUNS = 1_000_000
 _FEWEST_RUNS, _SHORTEST_DEFAULT = 20, 100
@@ -154,16 +154,16 @@ class Averages:
         )
 
 
-def play_averages(players: Players, runs: int | None, steps: int | None) -> Averages:
+def play_averages(runner: EpisodeRunner, runs: int | None, steps: int | None) -> Averages:
     """Play about `steps` in all. With no number given, runs that have not settled are played again, longer."""
-    total = steps or int(DEFAULT_STEPS / players.contest.cost)
+    total = steps or int(DEFAULT_STEPS / runner.contest.cost)
     count = runs or max(round(total ** (1 / 3) / 2), _FEWEST_RUNS)
     if count > MAX_RUNS:
         raise TooLargeError(
             f"Under average=True, episodes= counts long runs, at most {MAX_RUNS:,}. Give steps= instead."
         )
     length = max(total // count, SEGMENTS if steps else _SHORTEST_DEFAULT)
-    averages, was_trusted = _play(players, count, length), False
+    averages, was_trusted = _play(runner, count, length), False
     for lengthening in range(0 if steps else _LENGTHENINGS):
         is_trusted = averages.is_settled and averages.memory <= _SOME_MEMORY
         # What look like classes may be a slow failure that struck some runs early, so they must show twice.
@@ -173,15 +173,15 @@ def play_averages(players: Players, runs: int | None, steps: int | None) -> Aver
             break
         fewer = runs or min(max(count // 2, _FEWEST_LONG_RUNS), count)
         count, length = fewer, 4 * count * length // fewer
-        averages, was_trusted = _play(players, count, length), is_trusted
+        averages, was_trusted = _play(runner, count, length), is_trusted
     return averages
 
 
-def _play(players: Players, count: int, length: int) -> Averages:
+def _play(runner: EpisodeRunner, count: int, length: int) -> Averages:
     sheet = np.zeros(count, RUN)
     sheet["first"], sheet["size"] = np.arange(count), length // SEGMENTS
     with progress("Evaluating", count * length) as update:
-        players.fill(sheet, lambda: update(sheet["steps"].sum()), count * length)
+        runner.fill(sheet, lambda: update(sheet["steps"].sum()), count * length)
     if not np.isfinite(sheet["rewards"]).all():
         raise PlayoutError("A run's total reward is too large for a float. Scale the rewards down.")
     return Averages(sheet)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from playout.util.signals import hearing_ctrl_c
+from playout.parallel.interrupts import hearing_ctrl_c
 
 
 class Finalised:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from playout.experiments.averages import Averages
-from playout.experiments.episodes import SEGMENTS
 from playout.experiments.evaluate import Sample
+from playout.experiments.scoring.averages import Averages
+from playout.experiments.scoring.episodes import SEGMENTS
 from playout.stats.estimate import Estimate
 from playout.stats.intervals import Moments, bounded_interval, student_interval, t_quantile
 

@@ -16,16 +16,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments.entries import describe
-from playout.experiments.episodes import RUN
+from playout.experiments.comparing.entries import describe
 from playout.experiments.evaluate import Sample, simulate
-from playout.experiments.executors import on_executor
-from playout.experiments.helpers import Helpers
 from playout.experiments.learn import drive, make_clock
-from playout.experiments.parcel import Parcel
-from playout.experiments.sharing import Players, play_rows
-from playout.experiments.threads import Check, on_cores
+from playout.experiments.scoring.episodes import RUN
+from playout.experiments.scoring.payload import Payload, own_modules
+from playout.experiments.scoring.runner import EpisodeRunner, play_rows
 from playout.parallel import thread_count
+from playout.parallel.executors import run_on_executor
+from playout.parallel.processes import HelperProcesses
+from playout.parallel.turns import run_in_turns
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 
@@ -37,10 +37,10 @@ class Budget(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """One run. The `entry` and the `contest`, whose policy is a stand-in, travel as parcels."""
+    """One run. The `entry` and the `contest`, whose policy is a stand-in, travel as payloads."""
 
-    contest: Parcel
-    entry: Parcel
+    contest: Payload
+    entry: Payload
     budget: Budget
     scoring_seed: int
     training_seed: int | None = None
@@ -70,7 +70,9 @@ class Outcome:
         return vars(self) | {"policy": self.saved_policy}
 
 
-def attempt(trial: Trial, check: Check = lambda: None, cores: int = 1, executor: Any = None) -> Outcome:
+def attempt(
+    trial: Trial, check: Callable[[], None] = lambda: None, cores: int = 1, executor: Any = None
+) -> Outcome:
     contest, entry = trial.contest.contents, trial.entry.contents
     outcome, began = Outcome(), time.perf_counter()
 
@@ -89,8 +91,8 @@ def attempt(trial: Trial, check: Check = lambda: None, cores: int = 1, executor:
             policy, outcome.curve = learner.policy(), learner.curve.columns(contest.task.objective.average)
             outcome.policy = policy if trial.keeps_policy else None
         contest = dataclasses.replace(contest, policy=as_policy(policy, contest.task))
-        players = Players(contest, trial.scoring_seed, executor, cores, between)
-        outcome.sample = simulate(players, trial.budget.episodes, trial.budget.steps)
+        runner = EpisodeRunner(contest, trial.scoring_seed, executor, cores, between)
+        outcome.sample = simulate(runner, trial.budget.episodes, trial.budget.steps)
     except Exception as error:
         outcome.error = describe(error)
     outcome.seconds = max(outcome.seconds + time.perf_counter() - began, 0.0)
@@ -101,7 +103,7 @@ def run_trials(
     trials: Sequence[Trial],
     executor: futures.Executor | None,
     finish: Callable[[int, Outcome], None],
-    tick: Check,
+    tick: Callable[[], None],
 ) -> None:
     """Hand `finish` each trial's position and outcome, one at a time, as they come. Call `tick` now and then."""
     cores, finishing = thread_count(), threading.Lock()
@@ -135,12 +137,12 @@ def _run_locally(
     positions: list[int],
     cores: int,
     done: Callable[[int, Outcome], None],
-    tick: Check,
+    tick: Callable[[], None],
 ) -> None:
     count = min(cores, len(positions))
     is_python = trials[0].contest.contents.is_python
 
-    def here(taken: Iterable[int], check: Check = lambda: None) -> None:
+    def here(taken: Iterable[int], check: Callable[[], None] = lambda: None) -> None:
         def between() -> None:
             check()
             tick()
@@ -153,7 +155,7 @@ def _run_locally(
 
     if not is_python:
         quick_first = sorted(positions, key=lambda position: trials[position].training_seed is not None)
-        on_cores([functools.partial(here, [position]) for position in quick_first], cores)
+        run_in_turns([functools.partial(here, [position]) for position in quick_first], cores)
         return
     # A helper first replays a little random play: if that comes out otherwise, it does not have the same problem.
     blank = np.zeros(1, RUN)
@@ -161,7 +163,7 @@ def _run_locally(
     replay, expected = functools.partial(play_rows, trials[0].contest, 0, blank), None
     with suppress(PlayoutError):
         expected = replay().tobytes()
-    Helpers(count - 1).share(
+    HelperProcesses(count - 1, own_modules).share(
         iter(positions), here, there, lambda pool: pool.submit(replay).result().tobytes() == expected
     )
 
@@ -175,7 +177,7 @@ def _send(
     sent = []
     for position in positions:
         try:
-            if isinstance(executor, futures.ThreadPoolExecutor) or trials[position].entry.sealed:
+            if isinstance(executor, futures.ThreadPoolExecutor) or trials[position].entry.pickled:
                 sent.append(position)
         except PlayoutError as error:
             done(position, Outcome(error=str(error)))
@@ -187,4 +189,4 @@ def _send(
             outcome = Outcome(error=describe(error))
         done(sent[number], outcome)
 
-    on_executor(executor, [(attempt, trials[position]) for position in sent], receive)
+    run_on_executor(executor, [(attempt, trials[position]) for position in sent], receive)

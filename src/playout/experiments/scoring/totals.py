@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments.episodes import GROUP
+from playout.experiments.scoring.episodes import GROUP
 from playout.stats.intervals import Moments
 from playout.util.progress import progress
 
 if TYPE_CHECKING:
-    from playout.experiments.sharing import Players
+    from playout.experiments.scoring.runner import EpisodeRunner
 
 DEFAULT_EPISODES, DEFAULT_STEPS, FEWEST_EPISODES = 100_000, 10_000_000, 30
 _GROUPS_PER_DOUBLING = 512
@@ -76,9 +76,9 @@ def _is_heavy(distances: np.ndarray) -> bool:
     return bool(ratios.min() > 1.3 and ratios.prod() > 2.2**3 and gaps[1] > 1.7 * gaps[2])
 
 
-def play_totals(players: Players, episodes: int | None, steps: int | None) -> Totals:
+def play_totals(runner: EpisodeRunner, episodes: int | None, steps: int | None) -> Totals:
     """Play `episodes`, or whole episodes for about `steps`, whichever is less."""
-    contest, fewest = players.contest, 2
+    contest, fewest = runner.contest, 2
     if episodes is None and steps is None:
         episodes, fewest = max(int(DEFAULT_EPISODES / contest.cost), 1000), FEWEST_EPISODES
         steps = max(int(DEFAULT_STEPS / contest.cost), 1)
@@ -92,7 +92,7 @@ def play_totals(players: Players, episodes: int | None, steps: int | None) -> To
         while (played := int(groups["size"].sum())) < goal:
             length = groups["steps"].sum() / played if played else 1.0
             known, groups = len(groups), np.append(groups, _groups(played, goal, most))
-            players.fill(
+            runner.fill(
                 groups[known:], functools.partial(report, groups), min(length * most, steps or math.inf)
             )
             # A few episodes say little of the rest's length, so approach a budget of steps in stages.

@@ -17,29 +17,29 @@ from typing import Any
 from playout.errors import PlayoutError
 from playout.runtime.faults import is_library
 
-_parcels: weakref.WeakValueDictionary[str, Parcel] = weakref.WeakValueDictionary()
-_received: collections.deque[Parcel] = collections.deque(maxlen=4)  # Keeps the latest parcels open.
-_sealing = threading.RLock()
+_payloads: weakref.WeakValueDictionary[str, Payload] = weakref.WeakValueDictionary()
+_received: collections.deque[Payload] = collections.deque(maxlen=4)  # Keeps the latest payloads open.
+_pickling = threading.RLock()
 
 
-class Parcel:
+class Payload:
     """Something that any executor can send, with the user's own code inside. Each process opens it once."""
 
-    def __init__(self, contents: Any = None, token: str | None = None, sealed: bytes | None = None) -> None:
+    def __init__(self, contents: Any = None, token: str | None = None, pickled: bytes | None = None) -> None:
         self.token = token or uuid.uuid4().hex
-        vars(self).update({"contents": contents} if sealed is None else {"sealed": sealed})
-        _parcels[self.token] = self
+        vars(self).update({"contents": contents} if pickled is None else {"pickled": pickled})
+        _payloads[self.token] = self
 
     @cached_property
     def contents(self) -> Any:
-        with _sealing:
-            return pickle.loads(self.sealed)
+        with _pickling:
+            return pickle.loads(self.pickled)
 
     @cached_property
-    def sealed(self) -> bytes:
+    def pickled(self) -> bytes:
         import cloudpickle
 
-        with _sealing:
+        with _pickling:
             with suppress(Exception), _own_code_by_value():
                 return cloudpickle.dumps(self.contents)
             try:
@@ -51,13 +51,13 @@ class Parcel:
                 ) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _receive, (self.token, self.sealed)
+        return _receive, (self.token, self.pickled)
 
 
-def _receive(token: str, sealed: bytes) -> Parcel:
-    if (parcel := _parcels.get(token)) is None:
-        _received.append(parcel := Parcel(token=token, sealed=sealed))
-    return parcel
+def _receive(token: str, pickled: bytes) -> Payload:
+    if (payload := _payloads.get(token)) is None:
+        _received.append(payload := Payload(token=token, pickled=pickled))
+    return payload
 
 
 def own_modules() -> list[ModuleType]:

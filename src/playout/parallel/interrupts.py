@@ -1,18 +1,20 @@
-"""Ctrl-C in a run that must be saved first."""
+"""Ctrl-C where Python's own handling will not do: in a run that must be saved first, and in a finaliser."""
 
 from __future__ import annotations
 
 import _thread
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_PATIENCE = 0.6  # Seconds that Ctrl-C waits for the slice under way.
+_PATIENCE_SECONDS = 0.6  # How long Ctrl-C waits for the slice under way.
+_AGAIN_SECONDS = 0.01
 
 
-class Interrupt:
+class DeferredInterrupt:
     """Holds Ctrl-C back until the slice has ended, since a learner stopped within one cannot be saved.
 
     A second Ctrl-C, or a slice that will not end, goes through.
@@ -20,14 +22,14 @@ class Interrupt:
 
     def __init__(self) -> None:
         self.pending = False
-        self.timer = threading.Timer(_PATIENCE, _thread.interrupt_main)
+        self.timer = threading.Timer(_PATIENCE_SECONDS, _thread.interrupt_main)
         self.active = (
             threading.current_thread() is threading.main_thread()
             and signal.getsignal(signal.SIGINT) is signal.default_int_handler
         )
         self.saving = False
 
-    def __enter__(self) -> Interrupt:
+    def __enter__(self) -> DeferredInterrupt:
         if self.active:
             signal.signal(signal.SIGINT, self._hear)
         return self
@@ -56,3 +58,27 @@ class Interrupt:
         self.saving = False
         if self.pending:
             raise KeyboardInterrupt
+
+
+@contextmanager
+def hearing_ctrl_c() -> Iterator[None]:
+    """Repeat a Ctrl-C that Python drops because it fell in a finaliser or in a callback from C.
+
+    Compiling and importing spend much of their time in those.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = sys.unraisablehook
+
+    def hear(dropped: Any) -> None:
+        if issubclass(dropped.exc_type, KeyboardInterrupt):
+            threading.Timer(_AGAIN_SECONDS, _thread.interrupt_main).start()
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = hear
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual

@@ -22,7 +22,7 @@ def as_executor(executor: Any) -> futures.Executor:
     return executor
 
 
-def on_executor(
+def run_on_executor(
     executor: futures.Executor,
     calls: Sequence[tuple[Any, ...]],
     receive: Callable[[int, Callable[[], Any]], None],

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from playout.experiments.episodes import Match
-from playout.experiments.executors import as_executor, on_executor
-from playout.experiments.helpers import Helpers
-from playout.experiments.parcel import Parcel
-from playout.experiments.scoring import Contest
-from playout.experiments.threads import Check, on_threads
-from playout.parallel import thread_count
+from playout.experiments.scoring.contest import Contest
+from playout.experiments.scoring.episodes import Match
+from playout.experiments.scoring.payload import Payload, own_modules
+from playout.parallel import run_together, stop_if_interrupted, thread_count
+from playout.parallel.executors import as_executor, run_on_executor
+from playout.parallel.processes import HelperProcesses
 
 LONG_STEPS = 5_000_000
 _SHARDS, _SHARDED_BYTES = 128, 1 << 28
 
 
-class Pile:
+class Portions:
     """Hands out a sheet's rows in portions, which shrink so that all takers finish together."""
 
     def __init__(self, sheet: np.ndarray, takers: int) -> None:
@@ -41,7 +40,7 @@ class Pile:
             return self.sheet[first : self.taken]
 
 
-class Players:
+class EpisodeRunner:
     """Plays a contest's episodes: on `executor` if there is one, or else on `cores` of this machine's."""
 
     def __init__(
@@ -50,13 +49,17 @@ class Players:
         seed: int,
         executor: Any = None,
         cores: int | None = None,
-        check: Check = lambda: None,
+        between_slices: Callable[[], None] = lambda: None,
     ) -> None:
-        self.contest, self.seed, self.cores, self.check = contest, seed, cores or thread_count(), check
+        self.contest = contest
+        self.seed = seed
+        self.cores = cores or thread_count()
+        self.between_slices = between_slices
         self.executor = None if executor is None else as_executor(executor)
         if any(policy.uses_gpu for policy in contest.policies):
             self.cores = 1
-        self._parcel, self._helpers = Parcel(contest), Helpers(self.cores - 1)
+        self._payload = Payload(contest)
+        self._helpers = HelperProcesses(self.cores - 1, own_modules)
         self._matches: list[Match] = []
         self._trial: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -69,20 +72,25 @@ class Players:
         count = 1 if self.contest.is_python else min(self.cores, len(sheet))
         self._matches += [self.contest.match(self.seed) for _ in range(count - len(self._matches))]
 
-        def play(match: Match, portions: Iterator[np.ndarray], check: Check = lambda: None) -> None:
-            checks = [self.check, check, *[report] * (match is self._matches[0])]
-            self.contest.play(match, portions, lambda: [each() for each in checks], is_long)
+        def play(match: Match, portions: Iterator[np.ndarray]) -> None:
+            def between_slices() -> None:
+                self.between_slices()
+                stop_if_interrupted()
+                if match is self._matches[0]:
+                    report()
+
+            self.contest.play(match, portions, between_slices, is_long)
 
         if self.contest.is_python:
             self._fill_with_helpers(sheet, functools.partial(play, self._matches[0]))
         else:
-            pile = Pile(sheet, count)
-            on_threads([functools.partial(play, match, pile) for match in self._matches[:count]])
+            portions = Portions(sheet, count)
+            run_together([functools.partial(play, match, portions) for match in self._matches[:count]])
 
     def _fill_remotely(
         self, executor: futures.Executor, sheet: np.ndarray, report: Callable[[], None], is_long: bool
     ) -> None:
-        size = 1 if isinstance(executor, futures.ThreadPoolExecutor) else len(self._parcel.sealed)
+        size = 1 if isinstance(executor, futures.ThreadPoolExecutor) else len(self._payload.pickled)
         count = min(max(_SHARDED_BYTES // size, 2), _SHARDS, len(sheet))
 
         def receive(shard: int, result: Callable[[], np.ndarray]) -> None:
@@ -90,10 +98,10 @@ class Players:
             report()
 
         calls = [
-            (play_rows, self._parcel, self.seed, sheet[shard::count].copy(), is_long)
+            (play_rows, self._payload, self.seed, sheet[shard::count].copy(), is_long)
             for shard in range(count)
         ]
-        on_executor(executor, calls, receive)
+        run_on_executor(executor, calls, receive)
 
     def _fill_with_helpers(self, sheet: np.ndarray, here: Callable[[Iterator[np.ndarray]], None]) -> None:
         if self._trial is None and self.cores > 1:
@@ -109,16 +117,16 @@ class Players:
             assert self._trial is not None
             blank, played = self._trial
             return (
-                pool.submit(play_rows, self._parcel, self.seed, blank).result().tobytes() == played.tobytes()
+                pool.submit(play_rows, self._payload, self.seed, blank).result().tobytes() == played.tobytes()
             )
 
         def there(pool: futures.Executor, rows: np.ndarray) -> None:
-            rows[:] = pool.submit(play_rows, self._parcel, self.seed, rows.copy()).result()
+            rows[:] = pool.submit(play_rows, self._payload, self.seed, rows.copy()).result()
 
-        self._helpers.share(Pile(sheet, self.cores), here, there, is_fit)
+        self._helpers.share(Portions(sheet, self.cores), here, there, is_fit)
 
 
-def play_rows(parcel: Parcel, seed: int, rows: np.ndarray, is_long: bool = False) -> np.ndarray:
-    contest, rows = parcel.contents, rows.copy()
+def play_rows(payload: Payload, seed: int, rows: np.ndarray, is_long: bool = False) -> np.ndarray:
+    contest, rows = payload.contents, rows.copy()
     contest.play(contest.match(seed), iter([rows]), is_long=is_long)
     return rows

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments import episodes
-from playout.experiments.episodes import ALTERNATE, BOTH, Match
+from playout.experiments.scoring import episodes
+from playout.experiments.scoring.episodes import ALTERNATE, BOTH, Match
 from playout.parallel import Pace
 from playout.policies.forms import as_policy
 from playout.policies.policy import Policy

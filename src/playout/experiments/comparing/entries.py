@@ -74,11 +74,11 @@ def named(entries: Any) -> dict[str, Any]:
         return dict(entries)
     found: dict[str, Any] = {}
     for entry in entries if isinstance(entries, list | tuple) else [entries]:
-        add_pointer(found, entry if isinstance(entry, str) else _name_of(entry), entry)
+        add_entry(found, entry if isinstance(entry, str) else _name_of(entry), entry)
     return found
 
 
-def add_pointer(entries: dict[str, Any], name: str, entry: Any) -> None:
+def add_entry(entries: dict[str, Any], name: str, entry: Any) -> None:
     """Add it under `name`, numbered if that is taken."""
     names = itertools.chain([name], (f"{name} ({number})" for number in itertools.count(2)))
     entries[next(free for free in names if free not in entries)] = entry

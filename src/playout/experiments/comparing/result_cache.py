@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments.averages import Averages
-from playout.experiments.episodes import GROUP, RUN
+from playout.experiments.comparing.trials import Outcome, Trial
 from playout.experiments.learn import make_clock
-from playout.experiments.totals import Totals
-from playout.experiments.trials import Outcome, Trial
+from playout.experiments.scoring.averages import Averages
+from playout.experiments.scoring.episodes import GROUP, RUN
+from playout.experiments.scoring.totals import Totals
 from playout.io import storage
 from playout.policies.function import FunctionPolicy
 from playout.policies.policy import Policy
@@ -29,7 +29,7 @@ from playout.util.files import PathLike
 _RUN, _SEED = "comparison run", "comparison seed"
 
 
-class Ledger:
+class ResultCache:
     def __init__(self, folder: PathLike, task: Task) -> None:
         self.folder, self._problem = Path(folder).expanduser(), task.identity
         self._task, self._had_runs = task, any(self.folder.glob("run-*"))
