@@ -17,7 +17,7 @@ from benchmarks._models import Compiled, Interpreted, base_stock
 from benchmarks._tables import garnet
 from benchmarks.harness import ROOT, best_of, process
 from playout.cli.outputs import write_table
-from playout.policies.forms import as_policy
+from playout.loading import as_policy
 
 TINY, LARGE, LARGE_IN_PYTHON = 2_000, 2_000_000, 20_000  # Steps.
 DEARER = 100  # A network takes this many times fewer steps, and a search as few simulations.

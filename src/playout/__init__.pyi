@@ -24,10 +24,10 @@ from .experiments.learn import Run as Run
 from .experiments.learn import learn as learn
 from .experiments.predict import predict as predict
 from .experiments.record import record as record
+from .loading import load as load
 from .mcts.planner import MCTS as MCTS
 from .mcts.result import Search as Search
 from .offline.evaluate import evaluate_log as evaluate_log
-from .policies.load import load as load
 from .policies.policy import Policy as Policy
 from .policies.prediction import Prediction as Prediction
 from .problems.gym.export import to_gymnasium as to_gymnasium

@@ -8,7 +8,7 @@ import pytest
 
 import playout as po
 from playout.experiments.scoring import averages
-from playout.policies.forms import as_policy
+from playout.loading import as_policy
 from playout.problems.load import prepare
 from tests.experiments.models import Lottery, chain, stake
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.policies.forms import as_policy
+from playout.loading import as_policy
 from playout.problems.load import prepare
 from tests.experiments.models import Solo, figures
 

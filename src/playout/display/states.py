@@ -12,7 +12,7 @@ from playout.display.slices import Slice, View, slices
 from playout.dp.tabulate import tabulate
 from playout.errors import NotEnumerableError, PlayoutError, TooLargeError
 from playout.experiments.record import record
-from playout.policies.forms import as_policy
+from playout.loading import as_policy
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.load import prepare

@@ -18,7 +18,7 @@ from playout.dp.solvers.bellman import ROUNDOFF, Bellman, Optimum
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import SolverOptions
 from playout.errors import NotEnumerableError, PlayoutError
-from playout.policies.forms import as_policy
+from playout.loading import as_policy
 from playout.policies.policy import Policy
 from playout.policies.prediction import Prediction
 from playout.problems.load import prepare

@@ -32,9 +32,8 @@ from playout.experiments.comparing.differences import across_seeds, paired_diffe
 from playout.experiments.comparing.trials import Outcome, Trial, run_trials
 from playout.experiments.evaluate import Sample, estimate_from
 from playout.experiments.scoring.payload import Payload
+from playout.loading import as_policy, load
 from playout.parallel.executors import as_executor
-from playout.policies.forms import as_policy
-from playout.policies.load import load
 from playout.policies.policy import Policy
 from playout.util.progress import progress
 

@@ -103,7 +103,7 @@ def improve_log(
     changed = sorted(np.flatnonzero(best >= 0), key=lambda state: -visits[state])
     return Improvement(
         **vars(judged),
-        policy=TablePolicy(Listed.of(rows.states), Actions(rows.actions), shares=shares),
+        policy=TablePolicy(Listed.of(rows.states), Actions(rows.actions), action_probabilities=shares),
         changes={rows.states[state]: rows.actions[best[state]] for state in changed},
     )
 

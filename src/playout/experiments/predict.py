@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from playout.errors import PlayoutError
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.methods import as_method
+from playout.loading import as_policy
 from playout.parallel import run, stop_if_interrupted
-from playout.policies.forms import as_policy
 from playout.problems.load import prepare
 from playout.runtime.random import settle_seed
 from playout.tabular.methods import TabularMethod

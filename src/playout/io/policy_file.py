@@ -19,7 +19,7 @@ _BESIDE = {"value", "q", "visits", "error"}  # What results write next to a poli
 
 
 class PolicyRows(NamedTuple):
-    """Entries, each the `share` of one action in one state at one step. `state` and `action` index the lists."""
+    """Entries, each the `probability` of one action in one state at one step. `state` and `action` index the lists."""
 
     fields: list[str]
     """The columns that hold the state. With none the state is `()`; with several, a tuple."""
@@ -29,14 +29,14 @@ class PolicyRows(NamedTuple):
     state: np.ndarray
     step: np.ndarray
     action: np.ndarray
-    share: np.ndarray
+    probability: np.ndarray
 
     def choices(self) -> dict[tuple[Any, int], dict[Any, float]]:
         """`{(state, step): {action: probability}}`. The step is 0 unless the policy uses it."""
         found: dict[tuple[Any, int], dict[Any, float]] = {}
-        entries = (column.tolist() for column in (self.state, self.step, self.action, self.share))
-        for state, step, action, share in zip(*entries):
-            found.setdefault((self.states[state], step), {})[self.actions[action]] = share
+        entries = (column.tolist() for column in (self.state, self.step, self.action, self.probability))
+        for state, step, action, probability in zip(*entries):
+            found.setdefault((self.states[state], step), {})[self.actions[action]] = probability
         return found
 
 
@@ -72,10 +72,10 @@ def read_policy_rows(
         spread = _action_columns(sheet, others, known) if own else {}
         if not spread:
             sheet.index(action if own else "state")
-        chances = list(spread.values())
+        columns = list(spread.values())
     else:
         is_random = sheet.usual("probability") is not None and "probability" not in taken
-        chances = [_chances(sheet, "probability")] if is_random else []
+        columns = [_probabilities(sheet, "probability")] if is_random else []
     if acting and not own:
         own = others
     states, state = _as_met(sheet, own) if own else ([()], np.zeros(len(sheet), int))
@@ -88,17 +88,17 @@ def read_policy_rows(
     else:
         actions, (row, codes) = list(spread), np.divmod(np.arange(len(sheet) * len(spread)), len(spread))
     moment = _numbered(state * len(sheet) + _numbered(step))[row]
-    firsts = np.unique(moment * len(actions) + codes if chances else moment, return_index=True)[1]
+    firsts = np.unique(moment * len(actions) + codes if columns else moment, return_index=True)[1]
     if len(firsts) < len(row):
         if not own:
             sheet.index("state")
         again = row[np.setdiff1d(np.arange(len(row)), firsts)[0]]
-        advice = "" if chances else " To give it several actions, add a column named probability."
+        advice = "" if columns else " To give it several actions, add a column named probability."
         raise PlayoutError(
             f"In {sheet.where(again)}: state {states[state[again]]!r} was already given an action.{advice}"
         )
-    share = np.transpose(chances).ravel() if chances else np.ones(len(row))
-    total = np.bincount(moment, share)[moment]
+    probability = np.transpose(columns).ravel() if columns else np.ones(len(row))
+    total = np.bincount(moment, probability)[moment]
     for wrong in np.flatnonzero(abs(total - 1) > 4 * ROUNDING)[:1]:
         if own:
             read_labels(sheet, own)  # A state that is spelled in two ways may be the cause.
@@ -108,7 +108,7 @@ def read_policy_rows(
             f"sum to {total[wrong]:.6g}, not 1."
         )
     return PolicyRows(
-        own, uses_step, states, actions, state[row], step[row].astype(int), codes, share / total
+        own, uses_step, states, actions, state[row], step[row].astype(int), codes, probability / total
     )
 
 
@@ -136,14 +136,14 @@ def _action_columns(sheet: Sheet, names: list[str], known: Collection[Any]) -> d
         if action in found:
             raise PlayoutError(f"Two columns of {sheet.title} stand for the action {action!r}. Rename one.")
         try:
-            found[action] = _chances(sheet, name)
+            found[action] = _probabilities(sheet, name)
         except PlayoutError:
             if is_known or not has_known:
                 raise
     return found
 
 
-def _chances(sheet: Sheet, name: str) -> np.ndarray:
+def _probabilities(sheet: Sheet, name: str) -> np.ndarray:
     values = sheet.numbers(name, small=True)
     sheet.refuse(
         (values < 0) | (values > 1), name, lambda row: f"the probability {values[row]:g} is outside [0, 1]."

@@ -11,6 +11,7 @@ import numpy as np
 
 from playout.compiler.fusion import fuse
 from playout.errors import PlayoutError
+from playout.loading import as_policy
 from playout.mcts.leaf_values import as_leaf
 from playout.mcts.lookahead import measured_limits
 from playout.mcts.outline import outline
@@ -20,7 +21,6 @@ from playout.mcts.state_store import StateStore, state_bytes
 from playout.mcts.tree import CELL_BYTES, MAX_CELLS, Tree
 from playout.mcts.worker import REASONS, UNDER_WAY, Worker, think
 from playout.parallel import SLICE_SECONDS, run, run_together
-from playout.policies.forms import as_policy
 from playout.policies.uniform import RandomPolicy
 from playout.problems import load
 from playout.runtime.pointer import FunctionPointer

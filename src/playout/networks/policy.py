@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from playout.runtime.actions import Actions
     from playout.runtime.codec import Codec
     from playout.runtime.simulator import Actor
-    from playout.util.files import PathLike
 
 
 import itertools
@@ -42,7 +41,6 @@ from playout.runtime.readings import BITS
 
 if TYPE_CHECKING:
     from playout.problems.task import Task
-    from playout.util.files import PathLike
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -135,9 +133,8 @@ class NetworkPolicy(Policy):
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         return self._looking_at(sim).actor()
 
-    def save(self, path: PathLike) -> None:
-
-        save(self, path)
+    def _contents(self) -> storage.Contents:
+        return _contents_of(self)
 
     @property
     def fingerprint(self) -> str:
@@ -244,7 +241,7 @@ class NetworkQ:
 KIND = "network policy"
 
 
-def save(policy: NetworkPolicy, path: PathLike) -> None:
+def _contents_of(policy: NetworkPolicy) -> storage.Contents:
     design, reads_state = policy.design, policy.design.features.source != "function"
     metadata = {
         "features": dataclasses.asdict(design.features),
@@ -260,7 +257,7 @@ def save(policy: NetworkPolicy, path: PathLike) -> None:
         "discount": policy.discount,
     }
     numbers = {"unit": policy.unit, "offset": policy.offset, "epsilon": policy.epsilon}
-    storage.write(path, KIND, metadata | numbers, policy.parameters)
+    return storage.Contents(KIND, metadata | numbers, policy.parameters)
 
 
 def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkPolicy:

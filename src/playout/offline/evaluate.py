@@ -7,6 +7,7 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.io.policy_file import state_columns
 from playout.io.sheet import Sheet
+from playout.loading import open_form
 from playout.offline.diagnostics import diagnose
 from playout.offline.doubly_robust import fitted_estimates
 from playout.offline.importance_sampling import narrowings, weigh
@@ -14,7 +15,7 @@ from playout.offline.intervals import Interval, intervals, weight_limit
 from playout.offline.ranges import Premise, Range, premise, stretch_of
 from playout.offline.result import LogEstimate
 from playout.offline.support import support_of
-from playout.offline.targets import opened, target_probabilities
+from playout.offline.targets import target_probabilities
 from playout.parallel import run_together
 from playout.problems.log import Log, listed
 from playout.problems.log_file import Names, read_log
@@ -73,7 +74,7 @@ def evaluate_log(
     needs += ["state", "action"] if estimate_probabilities else ["action"] * (policy is not None)
     columns = {"episode": episode, "step": step, "state": state, "action": action, "reward": reward}
     columns |= {"probability": probability, "next_state": next_state, "done": done, "target": target}
-    policy = opened(policy, listed(state))
+    policy = open_form(policy, listed(state))
     offered = state_columns(policy) if isinstance(policy, Sheet) else []
     rows = read_log(log, needs, ["probability"] * estimate_probabilities, offered, **columns)
     if estimate_probabilities:

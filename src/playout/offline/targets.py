@@ -1,22 +1,21 @@
 """A new policy, in any form, as its probability of each logged action."""
 
 import inspect
-import os
+import math
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from playout.errors import ModelError, PlayoutError, UnknownStateError
 from playout.io.cells import hashable
-from playout.io.policy_file import field_column, open_policy, read_policy_rows, state_columns
+from playout.io.policy_file import field_column, read_policy_rows, state_columns
 from playout.io.sheet import Sheet
-from playout.io.source import SHEET_SUFFIXES, column_key, suffix
+from playout.io.source import column_key
+from playout.loading import SUM_TOLERANCE, Form, form_of
 from playout.offline.matching import check_actions, finder, key, keys, named_values, picker, reviver
 from playout.policies.policy import Policy
 from playout.problems.log import Log
-from playout.problems.scripts import is_script, load_script
 from playout.runtime.faults import place_of
 from playout.runtime.interpreter import brief, guarded
 from playout.runtime.layout import Misfit
@@ -29,73 +28,52 @@ _REPEATS = 300  # How many calls of a function are made twice, to see that it ha
 _MAX_OUTCOMES = 1_000_000
 
 
-def opened(policy: Any, fields: list[str]) -> Any:
-    """What a file's name stands for: a function, a saved policy or, as for a data frame, a `Sheet`."""
-    if isinstance(policy, str | os.PathLike) and (name := os.fspath(policy)) != "random":
-        if is_script(name):
-            if (function := load_script(name)[1]) is None:
-                raise PlayoutError(f"Say which function is the policy: {name}:name.")
-            return function
-        if suffix(Path(name)) in SHEET_SUFFIXES:
-            return open_policy(name, fields)
-        from playout.policies.load import load
-
-        return load(name)
-    return open_policy(policy, fields) if hasattr(type(policy), "columns") else policy
-
-
 def target_probabilities(policy: Any, log: Log) -> np.ndarray:
-    """For each row, the chance that the `opened` policy takes the logged action."""
+    """For each row, the probability that the policy, as `open_form` gives it, takes the logged action."""
     assert log.state is not None and log.action is not None
-    if isinstance(policy, str):
+    form = form_of(policy)
+    if form is Form.RANDOM:
         return np.full(len(log.action), 1 / len(log.actions))
-    if isinstance(policy, np.ndarray | list):
+    if form is Form.ARRAY:
         return _from_array(np.asarray(policy), log)
-    choose, uses_step = _chooser(policy, log)
+    choose, uses_step = _chooser(policy, form, log)
     every = np.arange(len(log.states))
     situation, states, steps, pairs = log.moments if uses_step else (log.state, every, 0 * every, log.pairs)
     codes = {key(action): code for code, action in enumerate(log.actions)}
     same = np.array([codes[key(action)] for action in log.actions])  # One code for 1 and "1".
     find = finder(codes)
     offered: dict[Any, int] = {}  # Each of the policy's actions, with its code in the log or -1.
-    shares: dict[int, float] = {}
-    chances, current = [], -1
+    by_code: dict[int, float] = {}
+    of_pair, current = [], -1
     for code, logged in zip(pairs.state.tolist(), same[pairs.action].tolist()):
         if code != current:
-            shares, current = {}, code
+            by_code, current = {}, code
             try:
                 choice = choose(log.states[states[code]], int(steps[code]))
             except UnknownStateError as error:
                 log.refuse(situation == code, "state", str(error))
-            for action, share in choice.items():
+            for action, probability in choice.items():
                 if action not in offered:
                     found = [*map(codes.get, keys(action)), find(key(action)), -1]
                     offered[action] = next(code for code in found if code is not None)
-                shares[offered[action]] = share
-        chances.append(shares.get(logged, 0.0))
-    check_actions(offered, set(map(key, policy.actions)) if isinstance(policy, Policy) else (), log)
-    return np.array(chances)[pairs.of_row]
+                by_code[offered[action]] = probability
+        of_pair.append(by_code.get(logged, 0.0))
+    check_actions(offered, set(map(key, policy.actions)) if form is Form.POLICY else (), log)
+    return np.array(of_pair)[pairs.of_row]
 
 
-def _chooser(policy: Any, log: Log) -> tuple[Chooser, bool]:
+def _chooser(policy: Any, form: Form, log: Log) -> tuple[Chooser, bool]:
     """A function from a state and a step to each action's probability, and whether the step matters."""
-    fields = log.columns("state")
-    if isinstance(policy, Sheet):
+    if form is Form.SHEET:
         return _from_sheet(policy, log)
     _need_states(log)
-    if isinstance(policy, Policy):
-        return _from_policy(policy, fields), policy.uses_step
-    if isinstance(policy, Mapping):
+    if form is Form.POLICY:
+        return _from_policy(policy, log.columns("state")), policy.uses_step
+    if form is Form.MAPPING:
         choices = {state: _checked(state, choice) for state, choice in policy.items()}
-        table = {(form, 0): choice for state, choice in choices.items() for form in keys(state)}
-        return _looking_up(table, lambda state: state, False), False
-    if callable(policy):
-        return _from_function(policy, "None" in log.actions)
-    hint = " Pass its .policy." if hasattr(policy, "policy") else ""
-    raise PlayoutError(
-        'A policy is a Policy, "random", a dict, an array, a function or a table, '
-        f"not a {type(policy).__name__}.{hint}"
-    )
+        table = {(spelling, 0): choice for state, choice in choices.items() for spelling in keys(state)}
+        return _looking_up(table, lambda state: state, uses_step=False), False
+    return _from_function(policy, "None" in log.actions)
 
 
 def _need_states(log: Log) -> None:
@@ -141,11 +119,11 @@ def _looking_up(table: Mapping[Any, Choice], pick: Callable[[Any], Any], uses_st
     find = finder(table)
 
     def choose(state: Any, step: int) -> Choice:
-        if choice := find((key(state := pick(state)), step)):
+        state = pick(state)
+        if choice := find((key(state), step)):
             return choice
-        raise UnknownStateError(
-            f"the policy has no action for state {brief(state)}{f' at step {step}' * uses_step}."
-        )
+        when = f" at step {step}" if uses_step else ""
+        raise UnknownStateError(f"the policy has no action for state {brief(state)}{when}.")
 
     return choose
 
@@ -154,7 +132,7 @@ def _checked(state: Any, choice: Any) -> Choice:
     if not isinstance(choice, Mapping):
         return {hashable(choice): 1.0}
     try:
-        if min(choice.values()) >= 0 and abs(sum(choice.values()) - 1) <= 1e-6:
+        if min(choice.values()) >= 0 and abs(sum(choice.values()) - 1) <= SUM_TOLERANCE:
             return choice
     except (TypeError, ValueError):
         pass
@@ -205,7 +183,7 @@ def _from_array(policy: np.ndarray, log: Log) -> np.ndarray:
         places = {key(action): code for code, action in enumerate(log.actions)}
         taken = np.array([places.get(key(action), -1) for action in policy[numbers[0]].tolist()])
         return 1.0 * (taken[pairs.state] == pairs.action)[pairs.of_row]
-    is_right = (policy >= 0).all(1) & (np.abs(policy.sum(1, dtype=float) - 1) <= 1e-6)
+    is_right = (policy >= 0).all(1) & (np.abs(policy.sum(1, dtype=float) - 1) <= SUM_TOLERANCE)
     for state in numbers[0][pairs.state][~is_right[numbers[0][pairs.state]]][:1].tolist():
         _checked(state, dict(enumerate(policy[state].tolist())))
     return policy[numbers[0][pairs.state], numbers[1][pairs.action]].astype(float)[pairs.of_row]
@@ -247,7 +225,8 @@ def _from_function(function: Callable[..., Any], may_be_none: bool) -> tuple[Cho
     def choose(state: Any, step: int) -> Choice:
         nonlocal repeats
         choice = enumerated(state, step)
-        times, repeats = -(-repeats // 10), repeats * 9 // 10
+        times = math.ceil(repeats / 10)  # The first states get most of the repeats.
+        repeats -= times
         if any(enumerated(state, step) != choice for _ in range(times)):
             raise ModelError(
                 place_of(function).say(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
+from playout.io import storage
 from playout.runtime.random import POLICY, Random
 
 if TYPE_CHECKING:
@@ -113,6 +114,10 @@ class Policy(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `po.load` reads."""
+        storage.write(path, *self._contents())
+
+    def _contents(self) -> storage.Contents:
+        """What a file holds of this policy. A policy that can be saved overrides this."""
         raise PlayoutError("Functions and planners are not saved: keep their code.")
 
     def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
 from playout.policies.policy import Policy
-from playout.policies.uniform import weigh_evenly
+from playout.policies.uniform import fill_uniform
 from playout.policies.values import side_by_side
 from playout.results import Grid, Summarised, Summary
 from playout.runtime.actions import Actions
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
     from playout.util.files import PathLike
 
+KIND = "table policy"
 UNKNOWN = -1
 _REMEMBERED = 1 << 18
 
@@ -48,7 +49,7 @@ class TablePolicy(Policy, Summarised):
     """An action, or a probability for each action, in each of `states`.
 
     - `choices`: action indices `(T, S)`, or `UNKNOWN`. T is 1 unless the choice depends on the step.
-    - `shares`: instead, probabilities `(S, A)`; a row of zeros is unknown.
+    - `action_probabilities`: instead, probabilities `(S, A)`; a row of zeros is unknown.
     - `guesses`: in an unknown state, take a random allowed action rather than raise.
     - `task`: the problem, if `states.inner` is its codec.
     """
@@ -62,17 +63,21 @@ class TablePolicy(Policy, Summarised):
         actions: Actions,
         *,
         choices: np.ndarray | None = None,
-        shares: np.ndarray | None = None,
+        action_probabilities: np.ndarray | None = None,
         guesses: bool = False,
         task: Task | None = None,
     ) -> None:
         self.states, self.actions, self.guesses, self.task = states, actions, guesses, task
-        self.is_random = shares is not None
-        self.shares = (
-            np.empty((0, len(actions))) if shares is None else np.ascontiguousarray(shares, np.float64)
+        self.is_random = action_probabilities is not None
+        self.action_probabilities = (
+            np.empty((0, len(actions)))
+            if action_probabilities is None
+            else np.ascontiguousarray(action_probabilities, np.float64)
         )
         if choices is None:
-            choices = np.where(self.shares.any(axis=1), self.shares.argmax(axis=1), UNKNOWN)
+            choices = np.where(
+                self.action_probabilities.any(axis=1), self.action_probabilities.argmax(axis=1), UNKNOWN
+            )
         self.choices = np.ascontiguousarray(np.atleast_2d(choices), np.int32)
         self.uses_step = len(self.choices) > 1
         self._rows: dict[Any, int] = {}
@@ -80,7 +85,9 @@ class TablePolicy(Policy, Summarised):
             rows = states.index.rows(table.index.rows(table.keys).reshape(-1, 1))
             self.states, rows = Listed(table, np.argwhere(rows >= 0)), rows[rows >= 0]
             self.choices = np.ascontiguousarray(self.choices[:, rows])
-            self.shares = self.shares[rows] if self.is_random else self.shares
+            self.action_probabilities = (
+                self.action_probabilities[rows] if self.is_random else self.action_probabilities
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"task": None, "masked": self.masked, "_rows": {}}
@@ -101,7 +108,7 @@ class TablePolicy(Policy, Summarised):
         row = self._row(state)
         if (choice := self._choice(row, step)) != UNKNOWN:
             if self.is_random:
-                return self.shares[row].copy()
+                return self.action_probabilities[row].copy()
             weights = np.zeros(len(self.actions))
             weights[choice] = 1.0
             return weights
@@ -151,7 +158,7 @@ class TablePolicy(Policy, Summarised):
 
     @property
     def fingerprint(self) -> str:
-        return digest(fingerprint((self.states.keys, self.choices, self.shares, self.guesses)))
+        return digest(fingerprint((self.states.keys, self.choices, self.action_probabilities, self.guesses)))
 
     def bind(self, task: Task) -> TablePolicy:
         if task is self.task:
@@ -166,7 +173,7 @@ class TablePolicy(Policy, Summarised):
             else Listed(task.codec, keys[held])
         )
         used = (
-            self.shares[held].any(axis=0)
+            self.action_probabilities[held].any(axis=0)
             if self.is_random
             else np.bincount(self.choices[:, held].ravel() + 1, minlength=len(self.actions) + 1)[1:]
         )
@@ -177,21 +184,23 @@ class TablePolicy(Policy, Summarised):
             return TablePolicy(
                 states, task.actions, choices=indices[self.choices[:, held]], guesses=self.guesses, task=task
             )
-        shares = np.zeros((len(states), len(task.actions)))
-        shares[:, indices[:-1][used]] = self.shares[held][:, used]
-        return TablePolicy(states, task.actions, shares=shares, guesses=self.guesses, task=task)
+        action_probabilities = np.zeros((len(states), len(task.actions)))
+        action_probabilities[:, indices[:-1][used]] = self.action_probabilities[held][:, used]
+        return TablePolicy(
+            states, task.actions, action_probabilities=action_probabilities, guesses=self.guesses, task=task
+        )
 
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         table = Struct(
             index=self.states.index,
             choices=self.choices,
-            shares=self.shares,
+            action_probabilities=self.action_probabilities,
             guesses=self.guesses,
-            complain=FunctionPointer.python(self._complain),
+            refuse=FunctionPointer.python(self._refuse),
         )
         return Actor(sim, FunctionPointer(_act, table), FunctionPointer(_fill_probabilities, table))
 
-    def _complain(self, actor: Actor, step: int) -> NoReturn:
+    def _refuse(self, actor: Actor, step: int) -> NoReturn:
         state = self.states.inner.decode(actor.sim.state)
         taken = np.flatnonzero(self.weights(state, step)).tolist()
         forbidden = next(self.actions[action] for action in taken if not actor.sim.allowed(action))
@@ -201,11 +210,21 @@ class TablePolicy(Policy, Summarised):
 
     def save(self, path: PathLike) -> None:
         """Write the policy to a file that `po.load` reads. A name that ends in .csv gives `to_csv`."""
-
         if Path(path).suffix.lower() == ".csv":
             self.to_csv(path)
         else:
-            store(self, path)
+            super().save(path)
+
+    def _contents(self) -> storage.Contents:
+        states, keys = store_states(self.states.inner, self.states.keys)
+        metadata = {
+            "states": states,
+            "actions": store_actions(self.actions),
+            "guesses": bool(self.guesses),
+            "masked": self.masked,
+        }
+        answers = {"shares": self.action_probabilities} if self.is_random else {"choices": self.choices}
+        return storage.Contents(KIND, metadata, {"states": keys, **answers})
 
     def to_csv(self, path: PathLike) -> None:
         """Write `to_frame()` as a CSV file, which `po.load` reads."""
@@ -219,8 +238,8 @@ class TablePolicy(Policy, Summarised):
 
         actions: np.ndarray
         if self.is_random:
-            rows, actions = np.nonzero(self.shares)
-            before, after = {}, {"probability": self.shares[rows, actions]}
+            rows, actions = np.nonzero(self.action_probabilities)
+            before, after = {}, {"probability": self.action_probabilities[rows, actions]}
         else:
             steps, rows = np.nonzero(self.choices != UNKNOWN)
             actions, before, after = self.choices[steps, rows], {"step": steps} if self.uses_step else {}, {}
@@ -242,7 +261,8 @@ class TablePolicy(Policy, Summarised):
         if not self.is_random:
             return repr(self.actions[self.choices[0, row]])
         return ", ".join(
-            f"{self.actions[a]!r}: {self.shares[row, a]:.3g}" for a in np.flatnonzero(self.shares[row])[:8]
+            f"{self.actions[a]!r}: {self.action_probabilities[row, a]:.3g}"
+            for a in np.flatnonzero(self.action_probabilities[row])[:8]
         )
 
 
@@ -252,7 +272,7 @@ def _look_up(table: Struct, actor: Actor, step: int) -> tuple[int, int]:
     row, layer = table.index.find(actor.sim.state), step if len(table.choices) > 1 else 0
     choice = table.choices[layer, row] if row >= 0 and layer < len(table.choices) else UNKNOWN
     if choice == UNKNOWN and (layer >= len(table.choices) or not table.guesses):
-        call(table.complain, actor, step)
+        call(table.refuse, actor, step)
     return row, choice
 
 
@@ -261,9 +281,9 @@ def _act(table: Struct, actor: Actor, step: int) -> int:
     row, choice = _look_up(table, actor, step)
     if choice == UNKNOWN:
         return actor.sim.random_action(actor.rng)
-    action = actor.rng.pick(table.shares[row]) if len(table.shares) else choice
+    action = actor.rng.pick(table.action_probabilities[row]) if len(table.action_probabilities) else choice
     if not actor.sim.allowed(action):
-        call(table.complain, actor, step)
+        call(table.refuse, actor, step)
     return action
 
 
@@ -271,43 +291,39 @@ def _act(table: Struct, actor: Actor, step: int) -> int:
 def _fill_probabilities(table: Struct, actor: Actor, step: int) -> int:
     row, choice = _look_up(table, actor, step)
     if choice == UNKNOWN:
-        return weigh_evenly(None, actor, step)
+        return fill_uniform(None, actor, step)
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = (
-            table.shares[row, action] if len(table.shares) else 1.0 * (action == choice)
+            table.action_probabilities[row, action]
+            if len(table.action_probabilities)
+            else 1.0 * (action == choice)
         )
         if actor.probabilities[action] > 0 and not actor.sim.allowed(action):
-            call(table.complain, actor, step)
+            call(table.refuse, actor, step)
     return 0
-
-
-def store(policy: TablePolicy, path: PathLike) -> None:
-    states, keys = store_states(policy.states.inner, policy.states.keys)
-    metadata = {
-        "states": states,
-        "actions": store_actions(policy.actions),
-        "guesses": bool(policy.guesses),
-        "masked": policy.masked,
-    }
-    answers = {"shares": policy.shares} if policy.is_random else {"choices": policy.choices}
-    storage.write(path, "table policy", metadata, {"states": keys, **answers})
 
 
 def restore(stored: storage.Stored, task: Task | None, network: Any) -> TablePolicy:
     if network is not None:
         raise PlayoutError(f"{stored.path} holds a table, which has no network. Leave network= out.")
-    metadata, shares, choices = stored.metadata, None, None
+    metadata, action_probabilities, choices = stored.metadata, None, None
     states = restore_states(stored, metadata["states"], stored.array("states", np.int64, (None, None)))
     actions = restore_actions(metadata["actions"])
     if "shares" in stored.arrays:
-        shares = stored.array("shares", np.float64, (len(states), len(actions)))
-        totals = shares.sum(axis=1)
-        right = (shares >= 0).all() and ((abs(totals - 1) < 1e-6) | (totals == 0)).all()
-        stored.require(right, "its probabilities do not sum to 1")
+        action_probabilities = stored.array("shares", np.float64, (len(states), len(actions)))
+        totals = action_probabilities.sum(axis=1)
+        is_valid = (action_probabilities >= 0).all() and ((abs(totals - 1) < 1e-6) | (totals == 0)).all()
+        stored.require(is_valid, "its probabilities do not sum to 1")
     else:
         choices = stored.array("choices", np.int32, (None, len(states)))
-        right = len(choices) and ((choices >= UNKNOWN) & (choices < len(actions))).all()
-        stored.require(right, "it chooses an action that it does not list")
-    policy = TablePolicy(states, actions, choices=choices, shares=shares, guesses=bool(metadata["guesses"]))
+        is_valid = len(choices) and ((choices >= UNKNOWN) & (choices < len(actions))).all()
+        stored.require(is_valid, "it chooses an action that it does not list")
+    policy = TablePolicy(
+        states,
+        actions,
+        choices=choices,
+        action_probabilities=action_probabilities,
+        guesses=bool(metadata["guesses"]),
+    )
     policy.masked = bool(metadata["masked"])
     return policy if task is None else policy.bind(task)

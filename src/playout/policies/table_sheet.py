@@ -18,9 +18,14 @@ from playout.runtime.layout import Misfit
 MAX_CELLS = 500_000_000  # States times steps, or states times actions.
 
 
+def state_fields(task: Task) -> list[str]:
+    """The names of the columns that the problem's states fill."""
+    return list(task.codec.columns(np.zeros((0, task.codec.width), np.int64)))
+
+
 def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
     """A row for each state and its `action`, perhaps with a `step` or a `probability`; or a column per action."""
-    fields = list(task.codec.columns(np.zeros((0, task.codec.width), np.int64))) if task else []
+    fields = state_fields(task) if task else []
     sheet = open_policy(source, fields)
     rows = read_policy_rows(sheet, _state_columns(sheet, fields), known=task.actions.labels if task else ())
     states, labels = rows.states, rows.actions
@@ -51,7 +56,7 @@ def _state_columns(sheet: Sheet, fields: Sequence[str]) -> list[str]:
 
 
 def _listed(states: Sequence[Any], codec: Codec, n_columns: int, n_fields: int) -> Listed:
-    """The states in the problem's words, from `n_columns` of the sheet for their `n_fields`."""
+    """The states as the problem encodes them, from `n_columns` of the sheet for their `n_fields`."""
     if n_columns > 1:
         states = [codec.assemble(iter(cells)) for cells in states]
     elif n_fields == 1:  # The cell may hold the one field, or the whole state.
@@ -75,23 +80,23 @@ def _action_finder(actions: Actions) -> Callable[[Any], int]:
 
 
 def _answers(sheet: Sheet, rows: PolicyRows, indices: np.ndarray, n_actions: int) -> dict[str, Any]:
-    """A `TablePolicy`'s `choices` or `shares`. `indices` gives the problem's number for each of the sheet's actions."""
-    taken, states = rows.share > 0, rows.states
-    step, row, action, share = (
+    """A `TablePolicy`'s arguments. `indices` gives the problem's number for each of the sheet's actions."""
+    taken, states = rows.probability > 0, rows.states
+    step, row, action, probability = (
         rows.step[taken],
         rows.state[taken],
         indices[rows.action[taken]],
-        rows.share[taken],
+        rows.probability[taken],
     )
-    is_random, n_steps = bool((share < 1).any()), int(step.max()) + 1
+    is_random, n_steps = bool((probability < 1).any()), int(step.max()) + 1
     if is_random and n_steps > 1:
         raise PlayoutError(f"{sheet.title} both is random and depends on the step. Write that as a function.")
     if len(states) * (n_actions if is_random else n_steps) > MAX_CELLS:
         raise TooLargeError(f"{sheet.title} describes a table of more than {MAX_CELLS:,} cells.")
     if is_random:
-        shares = np.zeros((len(states), n_actions))
-        np.add.at(shares, (row, action), share)
-        return {"shares": shares}
+        probabilities = np.zeros((len(states), n_actions))
+        np.add.at(probabilities, (row, action), probability)
+        return {"action_probabilities": probabilities}
     choices = np.full((n_steps, len(states)), UNKNOWN, np.int32)
     choices[step, row] = action
     return {"choices": choices}

@@ -26,7 +26,7 @@ class RandomPolicy(Policy):
         return RandomPolicy(task)
 
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
-        return Actor(sim, FunctionPointer(_act, None), FunctionPointer(weigh_evenly, None))
+        return Actor(sim, FunctionPointer(_act, None), FunctionPointer(fill_uniform, None))
 
     def portable(self) -> Any:
         return "random"
@@ -41,7 +41,7 @@ def _act(_: None, actor: Actor, step: int) -> int:
 
 
 @compiler()
-def weigh_evenly(_: None, actor: Actor, step: int) -> int:
+def fill_uniform(_: None, actor: Actor, step: int) -> int:
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = 0.0
     count = actor.sim.list_allowed()

@@ -102,6 +102,20 @@ class Task(ABC):
             return np.linspace(0, self.n_states - 1, min(self.n_states, 50)).astype(np.int64).reshape(-1, 1)
         return np.empty((0, self.codec.width), np.int64)
 
+    def continuous_field(self, keys: np.ndarray) -> str | None:
+        """The name of a field that is continuous in this sample of encoded states, or None if there is none.
+
+        A field is continuous if nearly every state gives it a new value that lies on no decimal or binary grid.
+        """
+        for name, column in self.codec.columns(keys).items():
+            if column.dtype.kind == "f":
+                values = np.unique(column).astype(np.float64)
+                is_decimal = np.isclose(values.round(3), values, rtol=1e-7, atol=0)
+                is_binary = values * 4096 % 1 == 0
+                if np.count_nonzero(~is_decimal & ~is_binary) > 0.9 * len(keys):
+                    return name
+        return None
+
     def new_index(self, capacity: int = 256) -> StateIndex:
         """An index for this problem's states, dense if they are already numbered."""
         return StateIndex(self.codec.width, self.n_states or capacity, dense=self.n_states is not None)

@@ -126,7 +126,9 @@ class Answers:
         ]
         shares[np.arange(len(shares)), states["greedy"]] += met * (1 - epsilon)
         shares = self._layers(lambda: shares, 0.0)[0]
-        return TablePolicy(self._sorted[0], self.task.actions, shares=shares, guesses=True, task=self.task)
+        return TablePolicy(
+            self._sorted[0], self.task.actions, action_probabilities=shares, guesses=True, task=self.task
+        )
 
 
 class Layers:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from playout.loading import as_policy
 from playout.parallel import run
-from playout.policies.forms import as_policy
 from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
 from playout.problems.objective import steps_until

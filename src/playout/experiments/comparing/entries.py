@@ -18,7 +18,7 @@ import playout as po
 from playout.dp.evaluation import best_within_limit
 from playout.errors import PlayoutError, TooLargeError
 from playout.experiments.methods import METHODS, as_method, option_names, read_keywords
-from playout.policies.forms import as_policy
+from playout.loading import as_policy
 from playout.policies.policy import Policy
 from playout.problems.scripts import suggestion
 from playout.training.learner import Method

@@ -22,11 +22,11 @@ from playout.experiments.learn import drive, make_clock
 from playout.experiments.scoring.episodes import RUN
 from playout.experiments.scoring.payload import Payload, own_modules
 from playout.experiments.scoring.runner import EpisodeRunner, play_rows
+from playout.loading import as_policy
 from playout.parallel import thread_count
 from playout.parallel.executors import run_on_executor
 from playout.parallel.processes import HelperProcesses
 from playout.parallel.turns import run_in_turns
-from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.experiments.scoring import episodes
 from playout.experiments.scoring.episodes import ALTERNATE, BOTH, Match
+from playout.loading import as_policy
 from playout.parallel import Pace
-from playout.policies.forms import as_policy
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.problems.task import Task
