@@ -7,10 +7,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from numba import typeof, types
-from numba.core import cgutils
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
+from numba import NumbaError, NumbaWarning, UnsupportedBytecodeError, typeof, types
 from numba.extending import intrinsic
 
 from playout.compiler.copies import Copies, copies_of
@@ -22,6 +19,8 @@ from playout.runtime import cache
 from playout.runtime.faults import Place, warn_interpreted
 from playout.runtime.jit import collecting_later, compile_entry
 from playout.runtime.linking import MachineCode, assemble
+from playout.runtime.members import POINTERS
+from playout.runtime.numba_internals import cgutils, global_compiler_lock
 from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.struct import WORD, Struct, slot
 
@@ -29,7 +28,6 @@ Definition = Callable[[Copies], tuple[Mapping[str, Any], Any]]
 """Gives each entry's function by name, and plain values that it found out while compiling."""
 
 _DEBUG = bool(os.environ.get("PLAYOUT_DEBUG"))  # Compile afresh, and show Numba's whole report.
-_NO_DRAWS = ("allowed", "choices", "player")
 
 
 class Uncompilable(Exception):
@@ -136,7 +134,8 @@ def _compile(
         ):
             functions, findings = define(copies_of(scan, key))
             for name, function in functions.items():
-                entry = guard(function, f"python_{name}", None if name in _NO_DRAWS else source)
+                draws = name not in POINTERS or POINTERS[name].draws
+                entry = guard(function, f"python_{name}", source if draws else None)
                 function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
                 result = compile_entry(glue(entry), *kinds)
                 library, symbol = result.library, result.fndesc.llvm_func_name

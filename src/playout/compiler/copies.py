@@ -2,14 +2,12 @@
 
 import enum
 import functools
-import importlib
 import inspect
 import operator
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-from numba import njit, types
-from numba.core.errors import TypingError
+from numba import TypingError, njit, types
 
 from playout.compiler.freeze import Freezer, Unsupported
 from playout.compiler.language import catalogue, containers, dicts, equality, operators, records
@@ -26,6 +24,7 @@ from playout.compiler.language.kinds import (
 from playout.compiler.language.maths import INT_METHODS
 from playout.compiler.language.operations import Operation, present, written
 from playout.compiler.language.reductions import sort
+from playout.compiler.numba_internals import import_array_functions
 from playout.compiler.passes.number_classes import Findings
 from playout.compiler.passes.pipeline import UserPipeline
 from playout.compiler.passes.substitution import CAPTURED
@@ -320,20 +319,9 @@ class Copies:
 def copies_of(scan: Scan, key: str) -> Copies:
     """A scan keeps its copies, so that a second build compiles only the functions that draw."""
     if "copies" not in vars(scan):
-        _import_numbas_numpy()
+        import_array_functions()
         vars(scan)["copies"] = Copies(scan, key)
     return vars(scan)["copies"]
-
-
-@functools.cache
-def _import_numbas_numpy() -> None:
-    """Numba's module would import SciPy's linear algebra just to see that it is there, which takes 0.1 s."""
-    linalg: Any = importlib.import_module("numba.np.linalg")
-    ensure, linalg.ensure_blas = linalg.ensure_blas, lambda: None
-    try:
-        importlib.import_module("numba.np.arraymath")
-    finally:
-        linalg.ensure_blas = ensure
 
 
 def _fields_of(kind: Any) -> dict[str, Any]:

@@ -7,13 +7,8 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numba import from_dtype, typeof, types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.cpython.listobj import build_list
+from numba import TypingError, from_dtype, typeof, types
 from numba.extending import intrinsic
-from numba.np.arrayobj import get_array_memory_extents
-from numba.np.numpy_support import as_dtype
 
 from playout.compiler.language.containers import new_tuple
 from playout.compiler.language.inlining import glue
@@ -28,11 +23,13 @@ from playout.compiler.language.kinds import (
     record_class,
 )
 from playout.compiler.language.operations import give_up, is_exact
+from playout.compiler.numba_internals import as_dtype, build_list, get_array_memory_extents
 from playout.runtime.actions import Actions
 from playout.runtime.codec import TAG, Packed
 from playout.runtime.exactness import Shows, can_widen, can_widen_array
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.layout import Array, Group, Layout, Maybe, Members, Number, Text, classes_in, joined
+from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import WORD, slot, view
 from playout.runtime.symbols import SymbolType, symbol_code
 

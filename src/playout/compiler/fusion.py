@@ -11,12 +11,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from numba import typeof
-from numba.core.compiler_lock import global_compiler_lock
 
 from playout.compiler import build
 from playout.runtime import cache
 from playout.runtime.jit import compile_entry
 from playout.runtime.linking import Library, assemble
+from playout.runtime.numba_internals import global_compiler_lock
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 

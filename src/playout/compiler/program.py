@@ -5,9 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import typeof, types
-from numba.core.errors import TypingError
-from numba.core.registry import cpu_target
+from numba import TypingError, typeof, types
 
 from playout.compiler.build import UNDONE, InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
@@ -37,12 +35,12 @@ from playout.runtime.faults import HIDDEN_STATE, place_of
 from playout.runtime.hints import only_reads
 from playout.runtime.interpreter import Interpreter, brief, python_entries
 from playout.runtime.layout import Layout, Number, Text, classes_in, is_record
+from playout.runtime.members import DYNAMICS, POINTERS
+from playout.runtime.numba_internals import cpu_target
 from playout.runtime.pointer import NOTHING, FunctionPointer
 from playout.runtime.simulator import Simulator
 from playout.runtime.tape import Tape
 
-_METHODS = "start", "step", "allowed", "player"
-_METHOD_OF = {name: name for name in _METHODS} | {"choices": "allowed"}
 MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
 
 
@@ -56,7 +54,7 @@ class Program:
         self.name, self.place = type(model).__name__, place_of(model.step)
         self._labels = labels_of(actions)
         classes = classes_in(self._labels.layout) if self._labels else ()
-        self._scan = Scan(model, _METHODS, classes)
+        self._scan = Scan(model, DYNAMICS, classes)
         refuse_assignments(model, self._scan.codes)
         reached = [value for _, value in self._scan.seen.values()]
         refuse_samplers(reached, self._scan.names.get("sample"))
@@ -100,7 +98,7 @@ class Program:
         if Exactness(layout, self.trial.shows).can_share and self._reaches_shared_parts(layout):
             raise Uncompilable("a parameter or a global has one list or array twice, as in [[0] * 3] * 3.")
         if any(is_record(cls) and cls not in self._scan.records for cls in classes_in(layout)):
-            self._scan = Scan(self.model, _METHODS, [*self._scan.others, *classes_in(layout)])
+            self._scan = Scan(self.model, DYNAMICS, [*self._scan.others, *classes_in(layout)])
         entries = self._compile(layout, "rng")
         assert isinstance(self.codec, Packed)
         self._share_strings(self.codec.layout, self._labels.layout)
@@ -159,7 +157,7 @@ class Program:
 
         return {
             name: FunctionPointer.python(
-                functools.partial(watched, entry, getattr(self.model, _METHOD_OF[name]))
+                functools.partial(watched, entry, getattr(self.model, POINTERS[name].name))
             )
             for name, entry in python_entries(self.interpreter, lambda: self.codec, source).items()
         }
@@ -169,7 +167,7 @@ class Program:
         labels = self._labels
         assert labels
         python = python_entries(self.interpreter, lambda: self.codec, source)
-        names = list(python) if source == "rng" else ["start", "step"]
+        names = [name for name in python if source == "rng" or POINTERS[name].draws]
         data = InterpreterFallback(self._scan, python, self.place, self.name, actions=labels.keys)
         data.oddity, shows = self._oddity, self.trial.shows
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
@@ -229,7 +227,10 @@ def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: s
     """The compiled entries, in which `label(keys, action)` is what the model gets. The interpreter words any fault."""
     read, write = state_reader(layout), writer(layout, shows)
     draws, number = _DRAWS[source], SUBSTITUTES[float]
-    first, advance, permits, mover_in = map(copies.caller, ("start", "step", "allowed", "player"))
+    model_start = copies.caller("start")
+    model_step = copies.caller("step")
+    model_allowed = copies.caller("allowed")
+    model_player = copies.caller("player")
 
     borrow, is_bulky = state_reader(layout, lends=True), has_arrays(layout)
     look = only_reads("words", layout.width) if is_bulky else _nothing
@@ -237,13 +238,13 @@ def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: s
     @glue
     def is_allowed(model: Any, words: np.ndarray, action: Any) -> bool:
         look()
-        return number(permits(model, read(words), action)) != 0
+        return number(model_allowed(model, read(words), action)) != 0
 
     def start(data: Any, sim: Any, _: int) -> int:
-        return 0 if write(sim.state, first(data.subject, draws(sim))) else -1
+        return 0 if write(sim.state, model_start(data.subject, draws(sim))) else -1
 
     def step(data: Any, sim: Any, action: int) -> int:
-        after, reward, done = advance(
+        after, reward, done = model_step(
             data.subject, borrow(sim.state), label(data.actions, action), draws(sim)
         )
         sim.reward, ended = number(reward), number(done) != 0
@@ -266,7 +267,7 @@ def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: s
         return count if count else -1
 
     def player(data: Any, sim: Any, _: int) -> int:
-        mover = number(mover_in(data.subject, read(sim.state)))
+        mover = number(model_player(data.subject, read(sim.state)))
         return 0 if mover == 0 else 1 if mover == 1 else -1
 
     return {entry.__name__: entry for entry in (start, step, allowed, choices, player)}

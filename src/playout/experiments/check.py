@@ -27,11 +27,12 @@ import difflib
 import time
 
 from playout.parallel import run
-from playout.problems.members import FOREIGN, MEMBERS, defined_members
+from playout.problems.members import FOREIGN, defined_members
 from playout.problems.model import Model
 from playout.runtime.faults import explain, place_of
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.interpreter import brief
+from playout.runtime.members import MEMBERS
 from playout.runtime.random import MODEL, POLICY, Random
 
 ROUTES = {

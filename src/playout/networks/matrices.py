@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from playout.runtime.jit import inlined, kernel
+from playout.runtime.numba_internals import cgutils, cpu_target
 from playout.runtime.struct import WORD, view
 
 PAD = 16

@@ -15,9 +15,10 @@ from playout.io.source import SHEET_SUFFIXES
 from playout.problems.gym.environment import Environment
 from playout.problems.model import Model
 from playout.problems.objective import Objective
-from playout.problems.parameters import OBJECTIVE, arguments, build, rebuild
+from playout.problems.parameters import arguments, build, rebuild
 from playout.problems.scripts import blaming, is_script, load_script, suggestion
 from playout.problems.tables.table import Table
+from playout.runtime.members import OBJECTIVE
 
 if TYPE_CHECKING:
     from playout.problems.task import Task

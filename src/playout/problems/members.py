@@ -8,12 +8,9 @@ from typing import Any, NamedTuple
 from playout.errors import ModelError
 from playout.problems.identity.description import Description, instructions, names_in
 from playout.problems.model import Model
-from playout.problems.parameters import OBJECTIVE, read_by_body
+from playout.problems.parameters import read_by_body
 from playout.runtime.faults import is_library, place_of
-
-DYNAMICS = "start", "step", "allowed", "player"
-MEMBERS = *DYNAMICS, "features", "actions", *OBJECTIVE
-"""What playout reads from a model."""
+from playout.runtime.members import MEMBERS
 
 _CONSTRUCTORS = "__init__", "__post_init__"
 

@@ -10,22 +10,23 @@ import numpy as np
 from playout.compiler.program import Program
 from playout.errors import ModelError
 from playout.problems.identity.description import Description, describe_value, digest_of
-from playout.problems.members import DYNAMICS, refuse_ignored_members
+from playout.problems.members import refuse_ignored_members
 from playout.problems.model import Model
 from playout.problems.objective import Objective
-from playout.problems.parameters import OBJECTIVE
 from playout.problems.task import Identity, Task
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
+from playout.runtime.members import DYNAMICS, MODEL_METHODS, OBJECTIVE
 from playout.runtime.simulator import Simulator
 
 
 class ModelTask(Task):
     def __init__(self, model: Any) -> None:
         self.problem, self.name = copy.copy(model), type(model).__name__  # Later assignments change nothing.
-        for name, form in ("start", "start(self, rng)"), ("step", "step(self, state, action, rng)"):
-            if getattr(type(model), name, None) in (None, getattr(Model, name)):
-                raise ModelError(f"{self.name} needs a method {form}.")
+        for method in MODEL_METHODS:
+            is_missing = getattr(type(model), method.name, None) in (None, getattr(Model, method.name, None))
+            if method.is_required and is_missing:
+                raise ModelError(f"{self.name} needs a method {method.signature}.")
         if not hasattr(type(model), "actions") and not hasattr(model, "actions"):
             raise ModelError(f"{self.name} needs actions, the values that step receives: actions = range(4).")
         if callable(model.actions) and not isinstance(model.actions, type):

@@ -7,15 +7,12 @@ import sys
 import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 
 from playout.errors import PlayoutError
 from playout.problems.model import Model
-from playout.problems.objective import Objective
 from playout.problems.scripts import blaming, suggestion
-
-OBJECTIVE = tuple(field.name for field in fields(Objective))
+from playout.runtime.members import OBJECTIVE
 
 
 def arguments(kind: type) -> dict[str, inspect.Parameter]:

@@ -72,7 +72,9 @@ class Actions:
         return all(type(label) is int and abs(label) < 2**63 for label in self.labels)
 
     def __repr__(self) -> str:
-        shown = [*map(repr, self.labels[:8]), *["..."] * (len(self) > 9), *map(repr, self.labels[8:][-1:])]
+        shown = [repr(label) for label in self.labels[:9]]
+        if len(self) > 9:
+            shown[8:] = "...", repr(self.labels[-1])
         return f"[{', '.join(shown)}]"
 
 

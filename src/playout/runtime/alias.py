@@ -28,20 +28,27 @@ def alias_table(probabilities: np.ndarray) -> AliasTable:
 @routine
 def fill_aliases(weights: np.ndarray, cutoffs: np.ndarray, aliases: np.ndarray) -> None:
     """Fill `cutoffs` and `aliases` so that each position is drawn in proportion to its weight."""
-    count, total = len(weights), weights.sum()
+    count = len(weights)
+    total = weights.sum()
     waiting = np.empty(count, np.int64)  # Short columns from the front, tall ones from the back.
-    short, tall = 0, count
+    short = 0
+    tall = count
     for column in range(count):
-        cutoffs[column], aliases[column] = weights[column] / total * count, column
+        cutoffs[column] = weights[column] / total * count
+        aliases[column] = column
         if cutoffs[column] < 1:
-            waiting[short], short = column, short + 1
+            waiting[short] = column
+            short = short + 1
         else:
-            waiting[tall - 1], tall = column, tall - 1
+            waiting[tall - 1] = column
+            tall = tall - 1
     while short > 0 and tall < count:
-        column, donor = waiting[short - 1], waiting[tall]
+        column = waiting[short - 1]
+        donor = waiting[tall]
         aliases[column] = donor
         cutoffs[donor] -= 1 - cutoffs[column]
         if cutoffs[donor] < 1:
-            waiting[short - 1], tall = donor, tall + 1
+            waiting[short - 1] = donor
+            tall = tall + 1
         else:
             short -= 1

@@ -15,10 +15,9 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from numba.core import serialize
-from numba.core.registry import cpu_target
 
 from playout.errors import PlayoutError
+from playout.runtime.numba_internals import cpu_target, serialize
 from playout.util.files import replacing
 
 _ROOT = Path(__file__).parents[2]
@@ -32,7 +31,8 @@ def digest(*parts: Any) -> str:
 @functools.cache
 def source_digest(module: str) -> str:
     """A digest of a module's source and of every playout module that it imports at its top level."""
-    sources, waiting = {}, [module]
+    sources = {}
+    waiting = [module]
     while waiting:
         name = waiting.pop()
         if name not in sources:
@@ -76,7 +76,8 @@ def load(key: str) -> Any:
 
 def save(key: str, value: Any) -> None:
     """Store `value`. With no writable folder, every process compiles for itself."""
-    path, stored = _path(key), serialize.dumps(value)
+    path = _path(key)
+    stored = serialize.dumps(value)
     with suppress(OSError, PlayoutError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(path, durable=False) as draft:

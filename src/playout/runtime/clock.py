@@ -5,8 +5,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
+
+from playout.runtime.numba_internals import cgutils
 
 _NANOSECONDS = ir.IntType(64)
 

@@ -1,4 +1,10 @@
-"""Translating between a problem's own states and the rows of words that kernels see."""
+"""Translating between a problem's own states and the encoded states, rows of 64-bit words, that kernels see.
+
+- `Packed`: every state fits one layout.
+- `Overflowing`: a compiled model, with room for the rare *odd* state, one that does not fit the layout.
+- `Boxed`: an interpreted model, whose states may be any Python objects.
+- `Listed`: a table, whose states are row numbers.
+"""
 
 import functools
 import sys
@@ -109,7 +115,8 @@ class Packed(Codec):
     """States that all fit one layout, which compiled code can read and write."""
 
     def __init__(self, layout: Layout) -> None:
-        self.layout, self.width = layout, max(layout.width, 1)
+        self.layout = layout
+        self.width = max(layout.width, 1)
 
     def pack(self, state: Any) -> bytes:
         return self.layout.pack(state) or bytes(8)
@@ -156,12 +163,15 @@ class Boxed(Codec):
     """
 
     def __init__(self, layout: Layout | None = None, kept: Iterable[Any] = (), shows: Shows = Shows.SHARING):
-        self.layout, self.width, self.shows = layout, 1 + (layout.width if layout else 0), shows
+        self.layout = layout
+        self.width = 1 + (layout.width if layout else 0)
+        self.shows = shows
         self.exactness = layout and Exactness(layout, shows)
         self.numbered: dict[int, Any] = {}
         self.kept: dict[Hashable, int] = {}
         self._identities: dict[int, Hashable] = {}
-        self.last_number, self.can_change = 0, False
+        self.last_number = 0
+        self.can_change = False
         self._copy: Callable[[Any], Any] = own_copy
         self._equal: dict[Hashable, list[int]] = {}  # By `==`, for states that are not their own identity.
         self._spelled: set[int] = set()  # States that a user or a file gave, and no model has returned yet.
@@ -196,7 +206,8 @@ class Boxed(Codec):
             if not (number := self.kept.get(key) or self._alike(state)):
                 if words := self._laid_out(state):
                     return words
-                self._spelled.add(number := self._add(state, key))
+                number = self._add(state, key)
+                self._spelled.add(number)
         return self._words(number)
 
     def pack(self, state: Any, is_open: bool = True) -> bytes:
@@ -271,7 +282,8 @@ class Boxed(Codec):
             self._copy = copy_with_views
         self.numbered[number] = state if key is state else self._copy(state)
         self.can_change |= self.numbered[number] is not state
-        self.kept[key], self._identities[number] = number, key
+        self.kept[key] = number
+        self._identities[number] = key
 
     def _alike(self, state: Any, among: Container[int] | None = None) -> int | None:
         """The number of a state that is equal to this one, and may be the same in another spelling."""
@@ -327,7 +339,8 @@ class Listed(Codec):
     def __init__(
         self, inner: Codec, keys: np.ndarray, index: StateIndex | None = None, repeats: bool = False
     ) -> None:
-        self.inner, self.keys = inner, keys
+        self.inner = inner
+        self.keys = keys
         self.repeats = repeats  # Whether some rows look alike to a policy. A look-up finds the last of them.
         if index is not None:
             self.index = index
@@ -519,4 +532,5 @@ class Overflowing(Packed):
         hashed = zlib.crc32(fingerprint(self.boxed.numbered[number]).encode())
         while (word := TAG << 32 | hashed & 0xFFFFFFFF) in self._number_of:
             hashed += 1
-        self._word_of[number], self._number_of[word] = word, number
+        self._word_of[number] = word
+        self._number_of[word] = number

@@ -1,6 +1,7 @@
 """A discrete distribution, prepared once and drawn with `rng.draw`."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,43 +13,91 @@ from playout.runtime.tape import MAX_BRANCHES, TAIL
 _LONGEST_TAIL = 100_000
 
 
-class Distribution:
-    """`Distribution(values, probabilities)`, or `Distribution(d)` for a frozen SciPy discrete distribution.
+class SciPyDistribution(Protocol):
+    """A frozen discrete distribution, from either of SciPy's interfaces."""
 
-    `values` stops where 1e-12 of an infinite tail is left, which the last value absorbs. `outcomes` goes further,
-    for exact methods to list if the rest proves to matter.
+    def pmf(self, value: Any, /) -> Any: ...
+
+    def support(self) -> Any: ...
+
+
+class Distribution:
+    """A discrete distribution, prepared once so that `rng.draw` samples it in constant time.
+
+    Exact methods list its values with their probabilities.
+
+    Parameters
+    ----------
+    values : sequence or frozen SciPy distribution
+        The values that can be drawn, or a discrete distribution of one number, such as `scipy.stats.poisson(5)`.
+    probabilities : sequence of float, optional
+        The probability of each value. Leave it out for a SciPy distribution.
+
+    Attributes
+    ----------
+    values : list
+        The values. An infinite tail stops where a probability of 1e-12 is left, which the last value absorbs.
+    probabilities : ndarray
+        The probability of each value.
+
+    Raises
+    ------
+    PlayoutError
+        If the probabilities are not one for each value, at least 0 and of sum 1; or if the SciPy distribution is
+        continuous or lacks valid parameters.
+    TooLargeError
+        If the SciPy distribution has more than 2,000,000 likely values.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> demand = po.Distribution([0, 1, 2], [0.25, 0.5, 0.25])
+    >>> float(demand.probabilities @ demand.values)
+    1.0
+    >>> po.Random(0).draw(demand) in demand.values
+    True
     """
 
-    def __init__(self, values: Any, probabilities: Any = None) -> None:
-        frozen = values if probabilities is None else None
-        if frozen is not None:
-            values, probabilities = _from_scipy(frozen)
+    def __init__(
+        self, values: Iterable[Any] | SciPyDistribution, probabilities: Iterable[float] | None = None
+    ) -> None:
+        if probabilities is None:
+            self._tabulate(*_from_scipy(values))
+            self._extend_tail(values)
+        else:
+            self._tabulate(values, probabilities)
+
+    def _tabulate(self, values: Any, probabilities: Any) -> None:
         self.values = values.tolist() if isinstance(values, np.ndarray) and values.ndim == 1 else list(values)
-        shares = np.array(list(probabilities), np.float64)
-        if shares.shape != (len(self.values),):
+        masses = np.array(list(probabilities), np.float64)
+        if masses.shape != (len(self.values),):
             raise PlayoutError(
-                f"A Distribution has {len(self.values)} values and {shares.size} probabilities."
+                f"A Distribution has {len(self.values)} values and {masses.size} probabilities."
             )
-        if not (shares >= 0).all():
+        if not (masses >= 0).all():
             raise PlayoutError(
-                f"A Distribution's probabilities must be at least 0, and one is {shares.min()}."
+                f"A Distribution's probabilities must be at least 0, and one is {masses.min()}."
             )
-        if abs(shares.sum() - 1) > max(SUM_TOLERANCE, 5e-7 * (np.asarray(probabilities).dtype == np.float32)):
-            raise PlayoutError(f"A Distribution's probabilities must sum to 1, not {shares.sum():.12g}.")
-        self._probabilities = shares / shares.sum()
-        self.outcomes, self.table = self.values, alias_table(self._probabilities)
-        if frozen is not None and frozen.support()[1] > self.values[-1]:
-            self._extend_tail(frozen)
+        tolerance = 5e-7 if np.asarray(probabilities).dtype == np.float32 else SUM_TOLERANCE
+        if abs(masses.sum() - 1) > tolerance:
+            raise PlayoutError(f"A Distribution's probabilities must sum to 1, not {masses.sum():.12g}.")
+        self._probabilities = masses / masses.sum()
+        self.outcomes = self.values
+        self.table = alias_table(self._probabilities)
 
     def _extend_tail(self, frozen: Any) -> None:
+        """Let `outcomes` go further than `values`, for exact methods to list if the rest of the tail matters."""
+        if frozen.support()[1] <= self.values[-1]:
+            return
         tail = self.values[-1] + np.arange(min(16 * len(self.values) + 100, _LONGEST_TAIL))
         self.outcomes = self.values[:-1] + tail.tolist()
-        shares = frozen.pmf(tail)
-        shares[-1] += _above(frozen, tail[-1])
-        self.table = self.table._replace(probabilities=np.append(self._probabilities[:-1], shares))
+        masses = frozen.pmf(tail)
+        masses[-1] += _above(frozen, tail[-1])
+        self.table = self.table._replace(probabilities=np.append(self._probabilities[:-1], masses))
 
     @property
     def probabilities(self) -> np.ndarray:
+        """The probability of each of `values`, as a new array."""
         return self._probabilities.copy()
 
     def __repr__(self) -> str:
@@ -92,7 +141,8 @@ def _from_scipy(frozen: Any) -> tuple[np.ndarray, np.ndarray]:
     listed = getattr(frozen, "dist", frozen)
     if hasattr(listed, "xk"):
         return listed.xk + (low - listed.xk[0]), listed.pk
-    middle, reach = frozen.median(), 16
+    middle = frozen.median()
+    reach = 16
     while _above(frozen, middle + reach) > TAIL or frozen.cdf(middle - reach) > TAIL:
         reach *= 2
         if reach > MAX_BRANCHES:
@@ -102,7 +152,7 @@ def _from_scipy(frozen: Any) -> tuple[np.ndarray, np.ndarray]:
     else:
         values = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
         values = values[: np.argmax(_above(frozen, values) <= TAIL) + 1]
-    shares = frozen.pmf(values)
-    shares[0] += frozen.cdf(values[0] - 1)
-    shares[-1] += _above(frozen, values[-1])
-    return (values if (values % 1).any() else values.astype(np.int64)), shares
+    masses = frozen.pmf(values)
+    masses[0] += frozen.cdf(values[0] - 1)
+    masses[-1] += _above(frozen, values[-1])
+    return (values if (values % 1).any() else values.astype(np.int64)), masses

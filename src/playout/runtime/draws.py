@@ -64,7 +64,8 @@ def _elementwise(dtype: type) -> Callable[[Any], Any]:
             single = all(isinstance(x, types.Number | types.Boolean) for x in (a, b))
             return one if single and isinstance(size, types.NoneType) else many
 
-        one.__qualname__, many.__qualname__ = f"{draw.__name__}_one", f"{draw.__name__}_many"
+        one.__qualname__ = f"{draw.__name__}_one"
+        many.__qualname__ = f"{draw.__name__}_many"
         return either
 
     return decorate
@@ -84,7 +85,7 @@ def _real(number: float) -> float:
 
 
 @inlined
-def _chance(p: float) -> float:
+def _probability(p: float) -> float:
     if not 0 <= p <= 1:
         raise ModelError("a probability must lie between 0 and 1")
     return 1.0 * p
@@ -95,8 +96,8 @@ def _checked(p: np.ndarray, count: int) -> np.ndarray:
     if len(p) != count:
         raise ModelError("p must have one probability for each item")
     total = 0.0
-    for share in p:
-        total += _chance(share)
+    for probability in p:
+        total += _probability(probability)
     if abs(total - 1) > max(SUM_TOLERANCE, 4 * np.finfo(p.dtype).eps):
         raise ModelError("the probabilities do not sum to 1")
     return p
@@ -119,28 +120,28 @@ def _integers(rng: Any, low: Any, high: Any) -> int:
 
 @_elementwise(np.bool_)
 def _bernoulli(rng: Any, p: float, _: int) -> bool:
-    return rng.flip(_chance(p))
+    return rng.flip(_probability(p))
 
 
 @_elementwise(np.int64)
 def _binomial(rng: Any, n: int, p: float) -> int:
     if n < 0:
         raise ModelError("rng.binomial needs n >= 0")
-    return rng.count_successes(_whole(n), _chance(p))
+    return rng._count_successes(_whole(n), _probability(p))
 
 
 @_elementwise(np.int64)
 def _poisson(rng: Any, lam: float, _: int) -> int:
     if not 0 <= lam < 1e15:
         raise ModelError("rng.poisson needs a mean from 0 to 1e15")
-    return rng.count_arrivals(1.0 * lam)
+    return rng._count_arrivals(1.0 * lam)
 
 
 @_elementwise(np.int64)
 def _negative_binomial(rng: Any, n: float, p: float) -> int:
     if not (0 < p <= 1 and 0 < n < 1e14 * p):
         raise ModelError("this draw needs 0 < p <= 1, and a positive n with n / p below 1e14")
-    return rng.count_failures(1.0 * n, 1.0 * p)
+    return rng._count_failures(1.0 * n, 1.0 * p)
 
 
 @_elementwise(np.float64)
@@ -152,14 +153,14 @@ def _uniform(rng: Any, low: float, high: float) -> float:
 def _normal(rng: Any, loc: float, scale: float) -> float:
     if not scale >= 0:
         raise ModelError("rng.normal needs scale >= 0")
-    return _real(loc) + _real(scale) * rng.gaussian()
+    return _real(loc) + _real(scale) * rng._gaussian()
 
 
 @_elementwise(np.float64)
 def _exponential(rng: Any, scale: float, _: int) -> float:
     if not scale >= 0:
         raise ModelError("rng.exponential needs scale >= 0")
-    return _real(scale) * rng.waiting_time()
+    return _real(scale) * rng._waiting_time()
 
 
 @register_jitable(**_INLINE)
@@ -225,86 +226,372 @@ def _by_size(one: Any, many: Any) -> Any:
 
 
 def _one_choice(rng: Any, size: None, a: Any, replace: bool, p: Any) -> Any:
-    return _item(a, rng.choose_position(len(_items(a)), p))
+    return _item(a, rng._choose_position(len(_items(a)), p))
 
 
 def _many_choices(rng: Any, size: Any, a: Any, replace: bool, p: Any) -> np.ndarray:
-    return _as_array(a)[rng.choose_positions(len(_items(a)), size, replace, p)]
+    return _as_array(a)[rng._choose_positions(len(_items(a)), size, replace, p)]
 
 
 def _one_random(rng: Any, size: None) -> Any:
-    return rng.comparable()
+    return rng._comparable()
 
 
 def _many_randoms(rng: Any, size: Any) -> np.ndarray:
     return _uniform(rng, 0.0, 1.0, size)
 
 
-_choice, _random = _by_size(_one_choice, _many_choices), _by_size(_one_random, _many_randoms)
+_choice = _by_size(_one_choice, _many_choices)
+_random = _by_size(_one_random, _many_randoms)
 
 
 class Draws(Struct):
     """What a model's `rng` offers. `size=` gives an array of draws."""
 
     def integers(self, low: Any, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
-        """A whole number from `low` up to but without `high`, or from 0 up to but without `low`."""
+        """A whole number from `low` up to but without `high`, or from 0 up to but without `low`.
+
+        Parameters
+        ----------
+        low : int or array_like
+            The least number, or the bound above if `high` is not given.
+        high : int or array_like, optional
+            The bound above.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+        endpoint : bool, default False
+            Whether the bound above may be drawn too.
+
+        Returns
+        -------
+        int or ndarray
+
+        Raises
+        ------
+        ModelError
+            If the bounds are not whole numbers, or leave nothing to draw.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> sorted(set(rng.integers(1, 7, size=200).tolist()))
+        [1, 2, 3, 4, 5, 6]
+        """
         if high is None:
             return _integers(self, 0, _past(low, endpoint), size)
         return _integers(self, low, _past(high, endpoint), size)
 
     def bernoulli(self, p: Any, size: Any = None) -> Any:
-        """True with probability `p`."""
+        """True with probability `p`.
+
+        Parameters
+        ----------
+        p : float or array_like
+            The probability of True.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        bool or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `p` is not between 0 and 1.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> rng.bernoulli([0.0, 1.0]).tolist()
+        [False, True]
+        """
         return _bernoulli(self, p, 0, size)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        """The number of successes in `n` trials."""
+        """The number of successes in `n` trials.
+
+        Parameters
+        ----------
+        n : int or array_like
+            The number of trials.
+        p : float or array_like
+            The probability of success in each.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        int or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `n` is negative or not whole, or `p` is not between 0 and 1.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> round(rng.binomial(10, 0.3, size=1000).mean())
+        3
+        """
         return _binomial(self, n, p, size)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
-        """A Poisson count with mean `lam`."""
+        """A Poisson count with mean `lam`.
+
+        Parameters
+        ----------
+        lam : float or array_like, default 1
+            The mean.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        int or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `lam` is not between 0 and 1e15.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> round(rng.poisson(5, size=1000).mean())
+        5
+        """
         return _poisson(self, lam, 0, size)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
-        """The number of trials up to and including the first success."""
+        """The number of trials up to and including the first success.
+
+        Parameters
+        ----------
+        p : float or array_like
+            The probability of success in each trial.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        int or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `p` is not above 1e-14 and at most 1.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> round(rng.geometric(0.5, size=1000).mean())
+        2
+        """
         return _negative_binomial(self, 1.0, p, size) + 1
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
-        """The number of failures before `n` successes."""
+        """The number of failures before `n` successes.
+
+        Parameters
+        ----------
+        n : float or array_like
+            The number of successes, which need not be whole.
+        p : float or array_like
+            The probability of success in each trial.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        int or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `p` is not in (0, 1], `n` is not positive, or `n / p` is 1e14 or more.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> round(rng.negative_binomial(3, 0.5, size=1000).mean())
+        3
+        """
         return _negative_binomial(self, n, p, size)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        """A real number between `low` and `high`. Exact methods refuse it."""
+        """A real number between `low` and `high`. Exact methods refuse it.
+
+        Parameters
+        ----------
+        low, high : float or array_like, default 0 and 1
+            The ends of the interval.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> bool(2 <= rng.uniform(2, 5) < 5)
+        True
+        """
         return _uniform(self, low, high, size)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        """A normal number with standard deviation `scale`. Exact methods refuse it."""
+        """A normal number with standard deviation `scale`. Exact methods refuse it.
+
+        Parameters
+        ----------
+        loc : float or array_like, default 0
+            The mean.
+        scale : float or array_like, default 1
+            The standard deviation.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        float or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `scale` is negative.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> round(rng.normal(10, 2, size=1000).std())
+        2
+        """
         return _normal(self, loc, scale, size)
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
-        """An exponential number with mean `scale`. Exact methods refuse it."""
+        """An exponential number with mean `scale`. Exact methods refuse it.
+
+        Parameters
+        ----------
+        scale : float or array_like, default 1
+            The mean, which is one over the rate.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws. By default it is that of the parameters.
+
+        Returns
+        -------
+        float or ndarray
+
+        Raises
+        ------
+        ModelError
+            If `scale` is negative.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> round(rng.exponential(2, size=1000).mean())
+        2
+        """
         return _exponential(self, scale, 0, size)
 
     def random(self, size: Any = None) -> Any:
-        """A real number in [0, 1). Exact methods accept it as long as it is only compared."""
+        """A real number in [0, 1). Exact methods accept it as long as it is only compared.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            The shape of an array of draws. By default there is one draw. Exact methods refuse an array.
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> 0 <= rng.random() < 1
+        True
+        """
         return _random(self, size)
 
     def draw(self, distribution: Any) -> Any:
-        """One of the values of a `po.Distribution`, in constant time."""
+        """One of the values of a `po.Distribution`, in constant time.
+
+        Parameters
+        ----------
+        distribution : Distribution
+            The values and their probabilities.
+
+        Returns
+        -------
+        object
+            One of `distribution.values`.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> weather = po.Distribution(["sun", "rain"], [0.7, 0.3])
+        >>> rng.draw(weather) in weather.values
+        True
+        """
         table = distribution.table
         return distribution.outcomes[self.pick_from(table)]
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-        """An item of the sequence `a`, or a number below the int `a`, with probabilities `p`."""
+        """An item of the sequence `a`, or a number below the int `a`, with probabilities `p`.
+
+        Parameters
+        ----------
+        a : sequence or int
+            The items. An int stands for `range(a)`.
+        size : int or tuple of int, optional
+            The shape of an array of draws. By default there is one draw.
+        replace : bool, default True
+            Whether an item may be drawn more than once.
+        p : sequence of float, optional
+            The probability of each item. By default all are equally likely.
+
+        Returns
+        -------
+        object or ndarray
+
+        Raises
+        ------
+        ModelError
+            If there are too few items, or `p` is not one probability for each item with a sum of 1.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> rng.choice(["left", "right"], p=[0, 1])
+        'right'
+        """
         return _choice(self, size, a, replace, p)
 
-    def choose_position(self, count: int, p: Any) -> int:
+    def _choose_position(self, count: int, p: Any) -> int:
         if count == 0:
             raise ModelError("rng.choice has nothing to choose from")
         if p is None:
             return self.below(count)
         return self.pick(_checked(_floats(p), count))
 
-    def choose_positions(self, count: int, size: Any, replace: bool, p: Any) -> np.ndarray:
+    def _choose_positions(self, count: int, size: Any, replace: bool, p: Any) -> np.ndarray:
         weights = np.ones(count) if p is None else _checked(_floats(p), count).astype(np.float64)
         positions = np.empty(size, np.int64)
         if np.count_nonzero(weights) < (min(positions.size, 1) if replace else positions.size):
@@ -316,16 +603,42 @@ class Draws(Struct):
         return positions
 
     def multinomial(self, n: int, pvals: Any) -> np.ndarray:
-        """How many of `n` trials fall in each class."""
-        shares = _checked(_floats(pvals), len(pvals))
-        counts, left = np.zeros(len(shares), np.int64), _whole(n)
-        for i in range(len(shares)):
-            if shares[i] > 0:
-                counts[i] = _binomial(self, left, min(shares[i] / shares[i:].sum(), 1.0), None)
+        """How many of `n` trials fall in each class.
+
+        Parameters
+        ----------
+        n : int
+            The number of trials.
+        pvals : sequence of float
+            The probability of each class.
+
+        Returns
+        -------
+        ndarray
+            A count for each class.
+
+        Raises
+        ------
+        ModelError
+            If `n` is negative or not whole, or the probabilities do not sum to 1.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> int(rng.multinomial(10, [0.2, 0.5, 0.3]).sum())
+        10
+        """
+        probabilities = _checked(_floats(pvals), len(pvals))
+        counts = np.zeros(len(probabilities), np.int64)
+        left = _whole(n)
+        for i in range(len(probabilities)):
+            if probabilities[i] > 0:
+                counts[i] = _binomial(self, left, min(probabilities[i] / probabilities[i:].sum(), 1.0), None)
                 left -= counts[i]
         return counts
 
-    def order(self, count: int) -> np.ndarray:
+    def _order(self, count: int) -> np.ndarray:
         positions = np.arange(count)
         for i in range(count - 1, 0, -1):
             j = self.below(i + 1)
@@ -333,11 +646,43 @@ class Draws(Struct):
         return positions
 
     def permutation(self, x: Any) -> np.ndarray:
-        """The items of `x`, or the numbers below the int `x`, as an array in random order."""
-        return _as_array(x)[self.order(len(_items(x)))]
+        """The items of `x`, or the numbers below the int `x`, as an array in random order.
+
+        Parameters
+        ----------
+        x : sequence or int
+            The items, which are left as they are. An int stands for `range(x)`.
+
+        Returns
+        -------
+        ndarray
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> sorted(rng.permutation(4).tolist())
+        [0, 1, 2, 3]
+        """
+        return _as_array(x)[self._order(len(_items(x)))]
 
     def shuffle(self, x: Any) -> None:
-        """Put a list or an array in random order, in place."""
+        """Put a list or an array in random order, in place.
+
+        Parameters
+        ----------
+        x : list or ndarray
+            The items. An array is shuffled along its first axis.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> cards = [1, 2, 3]
+        >>> rng.shuffle(cards)
+        >>> sorted(cards)
+        [1, 2, 3]
+        """
         before = x.copy()
-        for i, j in enumerate(self.order(len(x))):
+        for i, j in enumerate(self._order(len(x))):
             x[i] = before[j]

@@ -56,7 +56,8 @@ class Exactness:
     """`check(state)` raises `Misfit` unless `layout` would give the state back as it is, for all that `shows`."""
 
     def __init__(self, layout: Layout, shows: Shows) -> None:
-        self.layout, self.shows = layout, shows
+        self.layout = layout
+        self.shows = shows
         self._check_types = _checker(layout, shows)
         self.can_share = Shows.SHARING in shows and _count_changeable(layout) > 1
 
@@ -129,7 +130,9 @@ def _is_leaf(layout: Layout, value: Any, shows: Shows) -> bool:
 
 
 def _group_checker(layout: Group, shows: Shows) -> Check:
-    cls, names, checks = layout.cls, layout.names, [_checker(field, shows) for field in layout.fields]
+    cls = layout.cls
+    names = layout.names
+    checks = [_checker(field, shows) for field in layout.fields]
     classes = {cls, tuple} if issubclass(cls, tuple) and Shows.TUPLE not in shows else {cls}
     is_flat = all(isinstance(field, Number | Text | Members) for field in layout.fields)
     accepted: set[tuple[type, ...]] = set()  # The classes of the fields of a flat group.

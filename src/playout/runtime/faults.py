@@ -51,9 +51,8 @@ class Place(NamedTuple):
         """`message`, whose first line follows the place and comes before the source line."""
         first, *rest = message.split("\n")
         source = linecache.getline(self.file, self.line).strip()
-        return "\n".join(
-            [f"{Path(self.file).name}:{self.line}: {first}", *[f"    {source}"] * bool(source), *rest]
-        )
+        quoted = [f"    {source}"] if source else []
+        return "\n".join([f"{Path(self.file).name}:{self.line}: {first}", *quoted, *rest])
 
 
 def code_of(function: Any) -> CodeType | None:
@@ -96,7 +95,9 @@ def explain(error: Exception, function: Any, context: str) -> PlayoutError:
 
 def return_place(function: Any, call: Callable[[], Any]) -> Place:
     """The line at which `function` returns when `call` runs it."""
-    code, places, previous = code_of(function), [place_of(function)], sys.getprofile()
+    code = code_of(function)
+    places = [place_of(function)]
+    previous = sys.getprofile()
 
     def watch(frame: FrameType, event: str, _: Any) -> None:
         if event == "return" and frame.f_code is code:
@@ -117,7 +118,9 @@ class _Found(BaseException):
 
 def changing_line(observe: Callable[[], Any], run: Callable[[], Any]) -> Place | None:
     """The first of the user's lines in `run()` after which `observe()` has changed, if a second finds it."""
-    before, previous, deadline = observe(), sys.gettrace(), time.monotonic() + 1
+    before = observe()
+    previous = sys.gettrace()
+    deadline = time.monotonic() + 1
     places: list[Place | None] = [None]
 
     def trace(frame: FrameType, event: str, _: Any) -> Any:

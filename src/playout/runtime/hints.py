@@ -1,4 +1,4 @@
-"""Advice to the optimiser about the compiled function that calls it. None of it changes a result."""
+"""Advice to the optimiser and the processor about the compiled code that calls it. None of it changes a result."""
 
 from typing import Any
 
@@ -29,7 +29,8 @@ def only_reads(argument: str, words: int) -> Any:
         data._known = {**data._known, "readonly": False}  # llvmlite has not heard of it.
         data.add("readonly")
         data.add("noalias")
-        data.dereferenceable, data.align = 8 * words, 8
+        data.dereferenceable = 8 * words
+        data.align = 8
         builder.function.attributes.discard("alwaysinline")
         builder.function.attributes.add("inlinehint")
         return context.get_dummy_value()
@@ -39,7 +40,7 @@ def only_reads(argument: str, words: int) -> Any:
 
 @intrinsic(prefer_literal=True)
 def named(typing: Any, result: Any, name: Any) -> Any:
-    """`named(call(...), "step")` marks that call through an entry, so that `fusion` can find it."""
+    """`named(call(...), "step")` marks that call through a pointer, so that `fusion` can find it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         calls = [
@@ -68,10 +69,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        place, word = (
-            builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer()),
-            ir.IntType(32),
-        )
+        place = builder.bitcast(builder.gep(data, [args[1]]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [place.type, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [place.type], kind)
         builder.call(hint, [place, word(0), word(3), word(1)])  # Data, to be read, into every level.

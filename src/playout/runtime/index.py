@@ -53,7 +53,8 @@ class StateIndex(Struct):
     def of(cls, keys: np.ndarray) -> "StateIndex":
         """An index of distinct encoded states, in their order."""
         index = cls(keys.shape[1], len(keys))
-        index.keys[: len(keys)], index.size = keys, len(keys)
+        index.keys[: len(keys)] = keys
+        index.size = len(keys)
         _place_all(index)
         return index
 
@@ -65,7 +66,9 @@ class StateIndex(Struct):
             keys = np.zeros((capacity, self.keys.shape[1]), np.int64)
             keys[: self.size] = self.keys[: self.size]
             bits = (2 * capacity).bit_length()
-            self.keys, self.slots, self.shift = keys, np.zeros(1 << bits, np.int32), 64 - bits
+            self.keys = keys
+            self.slots = np.zeros(1 << bits, np.int32)
+            self.shift = 64 - bits
             if self.size:
                 _place_all(self)
 

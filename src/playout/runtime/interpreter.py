@@ -1,6 +1,7 @@
-"""A model behind a simulator's entries, run by the interpreter.
+"""Running a model in the interpreter, behind a simulator's function pointers.
 
-Compiled entries hand any call that goes wrong to these, so this is the one place that words a model's faults.
+Compiled code falls back on this for any call that goes wrong, so it is the one place that words a model's errors.
+It also notices draws from Python's and NumPy's global generators, which libraries use unless given another.
 """
 
 import ctypes
@@ -18,6 +19,7 @@ from playout.runtime.actions import Actions
 from playout.runtime.codec import Codec
 from playout.runtime.faults import FOREIGN_RANDOMNESS, changing_line, explain, place_of, return_place
 from playout.runtime.layout import Misfit
+from playout.runtime.members import POINTERS
 from playout.runtime.simulator import Simulator
 
 
@@ -48,7 +50,8 @@ def _in_model(
     method: Any, call: Callable[[], Any], check: Callable[[Any], Any], rng: Any, where: Callable[[], str]
 ) -> Any:
     """`guarded`, for a model's method, which may draw only from `rng`."""
-    position, before = rng and rng.position, generator_states()
+    position = rng and rng.position
+    before = generator_states()
     answer = guarded(method, call, check, rng, where)
     if generator_states() != before:
 
@@ -68,10 +71,11 @@ class Interpreter:
     """
 
     def __init__(self, model: Any, actions: Actions) -> None:
-        self.model, self.actions = model, actions
-        self.has_mask, self.is_game = (
-            getattr(model, name, None) is not None for name in ("allowed", "player")
-        )
+        self.model = model
+        self.actions = actions
+        self.pointer_names = [name for name, method in POINTERS.items() if method.is_defined_by(model)]
+        self.has_mask = "allowed" in self.pointer_names
+        self.is_game = "player" in self.pointer_names
 
     def start(self, rng: Any, store: Callable[[Any], Any]) -> Any:
         start = self.model.start
@@ -95,13 +99,15 @@ class Interpreter:
             done = _truth("done", done)
             return None if done and after is None else _stored(after, store), float(reward), done
 
-        step, label = self.model.step, self.actions[action]
+        step = self.model.step
+        label = self.actions[action]
         return _in_model(step, lambda: step(state(), label, rng), check, rng, lambda: _where(state, label))
 
     def allowed(self, state: Callable[[], Any], action: int) -> bool:
         if not self.has_mask:
             return True
-        allowed, label = self.model.allowed, self.actions[action]
+        allowed = self.model.allowed
+        label = self.actions[action]
         return _in_model(
             allowed,
             lambda: allowed(state(), label),
@@ -155,7 +161,7 @@ def _stored(state: Any, store: Callable[[Any], Any]) -> Any:
 def python_entries(
     interpreter: Interpreter, codec: Callable[[], Codec], source: str
 ) -> dict[str, Callable[[Simulator, int], Any]]:
-    """The simulator's entries by name, drawing from its attribute `source`: "rng" or "tape"."""
+    """The functions behind a simulator's pointers, by name. They draw from its attribute `source`: "rng" or "tape"."""
 
     def state_of(sim: Simulator) -> Callable[[], Any]:
         words = sim.state.tobytes()
@@ -181,8 +187,8 @@ def python_entries(
     def player(sim: Simulator, _: int) -> int:
         return interpreter.player(state_of(sim))
 
-    entries = [start, step, *[allowed, choices] * interpreter.has_mask, *[player] * interpreter.is_game]
-    return {entry.__name__: entry for entry in entries}
+    functions = {function.__name__: function for function in (start, step, allowed, choices, player)}
+    return {name: functions[name] for name in interpreter.pointer_names}
 
 
 _RERUNS = 20

@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from numba import _dynfunc, types
-from numba.core.compiler import compile_result
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.dispatcher import OmittedArg
-from numba.core.environment import Environment
-from numba.core.registry import CPUDispatcher
-from numba.core.runtime import rtsys
+from numba import types
 
 from playout.parallel.interrupts import hearing_ctrl_c
 from playout.runtime import cache
 from playout.runtime.linking import Library, LibraryPipeline, MachineCode, assemble
+from playout.runtime.numba_internals import (
+    CPUDispatcher,
+    Environment,
+    OmittedArg,
+    _dynfunc,
+    compile_result,
+    global_compiler_lock,
+    rtsys,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 Kinds = tuple[Any, ...]
@@ -27,7 +30,7 @@ _CONSTANTS = types.IntegerLiteral, types.BooleanLiteral
 class Compiled(CPUDispatcher):
     """A function with three forms, each made on first use for some types of arguments and kept on disk.
 
-    Compiled callers link its LLVM code, an entry needs its `address`, and Python calls it through a wrapper.
+    Compiled callers link its LLVM code, a function pointer needs its `address`, and Python calls it through a wrapper.
     """
 
     def __init__(self, function: Any, locals: Any = None, targetoptions: Any = None) -> None:
@@ -52,7 +55,7 @@ class Compiled(CPUDispatcher):
         """Put the LLVM code for these types in `overloads`, where Numba looks for it."""
         if kinds not in self.overloads:
             with self._compiling_counter:
-                library, description, signature = self._kept("llvm", kinds, self._translate)
+                library, description, signature = self._cached("llvm", kinds, self._translate)
             self.targetctx.insert_user_function(handle := object(), description, [library])
             self.overloads[kinds] = compile_result(
                 library=library, fndesc=description, signature=signature, entry_point=handle, objectmode=False
@@ -61,9 +64,9 @@ class Compiled(CPUDispatcher):
 
     @global_compiler_lock
     def address(self, kinds: Kinds) -> int:
-        """Where its machine code as an entry is, in Numba's calling convention."""
+        """Where its machine code as an entry point is, in Numba's calling convention."""
         if kinds not in self._addresses:
-            [code] = self._kept("entry", kinds, self._assemble)
+            [code] = self._cached("entry", kinds, self._assemble)
             [self._addresses[kinds]] = code.load()
         return self._addresses[kinds]
 
@@ -75,9 +78,10 @@ class Compiled(CPUDispatcher):
             for given in arguments
         )
         if kinds not in self._wrappers:
-            code, constants = self._kept("python", kinds, self._wrap)
+            code, constants = self._cached("python", kinds, self._wrap)
             function, variable = code.load()
-            module, environment = sys.modules[self.__module__], Environment({})
+            module = sys.modules[self.__module__]
+            environment = Environment({})
             environment.consts[:] = constants
             ctypes.c_void_p.from_address(variable).value = id(environment)
             self._wrappers[kinds] = _dynfunc.make_function(
@@ -86,7 +90,7 @@ class Compiled(CPUDispatcher):
             self._insert([kind._code for kind in kinds], self._wrappers[kinds], False)
         return self._wrappers[kinds]
 
-    def _kept(self, form: str, kinds: Kinds, make: Callable[[Kinds], tuple[Any, ...]]) -> tuple[Any, ...]:
+    def _cached(self, form: str, kinds: Kinds, make: Callable[[Kinds], tuple[Any, ...]]) -> tuple[Any, ...]:
         if (key := self.key(kinds)) and (stored := cache.load(form + key)):
             return stored
         with collecting_later(), hearing_ctrl_c():
@@ -108,7 +112,9 @@ class Compiled(CPUDispatcher):
         """Code that unpacks Python's arguments and calls the function, and the Python objects that it uses."""
         self.compile(kinds)
         self.targetctx.refresh()
-        result, library, environment = self.overloads[kinds], Library("wrapper"), Environment({})
+        result = self.overloads[kinds]
+        library = Library("wrapper")
+        environment = Environment({})
         context = self.targetctx.subtarget(enable_nrt=self.targetoptions["_nrt"])
         with context.push_code_library(library):
             nogil = self.targetoptions.get("nogil", False)
@@ -133,7 +139,7 @@ def collecting_later() -> Iterator[None]:
 
 
 def compile_entry(function: Any, data: Any, owner: Any) -> Any:
-    """Numba's compile result for `function` as an entry with these types of data and owner."""
+    """Numba's compile result for `function` as an entry point with these types of data and owner."""
     function.compile(kinds := (data, owner, types.int64))
     result = function.overloads[kinds]
     if types.unliteral(result.signature.return_type) != types.int64:

@@ -1,4 +1,8 @@
-"""How a number, a label or an array is laid out in a row of 64-bit words. `groups` puts those together."""
+"""How a state or an action is encoded as a row of 64-bit words.
+
+`Number`, `Text`, `Members` and `Array` are the layouts of single values, and `Group` and `Maybe` put those together.
+`layout_of` finds the layout of a value, and `from_description` reads a stored one.
+"""
 
 import collections
 import copy
@@ -81,7 +85,8 @@ class Number(Layout):
     KINDS = (bool, int, float)
 
     def __init__(self, kind: type) -> None:
-        self.kind, self.format = kind, struct.Struct("d" if kind is float else "q")
+        self.kind = kind
+        self.format = struct.Struct("d" if kind is float else "q")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Number, (self.kind,)
@@ -163,7 +168,8 @@ class Members(Layout):
     """A member of an Enum, which may also be given by its name, with or without that of the class."""
 
     def __init__(self, cls: Any) -> None:
-        self.cls, self.is_numeric = cls, issubclass(cls, int)
+        self.cls = cls
+        self.is_numeric = issubclass(cls, int)
         self.members = {int(m) if self.is_numeric else symbol_code(m): m for m in cls.__members__.values()}
         self.words = {
             key: _INT.pack(code)
@@ -205,7 +211,9 @@ class Array(Layout):
     cls = np.ndarray
 
     def __init__(self, shape: Sequence[int], dtype: Any) -> None:
-        self.shape, self.dtype, self.size = tuple(map(int, shape)), np.dtype(dtype), math.prod(shape)
+        self.shape = tuple(map(int, shape))
+        self.dtype = np.dtype(dtype)
+        self.size = math.prod(shape)
         if self.dtype.kind not in "biuf":
             raise Misfit(f"an array of {self.dtype} does not hold plain numbers")
         self.bytes = self.size * self.dtype.itemsize
@@ -262,9 +270,12 @@ class Group(Layout):
     """A tuple, list, NamedTuple or dataclass of class `cls`, or with `cls=dict` a dict whose keys are `names`."""
 
     def __init__(self, fields: Iterable[Layout], cls: Any = tuple, names: Sequence[str] = ()) -> None:
-        self.fields, self.cls, self.names = tuple(fields), cls, field_names(cls) or tuple(names)
+        self.fields = tuple(fields)
+        self.cls = cls
+        self.names = field_names(cls) or tuple(names)
         self.starts = [0, *np.cumsum([field.width for field in self.fields], dtype=int).tolist()]
-        self.width, self.is_dataclass = self.starts.pop(), dataclasses.is_dataclass(cls)
+        self.width = self.starts.pop()
+        self.is_dataclass = dataclasses.is_dataclass(cls)
         is_ints = all(isinstance(field, Number) and field.kind is int for field in self.fields)
         self.format = f"{self.width}q" if is_ints else None  # The commonest states take one call.
 
@@ -291,7 +302,8 @@ class Group(Layout):
         return b"".join([field.pack(item) for field, item in zip(self.fields, parts)])
 
     def pack_all(self, values: Sequence[Any]) -> np.ndarray:
-        rows, keys = list(map(self.parts, values)), np.empty((len(values), self.width), np.int64)
+        rows = list(map(self.parts, values))
+        keys = np.empty((len(values), self.width), np.int64)
         for number, (field, start) in enumerate(zip(self.fields, self.starts)):
             keys[:, start : start + field.width] = field.pack_all([row[number] for row in rows])
         return keys
@@ -353,7 +365,8 @@ class Maybe(Layout):
     """None or a value of `inner`, after a word that says which. Without `inner`, only None."""
 
     def __init__(self, inner: Layout | None = None) -> None:
-        self.inner, self.fields = inner, (inner,) if inner else ()
+        self.inner = inner
+        self.fields = (inner,) if inner else ()
         self.width = 1 + (inner.width if inner else 0)
         absent = bytearray(8 * self.width)
         for leaf, at in self.leaves():  # Each leaf's words stand for a value even here.

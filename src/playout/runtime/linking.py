@@ -13,14 +13,17 @@ from typing import Any, NamedTuple, Self
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from llvmlite.binding.newpassmanagers import NewPassManager
 from numba import jit
-from numba.core import compiler
-from numba.core.codegen import JITCodeLibrary
-from numba.core.registry import cpu_target
-from numba.core.runtime import _nrt_python
-from numba.core.targetconfig import ConfigStack
-from numba.core.typing.templates import _OverloadFunctionTemplate
+
+from playout.runtime.numba_internals import (
+    ConfigStack,
+    JITCodeLibrary,
+    NewPassManager,
+    _nrt_python,
+    _OverloadFunctionTemplate,
+    compiler,
+    cpu_target,
+)
 
 
 def _codegen() -> Any:
@@ -219,7 +222,8 @@ def assemble(library: Library, *symbols: str, has_user_code: bool = False) -> Ma
     with _without_indvars(library.module()) if has_user_code else library.module().clone() as module:
         for value in _definitions(module):
             if value.name in shown:
-                value.linkage, value.name = "external", shown[value.name]
+                value.linkage = "external"
+                value.name = shown[value.name]
             elif value.linkage == llvm.Linkage.external:
                 value.linkage = "linkonce_odr"
         _optimize(module)

@@ -4,30 +4,31 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import typeof, types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from playout.runtime.jit import compiler
+from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import Struct, slot
 
-_ENTRY = types.UniTuple(types.int64, 2)
+_POINTER = types.UniTuple(types.int64, 2)
 
 
 class FunctionPointer:
     """A struct's field that `call(owner.field, owner, number)` invokes from compiled code.
 
-    `function(data, owner, number) -> int` is a compiled function, and `data` is any struct. Exceptions
-    pass through to the kernel's caller.
+    `function(data, owner, number) -> int` is a compiled function, and `data` is any struct. A function of
+    this signature is called an entry point. Exceptions pass through to the kernel's caller.
     """
 
-    _numba_type_ = _ENTRY
+    _numba_type_ = _POINTER
 
     def __init__(self, function: Any, data: Any) -> None:
-        self.function, self.data = function, data
+        self.function = function
+        self.data = data
 
     @classmethod
     def python(cls, function: Callable[[Any, int], Any]) -> "FunctionPointer":
-        """An entry that calls `function(owner, number)` in the interpreter. None counts as 0."""
+        """A pointer that calls `function(owner, number)` in the interpreter. None counts as 0."""
         return cls(_call_function, PythonFunction(function))
 
     @property
@@ -52,11 +53,12 @@ class PythonFunction(Struct):
 
 
 @intrinsic
-def call(typing: Any, entry: Any, owner: Any, number: Any) -> Any:
-    """Call through an entry in Numba's own convention, in which exceptions cost nothing until raised."""
+def call(typing: Any, pointer: Any, owner: Any, number: Any) -> Any:
+    """Call through a pointer in Numba's own convention, in which exceptions cost nothing until raised."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        convention, kinds = context.call_conv, (types.voidptr, owner, types.int64)
+        convention = context.call_conv
+        kinds = (types.voidptr, owner, types.int64)
         address, data = cgutils.unpack_tuple(builder, args[0])
         function = builder.inttoptr(address, convention.get_function_type(types.int64, kinds).as_pointer())
         function.args = [kind(None) for kind in function.type.pointee.args]  # call_function inspects these.
@@ -66,7 +68,7 @@ def call(typing: Any, entry: Any, owner: Any, number: Any) -> Any:
             convention.return_status_propagate(builder, status)
         return result
 
-    return types.int64(_ENTRY, owner, types.int64), emit
+    return types.int64(_POINTER, owner, types.int64), emit
 
 
 @intrinsic
@@ -77,7 +79,8 @@ def _call_python(typing: Any, handle: Any, owner: Any, number: Any) -> Any:
         api = context.get_python_api(builder)
         answer = cgutils.alloca_once_value(builder, cgutils.intp_t(0))
         owner = builder.inttoptr(builder.load(slot(context, builder, args[1], 0)), api.pyobj)
-        gil, number = api.gil_ensure(), api.long_from_longlong(args[2])
+        gil = api.gil_ensure()
+        number = api.long_from_longlong(args[2])
         result = api.call_function_objargs(builder.inttoptr(args[0], api.pyobj), [owner, number])
         api.decref(number)
         returned = builder.icmp_unsigned("!=", result, api.borrow_none())
@@ -104,4 +107,4 @@ def _zero(data: None, owner: Struct, number: int) -> int:
 
 
 NOTHING = FunctionPointer(_zero, None)
-"""Stands where an owner has no use for one of its entries."""
+"""Stands where an owner has no use for one of its pointers."""

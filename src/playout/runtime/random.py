@@ -13,12 +13,15 @@ from playout.runtime.hints import seldom_called
 from playout.runtime.jit import compiler, inlined
 from playout.util.options import whole
 
-MODEL, POLICY = 0, 1
+MODEL = 0
+POLICY = 1
 """The streams of one seed. A method that needs more of its own numbers them from 2."""
 
 _SEARCH_LIMIT = 64.0  # Counts with a larger mean are split before they are searched for.
-_BUCKET_BITS, _MEMO_SIZE, _COUNT_MASK = 10, 4096, 1023
-_apart = compiler(forceinline=False)  # Rare or long paths, which would only bloat their callers.
+_BUCKET_BITS = 10
+_MEMO_SIZE = 4096
+_COUNT_MASK = 1023
+_not_inlined = compiler(forceinline=False)  # Rare or long paths, which would only bloat their callers.
 
 
 def settle_seed(seed: int | None) -> int:
@@ -27,7 +30,45 @@ def settle_seed(seed: int | None) -> int:
 
 
 class Random(Draws):
-    """The random numbers that a model or policy receives (SplitMix64). Its whole state is `position`."""
+    """The random number generator that a model or a policy receives as `rng`.
+
+    Its draws have NumPy's names and meanings, and give the same numbers in compiled code and in the interpreter:
+
+    - Discrete: `integers`, `bernoulli`, `binomial`, `poisson`, `geometric`, `negative_binomial`, `multinomial`,
+      `choice`, `permutation`, `shuffle`, and `draw` for a `Distribution`.
+    - Continuous: `random`, `uniform`, `normal` and `exponential`.
+
+    Make one yourself to call a model's methods by hand. The other methods are primitives for playout's own kernels.
+
+    Parameters
+    ----------
+    seed : int, optional
+        A whole number from 0. By default a fresh one is taken from the operating system.
+    stream : int, default 0
+        Which of the seed's independent streams to use. Models draw from stream 0, and policies from stream 1.
+
+    Attributes
+    ----------
+    position : int
+        The generator's whole state. Assign an earlier value to repeat the draws that followed it.
+
+    Raises
+    ------
+    PlayoutError
+        If `seed` is negative or not a whole number.
+
+    Notes
+    -----
+    The generator is SplitMix64 (Steele, Lea and Flood 2014).
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> po.Random(7).poisson(5) == po.Random(7).poisson(5)
+    True
+    >>> po.Random(7).integers(6, size=(2, 3)).shape
+    (2, 3)
+    """
 
     position: Any
 
@@ -44,6 +85,7 @@ class Random(Draws):
 
     @inlined
     def bits(self) -> np.uint64:
+        """The next 64 random bits."""
         self.position = advance(self.position, 1)
         return mix(self.position)
 
@@ -52,7 +94,7 @@ class Random(Draws):
         """A number in [0, 1)."""
         return _to_unit(self.bits())
 
-    comparable = unit
+    _comparable = unit
 
     @inlined
     def below(self, count: int) -> int:
@@ -61,6 +103,7 @@ class Random(Draws):
 
     @inlined
     def flip(self, p: float) -> bool:
+        """True with probability `p`, which is not checked."""
         return self.unit() < p
 
     @inlined
@@ -69,7 +112,9 @@ class Random(Draws):
         total = 0.0
         for weight in weights:
             total += weight
-        target, reached, position = self.unit() * total, 0.0, 0
+        target = self.unit() * total
+        reached = 0.0
+        position = 0
         for weight in weights:
             reached += weight
             position += reached <= target
@@ -78,73 +123,82 @@ class Random(Draws):
     @inlined
     def pick_from(self, table: AliasTable) -> int:
         """A position drawn by the alias method."""
-        bits, count = self.bits(), np.uint64(len(table.aliases))
+        bits = self.bits()
+        count = np.uint64(len(table.aliases))
         column = multiply_high(bits, count)
         alias = table.aliases[np.uint64(column)]
         return column if _to_unit(bits * count) < table.cutoffs[np.uint64(column)] else alias
 
     @inlined
-    def gaussian(self) -> float:
-        return math.sqrt(2 * self.waiting_time()) * math.cos(2 * math.pi * self.unit())
+    def _gaussian(self) -> float:
+        """A standard normal number, by the Box-Muller transform."""
+        return math.sqrt(2 * self._waiting_time()) * math.cos(2 * math.pi * self.unit())
 
     @inlined
-    def waiting_time(self) -> float:
+    def _waiting_time(self) -> float:
+        """A standard exponential number."""
         return -math.log1p(-self.unit())
 
-    @_apart
-    def standard_gamma(self, shape: float) -> float:
-        """Marsaglia and Tsang 2000."""
+    @_not_inlined
+    def _standard_gamma(self, shape: float) -> float:
+        """A gamma number of scale 1, by the method of Marsaglia and Tsang 2000."""
         seldom_called()
         boost = 1.0 if shape >= 1 else (1 - self.unit()) ** (1 / shape)
         d = (shape if shape >= 1 else shape + 1) - 1 / 3
         while True:
-            x = self.gaussian()
+            x = self._gaussian()
             v = (1 + x / math.sqrt(9 * d)) ** 3
-            if v > 0 and -self.waiting_time() < x * x / 2 + d * (1 - v + math.log(v)):
+            if v > 0 and -self._waiting_time() < x * x / 2 + d * (1 - v + math.log(v)):
                 return d * v * boost
 
     @inlined
-    def count_arrivals(self, mean: float) -> int:
-        return self.invert(0.0, mean) if mean <= _SEARCH_LIMIT else self.count_many_arrivals(mean)
+    def _count_arrivals(self, mean: float) -> int:
+        """A Poisson count."""
+        return self._invert(0.0, mean) if mean <= _SEARCH_LIMIT else self._count_many_arrivals(mean)
 
-    @_apart
-    def count_many_arrivals(self, mean: float) -> int:
+    @_not_inlined
+    def _count_many_arrivals(self, mean: float) -> int:
         """Jump to the time of a late arrival (Knuth, volume 2, section 3.4.1)."""
         seldom_called()
         count = 0
         while mean > _SEARCH_LIMIT:
             ahead = int(mean * 0.875)
-            time = self.standard_gamma(1.0 * ahead)
+            time = self._standard_gamma(1.0 * ahead)
             if time >= mean:
-                return count + self.count_successes(ahead - 1, mean / time)
-            count, mean = count + ahead, mean - time
-        return count + self.invert(0.0, mean)
+                return count + self._count_successes(ahead - 1, mean / time)
+            count = count + ahead
+            mean = mean - time
+        return count + self._invert(0.0, mean)
 
-    @_apart
-    def count_successes(self, n: int, p: float) -> int:
-        """Halve the trials at their median (Knuth, volume 2, section 3.4.1), then invert."""
+    @_not_inlined
+    def _count_successes(self, n: int, p: float) -> int:
+        """A binomial count. Halve the trials at their median (Knuth, volume 2, section 3.4.1), then invert."""
         seldom_called()
         count = 0
         while n * min(p, 1 - p) > _SEARCH_LIMIT:
             half = (n + 1) // 2
-            lower = self.standard_gamma(1.0 * half)
-            median = lower / (lower + self.standard_gamma(n + 1.0 - half))
+            lower = self._standard_gamma(1.0 * half)
+            median = lower / (lower + self._standard_gamma(n + 1.0 - half))
             if median <= p:
-                count, n, p = count + half, n - half, (p - median) / (1 - median)
+                count = count + half
+                n = n - half
+                p = (p - median) / (1 - median)
             else:
-                n, p = half - 1, p / median
+                n = half - 1
+                p = p / median
         odds = min(p, 1 - p) / max(p, 1 - p)
-        rarer = min(self.invert(-odds, (n + 1) * odds), n)
+        rarer = min(self._invert(-odds, (n + 1) * odds), n)
         return count + (rarer if p <= 0.5 else n - rarer)
 
-    @_apart
-    def count_failures(self, n: float, p: float) -> int:
+    @_not_inlined
+    def _count_failures(self, n: float, p: float) -> int:
+        """A negative binomial count, as a gamma mixture of Poisson counts."""
         if n == 1:
-            return int(self.waiting_time() / -math.log1p(-p))
-        return self.count_arrivals(self.standard_gamma(n) * (1 - p) / p)
+            return int(self._waiting_time() / -math.log1p(-p))
+        return self._count_arrivals(self._standard_gamma(n) * (1 - p) / p)
 
     @inlined
-    def invert(self, a: float, b: float) -> int:
+    def _invert(self, a: float, b: float) -> int:
         """Draw the count whose probabilities follow P(k) = (a + b / k) P(k - 1), by inversion.
 
         The memo holds the answer for each small range of uniforms that gives only one. It changes the time
@@ -167,14 +221,16 @@ def _to_unit(bits: Any) -> float:
     return np.int64(bits >> np.uint64(11)) * 2.0**-53
 
 
-@_apart
+@_not_inlined
 def _search(u: float, a: float, b: float) -> tuple[int, bool]:
     """The count at quantile `u`, and whether all of `u`'s bucket has that count."""
     seldom_called()
     mass = math.exp(-b if a == 0 else (a + b) / a * math.log1p(-a))
-    count, below = 0, 0.0
+    count = 0
+    below = 0.0
     while below + mass <= u and below + mass > below:
-        count, below = count + 1, below + mass
+        count = count + 1
+        below = below + mass
         mass *= a + b / count
     buckets = 1 << _BUCKET_BITS
     bucket = int(u * buckets)

@@ -1,4 +1,7 @@
-"""A state's own numbers, read straight from its words."""
+"""Reading the numbers of a state straight from its encoding, as the default features of a network.
+
+`minding_odd_states` extends any reading to the states that do not fit the layout.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -94,9 +97,14 @@ def _read_nothing(data: None, reading: Reading, _: int) -> int:
 
 @compiler(_nrt=False)
 def _read_fields(data: Struct, reading: Reading, _: int) -> int:
-    row, numbers, at, first_code = reading.sim.state[0] if data.is_listed else 0, reading.numbers, 0, 0
+    row = reading.sim.state[0] if data.is_listed else 0
+    numbers = reading.numbers
+    at = 0
+    first_code = 0
     for cell in range(len(data.plan)):
-        kind, place, count = data.plan[cell, 0], data.plan[cell, 1], data.plan[cell, 2]
+        kind = data.plan[cell, 0]
+        place = data.plan[cell, 1]
+        count = data.plan[cell, 2]
         if count == 0 and data.int_origins[cell]:
             numbers[at] = _int_cell(data.views, kind, row, place) - data.int_origins[cell]
         elif count == 0:
@@ -105,7 +113,8 @@ def _read_fields(data: Struct, reading: Reading, _: int) -> int:
             code = _int_cell(data.views, kind, row, place)
             for i in range(count):
                 numbers[at + i] = data.codes[first_code + i] == code
-        at, first_code = at + max(count, 1), first_code + count
+        at = at + max(count, 1)
+        first_code = first_code + count
     for cell in data.bits:
         word = _int_cell(data.views, data.plan[cell, 0], row, data.plan[cell, 1])
         for bit in range(BITS):
@@ -135,7 +144,8 @@ def _cell(views: tuple[np.ndarray, ...], kind: int, row: int, place: int) -> flo
 @inlined
 def _half(bits: Any) -> float:
     """The float16 with these bits, which Numba cannot read itself."""
-    exponent, fraction = bits >> 10 & 31, bits & 1023
+    exponent = bits >> 10 & 31
+    fraction = bits & 1023
     size = np.inf if exponent == 31 else (fraction + 1024 * (exponent > 0)) * 2.0 ** (max(exponent, 1) - 25)
     return -size if bits >> 15 else size
 

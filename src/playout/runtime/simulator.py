@@ -9,6 +9,7 @@ from playout.parallel import run
 from playout.runtime.hints import named
 from playout.runtime.index import copy_words
 from playout.runtime.jit import compiler, inlined
+from playout.runtime.members import POINTERS
 from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.random import POLICY, Random
 from playout.runtime.struct import Struct
@@ -16,7 +17,9 @@ from playout.runtime.tape import Tape
 
 T = TypeVar("T")
 _NO_TAPE = Tape(0)
-_BLIND_TRIES = 4
+_REJECTION_TRIES = (
+    4  # Rejection sampling is cheaper than listing the allowed actions, unless few are allowed.
+)
 
 
 def private(size: int, dtype: Any = np.int64) -> np.ndarray:
@@ -25,33 +28,28 @@ def private(size: int, dtype: Any = np.int64) -> np.ndarray:
 
 
 class Simulator(Struct):
-    """A problem in motion. Its Numba type is the same for every problem; actions are indices.
+    """One running copy of a problem. Its Numba type is the same for every problem; actions are indices.
 
-    Each entry takes `(data, sim, number)`:
+    `members.POINTERS` lists its function pointers. Each takes `(data, sim, number)`:
 
     - `start` writes `sim.state`.
     - `step(action)` writes `sim.state` and `sim.reward`, and returns whether the episode is done. An environment
-      that cuts episodes itself also writes `sim.truncated`, in `start` too.
+      that truncates episodes itself also writes `sim.truncated`, in `start` too.
     - `allowed(action)` returns 0 or 1. `choices` fills `sim.choices` with the allowed actions, in rising
       order, and returns their number, at least 1. Give both or neither.
     - `player` returns 0 or 1.
 
-    The entries draw from `sim.rng`, or from `sim.tape` in a simulator made for enumeration. Horizons and time
+    The functions draw from `sim.rng`, or from `sim.tape` in a simulator made for enumeration. Horizons and time
     limits are the kernel's to keep.
     """
 
     def __init__(
-        self,
-        width: int,
-        n_actions: int,
-        *,
-        start: FunctionPointer,
-        step: FunctionPointer,
-        allowed: FunctionPointer | None = None,
-        choices: FunctionPointer | None = None,
-        player: FunctionPointer | None = None,
-        tape: Tape | None = None,
+        self, width: int, n_actions: int, *, tape: Tape | None = None, **pointers: FunctionPointer | None
     ) -> None:
+        given = {name: pointer for name, pointer in pointers.items() if pointer is not None}
+        required = {name for name, method in POINTERS.items() if method.is_required}
+        if not required <= given.keys() <= POINTERS.keys():
+            raise TypeError(f"a simulator needs {sorted(required)} of {list(POINTERS)}, not {list(given)}")
         super().__init__(
             state=private(width),
             reward=0.0,
@@ -59,17 +57,17 @@ class Simulator(Struct):
             rng=Random(0),
             n_actions=n_actions,
             choices=private(n_actions),
-            has_mask=allowed is not None,
-            is_game=player is not None,
-            step_pointer=step,
-            allowed_pointer=allowed or NOTHING,
-            choices_pointer=choices or NOTHING,
-            player_pointer=player or NOTHING,
-            start_pointer=start,
+            has_mask="allowed" in given,
+            is_game="player" in given,
+            **{f"{name}_pointer": given.get(name, NOTHING) for name in POINTERS},
             tape=tape or _NO_TAPE,
         )
         self.choices[:] = np.arange(n_actions)
-        self.is_python = step.is_python
+        self.is_python = given["step"].is_python
+
+    def pointers(self) -> dict[str, FunctionPointer]:
+        """Each function pointer by its name."""
+        return {name: getattr(self, f"{name}_pointer") for name in POINTERS}
 
     def run(self, kernel: Callable[..., T], *args: Any) -> T:
         """Run one slice of `kernel(self, *args)`, leaving Ctrl-C a way in."""
@@ -105,7 +103,7 @@ class Simulator(Struct):
     @inlined
     def random_action(self, rng: Random) -> int:
         """One of the allowed actions, each equally likely. It may overwrite `choices`."""
-        for _ in range(_BLIND_TRIES):
+        for _ in range(_REJECTION_TRIES):
             action = rng.below(self.n_actions)
             if self.allowed(action):
                 return action
@@ -126,7 +124,7 @@ def _start_fixed(fixed: Struct, sim: Simulator, _: int) -> int:
 class Actor(Struct):
     """A policy bound to one simulator. Its Numba type is the same for every policy.
 
-    Each entry takes `(data, actor, step)` and reads `actor.sim.state`:
+    Each of its function pointers takes `(data, actor, step)` and reads `actor.sim.state`:
 
     - `act` returns an allowed action, drawing from `actor.rng`.
     - `probabilities` fills `actor.probabilities`, and returns 0. Without it the policy counts as deterministic.
@@ -165,7 +163,7 @@ class Actor(Struct):
 
     @inlined
     def fill_probabilities(self, step: int) -> None:
-        """Fill `probabilities` with each action's chance in the simulator's state."""
+        """Fill `probabilities` with each action's probability in the simulator's state."""
         call(self.probabilities_pointer, self, step)
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import typeof, types
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import (
     NativeValue,
     is_jitted,
@@ -21,6 +20,7 @@ from numba.extending import (
 
 from playout.runtime.cache import digest, source_digest
 from playout.runtime.jit import inlined
+from playout.runtime.numba_internals import AbstractTemplate, AttributeTemplate, infer_getattr
 
 WORD = ir.IntType(64)
 _SCALARS = {types.int64: "q", types.float64: "d", types.boolean: "?"}
@@ -75,7 +75,8 @@ class Struct:
         return _rebuild, (type(self), fields, extras)
 
     def _store(self, name: str, value: Any) -> None:
-        at, words = self._layout[name][1], self._pack(value)
+        at = self._layout[name][1]
+        words = self._pack(value)
         self._words[at : at + len(words)] = words
         vars(self)[name] = value
 
@@ -109,7 +110,8 @@ def _shape(value: Any) -> Any:
 
 def _plan(cls: type[Struct], fields: dict[str, Any]) -> tuple[Any, ...]:
     """Each field's type and first word, the number of words, the struct's type, and the bytes of each number."""
-    layout, size = {}, 1
+    layout = {}
+    size = 1
     for name, value in fields.items():
         layout[name] = typeof(value), size
         size += width(layout[name][0])
@@ -135,7 +137,8 @@ def width(kind: Any) -> int:
 
 class StructType(types.Type):
     def __init__(self, cls: type, layout: dict[str, tuple[Any, int]]) -> None:
-        self.instance_class, self.layout = cls, layout
+        self.instance_class = cls
+        self.layout = layout
         self.types = tuple(kind for kind, _ in layout.values())
         # Unlike a class that is made for one model.
         self.lasts = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls and all(
@@ -205,7 +208,8 @@ def slot(context: Any, builder: Any, base: Any, at: int, kind: Any = types.int64
 
 def view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """Emit an array that owns nothing, so that the optimiser deletes its reference counting."""
-    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    array = context.make_array(kind)(context, builder)
+    item = context.get_data_type(kind.dtype)
     itemsize = WORD(context.get_abi_sizeof(item))
     strides = [itemsize]
     for length in shape[:0:-1]:

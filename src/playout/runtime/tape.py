@@ -14,7 +14,9 @@ from playout.runtime.jit import compiler, inlined
 
 TAIL = 1e-12  # The probability at which an infinite tail is cut, at first.
 LAST_OUTCOME = 1000  # The outcome that absorbs the rest of a tail is at most this many times as likely.
-MAX_DRAWS, MAX_BRANCHES, MAX_RUNS = 1000, 2_000_000, 20_000_000  # In one call; of one draw; of one call.
+MAX_DRAWS = 1000  # In one call.
+MAX_BRANCHES = 2_000_000  # The outcomes of one draw.
+MAX_RUNS = 20_000_000  # The outcomes of one call.
 
 _WAY_OUT = (
     "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
@@ -33,7 +35,7 @@ _TOO_DEEP = (
     f"{_WAY_OUT}"
 )
 _TOO_WIDE = f"a draw has more than {MAX_BRANCHES:,} outcomes, too many to list.{_WAY_OUT}"
-_apart = compiler()
+_not_inlined = compiler()
 
 
 class Tape(Draws):
@@ -41,12 +43,12 @@ class Tape(Draws):
 
         tape.rewind()
         while True:
-            ...  # One run, whose chance is tape.probability().
+            ...  # One run, whose probability is tape.probability().
             if not tape.advance():
                 break
 
     Draw `i` of the current run has the outcomes `ends[i]:ends[i + 1]`, and takes `taken[i]`. Those of the
-    first `intact` draws are still there from earlier runs, and a count's `recipes[i]` says what they are.
+    first `intact` draws are still there from earlier runs, and a count's `parameters[i]` say what they are.
 
     An infinite tail is cut where `tail` is left, and the last outcome absorbs that rest. `absorbed` is the most that
     one run's draws have lost so. The expectation of `contrast` times the reward is the rest's probability times the
@@ -69,9 +71,9 @@ class Tape(Draws):
             contrasts=np.empty(size),
             taken=np.zeros(depth, np.int64),
             ends=np.zeros(depth + 1, np.int64),
-            chance=np.ones(depth + 1),
+            run_probability=np.ones(depth + 1),
             intervals=np.zeros((depth, 2)),
-            recipes=np.zeros((depth, 3)),
+            parameters=np.zeros((depth, 3)),
             values=np.empty(size, np.int64),
             masses=np.empty(size),
         )
@@ -83,7 +85,7 @@ class Tape(Draws):
 
     @inlined
     def probability(self) -> float:
-        return self.chance[np.uint64(self.position)]
+        return self.run_probability[np.uint64(self.position)]
 
     @inlined
     def advance(self) -> bool:
@@ -91,7 +93,8 @@ class Tape(Draws):
         last = self.position - 1
         while last >= 0 and self.taken[np.uint64(last)] + 1 == self.ends[np.uint64(last + 1)]:
             last -= 1
-        self.position, self.length = 0, last + 1
+        self.position = 0
+        self.length = last + 1
         self.contrast = 0.0
         if last >= 0:
             self.taken[np.uint64(last)] += 1
@@ -105,7 +108,8 @@ class Tape(Draws):
         if self.length == len(self.taken):
             raise TooLargeError(_TOO_DEEP)
         self.top = self.taken[self.length] = self.ends[self.length]
-        self.recipes[self.length, 0], self.intact = np.nan, self.length + 1
+        self.parameters[self.length, 0] = np.nan
+        self.intact = self.length + 1
         self.rests[self.length] = 0.0
         return True
 
@@ -114,19 +118,20 @@ class Tape(Draws):
         if mass > 0:
             if self.top == len(self.values):
                 raise TooLargeError(_TOO_WIDE)
-            self.values[self.top], self.masses[self.top] = value, mass
+            self.values[self.top] = value
+            self.masses[self.top] = mass
             self.top += 1
 
     @inlined
     def take(self) -> int:
-        draw, after = (
-            np.uint64(self.position),
-            self.position + 1,
-        )  # Unsigned indices need no test for negative ones.
+        draw = np.uint64(self.position)  # Unsigned indices need no test for negative ones.
+        after = self.position + 1
         if self.position == self.length:
-            self.ends[np.uint64(after)], self.length = self.top, after
-        outcome, self.position = np.uint64(self.taken[draw]), after
-        self.chance[np.uint64(after)] = self.chance[draw] * self.masses[outcome]
+            self.ends[np.uint64(after)] = self.top
+            self.length = after
+        outcome = np.uint64(self.taken[draw])
+        self.position = after
+        self.run_probability[np.uint64(after)] = self.run_probability[draw] * self.masses[outcome]
         return self.values[outcome]
 
     @inlined
@@ -163,7 +168,7 @@ class Tape(Draws):
             self.offer_table(table.probabilities, len(table.cutoffs))
         return self.take_with_tail()
 
-    @_apart
+    @_not_inlined
     def offer_table(self, probabilities: np.ndarray, sampled: int) -> None:
         """Offer each position. Any beyond the first `sampled` are part of an infinite tail."""
         for position in range(len(probabilities)):
@@ -174,34 +179,39 @@ class Tape(Draws):
         self.cut_tail(len(probabilities) > sampled)
 
     @inlined
-    def count_arrivals(self, mean: float) -> int:
+    def _count_arrivals(self, mean: float) -> int:
         return self.count(0.0, mean, np.inf)
 
     @inlined
-    def count_successes(self, n: int, p: float) -> int:
+    def _count_successes(self, n: int, p: float) -> int:
         return n if p == 1 else self.count(-p / (1 - p), (n + 1) * p / (1 - p), 1.0 * n)
 
     @inlined
-    def count_failures(self, n: float, p: float) -> int:
+    def _count_failures(self, n: float, p: float) -> int:
         return self.count(1 - p, (n - 1) * (1 - p), np.inf)
 
     @inlined
     def count(self, a: float, b: float, most: float) -> int:
         """Draw from what `offer_counts` lists, which is often what it listed the last time."""
-        draw, recipes = self.position, self.recipes
+        draw = self.position
+        parameters = self.parameters
         is_due = self.length == draw < self.intact
-        if is_due and recipes[draw, 0] == a and recipes[draw, 1] == b and recipes[draw, 2] == most:
-            self.taken[draw], self.top = self.ends[draw], self.ends[draw + 1]
+        if is_due and parameters[draw, 0] == a and parameters[draw, 1] == b and parameters[draw, 2] == most:
+            self.taken[draw] = self.ends[draw]
+            self.top = self.ends[draw + 1]
         elif self.is_new():
             self.offer_counts(a, b, most)
-            recipes[draw, 0], recipes[draw, 1], recipes[draw, 2] = a, b, most
+            parameters[draw, 0] = a
+            parameters[draw, 1] = b
+            parameters[draw, 2] = most
         return self.take_with_tail()
 
-    @_apart
+    @_not_inlined
     def offer_counts(self, a: float, b: float, most: float) -> None:
         """Offer the counts up to `most` whose probabilities follow P(k) = (a + b / k) P(k - 1)."""
         mode = int(min(max(b / (1 - a), 0.0), most))
-        count, mass = mode, 1.0
+        count = mode
+        mass = 1.0
         while count > 0 and mass > 1e-280 and mode - count < MAX_BRANCHES:
             count, mass = count - 1, mass / (a + b / count)
         least = 1e-12 * self.tail if most == np.inf else 1e-280
@@ -212,7 +222,7 @@ class Tape(Draws):
         self.normalize()
         self.cut_tail(most == np.inf)
 
-    @_apart
+    @_not_inlined
     def normalize(self) -> None:
         """Scale the masses on offer to sum to 1."""
         masses = self.masses[self.ends[self.length] : self.top]
@@ -220,10 +230,12 @@ class Tape(Draws):
         for i in range(len(masses)):
             masses[i] *= scale
 
-    @_apart
+    @_not_inlined
     def cut_tail(self, is_infinite: bool) -> None:
         """If the outcomes on offer go on for ever, let the last that is kept absorb at most `tail`."""
-        draw, masses, last = self.length, self.masses, self.top - 1
+        draw = self.length
+        masses = self.masses
+        last = self.top - 1
         self.contrasts[self.ends[draw] : self.top] = 0.0
         if not is_infinite or last == self.ends[draw]:
             return
@@ -236,20 +248,24 @@ class Tape(Draws):
         while mode > self.ends[draw] and (masses[mode - 1] >= masses[mode] or masses[mode] < 1e-9):
             mode -= 1
         baseline = last - 1 - (last - mode) // 4
-        self.contrasts[last], self.contrasts[baseline] = rest / masses[last], -rest / masses[baseline]
-        self.top, self.rests[draw] = last + 1, rest
+        self.contrasts[last] = rest / masses[last]
+        self.contrasts[baseline] = -rest / masses[baseline]
+        self.top = last + 1
+        self.rests[draw] = rest
         self.absorbed = max(self.absorbed, self.rests[: draw + 1].sum())
 
-    def comparable(self) -> "Uniform":
+    def _comparable(self) -> "Uniform":
         self.flip(1.0)  # Takes a place on the tape, whose interval it then owns.
         draw = self.position - 1
-        self.intervals[draw, 0], self.intervals[draw, 1] = 0.0, 1.0
+        self.intervals[draw, 0] = 0.0
+        self.intervals[draw, 1] = 1.0
         return Uniform(self, draw)
 
     @inlined
     def falls_below(self, draw: int, threshold: float) -> bool:
         """Compare a uniform number with `threshold`, and narrow its interval to agree."""
-        low, high = self.intervals[draw, 0], self.intervals[draw, 1]
+        low = self.intervals[draw, 0]
+        high = self.intervals[draw, 1]
         # Thresholds summed from probabilities may miss 1 by rounding, which is no outcome.
         if not low < threshold < min(high, 1 - 1e-15):
             return threshold > low
@@ -270,10 +286,10 @@ class Tape(Draws):
     def unit(self) -> float:
         return self.refuse(0)
 
-    def gaussian(self) -> float:
+    def _gaussian(self) -> float:
         return self.refuse(1)
 
-    def waiting_time(self) -> float:
+    def _waiting_time(self) -> float:
         return self.refuse(2)
 
 

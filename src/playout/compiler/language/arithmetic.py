@@ -6,10 +6,8 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
-from numba.core.errors import TypingError
+from numba import TypingError, from_dtype, types
 from numba.extending import intrinsic
-from numba.np.numpy_support import as_dtype
 
 from playout.compiler.language.conversions import WRAPS
 from playout.compiler.language.elementwise import elementwise
@@ -24,6 +22,7 @@ from playout.compiler.language.operations import (
     helper,
     wide,
 )
+from playout.compiler.numba_internals import as_dtype
 from playout.runtime.faults import Differs
 
 _TOO_LONG = "an int grows beyond 64 bits"

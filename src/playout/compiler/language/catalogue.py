@@ -16,8 +16,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from playout.compiler.language import numerics
 from playout.compiler.language.conversions import as_array, narrowed, new_array

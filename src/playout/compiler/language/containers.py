@@ -4,12 +4,8 @@ import functools
 import operator
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.core.imputils import impl_ret_borrowed
+from numba import TypingError, types
 from numba.extending import intrinsic
-from numba.np.numpy_support import as_dtype
 
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.forms import array_type
@@ -32,6 +28,8 @@ from playout.compiler.language.kinds import (
 )
 from playout.compiler.language.operations import INT, Operation, present, wide, written
 from playout.compiler.language.strings import letters_of
+from playout.compiler.numba_internals import as_dtype, impl_ret_borrowed
+from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import WORD, view
 from playout.runtime.symbols import SymbolType
 

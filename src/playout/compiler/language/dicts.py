@@ -4,8 +4,7 @@ import functools
 import operator
 from typing import Any
 
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 from numba.extending import overload
 
 from playout.compiler.language.containers import iterable, keys_of, with_item

@@ -5,15 +5,14 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba import from_dtype, types
-from numba.core.errors import TypingError
-from numba.np.numpy_support import as_dtype
+from numba import TypingError, from_dtype, types
 
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.forms import array_type, is_ndarray
 from playout.compiler.language.inlining import glue
 from playout.compiler.language.kinds import is_number
 from playout.compiler.language.operations import FLOAT, INT, Operation, present, written
+from playout.compiler.numba_internals import as_dtype
 from playout.runtime.faults import Differs
 
 UFUNCS = {

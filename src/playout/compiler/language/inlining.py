@@ -3,9 +3,9 @@
 from typing import Any
 
 from numba import njit
-from numba.core.typed_passes import NativeLowering
 
 from playout.compiler.language.lists import ListLowering
+from playout.compiler.numba_internals import NativeLowering
 from playout.runtime.linking import LibraryPipeline
 
 OPTIONS = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -5,17 +5,13 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba import typeof, types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.core.imputils import impl_ret_borrowed, lower_constant
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba import TypingError, typeof, types
 from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
-from numba.np.numpy_support import from_dtype
 
 from playout.compiler.language.inlining import InlinedPipeline
 from playout.compiler.language.lists import new_list, release_temporaries, temporary_list
+from playout.compiler.numba_internals import from_dtype, impl_ret_borrowed, infer_global, lower_constant
+from playout.runtime.numba_internals import AbstractTemplate, cgutils, cpu_target
 from playout.runtime.symbols import SymbolType, symbol_code
 
 INLINE = {"jit_options": {"forceinline": True}, "strict": False}

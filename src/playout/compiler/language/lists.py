@@ -3,11 +3,10 @@
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, ir
-from numba.core.compiler_machinery import register_pass
-from numba.cpython.listobj import ListInstance, build_list
 
 from playout.compiler.language.unrolling import UnrollingLower, UnrollingLowering
+from playout.compiler.numba_internals import ListInstance, build_list, ir, register_pass
+from playout.runtime.numba_internals import cgutils
 
 _ROOM = 7  # The items that an empty list has room for. With more, Numba would shrink it at the first.
 

@@ -6,10 +6,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.core.imputils import impl_ret_borrowed
+from numba import TypingError, types
 from numba.extending import intrinsic
 
 from playout.compiler.language.arithmetic import checked_product, exact, finite, real_power
@@ -24,7 +21,9 @@ from playout.compiler.language.operations import (
     present,
     wide,
 )
+from playout.compiler.numba_internals import impl_ret_borrowed
 from playout.runtime.faults import Differs
+from playout.runtime.numba_internals import cgutils
 
 
 @helper

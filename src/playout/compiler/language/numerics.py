@@ -5,8 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.elementwise import dtype_of, elementwise, promoted
@@ -50,7 +49,6 @@ def _with_only_axis(vector: np.ndarray, axis: int) -> np.ndarray:
 
 spread = glue(lambda array: _subtract(array.max(), array.min()))
 diagonal = glue(lambda matrix: np.diag(matrix))
-trace = glue(lambda matrix: total(np.diag(matrix)))
 clip = glue(lambda x, low, high: _minimum(_maximum(x, low), high))
 clip_below, clip_above = (
     glue(lambda x, low, high=None: _maximum(x, low)),
@@ -490,3 +488,6 @@ def weighted_mean(a: np.ndarray, weights: np.ndarray) -> float:
     if len(a) != len(weights):
         raise TypeError
     return total(_as_float64(a) * weights) / total(_as_float64(weights))
+
+
+trace = glue(lambda matrix: total(np.diag(matrix)))

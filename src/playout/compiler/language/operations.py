@@ -6,16 +6,15 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from numba import types
-from numba.core import cgutils
-from numba.core.errors import TypingError
-from numba.core.typing.templates import AbstractTemplate
-from numba.extending import _Intrinsic, intrinsic, lower_builtin
+from numba import TypingError, types
+from numba.extending import intrinsic, lower_builtin
 
 from playout.compiler.language.inlining import glue
 from playout.compiler.language.kinds import is_number
+from playout.compiler.numba_internals import _Intrinsic
 from playout.runtime.faults import Differs
 from playout.runtime.jit import compiler
+from playout.runtime.numba_internals import AbstractTemplate, cgutils
 
 INT, FLOAT = types.int64, types.float64
 INEXACT = "a number beyond 2**53 is held as a float, which loses the last digits of an int"

@@ -5,8 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from playout.compiler.language.arithmetic import on_number, on_numbers
 from playout.compiler.language.containers import (

@@ -7,9 +7,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core.errors import TypingError
-from numba.core.imputils import impl_ret_borrowed
+from numba import TypingError, types
 from numba.extending import intrinsic
 
 from playout.compiler.language.containers import new_list, unwrap
@@ -28,6 +26,7 @@ from playout.compiler.language.kinds import (
     same,
 )
 from playout.compiler.language.operations import Operation, present, written
+from playout.compiler.numba_internals import impl_ret_borrowed
 from playout.runtime.faults import Differs
 from playout.runtime.layout import field_names
 from playout.runtime.struct import WORD

@@ -7,8 +7,7 @@ import operator
 import sys
 from typing import Any
 
-from numba import types
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from playout.compiler.language.containers import (
     all_fields,

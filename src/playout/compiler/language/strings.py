@@ -11,11 +11,11 @@ from typing import Any
 import llvmlite.binding as llvm
 import numpy as np
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from playout.compiler.language.inlining import glue
 from playout.compiler.language.kinds import word_of
+from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import WORD, slot, view
 from playout.runtime.symbols import SymbolType, symbol_code
 

@@ -8,11 +8,15 @@ from typing import Any
 
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import ir, lowering
-from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.compiler_machinery import register_pass
-from numba.core.ir_utils import build_definitions
-from numba.core.typed_passes import NativeLowering
+
+from playout.compiler.numba_internals import (
+    NativeLowering,
+    build_definitions,
+    compute_cfg_from_blocks,
+    ir,
+    lowering,
+    register_pass,
+)
 
 _MOST_TURNS = 8  # A longer loop may do better as vector code.
 _MOST_STATEMENTS = 10_000  # Of Numba's IR, in an unrolled loop and all that it calls.

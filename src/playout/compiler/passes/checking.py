@@ -6,18 +6,20 @@ This looks at all of the function, so nothing depends on which branches a run ta
 import operator
 from typing import Any
 
-from numba import types
-from numba.core import ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.errors import TypingError
-from numba.core.utils import OPERATORS_TO_BUILTINS
-from numba.extending import _Intrinsic
+from numba import TypingError, types
 
 from playout.compiler.language.catalogue import FORMS, find
 from playout.compiler.language.forms import KINDS
 from playout.compiler.language.kinds import class_of, is_dataclass
 from playout.compiler.language.operations import OperationKey, present
 from playout.compiler.language.records import parts
+from playout.compiler.numba_internals import (
+    OPERATORS_TO_BUILTINS,
+    FunctionPass,
+    _Intrinsic,
+    ir,
+    register_pass,
+)
 from playout.compiler.passes.editing import TypedCode, global_name, operation
 from playout.runtime.struct import StructType
 

@@ -3,10 +3,8 @@
 import inspect
 from typing import Any
 
-from numba.core import ir
-from numba.core.ir_utils import build_definitions
-
 from playout.compiler.language.kinds import class_of
+from playout.compiler.numba_internals import build_definitions, ir
 from playout.compiler.passes.syntax import SUPER
 
 UNKNOWN = object()

@@ -4,15 +4,15 @@ from typing import Any
 
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import cgutils, ir
-from numba.core.compiler_machinery import register_pass
 
 from playout.compiler.language.conversions import WRAPS
 from playout.compiler.language.lists import ListLower, ListLowering
 from playout.compiler.language.operations import INEXACT, give_up, keep_exact
+from playout.compiler.numba_internals import ir, register_pass
 from playout.compiler.passes.diagnosis import FIRST_PLACE
 from playout.compiler.passes.editing import operation
 from playout.runtime.faults import Place
+from playout.runtime.numba_internals import cgutils
 
 
 class _Lower(ListLower):

@@ -7,17 +7,14 @@ import collections
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.errors import TypingError
-from numba.np.numpy_support import as_dtype
+from numba import TypingError, types
 
 from playout.compiler.language import reductions
 from playout.compiler.language.forms import is_ndarray
 from playout.compiler.language.kinds import is_number
 from playout.compiler.language.operations import FLOAT, INT, present
 from playout.compiler.language.records import parts
+from playout.compiler.numba_internals import FunctionPass, as_dtype, ir, register_pass
 from playout.compiler.passes.editing import METHOD, TypedCode, attribute_name, global_name, operation
 from playout.runtime.struct import StructType
 

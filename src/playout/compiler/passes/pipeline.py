@@ -5,16 +5,21 @@ import inspect
 import itertools
 from typing import Any
 
-from numba.core import inline_closurecall, ir
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.errors import TypingError
-from numba.core.interpreter import Interpreter
-from numba.core.ir_utils import build_definitions
-from numba.core.typed_passes import NopythonTypeInference
-from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
+from numba import TypingError
 
 from playout.compiler.language.inlining import InlinedPipeline
 from playout.compiler.language.lists import ListLowering
+from playout.compiler.numba_internals import (
+    FunctionPass,
+    InlineClosureLikes,
+    Interpreter,
+    NopythonTypeInference,
+    TranslateByteCode,
+    build_definitions,
+    inline_closurecall,
+    ir,
+    register_pass,
+)
 from playout.compiler.passes.checking import CatalogueCheck
 from playout.compiler.passes.editing import PlainSubscripts, global_name
 from playout.compiler.passes.lowering import UserLowering

@@ -10,9 +10,7 @@ from types import MethodType
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import ir
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from playout.compiler.language import (
     catalogue,
@@ -27,6 +25,7 @@ from playout.compiler.language import (
 )
 from playout.compiler.language.conversions import narrowed
 from playout.compiler.language.reductions import BUILTINS
+from playout.compiler.numba_internals import ir
 from playout.compiler.passes.checking import operator_name
 from playout.compiler.passes.editing import (
     METHOD,

@@ -8,16 +8,14 @@ import dataclasses
 from collections import Counter
 from typing import Any
 
-from numba import types
-from numba.core import ir
-from numba.core.analysis import compute_cfg_from_blocks, compute_use_defs
-from numba.core.errors import TypingError
+from numba import TypingError, types
 
 from playout.compiler.language.dicts import dict_of, item_assignment, stored
 from playout.compiler.language.inlining import glue
 from playout.compiler.language.kinds import LookupType, class_of
 from playout.compiler.language.operations import Operation, helper, present
 from playout.compiler.language.records import field_assignment, parts
+from playout.compiler.numba_internals import compute_cfg_from_blocks, compute_use_defs, ir
 from playout.compiler.passes.editing import Editor, attribute_name, operation, read_by
 from playout.runtime.faults import Differs
 
