@@ -113,7 +113,7 @@ def test_rare_shocks_that_no_action_changes_do_not_lengthen_the_search():
         def step(self, level, push, rng):
             return level + push, 0.001 * level * rng.random() - 1000.0 * (rng.random() < 0.01), False
 
-    assert po.MCTS(Storms())._recipe.limits.lookahead == 20
+    assert po.MCTS(Storms())._bound_settings.limits.lookahead == 20
 
 
 @pytest.mark.filterwarnings("ignore::playout.InterpretedWarning")

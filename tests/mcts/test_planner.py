@@ -56,12 +56,12 @@ def test_reuse_keeps_the_counts_after_the_opponents_reply():
 def test_the_kept_subtree_is_unchanged_and_the_rest_is_freed(problem, start, following):
     planner = po.MCTS(problem, 30_000, seed=0)
     first = planner.search(start)
-    planner._crew.workers[0].count = 1
+    planner._root_search.workers[0].max_simulations = 1
     second = planner.search(following)
     assert second.reused > 1_000 and second.memory < 0.9 * first.memory
 
     # Every visit of an edge but the first of each successor must be found again in the nodes under it.
-    tree = planner._crew.workers[0].searcher.tree
+    tree = planner._root_search.workers[0].searcher.tree
     cells = []
 
     def walk_node(at):

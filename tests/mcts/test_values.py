@@ -151,7 +151,7 @@ def test_a_deep_branch_does_not_win_by_gathering_more_steps():
 def test_an_endless_total_is_cut_and_says_so():
     found = po.MCTS(bandit(1.0), 10).search(0)
     assert (found.value, found.truncated) == (1_000, 1)
-    assert "were cut" in repr(found)
+    assert "were truncated" in repr(found)
 
 
 def test_exact_leaf_values_give_exact_q_in_one_step():

@@ -22,7 +22,7 @@ from playout.util.options import real
 
 
 class Leaf(NamedTuple):
-    """A leaf value bound to a task. Its entry takes the step as its number."""
+    """A leaf value bound to a task. Its function takes the step as its integer argument."""
 
     entry: FunctionPointer
     fingerprint: str
@@ -36,6 +36,7 @@ class Leaf(NamedTuple):
 
 
 def as_leaf(leaf_value: Any, task: Task) -> Leaf:
+    """Bind a function, a dict, an array, or a result's values or q to the task."""
     if isinstance(leaf_value, Mapping):
         numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
         leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), numbers)
@@ -62,22 +63,26 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
 
 
 def _table(values: Values, task: Task) -> Struct:
-    keys, held = task.codec.adopt(values.listed.inner, values.listed.keys)
-    if not held.any():
+    """The values by step and by the task's encoded state, with NaN where there is none."""
+    keys, is_known = task.codec.adopt(values.listed.inner, values.listed.keys)
+    if not is_known.any():
         raise PlayoutError(f"leaf_value is for another problem: it has none of {task.name}'s states.")
-    keys, rows = np.unique(keys[held], axis=0, return_index=True)
+    keys, rows = np.unique(keys[is_known], axis=0, return_index=True)
     steps = len(values.layers) if task.objective.horizon else 1
     layers = np.empty((steps, len(keys)))
     for step in range(steps):
         layer = values.layers[step] if steps > 1 else values.array
-        layers[step] = (np.fmax.reduce(layer, axis=1) if isinstance(values, QValues) else layer)[held][rows]
+        if isinstance(values, QValues):
+            layer = np.fmax.reduce(layer, axis=1)
+        layers[step] = layer[is_known][rows]
     layers[~np.isfinite(layers)] = np.nan
     return Struct(index=StateIndex.of(keys), layers=layers)
 
 
 @compiler()
 def _look_up(table: Struct, reading: Reading, step: int) -> int:
-    row, layer = table.index.find(reading.sim.state), min(step, len(table.layers) - 1)
+    row = table.index.find(reading.sim.state)
+    layer = min(step, len(table.layers) - 1)
     reading.numbers[0] = math.nan if row < 0 else table.layers[layer, row]
     return 0
 
@@ -92,5 +97,5 @@ def _best_of(q: Any, task: Task) -> Leaf:
             q[state, task.actions[action]] for action in sim.choices[: sim.list_allowed()]
         )
 
-    probes = [q[task.codec.decode(words), task.actions[0]] for words in task.examples()]
+    probes = [q[task.codec.decode(encoded), task.actions[0]] for encoded in task.examples()]
     return Leaf(FunctionPointer.python(read), digest(probes))

@@ -21,9 +21,22 @@ SHOWN_ACTIONS = 30
 
 
 class Branch(NamedTuple):
-    """An action in the tree. `q` is for the `player` who takes it.
+    """An action in the search tree.
 
-    `outcomes` counts its successors in the tree, and `branches` are those of the most visited one.
+    Attributes
+    ----------
+    action : object
+        The action, as the problem names it.
+    player : int
+        The player who takes it: 0, or 1 in a game.
+    visits : int
+        How many simulations took it.
+    q : float
+        Their mean return, for that player.
+    outcomes : int
+        How many of its successors are in the tree.
+    branches : tuple of Branch
+        The actions of its most visited successor, the most visited first.
     """
 
     action: Any
@@ -36,28 +49,53 @@ class Branch(NamedTuple):
 
 @dataclass(repr=False, eq=False)
 class Search(Result):
-    """The allowed actions of one state, as a search left them. Values are those of the player to move."""
+    """What one search found, as `MCTS.search` returns it. Values are those of the player to move.
+
+    Attributes
+    ----------
+    state : object
+        The state that was searched from.
+    simulations : int
+        How many simulations were run for this search.
+    reused : int
+        How many more had passed through this state in earlier searches. The visits add up to the two.
+    stopped_by : {"simulations", "seconds", "tolerance"}
+        The limit that ended the search.
+    seconds : float
+        The time that the search took.
+    depth : float
+        The mean number of steps that a simulation took in the tree.
+    memory : int
+        The bytes that the tree takes.
+    is_full : bool
+        Whether the tree has stopped growing at `max_memory`.
+    truncated : float
+        The fraction of the simulations that were truncated while rewards still mattered.
+    options : mapping
+        The problem, the planner's options and its seed.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> found = po.MCTS("gamble", simulations=5_000, seed=0).search(0)
+    >>> found.action, found.value
+    ('safe', 0.5)
+    >>> sum(found.visits.values())
+    5000
+    """
 
     state: Any
     simulations: int
-    """How many were run for this search."""
     reused: int
-    """How many more had passed through this state in earlier searches. The visits add up to the two."""
     stopped_by: str
-    """"simulations", "seconds" or "tolerance"."""
     seconds: float
     depth: float
-    """The mean number of steps that a simulation took in the tree."""
     memory: int
-    """The bytes that the tree takes."""
     is_full: bool
-    """Whether the tree has stopped growing at `max_memory`."""
     truncated: float
-    """The share of simulations that were cut while rewards still mattered."""
     options: Mapping[str, Any]
     _actions: Actions
-    _outlines: Sequence[np.ndarray]
-    """One for each thread's tree."""
+    _outlines: Sequence[np.ndarray]  # One for each thread's tree.
 
     exported = (
         *("state", "action", "value", "visits", "q", "errors", "principal_line", "simulations", "reused"),
@@ -71,11 +109,12 @@ class Search(Result):
 
     @property
     def value(self) -> float:
-        """That action's q."""
+        """The most visited action's mean return."""
         return self.q[self.action]
 
     @functools.cached_property
     def visits(self) -> dict[Any, int]:
+        """How many simulations took each allowed action."""
         return {action: sum(visits for visits, _, _ in parts) for action, parts in self._root.items()}
 
     @functools.cached_property
@@ -99,7 +138,8 @@ class Search(Result):
     @property
     def line(self) -> tuple[Branch, ...]:
         """The most visited branch of the most visited successor, level by level."""
-        line, branches = [], self.tree
+        line = []
+        branches = self.tree
         while branches:
             line.append(branches[0])
             branches = branches[0].branches
@@ -112,6 +152,7 @@ class Search(Result):
 
     @functools.cached_property
     def _root(self) -> dict[Any, list[tuple[int, float, float]]]:
+        """For each allowed action, its visits, q and standard error in each thread's tree."""
         parts = defaultdict(list)
         for rows in self._outlines:
             for index, *part in rows[rows["parent"] < 0][["action", "visits", "q", "error"]].tolist():
@@ -133,7 +174,19 @@ class Search(Result):
         return tuple(under[-1])
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each allowed action."""
+        """The root's actions as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each allowed action, with the columns `action`, `visits`, `q` and `error`.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.MCTS("gamble", simulations=100, seed=0).search(0).to_frame()["action"].tolist()
+        ['safe', 'gamble']
+        """
         import pandas as pd
 
         rows = [
@@ -142,12 +195,15 @@ class Search(Result):
         return pd.DataFrame(rows, columns=["action", "visits", "q", "error"])
 
     def summary(self) -> Summary:
+        """The search in words, as it prints."""
         total = self.simulations + self.reused
         work = f"{self.simulations:,} in {self.seconds:.3g} s, stopped by {self.stopped_by}"
+        if self.reused:
+            work += f"; {self.reused:,} more reused"
         facts = {
             "action": name_of(self.action),
             "value": f"{self.value:.4g}",
-            "simulations": work + f"; {self.reused:,} more reused" * bool(self.reused),
+            "simulations": work,
             "principal line": ", ".join(map(name_of, self.principal_line)),
         }
         rows = [
@@ -155,9 +211,9 @@ class Search(Result):
             + [_figure(self.q[a], 4), _figure(self.errors[a], 2)]
             for a in self._ranked[:SHOWN_ACTIONS]
         ]
-        caption = f"The {len(rows)} most visited of {len(self.visits):,} actions" * (
-            len(rows) < len(self.visits)
-        )
+        caption = ""
+        if len(rows) < len(self.visits):
+            caption = f"The {len(rows)} most visited of {len(self.visits):,} actions"
         grid = Grid(caption, ["action", "visits", "share", "q", "standard error"], rows)
         return Summary(f"Search in {self.options['problem']}", facts, [grid], self._notes())
 
@@ -167,8 +223,8 @@ class Search(Result):
             notes.append(f"{untried:,} of the actions were never tried: give the search more simulations.")
         if self.truncated >= 0.01:
             notes.append(
-                f"{self.truncated:.0%} of the simulations were cut while rewards still mattered, so q leaves out later "
-                "rewards. Set rollout_depth, a leaf_value or a discount to choose how far to look."
+                f"{self.truncated:.0%} of the simulations were truncated while rewards still mattered, so q leaves "
+                "out later rewards. Set rollout_depth, a leaf_value or a discount to choose how far to look."
             )
         if self.is_full:
             notes.append("The tree reached max_memory and stopped growing; the search went on.")

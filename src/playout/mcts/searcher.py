@@ -1,40 +1,55 @@
-"""What one thread needs to run simulations, and the part of a simulation that lies beyond the tree."""
-
-from __future__ import annotations
+"""What one thread's simulations work on: a simulator, a tree, and the path from the root to a leaf."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from playout.mcts.settings import NO_LIMIT, Limits
 from playout.mcts.tree import Tree, key_of
+from playout.problems.objective import Objective
 from playout.runtime.bits import multiply_high
+from playout.runtime.index import copy_words
 from playout.runtime.jit import inlined
 from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.random import Random
 from playout.runtime.simulator import Actor, Reading, Simulator, private
 from playout.runtime.struct import Struct
 
-if TYPE_CHECKING:
-    from playout.problems.objective import Objective
-
-
-from playout.runtime.index import copy_words
-
 AUTOMATIC = -1.0
-_MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's congruential generator, whose high bits will do here.
-_GOLDEN, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(1 << 63)  # 0.618... and 0.5, in 64 bits.
+"""The value of `exploration` when the user gives none."""
+
+NO_LIMIT = 2**60
+STATE_CACHE_BYTES = 2**20
+
+# The fractions 0.618... and 0.5, in 64 bits.
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_HALF = np.uint64(1 << 63)
+
+
+class Limits(NamedTuple):
+    """How far one simulation goes: `lookahead` steps in all, `max_depth` in the tree, `rollout_depth` after it."""
+
+    lookahead: int
+    max_depth: int
+    rollout_depth: int = NO_LIMIT
+    rollout_end: int = NO_LIMIT
+    """How many steps from the root a rollout stops, although the tree may grow past that."""
+    lossy_fraction: float = 0.0
+    """Of the simulations that are truncated at the lookahead, the fraction that leave out rewards that matter."""
+    is_provisional: bool = False
+    """Whether the lookahead holds only for some rewards, and so is to be checked against the problem's."""
+    varies: bool = False
+    """Whether simulations look a third more or less far, so that no payoff always falls just out of sight."""
 
 
 class Searcher(Struct):
-    """A simulator, a tree whose root is the state `root` at `step`, and the way from there to a leaf.
+    """A simulator, a tree whose root is the state `root` at `step`, and the simulation that is under way.
 
     - `actor` is the rollout policy. If that `is_random`, only its random numbers are used.
     - `leaf` reads a state's value for the player to move, or NaN if it has none.
     - `rewind` takes a simulator whose state cannot be set back to the root.
-    - `rollout` is to be set to an entry for `roll_out`.
-    - `hold_states` and `drop_states` are those of a `StateStore`, if it `has_store`.
+    - `rollout` is to be set to a pointer to `uct.follow_rollout_policy`.
+    - `keep_states` and `forget_states` are those of a `StateStore`, if it `has_store`.
     """
 
     sim: Simulator
@@ -43,10 +58,13 @@ class Searcher(Struct):
     actor: Actor
     leaf: Reading
     root: np.ndarray
-    squares: np.ndarray
-    products: np.ndarray
+    squared_deviations: np.ndarray
+    covariances: np.ndarray
     samples: np.ndarray
     horizon: int
+    steps_left: int
+    depth: int
+    shared_deviation: float
 
     def __init__(
         self,
@@ -64,7 +82,7 @@ class Searcher(Struct):
         super().__init__(
             sim=sim,
             tree=tree,
-            recent=StateCache(width),
+            state_cache=StateCache(width),
             rng=Random(0),
             actor=actor,
             is_random=is_random,
@@ -74,42 +92,73 @@ class Searcher(Struct):
             can_set_state=rewind is None,
             rollout=NOTHING,
             has_store=False,
-            hold_states=NOTHING,
-            drop_states=NOTHING,
+            keep_states=NOTHING,
+            forget_states=NOTHING,
+            # The objective and the options.
             discount=float(objective.discount),
             average=objective.average,
             horizon=objective.horizon or NO_LIMIT,
             lookahead=0,
-            leeway=0,  # How many steps more or fewer than that a simulation may look.
+            lookahead_jitter=0,  # How many steps more or fewer than `lookahead` a simulation may look.
             max_depth=0,
             rollout_depth=limits.rollout_depth,
             rollout_end=limits.rollout_end,
             exploration=AUTOMATIC if exploration is None else exploration,
+            # This search.
             root=private(width),
             step=0,
             steps_left=0,  # How many steps a simulation from this root may take.
-            even_until=0,  # Up to this many visits, the root takes its actions in turn.
-            salt=0,  # Picks the random streams of this search.
+            round_robin_until=0,  # Up to this many visits, the root takes its actions in turn.
+            stream_seed=0,  # The seed of its random streams.
             tree_steps=0,  # The sum of the simulations' depths in the tree.
-            cuts=0,  # How many simulations were cut short.
-            future=0.0,  # What the last rollout gave.
-            echo=0.0,  # That of this simulation's first swap.
-            before=private(width),
+            truncations=0,  # How many simulations were truncated.
+            # For each root action, the sums over this search that give its standard error.
+            squared_deviations=private(sim.n_actions, np.float64),
+            covariances=private(sim.n_actions, np.float64),
+            samples=private(sim.n_actions),
+            # This simulation.
             path_nodes=private(1, np.uint32),
             path_edges=private(1, np.uint32),
             path_rewards=private(1, np.float64),
-            squares=private(sim.n_actions, np.float64),  # For each root action: its squared deviations...
-            products=private(sim.n_actions, np.float64),  # ...and the covariances that swaps add...
-            samples=private(sim.n_actions),  # ...over this many simulations.
+            depth=0,  # The length of the path.
+            depth_limit=0,
+            simulator_depth=0,  # How far along the path the simulator is. It follows only when it must.
+            has_terminated=False,
+            state_before=private(width),  # The state before the last step, if that may have to be replayed.
+            rng_before=0,  # The position of the model's random stream before the last step.
+            size_before=0,  # The tree's size when the simulation began.
+            shared_deviation=0.0,  # See `chance._shared_deviation`. Only the first swap counts.
+            rollout_return=0.0,
         )
-        self.keep_to(limits)
+        self.set_limits(limits)
 
-    def keep_to(self, limits: Limits) -> None:
+    def set_limits(self, limits: Limits) -> None:
         """Take up the lookahead of these limits, and make room for a path that deep."""
-        self.lookahead, self.leeway = limits.lookahead, limits.lookahead // 3 if limits.varies else 0
-        self.max_depth = depth = min(limits.max_depth, self.lookahead - self.leeway, self.horizon)
-        self.path_nodes, self.path_edges = private(depth, np.uint32), private(depth, np.uint32)
-        self.path_rewards = private(depth, np.float64)
+        self.lookahead = limits.lookahead
+        self.lookahead_jitter = limits.lookahead // 3 if limits.varies else 0
+        self.max_depth = min(limits.max_depth, self.lookahead - self.lookahead_jitter, self.horizon)
+        self.path_nodes = private(self.max_depth, np.uint32)
+        self.path_edges = private(self.max_depth, np.uint32)
+        self.path_rewards = private(self.max_depth, np.float64)
+
+    @inlined
+    def begin_simulation(self) -> None:
+        self.depth_limit = min(self.max_depth, self.steps_left)
+        self.simulator_depth = 0
+        self.has_terminated = False
+        self.size_before = self.tree.size
+        self.shared_deviation = 0.0
+
+    @inlined
+    def add_to_path(self, depth: int, node: int, edge: int | np.uint32) -> None:
+        self.path_nodes[np.uint64(depth)] = node
+        self.path_edges[np.uint64(depth)] = edge
+
+    @inlined
+    def add_node(self, reward: float) -> int:
+        """A node for the simulator's state, or 0 if the tree is full. Every node is made here."""
+        sim = self.sim
+        return self.tree.add_node(key_of(sim.state), reward, sim.choices, sim.list_allowed(), sign_of(sim))
 
     @inlined
     def return_to_root(self) -> None:
@@ -121,86 +170,51 @@ class Searcher(Struct):
     @inlined
     def vary_lookahead(self, visit: int) -> None:
         """Set how far this visit of a root action looks. Successive visits cover the range evenly."""
-        offset = multiply_high(np.uint64(visit) * _GOLDEN + _HALF, 2 * self.leeway + 1)
-        self.steps_left = self.lookahead - self.leeway + offset
+        offset = multiply_high(np.uint64(visit) * _GOLDEN_RATIO + _HALF, 2 * self.lookahead_jitter + 1)
+        self.steps_left = self.lookahead - self.lookahead_jitter + offset
 
     @inlined
-    def add_node(self, reward: float) -> int:
-        """A node for the simulator's state, or 0 if the tree is full."""
-        sim = self.sim
-        return self.tree.add_node(key_of(sim.state), reward, sim.choices, sim.list_allowed(), sign_of(sim))
+    def keep_tree_states(self) -> None:
+        """Have the store keep this simulation's states so far, if the tree now refers to them."""
+        if self.has_store and self.tree.size > self.size_before:
+            call(self.keep_states, self, 0)
 
+    @inlined
+    def forget_other_states(self) -> None:
+        if self.has_store:
+            call(self.forget_states, self, 0)
 
-@inlined
-def sign_of(sim: Simulator) -> int:
-    """What turns a reward or value of the player to move into player 0's."""
-    return 1 - 2 * sim.player()
+    @inlined
+    def record_root_sample(self, edge: Any, sample: float, error: float) -> None:
+        """Count a return that has just been averaged into a root edge. `error` is how far it lay from the old q."""
+        self.squared_deviations[edge.action] += error * (sample - edge.q)  # Welford's update.
+        self.covariances[edge.action] += 2 * error * edge.sign * self.shared_deviation
+        self.samples[edge.action] += 1
+        self.tree_steps += self.depth
 
-
-@inlined
-def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
-    """Take a step. Under the average objective an episode that ends starts again."""
-    reward, done = sim.step(action)
-    if done or sim.truncated:
-        if not average:
-            return reward, True
-        sim.start()
-    return reward, False
-
-
-@inlined
-def roll_out(sim: Simulator, searcher: Searcher, depth: int) -> int:
-    """Set `future` to player 0's discounted return from the simulator's state, `depth` steps from the root."""
-    actor, rng, discount, total, weight = searcher.actor, searcher.actor.rng, searcher.discount, 0.0, 1.0
-    enough = min(depth + searcher.rollout_depth, searcher.rollout_end, searcher.steps_left)
-    dice = rng.bits()  # Thrown a step early, so that a branch on the action never waits.
-    while True:
-        sign = sign_of(sim)
-        if depth >= enough:
-            value = _value_at_cut(searcher, depth)
-            if not math.isnan(value):
-                total += weight * sign * value
-                break
-        if searcher.is_random:
-            action, dice = multiply_high(dice, sim.n_actions), dice * _MULTIPLIER + np.uint64(1)
-            if not sim.allowed(action):
-                action = sim.random_action(rng)
-        else:
-            action = actor.act(searcher.step + depth)
-        reward, done = advance(sim, action, searcher.average)
-        if reward:
-            total += weight * sign * reward
-        if done:
-            break
-        depth, weight = depth + 1, weight * discount
-    searcher.future = total
-    return 0
-
-
-@inlined
-def _value_at_cut(searcher: Searcher, depth: int) -> float:
-    """What the rest is worth to the player to move; NaN to go on towards a state that has a leaf value."""
-    if searcher.step + depth >= searcher.horizon:
-        return 0.0
-    if searcher.has_leaf:
-        call(searcher.leaf.entry, searcher.leaf, searcher.step + depth)
-        if depth < searcher.steps_left or not math.isnan(searcher.leaf.numbers[0]):
-            return searcher.leaf.numbers[0]
-    searcher.cuts += 1
-    return 0.0
-
-
-RECENT_BYTES = 2**20
+    @inlined
+    def standard_error(self, cell: int) -> float:
+        """That of a root edge's q, from the returns of this search. It is NaN with fewer than two of them."""
+        edge = self.tree.edges[cell]
+        samples = self.samples[edge.action]
+        if samples < 2:
+            return math.nan
+        scatter = self.squared_deviations[edge.action] + max(self.covariances[edge.action], 0.0)
+        return math.sqrt(scatter / (samples - 1) / edge.visits)
 
 
 class StateCache(Struct):
-    """Each key has one slot, and a new state pushes out the old. A key stands for its state, so none goes stale."""
+    """The states of lately visited nodes, which spare a simulation the steps from the root to them.
+
+    Each key has one slot, and a new state pushes out the old. A key stands for its state, so none goes stale.
+    """
 
     keys: np.ndarray
     states: np.ndarray
 
     def __init__(self, width: int) -> None:
-        slots = 1 << (max(RECENT_BYTES // (8 * (width + 1)), 1).bit_length() - 1)
+        affordable = max(STATE_CACHE_BYTES // (8 * (width + 1)), 1)
+        slots = 1 << (affordable.bit_length() - 1)
         super().__init__(keys=np.zeros(slots, np.uint64), states=np.empty((slots, width), np.int64))
 
     @inlined
@@ -217,3 +231,20 @@ class StateCache(Struct):
             return False
         copy_words(state, self.states[slot])
         return True
+
+
+@inlined
+def sign_of(sim: Simulator) -> int:
+    """What turns a reward or value of the player to move into player 0's."""
+    return 1 - 2 * sim.player()
+
+
+@inlined
+def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
+    """Take a step, and return the reward and `done`. Under the average objective an episode that ends starts again."""
+    reward, done = sim.step(action)
+    if done or sim.truncated:
+        if not average:
+            return reward, True
+        sim.start()
+    return reward, False

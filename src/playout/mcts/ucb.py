@@ -1,92 +1,105 @@
-"""Which edge a simulation takes from a node: UCB (Kocsis and Szepesvari 2006), with a c that follows the returns."""
+"""The tree policy: UCB1 (Auer and others 2002), with an exploration constant that follows the returns.
+
+A node's bounds change only when a simulation passes through it. So they are compared after the backup, when the
+processor can work on all levels at once, and the best edge is put first. Selection then reads one edge a level.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from playout.mcts.searcher import AUTOMATIC, Searcher
+from playout.mcts.tree import ROOT
 from playout.runtime.jit import inlined
 
-ORDER, ROOT_ORDER = 3, 4  # Random streams.
-WIDE, NARROW, NARROWS_AFTER = 0.75, 0.5, 1_000
-ROOT_FLOOR = 8  # The root's actions have even shares of one simulation in this many.
+# The automatic c is a multiple of a node's spread. In a game it falls after this many simulations.
+INITIAL_SCALE = 0.75
+FINAL_GAME_SCALE = 0.5
+SCALE_FALLS_AFTER = 1_000
+
+ROOT_FLOOR = 8
+"""One simulation in this many is shared evenly among the root's actions."""
 
 
 @inlined
-def select(searcher: Searcher, at: int) -> np.uint32:
-    """Each of the node's edges once, in random order; then the one that `choose` has put first."""
-    node, edges, first = searcher.tree.nodes[np.uint32(at)], searcher.tree.edges, at + 1
-    searcher.tree.fetch(at)
-    if node.visits >= node.edges:
-        return np.uint32(first)
-    if at:  # Like its other luck, the order is shared with the same visit of every other root action.
-        searcher.rng.restart(searcher.salt, ORDER, edges[searcher.path_edges[0]].visits)
-    else:
-        searcher.rng.restart(searcher.salt, ROOT_ORDER, node.visits)
-    fresh = np.uint32(first + node.visits)
-    other = np.uint32(fresh + searcher.rng.below(node.edges - node.visits))
-    edges[fresh].action, edges[other].action = edges[other].action, edges[fresh].action
-    return fresh
+def best_edge(node: int) -> np.uint32:
+    """The edge of a fully expanded node that `put_best_edge_first` has chosen."""
+    return np.uint32(node + 1)
 
 
 @inlined
-def choose_along_path(searcher: Searcher, length: int) -> None:
-    """Settle what the next simulation does in each node that this one has changed."""
-    nodes, width = searcher.tree.nodes, automatic_width(searcher)
-    for at in searcher.path_nodes[:length]:
-        if nodes[at].visits >= nodes[at].edges:
-            choose(searcher, at, width)
+def rank_along_path(searcher: Searcher, length: int) -> None:
+    """Choose the next edge to take in each fully expanded node that this simulation has changed."""
+    nodes = searcher.tree.nodes
+    scale = exploration_scale(searcher)
+    for cell in searcher.path_nodes[:length]:
+        if nodes[cell].visits >= nodes[cell].edges:
+            put_best_edge_first(searcher, cell, scale)
 
 
 @inlined
-def choose(searcher: Searcher, at: int, width: float) -> None:
-    """Put first the node's edge with the highest Q + c sqrt(log N / n)."""
-    node, edges, first = searcher.tree.nodes[at], searcher.tree.edges, at + 1
+def put_best_edge_first(searcher: Searcher, cell: int, scale: float) -> None:
+    """Put first the edge with the highest Q + c sqrt(log N / n), of the node in `cell`."""
+    node, edges = searcher.tree.nodes[cell], searcher.tree.edges
+    first = cell + 1
     is_automatic = searcher.exploration == AUTOMATIC
-    c = width * node.spread if is_automatic else searcher.exploration
-    weight = c * root_log(node.visits)
-    best, highest, doubt = first, -np.inf, 0.0
-    for i in range(first, first + node.edges):
+    c = scale * node.spread if is_automatic else searcher.exploration
+    weight = c * sqrt_log(node.visits)
+
+    best = first
+    highest = -np.inf
+    rarest = 0.0  # The 1 / sqrt(n) of the least visited edge.
+    for i in range(first, first + node.edges):  # Conditional expressions keep this loop free of branches.
         edge = edges[np.uint64(i)]
-        bound = edge.q + weight * edge.doubt
+        bound = edge.q + weight * edge.inverse_sqrt_visits
         best = i if bound > highest else best
         highest = bound if bound > highest else highest
-        doubt = doubt if doubt > np.float64(edge.doubt) else np.float64(edge.doubt)
+        rarity = np.float64(edge.inverse_sqrt_visits)
+        rarest = rarest if rarest > rarity else rarity
+
     if is_automatic:
-        is_even = c == 0 or (at == 0 and node.visits < searcher.even_until)
-        if is_even or is_starved(1 + np.rint(1 / doubt**2), node, at == 0):
+        takes_turns = c == 0 or (cell == ROOT and node.visits < searcher.round_robin_until)
+        if takes_turns or is_below_visit_floor(np.rint(1 / rarest**2), node, cell == ROOT):
             best = first
-            while edges[np.uint64(best)].doubt != doubt:  # The least visited.
+            while edges[np.uint64(best)].inverse_sqrt_visits != rarest:
                 best += 1
     searcher.tree.swap(np.uint64(first), np.uint64(best))
 
 
 @inlined
-def automatic_width(searcher: Searcher) -> float:
-    """The automatic c, as a share of a node's spread. In a game, a long search does better to go deep."""
-    visits = searcher.tree.nodes[0].visits
-    if searcher.sim.is_game and visits > NARROWS_AFTER:
-        return NARROW + (WIDE - NARROW) * NARROWS_AFTER / visits
-    return WIDE
+def exploration_scale(searcher: Searcher) -> float:
+    """The automatic c, as a multiple of a node's spread. In a game, a long search does better to go deep."""
+    visits = searcher.tree.nodes[ROOT].visits
+    if searcher.sim.is_game and visits > SCALE_FALLS_AFTER:
+        return FINAL_GAME_SCALE + (INITIAL_SCALE - FINAL_GAME_SCALE) * SCALE_FALLS_AFTER / visits
+    return INITIAL_SCALE
 
 
 @inlined
-def is_starved(visits: float, node: Any, is_root: bool) -> bool:
-    """Whether an edge is owed this many visits, however poor it looks.
+def is_below_visit_floor(visits: float, node: Any, is_root: bool) -> bool:
+    """Whether an edge with this many visits is owed another, however poor it looks (forced exploration).
 
-    The automatic c knows only the returns seen so far, so a rare prize needs a floor to be found at all. The
-    root's floor is higher, so that every action's q is worth reading.
+    The automatic c knows only the returns seen so far, so a rare reward needs a floor to be found at all. With A
+    actions, the floor is sqrt(N / 4A). The root's is N / 8A, so that every action's q is worth reading.
     """
-    return visits * node.edges * (min(visits, ROOT_FLOOR) if is_root else 4 * visits) <= node.visits
+    wanted = visits + 1
+    factor = min(wanted, ROOT_FLOOR) if is_root else 4 * wanted
+    return wanted * node.edges * factor <= node.visits
 
 
-_DROPPED = 14  # Of a float32's 23 fraction bits.
-_ONE = int(np.float32(1).view(np.int32)) >> _DROPPED
-_COUNTS = (np.arange(_ONE, _ONE + (32 << 23 - _DROPPED) + 1, dtype=np.int32) << _DROPPED).view(np.float32)
-_ROOT_LOGS = np.sqrt(np.log(_COUNTS.astype(np.float64)))
+# The table of sqrt(log n) has a row for each float32 from 1 to 2 ** 32 whose last fraction bits are 0.
+_FRACTION_BITS = 23
+_DROPPED_BITS = 14
+_FIRST_ROW = int(np.float32(1).view(np.int32)) >> _DROPPED_BITS
+_ROWS = _FIRST_ROW + np.arange((32 << (_FRACTION_BITS - _DROPPED_BITS)) + 1, dtype=np.int32)
+_SQRT_LOGS = np.sqrt(np.log((_ROWS << _DROPPED_BITS).view(np.float32).astype(np.float64)))
 
 
 @inlined
-def root_log(count: int) -> float:
-    """For counts from 1 to 2 ** 32: exact up to 1,024, and beyond that low by at most 0.015%."""
-    return _ROOT_LOGS[np.uint32((np.float32(count).view(np.int32) >> _DROPPED) - _ONE)]
+def sqrt_log(count: int) -> float:
+    """sqrt(log count) from a table, since computing it would take a quarter of a search's time.
+
+    It is exact up to 1,024, and beyond that it is low by at most 0.015%.
+    """
+    row = (np.float32(count).view(np.int32) >> _DROPPED_BITS) - _FIRST_ROW
+    return _SQRT_LOGS[np.uint32(row)]

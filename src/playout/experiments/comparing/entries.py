@@ -185,9 +185,9 @@ def as_contender(text: str, problem: Any) -> Any:
     known = inspect.signature(po.MCTS).parameters.keys() - {"problem"}
     for name in options.keys() - known:
         raise PlayoutError(f"mcts has no option {name!r}.{suggestion(name, known)}")
-    return po.MCTS(
-        problem, **({} if "seconds" in options else {"simulations": DEFAULT_SIMULATIONS}) | options
-    )
+    if "seconds" not in options:
+        options.setdefault("simulations", DEFAULT_SIMULATIONS)
+    return po.MCTS(problem, **options)
 
 
 def _word(text: str) -> str:
