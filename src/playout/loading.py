@@ -232,7 +232,8 @@ def _from_probabilities(states: Listed, probabilities: np.ndarray, task: Task) -
         )
     probabilities = probabilities / np.where(totals, totals, 1)
     if task.table is not None:  # Where every action ends the episode for nothing, any will do.
-        table, rows = task.table.transitions, states.keys[:, 0]
+        table = task.table.transitions
+        rows = states.keys[:, 0]
         idle = np.flatnonzero((totals[:, 0] == 0) & task.table.idle[rows])
         probabilities[idle, table.action[table.first_pair[rows[idle]]]] = 1.0
     return TablePolicy(states, task.actions, action_probabilities=probabilities, task=task)

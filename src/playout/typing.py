@@ -30,11 +30,11 @@ PathLike: TypeAlias = str | os.PathLike[str]
 """The name of a file or a folder."""
 
 ProblemLike: TypeAlias = Union[
-    "Model",
+    "Model[Any, Any]",
     "Table",
     "Environment",
     "Task",
-    "gymnasium.Env",
+    "gymnasium.Env[Any, Any]",
     "gymnasium.envs.registration.EnvSpec",
     Callable[..., Any],
     Frame,

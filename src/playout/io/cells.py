@@ -1,4 +1,4 @@
-"""How one value is spelled in a CSV cell, for reading and for writing."""
+"""How one value is spelled in a cell, for reading and for writing: labels, flags, numbers and dates."""
 
 import ast
 import collections

@@ -1,4 +1,7 @@
-"""Which of a log's rows form an episode, and in what order."""
+"""Which of a log's rows form an episode, and in what order.
+
+The columns' names suggest the episodes. The checks at the end refuse them if the values say otherwise.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -118,7 +121,8 @@ def by_boundaries(
             by_subject = _sorted(wide(groups), order)[0]
         order = order if by_subject.order is None else by_subject.order
         begins[by_subject.first[:-1]] = True
-    faulty, after_last = np.zeros(len(sheet), bool), np.r_[False, last[order[:-1]]]
+    faulty = np.zeros(len(sheet), bool)
+    after_last = np.r_[False, last[order[:-1]]]
     if times is not None and name is not None:
         times = times[order]
         is_back = np.r_[False, times[1:] <= times[:-1] if counter else times[1:] < times[:-1]]
@@ -146,7 +150,8 @@ def _sorted(groups: np.ndarray, times: np.ndarray) -> tuple[Episodes, int]:
         return Episodes(first, None, gaps), -1
     groups, _, lengths = tally(groups)
     first = np.r_[0, np.cumsum(lengths)]
-    order, ordered = np.empty(len(times), np.uint32), np.empty_like(times)
+    order = np.empty(len(times), np.uint32)
+    ordered = np.empty_like(times)
     episode_order(groups, times, first, order, ordered)
     gaps, row = survey(first, ordered)
     return Episodes(first, order, gaps), row
@@ -191,14 +196,16 @@ def _check_possible_clocks(sheet: Sheet, groups: np.ndarray, episodes: Episodes)
 @routine
 def episode_starts(episode: np.ndarray) -> np.ndarray:
     """The row at which each episode begins, and the number of rows; empty unless the episodes are in order."""
-    first, count = np.empty(len(episode) + 1, np.int64), 1
+    first = np.empty(len(episode) + 1, np.int64)
+    count = 1
     for row in range(1, len(episode)):
         if episode[row] > episode[row - 1]:
             first[count] = row
             count += 1
         elif episode[row] < episode[row - 1]:
             return first[:0]
-    first[0], first[count] = 0, len(episode)
+    first[0] = 0
+    first[count] = len(episode)
     return first[: count + 1]
 
 
@@ -208,7 +215,8 @@ def survey(first: np.ndarray, time: np.ndarray) -> tuple[int, int]:
     gaps = 0
     for episode in range(len(first) - 1):
         for row in range(first[episode] + 1, first[episode + 1]):
-            now, before = time[np.uint64(row)], time[np.uint64(row - 1)]
+            now = time[np.uint64(row)]
+            before = time[np.uint64(row - 1)]
             if now <= before:
                 return 0, row
             gaps += now - before > 1
@@ -223,17 +231,24 @@ def episode_order(
     place = first.astype(np.uint32)
     for row in range(len(episode)):
         at = place[np.uint64(episode[row])]
-        order[at], times[at], place[np.uint64(episode[row])] = row, time[row], at + 1
+        order[at] = row
+        times[at] = time[row]
+        place[np.uint64(episode[row])] = at + 1
     for own in range(len(first) - 1):
-        begin, end = first[own], first[own + 1]
+        begin = first[own]
+        end = first[own + 1]
         gap = (end - begin) // 3 + 1
         while gap:  # Shell's sort: in place, and quick on the short episodes that most logs have.
             for i in range(begin + gap, end):
-                row, moment, j = order[i], times[i], i
+                row = order[i]
+                moment = times[i]
+                j = i
                 while j - gap >= begin and times[j - gap] > moment:
-                    order[j], times[j] = order[j - gap], times[j - gap]
+                    order[j] = order[j - gap]
+                    times[j] = times[j - gap]
                     j -= gap
-                order[j], times[j] = row, moment
+                order[j] = row
+                times[j] = moment
             gap = 0 if gap == 1 else gap * 4 // 9 | 1
 
 
@@ -248,7 +263,8 @@ def is_doubtful_subject(groups: np.ndarray, last: np.ndarray) -> bool:
 
     Then either several episodes run side by side, or each one deals with several subjects.
     """
-    changes, n_subjects = groups[1:] != groups[:-1], int(groups.max()) + 1
+    changes = groups[1:] != groups[:-1]
+    n_subjects = int(groups.max()) + 1
     if np.count_nonzero(changes) < n_subjects or not (changes & ~last[:-1]).any():
         return False
     ended = np.count_nonzero(last & _is_final(groups))
@@ -283,7 +299,8 @@ def check_independent(
     """Refuse to judge the rows one by one if, beyond doubt, an action changes the state of a later row."""
     if groups is not None and _dependence(state, action, groups) > 1:
         raise _linked_by(sheet, subject)
-    state, action = state[:_ENOUGH_ROWS], action[:_ENOUGH_ROWS]
+    state = state[:_ENOUGH_ROWS]
+    action = action[:_ENOUGH_ROWS]
     others = [name for name in sheet.names if name != subject and column_key(name).endswith("id")]
     for name, labels in groupings(sheet, others):
         if _acts_forward(state, action, labels[:_ENOUGH_ROWS]):
@@ -305,7 +322,8 @@ def _linked_by(sheet: Sheet, name: str | None) -> PlayoutError:
 
 def _is_final(groups: np.ndarray) -> np.ndarray:
     """Which rows are the last of their group."""
-    rows, final = np.arange(len(groups)), np.zeros(int(groups.max()) + 1, np.int64)
+    rows = np.arange(len(groups))
+    final = np.zeros(int(groups.max()) + 1, np.int64)
     np.maximum.at(final, groups, rows)
     return final[groups] == rows
 
@@ -321,8 +339,10 @@ def _acts_forward(state: np.ndarray, action: np.ndarray, groups: np.ndarray) -> 
 
 def _dependence(state: np.ndarray, action: np.ndarray, groups: np.ndarray) -> float:
     """The evidence that the action in a state changes which state its group has next, if any. Chance stays under 1."""
-    order, n_states = np.argsort(groups, kind="stable"), int(state.max()) + 1
-    state, action = state[order].astype(np.int64), action[order]
+    order = np.argsort(groups, kind="stable")
+    n_states = int(state.max()) + 1
+    state = state[order].astype(np.int64)
+    action = action[order]
     following = np.where(np.r_[np.diff(groups[order]) == 0, False], np.roll(state, -1), n_states)
 
     def counted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

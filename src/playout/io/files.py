@@ -1,4 +1,7 @@
-"""Columns out of files, through DuckDB. `text_files.py` adds delimited text."""
+"""Columns out of files, through DuckDB: Parquet and JSON Lines, delimited text, and workbooks.
+
+A worksheet is read as the CSV file that it would save as, with every digit.
+"""
 
 import csv
 import glob
@@ -32,7 +35,8 @@ class File(Source):
     def __init__(self, path: Path) -> None:
         import duckdb
 
-        self.path, self.title = path, str(path)
+        self.path = path
+        self.title = str(path)
         self.marks = set()
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         self.database = duckdb.connect(config={**offline, "temp_directory": ""})
@@ -44,7 +48,8 @@ class File(Source):
             self.length = self.database.sql("SELECT count(*) FROM sheet").fetchall()[0][0]
 
     def column(self, index: int, hint: Literal["real", "whole"]) -> np.ndarray | Coded:
-        name, kind = f"c{index}", self.kinds[index]
+        name = f"c{index}"
+        kind = self.kinds[index]
         forms = []
         if kind == "BIGINT":  # Reading is mostly writing fresh memory, so half the bytes take half the time.
             forms = [f"try_cast({name} AS INTEGER)", name]
@@ -78,7 +83,8 @@ class File(Source):
         values, lengths = self.database.sql(query).fetchnumpy().values()
         if np.ma.is_masked(values):
             return None
-        digits, sizes = (values < 0) + np.uint8(1), abs(values)
+        digits = (values < 0) + np.uint8(1)
+        sizes = abs(values)
         for power in range(1, len(str(sizes.max(initial=0)))):
             digits += sizes >= 10**power
         return np.asarray(values) if (digits == lengths).all() else None
@@ -227,7 +233,7 @@ class TextFile(File):
 
             header = max(top, key=fit)
             self.skipped = top.index(header) + 1
-            advice = f". Its header must be among the first {TITLE_LINES} lines." * (not fit(header)[0])
+            advice = "" if fit(header)[0] else f". Its header must be among the first {TITLE_LINES} lines."
             with self.explained(advice), self.scratch() as folder:
                 self.read_header(header, folder / "header")
                 self.load(top[self.skipped :], text, folder / "body")

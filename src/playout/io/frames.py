@@ -34,7 +34,8 @@ class _Pandas(Source):
     title = "the data frame"
 
     def __init__(self, frame: Any) -> None:
-        self.index, self.length = frame.index, len(frame)
+        self.index = frame.index
+        self.length = len(frame)
         self.marks = set()
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         self.series = [frame.iloc[:, i] for i in range(frame.shape[1])]
@@ -78,7 +79,9 @@ class _Polars(Source):
     title = "the data frame"
 
     def __init__(self, frame: Any) -> None:
-        self.frame, self.names, self.length = frame, frame.columns, len(frame)
+        self.frame = frame
+        self.names = frame.columns
+        self.length = len(frame)
         self.marks = set()
 
     def column(self, index: int, hint: Literal["real", "whole"]) -> np.ndarray | Coded:

@@ -84,9 +84,11 @@ def _refuse_lookalikes(sheet: Sheet, labels: Labels, names: Sequence[str]) -> No
 def _combined(fields: list[Labels], names: list[str]) -> Labels:
     """The tuples that the fields' labels form, row by row."""
     key = np.zeros(sum(map(len, fields[0].codes)), np.int64)
-    empty, rows = np.zeros(len(key), bool), np.zeros((1, 0), np.int64)
+    empty = np.zeros(len(key), bool)
+    rows = np.zeros((1, 0), np.int64)
     for field in fields:
-        codes, size = np.concatenate(field.codes), len(field.values)
+        codes = np.concatenate(field.codes)
+        size = len(field.values)
         empty |= codes < 0
         key, seen, _ = tally(np.multiply(key, size, dtype=np.int64) + np.maximum(codes, 0))
         rows = np.c_[rows[seen // size], seen % size]
@@ -112,10 +114,12 @@ def _merged(sheet: Sheet, names: Sequence[str], blank: np.ndarray | bool) -> Lab
         values = sorted(distinct)
     except TypeError:
         values = sorted(distinct, key=lambda v: (0, v, "") if isinstance(v, int | float) else (1, 0, repr(v)))
-    places, end = {value: code for code, value in enumerate(values)}, 0
+    places = {value: code for code, value in enumerate(values)}
+    end = 0
     found: list[np.ndarray] = []
     for name, column in zip(names, columns):
-        begin, end = end, end + len(column.values)
+        begin = end
+        end = end + len(column.values)
         recode = np.array([places.get(value, -1) for value in read[begin:end]] + [-1], np.int32)
         codes = column.codes if (recode[:-1] == np.arange(end - begin)).all() else recode[column.codes]
         if column.may_lack or (recode[:-1] < 0).any():
@@ -162,7 +166,8 @@ def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         low, high = _span(values)
         if high - low <= 2 * len(values) + _ROOM:
             counts = _counts(values, low, high)
-            present, codes = np.flatnonzero(counts), values
+            present = np.flatnonzero(counts)
+            codes = values
             if low or len(present) < len(counts):
                 codes = _recoded(values, low, np.cumsum(counts > 0, dtype=np.int32) - 1)
             return codes, present + low, counts[present]
@@ -174,7 +179,8 @@ def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _span(values: np.ndarray) -> tuple[int, int]:
     low = high = values[0]
     for i in range(len(values)):
-        low, high = min(low, values[i]), max(high, values[i])
+        low = min(low, values[i])
+        high = max(high, values[i])
     return low, high
 
 

@@ -84,9 +84,11 @@ def read_policy_rows(
     sheet.refuse((step < 0) | (step % 1 != 0), "step", "a step is a whole number, from 0.")
 
     if acting:
-        (actions, codes), row = _as_met(sheet, acting), np.arange(len(sheet))
+        actions, codes = _as_met(sheet, acting)
+        row = np.arange(len(sheet))
     else:
-        actions, (row, codes) = list(spread), np.divmod(np.arange(len(sheet) * len(spread)), len(spread))
+        actions = list(spread)
+        row, codes = np.divmod(np.arange(len(sheet) * len(spread)), len(spread))
     moment = _numbered(state * len(sheet) + _numbered(step))[row]
     firsts = np.unique(moment * len(actions) + codes if columns else moment, return_index=True)[1]
     if len(firsts) < len(row):
@@ -128,9 +130,11 @@ def _numbered(values: np.ndarray) -> np.ndarray:
 def _action_columns(sheet: Sheet, names: list[str], known: Collection[Any]) -> dict[Any, np.ndarray]:
     """Each action's probabilities. Beside `known` actions, a column that holds none is taken for a remark."""
     spelled = {column_key(action): action for action in known}
-    has_known, found = any(column_key(name) in spelled for name in names), {}
+    has_known = any(column_key(name) in spelled for name in names)
+    found = {}
     for name in names:
-        is_known, action = column_key(name) in spelled, label(name)
+        is_known = column_key(name) in spelled
+        action = label(name)
         if is_known and isinstance(action, str) and action not in known:
             action = spelled[column_key(name)]
         if action in found:

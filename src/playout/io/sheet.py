@@ -58,7 +58,9 @@ class Sheet:
     """Rows under named columns. Names match regardless of case, spaces and underscores."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.title, self.names = source, source.title, source.names
+        self.source = source
+        self.title = source.title
+        self.names = source.names
         self.marks = source.marks
         self.claimed: set[str] = set()
         """The columns that have a role already, so that no other is guessed for them."""
@@ -142,8 +144,10 @@ class Sheet:
     def refuse(self, faulty: np.ndarray, name: str, message: str | Callable[[int], str]) -> None:
         """Raise at the first `faulty` row, if there is one. `message` may be a function of that row."""
         if faulty.any():
-            row, others = int(faulty.argmax()), int(np.count_nonzero(faulty)) - 1
-            more = f" (The same goes for {others:,} more row{'s' * (others > 1)}.)" if others else ""
+            row = int(faulty.argmax())
+            others = int(np.count_nonzero(faulty)) - 1
+            noun = "row" if others == 1 else "rows"
+            more = f" (The same goes for {others:,} more {noun}.)" if others else ""
             raise PlayoutError(
                 f"In {self.where(row, name)}: {message(row) if callable(message) else message}{more}"
             )
@@ -183,7 +187,9 @@ class Sheet:
         assert isinstance(values, np.ndarray)
         if values.dtype == bool:
             return values
-        is_true, is_false, is_blank = values == 1, values == 0, values != values
+        is_true = values == 1
+        is_false = values == 0
+        is_blank = values != values
         self.refuse(
             ~(is_true | is_false | is_blank), name, lambda row: f"{values[row]} is not true or false."
         )
@@ -246,7 +252,8 @@ class Sheet:
         self, name: str, column: Coded, parsed: list[Any], what: str, missing: Any = None
     ) -> np.ndarray:
         """Each row's entry of `parsed`, which has None for the column's values that are not `what`."""
-        codes, values = column.codes, column.values
+        codes = column.codes
+        values = column.values
         is_blank = np.array([*map(_is_blank, values), True])
         faulty = np.array([value is None for value in (*parsed, missing)])[codes]
         if faulty.any() and is_blank[codes[faulty.argmax()]]:

@@ -44,10 +44,12 @@ def target_probabilities(policy: Any, log: Log) -> np.ndarray:
     find = finder(codes)
     offered: dict[Any, int] = {}  # Each of the policy's actions, with its code in the log or -1.
     by_code: dict[int, float] = {}
-    of_pair, current = [], -1
+    of_pair = []
+    current = -1
     for code, logged in zip(pairs.state.tolist(), same[pairs.action].tolist()):
         if code != current:
-            by_code, current = {}, code
+            by_code = {}
+            current = code
             try:
                 choice = choose(log.states[states[code]], int(steps[code]))
             except UnknownStateError as error:
@@ -85,7 +87,8 @@ def _need_states(log: Log) -> None:
 
 
 def _from_sheet(sheet: Sheet, log: Log) -> tuple[Chooser, bool]:
-    fields, inner = log.columns("state"), _inner_fields(sheet, log)
+    fields = log.columns("state")
+    inner = _inner_fields(sheet, log)
     rows = read_policy_rows(sheet, list(inner.values()) or fields, log.columns("action")[0], log.actions)
     if rows.fields:
         _need_states(log)
@@ -142,7 +145,8 @@ def _checked(state: Any, choice: Any) -> Choice:
 
 
 def _from_policy(policy: Policy, fields: list[str]) -> Chooser:
-    actions, codec = policy.actions, getattr(policy, "states", None)
+    actions = policy.actions
+    codec = getattr(policy, "states", None)
     layout = getattr(getattr(codec, "inner", None), "layout", None)
     revive = reviver(getattr(leaf, "cls", None) for leaf, _ in (layout.leaves() if layout else ()))
     names = list(codec.columns(np.zeros((1, 1), np.int64))) if codec is not None and len(fields) > 1 else []
@@ -195,7 +199,8 @@ def _from_function(function: Callable[..., Any], may_be_none: bool) -> tuple[Cho
         takes = list(inspect.signature(function).parameters)[1:]
     except ValueError:  # A builtin, such as a dict's get.
         takes = []
-    tape, repeats = Tape() if "rng" in takes else None, _REPEATS
+    tape = Tape() if "rng" in takes else None
+    repeats = _REPEATS
 
     revive = reviver(getattr(getattr(function, "func", function), "__globals__", {}).values())
 

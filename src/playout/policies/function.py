@@ -20,10 +20,12 @@ class FunctionPolicy(Policy):
     is_simple = True
 
     def __init__(self, function: Callable[..., Any], task: Task) -> None:
-        self.task, self.actions = task, task.actions
+        self.task = task
+        self.actions = task.actions
         self.function = StateFunction(function, task.codec)
         self.rule = PolicyFunction(self.function, task.actions, task.bystander(), task.examples())
-        self.uses_step, self.is_python = self.function.takes_step, self.rule.is_python
+        self.uses_step = self.function.takes_step
+        self.is_python = self.rule.is_python
         self._local = threading.local()
 
     @property

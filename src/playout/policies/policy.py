@@ -20,7 +20,25 @@ if TYPE_CHECKING:
 
 
 class Policy(ABC):
-    """A way of choosing actions, in the problem's own states and actions."""
+    """A way of choosing actions, in the problem's own states and actions.
+
+    `solve`, `learn` and `load` return policies. Wherever a policy is asked for, a function, a dict, an array, a
+    table or "random" will also do.
+
+    Attributes
+    ----------
+    actions : sequence
+        The problem's actions.
+    uses_step : bool
+        Whether the choice depends on the step, as under a horizon.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> policy = po.solve("gamble").policy
+    >>> policy(0)
+    'safe'
+    """
 
     actions: Actions
 
@@ -53,7 +71,7 @@ class Policy(ABC):
 
     @abstractmethod
     def bind(self, task: Task) -> Policy:
-        """This policy in the terms of `task`: its words, and its action indices."""
+        """This policy in the terms of `task`: its encoded states, and its action indices."""
 
     @abstractmethod
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
@@ -72,11 +90,59 @@ class Policy(ABC):
         return self
 
     def __call__(self, state: Any, step: int = 0) -> Any:
-        """The action to take, at `step` (from 0) if that matters. A random policy draws one."""
+        """Choose an action. A stochastic policy draws one.
+
+        Parameters
+        ----------
+        state : object
+            A state of the problem.
+        step : int, default 0
+            The number of steps taken so far. It matters only if `uses_step` is true.
+
+        Returns
+        -------
+        object
+            One of the problem's actions.
+
+        Raises
+        ------
+        UnknownStateError
+            If the policy has no action for the state.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.solve("gamble").policy(0)
+        'safe'
+        """
         return self.actions[self._rng.pick(self.weights(state, step))]
 
     def probabilities(self, state: Any, step: int = 0) -> dict[Any, float]:
-        """Each action's probability."""
+        """Give the probability of each action in a state.
+
+        Parameters
+        ----------
+        state : object
+            A state of the problem.
+        step : int, default 0
+            The number of steps taken so far. It matters only if `uses_step` is true.
+
+        Returns
+        -------
+        dict
+            `{action: probability}` for all the problem's actions.
+
+        Raises
+        ------
+        UnknownStateError
+            If the policy has no action for the state.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.solve("gamble").policy.probabilities(0)
+        {'safe': 1.0, 'gamble': 0.0}
+        """
         return dict(zip(self.actions, self.weights(state, step).tolist()))
 
     def predict(
@@ -87,17 +153,48 @@ class Policy(ABC):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """`(action, state)` for one observation or a batch, as Stable-Baselines3 has it.
+        """Choose actions through the interface of Stable-Baselines3.
 
-        A policy that depends on the step counts it in `state`, so pass that back in. For others it is None.
+        Parameters
+        ----------
+        observation : object
+            One state of the problem, or a batch of them.
+        state : int or numpy.ndarray, optional
+            What the previous call returned. A policy that depends on the step counts the steps in it.
+        episode_start : bool or array_like of bool, optional
+            Where true, the count of steps starts again.
+        deterministic : bool, default False
+            Whether to take the most probable action rather than draw one.
+        action_masks : array_like of bool, optional
+            For each observation, which actions are allowed.
+
+        Returns
+        -------
+        action : object or numpy.ndarray
+            An action, or one for each observation of a batch.
+        state : int, numpy.ndarray or None
+            What to pass to the next call. It is None unless the policy depends on the step.
+
+        Raises
+        ------
+        UnknownStateError
+            If the policy has no action for the state.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.solve("gamble").policy.predict(0)
+        ('safe', None)
         """
-        counts = self.uses_step and state is not None
-        steps = np.where(np.asarray(episode_start, bool), 0, state).ravel().tolist() if counts else [0]
+        steps = [0]
+        if self.uses_step and state is not None:
+            steps = np.where(np.asarray(episode_start, bool), 0, state).ravel().tolist()
         try:
             index = self._choose(observation, steps[0], action_masks, deterministic)
             return self.actions[index], steps[0] + 1 if self.uses_step else None
         except UnknownStateError as error:
-            if not (batch := _unstack(observation)):
+            batch = _unstack(observation)
+            if not batch:
                 raise
             refusal = error
         if action_masks is not None and len(action_masks) != len(batch):
@@ -108,12 +205,31 @@ class Policy(ABC):
             chosen = [self._choose(*case, deterministic) for case in zip(batch, steps, masks)]
         except UnknownStateError as error:
             raise UnknownStateError(f"{refusal} Nor is it a batch: {error}") from None
-        return np.array([self.actions[index] for index in chosen]), np.add(
-            steps, 1
-        ) if self.uses_step else None
+        actions = np.array([self.actions[index] for index in chosen])
+        return actions, np.add(steps, 1) if self.uses_step else None
 
     def save(self, path: PathLike) -> None:
-        """Write the policy to a file that `po.load` reads."""
+        """Write the policy to a file that `po.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file, which is replaced in one step. A table policy writes CSV if the name ends in .csv.
+
+        Raises
+        ------
+        PlayoutError
+            If the policy is a function or a planner, whose code is not saved.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import playout as po
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     po.solve("gamble").policy.save(f"{folder}/gamble.policy")
+        ...     po.load(f"{folder}/gamble.policy")(0)
+        'safe'
+        """
         storage.write(path, *self._contents())
 
     def _contents(self) -> storage.Contents:

@@ -15,10 +15,35 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Prediction(Result):
-    """A policy's `value` from the start, and its `values` and `q` elsewhere.
+    """What `predict` returns: a policy's value from the start, and in each state.
 
-    An exact prediction has an `error_bound`. A sampled one has the `visits` to each state and, where the method gives
-    them, the standard `errors` of `values` and the `standard_error` of `value`. All three follow `values.states`.
+    Attributes
+    ----------
+    value : float
+        The expected return from the start, or the reward per step under `average`.
+    values : Values
+        The state-value function, as `values[state]`.
+    q : QValues or None
+        The action-value function, as `q[state, action]`, if the method gives one.
+    error_bound : float or None
+        For an exact prediction, a bound on the error of `value`.
+    standard_error : float or None
+        For a sampled prediction, the standard error of `value`, if the method gives one.
+    visits : Values or None
+        For a sampled prediction, how often each state was visited.
+    errors : Values or None
+        The standard errors of `values`, if the method gives them.
+    history : dict
+        The prediction as it stood after each number of episodes in `predict`'s `after`.
+    options : dict
+        The problem, its objective and the method's settings.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> prediction = po.predict("random-walk", "random")
+    >>> round(prediction.value, 4), round(prediction.values[1], 4)
+    (0.5, 0.1667)
     """
 
     value: float
@@ -50,7 +75,19 @@ class Prediction(Result):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each state: its value, and its visits and error if there are any."""
+        """List each state and its value.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The state's fields and its value, with its visits and standard error if there are any.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> list(po.predict("random-walk", "random").to_frame().columns)
+        ['state', 'value']
+        """
         import pandas as pd
 
         columns = {"value": self.values, "visits": self.visits, "error": self.errors}

@@ -67,7 +67,10 @@ class TablePolicy(Policy, Summarised):
         guesses: bool = False,
         task: Task | None = None,
     ) -> None:
-        self.states, self.actions, self.guesses, self.task = states, actions, guesses, task
+        self.states = states
+        self.actions = actions
+        self.guesses = guesses
+        self.task = task
         self.is_random = action_probabilities is not None
         self.action_probabilities = (
             np.empty((0, len(actions)))
@@ -83,7 +86,8 @@ class TablePolicy(Policy, Summarised):
         self._rows: dict[Any, int] = {}
         if isinstance(table := states.inner, Listed) and table.repeats:  # Rows that look alike act alike.
             rows = states.index.rows(table.index.rows(table.keys).reshape(-1, 1))
-            self.states, rows = Listed(table, np.argwhere(rows >= 0)), rows[rows >= 0]
+            self.states = Listed(table, np.argwhere(rows >= 0))
+            rows = rows[rows >= 0]
             self.choices = np.ascontiguousarray(self.choices[:, rows])
             self.action_probabilities = (
                 self.action_probabilities[rows] if self.is_random else self.action_probabilities
@@ -227,22 +231,52 @@ class TablePolicy(Policy, Summarised):
         return storage.Contents(KIND, metadata, {"states": keys, **answers})
 
     def to_csv(self, path: PathLike) -> None:
-        """Write `to_frame()` as a CSV file, which `po.load` reads."""
+        """Write `to_frame()` as a CSV file, which `po.load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import playout as po
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     po.solve("gamble").policy.to_csv(f"{folder}/gamble.csv")
+        ...     po.load(f"{folder}/gamble.csv")(0)
+        'safe'
+        """
         from playout.io.writing import write_csv
 
         write_csv(path, self.to_frame())
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each state and its action, with the step or the probability where they matter."""
+        """List each state and its action.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The state's fields and the action, with the step or the probability where they matter.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.solve("gamble").policy.to_frame()["action"].tolist()
+        ['safe']
+        """
         import pandas as pd
 
         actions: np.ndarray
         if self.is_random:
             rows, actions = np.nonzero(self.action_probabilities)
-            before, after = {}, {"probability": self.action_probabilities[rows, actions]}
+            before = {}
+            after = {"probability": self.action_probabilities[rows, actions]}
         else:
             steps, rows = np.nonzero(self.choices != UNKNOWN)
-            actions, before, after = self.choices[steps, rows], {"step": steps} if self.uses_step else {}, {}
+            actions = self.choices[steps, rows]
+            before = {"step": steps} if self.uses_step else {}
+            after = {}
         labels = self.actions.codec.columns(self.actions.keys[actions], "action")
         columns = side_by_side(self.states.inner.columns(self.states.keys[rows]), before | labels | after)
         frame = pd.DataFrame(columns)
@@ -252,8 +286,10 @@ class TablePolicy(Policy, Summarised):
     def summary(self) -> Summary:
         known = np.flatnonzero(self.choices[0] != UNKNOWN)
         rows = [[brief(self.states.decode(np.array([row]))), self._describe(row)] for row in known[:10]]
-        title = f"Policy over {len(known):,} states" + f" and {len(self.choices):,} steps" * self.uses_step
-        notes = ["In a state that it never saw, it takes a random allowed action."] * self.guesses
+        title = f"Policy over {len(known):,} states"
+        if self.uses_step:
+            title += f" and {len(self.choices):,} steps"
+        notes = ["In a state that it never saw, it takes a random allowed action."] if self.guesses else []
         caption = f"The first {len(rows)} states" if len(known) > len(rows) else ""
         return Summary(title, grids=[Grid(caption, ["state", "action"], rows)], notes=notes)
 
@@ -269,7 +305,8 @@ class TablePolicy(Policy, Summarised):
 @inlined
 def _look_up(table: Struct, actor: Actor, step: int) -> tuple[int, int]:
     """The state's row and its choice, which is `UNKNOWN` only if the policy guesses."""
-    row, layer = table.index.find(actor.sim.state), step if len(table.choices) > 1 else 0
+    row = table.index.find(actor.sim.state)
+    layer = step if len(table.choices) > 1 else 0
     choice = table.choices[layer, row] if row >= 0 and layer < len(table.choices) else UNKNOWN
     if choice == UNKNOWN and (layer >= len(table.choices) or not table.guesses):
         call(table.refuse, actor, step)
@@ -306,7 +343,9 @@ def _fill_probabilities(table: Struct, actor: Actor, step: int) -> int:
 def restore(stored: storage.Stored, task: Task | None, network: Any) -> TablePolicy:
     if network is not None:
         raise PlayoutError(f"{stored.path} holds a table, which has no network. Leave network= out.")
-    metadata, action_probabilities, choices = stored.metadata, None, None
+    metadata = stored.metadata
+    action_probabilities = None
+    choices = None
     states = restore_states(stored, metadata["states"], stored.array("states", np.int64, (None, None)))
     actions = restore_actions(metadata["actions"])
     if "shares" in stored.arrays:

@@ -28,9 +28,12 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
     fields = state_fields(task) if task else []
     sheet = open_policy(source, fields)
     rows = read_policy_rows(sheet, _state_columns(sheet, fields), known=task.actions.labels if task else ())
-    states, labels = rows.states, rows.actions
+    states = rows.states
+    labels = rows.actions
     if task is None:
-        listed, actions, indices = Listed.of(states), Actions(labels), list(range(len(labels)))
+        listed = Listed.of(states)
+        actions = Actions(labels)
+        indices = list(range(len(labels)))
     else:
         if not rows.fields or len(rows.fields) not in (1, len(fields)):
             raise PlayoutError(
@@ -38,7 +41,8 @@ def read_table_policy(source: Any, task: Task | None) -> TablePolicy:
                 f"and has {', '.join(sheet.names[:30])}."
             )
         try:
-            listed, actions = _listed(states, task.codec, len(rows.fields), len(fields)), task.actions
+            listed = _listed(states, task.codec, len(rows.fields), len(fields))
+            actions = task.actions
             indices = list(map(_action_finder(actions), labels))
         except UnknownStateError as error:
             raise PlayoutError(f"In {sheet.title}: {error}") from None
@@ -81,14 +85,14 @@ def _action_finder(actions: Actions) -> Callable[[Any], int]:
 
 def _answers(sheet: Sheet, rows: PolicyRows, indices: np.ndarray, n_actions: int) -> dict[str, Any]:
     """A `TablePolicy`'s arguments. `indices` gives the problem's number for each of the sheet's actions."""
-    taken, states = rows.probability > 0, rows.states
-    step, row, action, probability = (
-        rows.step[taken],
-        rows.state[taken],
-        indices[rows.action[taken]],
-        rows.probability[taken],
-    )
-    is_random, n_steps = bool((probability < 1).any()), int(step.max()) + 1
+    taken = rows.probability > 0
+    states = rows.states
+    step = rows.step[taken]
+    row = rows.state[taken]
+    action = indices[rows.action[taken]]
+    probability = rows.probability[taken]
+    is_random = bool((probability < 1).any())
+    n_steps = int(step.max()) + 1
     if is_random and n_steps > 1:
         raise PlayoutError(f"{sheet.title} both is random and depends on the step. Write that as a function.")
     if len(states) * (n_actions if is_random else n_steps) > MAX_CELLS:

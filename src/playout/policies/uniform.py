@@ -16,7 +16,8 @@ class RandomPolicy(Policy):
     is_simple = True
 
     def __init__(self, task: Task) -> None:
-        self.task, self.actions = task, task.actions
+        self.task = task
+        self.actions = task.actions
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         allowed = self.task.mask(state)

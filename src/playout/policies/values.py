@@ -26,17 +26,39 @@ def side_by_side(fields: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[
 
 
 class Values:
-    """`values[state]`; iterating and `np.asarray(values)` give the numbers, in the order of `values.states`.
+    """A number for each state, looked up as `values[state]`.
 
-    `layers[step]` is the array for a step, and has one layer unless there is a horizon; it may be computed on
-    demand. A state that is not listed has the value `missing` if that is given, and is an error otherwise.
+    Iterating and `np.asarray(values)` give the numbers in the order of `states`. Looking up a state that is not
+    listed raises `UnknownStateError`, unless the result has a value for unlisted states.
+
+    Attributes
+    ----------
+    states : list
+        The states, as the problem gives them.
+    array : numpy.ndarray
+        The numbers, in the order of `states`.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> values = po.solve("gamble").values
+    >>> values[0], list(values.items())
+    (0.5, [(0, 0.5)])
     """
 
     def __init__(
         self, listed: Listed, layers: Any, name: str = "value", missing: float | None = None
     ) -> None:
-        self.listed, self.layers, self.name, self.missing = listed, layers, name, missing
-        self._step, self._array = 0, None
+        """`layers[step]` is the array for a step, and may be computed on demand. Without a horizon there is one layer.
+
+        A state that is not listed has the value `missing`, if that is given.
+        """
+        self.listed = listed
+        self.layers = layers
+        self.name = name
+        self.missing = missing
+        self._step = 0
+        self._array = None
 
     @property
     def states(self) -> list[Any]:
@@ -49,7 +71,29 @@ class Values:
         return self._array
 
     def at(self, step: int) -> Self:
-        """The numbers at a later step, counted from 0."""
+        """Give the numbers at a later step, on which they depend under a horizon.
+
+        Parameters
+        ----------
+        step : int
+            The number of steps taken so far.
+
+        Returns
+        -------
+        Values or QValues
+
+        Raises
+        ------
+        PlayoutError
+            If the step is negative or lies beyond the horizon.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> values = po.solve(po.Table([[[1.0]]], [[1.0]], horizon=3)).values
+        >>> values[0], values.at(2)[0]
+        (3.0, 1.0)
+        """
         if len(self.layers) == 1 and step >= 0:
             return self
         if not 0 <= step < len(self.layers):
@@ -57,7 +101,8 @@ class Values:
                 f"There are values for steps 0 to {len(self.layers) - 1}, not for step {step}."
             )
         later = copy.copy(self)
-        later._step, later._array = step, None
+        later._step = step
+        later._array = None
         return later
 
     def _row(self, state: Any) -> Any:
@@ -87,6 +132,7 @@ class Values:
         return iter(self.array.tolist())
 
     def items(self) -> Iterator[tuple[Any, Any]]:
+        """Iterate over the pairs of a state and its number."""
         return zip(self.states, self.array.tolist())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -100,8 +146,11 @@ class Values:
 
     def _grid(self, header: list[str]) -> Grid:
         rows = [
-            [brief(self.listed.inner.decode(words)), *(f"{x:.6g}" for x in np.ravel(numbers)[: len(header)])]
-            for words, numbers in zip(self.listed.keys[:10], self.array)
+            [
+                brief(self.listed.inner.decode(encoded)),
+                *(f"{x:.6g}" for x in np.ravel(numbers)[: len(header)]),
+            ]
+            for encoded, numbers in zip(self.listed.keys[:10], self.array)
         ]
         return Grid(
             f"The first 10 of {len(self):,} states" if len(self) > 10 else "", ["state", *header], rows
@@ -118,7 +167,25 @@ class Values:
 
 
 class QValues(Values):
-    """`q[state, action]`, from `(S, A)` layers. A forbidden action has -inf, and an unknown one NaN."""
+    """A number for each state and action, looked up as `q[state, action]`.
+
+    A forbidden action has -inf, and one whose value is unknown has NaN. It has the methods of `Values`.
+
+    Attributes
+    ----------
+    states : list
+        The states, in the order of the rows of `array`.
+    actions : tuple
+        The actions, in the order of its columns.
+    array : numpy.ndarray
+        The numbers, with shape `(S, A)`.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> round(po.solve("gamble").q[0, "gamble"], 6)
+    0.3
+    """
 
     def __init__(
         self, listed: Listed, actions: Actions, layers: Any, name: str = "q", missing: float | None = None

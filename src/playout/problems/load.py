@@ -7,7 +7,7 @@ import inspect
 import os
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from playout import zoo
 from playout.errors import PlayoutError
@@ -18,25 +18,59 @@ from playout.problems.objective import Objective
 from playout.problems.parameters import arguments, build, rebuild
 from playout.problems.scripts import blaming, is_script, load_script, suggestion
 from playout.problems.tables.table import Table
+from playout.problems.task import Task
 from playout.runtime.members import OBJECTIVE
 
 if TYPE_CHECKING:
-    from playout.problems.task import Task
+    from playout.typing import ProblemLike
+
+_Own = TypeVar("_Own", bound=Model[Any, Any] | Table)
 
 
-def problem(x: Any, /, *, masks: bool | str | None = None, **changes: Any) -> Any:
-    """A copy of the problem `x` with its objective or parameters changed.
+@overload
+def problem(x: type[_Own] | _Own, /, **changes: Any) -> _Own: ...
+@overload
+def problem(x: ProblemLike, /, *, masks: bool | str | None = None, **changes: Any) -> Any: ...
+def problem(x: ProblemLike, /, *, masks: bool | str | None = None, **changes: Any) -> Any:
+    """Make a problem, or a copy of one with its objective or parameters changed.
 
-    `x` is a `Model` or its class, a `Table`, a Gymnasium environment, id or factory, a zoo name, "file.py",
-    "file.py:name", or a table's file or data frame.
+    Parameters
+    ----------
+    x : ProblemLike
+        A `Model` or its class, a `Table`, a Gymnasium environment, id or factory, a zoo name, "file.py",
+        "file.py:name", or a table's file or data frame. It is never changed.
+    masks : bool or {"by-action", "by-part"}, optional
+        For a Gymnasium environment, whether to obey its action mask, or how to read the mask of a composite action
+        space. By default every mask is obeyed but Taxi's, which is only advice.
+    **changes
+        `discount`, `horizon`, `average` and `time_limit` set the objective. `None` removes a horizon or a limit.
+        A discount or a horizon turns `average` off, and `average=True` removes both.
 
-    `discount`, `horizon`, `average` and `time_limit` set the objective. `None` removes a horizon or a limit.
-    A discount or a horizon turns `average` off, and `average=True` removes both. `masks=False` ignores an
-    environment's action mask. Any other keyword is a parameter: of the model, of `gymnasium.make`, of the
-    factory, or a table's `start`.
+        For a Gymnasium environment, `route="step"` always steps the environment itself, `"table"` trusts its `P`,
+        and `"auto"` swaps in a table or a compiled model only where that is known to be the same problem.
+
+        Any other keyword is a parameter: of the model, whose `__init__` runs again, of `gymnasium.make`, of the
+        factory, or a table's `start`.
+
+    Returns
+    -------
+    Model, Table or environment
+        A problem that every function of playout accepts.
+
+    Raises
+    ------
+    PlayoutError
+        If `x` is no problem, if it has no such parameter, or if the objective contradicts itself.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> po.problem("gambler", heads=0.25, discount=0.9)
+    Gambler(heads=0.25, goal=100)
     """
-    objective = _implied({name: changes.pop(name) for name in OBJECTIVE if name in changes})
-    made = _made(_named(x) if isinstance(x, str | os.PathLike) else x, changes, objective, masks)
+    objective = _with_implied_settings({name: changes.pop(name) for name in OBJECTIVE if name in changes})
+    source = _resolve_name(x) if isinstance(x, str | os.PathLike) else x
+    made = _with_parameters(source, changes, objective, masks)
     if masks is not None and isinstance(made, Model | Table):
         raise PlayoutError("masks= is for Gymnasium environments. A model's allowed() is always obeyed.")
     for name, value in objective.items():
@@ -51,10 +85,41 @@ def problem(x: Any, /, *, masks: bool | str | None = None, **changes: Any) -> An
     return made
 
 
-def prepare(x: Any) -> Task:
-    """Any form of problem, made ready to run. Later changes to `x` do not reach the task."""
-    from playout.problems.task import Task
+def prepare(x: ProblemLike) -> Task:
+    """Check and compile a problem once, for use in many calls.
 
+    Parameters
+    ----------
+    x : ProblemLike
+        Any form of problem that `problem` takes. Later changes to it do not reach the result.
+
+    Returns
+    -------
+    Task
+        The problem, ready to run. Its `route` says what stands behind it: "compiled", "table", "interpreted" or
+        "gymnasium".
+
+    Raises
+    ------
+    ModelError
+        If the model lacks a member, or fails in a short trial.
+    PlayoutError
+        If `x` is no problem.
+
+    Warns
+    -----
+    InterpretedWarning
+        If the model cannot be compiled.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> task = po.prepare("gamble")
+    >>> task.route
+    'compiled'
+    >>> po.solve(task).policy(0)
+    'safe'
+    """
     if isinstance(x, Task):
         return x
     made = problem(x)
@@ -66,9 +131,22 @@ def prepare(x: Any) -> Task:
         from playout.problems.model_task import ModelTask
 
         return ModelTask(made)
-    from playout.problems.gym import making
+    return _prepare_environment(made)
 
-    return making.prepare(made)
+
+def _prepare_environment(environment: Environment) -> Task:
+    """The task of the environment's table or compiled twin if it has one, else one that steps it."""
+    from playout.problems.gym.twins import NoTwin, twin_of
+
+    try:
+        twin = twin_of(environment)
+    except NoTwin as reason:
+        from playout.problems.gym.task import EnvironmentTask
+
+        return EnvironmentTask(environment, str(reason))
+    task = prepare(problem(twin, **vars(Objective.of(environment))))
+    task.name = environment.name
+    return task
 
 
 def is_sheet(name: str) -> bool:
@@ -76,7 +154,7 @@ def is_sheet(name: str) -> bool:
     return name.lower().endswith((*SHEET_SUFFIXES, ".gz"))
 
 
-def _implied(given: dict[str, Any]) -> dict[str, Any]:
+def _with_implied_settings(given: dict[str, Any]) -> dict[str, Any]:
     """The objective's settings that were given, and those that they rule out."""
     given = {
         name: value for name, value in given.items() if value is not None or name in ("horizon", "time_limit")
@@ -88,7 +166,9 @@ def _implied(given: dict[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: bool | str | None) -> Any:
+def _with_parameters(
+    x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: bool | str | None
+) -> Any:
     """A new problem with these `parameters`. A model whose `__init__` takes its objective gets that too."""
     kind = x if isinstance(x, type) else type(x)
     if issubclass(kind, Model):
@@ -101,25 +181,15 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
 
         x = read_table(x)
     if isinstance(x, Table):
-        if unknown := sorted(parameters.keys() - {"start"}):
-            known = "start", *OBJECTIVE
-            raise PlayoutError(
-                f"A table has no parameter {unknown[0]!r}.{suggestion(unknown[0], known)} "
-                f"It has {', '.join(known)}."
-            )
-        return x.starting(parameters["start"]) if parameters else copy.copy(x)
+        return _table_with(x, parameters)
     if isinstance(x, Environment) and not parameters and masks is None:
         return copy.copy(x)
     if hasattr(x, "start") and hasattr(x, "step") and not hasattr(x, "reset"):
         raise PlayoutError(f"{kind.__name__} must derive from po.Model: class {kind.__name__}(po.Model).")
     if callable(x) and not hasattr(x, "reset"):
-        with blaming("making the problem", getattr(getattr(x, "__code__", None), "co_filename", None)):
-            is_route = str(parameters.get("route")) in ("auto", "step", "table")  # Not the factory's, then.
-            sample = x(
-                **{name: parameters[name] for name in parameters if not (is_route and name == "route")}
-            )
+        sample = _call_factory(x, parameters)
         if isinstance(sample, Model | Table | Environment):
-            return _made(sample, {}, objective, masks)
+            return _with_parameters(sample, {}, objective, masks)
         if not hasattr(sample, "reset"):
             raise PlayoutError(f"The function returned {type(sample).__name__}, which is not a problem.")
         getattr(sample, "close", lambda: None)()
@@ -138,7 +208,26 @@ def _made(x: Any, parameters: dict[str, Any], objective: dict[str, Any], masks: 
         raise
 
 
-def _named(name: str | os.PathLike[str]) -> Any:
+def _table_with(table: Table, parameters: dict[str, Any]) -> Table:
+    if unknown := sorted(parameters.keys() - {"start"}):
+        known = "start", *OBJECTIVE
+        raise PlayoutError(
+            f"A table has no parameter {unknown[0]!r}.{suggestion(unknown[0], known)} It has {', '.join(known)}."
+        )
+    return table.starting(parameters["start"]) if parameters else copy.copy(table)
+
+
+def _call_factory(factory: Any, parameters: dict[str, Any]) -> Any:
+    """What a user's function makes. A `route` with one of playout's own values is not passed on to it."""
+    passed = dict(parameters)
+    if str(passed.get("route")) in ("auto", "step", "table"):
+        del passed["route"]
+    code = getattr(factory, "__code__", None)
+    with blaming("making the problem", getattr(code, "co_filename", None)):
+        return factory(**passed)
+
+
+def _resolve_name(name: str | os.PathLike[str]) -> Any:
     """What a name stands for: a class or object, the path of a table, or still text, for Gymnasium."""
     text = os.fspath(name)
     if is_script(text):

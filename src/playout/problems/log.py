@@ -10,8 +10,9 @@ from playout.errors import PlayoutError
 from playout.io.labels import tally
 from playout.io.sheet import Sheet
 
-ENDED, UNKNOWN = -1, -2
-"""In `Log.endings`: the episode ended, or it was cut and the log does not say what came next."""
+ENDED = -1
+UNKNOWN = -2
+"""In `Log.endings`: the episode ended, or it was truncated and the log does not say what came next."""
 
 
 class Pairs(NamedTuple):
@@ -31,7 +32,7 @@ class Pairs(NamedTuple):
         return cls(of_row, *np.divmod(keys.astype(np.int64), width), visits)
 
     def frequencies(self) -> np.ndarray:
-        """Each pair's share of its state's visits."""
+        """Each pair's visits as a fraction of its state's."""
         return self.visits / np.bincount(self.state, self.visits)[self.state]
 
 
@@ -104,14 +105,15 @@ class Log:
         if not self.is_ragged:
             return True
         ended = np.bincount(self.lengths - self.lengths.min())
-        running, full = np.cumsum(ended[::-1])[::-1], int(ended[-1])
-        # The chance of ending at one step without a limit: as on average, or as just before.
+        running = np.cumsum(ended[::-1])[::-1]
+        full = int(ended[-1])
+        # The probability of terminating at one step without a limit: as on average, or as just before.
         ending = max(ended[:-1].sum() / running[:-1].sum(), ended[-2] / running[-2])
         return bool(full >= max(3, 0.02 * self.n_episodes) and ending**full < 0.003)
 
     @cached_property
     def cut(self) -> np.ndarray:
-        """Which episodes were stopped by a clock, not by reaching an end."""
+        """Which episodes were truncated rather than terminated."""
         unfinished = None if self.done is None else ~self.done[self.first[1:] - 1]
         if unfinished is not None and (self.is_ragged or unfinished.any()):
             return unfinished
@@ -137,7 +139,8 @@ class Log:
 
     def endings(self) -> np.ndarray:
         """What followed each episode's last row: a state that has rows of its own, `ENDED` or `UNKNOWN`."""
-        following, last = np.where(self.cut, UNKNOWN, ENDED), self.first[1:] - 1
+        following = np.where(self.cut, UNKNOWN, ENDED)
+        last = self.first[1:] - 1
         if self.next_state is not None:
             goes_on = self.cut if self.done is None else ~self.done[last]
             after = self.next_state[last[goes_on]]

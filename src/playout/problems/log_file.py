@@ -98,7 +98,8 @@ def _in_episodes(sheet: Sheet, names: dict[str, Any], columns: dict[str, Any], s
         advice = "Check that no row is missing, and that each episode has a label of its own"
         advice += "." if names["step"] else ". To sort its rows, name a column with step=."
     else:
-        (episodes, split_by), advice = _unnamed_episodes(sheet, names, columns), NAME_THE_EPISODES
+        episodes, split_by = _unnamed_episodes(sheet, names, columns)
+        advice = NAME_THE_EPISODES
     first, order, gaps = episodes
     if order is not None:
         columns = {role: v[order] if isinstance(v, np.ndarray) else v for role, v in columns.items()}
@@ -130,7 +131,8 @@ def _unnamed_episodes(
     single_rows = Episodes(np.arange(len(sheet) + 1))
     if last.all():
         return single_rows, []
-    counter, (subject, groups) = restarts(sheet, names["step"]), find_subject(sheet) or (None, None)
+    counter = restarts(sheet, names["step"])
+    subject, groups = find_subject(sheet) or (None, None)
     if "next_state" in columns:
         leads_on = bool(np.isin(columns["next_state"], columns["state"]).any())
     else:
@@ -190,7 +192,8 @@ def _find(sheet: Sheet, role: str, given: Names, needed: bool) -> Any:
 
 def _probabilities(sheet: Sheet, name: str, role: str) -> np.ndarray:
     values = sheet.numbers(name, small=True)
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     if low < 0 or high > 1 or (low == 0 and role == "probability"):
         if high <= 0 and low < 0:
             advice = " No value is positive: if these are log-probabilities, take exp() of them first."
@@ -198,8 +201,10 @@ def _probabilities(sheet: Sheet, name: str, role: str) -> np.ndarray:
             advice = (
                 " Percentages must be divided by 100, and densities of continuous actions cannot be used."
             )
+        elif low == 0:
+            advice = " An action that was taken cannot have had no chance; keep more digits."
         else:
-            advice = " An action that was taken cannot have had no chance; keep more digits." * bool(low == 0)
+            advice = ""
         span = "(0, 1]" if role == "probability" else "[0, 1]"
         faulty = (values < 0) | (values > 1 + 1e-6) | ((values == 0) & (role == "probability"))
         sheet.refuse(faulty, name, lambda row: f"the probability {values[row]:g} is outside {span}.{advice}")
@@ -213,7 +218,7 @@ def _labels(sheet: Sheet, names: dict[str, Any], next_is_named: bool) -> dict[st
     if not names["state"]:
         return found | {"states": [()], "state": np.zeros(len(sheet), np.int32)}
     has_next = next_is_named or len(listed(names["next_state"])) == len(listed(names["state"]))
-    roles = ["state", *["next_state"] * bool(has_next and names["next_state"])]
-    # What follows a row matters only where an episode was cut, so it may be blank elsewhere.
+    roles = ["state", "next_state"] if has_next and names["next_state"] else ["state"]
+    # What follows a row matters only where an episode was truncated, so it may be blank elsewhere.
     states, codes = read_labels(sheet, *(names[role] for role in roles), blank=True)
     return found | {"states": states, **dict(zip(roles, codes))}

@@ -17,7 +17,7 @@ def steps_until(weight: float, discount: float) -> int:
 class Objective:
     """The discounted total reward, over `horizon` steps if set, or the long-run `average` reward per step.
 
-    `time_limit` is no part of the objective: it only cuts simulated episodes short.
+    `time_limit` is no part of the objective: it only truncates simulated episodes.
     """
 
     discount: float = 1.0

@@ -55,37 +55,56 @@ def build(kind: type[Model], parameters: Mapping[str, Any]) -> Model:
 
 
 def rebuild(model: Model, changes: Mapping[str, Any]) -> Model:
-    """A model like `model` but for `changes`, with whatever was set on `model` after it was made."""
+    """A model like `model` but for `changes`, with whatever was set on `model` after it was made.
+
+    Python does not keep an instance's arguments, so they are read from the attributes of the same names. A replica
+    that is made from them shows whether they are right. If they cannot be confirmed, this raises.
+    """
     if not changes:
         return copy.copy(model)
-    kind, takes = type(model), arguments(type(model))
-    kept = _stored_arguments(model)
-    lost = [name for name in takes if name not in kept]
-    needed = [name for name in lost if takes[name].default is takes[name].empty]
-    _refuse_guess(kind, needed, changes)
-    kept |= {name: changes[name] for name in needed}
-    for name in kept.keys() - changes.keys():
-        if takes[name].default is None and kept[name] is not None:
-            with suppress(PlayoutError):  # None often stands for "work it out from the others".
-                if _same(getattr(build(kind, kept | {name: None}), name, None), kept[name]):
-                    kept[name] = None
+    kind = type(model)
+    takes = arguments(kind)
+    parameters = _stored_arguments(model)
+    unstored = [name for name in takes if name not in parameters]
+    required = [name for name in unstored if takes[name].default is takes[name].empty]
+    _require_given(kind, required, changes)
+    parameters |= {name: changes[name] for name in required}
+    _reset_derived_arguments(kind, parameters, changes)
 
-    # A twin made from the same arguments shows whether they are right, and what was set afterwards.
-    twin = build(kind, kept)
-    differing = [name for name in vars(twin) if not _same(vars(twin)[name], getattr(model, name, None))]
-    if suspect := [name for name in differing if name not in OBJECTIVE]:
-        _refuse_guess(kind, [*lost, *(name for name in suspect if name in takes)], changes)
-    later = {name: value for name, value in vars(model).items() if name not in vars(twin)}
-    kept |= {name: later[name] for name in later if hasattr(kind, name) and _is_parameter(model, name)}
-    new = build(kind, kept | dict(changes))
-    for name in differing if not needed else ():
-        before, value = vars(build(kind, kept)).get(name), getattr(model, name, None)
-        is_free = _same(before, vars(new).get(name)) or (name in OBJECTIVE and not lost)
-        if is_free and _is_parameter(model, name) and not _same(before, value):
-            kept[name] = value
-            new = build(kind, kept | dict(changes))
-    vars(new).update({name: later[name] for name in later.keys() - changes.keys() if not hasattr(kind, name)})
+    replica = vars(build(kind, parameters))
+    differing = [name for name in replica if not _same(replica[name], getattr(model, name, None))]
+    if unexplained := [name for name in differing if name not in OBJECTIVE]:
+        _require_given(kind, [*unstored, *(name for name in unexplained if name in takes)], changes)
+
+    # What was added after `__init__` either overrides an attribute of the class, or is carried over as it is.
+    added = {name: value for name, value in vars(model).items() if name not in replica}
+    parameters |= {name: added[name] for name in added if hasattr(kind, name) and _is_parameter(model, name)}
+    new = build(kind, parameters | dict(changes))
+
+    # What was reassigned after `__init__` is kept, unless it follows from the changes.
+    reassigned = [] if required else differing
+    for name in reassigned:
+        as_built = vars(build(kind, parameters)).get(name)
+        value = getattr(model, name, None)
+        is_independent = _same(as_built, vars(new).get(name)) or (name in OBJECTIVE and not unstored)
+        if is_independent and _is_parameter(model, name) and not _same(as_built, value):
+            parameters[name] = value
+            new = build(kind, parameters | dict(changes))
+    vars(new).update({name: added[name] for name in added.keys() - changes.keys() if not hasattr(kind, name)})
     return new
+
+
+def _reset_derived_arguments(
+    kind: type[Model], parameters: dict[str, Any], changes: Mapping[str, Any]
+) -> None:
+    """Put None back where it stands for "work it out from the others", so that the value follows the changes."""
+    takes = arguments(kind)
+    for name in parameters.keys() - changes.keys():
+        if takes[name].default is None and parameters[name] is not None:
+            with suppress(PlayoutError):
+                derived = getattr(build(kind, parameters | {name: None}), name, None)
+                if _same(derived, parameters[name]):
+                    parameters[name] = None
 
 
 def _stored_arguments(model: Model) -> dict[str, Any]:
@@ -93,7 +112,7 @@ def _stored_arguments(model: Model) -> dict[str, Any]:
     return {name: getattr(model, key) for name, key in names if hasattr(model, key)}
 
 
-def _refuse_guess(kind: type, names: list[str], changes: Mapping[str, Any]) -> None:
+def _require_given(kind: type, names: list[str], changes: Mapping[str, Any]) -> None:
     if unknown := [name for name in names if name not in changes]:
         raise PlayoutError(
             f"Cannot tell with what {', '.join(unknown)} this {kind.__name__} was made, so cannot make it "

@@ -60,9 +60,11 @@ def blaming(doing: str, file: str | None) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         places = [(at.filename, at.lineno, at.line) for at in traceback.extract_tb(error.__traceback__)]
-        places, reason = [place for place in places if place[0] == file], str(error)
+        places = [place for place in places if place[0] == file]
+        reason = str(error)
         if isinstance(error, SyntaxError) and error.filename:
-            places, reason = [(error.filename, error.lineno, (error.text or "").strip())], error.msg
+            places = [(error.filename, error.lineno, (error.text or "").strip())]
+            reason = error.msg
         message = f"{type(error).__name__} while {doing}: {reason}"
         if places:
             name, number, line = places[-1]
@@ -77,7 +79,8 @@ def _run(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise PlayoutError(f"Cannot read {path}: {error.strerror}.") from error
-    file, folder = str(path.resolve()), path.resolve().parent
+    file = str(path.resolve())
+    folder = path.resolve().parent
     name = re.sub(r"\W", "_", path.stem) + "_" + hashlib.sha256(repr(file).encode() + source).hexdigest()[:12]
     if name in sys.modules:
         return sys.modules[name]

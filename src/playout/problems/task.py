@@ -49,7 +49,7 @@ class Task(ABC):
     """Whether `sim.state` is the whole state, so that writing it moves the simulator there."""
 
     n_states: int | None = None
-    """Set if every encoded state is one word below this number."""
+    """Set if every encoded state is one integer below this number."""
 
     table: Table | None = None
     """The problem's exact table, if it needs no enumeration."""
@@ -91,13 +91,14 @@ class Task(ABC):
 
     def mask(self, state: Any) -> np.ndarray:
         """For each action, whether it is allowed in `state`, as far as a bystander knows."""
-        sim, allowed = self.bystander(), np.zeros(len(self.actions), bool)
+        sim = self.bystander()
+        allowed = np.zeros(len(self.actions), bool)
         sim.state[:] = self.codec.encode(state)
         allowed[sim.choices[: sim.list_allowed()]] = True
         return allowed
 
     def examples(self) -> np.ndarray:
-        """The keys of a few states, on which compiled policies are checked against the interpreter."""
+        """A few encoded states, on which compiled policies are checked against the interpreter."""
         if self.n_states:
             return np.linspace(0, self.n_states - 1, min(self.n_states, 50)).astype(np.int64).reshape(-1, 1)
         return np.empty((0, self.codec.width), np.int64)
@@ -121,7 +122,7 @@ class Task(ABC):
         return StateIndex(self.codec.width, self.n_states or capacity, dense=self.n_states is not None)
 
     def place(self, state: Any) -> np.ndarray:
-        """The words of a state that the user wants to begin from."""
+        """The encoding of a state that the user wants to begin from."""
         if not self.can_set_state:
             raise PlayoutError(f"{self.name} cannot be put in a chosen state: it can only be reset.")
         return self.codec.encode(state)

@@ -23,12 +23,25 @@ def with_card(total: int, usable_ace: int, card: int) -> tuple[int, int]:
 
 
 @dataclass
-class Blackjack(po.Model):
+class Blackjack(po.Model[Hand, int]):
     """Stick (0) or hit (1) against a dealer who draws to 17 from an endless deck (Example 5.1).
 
     A natural is 21 in two cards. With `sab`, the book's rule, it beats any other 21. Otherwise, with
     `natural`, a win with it pays 1.5. Under either rule, 21 with a usable ace means a natural: a hand that
     draws to 21 has none.
+
+    Parameters
+    ----------
+    natural : bool, default False
+        Whether a win with a natural pays 1.5. `sab` overrides it.
+    sab : bool, default True
+        Whether to follow Sutton and Barto's rule for naturals.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("blackjack").actions)
+    (0, 1)
     """
 
     natural: bool = False

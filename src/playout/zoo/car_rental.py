@@ -15,11 +15,32 @@ class Cars(NamedTuple):
 
 
 @dataclass
-class CarRental(po.Model):
+class CarRental(po.Model[Cars, int]):
     """Move cars overnight between two rental sites with Poisson requests and returns (Example 4.2).
 
     An action is the number of cars moved from the first site to the second, or back if negative. The reward
     is the day's expected takings less the cost of moving.
+
+    Parameters
+    ----------
+    capacity : int, default 20
+        The most cars that a site can hold.
+    max_move : int, default 5
+        The most cars that can be moved in a night.
+    price : float, default 10.0
+        What each rental earns.
+    move_cost : float, default 2.0
+        The cost of moving one car.
+    requests : tuple[float, float], default (3.0, 4.0)
+        The Poisson mean of each site's daily requests.
+    returns : tuple[float, float], default (3.0, 2.0)
+        The Poisson mean of each site's daily returns.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("car-rental").actions)
+    (-5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5)
     """
 
     capacity: int = 20

@@ -22,8 +22,15 @@ def fours(discs: int, spacing: int) -> int:
     return pairs & (pairs >> 2 * spacing)
 
 
-class ConnectFour(po.Model):
-    """Drop a disc in a column, 0 to 6; four in a line wins 1."""
+class ConnectFour(po.Model[Discs, int]):
+    """Drop a disc in a column, 0 to 6; four in a line wins 1.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("connect-four").actions)
+    (0, 1, 2, 3, 4, 5, 6)
+    """
 
     actions = range(COLUMNS)
 

@@ -9,10 +9,35 @@ import playout as po
 
 
 @dataclass
-class CartPole(po.Model):
+class CartPole(po.Model[np.ndarray, int]):
     """Push a cart left or right to keep a pole upright, for 1 a step (Barto, Sutton and Anderson 1983).
 
     The state is the cart's position and velocity, and the pole's angle and angular velocity.
+
+    Parameters
+    ----------
+    gravity : float, default 9.8
+        The acceleration of gravity.
+    cart_mass : float, default 1.0
+        The mass of the cart.
+    pole_mass : float, default 0.1
+        The mass of the pole.
+    half_length : float, default 0.5
+        Half the length of the pole.
+    force : float, default 10.0
+        The strength of a push.
+    time_step : float, default 0.02
+        The seconds that a step takes.
+    max_position : float, default 2.4
+        How far the cart may go from the centre.
+    max_angle : float, default math.radians(12)
+        How far the pole may lean, in radians.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("cart-pole").actions)
+    (0, 1)
     """
 
     gravity: float = 9.8
@@ -46,10 +71,27 @@ class CartPole(po.Model):
 
 
 @dataclass
-class MountainCar(po.Model):
+class MountainCar(po.Model[np.ndarray, int]):
     """Rock a weak car out of a valley, for -1 a step (Moore 1990; Sutton and Barto, example 10.1).
 
     The state is its position and velocity. The actions are reverse, coast and forward.
+
+    Parameters
+    ----------
+    force : float, default 0.001
+        The strength of a push.
+    gravity : float, default 0.0025
+        The acceleration of gravity.
+    max_speed : float, default 0.07
+        The limit on the car's speed.
+    goal : float, default 0.5
+        The position to reach.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("mountain-car").actions)
+    (0, 1, 2)
     """
 
     force: float = 0.001
@@ -80,11 +122,24 @@ Motion = tuple[float, float, float, float]
 
 
 @dataclass
-class Acrobot(po.Model):
+class Acrobot(po.Model[np.ndarray, int]):
     """Swing a two-link arm's tip above a bar by a torque at its elbow, for -1 a step (Sutton 1996).
 
     Each link has length, mass and moment of inertia 1. The state is the cosine and sine of the shoulder's angle and
     of the elbow's, then their velocities. The torques are -1, 0 and 1.
+
+    Parameters
+    ----------
+    gravity : float, default 9.8
+        The acceleration of gravity.
+    time_step : float, default 0.2
+        The seconds that a step takes.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("acrobot").actions)
+    (0, 1, 2)
     """
 
     gravity: float = 9.8

@@ -6,8 +6,24 @@ import playout as po
 
 
 @dataclass
-class Gamble(po.Model):
-    """One choice: "safe" pays `sure`, and "gamble" pays 1 with probability `chance`; both times `scale`."""
+class Gamble(po.Model[int, str]):
+    """One choice: "safe" pays `sure`, and "gamble" pays 1 with probability `chance`; both times `scale`.
+
+    Parameters
+    ----------
+    sure : float, default 0.5
+        What "safe" pays.
+    chance : float, default 0.3
+        The probability that "gamble" pays.
+    scale : float, default 1.0
+        A factor on both rewards.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("gamble").actions)
+    ('safe', 'gamble')
+    """
 
     sure: float = 0.5
     chance: float = 0.3

@@ -6,10 +6,23 @@ import playout as po
 
 
 @dataclass
-class Gambler(po.Model):
+class Gambler(po.Model[int, int]):
     """Stake part of a capital on coin flips, to reach a goal before going broke (Example 4.3).
 
     The state is the capital, at first anything from 1 to `goal - 1`; its value is the chance of success.
+
+    Parameters
+    ----------
+    heads : float, default 0.4
+        The probability of winning a flip.
+    goal : int, default 100
+        The capital to reach.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> len(po.problem("gambler").actions)
+    50
     """
 
     heads: float = 0.4

@@ -77,8 +77,15 @@ def with_new_tile(top: int, bottom: int, rng: po.Random) -> Tiles:
     return Tiles(top, bottom)
 
 
-class Game2048(po.Model):
-    """Slide the tiles; two equal ones merge and pay their sum, then a new one appears, until none can move."""
+class Game2048(po.Model[Tiles, str]):
+    """Slide the tiles; two equal ones merge and pay their sum, then a new one appears, until none can move.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("2048").actions)
+    ('left', 'right', 'up', 'down')
+    """
 
     actions = (LEFT, RIGHT, UP, DOWN)
 

@@ -27,8 +27,15 @@ def moved(cell: Cell, move: Move, rows: int, columns: int, lift: int) -> Cell:
 
 
 @dataclass
-class JumpGridworld(po.Model):
-    """A 5x5 grid where two cells jump elsewhere for a reward and the edge costs 1 (Figure 3.5)."""
+class JumpGridworld(po.Model[Cell, Move]):
+    """A 5x5 grid where two cells jump elsewhere for a reward and the edge costs 1 (Figure 3.5).
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> len(po.problem("jump-gridworld").actions)
+    4
+    """
 
     actions = tuple(Move)
     discount = 0.9
@@ -46,8 +53,20 @@ class JumpGridworld(po.Model):
 
 
 @dataclass
-class Gridworld(po.Model):
-    """Reach the top left or the bottom right corner from any other cell, at 1 a move (Example 4.1)."""
+class Gridworld(po.Model[Cell, Move]):
+    """Reach the top left or the bottom right corner from any other cell, at 1 a move (Example 4.1).
+
+    Parameters
+    ----------
+    size : int, default 4
+        The number of rows and of columns.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> len(po.problem("gridworld").actions)
+    4
+    """
 
     size: int = 4
 
@@ -63,10 +82,21 @@ class Gridworld(po.Model):
 
 
 @dataclass
-class WindyGridworld(po.Model):
+class WindyGridworld(po.Model[Cell, Move]):
     """Cross a 7x10 grid against an upward wind, at 1 a move (Example 6.5).
 
     If `gusty`, any wind is one stronger or one weaker a third of the time each (Exercise 6.10).
+
+    Parameters
+    ----------
+    gusty : bool, default False
+        Whether the wind varies at random.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> len(po.problem("windy-gridworld").actions)
+    4
     """
 
     gusty: bool = False
@@ -86,8 +116,22 @@ class WindyGridworld(po.Model):
 
 
 @dataclass
-class CliffWalking(po.Model):
-    """Walk along a cliff at 1 a move; a fall costs 100 and leads back to the start (Example 6.6)."""
+class CliffWalking(po.Model[Cell, Move]):
+    """Walk along a cliff at 1 a move; a fall costs 100 and leads back to the start (Example 6.6).
+
+    Parameters
+    ----------
+    rows : int, default 4
+        The height of the grid.
+    columns : int, default 12
+        The width of the grid.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> len(po.problem("cliff-walking").actions)
+    4
+    """
 
     rows: int = 4
     columns: int = 12

@@ -18,11 +18,32 @@ def position(stock: Stock) -> int:
 
 
 @dataclass
-class LostSales(po.Model):
+class LostSales(po.Model[Stock, int]):
     """Order each period; orders take `lead_time` periods; Poisson demand that finds no stock is lost.
 
     Each unit left over costs `holding` and each unit short costs `penalty`. By default an order, and the
     stock on hand and on order, are capped at levels that an optimal policy never passes.
+
+    Parameters
+    ----------
+    penalty : float, default 4.0
+        The cost of each unit of lost demand.
+    lead_time : int, default 2
+        The periods that an order takes to arrive.
+    holding : float, default 1.0
+        The cost of each unit left over.
+    demand : float, default 5.0
+        The Poisson mean of a period's demand.
+    max_order : int, optional
+        The largest order.
+    max_position : int, optional
+        The limit on the stock on hand and on order.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("lost-sales").actions)
+    (0, 1, 2, 3, 4, 5, 6, 7)
     """
 
     penalty: float = 4.0

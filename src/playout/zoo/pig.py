@@ -14,8 +14,22 @@ class Scores(NamedTuple):
 
 
 @dataclass
-class Pig(po.Model):
-    """Roll a die to add to the turn's total, which a 1 loses, or hold to bank it; reaching `goal` wins 1."""
+class Pig(po.Model[Scores, str]):
+    """Roll a die to add to the turn's total, which a 1 loses, or hold to bank it; reaching `goal` wins 1.
+
+    Parameters
+    ----------
+    goal : int, default 100
+        The score that wins.
+    sides : int, default 6
+        The number of sides of the die.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("pig").actions)
+    ('roll', 'hold')
+    """
 
     goal: int = 100
     sides: int = 6

@@ -6,10 +6,23 @@ import playout as po
 
 
 @dataclass
-class RandomWalk(po.Model):
+class RandomWalk(po.Model[int, int]):
     """Step left or right at random from the middle of 5 states; the right end pays 1 (Example 6.2).
 
     The states are 1 to `size`.
+
+    Parameters
+    ----------
+    size : int, default 5
+        The number of states.
+    left_reward : float, default 0.0
+        What the left end pays.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("random-walk").actions)
+    (0,)
     """
 
     size: int = 5
@@ -31,7 +44,21 @@ class RandomWalk(po.Model):
 
 @dataclass
 class RandomWalk19(RandomWalk):
-    """The random walk over 19 states, where the left end pays -1 (Example 7.1)."""
+    """The random walk over 19 states, where the left end pays -1 (Example 7.1).
+
+    Parameters
+    ----------
+    size : int, default 19
+        The number of states.
+    left_reward : float, default -1.0
+        What the left end pays.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("random-walk-19").actions)
+    (0,)
+    """
 
     size: int = 19
     left_reward: float = -1.0

@@ -22,8 +22,15 @@ def has_three(cells: int) -> bool:
     return (rows | columns | falling | rising) != 0
 
 
-class TicTacToe(po.Model):
-    """Three in a row wins 1. The cells are numbered 0 to 8, row by row."""
+class TicTacToe(po.Model[Marks, int]):
+    """Three in a row wins 1. The cells are numbered 0 to 8, row by row.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> tuple(po.problem("tic-tac-toe").actions)
+    (0, 1, 2, 3, 4, 5, 6, 7, 8)
+    """
 
     actions = range(9)
 

@@ -19,7 +19,10 @@ from playout.problems.gym.wrappers import RENDERING, wrappers
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.random import MODEL, Random
 
-_TRIAL_STEPS, _TRIAL_SEEDS, _TRIAL_PAIRS, _TRIAL_SECONDS = 30, 64, 8, 2.0
+_TRIAL_STEPS = 30
+_TRIAL_SEEDS = 64
+_TRIAL_PAIRS = 8
+_TRIAL_SECONDS = 2.0
 
 
 class Snapshot:
@@ -63,18 +66,22 @@ class Copies:
     """A simulator that `rewind` puts on a new copy of the environment last followed."""
 
     def __init__(self, task: Any) -> None:
-        self.task, self.sim = task, task.simulator()
+        self.task = task
+        self.sim = task.simulator()
         self.rewind = FunctionPointer.python(self._rewind)
 
-    def follow(self, env: Any, words: np.ndarray, mask: Any) -> None:
-        """Plan from `env` as it is now. `words` are its observation, and `mask` what came with that, or None."""
+    def follow(self, env: Any, encoded: np.ndarray, mask: Any) -> None:
+        """Plan from `env` as it is now. `encoded` is its observation, and `mask` what came with that, or None."""
         if any(isinstance(layer, OrderEnforcing) and not layer.has_reset for layer in wrappers(env)):
             raise PlayoutError(
                 f"{self.task.name} is planned in by copying it as it runs, and the planner's has not been reset. "
                 "Give po.MCTS the environment that you step, and ask about its latest observation."
             )
-        self.snapshot, self.words, self.is_seeded = Snapshot(env, self.task.name), words, False
-        driver, observation = self.sim.driver, self.task.codec.decode(words)
+        self.snapshot = Snapshot(env, self.task.name)
+        self.encoded = encoded
+        self.is_seeded = False
+        driver = self.sim.driver
+        observation = self.task.codec.decode(encoded)
         if mask is not None and np.shape(mask) == driver.mask.shape:
             driver.mask[:] = mask
         elif driver.masked:
@@ -93,7 +100,9 @@ class Copies:
             self.snapshot.reseed(sim.rng.below(2**62))
             self.is_seeded = True
         sim.driver.use(self.snapshot.copy())
-        sim.state[:], sim.driver.mask[:], sim.truncated = self.words, self.mask, False
+        sim.state[:] = self.encoded
+        sim.driver.mask[:] = self.mask
+        sim.truncated = False
 
 
 def copyable(task: Any) -> EnvironmentTask:
@@ -105,7 +114,7 @@ def copyable(task: Any) -> EnvironmentTask:
     spare = Snapshot(problem.env, task.name).env
     private = EnvironmentTask(dataclasses.replace(problem, env=spare, factory=None), task.reason)
     with global_randomness_kept():
-        trial = _Trial(private)
+        trial = _Replay(private)
         trial.check_faithful()
         trial.check_nothing_hidden()
     return private
@@ -128,18 +137,20 @@ def _flaw(layer: Any, env: Any) -> str | None:
     return None
 
 
-class _Trial:
+class _Replay:
     """Short random episodes that try out an environment's copies."""
 
     def __init__(self, task: EnvironmentTask) -> None:
-        self.task, self.sim = task, task.simulator()
+        self.task = task
+        self.sim = task.simulator()
         self.unused = Snapshot(task.problem.env, task.name)
 
     def check_faithful(self) -> None:
         """A copy, with its generators, must go on as the original does."""
         for seed in range(3):
             env, seen = self.begun(seed, steps=2 * seed)
-            mask, twin = self.sim.driver.mask.copy(), Snapshot(env, self.task.name).env
+            mask = self.sim.driver.mask.copy()
+            twin = Snapshot(env, self.task.name).env
             if seen and self.played(twin, mask, seed) != self.played(env, mask, seed):
                 reason = (
                     "a copy does not go on as the original does: some state or randomness lies outside it"
@@ -154,7 +165,8 @@ class _Trial:
             pairs = 0
             for seed in range(_TRIAL_SEEDS):
                 env, seen = self.begun(seed, steps)
-                mask, snapshot = self.sim.driver.mask.copy(), Snapshot(env, self.task.name)
+                mask = self.sim.driver.mask.copy()
+                snapshot = Snapshot(env, self.task.name)
                 if seen and earlier.setdefault(seen, snapshot) is not snapshot:
                     pairs += 1
                     if self.futures(earlier[seen], mask, seed) != self.futures(snapshot, mask, seed):
@@ -167,7 +179,8 @@ class _Trial:
 
     def begun(self, seed: int, steps: int) -> tuple[Any, tuple[Any, ...]]:
         """An environment some steps into an episode, and all that it has shown: nothing if it has ended."""
-        sim, env = self.sim, self.unused.copy()
+        sim = self.sim
+        env = self.unused.copy()
         seed_globals(seed + _TRIAL_SEEDS)
         sim.driver.use(env)
         sim.rng.restart(seed, MODEL, 0)
@@ -184,10 +197,13 @@ class _Trial:
 
     def played(self, env: Any, mask: np.ndarray, seed: int, steps: int = _TRIAL_STEPS) -> list[Any]:
         """Each random step's observation, mask and reward, and whether it was the last."""
-        sim, rng, seen = self.sim, Random(seed), []
+        sim = self.sim
+        rng = Random(seed)
+        seen = []
         seed_globals(seed)
         sim.driver.use(env)
-        sim.driver.mask[:], sim.truncated = mask, False
+        sim.driver.mask[:] = mask
+        sim.truncated = False
         for _ in range(steps):
             reward, done = sim.step(sim.random_action(rng))
             seen.append(

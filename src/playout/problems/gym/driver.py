@@ -1,4 +1,4 @@
-"""A real Gymnasium environment behind a simulator's entries."""
+"""A real Gymnasium environment behind a simulator's function pointers."""
 
 import inspect
 import weakref
@@ -40,13 +40,15 @@ class Driver:
     """
 
     def __init__(self, problem: Environment, codec: Codec, actions: Actions, masked: bool) -> None:
-        self.problem, self.codec, self.actions, self.masked = problem, codec, actions, masked
+        self.problem = problem
+        self.codec = codec
+        self.actions = actions
+        self.masked = masked
         self.action = action_maker(problem.env.action_space, actions.labels)
         self.mask = np.ones(len(actions), bool)
         self.mask_is_plain = isinstance(problem.env.action_space, spaces.Discrete)
-        self.unchecked = (
-            100  # How many masks are still to be looked at closely, which takes longer than a step.
-        )
+        # How many masks are still to be looked at closely, which takes longer than a step.
+        self.unchecked = 100
         self.takes_indices = self.mask_is_plain and actions[0] == 0
         self.env: Any = None
         self.seeded_at: int | None = None
@@ -54,28 +56,31 @@ class Driver:
         self.expects_no_mask = not masked and problem.masks is None and not mask_is_advice(problem.env)
 
     def simulator(self) -> Simulator:
-        entries = {"start": FunctionPointer.python(self.start), "step": FunctionPointer.python(self.step)}
+        pointers = {"start": FunctionPointer.python(self.start), "step": FunctionPointer.python(self.step)}
         if self.masked:
             data = Struct(mask=self.mask, refuse=FunctionPointer.python(self.refuse_dead_end))
-            entries |= {
+            pointers |= {
                 "allowed": FunctionPointer(_allowed, data),
                 "choices": FunctionPointer(_choices, data),
             }
-        sim = Simulator(self.codec.width, len(self.actions), tape=None, **entries)
+        sim = Simulator(self.codec.width, len(self.actions), tape=None, **pointers)
         self.write = writer(self.problem.env.observation_space, self.codec, sim.state)
         self.reward = sim._numbers["reward"]  # Five times as fast as assigning to `sim.reward`.
-        self.rng, sim.driver = sim.rng, self
+        self.rng = sim.rng
+        sim.driver = self
         return sim
 
     def borrow(self) -> None:
-        self.use(env := self.problem.lend(self))
+        env = self.problem.lend(self)
+        self.use(env)
         if env.unwrapped is not self.problem.env.unwrapped:
             weakref.finalize(self, env.close)
 
     def use(self, env: Any) -> None:
         """Step `env` from now on."""
         self.env = stripped(env, self.problem.keeps_own_limit)
-        self.env_step, self.ask_mask = self.env.step, mask_method(self.env) if self.masked else None
+        self.env_step = self.env.step
+        self.ask_mask = mask_method(self.env) if self.masked else None
 
     def start(self, sim: Simulator, _: int) -> None:
         if self.env is None:

@@ -41,7 +41,7 @@ class Environment:
 
     @property
     def keeps_own_limit(self) -> bool:
-        """Whether episodes are cut by the environment's own `TimeLimit`, and not by a limit that replaces it."""
+        """Whether episodes are truncated by the environment's own `TimeLimit`, and not by a limit that replaces it."""
         from playout.problems.gym.wrappers import own_time_limit
 
         return not self.limit_was_given and self.time_limit == own_time_limit(self.env)
@@ -53,7 +53,8 @@ class Environment:
         """
         from playout.problems.gym.wrappers import layers
 
-        if (made := self.remake()) is not self.env or self._take(borrower):
+        made = self.remake()
+        if made is not self.env or self._take(borrower):
             return made
         if len(layers(self.env)) == 1:  # A wrapper may learn as it goes, and the user's own should.
             with suppress(PlayoutError):
@@ -62,7 +63,7 @@ class Environment:
         return self.env if self._take(borrower) else self.duplicate()
 
     def _take(self, borrower: Any) -> bool:
-        from playout.problems.gym.identity import note_before_play
+        from playout.problems.gym.settings import note_before_play
 
         with _lending:
             if _borrowers.setdefault(id(self.env.unwrapped), borrower) is not borrower:
@@ -92,9 +93,8 @@ class Environment:
                 f"This needs a second {self.name}, and the one given cannot be copied ({error}). "
                 "Pass its id, or a function that makes one."
             ) from error
-        if isinstance(
-            clone.unwrapped, EzPickle
-        ):  # It was rebuilt from its arguments, without later settings.
+        if isinstance(clone.unwrapped, EzPickle):
+            # It was rebuilt from its arguments, without later settings.
             Settings(self.env).apply(clone)
         return clone
 

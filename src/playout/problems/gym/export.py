@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
@@ -17,18 +17,44 @@ from playout.runtime.codec import Packed
 from playout.runtime.faults import explain
 from playout.runtime.layout import Maybe
 from playout.runtime.random import MODEL
+from playout.typing import ProblemLike
 from playout.util.options import one_of
 
 
-def to_gymnasium(problem: Any, forbidden: str = "nearest") -> gymnasium.Env:
-    """`problem` as a Gymnasium environment, whose action `i` is the problem's `actions[i]`.
+def to_gymnasium(
+    problem: ProblemLike, forbidden: Literal["nearest", "raise"] = "nearest"
+) -> gymnasium.Env[Any, Any]:
+    """Turn a problem into a Gymnasium environment, for use with other libraries.
 
-    A table's observations are its row numbers. A model's are its `features`, or else its state's numbers, as
-    float32. `info` holds the `state` itself, and the `action_mask` that `action_masks()` also gives.
+    Action `i` is the problem's `actions[i]`. A table's observations are its row numbers. A model's are its
+    `features`, or else its state's numbers, as float32. `info` holds the `state` itself, and the `action_mask`
+    that `action_masks()` also gives. A horizon terminates an episode, and a time limit truncates it.
 
-    Most libraries ignore masks, so the `"nearest"` allowed action replaces a `forbidden` one, and
-    `info["action"]` names the action taken; `"raise"` makes it an error. A horizon terminates an episode, and
-    a time limit truncates it.
+    Parameters
+    ----------
+    problem : ProblemLike
+        A problem with one player. A Gymnasium environment comes back as itself, under the problem's limits.
+    forbidden : {"nearest", "raise"}, default "nearest"
+        What to do with an action that is not allowed. Most libraries ignore masks, so by default the nearest
+        allowed action replaces it, and `info["action"]` names the action taken.
+
+    Returns
+    -------
+    gymnasium.Env
+
+    Raises
+    ------
+    PlayoutError
+        If the problem is a game, or if its states are not numbers and it has no `features`.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> env = po.to_gymnasium("gamble")
+    >>> observation, info = env.reset(seed=0)
+    >>> observation, reward, terminated, truncated, info = env.step(0)
+    >>> info["action"], reward, terminated
+    ('safe', 0.5, True)
     """
     one_of("forbidden", forbidden, ("nearest", "raise"))
     problem = load.problem(problem)
@@ -50,7 +76,8 @@ class Horizon(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
     def __init__(self, env: gymnasium.Env, horizon: int) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self, horizon=horizon)
         gymnasium.Wrapper.__init__(self, env)
-        self.horizon, self.steps = horizon, 0
+        self.horizon = horizon
+        self.steps = 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         self.steps = 0
@@ -60,7 +87,8 @@ class Horizon(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
         observation, reward, terminated, truncated, info = self.env.step(action)
         self.steps += 1
         if self.steps >= self.horizon:
-            terminated, truncated = True, False
+            terminated = True
+            truncated = False
         return observation, reward, terminated, truncated, info
 
 
@@ -71,16 +99,21 @@ class Exported(gymnasium.Env):
         self.task = task = load.prepare(problem)
         if task.is_game:
             raise PlayoutError(f"{task.name} has two players, and a Gymnasium environment has only one.")
-        self.forbidden, self.sim, self.steps, self.running = forbidden, task.simulator(), 0, False
+        self.forbidden = forbidden
+        self.sim = task.simulator()
+        self.steps = 0
+        self.running = False
         self.actions = task.actions
-        self.mixed_actions, self.mixed_states = _are_mixed(task.actions), _has_mixed_states(task)
+        self.mixed_actions = _are_mixed(task.actions)
+        self.mixed_states = _has_mixed_states(task)
         self.sim.start()
         self.mask = self._list_allowed()
         self.action_space = spaces.Discrete(len(task.actions))
         if task.n_states is not None:
             self.observation_space: spaces.Space = spaces.Discrete(task.n_states)
         else:
-            largest, shape = np.finfo(np.float32).max, self._observe({})[0].shape
+            largest = np.finfo(np.float32).max
+            shape = self._observe({})[0].shape
             self.observation_space = spaces.Box(-largest, largest, shape, np.float32)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
@@ -91,13 +124,16 @@ class Exported(gymnasium.Env):
             self.sim.state[:] = self.task.place(options["state"])
         else:
             self.sim.start()
-        self.steps, self.running, self.mask = 0, True, self._list_allowed()
+        self.steps = 0
+        self.running = True
+        self.mask = self._list_allowed()
         return self._observe({})
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         if not self.running:
             raise PlayoutError("Call reset() before the first step, and after each episode's end.")
-        task, index = self.task, self._choose(action)
+        task = self.task
+        index = self._choose(action)
         reward, done = self.sim.step(index)
         self.steps += 1
         terminated = done or self.steps == task.objective.horizon
@@ -128,7 +164,8 @@ class Exported(gymnasium.Env):
         return int(allowed[np.abs(allowed - index).argmin()])
 
     def _list_allowed(self) -> np.ndarray:
-        mask, count = np.zeros(len(self.task.actions), np.int8), self.sim.list_allowed()
+        mask = np.zeros(len(self.task.actions), np.int8)
+        count = self.sim.list_allowed()
         mask[self.sim.choices[:count]] = 1
         return mask
 
@@ -140,10 +177,11 @@ class Exported(gymnasium.Env):
         return self._features(state), info
 
     def _features(self, state: Any) -> np.ndarray:
-        features, codec = getattr(self.task.problem, "features", None), self.task.codec
+        features = getattr(self.task.problem, "features", None)
+        codec = self.task.codec
         if features is None and isinstance(codec, Packed):  # By leaves, a field that is None keeps its size.
-            words = codec.fitted(self.sim.state.tobytes())
-            state = [leaf.unpack(words, at) for leaf, at in codec.layout.leaves()]
+            encoded = codec.fitted(self.sim.state.tobytes())
+            state = [leaf.unpack(encoded, at) for leaf, at in codec.layout.leaves()]
         try:
             seen = state if features is None else features(state)
         except Exception as error:
@@ -159,8 +197,10 @@ class Exported(gymnasium.Env):
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         problem, state, position, plain = saved
         vars(self).update(plain, task=load.prepare(problem))
-        self.sim, self.actions = self.task.simulator(), self.task.actions
-        self.sim.state[:], self.sim.rng.position = self.task.codec.encode(state), position
+        self.sim = self.task.simulator()
+        self.actions = self.task.actions
+        self.sim.state[:] = self.task.codec.encode(state)
+        self.sim.rng.position = position
 
 
 class _Int(int):

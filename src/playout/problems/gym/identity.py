@@ -13,7 +13,6 @@ import inspect
 import itertools
 import random
 import warnings
-import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -22,37 +21,27 @@ from gymnasium.utils import EzPickle
 
 from playout.problems.gym.driver import given_mask, mask_method
 from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
-from playout.problems.gym.settings import Settings, describe
+from playout.problems.gym.settings import METHODS, STEPPING, Settings, as_before_play, describe
 from playout.problems.gym.spaces import action_labels, action_maker, joint_mask
 from playout.problems.gym.wrappers import layers, own_time_limit, stripped, wrappers
 from playout.problems.identity.description import Tree, describe_value, digest_of, instructions
 from playout.problems.members import reached_functions
 from playout.problems.task import Identity
 
-_STEPPING = "step", "observation", "reward", "action", "action_masks"
-METHODS = "reset", *_STEPPING
 _TRIAL_STEPS = 40
-_before_play: dict[int, dict[str, Tree]] = {}  # By id(layer), as an environment need not be hashable.
-
-
-def note_before_play(env: Any) -> None:
-    """Call this before stepping an environment that the user holds."""
-    chain = layers(env)
-    if any(id(layer) not in _before_play for layer in chain):
-        for layer, tree in zip(chain, describe(env, METHODS).trees):
-            if _before_play.setdefault(id(layer), tree) is tree:
-                weakref.finalize(layer, _before_play.pop, id(layer))
 
 
 def identity(env: Any, masks: bool | str | None = None, keeps_own_limit: bool = True) -> Identity:
     now = describe(env, METHODS)
-    originals = [_before_play.get(id(layer), tree) for layer, tree in zip(layers(env), now.trees)]
+    originals = [as_before_play(layer, tree) for layer, tree in zip(layers(env), now.trees)]
     inner_limit = own_time_limit(stripped(env, keeps_own_limit))
     shape = {
         "shape": describe_value((env.observation_space, env.action_space, masks, inner_limit)),
         "files": now.files(),
     }
-    unreadable, trees, behaviour = now.unreadable, originals, ""
+    unreadable = now.unreadable
+    trees = originals
+    behaviour = ""
     if not unreadable:
         unread = [
             v for layer, tree in zip(layers(env), now.trees) for k, v in vars(layer).items() if k not in tree
@@ -79,7 +68,7 @@ def _tried(
     trees = []
     for depth, (layer, original) in enumerate(zip(layers(env), originals)):
         tree: Any = _settings(first[depth], second[depth], after_play[depth], original)
-        for name in _written(layer, _STEPPING) - _written(layer, ["reset"]):  # The trial may have missed it.
+        for name in _written(layer, STEPPING) - _written(layer, ["reset"]):  # The trial may have missed it.
             tree.pop(name, None)
             tree |= {name: original[name]} if name in original else {}
         trees.append(tree)
@@ -140,7 +129,8 @@ class _Copy:
     """A copy of an environment's `layers`, which draws nothing on the screen. It shares only the `shared` objects."""
 
     def __init__(self, env: Any, shared: list[Any], masks: Any) -> None:
-        self.original, self.masks = env, masks
+        self.original = env
+        self.masks = masks
         copies = {id(value): value for value in shared}
         self.env = copy.deepcopy(env.unwrapped, copies)
         if isinstance(self.env, EzPickle):
@@ -164,8 +154,11 @@ class _Copy:
 
     def play(self) -> str:
         """A digest of the observations, rewards and endings of some steps with fixed random numbers."""
-        env, chooser, seen = self.env, random.Random(0), []
-        labels, ask_mask = action_labels(env.action_space), mask_method(env)
+        env = self.env
+        chooser = random.Random(0)
+        seen = []
+        labels = action_labels(env.action_space)
+        ask_mask = mask_method(env)
         action = action_maker(env.action_space, labels)
         observation, info = self.reset()
         with suppress(Exception):  # Running the environment in earnest says what is wrong, and where.

@@ -1,4 +1,4 @@
-"""From a Gymnasium environment, id or factory to a task."""
+"""An `Environment` from a Gymnasium environment, id or factory."""
 
 import dataclasses
 import functools
@@ -8,12 +8,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from playout.errors import PlayoutError
-from playout.problems import load
 from playout.problems.gym.environment import Environment
-from playout.problems.gym.twins import NoTwin, twin_of
 from playout.problems.gym.wrappers import own_time_limit
-from playout.problems.objective import Objective
-from playout.problems.task import Task
 from playout.util.options import one_of
 
 
@@ -24,7 +20,8 @@ def configure(
     if isinstance(source, Environment):
         problem = dataclasses.replace(source)
     elif isinstance(source, str | EnvSpec) or callable(source):
-        problem, parameters = _made(source, parameters), {}
+        problem = _made(source, parameters)
+        parameters = {}
     else:
         problem = Environment(_checked(source), _name(source), time_limit=own_time_limit(source))
     if parameters:
@@ -36,26 +33,14 @@ def configure(
         remade = _made(problem.factory, problem.parameters | parameters)
         if problem.time_limit == own_time_limit(problem.env):
             problem.time_limit = remade.time_limit
-        problem.env, problem.parameters = remade.env, remade.parameters
+        problem.env = remade.env
+        problem.parameters = remade.parameters
     if masks is not None:
         one_of("masks", masks, (True, False, "by-action", "by-part"))
         problem.masks = masks if isinstance(masks, str) else bool(masks)
     if route is not None:
         problem.route = one_of("route", route, ("auto", "step", "table"))
     return problem
-
-
-def prepare(problem: Environment) -> Task:
-    """The task of the environment's table or compiled twin if it has one, else one that steps it."""
-    try:
-        twin = twin_of(problem)
-    except NoTwin as reason:
-        from playout.problems.gym.task import EnvironmentTask
-
-        return EnvironmentTask(problem, str(reason))
-    task = load.prepare(load.problem(twin, **vars(Objective.of(problem))))
-    task.name = problem.name
-    return task
 
 
 def _made(source: Any, parameters: dict[str, Any]) -> Environment:

@@ -42,7 +42,8 @@ def seed_globals(seed: int) -> None:
 @contextmanager
 def global_randomness_kept() -> Iterator[None]:
     """An environment may draw from `random` or `np.random`, so a trial seeds them, and then puts them back."""
-    pythons, numpys = random.getstate(), np.random.get_state()
+    pythons = random.getstate()
+    numpys = np.random.get_state()
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ Making an environment again does not give the same problem if it drew a map, or 
 
 import io
 import pickle
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,9 @@ from gymnasium.utils import EzPickle
 from playout.problems.gym.wrappers import layers, wrappers
 from playout.problems.identity.description import Description, Tree, digest_of
 
+STEPPING = "step", "observation", "reward", "action", "action_masks"
+METHODS = "reset", *STEPPING
+_before_play: dict[int, dict[str, Tree]] = {}  # By id(layer), as an environment need not be hashable.
 _BOOKKEEPING = "env", "spec", "_cached_spec", "_saved_kwargs", "_np_random", "_np_random_seed", "render_mode"
 
 
@@ -23,7 +27,8 @@ def describe(
     env: Any, methods: Iterable[str] | None = None, skip: Iterable[str] = (), original: Any = None
 ) -> Description:
     """A tree for each of the `layers`. A function in a copy may still refer to the `original`."""
-    chain, base = layers(env), env.unwrapped
+    chain = layers(env)
+    base = env.unwrapped
     ignored = {*_BOOKKEEPING, *skip}
     if isinstance(base, EzPickle):  # It builds its physics engine from its arguments.
         plain = "builtins", "numpy"
@@ -33,6 +38,20 @@ def describe(
     if isinstance(base, EzPickle):
         description.unreadable.clear()
     return description
+
+
+def note_before_play(env: Any) -> None:
+    """Call this before stepping an environment that the user holds."""
+    chain = layers(env)
+    if any(id(layer) not in _before_play for layer in chain):
+        for layer, tree in zip(chain, describe(env, METHODS).trees):
+            if _before_play.setdefault(id(layer), tree) is tree:
+                weakref.finalize(layer, _before_play.pop, id(layer))
+
+
+def as_before_play(layer: Any, now: Tree) -> Any:
+    """The layer's tree from before playout first stepped it, or `now` if it never has."""
+    return _before_play.get(id(layer), now)
 
 
 class Settings:
@@ -51,10 +70,8 @@ class Settings:
         if [type(layer).__name__ for layer in chain] != self.classes:
             return False
         same = _plainly_same(self.env, other) if self.env is not None else set()
-        wanted, present = (
-            _digests(self.env, same) if self.env is not None else self.digests,
-            _digests(other, same),
-        )
+        wanted = _digests(self.env, same) if self.env is not None else self.digests
+        present = _digests(other, same)
         for (depth, name), digest in wanted.items():
             if digest != present.get((depth, name)) and (pickled := self._pickled(depth, name)):
                 vars(chain[depth])[name] = _Unpickler(pickled, chain).load()
@@ -78,7 +95,8 @@ class Settings:
 
 def _plainly_same(env: Any, other: Any) -> set[str]:
     """Names of large containers, such as a table `P`, that are equal in both. Pickle shows that far sooner."""
-    own, others = vars(env.unwrapped), vars(other.unwrapped)
+    own = vars(env.unwrapped)
+    others = vars(other.unwrapped)
     same = set()
     for name, value in own.items():
         if type(value) in (dict, list) and not any(name in vars(layer) for layer in wrappers(env)):

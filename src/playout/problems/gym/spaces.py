@@ -38,16 +38,17 @@ def _layout(space: Any) -> Layout:
     )
 
 
-def writer(space: Any, codec: Codec, words: np.ndarray) -> Writer:
-    """A function that copies an observation into `words` as `codec` would, or raises `Misfit`."""
+def writer(space: Any, codec: Codec, encoded: np.ndarray) -> Writer:
+    """A function that copies an observation into `encoded` as `codec` would, or raises `Misfit`."""
     if isinstance(codec, Packed):
-        return _writer(space, codec.layout, words)
-    return lambda observation: np.copyto(words, codec.encode(observation))
+        return _writer(space, codec.layout, encoded)
+    return lambda observation: np.copyto(encoded, codec.encode(observation))
 
 
-def _writer(space: Any, layout: Any, words: np.ndarray) -> Writer:
+def _writer(space: Any, layout: Any, encoded: np.ndarray) -> Writer:
     if isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):
-        pack_into, cells = struct.Struct(f"{len(space)}q").pack_into, words.data.cast("B")
+        pack_into = struct.Struct(f"{len(space)}q").pack_into
+        cells = encoded.data.cast("B")
 
         def write_numbers(numbers: Any) -> None:
             try:
@@ -59,7 +60,7 @@ def _writer(space: Any, layout: Any, words: np.ndarray) -> Writer:
     if isinstance(layout, Group):
         names: Any = layout.names or range(len(layout.fields))
         parts = [
-            (name, _writer(space[name], field, words[at:]))
+            (name, _writer(space[name], field, encoded[at:]))
             for name, field, at in zip(names, layout.fields, layout.starts)
         ]
 
@@ -71,8 +72,10 @@ def _writer(space: Any, layout: Any, words: np.ndarray) -> Writer:
 
         return write_group
     if isinstance(layout, Array):
-        shape, dtype, ndarray = layout.shape, layout.dtype, np.ndarray
-        view = words[: layout.width].view(dtype)[: layout.size].reshape(shape)
+        shape = layout.shape
+        dtype = layout.dtype
+        ndarray = np.ndarray
+        view = encoded[: layout.width].view(dtype)[: layout.size].reshape(shape)
 
         def write_array(array: Any) -> None:
             if type(array) is not ndarray or array.shape != shape or array.dtype is not dtype:
@@ -80,7 +83,9 @@ def _writer(space: Any, layout: Any, words: np.ndarray) -> Writer:
             view[...] = array
 
         return write_array
-    word, low, high = words.data, int(space.start), int(space.start + space.n)
+    word = encoded.data
+    low = int(space.start)
+    high = int(space.start + space.n)
 
     def write_number(number: Any) -> None:
         try:
@@ -137,7 +142,8 @@ def joint_mask(mask: Any, space: Any, masks: bool | str | None = None) -> np.nda
         raise Misfit(
             f"an action mask has 1 or True for each allowed action and 0 for the others, not {brief(mask)}"
         )
-    by_action, fits_actions = flags != 0, len(flags) == math.prod(sizes)
+    by_action = flags != 0
+    fits_actions = len(flags) == math.prod(sizes)
     if len(flags) != sum(sizes) or (fits_actions and masks == "by-action"):
         if not fits_actions:
             raise Misfit(

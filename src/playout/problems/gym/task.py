@@ -26,7 +26,9 @@ class EnvironmentTask(Task):
     can_set_state = False
 
     def __init__(self, problem: Environment, reason: str) -> None:
-        self.problem, self.name, self.reason = problem, problem.name, reason
+        self.problem = problem
+        self.name = problem.name
+        self.reason = reason
         self.objective = Objective.of(problem)
         self.observation_space = space = problem.env.observation_space
         self.actions = Actions(action_labels(problem.env.action_space))

@@ -26,7 +26,7 @@ class NoTwin(Exception):
 
 
 def twin_of(problem: Environment) -> Any:
-    """The `Table` or `Model` with the same observations, actions, rewards and endings, or `NoTwin`."""
+    """The `Table` or `Model` with the same observations, actions, rewards and terminations, or `NoTwin`."""
     env = problem.env.unwrapped
     if problem.route == "step":
         raise NoTwin('route="step" was asked for')
@@ -55,11 +55,11 @@ def listed_table(env: Any, problem: Environment) -> Table:
         states, actions = (range(s.start, s.start + s.n) for s in (env.observation_space, env.action_space))
         mask = env.action_mask if problem.masks and mask_is_advice(env) else None
         rows = [
-            (state - states.start, index, after - states.start, chance, reward, done)
+            (state - states.start, index, after - states.start, probability, reward, done)
             for state in states
             for index, action in enumerate(actions)
             if mask is None or mask(state)[index]
-            for chance, after, reward, done in env.P[state].get(action, ())
+            for probability, after, reward, done in env.P[state].get(action, ())
         ]
         if start is None or not rows:
             raise AttributeError("initial_state_distrib" if rows else "P is empty")
@@ -134,42 +134,47 @@ def blackjack_table(natural: bool, sab: bool, deck: tuple[int, ...]) -> Table:
     """
     from playout.zoo.blackjack import HIT, STICK, Blackjack, Hand, with_card
 
-    chances = {card: deck.count(card) / len(deck) for card in range(1, 11) if card in deck}
+    card_probabilities = {card: deck.count(card) / len(deck) for card in range(1, 11) if card in deck}
 
     @functools.cache
     def dealer_ends(total: int, ace: int, cards: int) -> dict[tuple[int, bool], float]:
         if total >= 17:
             return {(total, total == 21 and cards == 2): 1.0}
         ends: defaultdict[tuple[int, bool], float] = defaultdict(float)
-        for card, chance in chances.items():
-            for end, share in dealer_ends(*with_card(total, ace, card), cards + 1).items():
-                ends[end] += chance * share
+        for card, probability in card_probabilities.items():
+            for end, later in dealer_ends(*with_card(total, ace, card), cards + 1).items():
+                ends[end] += probability * later
         return ends
 
-    rules, bonus = Blackjack(natural, sab), bool(natural or sab)
+    rules = Blackjack(natural, sab)
+    bonus = bool(natural or sab)
     hands = [(total, ace, False) for ace in (0, 1) for total in range(12 if ace else 4, 22)]
-    states = [(hand, dealer) for hand in hands + [(21, 1, True)] * bonus for dealer in chances]
+    if bonus:
+        hands.append((21, 1, True))
+    states = [(hand, dealer) for hand in hands for dealer in card_probabilities]
     rows = {state: row for row, state in enumerate(states)}
-    start, outcomes = np.zeros(len(rows)), []
-    for first in chances:
-        for second in chances:
+    start = np.zeros(len(rows))
+    outcomes = []
+    for first in card_probabilities:
+        for second in card_probabilities:
             total, ace = with_card(*with_card(0, 0, first), second)
-            for dealer, chance in chances.items():
+            for dealer, probability in card_probabilities.items():
                 start[rows[(total, ace, bonus and total == 21), dealer]] += (
-                    chances[first] * chances[second] * chance
+                    card_probabilities[first] * card_probabilities[second] * probability
                 )
     for ((total, ace, is_natural), dealer), row in rows.items():
-        for end, chance in dealer_ends(*with_card(0, 0, dealer), 1).items():
-            outcomes.append((row, STICK, row, chance, rules.payout(total, is_natural, *end), True))
-        for card, chance in chances.items():
+        for end, probability in dealer_ends(*with_card(0, 0, dealer), 1).items():
+            outcomes.append((row, STICK, row, probability, rules.payout(total, is_natural, *end), True))
+        for card, probability in card_probabilities.items():
             after = (*with_card(total, ace, card), False), dealer
             bust = after not in rows
-            outcomes.append((row, HIT, rows.get(after, row), chance, -1.0 if bust else 0.0, bust))
+            outcomes.append((row, HIT, rows.get(after, row), probability, -1.0 if bust else 0.0, bust))
     labels = [Hand(total, dealer, ace) for (total, ace, _), dealer in states]
     return Table.from_outcomes(*zip(*outcomes), states=labels, actions=(STICK, HIT), start=start)
 
 
 def cart_pole(env: Any) -> Any:
+    """The zoo's model with the same physics, or None. So too for the next two functions."""
     derived = {"total_mass": env.masscart + env.masspole, "polemass_length": env.masspole * env.length}
     if _has(env, kinematics_integrator="euler", _sutton_barto_reward=False, **derived):
         physics = env.gravity, env.masscart, env.masspole, env.length, env.force_mag, env.tau

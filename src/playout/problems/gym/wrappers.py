@@ -15,7 +15,7 @@ from gymnasium.wrappers import (
 )
 
 REDUNDANT = OrderEnforcing, PassiveEnvChecker, TimeLimit  # The simulator does their work.
-HARMLESS = *REDUNDANT, RecordEpisodeStatistics  # They change no observation, reward or ending.
+HARMLESS = *REDUNDANT, RecordEpisodeStatistics  # They change no observation, reward or termination.
 RENDERING = HumanRendering, RecordVideo, RenderCollection
 
 
@@ -35,7 +35,7 @@ def is_one_of(wrapper: Any, kinds: tuple[type, ...]) -> bool:
 
 
 def own_time_limit(env: gymnasium.Env) -> int | None:
-    """The number of steps after which its wrappers cut an episode."""
+    """The number of steps after which its wrappers truncate an episode."""
     limits = [wrapper._max_episode_steps for wrapper in wrappers(env) if is_one_of(wrapper, (TimeLimit,))]
     return min(limits, default=None)
 

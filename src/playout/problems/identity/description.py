@@ -69,7 +69,8 @@ class Description:
         """Where an object, such as a connection, does not show what it holds."""
         self.inert: list[Any] = []
         """Locks, loggers, windows and the like, which have no bearing on the problem."""
-        self.names, self._reads_all = set(methods or ()), methods is None
+        self.names = set(methods or ())
+        self._reads_all = methods is None
         self._paths: set[str] = set()
         self._seen: dict[int, tuple[str, Any]] = {
             id(each): ("subject", each) for each in (*subjects, *aliases)
@@ -151,9 +152,8 @@ class Description:
             node = self._parts(parts, path)
             return node | self._instance(value, path) if self._is_users(kind) else node
         if inspect.isroutine(value) and not inspect.isfunction(getattr(kind, "__get__", None)):
-            return _library_name(
-                value
-            )  # It is from an extension module, and no descriptor written in Python.
+            # It is from an extension module, and no descriptor written in Python.
+            return _library_name(value)
         if isinstance(value, Model) or (self._is_users(kind) and not self._is_read_by_library(kind)):
             return self._instance(value, path)
         return self._parts(_pickled_parts(value), path)
@@ -189,7 +189,8 @@ class Description:
         node: dict[str, Tree] = {"<name>": kind.__name__}
         for place, base in enumerate(kind.__bases__):
             node[f"<base {place}>"] = self._part(base, base.__name__)
-        is_subject, takes_all = kind in self._subject_classes, self._is_read_by_library(kind)
+        is_subject = kind in self._subject_classes
+        takes_all = self._is_read_by_library(kind)
         if not is_subject:
             node["<fields>"] = self._part(_fields(kind), kind.__name__)
         for name, member in sorted(vars(kind).items()):
@@ -223,7 +224,8 @@ class Description:
     def _function(self, function: FunctionType) -> Tree:
         if _is_playouts(function):
             return "playout"
-        code, parts = function.__code__, dict[str, Any]()
+        code = function.__code__
+        parts = dict[str, Any]()
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             with suppress(ValueError):  # The cell is empty.
                 if name not in operands(code, "STORE_DEREF"):
@@ -245,7 +247,7 @@ def zoo_name(kind: type) -> str | None:
     """The name under which the zoo lists exactly this class."""
     if not (_is_playouts(kind) and issubclass(kind, Model)):
         return None
-    listed = (name for name, place in zoo.PROBLEMS.items() if place.endswith(f":{kind.__name__}"))
+    listed = (name for name, class_name in zoo.PROBLEMS.items() if class_name == kind.__name__)
     return next(listed, None)
 
 
@@ -317,9 +319,8 @@ def _contents(value: Any) -> dict[str, Any] | None:
         return {".space": (repr(value), getattr(value, "low", None), getattr(value, "high", None))}
     if package.startswith("torch") and hasattr(value, "numpy"):  # Its pickle holds a memory address.
         return {".array": value.numpy(force=True)}
-    if package.startswith("scipy.sparse") and hasattr(
-        value, "tocoo"
-    ):  # It notes facts about itself when used.
+    if package.startswith("scipy.sparse") and hasattr(value, "tocoo"):
+        # It notes facts about itself when used.
         entries = value.tocoo()
         return {".entries": (entries.shape, entries.coords, entries.data)}
     return None

@@ -323,8 +323,8 @@ def _recorded(layer: Any) -> dict[str, Any]:
 
 def _unrecorded(env: Any) -> Iterator[str]:
     """The attributes that were not recorded, and that do not follow from what was."""
-    from playout.problems.gym.identity import METHODS, identity
-    from playout.problems.gym.settings import describe
+    from playout.problems.gym.identity import identity
+    from playout.problems.gym.settings import METHODS, describe
     from playout.problems.gym.wrappers import layers
 
     for layer, tree in zip(layers(env), describe(env, METHODS).trees):

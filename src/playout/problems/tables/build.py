@@ -1,4 +1,4 @@
-"""What a `Table` holds, however it was stated."""
+"""Checking a user's arrays or list of outcomes, and building a table's sparse arrays from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -25,7 +25,7 @@ class Outcomes(NamedTuple):
 
 
 class Parts(NamedTuple):
-    """A table as it was stated: entering an end state does not yet count as an ending."""
+    """A table as it was stated: entering an end state does not yet count as termination."""
 
     transitions: Transitions
     outcomes: Outcomes | None = None
@@ -33,7 +33,7 @@ class Parts(NamedTuple):
     absorbing: np.ndarray | None = None  # bool (S,): the states that are never left and pay nothing.
 
 
-def ending_at(table: Transitions, ends: np.ndarray) -> Transitions:
+def terminating_at(table: Transitions, ends: np.ndarray) -> Transitions:
     """`table` with every step into one of the states `ends` counted as the end of the episode."""
     rows = Rows(table.first_successor[:-1], table.first_successor[1:], table.successor, table.probability)
     ending = table.ending.copy()
@@ -41,9 +41,10 @@ def ending_at(table: Transitions, ends: np.ndarray) -> Transitions:
     return table._replace(ending=ending, first_successor=first, successor=successor, probability=probability)
 
 
-def listed(parts: Parts, ends: np.ndarray) -> Outcomes:
-    """Every pair's outcomes, at least one. An ending that names no next state stays in its own."""
-    table, outcomes = parts.transitions, parts.outcomes
+def list_outcomes(parts: Parts, ends: np.ndarray) -> Outcomes:
+    """Every pair's outcomes, at least one. A termination that names no next state stays in its own."""
+    table = parts.transitions
+    outcomes = parts.outcomes
     if outcomes is None:
         reward = np.repeat(table.reward, np.diff(table.first_successor))
         outcomes = Outcomes(
@@ -69,23 +70,24 @@ def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
         return np.full(len(states), 1 / len(states))
     if isinstance(start, Mapping) or np.isscalar(start) or (isinstance(start, tuple) and start in states):
         rows = {state: row for row, state in enumerate(states)}
-        given, start = start if isinstance(start, Mapping) else {start: 1.0}, [0.0] * len(states)
-        for state, chance in given.items():
+        given = start if isinstance(start, Mapping) else {start: 1.0}
+        start = [0.0] * len(states)
+        for state, given_probability in given.items():
             if state not in rows:
                 raise PlayoutError(f"start names the state {state!r}, which the table does not have.")
-            start[rows[state]] = chance
-    chances = numbers("start", start)
-    if chances.shape != (len(states),):
+            start[rows[state]] = given_probability
+    probabilities = numbers("start", start)
+    if probabilities.shape != (len(states),):
         raise PlayoutError(
             f"start must be one state, or a probability for each of the {len(states):,} states, "
-            f"not an array of shape {chances.shape}."
+            f"not an array of shape {probabilities.shape}."
         )
-    if not (valid := chances >= 0).all():
+    if not (valid := probabilities >= 0).all():
         bad = int(valid.argmin())
-        raise PlayoutError(f"start gives state {states[bad]!r} the probability {chances[bad]:g}.")
-    if abs(chances.sum() - 1) > TOLERANCE:
-        raise PlayoutError(f"The probabilities in start sum to {chances.sum():.9g}, not 1.")
-    return chances / chances.sum()
+        raise PlayoutError(f"start gives state {states[bad]!r} the probability {probabilities[bad]:g}.")
+    if abs(probabilities.sum() - 1) > TOLERANCE:
+        raise PlayoutError(f"The probabilities in start sum to {probabilities.sum():.9g}, not 1.")
+    return probabilities / probabilities.sum()
 
 
 def numbers(name: str, values: Any) -> np.ndarray:
@@ -106,12 +108,12 @@ _PER_THREAD = 2_000_000
 
 
 class Rows(NamedTuple):
-    """Each pair's entries `begin:end` of `chances`. Without `columns`, each has one for every state."""
+    """Each pair's entries `begin:end` of `probabilities`. Without `columns`, each has one for every state."""
 
     begin: np.ndarray
     end: np.ndarray
     columns: np.ndarray | None
-    chances: np.ndarray
+    probabilities: np.ndarray
 
 
 def gathered(
@@ -121,17 +123,26 @@ def gathered(
     dense = rows.columns is None
     columns = np.empty(0, np.int32) if rows.columns is None else rows.columns
     # Each thread takes a stretch of the pairs, and writes where those before it would end if none shrank.
-    n_pairs, threads = len(ending), min(thread_count(), 1 + len(rows.chances) // _PER_THREAD)
+    n_pairs = len(ending)
+    threads = min(thread_count(), 1 + len(rows.probabilities) // _PER_THREAD)
     edges = sorted({n_pairs * i // threads for i in range(threads + 1)})
     parts = list(map(slice, edges, edges[1:]))
     spans = [(rows.begin[part][0], rows.end[part][-1]) for part in parts]
-    sizes = [np.count_nonzero(rows.chances[a:b]) if dense else b - a for a, b in spans]
+    sizes = [np.count_nonzero(rows.probabilities[a:b]) if dense else b - a for a, b in spans]
     places = [0, *accumulate(map(int, sizes))]
     first = np.zeros(n_pairs + 1, np.int64)
-    successor, probability = np.empty(places[-1], np.int32), np.empty(places[-1])
+    successor = np.empty(places[-1], np.int32)
+    probability = np.empty(places[-1])
 
     def work(part: slice, place: int) -> int:
-        given = rows.begin[part], rows.end[part], columns, rows.chances, dense, np.where(ends, _ENDS, -1)
+        given = (
+            rows.begin[part],
+            rows.end[part],
+            columns,
+            rows.probabilities,
+            dense,
+            np.where(ends, _ENDS, -1),
+        )
         return _gather(*given, ending[part], first[1:][part], successor, probability, place)
 
     jobs = [partial(work, part, place) for part, place in zip(parts, places)]
@@ -145,16 +156,20 @@ def gathered(
                 first[1:][part] -= gap
         return first, successor[: first[-1]], probability[: first[-1]]
     pair = next(part.start + fault for part, fault in zip(parts, faults) if fault >= 0)
-    _refuse(rows.chances[rows.begin[pair] : rows.end[pair]], name(pair), len(ends))
+    _refuse(rows.probabilities[rows.begin[pair] : rows.end[pair]], name(pair), len(ends))
 
 
-def _refuse(chances: np.ndarray, pair: str, n_columns: int) -> NoReturn:
-    if not (valid := (chances >= 0) & (chances < np.inf)).all():
-        raise PlayoutError(f"The probabilities of {pair} include {chances[valid.argmin()]:g}.")
-    if abs(chances.sum() - 1) <= TOLERANCE:
+def _refuse(probabilities: np.ndarray, pair: str, n_columns: int) -> NoReturn:
+    if not (valid := (probabilities >= 0) & (probabilities < np.inf)).all():
+        raise PlayoutError(f"The probabilities of {pair} include {probabilities[valid.argmin()]:g}.")
+    if abs(probabilities.sum() - 1) <= TOLERANCE:
         raise PlayoutError(f"A next state of {pair} is outside 0 to {n_columns - 1}.")
-    hint = "" if chances.any() else " If the action cannot be taken there, say so with allowed= or terminal=."
-    raise PlayoutError(f"The probabilities of {pair} sum to {chances.sum():.9g}, not 1.{hint}")
+    hint = (
+        ""
+        if probabilities.any()
+        else " If the action cannot be taken there, say so with allowed= or terminal=."
+    )
+    raise PlayoutError(f"The probabilities of {pair} sum to {probabilities.sum():.9g}, not 1.{hint}")
 
 
 @kernel
@@ -162,7 +177,7 @@ def _gather(
     begin: np.ndarray,
     end: np.ndarray,
     columns: np.ndarray,
-    chances: np.ndarray,
+    probabilities: np.ndarray,
     dense: bool,
     place: np.ndarray,
     ending: np.ndarray,
@@ -173,36 +188,38 @@ def _gather(
 ) -> int:
     """Check each pair's entries `begin:end` and copy them out; return the first faulty pair, or -1.
 
-    Zeros are dropped and duplicates are summed: `place` notes where each column was last written. The chance of
+    Zeros are dropped and duplicates are summed: `place` notes where each column was last written. The probability of
     a column whose place is `_ENDS` goes to `ending`.
     A `dense` row has an entry for every column, so `columns` is not read. Writing begins at
     `written`, and `stop` gets the place after each pair's last successor.
     """
     for pair in range(len(begin)):
-        row, total = written, ending[pair]
+        row = written
+        total = ending[pair]
         for ahead in 256, 264:
-            prefetch(chances, begin[pair] + ahead)
+            prefetch(probabilities, begin[pair] + ahead)
             prefetch(probability, written + ahead)
         prefetch(columns, begin[pair] + 256)
         prefetch(successor, written + 256)
         for entry in range(np.uint64(begin[pair]), np.uint64(end[pair])):  # Unsigned: no wrap-around test.
-            chance = chances[entry]
-            if not chance > 0:
-                if chance == 0:
+            given_probability = probabilities[entry]
+            if not given_probability > 0:
+                if given_probability == 0:
                     continue
                 return pair
             column = np.uint64(np.int64(entry) - begin[pair] if dense else columns[entry])
             if column >= np.uint64(len(place)):
                 return pair
-            total += chance
+            total += given_probability
             if place[column] < row:
                 place[column] = written
-                successor[np.uint64(written)], probability[np.uint64(written)] = column, chance
+                successor[np.uint64(written)] = column
+                probability[np.uint64(written)] = given_probability
                 written += 1
             elif place[column] == _ENDS:
-                ending[pair] += chance
+                ending[pair] += given_probability
             else:
-                probability[place[column]] += chance
+                probability[place[column]] += given_probability
         if abs(total - 1) > TOLERANCE:
             return pair
         if abs(total - 1) > 1e-15:
@@ -225,12 +242,14 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
             f"State {stuck.argmax()} has no allowed action. Allow one, or name the state in terminal=."
         )
     stated = allowed.copy()
-    allowed[counts == 0], counts[counts == 0] = True, n_actions
+    allowed[counts == 0] = True
+    counts[counts == 0] = n_actions
     pairs = slice(None) if allowed.all() else np.flatnonzero(allowed)
     first_pair = offsets(counts)
     action = np.tile(np.arange(n_actions, dtype=np.int32), n_states)[pairs]
     over = np.repeat(terminal, counts) if terminal.any() else np.zeros(len(action), bool)
-    begin, end = rows.begin[pairs], rows.end[pairs]
+    begin = rows.begin[pairs]
+    end = rows.end[pairs]
     rows = rows._replace(begin=begin, end=np.where(over, begin, end) if over.any() else end)
 
     def name(pair: Any) -> str:
@@ -238,7 +257,8 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
 
     ending = over.astype(float)
     first, successor, probability = gathered(rows, np.zeros(n_states, bool), ending, name)
-    rewards, outcomes = numbers("rewards", rewards), None
+    rewards = numbers("rewards", rewards)
+    outcomes = None
     if rewards.shape == (*shape, n_states):
         pair = segments(first)
         paid = rewards.reshape(-1, n_states)[np.arange(allowed.size)[pairs][pair], successor]
@@ -274,11 +294,10 @@ def _refuse_terminal_rewards(rewards: np.ndarray, allowed: np.ndarray, terminal:
     own = rewards[terminal]
     lost = (own != 0) & ~np.isnan(own) & allowed[terminal, :, None]
     if lost.any():
-        others, is_read = rewards[~terminal], allowed[~terminal, :, None]
-        lowest, highest = (
-            others.min(0, where=is_read, initial=np.inf),
-            others.max(0, where=is_read, initial=-np.inf),
-        )
+        others = rewards[~terminal]
+        is_read = allowed[~terminal, :, None]
+        lowest = others.min(0, where=is_read, initial=np.inf)
+        highest = others.max(0, where=is_read, initial=-np.inf)
         lost &= (own != lowest) | (own != highest)
     if lost.any():
         first = tuple(np.argwhere(lost)[0])
@@ -311,7 +330,8 @@ def _matrix_rows(transitions: Any) -> tuple[Rows, int, int]:
     sparse = hasattr(transitions, "tocsr")
     matrix: Any = transitions if sparse else numbers("transitions", transitions)
     shape = matrix.shape
-    n_states, n_pairs = shape[-1] if shape else 0, int(np.prod(shape[:-1]))
+    n_states = shape[-1] if shape else 0
+    n_pairs = int(np.prod(shape[:-1]))
     if not (n_states and n_pairs) or not (
         (len(shape) == 3 and shape[0] == n_states) or (len(shape) == 2 and n_pairs % n_states == 0)
     ):
@@ -324,13 +344,20 @@ def _matrix_rows(transitions: Any) -> tuple[Rows, int, int]:
         raise TooLargeError(f"A table holds fewer than {2**31 - 1:,} states, not {n_states:,}.")
     if sparse:
         matrix = matrix.reshape(n_pairs, n_states).tocsr()
-        bounds, columns = matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices)
-        chances = numbers("transitions", matrix.data)
-        if bounds[0] < 0 or bounds[-1] > min(len(columns), len(chances)) or (bounds[1:] < bounds[:-1]).any():
+        bounds = matrix.indptr.astype(np.int64)
+        columns = np.ascontiguousarray(matrix.indices)
+        probabilities = numbers("transitions", matrix.data)
+        if (
+            bounds[0] < 0
+            or bounds[-1] > min(len(columns), len(probabilities))
+            or (bounds[1:] < bounds[:-1]).any()
+        ):
             raise PlayoutError("transitions is not a well-formed sparse matrix: its indptr is out of order.")
     else:
-        bounds, columns, chances = np.arange(n_pairs + 1) * n_states, None, matrix.reshape(-1)
-    return Rows(bounds[:-1], bounds[1:], columns, chances), n_states, n_pairs // n_states
+        bounds = np.arange(n_pairs + 1) * n_states
+        columns = None
+        probabilities = matrix.reshape(-1)
+    return Rows(bounds[:-1], bounds[1:], columns, probabilities), n_states, n_pairs // n_states
 
 
 def _flags(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -367,7 +394,8 @@ def from_outcomes(
     """The table whose outcomes are the rows of `columns`: see `Table.from_outcomes`."""
     kinds = np.int64, np.int64, np.int64, float, float, bool
     state, action, next_state, probability, reward, done = map(np.asarray, columns, kinds)
-    n_states, n_actions = len(states), len(actions)
+    n_states = len(states)
+    n_actions = len(actions)
 
     def refuse(faulty: np.ndarray, message: Callable[[int], str]) -> None:
         if faulty.any():

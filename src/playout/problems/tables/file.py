@@ -25,7 +25,8 @@ def read_table(source: Any) -> Table:
         )
     for name in COLUMNS[:5]:
         sheet.index(sheet.usual(name) or name)
-    probability, reward = sheet.numbers("probability", small=True), sheet.numbers("reward")
+    probability = sheet.numbers("probability", small=True)
+    reward = sheet.numbers("reward")
     flags = next(sheet.usual_flags(*usual_names.DONE), None)
     done = sheet.flags(flags) if flags else np.zeros(len(sheet), bool)
     for name in sheet.usual_flags(*usual_names.NOT_DONE):
@@ -59,7 +60,8 @@ def read_table(source: Any) -> Table:
 
 def _end_states(state: np.ndarray, next_state: np.ndarray, done: np.ndarray, n_states: int) -> np.ndarray:
     """Which states lead nowhere else, and are entered from others only by rows that are done."""
-    moves, is_end = state != next_state, np.zeros(n_states, bool)
+    moves = state != next_state
+    is_end = np.zeros(n_states, bool)
     is_end[next_state[moves & done]] = True
     is_end[next_state[moves & ~done]] = is_end[state[moves]] = False
     return is_end
@@ -89,8 +91,9 @@ def _as_met(labels: Labels) -> Labels:
 
 
 def _start(sheet: Sheet, state: np.ndarray, n_states: int) -> np.ndarray:
-    """Each state's chance of coming first: the same on all its rows, or on one of them and 0 on the rest."""
-    given, start = sheet.numbers("start"), np.zeros(n_states)
+    """Each state's probability of coming first: the same on all its rows, or on one of them and 0 on the rest."""
+    given = sheet.numbers("start")
+    start = np.zeros(n_states)
     np.maximum.at(start, state, given)
     sheet.refuse(given < 0, "start", "a probability cannot be negative.")
     sheet.refuse(

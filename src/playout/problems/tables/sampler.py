@@ -1,4 +1,4 @@
-"""A table behind a simulator's entries. The state's one word is its row."""
+"""Sampling a table with Walker's alias method. A state is encoded as its row number."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ class Sampler(Struct):
     """Alias tables for every pair. Simulators only read it, so any number can share one."""
 
     def __init__(self, table: Transitions, outcomes: Outcomes, n_actions: int) -> None:
-        n_pairs, counts = len(table.action), np.diff(outcomes.first)
+        n_pairs = len(table.action)
+        counts = np.diff(outcomes.first)
         # With few pairs forbidden, a place for every one saves searching for it.
         stride = n_actions if table.n_states * n_actions <= 8 * n_pairs + 1_000_000 else 0
         state = owners(table).astype(np.int64)
@@ -53,7 +54,8 @@ class Sampler(Struct):
         """Where the pair's head is."""
         if self.stride:
             return np.uint64(state * self.stride + action)
-        low, high = self.first_pair[state], self.first_pair[state + 1]
+        low = self.first_pair[state]
+        high = self.first_pair[state + 1]
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if self.action[middle] <= action else (low, middle)
@@ -74,12 +76,17 @@ def _fill(
     most = 0
     for pair in range(len(places)):
         most = max(most, first[pair + 1] - first[pair])
-    cutoffs, aliases, written = np.empty(most), np.empty(most, np.int64), 0
+    cutoffs = np.empty(most)
+    aliases = np.empty(most, np.int64)
+    written = 0
     for pair in range(len(places)):
-        head, begin, count = heads[places[pair]], first[pair], first[pair + 1] - first[pair]
+        head = heads[places[pair]]
+        begin = first[pair]
+        count = first[pair + 1] - first[pair]
         head.count = count
         if count == 1:
-            head.reward, head.arrival = reward[begin], 2 * next_state[begin] + done[begin]
+            head.reward = reward[begin]
+            head.arrival = 2 * next_state[begin] + done[begin]
             continue
         head.arrival = written
         fill_aliases(probability[begin : begin + count], cutoffs[:count], aliases[:count])
@@ -87,30 +94,34 @@ def _fill(
             column = columns[written + i]
             column.cutoff = min(cutoffs[i], 1.0) * 2.0**63
             for side, outcome in enumerate((begin + i, begin + aliases[i])):
-                column.reward[side], column.arrival[side] = (
-                    reward[outcome],
-                    2 * next_state[outcome] + done[outcome],
-                )
+                column.reward[side] = reward[outcome]
+                column.arrival[side] = 2 * next_state[outcome] + done[outcome]
         written += count
 
 
 @compiler(_nrt=False)
-def start(chances: Struct, sim: Simulator, _: int) -> int:
-    sim.state[0] = chances.states[sim.rng.pick_from(chances.table) if len(chances.states) > 1 else 0]
+def start(distribution: Struct, sim: Simulator, _: int) -> int:
+    sim.state[0] = distribution.states[
+        sim.rng.pick_from(distribution.table) if len(distribution.states) > 1 else 0
+    ]
     return 0
 
 
 @compiler(_nrt=False)
 def step(sampler: Sampler, sim: Simulator, action: int) -> int:
     head = sampler.heads[sampler.place(sim.state[0], action)]
-    reward, arrival = head.reward, head.arrival
+    reward = head.reward
+    arrival = head.arrival
     if head.count > 1:
         # One draw serves twice: its high part picks a column, and what is left over picks the side.
-        bits, count = sim.rng.bits(), np.uint64(head.count)
+        bits = sim.rng.bits()
+        count = np.uint64(head.count)
         column = sampler.columns[np.uint64(head.arrival + multiply_high(bits, count))]
         side = np.uint64((bits * count) >> np.uint64(1) >= column.cutoff)
-        reward, arrival = column.reward[side], column.arrival[side]
-    sim.state[0], sim.reward = arrival >> 1, reward
+        reward = column.reward[side]
+        arrival = column.arrival[side]
+    sim.state[0] = arrival >> 1
+    sim.reward = reward
     return arrival & 1
 
 
@@ -121,7 +132,8 @@ def allowed(sampler: Sampler, sim: Simulator, action: int) -> int:
 
 @compiler(_nrt=False)
 def choices(sampler: Sampler, sim: Simulator, _: int) -> int:
-    begin, end = sampler.first_pair[sim.state[0]], sampler.first_pair[sim.state[0] + 1]
+    begin = sampler.first_pair[sim.state[0]]
+    end = sampler.first_pair[sim.state[0] + 1]
     for pair in range(begin, end):
         sim.choices[np.uint64(pair - begin)] = sampler.action[np.uint64(pair)]
     return end - begin

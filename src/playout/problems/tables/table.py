@@ -13,36 +13,78 @@ from playout.problems.objective import Objective
 from playout.problems.tables.build import (
     Outcomes,
     Parts,
-    ending_at,
     from_arrays,
     from_outcomes,
-    listed,
+    list_outcomes,
     start_distribution,
+    terminating_at,
 )
 from playout.problems.tables.transitions import Transitions, owners, segments
 from playout.util.options import whole
 
 if TYPE_CHECKING:
     import pandas as pd
+    from numpy.typing import ArrayLike
 
+    from playout.problems.log import Log
     from playout.runtime.codec import Codec
-
-
-from playout.problems.log import ENDED, UNKNOWN, Log
+    from playout.typing import LogLike
 
 
 class Table:
-    """A problem from arrays, with states `0..S-1` and actions `0..A-1`. It keeps its own copy of them.
+    """A Markov decision problem given by arrays, with states `0..S-1` and actions `0..A-1`.
 
-    - `transitions`: dense `(S, A, S)`, or SciPy sparse `(S * A, S)` with row `s * A + a` for each pair; or
-      a list of one sparse `(S, S)` matrix for each action.
-    - `rewards`: `(S, A)`, or `(S, A, S)` if they depend on the next state.
-    - `start`: a distribution, one state, or `{state: probability}`; uniform by default.
-    - `allowed`: `(S, A)` flags. The transitions and rewards of the other pairs are not read.
-    - `terminal`: `(S,)` flags or a list of states. Entering one ends the episode; no step starts
-      from it, so a reward of its own is refused.
+    The table keeps its own copy of the arrays. Entering a state that no action leaves or pays anything in
+    terminates the episode, except under `average`.
 
-    Entering a state that no action leaves or pays anything in also ends the episode, except under `average`.
+    Parameters
+    ----------
+    transitions : array_like or sparse matrix
+        The probability of each next state: dense `(S, A, S)`, SciPy sparse `(S * A, S)` with row `s * A + a` for
+        each pair, or a list of one sparse `(S, S)` matrix for each action.
+    rewards : array_like
+        `(S, A)`, or `(S, A, S)` if they depend on the next state.
+    start : array_like, int or dict, optional
+        A distribution, one state, or `{state: probability}`. It is uniform by default.
+    allowed : array_like of bool, optional
+        `(S, A)` flags. The transitions and rewards of the other pairs are not read.
+    terminal : array_like, optional
+        `(S,)` flags or a list of states. Entering one terminates the episode. No step starts from it, so a reward
+        of its own is refused.
+    discount : float, default 1.0
+        The discount factor, gamma.
+    horizon : int, optional
+        The number of steps after which an episode terminates.
+    average : bool, default False
+        Whether to maximise the long-run reward per step.
+    time_limit : int, optional
+        The number of steps after which a simulated episode is truncated.
+    name : str, default "table"
+        What results call the problem.
+
+    Attributes
+    ----------
+    states, actions : sequence
+        The labels, in the order of the arrays.
+    n_states, n_actions : int
+        How many there are.
+    start, terminal : numpy.ndarray
+        For each state, the probability of starting there, and whether entering it terminates the episode.
+
+    Raises
+    ------
+    PlayoutError
+        If the shapes disagree, or if an allowed pair's probabilities are negative or do not sum to 1.
+
+    Examples
+    --------
+    Action 0 stays and action 1 switches, and only staying in state 1 pays.
+
+    >>> import playout as po
+    >>> transitions = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+    >>> table = po.Table(transitions, [[0, 0], [1, 0]], start=0, discount=0.5)
+    >>> round(po.solve(table).value, 4)
+    1.0
     """
 
     discount: float
@@ -58,8 +100,8 @@ class Table:
         transitions: Any,
         rewards: Any,
         start: Any = None,
-        allowed: Any = None,
-        terminal: Any = None,
+        allowed: ArrayLike | None = None,
+        terminal: ArrayLike | None = None,
         discount: float = 1.0,
         horizon: int | None = None,
         average: bool = False,
@@ -86,7 +128,9 @@ class Table:
         """Hold `transitions` as they are, unchecked. The states are `states`, or `keys` under `codec`."""
         table = cls.__new__(cls)
         table._hold(Parts(transitions), states, actions, objective, name)
-        table.codec, table.keys, table.is_game = codec, keys, is_game
+        table.codec = codec
+        table.keys = keys
+        table.is_game = is_game
         return table
 
     @classmethod
@@ -106,27 +150,89 @@ class Table:
         name: str = "table",
         where: Callable[[int], str] | None = None,
     ) -> Self:
-        """A table from six columns with a row per outcome, in any order.
+        """Build a table from six columns with a row for each outcome, in any order.
 
-        The first three hold positions in the labels `states` and `actions`. A pair with no row is not
-        allowed, and a state with no row is terminal. `start` is by default uniform over the other states.
-        `where(row)` names a row in errors.
+        A pair with no row is not allowed, and a state with no row is terminal.
+
+        Parameters
+        ----------
+        state, action, next_state : array_like of int
+            Positions in `states` and `actions`.
+        probability, reward : array_like of float
+            The outcome's probability, given its state and action, and its reward.
+        done : array_like of bool
+            Whether the outcome terminates the episode.
+        states, actions : sequence
+            The labels.
+        start : array_like, state or dict, optional
+            As for `Table`. By default it is uniform over the states that are not terminal.
+        objective : Objective, optional
+            The total reward by default. `po.problem` also sets it.
+        name : str, default "table"
+            What results call the problem.
+        where : callable, optional
+            `where(row)` names a row in errors.
+
+        Returns
+        -------
+        Table
+
+        Raises
+        ------
+        PlayoutError
+            If a pair's probabilities are negative or do not sum to 1.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> columns = [0, 0], [0, 0], [0, 1], [0.5, 0.5], [1.0, 0.0], [False, True]
+        >>> po.Table.from_outcomes(*columns, states=["on", "off"], actions=["run"])
+        Table(2 states, 1 actions, total reward)
         """
-        columns, table = (state, action, next_state, probability, reward, done), cls.__new__(cls)
+        columns = (state, action, next_state, probability, reward, done)
+        table = cls.__new__(cls)
         table._hold(from_outcomes(columns, states, actions, start, where), states, actions, objective, name)
         return table
 
     @classmethod
-    def from_log(cls, log: Any, discount: float = 1.0, *, min_visits: int = 10, **columns: Any) -> Table:
-        """The table that a log's counts estimate. `columns` name its columns, as in `po.evaluate_log`.
+    def from_log(cls, log: LogLike, discount: float = 1.0, *, min_visits: int = 10, **columns: Any) -> Table:
+        """Estimate a table from the counts in a log of decisions.
 
-        Only actions taken `min_visits` times in a state are allowed there. A state with none allows just its
-        commonest, which stands for carrying on as the log did. If a clock stopped the episodes and there is
-        no discount, the horizon is their length. `po.improve_log` also judges the best policy of such a table.
+        If the episodes were truncated and there is no discount, the horizon is their length. `po.improve_log` also
+        judges the best policy of such a table.
+
+        Parameters
+        ----------
+        log : LogLike
+            A file or a data frame with a row for each decision.
+        discount : float, default 1.0
+            The discount factor, gamma.
+        min_visits : int, default 10
+            An action is allowed in a state only if it was taken there this often. A state with no such action allows
+            just its commonest, which stands for carrying on as the log did.
+        **columns
+            The names of the log's columns, as in `po.evaluate_log`.
+
+        Returns
+        -------
+        Table
+
+        Raises
+        ------
+        PlayoutError
+            If a column is missing or malformed, or if the states hardly ever recur.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> log = po.record("gamble", "random", episodes=200, seed=0)
+        >>> po.solve(po.Table.from_log(log)).policy(0)
+        'safe'
         """
         from playout.problems.log_file import read_log
 
-        objective, min_visits = Objective.of(Objective(discount)), whole("min_visits", min_visits)
+        objective = Objective.of(Objective(discount))
+        min_visits = whole("min_visits", min_visits)
         rows = read_log(log, ["state", "action", "reward"], ["probability", "episode"], **columns)
         rows.require_discrete("A table")
         if discount == 1 and rows.longest > 1 and rows.cut.any():
@@ -142,10 +248,13 @@ class Table:
         name: str,
     ) -> None:
         vars(self).update(asdict(objective))
-        self.name, self.actions, self.is_game = name, actions, False
+        self.name = name
+        self.actions = actions
+        self.is_game = False
         self.codec: Codec | None = None
         self.keys: np.ndarray | None = None
-        self._parts, self._states = parts, states
+        self._parts = parts
+        self._states = states
         self._derived: dict[Any, Any] = {}
 
     @property
@@ -173,7 +282,8 @@ class Table:
     @property
     def terminal(self) -> np.ndarray:
         """For each of `states`, whether entering it ends the episode."""
-        terminal, absorbing = self._parts.terminal, self._parts.absorbing
+        terminal = self._parts.terminal
+        absorbing = self._parts.absorbing
         if terminal is None or absorbing is None:
             return np.zeros(self.n_states, bool)
         return terminal if self.average else terminal | absorbing
@@ -181,10 +291,13 @@ class Table:
     @property
     def transitions(self) -> Transitions:
         """The table as the solvers read it."""
-        stated, terminal = self._parts.transitions, self.terminal
+        stated = self._parts.transitions
+        terminal = self.terminal
         if not terminal.any():
             return stated
-        return self.derived("transitions", lambda: ending_at(stated, terminal))._replace(start=self.start)
+        return self.derived("transitions", lambda: terminating_at(stated, terminal))._replace(
+            start=self.start
+        )
 
     @property
     def idle(self) -> np.ndarray:
@@ -197,13 +310,26 @@ class Table:
     @property
     def outcomes(self) -> Outcomes:
         """What each pair of `transitions` can bring, as it was stated, for sampling."""
-        return listed(self._parts, self.terminal)
+        return list_outcomes(self._parts, self.terminal)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per outcome, in the form that `po.problem` reads from a frame or a file."""
+        """List the outcomes, in the form that `po.problem` reads from a frame or a file.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns state, action, next_state, probability, reward, done and start.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.Table([[[1.0]]], [[2.0]], discount=0.9).to_frame()["reward"].tolist()
+        [2.0]
+        """
         import pandas as pd
 
-        table, outcomes = self._parts.transitions, self.outcomes
+        table = self._parts.transitions
+        outcomes = self.outcomes
         pair = segments(outcomes.first)
         state = owners(table)[pair]
         states, actions = (pd.Series(list(labels)).to_numpy() for labels in (self.states, self.actions))
@@ -246,58 +372,16 @@ class Table:
 
 
 def counted_table(log: Log, objective: Objective, min_visits: int, *, keep_rare: bool = False) -> Table:
-    """A table that allows the pairs with at least `min_visits`, with their mean rewards and frequencies.
+    """The maximum-likelihood table of a log. `counted_outcomes` explains the options."""
+    from playout.problems.tables.counts import counted_outcomes  # It imports the readers of files.
 
-    A state with no such pair allows only its commonest action, which stands for carrying on as the log did
-    there. With `keep_rare`, rare actions keep their logged share in the other states too: an allowed action
-    stands for taking it in place of all the well-tried ones.
-    """
     assert log.state is not None
-    pairs, successor, n_states = log.pairs, np.roll(log.state, -1).astype(np.int64), len(log.states)
-    successor[log.first[1:] - 1] = log.endings()
-    reward = np.bincount(pairs.of_row, log.reward) / pairs.visits
-
-    # Each pair's successors. One that was only ever seen where an episode was cut counts as an ending.
-    is_known = successor != UNKNOWN
-    is_blind = np.bincount(pairs.of_row, is_known) == 0
-    rows = is_known | is_blind[pairs.of_row]
-    keys = pairs.of_row[rows].astype(np.int64) * (n_states + 1) + np.maximum(successor[rows], ENDED) + 1
-    keys, counts = np.unique(keys, return_counts=True)
-    pair, after = np.divmod(keys, n_states + 1)
-    chance = counts / np.bincount(pair, counts)[pair]
-
-    # Each allowed pair is a mixture of logged ones: `source` goes into `mixed` with the weight `share`.
-    is_tried, frequency = pairs.visits >= min_visits, pairs.frequencies()
-    has_tried = np.bincount(pairs.state, is_tried) > 0
-    ranked = np.lexsort((-pairs.visits, pairs.state))
-    is_allowed = is_tried.copy()
-    is_allowed[ranked[np.unique(pairs.state, return_index=True)[1]]] = True
-    is_kept = ~is_tried & (keep_rare | ~has_tried[pairs.state])
-    allowed, tried, kept = map(np.flatnonzero, (is_allowed, is_tried, is_kept))
-    i, j = _matches(pairs.state[allowed], pairs.state[kept])
-    mixed, source = np.r_[tried, allowed[i]], np.r_[tried, kept[j]]
-    rest = 1 - np.bincount(pairs.state, frequency * is_kept)
-    share = np.r_[rest[pairs.state[tried]], frequency[kept[j]]]
-
-    i, j = _matches(source, pair)
-    state, done = pairs.state[mixed[i]], after[j] == 0
+    first_states = log.state[log.first[:-1]]
     return Table.from_outcomes(
-        state,
-        pairs.action[mixed[i]],
-        np.where(done, state, after[j] - 1),
-        share[i] * chance[j],
-        reward[source[i]],
-        done,
+        *counted_outcomes(log, min_visits, keep_rare),
         states=log.states,
         actions=log.actions,
-        start=np.bincount(log.state[log.first[:-1]], minlength=n_states) / log.n_episodes,
+        start=np.bincount(first_states, minlength=len(log.states)) / log.n_episodes,
         objective=objective,
         name=f"the table of {log.sheet.title}",
     )
-
-
-def _matches(keys: np.ndarray, sorted_keys: np.ndarray) -> tuple[Any, Any]:
-    """All the positions `i, j` at which `keys[i] == sorted_keys[j]`."""
-    begin, end = np.searchsorted(sorted_keys, keys), np.searchsorted(sorted_keys, keys, "right")
-    i = np.repeat(np.arange(len(keys)), end - begin)
-    return i, np.arange(len(i)) + np.repeat(end - np.cumsum(end - begin), end - begin)

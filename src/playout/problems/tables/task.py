@@ -33,15 +33,18 @@ class TableTask(Task):
 
     def __init__(self, table: Table) -> None:
         self.problem = self.table = copy.copy(table)
-        self.name, self.is_game, self.n_states = table.name, table.is_game, table.n_states
-        self.objective, self.actions = Objective.of(table), Actions(table.actions)
+        self.name = table.name
+        self.is_game = table.is_game
+        self.n_states = table.n_states
+        self.objective = Objective.of(table)
+        self.actions = Actions(table.actions)
         self.codec = table.derived("codec", self._codec)
         self._check_depth(table.start > 0)
 
     def place(self, state: Any) -> np.ndarray:
-        words = super().place(state)
-        self._check_depth(words)
-        return words
+        encoded = super().place(state)
+        self._check_depth(encoded)
+        return encoded
 
     def _check_depth(self, starts: np.ndarray) -> None:
         depth = self.table.depth
@@ -72,7 +75,8 @@ class TableTask(Task):
         return Struct(states=states, table=alias_table(self.table.start[states]))
 
     def simulator(self) -> Simulator:
-        table, n_actions = self.table, len(self.actions)
+        table = self.table
+        n_actions = len(self.actions)
         sampler = table.derived(
             "sampler", lambda: table_sampler.Sampler(table.transitions, table.outcomes, n_actions)
         )
@@ -90,7 +94,8 @@ class TableTask(Task):
 
 def defining_parts(table: Table) -> list[Any]:
     """The labels and arrays that a table is known by. Stored work depends on their order and their dtypes."""
-    exact, outcomes = table.transitions, table.outcomes
+    exact = table.transitions
+    outcomes = table.outcomes
     labels = table.states if table.keys is None else table.keys, Actions(table.actions).labels
     pairs = exact.first_pair, exact.action, exact.reward, exact.ending
     successors = exact.first_successor, exact.successor, exact.probability

@@ -57,8 +57,9 @@ def signs(table: Transitions) -> np.ndarray:
 
 
 def absorbing(table: Transitions, free: np.ndarray) -> np.ndarray:
-    """The states in which every pair stays put and is `free`, a mask: endings in all but name."""
-    first, found = table.first_successor, free[table.first_pair[:-1]]
+    """The states in which every pair stays put and is `free`, a mask: terminal in all but name."""
+    first = table.first_successor
+    found = free[table.first_pair[:-1]]
     if found.any():
         pairs = np.flatnonzero(free & (first[1:] - first[:-1] == 1))
         owner = np.searchsorted(table.first_pair, pairs, "right") - 1

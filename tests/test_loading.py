@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import playout as po
+from playout.loading import policy_from_bytes, policy_to_bytes
 from tests.experiments.models import Solo, chain, random_table
 
 TABLE = random_table(3, discount=0.9)
@@ -34,7 +35,7 @@ def test_a_policy_needs_no_action_where_none_matters():
         (TABLE, 5, "A policy is"),
         (TABLE, "nowhere.safetensors", "Cannot read"),
         (Solo(), np.ones(8, int), "not numbered"),
-        (Solo(), lambda state: 2, r"test_forms.py:\d+: the policy chose 2, which is not allowed"),
+        (Solo(), lambda state: 2, r"test_loading.py:\d+: the policy chose 2, which is not allowed"),
         (Solo(), lambda state, level: 1, "must take the state"),
     ],
 )
@@ -66,3 +67,27 @@ def test_a_state_that_the_caller_changes_is_looked_up_afresh():
 
 def test_a_dataclass_state_goes_into_json_by_its_fields():
     assert po.MCTS(Follow(), 10).search(Dial(2)).to_dict()["state"] == {"at": 2}
+
+
+def test_a_policys_bytes_are_those_of_a_file_that_loads(tmp_path):
+    policy = po.solve("gambler").policy
+    data = policy_to_bytes(policy)
+    (tmp_path / "written").write_bytes(data)
+    policy.save(tmp_path / "saved")
+    stakes = [policy(capital) for capital in range(1, 100)]
+    for restored in po.load(tmp_path / "written"), policy_from_bytes((tmp_path / "saved").read_bytes()):
+        assert [restored(capital) for capital in range(1, 100)] == stakes
+    played = [po.evaluate("gambler", each, episodes=50, seed=0) for each in (policy, policy_from_bytes(data))]
+    assert played[0].mean == played[1].mean
+
+
+def test_damaged_bytes_are_refused():
+    data = policy_to_bytes(po.solve("gambler").policy)
+    for damaged in b"", data[:-1], data[:-1] + bytes([data[-1] ^ 1]):
+        with pytest.raises(po.PlayoutError, match="damaged"):
+            policy_from_bytes(damaged)
+
+
+def test_a_function_may_be_named_in_a_script(tmp_path):
+    (tmp_path / "rules.py").write_text("def bold(state):\n    return 'gamble'\n")
+    assert po.predict("gamble", f"{tmp_path / 'rules.py'}:bold").value == pytest.approx(0.3)
