@@ -108,7 +108,7 @@ def test_it_acts_alike_in_another_process(policy, task):
 
 
 def test_it_is_saved_or_says_why_not(policy, tmp_path):
-    if type(policy).save is po.Policy.save:
+    if type(policy)._contents is po.Policy._contents:
         with pytest.raises(po.PlayoutError, match="not saved"):
             policy.save(tmp_path / "p")
         return

@@ -21,6 +21,8 @@ NAME_THE_EPISODES = (
     "one that differs on every row."
 )
 _SECONDS_SINCE_1970 = 1e9  # In 2001. No duration is this long.
+_FEWEST_FLAGS = 20  # Fewer could fit a column by chance.
+_ENOUGH_ROWS = 200_000  # To test a log of single decisions for links that no name suggests.
 
 
 class Episodes(NamedTuple):
@@ -75,16 +77,16 @@ def by_label(sheet: Sheet, episode: str, clock: str | None, is_checked: bool) ->
     groups = read_identifiers(sheet, episode)
     groups = wide(groups if groups.dtype.kind in "biu" else tally(groups)[0])
     if clock is None:
-        episodes = _sorted(groups, np.arange(len(sheet)))[0]
+        episodes = _sort_rows(groups, np.arange(len(sheet)))[0]
         if not is_checked:
             _check_possible_clocks(sheet, groups, episodes)
         return episodes
     times = sheet.times(clock, groups)
-    episodes, tie = _sorted(groups, times)
+    episodes, tie = _sort_rows(groups, times)
     if tie < 0:
         return episodes
     if not _counts_steps(clock):
-        as_given = _sorted(groups, np.arange(len(sheet)))[0]
+        as_given = _sort_rows(groups, np.arange(len(sheet)))[0]
         if not _goes_back(times, as_given).any():
             return as_given
     assert episodes.order is not None
@@ -116,9 +118,9 @@ def by_boundaries(
     order = np.arange(len(sheet))
     begins = order == 0
     if groups is not None:
-        by_subject, tie = _sorted(wide(groups), order if times is None or name != clock else times)
+        by_subject, tie = _sort_rows(wide(groups), order if times is None or name != clock else times)
         if tie >= 0:  # A subject has several episodes, or two rows on one day.
-            by_subject = _sorted(wide(groups), order)[0]
+            by_subject = _sort_rows(wide(groups), order)[0]
         order = order if by_subject.order is None else by_subject.order
         begins[by_subject.first[:-1]] = True
     faulty = np.zeros(len(sheet), bool)
@@ -141,11 +143,11 @@ def _counts_steps(name: str) -> bool:
     return "step" in column_key(name) or column_key(name) == "t"
 
 
-def _sorted(groups: np.ndarray, times: np.ndarray) -> tuple[Episodes, int]:
+def _sort_rows(groups: np.ndarray, times: np.ndarray) -> tuple[Episodes, int]:
     """The rows by group and then by time, and the first place in that order where time stands still, or -1."""
     times = np.ascontiguousarray(times, float) if times.dtype.kind == "f" else wide(times)
     first = episode_starts(groups)
-    gaps, row = survey(first, times)
+    gaps, row = check_clock(first, times)
     if row < 0 and len(first):
         return Episodes(first, None, gaps), -1
     groups, _, lengths = tally(groups)
@@ -153,7 +155,7 @@ def _sorted(groups: np.ndarray, times: np.ndarray) -> tuple[Episodes, int]:
     order = np.empty(len(times), np.uint32)
     ordered = np.empty_like(times)
     episode_order(groups, times, first, order, ordered)
-    gaps, row = survey(first, ordered)
+    gaps, row = check_clock(first, ordered)
     return Episodes(first, order, gaps), row
 
 
@@ -210,7 +212,7 @@ def episode_starts(episode: np.ndarray) -> np.ndarray:
 
 
 @routine
-def survey(first: np.ndarray, time: np.ndarray) -> tuple[int, int]:
+def check_clock(first: np.ndarray, time: np.ndarray) -> tuple[int, int]:
     """How often time jumps by more than 1 within an episode, and the first row where it fails to advance, or -1."""
     gaps = 0
     for episode in range(len(first) - 1):
@@ -234,9 +236,9 @@ def episode_order(
         order[at] = row
         times[at] = time[row]
         place[np.uint64(episode[row])] = at + 1
-    for own in range(len(first) - 1):
-        begin = first[own]
-        end = first[own + 1]
+    for group in range(len(first) - 1):
+        begin = first[group]
+        end = first[group + 1]
         gap = (end - begin) // 3 + 1
         while gap:  # Shell's sort: in place, and quick on the short episodes that most logs have.
             for i in range(begin + gap, end):
@@ -250,12 +252,6 @@ def episode_order(
                 order[j] = row
                 times[j] = moment
             gap = 0 if gap == 1 else gap * 4 // 9 | 1
-
-
-_FEWEST_FLAGS = 20  # Fewer could fit a column by chance.
-_ENOUGH_ROWS = (
-    200_000  # For the links that no name suggests, which every log of single decisions is tested for.
-)
 
 
 def is_doubtful_subject(groups: np.ndarray, last: np.ndarray) -> bool:
@@ -352,5 +348,5 @@ def _dependence(state: np.ndarray, action: np.ndarray, groups: np.ndarray) -> fl
     pair, tries = counted(state * (int(action.max()) + 1) + action)
     seen = counted(pair * (n_states + 1) + following)[1] / tries
     expected = counted(state * (n_states + 1) + following)[1] / counted(state)[1]
-    # Hoeffding's bound on the share of each state that follows a pair.
+    # Hoeffding's bound on the frequency of each state that follows a pair.
     return float((2 * tries * (seen - expected) ** 2).max() / np.log(1e4 * (pair.max() + 1) * n_states))

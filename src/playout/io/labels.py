@@ -13,6 +13,7 @@ from playout.io.sheet import Sheet
 from playout.io.source import Coded
 from playout.runtime.jit import routine
 
+_SPARE_COUNTS = 1024  # How many more counters than twice the values `tally` may use before it sorts instead.
 _DECIMAL_COMMA = re.compile(r"\s*[+\-\N{MINUS SIGN}]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?\s*")
 
 
@@ -64,7 +65,11 @@ def _refuse_lookalikes(sheet: Sheet, labels: Labels, names: Sequence[str]) -> No
     """Refuse two ways of typing one word. Symbols, such as k and K or the genotypes Aa and AA, are not words."""
     seen: dict[str, int] = {}
     for code, text in enumerate(labels.values):
-        if not isinstance(text, str) or (other := seen.setdefault(word := spelling(text), code)) == code:
+        if not isinstance(text, str):
+            continue
+        word = spelling(text)
+        other = seen.setdefault(word, code)
+        if other == code:
             continue
         both = text, labels.values[other]
         is_typed = all(t in (t.lower(), t.upper(), t.capitalize(), t.title()) for t in both)
@@ -119,7 +124,7 @@ def _merged(sheet: Sheet, names: Sequence[str], blank: np.ndarray | bool) -> Lab
     found: list[np.ndarray] = []
     for name, column in zip(names, columns):
         begin = end
-        end = end + len(column.values)
+        end += len(column.values)
         recode = np.array([places.get(value, -1) for value in read[begin:end]] + [-1], np.int32)
         codes = column.codes if (recode[:-1] == np.arange(end - begin)).all() else recode[column.codes]
         if column.may_lack or (recode[:-1] < 0).any():
@@ -148,9 +153,6 @@ def _spelled(cells: list[Any], has_commas: bool) -> list[Any]:
     return read
 
 
-_ROOM = 1024
-
-
 def wide(values: np.ndarray) -> np.ndarray:
     """Whole numbers as int32 or int64, so that kernels are compiled for those alone."""
     return np.ascontiguousarray(values, np.int32 if np.can_cast(values.dtype, np.int32) else np.int64)
@@ -164,7 +166,7 @@ def tally(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if np.can_cast(values.dtype, np.int64) and values.dtype != bool:
         values = wide(values)
         low, high = _span(values)
-        if high - low <= 2 * len(values) + _ROOM:
+        if high - low <= 2 * len(values) + _SPARE_COUNTS:
             counts = _counts(values, low, high)
             present = np.flatnonzero(counts)
             codes = values

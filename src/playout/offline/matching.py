@@ -70,9 +70,10 @@ def finder(table: Mapping[Any, Any]) -> Callable[[Any], Any]:
         return {short: value for form, value in table.items() if counts[short := _unqualified(form)] == 1}
 
     def find(form: Any) -> Any:
-        if (found := table.get(form)) is None and (found := table.get(_unqualified(form))) is None:
-            return shortened().get(form)
-        return found
+        found = table.get(form)
+        if found is None:
+            found = table.get(_unqualified(form))
+        return shortened().get(form) if found is None else found
 
     return find
 

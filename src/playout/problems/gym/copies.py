@@ -43,10 +43,7 @@ class Snapshot:
         if getattr(base, "render_mode", None):
             vars(self.env.unwrapped)["render_mode"] = None
         # Gymnasium makes its generator on first use.
-        sources = [
-            self.env.unwrapped.np_random,
-            *copied.values(),
-        ]
+        sources = [self.env.unwrapped.np_random, *copied.values()]
         self.sources = {id(part): part for part in sources if isinstance(part, SOURCES)}
         self.shared = (
             self.sources | tables | {id(part): part for part in sources if isinstance(part, EnvSpec)}
@@ -114,9 +111,9 @@ def copyable(task: Any) -> EnvironmentTask:
     spare = Snapshot(problem.env, task.name).env
     private = EnvironmentTask(dataclasses.replace(problem, env=spare, factory=None), task.reason)
     with global_randomness_kept():
-        trial = _Replay(private)
-        trial.check_faithful()
-        trial.check_nothing_hidden()
+        checks = _CopyChecks(private)
+        checks.check_faithful()
+        checks.check_nothing_hidden()
     return private
 
 
@@ -137,7 +134,7 @@ def _flaw(layer: Any, env: Any) -> str | None:
     return None
 
 
-class _Replay:
+class _CopyChecks:
     """Short random episodes that try out an environment's copies."""
 
     def __init__(self, task: EnvironmentTask) -> None:
@@ -148,10 +145,10 @@ class _Replay:
     def check_faithful(self) -> None:
         """A copy, with its generators, must go on as the original does."""
         for seed in range(3):
-            env, seen = self.begun(seed, steps=2 * seed)
+            env, seen = self.begin(seed, steps=2 * seed)
             mask = self.sim.driver.mask.copy()
             twin = Snapshot(env, self.task.name).env
-            if seen and self.played(twin, mask, seed) != self.played(env, mask, seed):
+            if seen and self.play(twin, mask, seed) != self.play(env, mask, seed):
                 reason = (
                     "a copy does not go on as the original does: some state or randomness lies outside it"
                 )
@@ -164,7 +161,7 @@ class _Replay:
             earlier: dict[Any, Snapshot] = {}
             pairs = 0
             for seed in range(_TRIAL_SEEDS):
-                env, seen = self.begun(seed, steps)
+                env, seen = self.begin(seed, steps)
                 mask = self.sim.driver.mask.copy()
                 snapshot = Snapshot(env, self.task.name)
                 if seen and earlier.setdefault(seen, snapshot) is not snapshot:
@@ -177,7 +174,7 @@ class _Replay:
                 if pairs == _TRIAL_PAIRS or time.monotonic() > deadline:
                     break
 
-    def begun(self, seed: int, steps: int) -> tuple[Any, tuple[Any, ...]]:
+    def begin(self, seed: int, steps: int) -> tuple[Any, tuple[Any, ...]]:
         """An environment some steps into an episode, and all that it has shown: nothing if it has ended."""
         sim = self.sim
         env = self.unused.copy()
@@ -185,17 +182,17 @@ class _Replay:
         sim.driver.use(env)
         sim.rng.restart(seed, MODEL, 0)
         sim.start()
-        seen = sim.state.tobytes(), sim.driver.mask.tobytes(), *self.played(env, sim.driver.mask, 0, steps)
+        seen = sim.state.tobytes(), sim.driver.mask.tobytes(), *self.play(env, sim.driver.mask, 0, steps)
         return env, () if steps and seen[-1][-1] else seen
 
     def futures(self, snapshot: Snapshot, mask: np.ndarray, seed: int) -> list[Any]:
         found = []
         for stream in range(3 * seed, 3 * seed + 3):
             snapshot.reseed(stream)
-            found.append(self.played(snapshot.copy(), mask, stream))
+            found.append(self.play(snapshot.copy(), mask, stream))
         return found
 
-    def played(self, env: Any, mask: np.ndarray, seed: int, steps: int = _TRIAL_STEPS) -> list[Any]:
+    def play(self, env: Any, mask: np.ndarray, seed: int, steps: int = _TRIAL_STEPS) -> list[Any]:
         """Each random step's observation, mask and reward, and whether it was the last."""
         sim = self.sim
         rng = Random(seed)

@@ -13,6 +13,12 @@ from playout.problems.tables.transitions import Transitions, absorbing, offsets,
 from playout.runtime.hints import prefetch
 from playout.runtime.jit import kernel
 
+TOLERANCE = 1e-5
+"""How far from 1 a pair's probabilities may sum, to allow for rounding. They are then rescaled."""
+
+_ENDS = np.iinfo(np.int64).max
+_PER_THREAD = 2_000_000
+
 
 class Outcomes(NamedTuple):
     """What a step can bring, unmerged, for sampling. Those of pair `p` are `first[p]:first[p + 1]`."""
@@ -35,9 +41,11 @@ class Parts(NamedTuple):
 
 def terminating_at(table: Transitions, ends: np.ndarray) -> Transitions:
     """`table` with every step into one of the states `ends` counted as the end of the episode."""
-    rows = Rows(table.first_successor[:-1], table.first_successor[1:], table.successor, table.probability)
+    rows = SparseRows(
+        table.first_successor[:-1], table.first_successor[1:], table.successor, table.probability
+    )
     ending = table.ending.copy()
-    first, successor, probability = gathered(rows, ends, ending, str)
+    first, successor, probability = gather_rows(rows, ends, ending, str)
     return table._replace(ending=ending, first_successor=first, successor=successor, probability=probability)
 
 
@@ -91,6 +99,7 @@ def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
 
 
 def numbers(name: str, values: Any) -> np.ndarray:
+    """`values` as a dense array of floats. Errors call it `name`."""
     try:
         array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if array.dtype.kind in "biufO":
@@ -100,14 +109,7 @@ def numbers(name: str, values: Any) -> np.ndarray:
     raise PlayoutError(f"{name} must be one rectangular array of real numbers.")
 
 
-TOLERANCE = 1e-5
-"""How far from 1 a pair's probabilities may sum, to allow for rounding. They are then rescaled."""
-
-_ENDS = np.iinfo(np.int64).max
-_PER_THREAD = 2_000_000
-
-
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Each pair's entries `begin:end` of `probabilities`. Without `columns`, each has one for every state."""
 
     begin: np.ndarray
@@ -116,8 +118,8 @@ class Rows(NamedTuple):
     probabilities: np.ndarray
 
 
-def gathered(
-    rows: Rows, ends: np.ndarray, ending: np.ndarray, name: Callable[[int], str]
+def gather_rows(
+    rows: SparseRows, ends: np.ndarray, ending: np.ndarray, name: Callable[[int], str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`first_successor`, `successor` and `probability`, or an error that has the faulty pair's `name`."""
     dense = rows.columns is None
@@ -188,8 +190,9 @@ def _gather(
 ) -> int:
     """Check each pair's entries `begin:end` and copy them out; return the first faulty pair, or -1.
 
-    Zeros are dropped and duplicates are summed: `place` notes where each column was last written. The probability of
-    a column whose place is `_ENDS` goes to `ending`.
+    Zeros are dropped and duplicates are summed: `place` notes where each column was last written. The
+    probability of a column whose place is `_ENDS` goes to `ending`.
+
     A `dense` row has an entry for every column, so `columns` is not read. Writing begins at
     `written`, and `stop` gets the place after each pair's last successor.
     """
@@ -247,16 +250,18 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
     pairs = slice(None) if allowed.all() else np.flatnonzero(allowed)
     first_pair = offsets(counts)
     action = np.tile(np.arange(n_actions, dtype=np.int32), n_states)[pairs]
-    over = np.repeat(terminal, counts) if terminal.any() else np.zeros(len(action), bool)
+    is_terminal_pair = np.repeat(terminal, counts) if terminal.any() else np.zeros(len(action), bool)
     begin = rows.begin[pairs]
     end = rows.end[pairs]
-    rows = rows._replace(begin=begin, end=np.where(over, begin, end) if over.any() else end)
+    rows = rows._replace(
+        begin=begin, end=np.where(is_terminal_pair, begin, end) if is_terminal_pair.any() else end
+    )
 
     def name(pair: Any) -> str:
         return f"state {np.searchsorted(first_pair, pair, 'right') - 1}, action {action[pair]}"
 
-    ending = over.astype(float)
-    first, successor, probability = gathered(rows, np.zeros(n_states, bool), ending, name)
+    ending = is_terminal_pair.astype(float)
+    first, successor, probability = gather_rows(rows, np.zeros(n_states, bool), ending, name)
     rewards = numbers("rewards", rewards)
     outcomes = None
     if rewards.shape == (*shape, n_states):
@@ -266,7 +271,7 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
         reward = np.bincount(pair, probability * paid, len(action)).astype(float, copy=False)
         pays = np.bincount(pair, paid != 0, len(action)) > 0
     elif rewards.shape in (shape, (allowed.size,)):
-        reward = np.where(over, 0.0, rewards.reshape(-1)[pairs])
+        reward = np.where(is_terminal_pair, 0.0, rewards.reshape(-1)[pairs])
         pays = reward != 0
     else:
         raise PlayoutError(
@@ -322,7 +327,7 @@ def _stacked(matrices: Any) -> Any:
     return sparse.hstack([sparse.coo_array(part) for part in parts]).reshape(-1, shapes[0][0])
 
 
-def _matrix_rows(transitions: Any) -> tuple[Rows, int, int]:
+def _matrix_rows(transitions: Any) -> tuple[SparseRows, int, int]:
     """The rows of a dense or sparse array, and its numbers of states and actions."""
     is_list = isinstance(transitions, list | tuple) or getattr(transitions, "dtype", None) == np.dtype(object)
     if is_list and any(hasattr(part, "tocsr") for part in transitions):
@@ -357,7 +362,7 @@ def _matrix_rows(transitions: Any) -> tuple[Rows, int, int]:
         bounds = np.arange(n_pairs + 1) * n_states
         columns = None
         probabilities = matrix.reshape(-1)
-    return Rows(bounds[:-1], bounds[1:], columns, probabilities), n_states, n_pairs // n_states
+    return SparseRows(bounds[:-1], bounds[1:], columns, probabilities), n_states, n_pairs // n_states
 
 
 def _flags(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -442,8 +447,8 @@ def from_outcomes(
     )
     target = np.where(outcomes.done, np.int32(n_states), outcomes.next_state)
     ending = terminal[pair_state].astype(float)
-    rows = Rows(bounds[:-1], bounds[1:], target, outcomes.probability)
-    first, successor, merged = gathered(rows, np.arange(n_states + 1) == n_states, ending, name)
+    rows = SparseRows(bounds[:-1], bounds[1:], target, outcomes.probability)
+    first, successor, merged = gather_rows(rows, np.arange(n_states + 1) == n_states, ending, name)
     pair = segments(bounds)
     outcomes.probability[:] /= np.bincount(pair, outcomes.probability)[pair]
     paid = outcomes.probability * outcomes.reward
