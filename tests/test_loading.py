@@ -91,3 +91,11 @@ def test_damaged_bytes_are_refused():
 def test_a_function_may_be_named_in_a_script(tmp_path):
     (tmp_path / "rules.py").write_text("def bold(state):\n    return 'gamble'\n")
     assert po.predict("gamble", f"{tmp_path / 'rules.py'}:bold").value == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_a_table_that_was_read_without_its_problem_acts_in_the_problems_own_classes(as_table, tmp_path):
+    solution = po.solve("cliff-walking")
+    solution.policy.to_csv(tmp_path / "best.csv")
+    problem = po.tabulate("cliff-walking") if as_table else "cliff-walking"
+    assert po.predict(problem, po.load(tmp_path / "best.csv")).value == pytest.approx(-13)

@@ -16,7 +16,7 @@ from playout.policies.values import side_by_side
 from playout.results import Grid, Summarised, Summary
 from playout.runtime.actions import Actions
 from playout.runtime.cache import digest
-from playout.runtime.codec import Listed
+from playout.runtime.codec import Codec, Listed, Packed
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler, inlined
@@ -167,7 +167,7 @@ class TablePolicy(Policy, Summarised):
     def bind(self, task: Task) -> TablePolicy:
         if task is self.task:
             return self
-        keys, held = task.codec.adopt(self.states.inner, self.states.keys)
+        keys, held = task.codec.adopt(*_in_classes_of(task, self.states))
         if len(held) and not held.any():
             example = brief(self.states.inner.decode(self.states.keys[0]))
             raise PlayoutError(f"The policy is for another problem: {task.name} has no state like {example}.")
@@ -300,6 +300,20 @@ class TablePolicy(Policy, Summarised):
             f"{self.actions[a]!r}: {self.action_probabilities[row, a]:.3g}"
             for a in np.flatnonzero(self.action_probabilities[row])[:8]
         )
+
+
+def _in_classes_of(task: Task, states: Listed) -> tuple[Codec, np.ndarray]:
+    """The codec and keys of these states, in the problem's own classes if they all fit those.
+
+    States that were read from a sheet or a log have a class that playout made up. The problem's codec would take
+    them for other states than its own, since a model may tell two classes apart.
+    """
+    own, _ = task.codec.plain(np.empty((0, task.codec.width), np.int64))
+    if type(states.inner) is Packed and isinstance(own, Packed):
+        keys, fits = own.adopt(states.inner, states.keys)
+        if fits.all():
+            return own, keys
+    return states.inner, states.keys
 
 
 @inlined
