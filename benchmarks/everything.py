@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import playout as po
 from benchmarks._models import Compiled, Interpreted, base_stock
-from benchmarks._tables import garnet
 from benchmarks.harness import ROOT, best_of, process
 from playout.cli.outputs import write_table
 from playout.loading import as_policy
+from tests.dp.tables import garnet
 
 TINY, LARGE, LARGE_IN_PYTHON = 2_000, 2_000_000, 20_000  # Steps.
 DEARER = 100  # A network takes this many times fewer steps, and a search as few simulations.

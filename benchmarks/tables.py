@@ -5,8 +5,8 @@ solving alone, at the best of the settings tried.
 """
 
 import playout as po
-from benchmarks._tables import OTHER_SHAPES, TABLES
 from benchmarks.harness import agree, best_of, peer, row
+from tests.dp.tables import OTHER_SHAPES, TABLES
 
 QUANTECON = "QuantEcon", "quantecon_tables.py", "quantecon"
 STORM = "Storm", "storm_tables.py", ""

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 from quantecon.markov import DiscreteDP
 
-from benchmarks._tables import OTHER_SHAPES, TABLES
 from benchmarks.harness import best_of
+from tests.dp.tables import OTHER_SHAPES, TABLES
 
 transitions, rewards, discount = (TABLES | OTHER_SHAPES)[sys.argv[1]]()
 problem = DiscreteDP(rewards.ravel(), transitions, discount, *np.indices(rewards.shape).reshape(2, -1))

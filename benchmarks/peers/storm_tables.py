@@ -13,8 +13,8 @@ from stormpy import models
 from stormpy.datastructures import SparseMatrixBuilder
 from stormpy.environments import MinMaxMethod
 
-from benchmarks._tables import TABLES
 from benchmarks.harness import best_of
+from tests.dp.tables import TABLES
 
 transitions, rewards, discount = TABLES[sys.argv[1]]()
 size, n_actions = rewards.shape

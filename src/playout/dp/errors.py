@@ -1,4 +1,4 @@
-"""The ways in which an exact method can fail to answer."""
+"""The advice that exact methods give when they cannot answer, and the guard against running out of memory."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from playout.errors import TooLargeError
 from playout.util.memory import fits
 
-WAY_OUT = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
+MAKE_IT_FINITE = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
 OR_SAMPLE = "or use a method that samples: playout learn, playout plan."
 MAKE_ROOM = f"Free some memory, give the problem fewer states, actions or outcomes, {OR_SAMPLE}"
 
 
 @contextmanager
 def within_memory(size: int = 0) -> Iterator[None]:
-    """Refuse work that needs `size` bytes too many, or that runs out of memory all the same."""
+    """Refuse work whose `size` in bytes does not fit in memory, or that runs out of memory all the same."""
     try:
         if not fits(size):
             raise MemoryError

@@ -120,8 +120,7 @@ def _best_reply(task: Task, found: EnumeratedTable, other: Policy, tolerance: fl
     acting = np.ones(table.n_states, bool) if found.depth is None else found.depth < task.objective.step_limit
     weight = PolicyWeights(task, found, other).weights(acting)
     seats = (
-        reshape.best_response_problem(reshape.mix(table, weight, ~acting | (table.player == s)), s)
-        for s in (0, 1)
+        reshape.as_one_player(reshape.mix(table, weight, ~acting | (table.player == s)), s) for s in (0, 1)
     )
     first, second = (_best(seat, task.objective, tolerance, found.cut) for seat in seats)
     error = max(first.error_bound, second.error_bound) + _mixing_error(table, weight) * table.n_states
@@ -242,10 +241,10 @@ def _predict(
 
 def _values(table: Transitions, weight: np.ndarray, objective: Objective, tolerance: float) -> Optimum:
     """Player 0's values under a policy that ignores the step."""
-    chain = reshape.best_response_problem(reshape.mix(table, weight))
+    chain = reshape.as_one_player(reshape.mix(table, weight))
     with progress("Evaluating") as update:
         best = optimise(chain, objective, 0.8 * tolerance, SolverOptions(update=update))
-    return replace(best, error_bound=best.error_bound + best.reach * _mixing_error(table, weight))
+    return replace(best, error_bound=best.error_bound + best.sensitivity * _mixing_error(table, weight))
 
 
 def _values_by_step(follower: PolicyWeights, objective: Objective, everywhere: bool) -> Optimum:

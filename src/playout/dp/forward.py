@@ -7,7 +7,7 @@ import numpy as np
 from numpy import uint32, uint64
 
 from playout.dp.score import Score
-from playout.dp.solvers.backups import span_of, sweep
+from playout.dp.solvers.backups import row_span, sweep_kernel
 from playout.dp.solvers.bellman import ROUNDOFF
 from playout.dp.solvers.slices import Slices
 from playout.problems.objective import Objective
@@ -88,7 +88,7 @@ def steady(weight: np.ndarray) -> Weights:
     return lambda states, step: weight
 
 
-@sweep
+@sweep_kernel
 def _push(
     first: int, last: int, table: Transitions, weight: np.ndarray, chance: np.ndarray, out: np.ndarray
 ) -> tuple[float, float]:
@@ -101,7 +101,7 @@ def _push(
                 if taken > 0:
                     reward += (1 - 2 * table.player[state]) * taken * table.reward[pair]
                     stake += taken * abs(table.reward[pair])
-                    begin, chances, length = span_of(table, uint64(pair))
+                    begin, chances, length = row_span(table, uint64(pair))
                     for i in range(length):
                         out[uint32(table.successor[begin + i])] += taken * table.probability[chances + i]
     return reward, stake

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from playout.dp.errors import WAY_OUT
+from playout.dp.errors import MAKE_IT_FINITE
 from playout.dp.solvers.bellman import ROUNDOFF, Optimum
 from playout.errors import NotConvergedError, PlayoutError, UnboundedError
 from playout.runtime.tape import TAIL
@@ -35,7 +35,7 @@ def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndar
     values = (sign * (np.atleast_2d(best.values)[0] if best.gain is None else best.gain))[first]
     if np.isinf(values).any():
         raise UnboundedError(
-            f"The total reward is unbounded: an episode may never end, and keep losing. {WAY_OUT}"
+            f"The total reward is unbounded: an episode may never end, and keep losing. {MAKE_IT_FINITE}"
         )
     terms = start[first] * values
     bound = best.error_bound + (len(first) > 1) * 64 * ROUNDOFF * float(np.abs(terms).sum())

@@ -32,10 +32,10 @@ class TailCut(NamedTuple):
         layers = np.atleast_2d(best.values)
         slices, rare = Slices(table.first_successor[table.first_pair]), 2 * LAST_OUTCOME * self.tail
         gap = max(
-            max(slices.at_once(_widest_gap, table, layers[step], rare))
+            max(slices.in_parallel(_widest_gap, table, layers[step], rare))
             for step in {0, max(len(layers) - 2, 0)}
         )
-        return best.reach * self._step_error(table, gap, layers[0])
+        return best.sensitivity * self._step_error(table, gap, layers[0])
 
     def error_over(self, table: Transitions, steps: int) -> float:
         """The same for a total over some `steps`, where the states' values are unknown."""

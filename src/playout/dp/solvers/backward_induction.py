@@ -1,118 +1,145 @@
-"""Backward induction: over the steps of a horizon, or over the states of a table without cycles.
+"""Backward induction (Puterman, 1994, section 4.5), over the steps of a horizon or the states of an acyclic table.
 
-Each step can lose its rounding twice: in the backup, and in a tie that goes to the shorter episode.
+Of tied actions, the one with the shortest expected episode is chosen. Each step can therefore lose its rounding
+error twice: in the backup, and in such a tie.
 """
 
-import numpy as np
-from numpy import uint64
+from typing import NamedTuple
 
-from playout.dp.solvers.backups import ahead, sweep
+import numpy as np
+
+from playout.dp.solvers.backups import action_value, expected_value, sweep_kernel
 from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.dp.solvers.options import SolverOptions
-from playout.dp.solvers.refinement import refined
+from playout.dp.solvers.refinement import refine
 from playout.errors import TooLargeError
 from playout.problems.tables.transitions import Transitions
 from playout.util.memory import fits
+
+
+class Stage(NamedTuple):
+    """Each state's value and expected number of further steps. `lengths` is empty if nothing terminates."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+
+def solve_horizon(
+    table: Transitions, discount: float, horizon: int, options: SolverOptions, *, every_step: bool = True
+) -> Optimum:
+    """Find the best total over `horizon` steps. Without `every_step`, keep only the values and choice of step 0."""
+    bellman = Bellman(table, discount)
+    n_states = table.n_states
+    n_kept = horizon if every_step else 1
+    require_memory(12 * n_kept * n_states, horizon, n_states)
+    values = np.zeros((n_kept + 1, n_states))
+    choice = np.empty((n_kept, n_states), np.int32)
+
+    n_lengths = 0 if bellman.never_terminates else n_states
+    stage = Stage(np.zeros(n_states), np.zeros(n_lengths))
+    next_stage = Stage(np.zeros(n_states), np.zeros(n_lengths))
+    order = np.arange(n_states, dtype=np.int32)
+    rounding = 0.0
+    offset = 0.0  # What all values have in common is kept apart, so that it adds no rounding.
+    for step in reversed(range(horizon)):
+        stage, next_stage = next_stage, stage
+        bellman.slices.in_parallel(
+            _induction_sweep,
+            table,
+            bellman.discount,
+            order,
+            stage,
+            next_stage,
+            bellman.choice,
+            bellman.precision,
+        )
+        rounding = max(rounding, bellman.rounding(stage.values))
+        options.iterations += 1
+        options.update(options.iterations, f"step {step:,}")
+
+        row = step if every_step else 0
+        np.add(offset, stage.values, out=values[row])
+        choice[row] = bellman.choice
+        if np.array_equal(stage.values, next_stage.values):  # Every earlier step would repeat this one.
+            values[:row] = values[row]
+            choice[:row] = bellman.choice
+            break
+        if discount == 1 and bellman.never_terminates:
+            common = np.trunc(np.clip(0, stage.values.min(), stage.values.max()))
+            stage.values[:] -= common
+            offset += common
+
+    sensitivity = min(horizon, 1 / (1 - discount)) if discount < 1 else horizon
+    return Optimum(values, choice, 2 * sensitivity * rounding + bellman.rounding(values), sensitivity)
 
 
 def solve_acyclic(
     table: Transitions,
     discount: float,
     order: np.ndarray,
-    longest: int,
+    longest_episode: int,
     tolerance: float,
-    effort: SolverOptions,
+    options: SolverOptions,
 ) -> Optimum:
-    """Back each state up once, in an `order` that puts it after its successors. No episode outlasts `longest`."""
-    effort.count(0.0)
-    best = _pass_backward(table, discount, order, longest)
-    return refined(
-        table, discount, best, tolerance, lambda rest, _: _pass_backward(rest, discount, order, longest)
-    )
+    """Back each state up once, in an `order` that puts it after its successors."""
+
+    def backward_pass(table: Transitions) -> Optimum:
+        bellman = Bellman(table, discount)
+        stage = Stage(np.zeros(table.n_states), np.zeros(table.n_states))
+        bellman.slices.in_turn(
+            _induction_sweep, table, bellman.discount, order, stage, stage, bellman.choice, bellman.precision
+        )
+        bound = 2 * longest_episode * bellman.rounding(stage.values)
+        return Optimum(stage.values, bellman.choice, bound, float(longest_episode))
+
+    options.count_iteration(0.0)
+    return refine(table, discount, backward_pass(table), tolerance, lambda shaped, _: backward_pass(shaped))
 
 
-def _pass_backward(table: Transitions, discount: float, order: np.ndarray, longest: int) -> Optimum:
-    bellman, size = Bellman(table, discount), table.n_states
-    now = np.zeros(size), np.zeros(size)
-    backup = table, float(discount), order, now, now, bellman.choice, bellman.precision
-    bellman.slices.in_turn(_back_up, *backup)
-    return Optimum(now[0], bellman.choice, 2 * longest * bellman.rounding(now[0]), float(longest))
-
-
-def solve_horizon(
-    table: Transitions, discount: float, horizon: int, effort: SolverOptions, *, every_step: bool = True
-) -> Optimum:
-    """The best over `horizon` steps. Without `every_step`, only step 0's values and choice are kept."""
-    bellman, size = Bellman(table, discount), table.n_states
-    kept = horizon if every_step else 1
-    require_memory(12 * kept * size, horizon, size)
-    values, choice = np.zeros((kept + 1, size)), np.empty((kept, size), np.int32)
-    now, then = ((np.zeros(size), np.zeros(0 if bellman.closed else size)) for _ in range(2))
-    order, rounding, level = np.arange(size, dtype=np.int32), 0.0, 0.0
-    for step in range(horizon - 1, -1, -1):
-        now, then = then, now
-        backup = table, float(discount), order, now, then, bellman.choice, bellman.precision
-        bellman.slices.at_once(_back_up, *backup)
-        rounding = max(rounding, bellman.rounding(now[0]))
-        effort.iterations += 1
-        effort.update(effort.iterations, f"step {step:,}")
-        row = step if every_step else 0
-        np.add(level, now[0], out=values[row])
-        choice[row] = bellman.choice
-        if np.array_equal(now[0], then[0]):  # Every earlier step would repeat this one.
-            values[:row], choice[:row] = values[row], bellman.choice
-            break
-        if discount == 1 and bellman.closed:  # What all values share is kept apart, so it adds no rounding.
-            shared = np.trunc(np.clip(0, now[0].min(), now[0].max()))
-            now[0][:] -= shared
-            level += shared
-    reach = min(horizon, 1 / (1 - discount)) if discount < 1 else horizon
-    return Optimum(values, choice, 2 * reach * rounding + bellman.rounding(values), reach)
-
-
-def require_memory(size: int, horizon: int, n_states: int) -> None:
-    if not fits(2 * size):
+def require_memory(n_bytes: int, horizon: int, n_states: int) -> None:
+    """Refuse a horizon whose values, of `n_bytes` in all, would not fit in memory twice over."""
+    if not fits(2 * n_bytes):
         raise TooLargeError(
-            f"Values for {n_states:,} states at each of {horizon:,} steps need {size / 2**30:,.1f} GiB. "
+            f"Values for {n_states:,} states at each of {horizon:,} steps need {n_bytes / 2**30:,.1f} GiB. "
             "Shorten the horizon, or use discount or average in its place."
         )
 
 
-@sweep
-def _back_up(
+@sweep_kernel
+def _induction_sweep(
     first: int,
     last: int,
     table: Transitions,
     discount: float,
     order: np.ndarray,
-    now: tuple[np.ndarray, np.ndarray],
-    then: tuple[np.ndarray, np.ndarray],
+    stage: Stage,
+    next_stage: Stage,
     choice: np.ndarray,
     slack: float,
 ) -> None:
-    """Back up (values, episode lengths) from `then` to `now`; of tied actions take the one that ends soonest.
-
-    Actions tie when they differ by no more than `slack`, relative to their value. The lengths may be empty,
-    if no episode can end.
-    """
+    """Fill in `stage` from `next_stage`. Actions tie if they differ by at most `slack`, relative to their value."""
     for state in order[first:last]:
-        sign, pairs = (
-            1.0 - 2.0 * table.player[state],
-            range(table.first_pair[state], table.first_pair[state + 1]),
-        )
-        best, second, chosen = -np.inf, -np.inf, 0
+        sign = 1.0 - 2.0 * table.player[state]
+        pairs = range(table.first_pair[state], table.first_pair[state + 1])
+        greedy = 0
+        best_q = -np.inf
+        second_q = -np.inf
         for pair in pairs:
-            q = table.reward[uint64(pair)] + sign * discount * ahead(table, pair, then[0])
-            best, second, chosen = max(best, q), max(second, min(best, q)), pair if q > best else chosen
-        if len(now[1]):
-            tied, shortest = best - slack * abs(best), np.inf
-            for pair in pairs if second >= tied else range(chosen, chosen + 1):
-                if (
-                    second < tied
-                    or table.reward[pair] + sign * discount * ahead(table, pair, then[0]) >= tied
-                ):
-                    length = 1 + ahead(table, pair, then[1])
+            q = action_value(table, pair, sign, discount, next_stage.values)
+            greedy = pair if q > best_q else greedy
+            second_q = max(second_q, min(best_q, q))
+            best_q = max(best_q, q)
+
+        if len(stage.lengths):
+            tied_q = best_q - slack * abs(best_q)
+            has_tie = second_q >= tied_q
+            shortest = np.inf
+            for pair in pairs if has_tie else range(greedy, greedy + 1):
+                if not has_tie or action_value(table, pair, sign, discount, next_stage.values) >= tied_q:
+                    length = 1 + expected_value(table, pair, next_stage.lengths)
                     if length < shortest:
-                        shortest, chosen = length, pair
-            now[1][state] = shortest
-        now[0][state], choice[state] = sign * best, chosen
+                        shortest = length
+                        greedy = pair
+            stage.lengths[state] = shortest
+        stage.values[state] = sign * best_q
+        choice[state] = greedy

@@ -4,36 +4,40 @@ import numpy as np
 
 from playout.dp.solvers import reshape
 from playout.dp.solvers.bellman import Optimum
-from playout.dp.solvers.iterate import Iteration
+from playout.dp.solvers.converge import converge_values
+from playout.dp.solvers.iterates import TotalIterate
 from playout.dp.solvers.options import SolverOptions
-from playout.dp.solvers.refinement import refined
+from playout.dp.solvers.refinement import refine
 from playout.problems.tables.transitions import Transitions
 
 
-def solve_discounted(table: Transitions, discount: float, tolerance: float, effort: SolverOptions) -> Optimum:
-    table = reshape.with_endings(table)
-    best = _iterate(table, discount, tolerance, effort)
-    return refined(
-        table,
-        discount,
-        best,
-        tolerance,
-        lambda rest, _: _iterate(rest, discount, tolerance / 2, effort.aside()),
-    )
+def solve_discounted(
+    table: Transitions, discount: float, tolerance: float, options: SolverOptions
+) -> Optimum:
+    """Find the optimal values for a discount below 1."""
+
+    def solve_shaped(shaped: Transitions, potential: np.ndarray) -> Optimum:
+        return _iterate(shaped, discount, tolerance / 2, options.for_subproblem())
+
+    table = reshape.absorbing_as_terminal(table)
+    optimum = _iterate(table, discount, tolerance, options)
+    return refine(table, discount, optimum, tolerance, solve_shaped)
 
 
-def _iterate(table: Transitions, discount: float, tolerance: float, effort: SolverOptions) -> Optimum:
-    """Iterate until the bounds of MacQueen (1966) meet; they hold for the greedy policy's value too."""
-    reach = 1 / (1 - discount)
-    last = Iteration(table, discount, effort)
-    for goal in 0.9 * tolerance / reach, 0.0:
-        last.converge(goal)
-        values, size, rounding = last.backed_up, last.change.size, last.rounding
-        if last.closed:
-            values, size = values + discount * reach * last.change.middle, last.change.half_span
-            rounding = max(rounding, last.bellman.rounding(values))
-        # Rounding is in the sweep, in the slack within which the policy keeps its action, and in any shift.
-        bound = reach * (discount * size + (2 + last.closed) * rounding)
+def _iterate(table: Transitions, discount: float, tolerance: float, options: SolverOptions) -> Optimum:
+    """Iterate until the bounds of MacQueen (1966) meet. They hold for the greedy policy's value too."""
+    effective_horizon = 1 / (1 - discount)
+    iterate = TotalIterate(table, discount, options)
+    for goal in 0.9 * tolerance / effective_horizon, 0.0:
+        converge_values(iterate, goal)
+        values = iterate.backed_up
+        # Rounding enters in the backup, and in the slack within which the policy keeps its action.
+        rounding = 2 * iterate.rounding
+        if iterate.bellman.never_terminates:  # Move to the middle of the bounds, which rounds once more.
+            values = values + discount * effective_horizon * iterate.change.middle
+            rounding = 3 * max(iterate.rounding, iterate.bellman.rounding(values))
+        bound = effective_horizon * (discount * iterate.residual + rounding)
         if bound <= tolerance:
             break
-    return Optimum(values, last.choice, float(np.nextafter(bound, np.inf)) if bound else 0.0, reach)
+    bound = float(np.nextafter(bound, np.inf)) if bound else 0.0
+    return Optimum(values, iterate.choice, bound, effective_horizon)

@@ -1,79 +1,93 @@
-"""How long episodes last, which at discount 1 says how far an error in each step can add up."""
+"""Bounds on the length of episodes, which at discount 1 say how far an error in each step can add up."""
 
 import numpy as np
 
 from playout.dp.solvers import graph, reshape
 from playout.dp.solvers.bellman import Bellman
-from playout.dp.solvers.iterate import Iteration
+from playout.dp.solvers.converge import converge_values
+from playout.dp.solvers.iterates import TotalIterate
 from playout.dp.solvers.options import SolverOptions
 from playout.problems.tables.transitions import Transitions, owners
 
-LONGEST = 1e12  # Expected steps beyond which floats can hardly tell a long episode from an endless one.
+MAX_LENGTH = (
+    1e12  # Beyond this many expected steps, floats can hardly tell a long episode from an endless one.
+)
 
 
-def longest_good_episode(last: Iteration, residual: float, limit: float, effort: SolverOptions) -> float:
-    """A number W such that no policy earns more than `values + residual * W`; infinity if none is below `limit`.
+def longest_near_greedy_episode(iterate: TotalIterate, residual: float, limit: float) -> float:
+    """Return a W such that no policy earns more than `values + residual * W`, or infinity if none is below `limit`.
 
-    If w falls by 1 with each nearly greedy action, and the others lose more than they can add to w, then a
-    backup cannot raise `values + residual * w`, which must then lie above the optimum.
+    Suppose that w falls by 1 with each nearly greedy action, and that the other actions lose more than they can add
+    to w. Then a backup cannot raise `values + residual * w`, so that lies above the optimum.
     """
-    table, owner, limit = last.table, owners(last.table), min(limit, LONGEST)
-    regret = last.bellman.regret(last.values) - last.rounding
-    good, steps = regret <= 4 * residual, np.ones(table.n_states)
+    table = iterate.table
+    owner = owners(table)
+    limit = min(limit, MAX_LENGTH)
+    regret = iterate.bellman.regret(iterate.values) - iterate.rounding
+    near_greedy = regret <= 4 * residual
+    steps = np.ones(table.n_states)
     while residual:
-        near = reshape.keep(table, good)
-        if graph.end_components(near, near.ending == 0)[1].any():
+        restricted = reshape.keep(table, near_greedy)
+        _, can_repeat = graph.end_components(restricted, restricted.ending == 0)
+        if can_repeat.any():
             return np.inf
-        steps, _ = _count(near, np.ones(len(near.reward)), 0.1, limit, effort, steps)
+        one_per_step = np.ones(len(restricted.reward))
+        steps, _ = _bound_totals(restricted, one_per_step, 0.1, limit, iterate.options, steps)
         if steps.max() > limit:
             return np.inf
-        rise = last.bellman.ahead(steps) - steps[owner] + 1
-        if not (~good & (regret < residual * rise)).any():
+        added_steps = iterate.bellman.expected_values(steps) - steps[owner] + 1
+        if not (~near_greedy & (regret < residual * added_steps)).any():
             break
-        good |= regret < residual * steps.max()
+        near_greedy |= regret < residual * steps.max()
     return float(steps.max())
 
 
-def shortest_of_best(
+def shortest_greedy_policy(
     table: Transitions,
     values: np.ndarray,
-    resting: np.ndarray,
+    idle_pairs: np.ndarray,
     residual: float,
     margin: float,
-    effort: SolverOptions,
+    options: SolverOptions,
 ) -> tuple[np.ndarray, float]:
-    """The policy that ends soonest by actions that tie for best, and how far below `values` it can fall.
+    """Find the policy that terminates soonest by actions that tie for best, and how far below `values` it can fall.
 
-    Each step is charged its action's regret, and a toll of about the noise in that regret, which settles ties.
-    The `resting` pairs stay in a loop that pays nothing. No regret above `margin` is considered.
+    Each step is charged its action's regret, plus a cost of about the noise in that regret, which settles ties.
+    The `idle_pairs` stay within a zero-reward end component. No regret above `margin` is considered.
     """
-    bellman, owner, toll = Bellman(table, 1.0), owners(table), 2 * residual
-    regret, margin = bellman.regret(values) + bellman.rounding(values), max(margin, toll)
+    bellman = Bellman(table, 1.0)
+    owner = owners(table)
+    step_cost = 2 * residual
+    margin = max(margin, step_cost)
+    regret = bellman.regret(values) + bellman.rounding(values)
     tied = regret <= margin
-    # Only where no tied action leads to an ending does the policy stay in a loop.
+    # The policy idles for ever only where no tied action leads to termination.
     stuck = graph.attractor(table, tied, exits=table.ending > 0).distance < 0
-    rests = resting & (stuck & (np.abs(values) <= margin))[owner]
+    idles = idle_pairs & (stuck & (np.abs(values) <= margin))[owner]
     pairs = np.flatnonzero(tied)
-    options = reshape.take(table, np.where(rests[pairs], -1, pairs), owner[pairs])
-    if (graph.way_out(options).distance < 0).any():
+    candidates = reshape.take(table, np.where(idles[pairs], -1, pairs), owner[pairs])
+    if (graph.paths_to_termination(candidates).distance < 0).any():
         return bellman.choice, np.inf
-    charge = np.where(rests, values[owner], regret)[pairs].clip(0) / (toll or 1.0)
-    charges, choice = _count(options, -1 - charge, 1e-4, LONGEST, effort)
-    return pairs[choice], float(toll * charges.max())
+    charge = np.where(idles, values[owner], regret)[pairs].clip(0) / (step_cost or 1.0)
+    total_charge, choice = _bound_totals(candidates, -1 - charge, 1e-4, MAX_LENGTH, options)
+    return pairs[choice], float(step_cost * total_charge.max())
 
 
-def _count(
+def _bound_totals(
     table: Transitions,
     reward: np.ndarray,
     accuracy: float,
     limit: float,
-    effort: SolverOptions,
+    options: SolverOptions,
     guess: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For rewards all of 1, or all of -1 or less: a bound on the size of the best totals, and their policy."""
-    # Discounting keeps the totals of long episodes within what floats can solve for; it counts as an error.
+    """Bound the size of the best totals, and find their policy, where all rewards are 1 or all are -1 or less."""
+    # A slight discount keeps the totals of long episodes within what floats can solve for. It counts as an error.
     leak = 0.1 / limit if reward[0] > 0 else 0.0
-    last = Iteration(table._replace(reward=reward), 1 - leak, effort.aside(), guess).converge(accuracy)
-    totals = np.abs(last.values)
-    short = last.change.size + 2 * last.rounding + 1.01 * leak * totals.max()
-    return (totals / (1 - short) if short < 1 else np.full(table.n_states, np.inf)), last.choice
+    iterate = TotalIterate(table._replace(reward=reward), 1 - leak, options.for_subproblem(), guess)
+    converge_values(iterate, accuracy)
+    totals = np.abs(iterate.values)
+    error_per_step = iterate.change.size + 2 * iterate.rounding + 1.01 * leak * totals.max()
+    if error_per_step < 1:
+        return totals / (1 - error_per_step), iterate.choice
+    return np.full(table.n_states, np.inf), iterate.choice

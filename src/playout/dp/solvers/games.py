@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from playout.dp.errors import WAY_OUT
+from playout.dp.errors import MAKE_IT_FINITE
 from playout.dp.solvers import graph, reshape
 from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.dp.solvers.gauss_seidel import GaussSeidel
@@ -13,84 +13,98 @@ from playout.dp.solvers.total import solve_total
 from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners
 
-PATIENCE = 20_000  # Sweeps in which the change must halve.
+PATIENCE = 20_000  # The residual must halve within this many sweeps.
 
 
-def solve_game(table: Transitions, tolerance: float, effort: SolverOptions) -> Optimum:
-    """Find a strategy for each player by value iteration; the best replies to the two bound the value."""
-    # Successors first; within a component, the positions that were found later tend to be the successors.
-    order = np.argsort(-graph.components(table), kind="stable")[::-1]
-    game = reshape.keep(table, np.ones(len(table.reward), bool), order)
-    for values, choice in _candidates(game, tolerance, effort):
+def solve_game(table: Transitions, tolerance: float, options: SolverOptions) -> Optimum:
+    """Find a strategy for each player by value iteration. The best responses to the two bound the value."""
+    # Successors come first. Within a component, the positions that were found later tend to be the successors.
+    order = np.argsort(-graph.strong_components(table), kind="stable")[::-1]
+    game = reshape.reorder(table, order)
+    for values, choice in _candidates(game, tolerance, options):
         try:
-            upper, lower = (_best_reply(game, choice, player, values, tolerance, effort) for player in (0, 1))
+            first = _best_response(game, choice, 0, values, tolerance, options)
+            second = _best_response(game, choice, 1, values, tolerance, options)
         except UnboundedError:
             continue
-        if not np.isfinite(gap := np.abs(upper.values + lower.values).max()):
-            continue
-        error = max(upper.error_bound, lower.error_bound)
-        if gap / 2 + error <= max(tolerance, 2 * error):
-            place = np.argsort(order)
-            values, choice = (upper.values - lower.values) / 2, game.action[choice].astype(np.int64)
+        gap = np.abs(first.values + second.values).max()
+        error = max(first.error_bound, second.error_bound)
+        if np.isfinite(gap) and gap / 2 + error <= max(tolerance, 2 * error):
+            position = np.argsort(order)
             return Optimum(
-                values[place], choice[place], float(gap / 2 + error), max(upper.reach, lower.reach)
+                values=((first.values - second.values) / 2)[position],
+                choice=game.action[choice].astype(np.int64)[position],
+                error_bound=float(gap / 2 + error),
+                sensitivity=max(first.sensitivity, second.sensitivity),
             )
-    raise _unsettled()
+    raise _does_not_settle()
 
 
 def _candidates(
-    game: Transitions, tolerance: float, effort: SolverOptions
+    game: Transitions, tolerance: float, options: SolverOptions
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Values and strategies to try.
+    """Yield values and strategies to try.
 
-    A free loop can keep alive a value that only an early sweep believed in; a slight discount wears that away.
+    A zero-reward cycle can preserve a wrong value from an early sweep. A slight discount wears that away.
     """
-    for discount, goal in (1.0, 1e-3), (1.0, 0.0), (0.99, 1e-3), (0.9999, 1e-3):
-        bellman, values = Bellman(game, discount), np.zeros(game.n_states)
-        margin = 4 * _iterate(bellman, values, goal * tolerance, effort)
-        yield values, _strategies(bellman, values, margin)
+    for discount, accuracy in (1.0, 1e-3), (1.0, 0.0), (0.99, 1e-3), (0.9999, 1e-3):
+        bellman = Bellman(game, discount)
+        values = np.zeros(game.n_states)
+        residual = _gauss_seidel_value_iteration(bellman, values, accuracy * tolerance, options)
+        yield values, _strategies(bellman, values, margin=4 * residual)
 
 
-def _iterate(bellman: Bellman, values: np.ndarray, goal: float, effort: SolverOptions) -> float:
-    mark, waited, sweeps = np.inf, 0, GaussSeidel(bellman)
+def _gauss_seidel_value_iteration(
+    bellman: Bellman, values: np.ndarray, goal: float, options: SolverOptions
+) -> float:
+    """Sweep `values` in place until they change by no more than `goal`. Return that change, with its rounding."""
+    sweeps = GaussSeidel(bellman)
+    residual_to_halve = np.inf
+    waited = 0
     while waited < PATIENCE:
         rounding = bellman.rounding(values)
-        size = sweeps.improve(values, rounding).size
-        effort.count(size)
-        if size <= max(goal, rounding):
-            return size + bellman.rounding(values)
-        mark, waited = (size, 0) if size < mark / 2 else (mark, waited + 1)
-    raise _unsettled()
+        residual = sweeps.improve_policy(values, rounding).size
+        options.count_iteration(residual)
+        if residual <= max(goal, rounding):
+            return residual + bellman.rounding(values)
+        waited += 1
+        if residual < residual_to_halve / 2:
+            residual_to_halve = residual
+            waited = 0
+    raise _does_not_settle()
 
 
 def _strategies(bellman: Bellman, values: np.ndarray, margin: float) -> np.ndarray:
-    """Of tied moves, a player who is ahead takes one that brings the end nearer whatever the reply."""
-    game, choice = bellman.table, bellman.choice.copy()
+    """Choose greedy moves. Of tied ones, a player who is ahead takes one that nears the end whatever the reply."""
+    game = bellman.table
+    choice = bellman.choice.copy()
     tied = bellman.regret(values) <= margin
     for player, lead in (0, values), (1, -values):
-        mine = game.player == player
-        onward = graph.attractor(
-            game, tied, exits=game.ending > 0, targets=lead <= margin, opposed=~mine
-        ).choice
-        choice = np.where(mine & (onward >= 0), onward, choice)
+        to_move = game.player == player
+        progress = graph.attractor(
+            game, tied, exits=game.ending > 0, targets=lead <= margin, opposed=~to_move
+        )
+        choice = np.where(to_move & (progress.choice >= 0), progress.choice, choice)
     return choice
 
 
-def _best_reply(
+def _best_response(
     game: Transitions,
     choice: np.ndarray,
     player: int,
     values: np.ndarray,
     tolerance: float,
-    effort: SolverOptions,
+    options: SolverOptions,
 ) -> Optimum:
+    """Bound what `player` can earn, in that player's own rewards, if the other keeps to `choice`."""
     usable = (game.player == player)[owners(game)]
     usable[choice] = True
-    problem = reshape.best_response_problem(reshape.keep(game, usable), player)
-    return solve_total(problem, tolerance / 4, effort.aside(), -values if player else values, above_only=True)
+    problem = reshape.as_one_player(reshape.keep(game, usable), player)
+    guess = -values if player else values
+    return solve_total(problem, tolerance / 4, options.for_subproblem(), guess, upper_bound_only=True)
 
 
-def _unsettled() -> NotConvergedError:
+def _does_not_settle() -> NotConvergedError:
     return NotConvergedError(
-        f"The game's total does not settle: play can collect rewards for ever. {WAY_OUT}"
+        f"The game's total does not settle: play can collect rewards for ever. {MAKE_IT_FINITE}"
     )

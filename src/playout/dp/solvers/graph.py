@@ -1,4 +1,4 @@
-"""What a table's graph says, whatever its probabilities: who reaches what, and where play can stay for ever."""
+"""The graph of a table, whatever its probabilities: components, reachability and end components."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from playout.problems.tables.transitions import Transitions, owners
 from playout.runtime.jit import kernel
 
 
-def components(table: Transitions, usable: np.ndarray | None = None) -> np.ndarray:
-    """Each state's strongly connected component under the usable pairs. Successors have no higher number."""
+def strong_components(table: Transitions, usable: np.ndarray | None = None) -> np.ndarray:
+    """Number each state's strongly connected component under the usable pairs. No successor's number is higher."""
     if usable is not None and not usable.all():
         table = keep(table, usable)
     component = np.full(table.n_states, -1, np.int32)
@@ -25,17 +25,17 @@ def components(table: Transitions, usable: np.ndarray | None = None) -> np.ndarr
     return component
 
 
-def backward_order(table: Transitions) -> tuple[np.ndarray, int] | None:
-    """The states, each after all of its successors, and the longest episode; None if some state can recur."""
+def reverse_topological_order(table: Transitions) -> tuple[np.ndarray, int] | None:
+    """List the states, each after all its successors, with the longest episode. Return None if there is a cycle."""
     depth, order = np.zeros((2, table.n_states), np.int32)
-    search = table.successor, depth, order, np.empty((2, table.n_states), np.int64)
-    if interruptibly(table, _order_backward, table.first_successor[table.first_pair], *search):
-        return order, int(depth.max())
-    return None
+    scratch = np.empty((2, table.n_states), np.int64)
+    first_edge = table.first_successor[table.first_pair]
+    is_acyclic = interruptibly(table, _order_backward, first_edge, table.successor, depth, order, scratch)
+    return (order, int(depth.max())) if is_acyclic else None
 
 
-def staying(table: Transitions, group: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """The usable pairs whose successors all lie in their own state's group."""
+def pairs_within(table: Transitions, group: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Mark the usable pairs whose successors all lie in their own state's group."""
     inside = usable.copy()
     interruptibly(table, _mark_inside, table, group.astype(np.int32, copy=False), inside)
     return inside
@@ -58,13 +58,14 @@ def attractor(
     opposed: np.ndarray | None = None,
     within: np.ndarray | None = None,
 ) -> Attractor:
-    """The states that have some chance, by usable pairs, to take one of the `exits` or be in a target.
+    """Find the states from which usable pairs may lead to one of the `exits` (pairs) or `targets` (states).
 
-    In the `opposed` states that chance must come with every usable pair. Those four are masks;
+    In the `opposed` states that must be possible after every usable pair. Those four are masks.
     `within` gives each state a group that the way there may not leave.
     """
-    size, owner = table.n_states, owners(table)
-    needed = np.ones(size, np.int64)
+    size = table.n_states
+    owner = owners(table)
+    needed = np.ones(size, np.int64)  # How many more of a state's pairs must lead there.
     if opposed is not None:
         needed[opposed] = np.bincount(owner[usable], minlength=size)[opposed]
     choice = np.full(size, -1)
@@ -75,51 +76,56 @@ def attractor(
     if targets is not None:
         needed[targets] = 0
     seeds = np.flatnonzero(needed <= 0)
-    distance, queue = np.where(needed <= 0, 0, -1), np.empty(size, np.int64)
+    distance = np.where(needed <= 0, 0, -1)
+    queue = np.empty(size, np.int64)
     queue[: len(seeds)] = seeds
     if len(seeds) in (0, size):
         return Attractor(distance, choice, seeds)
     with within_memory(4 * len(table.successor)):
-        sources = np.zeros(size + 2, np.int64), np.empty(len(table.successor), np.int32)
-    interruptibly(table, _list_sources, table, usable, *sources)
+        predecessors = np.zeros(size + 2, np.int64), np.empty(len(table.successor), np.int32)
+    interruptibly(table, _list_predecessors, table, usable, *predecessors)
     group = np.zeros(size, np.int32) if within is None else within
-    search = sources, owner, group, needed, hit, distance, choice, queue, len(seeds)
-    return Attractor(distance, choice, queue[: interruptibly(table, _spread_back, *search)])
+    n_reached = interruptibly(
+        table, _search_backward, predecessors, owner, group, needed, hit, distance, choice, queue, len(seeds)
+    )
+    return Attractor(distance, choice, queue[:n_reached])
 
 
-def way_out(table: Transitions) -> Attractor:
-    """The states that can reach an ending. If all can, `choice` is a policy that is sure to."""
+def paths_to_termination(table: Transitions) -> Attractor:
+    """Find the states that can terminate. If all can, `choice` is a policy that is sure to."""
     return attractor(table, np.ones(len(table.reward), bool), exits=table.ending > 0)
 
 
 def end_components(table: Transitions, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The largest sets of states that usable pairs can keep visiting for ever (de Alfaro, 1997).
+    """Find the maximal end components: the sets of states that usable pairs can keep visiting (de Alfaro, 1997).
 
-    Returns each state's set, numbered from 0, or -1; and the mask of the pairs that stay within their set.
+    Returns each state's component, numbered from 0, or -1; and the mask of the pairs that stay within theirs.
     """
     inside = usable & (table.ending == 0)
     group = np.full(table.n_states, -1, np.int32)
     while inside.any():
         # Dropping at once every state that is forced out saves a round for each layer of them.
         forced = attractor(table, inside, opposed=np.ones(table.n_states, bool)).distance >= 0
-        inside = staying(table, forced, inside & ~forced[owners(table)])
-        component = components(table, inside)
-        before, inside = inside, staying(table, component, inside)
+        inside = pairs_within(table, forced, inside & ~forced[owners(table)])
+        component = strong_components(table, inside)
+        before = inside
+        inside = pairs_within(table, component, inside)
         if np.array_equal(before, inside):
             group[~forced] = np.unique(component[~forced], return_inverse=True)[1]
             break
     return group, inside
 
 
-def sure_to_end(table: Transitions) -> np.ndarray:
-    """The states from which some policy ends with probability 1."""
+def can_surely_terminate(table: Transitions) -> np.ndarray:
+    """Mark the states from which some policy terminates with probability 1."""
     usable = np.ones(len(table.reward), bool)
     while True:
         lost = attractor(table, usable, exits=table.ending > 0).distance < 0
         if not lost.any():
             return ~lost
         lost = attractor(table, usable, targets=lost, opposed=np.ones_like(lost)).distance >= 0
-        before, usable = usable, staying(table, lost, usable & ~lost[owners(table)])
+        before = usable
+        usable = pairs_within(table, lost, usable & ~lost[owners(table)])
         if np.array_equal(before, usable):
             return ~lost
 
@@ -128,8 +134,12 @@ def sure_to_end(table: Transitions) -> np.ndarray:
 def _label_components(
     first_edge: np.ndarray, target: np.ndarray, component: np.ndarray, scratch: np.ndarray
 ) -> None:
-    """Tarjan's strongly connected components, numbered so that no edge leads to a higher number."""
-    found, low, cursor, path, waiting = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
+    """Run Tarjan's algorithm without recursion. No edge leads to a component with a higher number."""
+    found = scratch[0]  # When the search first met each state, counted from 1.
+    low = scratch[1]  # The low-link.
+    cursor = scratch[2]  # Each state's next edge.
+    path = scratch[3]  # The states from the root to the current one.
+    waiting = scratch[4]  # The stack of states that have no component yet.
     n_found = n_waiting = n_components = 0
     for root in range(len(component)):
         depth = 0 if found[root] == 0 else -1
@@ -138,14 +148,18 @@ def _label_components(
             state = path[depth]
             if found[state] == 0:
                 n_found += 1
-                found[state], low[state], cursor[state] = n_found, n_found, first_edge[state]
+                found[state] = n_found
+                low[state] = n_found
+                cursor[state] = first_edge[state]
                 waiting[n_waiting] = state
                 n_waiting += 1
-            edge, lowest = cursor[state], low[state]
+            edge = cursor[state]
+            lowest = low[state]
             while edge < first_edge[state + 1] and found[uint32(target[edge])] != 0:
                 lowest = min(lowest, low[uint32(target[edge])])
                 edge += 1
-            cursor[state], low[state] = edge, lowest
+            cursor[state] = edge
+            low[state] = lowest
             if edge < first_edge[state + 1]:
                 depth += 1
                 path[depth] = target[edge]
@@ -167,25 +181,34 @@ def _order_backward(
 
     `depth` starts at 0, is negative on the search's path, and ends as the most steps that an episode can take.
     """
-    path, cursor, n_listed = scratch[0], scratch[1], 0
+    path = scratch[0]
+    cursor = scratch[1]
+    n_listed = 0
     for root in range(len(depth)):
         top = 0 if depth[root] == 0 else -1
-        path[0], cursor[0] = root, first_edge[root]
+        path[0] = root
+        cursor[0] = first_edge[root]
         while top >= 0:
-            state, edge = path[top], uint64(cursor[top])
-            deepest, last = max(-1 - depth[state], 0), uint64(first_edge[state + 1])
+            state = path[top]
+            edge = uint64(cursor[top])
+            deepest = max(-1 - depth[state], 0)
+            last = uint64(first_edge[state + 1])
             while edge < last and depth[uint32(target[edge])] > 0:
                 deepest = max(deepest, depth[uint32(target[edge])])
                 edge += uint64(1)
             if edge == last:
-                depth[state], order[n_listed] = deepest + 1, state
-                top, n_listed = top - 1, n_listed + 1
+                depth[state] = deepest + 1
+                order[n_listed] = state
+                n_listed += 1
+                top -= 1
                 continue
-            depth[state], cursor[top] = -1 - deepest, edge
+            depth[state] = -1 - deepest
+            cursor[top] = edge
             if depth[target[edge]] < 0:
                 return False
             top += 1
-            path[top], cursor[top] = target[edge], first_edge[target[edge]]
+            path[top] = target[edge]
+            cursor[top] = first_edge[target[edge]]
     return True
 
 
@@ -202,27 +225,27 @@ def _mark_inside(table: Transitions, group: np.ndarray, inside: np.ndarray) -> N
 
 
 @kernel
-def _list_sources(
-    table: Transitions, usable: np.ndarray, first_source: np.ndarray, source: np.ndarray
+def _list_predecessors(
+    table: Transitions, usable: np.ndarray, first_predecessor: np.ndarray, predecessor: np.ndarray
 ) -> None:
-    """The usable pairs that lead to each state, by a counting sort. `first_source` has one spare entry."""
+    """List the usable pairs that lead to each state, by a counting sort. `first_predecessor` has one spare entry."""
     for pair in range(len(usable)):
         if usable[pair]:
             for i in range(uint64(table.first_successor[pair]), uint64(table.first_successor[pair + 1])):
-                first_source[uint32(table.successor[i] + 2)] += 1
-    for state in range(1, len(first_source)):
-        first_source[state] += first_source[state - 1]
+                first_predecessor[uint32(table.successor[i] + 2)] += 1
+    for state in range(1, len(first_predecessor)):
+        first_predecessor[state] += first_predecessor[state - 1]
     for pair in range(len(usable)):
         if usable[pair]:
             for i in range(uint64(table.first_successor[pair]), uint64(table.first_successor[pair + 1])):
                 place = uint32(table.successor[i] + 1)
-                source[uint64(first_source[place])] = pair
-                first_source[place] += 1
+                predecessor[uint64(first_predecessor[place])] = pair
+                first_predecessor[place] += 1
 
 
 @kernel
-def _spread_back(
-    sources: tuple[np.ndarray, np.ndarray],
+def _search_backward(
+    predecessors: tuple[np.ndarray, np.ndarray],
     owner: np.ndarray,
     group: np.ndarray,
     needed: np.ndarray,
@@ -233,18 +256,20 @@ def _spread_back(
     n_queued: int,
 ) -> int:
     """Breadth-first search backwards: a state joins once `needed` of its pairs can lead to joined states."""
-    first_source, source = sources
+    first_predecessor, predecessor = predecessors
     head = 0
     while head < n_queued:
         reached = queue[head]
         head += 1
-        for i in range(uint64(first_source[reached]), uint64(first_source[reached + 1])):
-            pair = uint32(source[i])
+        for i in range(uint64(first_predecessor[reached]), uint64(first_predecessor[reached + 1])):
+            pair = uint32(predecessor[i])
             state = uint32(owner[pair])
             if needed[state] > 0 and not hit[pair] and group[state] == group[reached]:
                 hit[pair] = True
                 needed[state] -= 1
                 if needed[state] == 0:
-                    distance[state], choice[state], queue[n_queued] = distance[reached] + 1, pair, state
+                    distance[state] = distance[reached] + 1
+                    choice[state] = pair
+                    queue[n_queued] = state
                     n_queued += 1
     return n_queued

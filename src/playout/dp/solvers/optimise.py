@@ -15,23 +15,35 @@ from playout.problems.tables.transitions import Transitions
 
 
 @within_memory()
-def optimise(table: Transitions, objective: Objective, tolerance: float, effort: SolverOptions) -> Optimum:
-    """The optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part."""
-    is_game, discount = table.player.any(), objective.discount
+def optimise(table: Transitions, objective: Objective, tolerance: float, options: SolverOptions) -> Optimum:
+    """Find the optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part."""
+    is_game = table.player.any()
+    discount = objective.discount
     if objective.horizon:
-        return solve_horizon(table, discount, objective.horizon, effort)
-    if effort.method == "auto":  # Where all rewards are tiny, any policy would be within the tolerance.
-        tolerance *= min(1.0, 100 * float(max(table.reward.max(), -table.reward.min()))) or 1.0
+        return solve_horizon(table, discount, objective.horizon, options)
+    if options.method == "auto":
+        tolerance = _scaled_to_rewards(tolerance, table)
     if objective.average:
         if is_game:
             raise PlayoutError("A game cannot be solved under average=True. Give it a discount or a horizon.")
-        return solve_average(table, tolerance, effort)
-    if is_game or (discount == 1 and effort.method == "auto"):
-        table = reshape.with_endings(table)
-        if acyclic := graph.backward_order(table):
-            return solve_acyclic(table, discount, *acyclic, tolerance, effort)
-    if is_game and effort.method == "policy-iteration":
+        return solve_average(table, tolerance, options)
+    if is_game or (discount == 1 and options.method == "auto"):
+        table = reshape.absorbing_as_terminal(table)
+        if acyclic := graph.reverse_topological_order(table):
+            order, longest_episode = acyclic
+            return solve_acyclic(table, discount, order, longest_episode, tolerance, options)
+    if is_game and options.method == "policy-iteration":
         raise PlayoutError('Policy iteration can cycle in a game whose positions recur. Use method="auto".')
     if discount < 1:
-        return solve_discounted(table, discount, tolerance, effort)
-    return (solve_game if is_game else solve_total)(table, tolerance, effort)
+        return solve_discounted(table, discount, tolerance, options)
+    if is_game:
+        return solve_game(table, tolerance, options)
+    return solve_total(table, tolerance, options)
+
+
+def _scaled_to_rewards(tolerance: float, table: Transitions) -> float:
+    """Tighten the tolerance where all rewards are so small that any policy would be within it."""
+    largest_reward = float(max(table.reward.max(), -table.reward.min()))
+    if largest_reward == 0:
+        return tolerance
+    return tolerance * min(1.0, 100 * largest_reward)

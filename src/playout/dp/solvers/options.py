@@ -1,4 +1,6 @@
-"""One solver call's method, its limit on work and its progress bar."""
+"""The options of one call to a solver, and its count of iterations."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,22 +12,24 @@ METHODS = "auto", "value-iteration", "policy-iteration"
 
 @dataclass
 class SolverOptions:
+    """The method to use, the limit on its iterations, and the function that updates the progress bar."""
+
     method: str = "auto"
     max_iterations: int = 1_000_000
     update: Callable[..., None] = lambda done, note="": None
     iterations: int = 0
 
-    def count(self, change: float) -> None:
-        """Note one more improvement sweep, which moved the values by `change`."""
+    def count_iteration(self, residual: float) -> None:
+        """Count a sweep that moved the values by `residual`, and raise if that was one too many."""
         self.iterations += 1
-        self.update(self.iterations, f"change {change:.1e}")
+        self.update(self.iterations, f"change {residual:.1e}")
         if self.iterations > self.max_iterations:
-            way_out = "" if self.method == "auto" else 'use method="auto", '
+            advice = "" if self.method == "auto" else 'use method="auto", '
             raise NotConvergedError(
-                f"No convergence in {self.max_iterations:,} iterations: the values still change by {change:.2g}. "
-                f"To get an answer, {way_out}raise max_iterations or tolerance, or discount more."
+                f"No convergence in {self.max_iterations:,} iterations: the values still change by {residual:.2g}. "
+                f"To get an answer, {advice}raise max_iterations or tolerance, or discount more."
             )
 
-    def aside(self) -> "SolverOptions":
-        """For a side calculation, which is no part of the method that the user chose."""
+    def for_subproblem(self) -> SolverOptions:
+        """Return default options for a side calculation, which does not count as the user's method."""
         return SolverOptions(update=lambda done, note="": self.update(self.iterations, note))

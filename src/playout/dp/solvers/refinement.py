@@ -1,8 +1,8 @@
 """Iterative refinement, for when rounding stands in the way of the tolerance.
 
-A backup rounds by a share of the largest value, and a long episode adds those errors up. Taking rough values out of
+A backup rounds by a fraction of the largest value, and a long episode adds those errors up. Taking rough values out of
 the rewards, as a potential (Ng, Harada & Russell, 1999), leaves a problem with the same best policies and tiny
-values. What is left is the rounding in the new rewards, which is a share of what one step changes.
+values. What remains is the rounding in the new rewards, which is a fraction of what one step changes.
 """
 
 from collections.abc import Callable
@@ -15,48 +15,53 @@ from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.errors import NotConvergedError, UnboundedError
 from playout.problems.tables.transitions import Transitions, owners, signs
 
-ROUNDS = 5
+MAX_ROUNDS = 5
+
+ShapedSolver = Callable[[Transitions, np.ndarray], Optimum]
+"""Solves a table from whose rewards a potential has been taken out. It is given the table and the potential."""
 
 
-def refined(
-    table: Transitions,
-    discount: float,
-    best: Optimum,
-    tolerance: float,
-    solve: Callable[[Transitions, np.ndarray], Optimum],
+def refine(
+    table: Transitions, discount: float, optimum: Optimum, tolerance: float, solve_shaped: ShapedSolver
 ) -> Optimum:
-    """`best`, or something nearer to `tolerance`. `solve` gets the table with a potential taken out, and that."""
-    for _ in range(ROUNDS):
-        if (before := best.error_bound) <= tolerance:
+    """Correct `optimum` until its error bound is within `tolerance`, or no longer halves."""
+    for _ in range(MAX_ROUNDS):
+        previous_bound = optimum.error_bound
+        if previous_bound <= tolerance:
             break
         with suppress(NotConvergedError, UnboundedError):
-            best = min(best, _corrected(table, discount, best, solve), key=lambda found: found.error_bound)
-        if not best.error_bound < before / 2:
+            corrected = _correct(table, discount, optimum, solve_shaped)
+            if corrected.error_bound < previous_bound:
+                optimum = corrected
+        if not optimum.error_bound < previous_bound / 2:
             break
-    return best
+    return optimum
 
 
-def _corrected(
-    table: Transitions, discount: float, rough: Optimum, solve: Callable[[Transitions, np.ndarray], Optimum]
-) -> Optimum:
-    """The optimum lies between those with every reward rounded down, and up, for player 0."""
-    bellman, potential = Bellman(table, discount), rough.values
+def _correct(table: Transitions, discount: float, rough: Optimum, solve_shaped: ShapedSolver) -> Optimum:
+    """Bracket the optimum between those with every shaped reward rounded down, and up, for player 0."""
+    bellman = Bellman(table, discount)
+    potential = rough.values
     reward, error = bellman.advantages(potential)
-    if rough.gain is not None:  # An ending restarts, where the bias is zero but for rounding.
+    if rough.gain is not None:  # Termination restarts, where the bias is zero except for rounding.
         at_start = table.start * potential
         error += table.ending * (abs(at_start.sum()) + 8 * bellman.rounding(np.abs(at_start).sum()))
     error *= signs(table)[owners(table)]
-    low, high = (solve(table._replace(reward=reward + side * error), potential) for side in (-1, 1))
-    best = replace(
-        rough,
-        values=potential + (low.values + high.values) / 2,
-        choice=np.where(table.player, high.choice, low.choice),
-        reach=min(rough.reach, max(low.reach, high.reach)),
-    )
+    low = solve_shaped(table._replace(reward=reward - error), potential)
+    high = solve_shaped(table._replace(reward=reward + error), potential)
+
     if low.gain is None or high.gain is None:
-        answer, gap = best.values, high.values - low.values
+        answer = potential + (low.values + high.values) / 2
+        gap = high.values - low.values
+        corrected = replace(rough, values=answer)
     else:
-        answer, gap = (low.gain + high.gain) / 2, high.gain - low.gain
-        best = replace(best, values=potential + low.values, gain=answer)
+        answer = (low.gain + high.gain) / 2
+        gap = high.gain - low.gain
+        corrected = replace(rough, values=potential + low.values, gain=answer)
     bound = np.abs(gap).max() / 2 + max(low.error_bound, high.error_bound) + bellman.rounding(answer)
-    return replace(best, error_bound=float(bound))
+    return replace(
+        corrected,
+        choice=np.where(table.player, high.choice, low.choice),
+        error_bound=float(bound),
+        sensitivity=min(rough.sensitivity, max(low.sensitivity, high.sensitivity)),
+    )

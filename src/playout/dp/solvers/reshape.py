@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint32, uint64
 
 from playout.dp.errors import within_memory
-from playout.dp.solvers.backups import span_of
+from playout.dp.solvers.backups import row_span
 from playout.dp.solvers.slices import interruptibly
 from playout.problems.tables.transitions import UNSHARED, Transitions, absorbing, offsets, owners, segments
 from playout.runtime.jit import kernel
@@ -13,13 +13,15 @@ from playout.runtime.jit import kernel
 def take(
     table: Transitions, pairs: np.ndarray, owner: np.ndarray, label: np.ndarray | None = None
 ) -> Transitions:
-    """The table of `pairs`, which now belong to the rising states `owner`.
+    """Make the table of `pairs`, which now belong to the rising states `owner`.
 
-    `label` gives each old state its new number. A label of -1 turns arriving there into an ending, and a pair
-    of -1 ends at once with no reward.
+    `label` gives each old state its new number. A label of -1 turns arriving there into termination, and a pair
+    of -1 terminates at once with no reward.
     """
     if label is None:
-        label, start, player = np.arange(table.n_states), table.start, table.player
+        label = np.arange(table.n_states)
+        start = table.start
+        player = table.player
     else:
         kept = label >= 0
         start = np.bincount(label[kept], table.start[kept])
@@ -34,7 +36,7 @@ def take(
 
 
 def _rows(table: Transitions, pairs: np.ndarray, label: np.ndarray) -> Transitions:
-    """`table` with copies of the rows of `pairs` in place of its own."""
+    """Return `table` with copies of the rows of `pairs` in place of its own."""
     size = int((table.first_successor[pairs + 1] - table.first_successor[pairs]).sum(where=pairs >= 0))
     with within_memory(12 * size + 24 * len(pairs)):
         copy = table._replace(
@@ -51,14 +53,14 @@ def _rows(table: Transitions, pairs: np.ndarray, label: np.ndarray) -> Transitio
 
 
 def unshared(table: Transitions) -> Transitions:
-    """The same table, with each successor's probability at the successor's own place."""
+    """Return the same table, with each successor's probability at the successor's own place."""
     if len(table.shared) == 0:
         return table
     return _rows(table, np.arange(len(table.reward)), np.arange(table.n_states))
 
 
 def keep(table: Transitions, usable: np.ndarray, states: np.ndarray | None = None) -> Transitions:
-    """The table of the usable pairs; given `states`, of only those, in that order."""
+    """Keep only the usable pairs and, if `states` are given, only those states, in that order."""
     if states is None:
         pairs = np.flatnonzero(usable)
         return take(table, pairs, owners(table)[pairs])
@@ -71,8 +73,30 @@ def keep(table: Transitions, usable: np.ndarray, states: np.ndarray | None = Non
     return take(table, pairs[wanted], owner[wanted], label)
 
 
+def reorder(table: Transitions, order: np.ndarray) -> Transitions:
+    """Renumber the states, so that state i is the old state `order[i]`."""
+    return keep(table, np.ones(len(table.reward), bool), order)
+
+
+def within_end_components(
+    table: Transitions, component: np.ndarray, inside: np.ndarray
+) -> tuple[Transitions, np.ndarray, np.ndarray]:
+    """Make the problem of staying in each end component for ever, with a start distribution for each.
+
+    Also returns, for each of its states, the component and the state of `table` that it is.
+    """
+    states = np.flatnonzero(component >= 0)
+    states = states[np.argsort(component[states], kind="stable")]
+    part = keep(table, inside, states)
+    group = component[states].astype(np.int64)
+    restarts = np.bincount(group[owners(part)], part.ending) > 0
+    is_first = np.r_[True, group[1:] != group[:-1]]
+    start = np.where(restarts[group], part.start, is_first)
+    return part._replace(start=start), group, states
+
+
 def chain(table: Transitions, choice: np.ndarray) -> Transitions:
-    """The table that leaves each state only its chosen pair."""
+    """Make the Markov chain of a policy, which leaves each state only its chosen pair."""
     return take(table, choice, np.arange(table.n_states))
 
 
@@ -83,35 +107,43 @@ def collapse(
 
     Also returns each state's new number; the groups keep theirs.
     """
-    n_groups, alone = group.max() + 1, group < 0
+    n_groups = group.max() + 1
+    alone = group < 0
     label = group.copy()
     label[alone] = n_groups + np.arange(alone.sum())
     pairs = np.flatnonzero(~inside)
     owner = label[owners(table)[pairs]]
     if may_stop:
-        pairs, owner = np.r_[pairs, np.full(n_groups, -1)], np.r_[owner, np.arange(n_groups)]
+        pairs = np.r_[pairs, np.full(n_groups, -1)]
+        owner = np.r_[owner, np.arange(n_groups)]
     order = np.argsort(owner, kind="stable")
     return take(table, pairs[order], owner[order], label), label
 
 
-def with_stops(table: Transitions, states: np.ndarray, prize: np.ndarray) -> tuple[Transitions, np.ndarray]:
-    """Give each of `states` (a mask) one more pair, which ends with its `prize`. Also returns each pair's origin."""
+def with_stop_actions(
+    table: Transitions, states: np.ndarray, payoff: np.ndarray
+) -> tuple[Transitions, np.ndarray]:
+    """Give each of `states` (a mask) one more pair, which terminates with its `payoff`.
+
+    Also returns each pair's number in `table`, which is -1 for the new ones.
+    """
     places = table.first_pair[1:][states]
     pairs = np.insert(np.arange(len(table.reward)), places, -1)
     extended = take(table, pairs, np.insert(owners(table), places, np.flatnonzero(states)))
-    extended.reward[pairs < 0] = prize[states]
+    extended.reward[pairs < 0] = payoff[states]
     return extended, pairs
 
 
 def mix(table: Transitions, weight: np.ndarray, free: np.ndarray | None = None) -> Transitions:
-    """The table that leaves each state one pair: the average of its own under `weight`.
+    """Make the chain of a stochastic policy: each state has one pair, the average of its own under `weight`.
 
     The `free` states (a mask) keep all their pairs instead.
     """
     if free is not None:
         weight = np.where(free[owners(table)], 1.0, weight)
     pairs = np.flatnonzero(weight)
-    taken, weight = take(table, pairs, owners(table)[pairs]), weight[pairs]
+    taken = take(table, pairs, owners(table)[pairs])
+    weight = weight[pairs]
     first = taken.first_pair[:-1]
     if free is not None:
         first = np.union1d(first, np.flatnonzero(free[owners(taken)]))
@@ -125,8 +157,8 @@ def mix(table: Transitions, weight: np.ndarray, free: np.ndarray | None = None) 
     )
 
 
-def best_response_problem(table: Transitions, player: int = 0) -> Transitions:
-    """A game as a one-player problem with `player`'s rewards; right once the other has no choices left."""
+def as_one_player(table: Transitions, player: int = 0) -> Transitions:
+    """Turn a game in which the other player has no choices left into a problem with `player`'s rewards."""
     if not (player or table.player.any()):
         return table
     mine = (table.player == player)[owners(table)]
@@ -135,15 +167,39 @@ def best_response_problem(table: Transitions, player: int = 0) -> Transitions:
     )
 
 
-def with_endings(table: Transitions) -> Transitions:
-    """The same states and pairs, where arriving in an absorbing state is an ending."""
+def absorbing_as_terminal(table: Transitions) -> Transitions:
+    """Keep the same states and pairs, but make arriving in a zero-reward absorbing state terminate."""
     ends = absorbing(table, table.reward == 0)
     if not ends.any():
         return table
     return _rows(table, np.arange(len(table.reward)), np.where(ends, -1, np.arange(table.n_states)))
 
 
-def without_waiting(table: Transitions) -> tuple[Transitions, float]:
+def with_restarts(table: Transitions) -> Transitions:
+    """Replace termination by a move to one more state, whose only action leads to the start distribution."""
+    table = unshared(table)
+    restart_state = table.n_states
+    n_pairs = len(table.reward)
+    terminates = table.ending > 0
+    start_states = np.flatnonzero(table.start)
+    places = np.r_[table.first_successor[1:][terminates], np.full(len(start_states), len(table.successor))]
+    new_successors = np.r_[np.full(terminates.sum(), restart_state), start_states]
+    new_probabilities = np.r_[table.ending[terminates], table.start[start_states]]
+    first_successor = table.first_successor + offsets(terminates)
+    return Transitions(
+        first_pair=np.r_[table.first_pair, n_pairs + 1],
+        action=np.append(table.action, np.int32(0)),
+        reward=np.r_[table.reward, 0.0],
+        ending=np.zeros(n_pairs + 1),
+        first_successor=np.r_[first_successor, first_successor[-1] + len(start_states)],
+        successor=np.insert(table.successor, places, new_successors),
+        probability=np.insert(table.probability, places, new_probabilities),
+        start=np.r_[table.start, 0.0],
+        player=np.zeros(table.n_states + 1, np.int8),
+    )
+
+
+def without_self_loops(table: Transitions) -> tuple[Transitions, float]:
     """Repeat each action until it leaves its state, which changes no undiscounted total and shortens episodes.
 
     Also returns the most steps that one now stands for, on average.
@@ -165,18 +221,24 @@ def without_waiting(table: Transitions) -> tuple[Transitions, float]:
 
 @kernel
 def _copy_rows(table: Transitions, pairs: np.ndarray, label: np.ndarray, copy: Transitions) -> None:
-    """Copy the rows of `pairs` with each successor renamed by `label`. A pair or label of -1 is an ending."""
+    """Copy the rows of `pairs` with each successor renamed by `label`. A pair or label of -1 terminates."""
     slot = uint64(0)
     for row, pair in enumerate(pairs):
-        reward, ending = 0.0, 1.0
+        reward = 0.0
+        ending = 1.0
         if pair >= 0:
-            reward, ending = table.reward[pair], table.ending[pair]
-            begin, chances, length = span_of(table, uint64(pair))
+            reward = table.reward[pair]
+            ending = table.ending[pair]
+            begin, first_probability, length = row_span(table, uint64(pair))
             for i in range(length):
-                successor, chance = label[uint32(table.successor[begin + i])], table.probability[chances + i]
+                successor = label[uint32(table.successor[begin + i])]
+                probability = table.probability[first_probability + i]
                 if successor < 0:
-                    ending += chance
+                    ending += probability
                 else:
-                    copy.successor[slot], copy.probability[slot] = successor, chance
+                    copy.successor[slot] = successor
+                    copy.probability[slot] = probability
                     slot += uint64(1)
-        copy.reward[row], copy.ending[row], copy.first_successor[row + 1] = reward, ending, slot
+        copy.reward[row] = reward
+        copy.ending[row] = ending
+        copy.first_successor[row + 1] = slot

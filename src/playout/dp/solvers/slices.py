@@ -1,4 +1,4 @@
-"""Running kernels over a table in short slices, side by side where that pays."""
+"""Running a kernel over a table in short slices, so that threads can share it and Ctrl-C can stop it."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,12 +11,12 @@ from playout.problems.tables.transitions import Transitions
 
 T = TypeVar("T")
 
-SLICE = 1 << 24  # Successors in a slice: a few hundredths of a second.
-WORTH_A_THREAD = 250_000  # Successors. Waking a thread takes about as long as sweeping that many.
+SLICE = 1 << 24  # The successors in one slice, which take a few hundredths of a second.
+WORTH_A_THREAD = 250_000  # Waking a thread takes about as long as sweeping this many successors.
 
 
 class Slices:
-    """Ranges of states that hold about equal work. `first_work` counts it, as `first_pair` counts pairs."""
+    """Ranges of states that hold about equal work. `first_work` is the total work before each state."""
 
     def __init__(self, first_work: np.ndarray) -> None:
         size = len(first_work) - 1
@@ -28,9 +28,11 @@ class Slices:
         self.pool = ThreadPoolExecutor(self.threads - 1) if self.threads > 1 else None
 
     def in_turn(self, kernel: Callable[..., T], *arguments: Any) -> list[T]:
+        """Call `kernel(first, last, *arguments)` for each range, in order, on this thread."""
         return [kernel(*states, *arguments) for states in self.ranges]
 
-    def at_once(self, kernel: Callable[..., T], *arguments: Any) -> list[T]:
+    def in_parallel(self, kernel: Callable[..., T], *arguments: Any) -> list[T]:
+        """Do the same as `in_turn`, on several threads if the table is large enough."""
         if self.pool is None:
             return self.in_turn(kernel, *arguments)
         results = []
@@ -44,5 +46,5 @@ class Slices:
 
 
 def interruptibly(table: Transitions, function: Callable[..., T], *arguments: Any) -> T:
-    """Call a function that cannot be sliced; for a large table on a thread, which Ctrl-C leaves behind."""
+    """Call a function that cannot be sliced. For a large table it runs on a thread, which Ctrl-C leaves behind."""
     return run(function, *arguments, here=len(table.successor) < SLICE // 4)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse, stats
 
 
-def _matrix(landing, chance):
+def sparse_transitions(landing, chance):
     """From the (S, A, K) states that each pair can land in, and their chances."""
     size, n_actions, _ = landing.shape
     pair = np.broadcast_to(np.arange(size * n_actions, dtype=np.int32).reshape(size, -1, 1), landing.shape)
@@ -19,7 +19,7 @@ def garnet(size=100_000, n_actions=8, branches=10):
     rng = np.random.default_rng(0)
     landing = rng.integers(size, size=(size, n_actions, branches))
     chance = rng.dirichlet(np.ones(branches), (size, n_actions))
-    return _matrix(landing, chance), rng.random((size, n_actions)), 0.99
+    return sparse_transitions(landing, chance), rng.random((size, n_actions)), 0.99
 
 
 def inventory(shelf=31, orders=11, demands=21):
@@ -30,7 +30,7 @@ def inventory(shelf=31, orders=11, demands=21):
     order, surplus = np.arange(orders)[:, None], stock - np.arange(demands)
     after = np.minimum(surplus.clip(0) + first, shelf - 1), second, third, order
     cost = np.maximum(surplus, -4 * surplus) @ chance
-    return _matrix(np.ravel_multi_index(after, shape), chance), -np.repeat(cost, orders, 1), 0.99
+    return sparse_transitions(np.ravel_multi_index(after, shape), chance), -np.repeat(cost, orders, 1), 0.99
 
 
 def lake(side=300, shuffled=False, holes=0.02):
@@ -46,7 +46,7 @@ def lake(side=300, shuffled=False, holes=0.02):
     if shuffled:
         old = np.random.default_rng(0).permutation(over + 1)
         landing, rewards = np.argsort(old)[landing[old]], rewards[old]
-    return _matrix(landing, 1 / 3), rewards, 0.999
+    return sparse_transitions(landing, 1 / 3), rewards, 0.999
 
 
 TABLES = {

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
-from benchmarks._tables import _matrix, garnet, inventory, lake
 from playout.dp.solvers import reshape, slices
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import SolverOptions
 from playout.problems.objective import Objective
 from playout.problems.tables.table import Table
 from playout.problems.tables.transitions import owners
+from tests.dp.tables import garnet, inventory, lake, sparse_transitions
 
 
 def table_of(transitions, rewards, *_):
@@ -38,13 +38,13 @@ def queues(room=24):
     steps = np.array([[[1, 0, -1], [1, 0, 0]], [[0, 1, 0], [0, 1, -1]]])[:, None]
     landing = np.ravel_multi_index(waiting + steps, (room, room), mode="clip")
     cost = (waiting[0] + 2 * waiting[1])[:, 0].repeat(2, 1) / 10
-    return table_of(_matrix(landing, [0.24, 0.24, 0.52]), -cost)
+    return table_of(sparse_transitions(landing, [0.24, 0.24, 0.52]), -cost)
 
 
 def ring(size=600):
     """Periodic, whatever the policy."""
     landing = (np.arange(size)[:, None, None] + [[1], [3]]) % size
-    return table_of(_matrix(landing, 1.0), np.random.default_rng(0).random((size, 2)))
+    return table_of(sparse_transitions(landing, 1.0), np.random.default_rng(0).random((size, 2)))
 
 
 TABLES = {
@@ -109,7 +109,7 @@ def test_threads_and_slices_change_nothing(objective, monkeypatch):
     assert np.array_equal(whole.values, split.values) and np.array_equal(whole.choice, split.choice)
 
 
-def test_a_lake_on_which_good_play_can_dawdle_almost_for_ever():
+def test_a_lake_on_which_good_play_can_last_almost_for_ever():
     table = table_of(*lake(32, holes=0.1))
     best = optimise(table, Objective(), 1e-6, SolverOptions())
     policy = reshape.chain(table, best.choice)
