@@ -47,6 +47,10 @@ class TooLargeError(PlayoutError):
     """
 
 
+class TooManyStatesError(TooLargeError):
+    """More states are reachable than `max_states` allows."""
+
+
 class NotEnumerableError(PlayoutError):
     """An exact method met a problem or policy whose outcomes cannot be listed, such as a normal draw.
 

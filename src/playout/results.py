@@ -63,7 +63,7 @@ class Summarised(ABC):
 
     @abstractmethod
     def summary(self) -> Summary:
-        """It in words."""
+        """Its title, facts, tables and notes, from which it prints."""
 
     def __repr__(self) -> str:
         return self.summary().text()

@@ -9,8 +9,11 @@ import numpy as np
 import pytest
 
 import playout as po
+from playout.experiments import stored_settings
 from playout.experiments.checkpoint import Checkpoint
+from playout.experiments.comparing import result_cache
 from playout.experiments.learn import make_clock
+from playout.experiments.scoring.episodes import GROUP, RUN
 from playout.problems.identity.version_1 import former_identity
 from playout.problems.load import prepare
 from tests.experiments.stored_problems import PROBLEMS, DearLadder, Kiosk, Ladder, stroll
@@ -166,3 +169,54 @@ def test_a_comparison_finds_the_runs_of_models_and_environments(name, tmp_path):
 @pytest.mark.parametrize("name", DIGESTS)
 def test_every_ready_problem_is_recognised_by_its_former_digest(name):
     assert former_identity(prepare(name)) == (DIGESTS[name], ())
+
+
+@pytest.mark.parametrize(
+    ("problem", "entry", "budget", "figures"),
+    [
+        ("discounted", po.QLearning(epsilon=po.Linear(1, 0.1)), {"episodes": 6}, (0, 0, 1)),
+        ("discounted", po.Sarsa(n=2), {"episodes": 6}, (0, 0, 1)),
+        ("discounted", po.MonteCarlo(), {"episodes": 6}, (0, 0, 1)),
+        ("discounted", "mcts(simulations=5, seed=1)", {"episodes": 6}, (0, 0, 1)),
+        (
+            "discounted",
+            po.DQN(hidden=(2,), buffer_size=8, batch_size=4, warmup=8),
+            {"episodes": 6},
+            (-0.5859375, -0.9497143, 0),
+        ),
+        ("average", "random", {"episodes": 4, "steps": 4000}, (0.1344444, 0.0870050, 0)),
+        pytest.param("game", "random", {"episodes": 6}, (-1 / 6, -1.1984635, 0), marks=same_bytecode),
+    ],
+)
+def test_a_comparison_finds_the_runs_of_every_method_and_objective(problem, entry, budget, figures, tmp_path):
+    folder = shutil.copytree(STORED / "comparison_of_methods_1", tmp_path / "comparison")
+    before = {file.name: file.read_bytes() for file in folder.glob("run-*")}
+    problem = {
+        "discounted": po.problem(lane(), discount=0.5, time_limit=10),
+        "average": po.problem(lane(), average=True),
+        "game": "tic-tac-toe",
+    }[problem]
+    (row,) = po.compare(
+        problem, [entry], seeds=1, train_steps=100, max_states=0, checkpoint=folder, **budget
+    ).rows
+    assert (row.estimate.mean, row.estimate.low, row.estimate.truncated) == pytest.approx(figures, abs=1e-6)
+    assert {file.name: file.read_bytes() for file in folder.glob("run-*")} == before
+
+
+def test_a_later_option_counts_only_where_it_is_changed(tmp_path, monkeypatch):
+    """Here Sarsa's `expected` plays the part of an option that came after the first release."""
+    first = stored_settings._FIRST_OPTIONS
+    monkeypatch.setitem(first, "sarsa", first["sarsa"].removesuffix(" expected"))
+    plain, changed = po.Sarsa(), po.Sarsa(expected=True)
+    assert "expected" not in stored_settings.learner_settings(po.learn(lane(), plain, steps=10).learner)
+    for number, (saved, other) in enumerate([(plain, changed), (changed, plain)]):
+        path = tmp_path / str(number)
+        po.learn(lane(), saved, steps=10, checkpoint=path)
+        assert po.learn(lane(), saved, steps=10, checkpoint=path).resumed_at == 10
+        with pytest.raises(po.PlayoutError, match=f"expected was {saved.expected}, and is now"):
+            po.learn(lane(), other, steps=10, checkpoint=path)
+
+
+def test_every_field_of_a_score_sheet_has_a_stored_name():
+    assert sorted(result_cache._STORED_GROUP.values()) == sorted(GROUP.names)
+    assert sorted(result_cache._STORED_RUN.values()) == sorted(RUN.names)

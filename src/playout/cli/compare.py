@@ -21,8 +21,9 @@ from playout.cli.inputs import (
 )
 from playout.cli.outputs import result_options
 from playout.errors import PlayoutError
+from playout.experiments.registry import offered_to
 
-METHOD_HELP = 'q-learning, sarsa, monte-carlo, dqn or mcts, perhaps with options: "sarsa(n=4)".'
+METHOD_HELP = f'{offered_to("compare")}, perhaps with options: "sarsa(n=4)".'
 
 
 @click.command("compare")
@@ -56,14 +57,17 @@ def command(
     **options: Any,
 ) -> Any:
     """Compare policies and methods on PROBLEM; with none given, the methods that suit it."""
-    from playout.experiments.comparing.entries import add_entry, as_contender
+    from playout.experiments.comparing.entries import add_entry
+    from playout.experiments.methods import as_method_or_planner
 
     entries: dict[str, Any] = {}
     for text in policies:
         name = text.rpartition(":")[2] if ".py:" in text else Path(text).name
         add_entry(entries, name, text if text == "optimal" else read_policy(text, problem))
     for text in methods:
-        add_entry(entries, text, text if text in ("optimal", "random") else as_contender(text, problem))
+        add_entry(
+            entries, text, text if text in ("optimal", "random") else as_method_or_planner(text, problem)
+        )
     options |= {"grid": dict(map(read_grid, grids)), "opponent": opponent and read_policy(opponent, problem)}
     with connected(cluster) as executor:
         comparison = po.compare(problem, entries, executor=executor, **given(**options))
@@ -75,7 +79,8 @@ def command(
 def read_grid(text: str) -> tuple[str, Any]:
     """`name=a,b,c`, or `name=first..last` for whole numbers."""
     name, _, values = text.partition("=")
-    if not ((name := name.strip().replace("-", "_")).isidentifier() and values.strip()):
+    name = name.strip().replace("-", "_")
+    if not (name.isidentifier() and values.strip()):
         raise PlayoutError(f"--grid takes name=a,b,c or name=first..last, not {text!r}.")
     if ends := re.fullmatch(r"\s*(-?\d{1,18})\.\.(-?\d{1,18})\s*", values):
         return name, range(int(ends[1]), int(ends[2]) + 1)

@@ -35,7 +35,8 @@ def read_state(text: str | None) -> Any:
 
     if text is None:
         return None
-    return by_name(label(text)) if (state := literal(text)) is text else state
+    state = literal(text)
+    return by_name(label(text)) if state is text else state
 
 
 def assignments(texts: Iterable[str], option: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import click
 import playout as po
 from playout.cli.inputs import COUNT, assignments, given, problem_options, read_policy, seed_option
 from playout.cli.outputs import OutputPath, result_options
+from playout.experiments.registry import offered_to
 
 method_option = click.option(
     "-o",
@@ -24,7 +25,8 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
     from playout.experiments.methods import as_method
 
     method = as_method(text, assignments(changes, "--option"))
-    if isinstance(behavior := getattr(method, "behavior", None), str):
+    behavior = getattr(method, "behavior", None)
+    if isinstance(behavior, str):
         method = as_method(method, {"behavior": read_policy(behavior, problem)})
     return method
 
@@ -32,7 +34,7 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
 @click.command("learn")
 @result_options("save", "csv", "report")
 @problem_options
-@click.option("--method", default="q-learning", help="q-learning (the default), sarsa, monte-carlo or dqn.")
+@click.option("--method", default="q-learning", show_default=True, help=f"One of {offered_to('learn')}.")
 @method_option
 @click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")

@@ -91,7 +91,8 @@ def refuse_overwriting(context: click.Context) -> None:
         values = context.params.get(parameter.name or "")
         for value in values if isinstance(values, tuple) else [values]:
             if isinstance(value, Path) or (isinstance(value, str) and "." in value):
-                file = str(value).partition(".py:")[0] + ".py" * (".py:" in str(value))
+                script, separator, _ = str(value).partition(".py:")
+                file = f"{script}.py" if separator else value
                 named.append((parameter, os.path.realpath(file), value))
     for output, path, value in named:
         for other, other_path, _ in named:

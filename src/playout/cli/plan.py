@@ -56,7 +56,7 @@ def command(
     **options: Any,
 ) -> Any:
     """Choose an action in PROBLEM by Monte Carlo tree search, and show what the search found."""
-    from playout.cli.playing import Episode, play_episodes
+    from playout.cli.playing import PlannedEpisode, play_episodes
 
     if not play and (side or episodes or steps):
         raise PlayoutError("--side, --episodes and --steps go with --play.")
@@ -69,8 +69,10 @@ def command(
     if side and not planner.task.is_game:
         raise PlayoutError(f"--side is for games, and {planner.task.name} has one player.")
 
-    def begin(number: int) -> Episode:
-        episode = Episode(planner, number, None if state is None else planner.task.place(read_state(state)))
+    def begin(number: int) -> PlannedEpisode:
+        episode = PlannedEpisode(
+            planner, number, None if state is None else planner.task.place(read_state(state))
+        )
         episode.take_all(after or "")
         return episode
 

@@ -24,15 +24,20 @@ if TYPE_CHECKING:
     from playout.mcts.planner import MCTS
     from playout.mcts.result import Search
 
-ENDLESS_STEPS, MOST_STEPS = 100, 100_000
+# Where neither the user nor the problem limits an episode: for one that may never end, and for any other.
+ENDLESS_STEPS = 100
+MOST_STEPS = 100_000
 _ACTION = re.compile(r"\([^)]*\)|[^,\s][^,]*")
 
 
-class Episode:
+class PlannedEpisode:
     """One run of the planner's problem. `total` is the return so far; in a game, the first mover's."""
 
     def __init__(self, planner: MCTS, number: int, start: np.ndarray | None) -> None:
-        self.planner, self.step, self.total, self.done = planner, 0, 0.0, False
+        self.planner = planner
+        self.step = 0
+        self.total = 0.0
+        self.done = False
         self.task = planner.task if planner.task.can_set_state else prepare(planner.problem)
         self.sim = self.task.simulator()
         self.sim.rng.restart(planner.seed, MODEL, number)
@@ -55,9 +60,12 @@ class Episode:
 
     def take(self, action: Any) -> float:
         """Take an action, if it is allowed, and return the reward."""
-        index, sign = self.task.actions.index(action), 1 if self.is_firsts_turn else -1
-        if self.done or not self.sim.allowed(index):
-            raise UnknownStateError(f"{name_of(action)} is not allowed{' after the end' * self.done}.")
+        index = self.task.actions.index(action)
+        sign = 1 if self.is_firsts_turn else -1
+        if self.done:
+            raise UnknownStateError(f"{name_of(action)} is not allowed after the end.")
+        if not self.sim.allowed(index):
+            raise UnknownStateError(f"{name_of(action)} is not allowed.")
         reward, self.done = self.sim.step(index)
         self.total += sign * self.task.objective.discount**self.step * reward
         self.step += 1
@@ -86,7 +94,7 @@ class Episode:
 
 @dataclass(repr=False)
 class Play(Result):
-    """Each episode's return (in a game, the first mover's; under `average`, per step), length and ending."""
+    """Each episode's return (in a game, the first mover's; under `average`, per step), length and whether it ended."""
 
     returns: list[float]
     steps: list[int]
@@ -101,7 +109,7 @@ class Play(Result):
 
     def summary(self) -> Summary:
         rows = [
-            [str(number), f"{total:.6g}", f"{steps:,}" + " (cut)" * (not finished)]
+            [str(number), f"{total:.6g}", f"{steps:,}" if finished else f"{steps:,} (cut)"]
             for number, (total, steps, finished) in enumerate(zip(self.returns, self.steps, self.finished), 1)
         ]
         facts = {"mean return": f"{self.mean:.6g}"} if len(rows) > 1 else {}
@@ -115,12 +123,13 @@ class Play(Result):
         return pd.DataFrame({"return": self.returns, "steps": self.steps, "finished": self.finished})
 
 
-def play_episodes(begin: Callable[[int], Episode], count: int, steps: int | None, side: str) -> Play:
+def play_episodes(begin: Callable[[int], PlannedEpisode], count: int, steps: int | None, side: str) -> Play:
     """Play `count` episodes. The moves are shown if there is only one, or the user takes part."""
     returns, lengths, finished = [], [], []
     for number in range(count):
         episode = begin(number)
-        task, objective = episode.task, episode.task.objective
+        task = episode.task
+        objective = task.objective
         user = side if task.is_game and side != "none" else None
         may_never_end = objective.average or (objective.discount < 1 and not task.is_game)
         limit = steps or objective.step_limit or (ENDLESS_STEPS if may_never_end else MOST_STEPS)
@@ -131,7 +140,7 @@ def play_episodes(begin: Callable[[int], Episode], count: int, steps: int | None
     return Play(returns, lengths, finished, episode.planner.options)
 
 
-def _play(episode: Episode, limit: int, user: str | None, is_shown: bool) -> None:
+def _play(episode: PlannedEpisode, limit: int, user: str | None, is_shown: bool) -> None:
     while not (episode.done or episode.sim.truncated) and episode.step < limit:
         if is_shown:
             episode.show()
@@ -150,13 +159,15 @@ def _play(episode: Episode, limit: int, user: str | None, is_shown: bool) -> Non
         click.echo("You win." if mine > 0 else "You lose." if mine < 0 else "It is a draw.")
 
 
-def _ask(episode: Episode) -> bool:
+def _ask(episode: PlannedEpisode) -> bool:
     """Take the user's move, asking until it is allowed. False if they leave."""
     sim = episode.sim
     allowed = [name_of(episode.task.actions[index]) for index in sim.choices[: sim.list_allowed()]]
+    shown = allowed if len(allowed) <= 20 else [*allowed[:20], "..."]
     while True:
-        click.echo(f"Your move ({', '.join(allowed[:20])}{', ...' * (len(allowed) > 20)}): ", nl=False)
-        if not (line := sys.stdin.readline()) or (line.strip() == "quit" and "quit" not in allowed):
+        click.echo(f"Your move ({', '.join(shown)}): ", nl=False)
+        line = sys.stdin.readline()
+        if not line or (line.strip() == "quit" and "quit" not in allowed):
             click.echo()
             return False
         try:

@@ -17,13 +17,14 @@ from playout.cli.inputs import (
 )
 from playout.cli.learn import method_option, read_method
 from playout.cli.outputs import result_options
+from playout.experiments.registry import offered_to
 
 
 @click.command("predict")
 @result_options("csv", "report")
 @problem_options
 @policy_option
-@click.option("--method", default="exact", help="exact (the default), monte-carlo or td.")
+@click.option("--method", default="exact", show_default=True, help=f"One of exact, {offered_to('predict')}.")
 @method_option
 @click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")

@@ -27,7 +27,8 @@ def curve_panels(
         return []
 
     def draw(ax: Axes) -> None:
-        handles, settled = [], [*marks.values()]
+        handles = []
+        settled = [*marks.values()]
         styles = itertools.cycle(itertools.product(("-", "--", ":"), COLORS))
         for runs, (dashes, color) in zip(curves.values(), styles):
             steps, mean, low, high = band(runs, bool(options.get("average")))
@@ -36,7 +37,8 @@ def curve_panels(
             settled += [*mean[len(mean) // 20 :]]
         handles += [ax.axhline(level, color=INK, linestyle="--", linewidth=1) for level in marks.values()]
         # The first episodes can be so bad that they would flatten the rest.
-        if (span := np.ptp(settled)) > 0:
+        span = np.ptp(settled)
+        if span > 0:
             ax.set_ylim(bottom=max(ax.get_ylim()[0], min(settled) - span))
             ax.set_ylim(top=min(ax.get_ylim()[1], max(settled) + span))
         ax.set(xlabel="steps of experience", ylabel=quantity(options), xlim=(0, None))
@@ -57,8 +59,9 @@ def band(runs: Sequence[Curve], average: bool) -> np.ndarray:
     first, last = max(run[0, 0] for run in smooth), min(run[0, -1] for run in smooth)
     grid = np.linspace(first, max(first, last), POINTS)
     means = np.array([np.interp(grid, run[0], run[1]) for run in smooth])
-    mean, reach = means.mean(0), t_quantile(0.95, len(runs) - 1) * means.std(0, ddof=1) / len(runs) ** 0.5
-    return np.array([grid, mean, mean - reach, mean + reach])
+    mean = means.mean(0)
+    half_width = t_quantile(0.95, len(runs) - 1) * means.std(0, ddof=1) / len(runs) ** 0.5
+    return np.array([grid, mean, mean - half_width, mean + half_width])
 
 
 def _stretches(run: Curve, average: bool) -> np.ndarray:
@@ -80,7 +83,8 @@ def _stretches(run: Curve, average: bool) -> np.ndarray:
 def tuning_panel(row: Row, options: Mapping[str, Any]) -> Panel:
     """Value against the option, if the grid has one and it is a number; otherwise the best settings."""
     scored = [(point.parameters, point.estimate) for point in row.sweep if point.estimate]
-    title, (option, *others) = f"Tuning {label(row.name, 36)}", row.parameters
+    title = f"Tuning {label(row.name, 36)}"
+    option, *others = row.parameters
     if others or not all(type(parameters[option]) in (int, float) for parameters, _ in scored):
         best = sorted(scored, key=lambda pair: -pair[1].mean)[:10]
         lines = [Line.of(values_text(parameters), estimate) for parameters, estimate in best]

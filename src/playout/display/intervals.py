@@ -35,13 +35,13 @@ def interval_panel(
 ) -> Panel:
     """A row for each line, with its figure on the right. `marks` are levels to rule down the panel."""
     if len(lines) > MAX_LINES:
-        lines, remark = lines[:MAX_LINES], f"{remark}; the first {MAX_LINES} of {len(lines):,}"
+        remark += f"; the first {MAX_LINES} of {len(lines):,}"
+        lines = lines[:MAX_LINES]
 
     def draw(ax: Axes) -> None:
         framed = _contenders(lines) if kind == "differences" else lines
-        ends = [end for line in framed for end in line[2:5] if math.isfinite(end)] + [*marks.values()] or [
-            0.0
-        ]
+        ends = [end for line in framed for end in (line.mean, line.low, line.high) if math.isfinite(end)]
+        ends = [*ends, *marks.values()] or [0.0]
         pad = 0.08 * (max(ends) - min(ends))
         if pad < 1e-6 * max(map(abs, ends)) or not pad:
             pad = 0.05 * max(map(abs, ends)) or 1.0
@@ -92,7 +92,8 @@ def weight_panel(weights: np.ndarray, effective: float) -> Panel:
             return
         powers = np.log10(positive).clip(-100, 100)
         low, high = max(min(powers.min(), -1), min(powers.max(), 0) - 8), max(powers.max(), 1)
-        bins, powers = np.linspace(low - 0.1, high + 0.1, 32), powers.clip(low)
+        bins = np.linspace(low - 0.1, high + 0.1, 32)
+        powers = powers.clip(low)
         mass = positive / positive.max()
         episodes = np.histogram(powers, bins)[0] / len(weights)
         weight = np.histogram(powers, bins, weights=mass / mass.sum())[0]

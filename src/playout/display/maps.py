@@ -43,13 +43,8 @@ def draw_values(
         size = np.abs(shown).max()
         places = 0 if size >= 100 or (shown == shown.round()).all() else 1 if size >= 10 else 2
         texts = [f"{value:z.{places}f}" for value in shown] if len(shown) < 700 and size > 0.1 else None
-        _colorbar(
-            ax,
-            _cells(
-                ax, part, shown, texts, cmap="viridis", vmin=values[peers].min(), vmax=values[peers].max()
-            ),
-            name,
-        )
+        scale = {"cmap": "viridis", "vmin": values[peers].min(), "vmax": values[peers].max()}
+        _colorbar(ax, _cells(ax, part, shown, texts, **scale), name)
 
 
 def draw_actions(ax: Axes, part: Slice, choices: np.ndarray, actions: Sequence[Any]) -> None:
@@ -81,9 +76,12 @@ def draw_actions(ax: Axes, part: Slice, choices: np.ndarray, actions: Sequence[A
 def _amounts(ax: Axes, part: Slice, amounts: np.ndarray, least: float, most: float) -> None:
     """Actions that are numbers, on a scale that turns at zero if they have both signs."""
     reach = np.abs(amounts).max() or most
-    cmap, ends = (
-        ("RdBu_r", (-reach, reach)) if least < 0 < most else ("YlGnBu", (amounts.min(), amounts.max()))
-    )
+    if least < 0 < most:
+        cmap = "RdBu_r"
+        ends = -reach, reach
+    else:
+        cmap = "YlGnBu"
+        ends = amounts.min(), amounts.max()
     style: dict[str, Any] = {"cmap": cmap, "vmin": ends[0], "vmax": ends[1]}
     if amounts.dtype.kind == "i" and ends[1] - ends[0] < 30:
         bounds = np.arange(ends[0] - 0.5, ends[1] + 1)
@@ -122,14 +120,17 @@ def _cells(ax: Axes, part: Slice, numbers: np.ndarray, texts: list[str] | None, 
         xs, ys = x.places[x.codes[rows[some]]], y.places[y.codes[rows[some]]]
         drawn: Any = ax.scatter(xs, ys, 7, numbers[some], linewidths=0, rasterized=True, **style)
     else:
-        (across, i), (down, j) = _span(x, rows), _span(y, rows)
+        across, i = _span(x, rows)
+        down, j = _span(y, rows)
         grid = np.full((len(down), len(across)), np.nan)
         grid[j, i] = numbers
         drawn = ax.pcolormesh(_edges(across), _edges(down), grid, rasterized=grid.size > 900, **style)
         drawn.set(edgecolor="white" if max(grid.shape) <= 40 else "none", linewidth=0.3)
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0)
-        if texts and (size := min(370 / len(across) / max(*map(len, texts), 1.6), 160 / len(down), 11)) >= 6:
+        longest = max([*map(len, texts or []), 1.6])
+        size = min(370 / len(across) / longest, 160 / len(down), 11)  # In points.
+        if texts and size >= 6:
             is_light = drawn.to_rgba(numbers)[:, :3] @ (0.3, 0.59, 0.11) > 0.5
             for *place, text, light in zip(across[i], down[j], texts, is_light):
                 color = INK if light else "white"
@@ -146,7 +147,9 @@ def _profile(
 ) -> None:
     """Numbers along one field. They are joined only where neighbours are alike, unlike arbitrary row numbers."""
     order = np.argsort(x.codes[rows], kind="stable")[:: len(rows) // MAX_POINTS + 1]
-    places, heights, many = x.places[x.codes[rows[order]]], heights[order], len(order) > 1000
+    places = x.places[x.codes[rows[order]]]
+    heights = heights[order]
+    many = len(order) > 1000
     joined &= x.is_numeric and len(order) > 2 and np.abs(np.diff(heights)).mean() < 0.8 * heights.std()
     size = 5 if len(order) <= 40 else 0 if joined else 1.5 if many else 3
     ax.plot(places, heights, "o-" if joined else "o", color=BLUE, markersize=size, rasterized=many)
@@ -181,7 +184,8 @@ def _scale(axis: Any, field: Field) -> None:
 
 def _name_ticks(axis: Any, levels: Any) -> None:
     """Name the places 0, 1, ..., or as many of them as fit."""
-    ticks, limits = range(0, len(levels), len(levels) // 17 + 1), axis.get_view_interval().copy()
+    ticks = range(0, len(levels), len(levels) // 17 + 1)
+    limits = axis.get_view_interval().copy()
     names = [label(levels[tick], 18) for tick in ticks]
     is_crowded = axis.axis_name == "x" and len(names) * (max(map(len, names)) + 1) > 48
     axis.set_ticks(ticks, names, **({"rotation": 40, "ha": "right"} if is_crowded else {}))

@@ -16,7 +16,8 @@ from matplotlib.text import Text
 COLORS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7a5195", "#b8b022"
 BLUE, ORANGE = COLORS[:2]
 INK, GREY, FAINT = "#1f2933", "#66707a", "#e4e7eb"
-WIDTH, HEIGHT, SMALL = 5.2, 3.6, 9
+WIDTH, HEIGHT = 5.2, 3.6  # Of a panel, in inches.
+SMALL = 9  # The size of small text, in points.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class Picture(Figure):
     """A figure that shows in a notebook without pyplot."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png")
+        image = io.BytesIO()
+        self.savefig(image, format="png")
         return image.getvalue()
 
 

@@ -14,7 +14,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from playout.display.choice import panels_of
+from playout.display.dispatch import panels_of
 from playout.display.panel import compose, label
 from playout.display.slices import View
 from playout.errors import PlayoutError
@@ -29,10 +29,38 @@ _drawing = threading.Lock()  # Matplotlib takes its SVG options from global sett
 
 
 def report(results: Any, path: PathLike, title: str | None = None) -> Path:
-    """Write a result, a list of them or `{heading: result}` to an HTML file, and return its path.
+    """Write results to one HTML page that needs no other file and no network.
 
-    Each has its figures, its tables and the settings that repeat it. Table policies, tables of values and
-    Matplotlib figures, such as those of `po.plot`, may stand among the results.
+    Each has its figures, its tables and the settings that repeat it.
+
+    Parameters
+    ----------
+    results
+        A result, a list of them, or `{heading: result}`. Table policies, tables of values and Matplotlib figures, such
+        as those of `po.plot`, may stand among them.
+    path : path
+        The file to write. An old one is replaced only once the new one is whole.
+    title : str, optional
+        The page's title. By default it is the one result's own, or the problems' names.
+
+    Returns
+    -------
+    pathlib.Path
+        The file.
+
+    Raises
+    ------
+    PlayoutError
+        If something cannot be reported, or the file cannot be written.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import playout as po
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     page = po.report(po.solve("gambler"), f"{folder}/gambler.html", title="Bold play")
+    ...     "Bold play" in page.read_text("utf-8")
+    True
     """
     if isinstance(results, Mapping):
         named = list(results.items())

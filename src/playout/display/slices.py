@@ -14,7 +14,9 @@ from playout.errors import PlayoutError
 from playout.io.cells import none_as_text
 
 MAX_LEVELS = 500  # A field with more values than this is drawn as points, not cells.
-MAX_FACETS, MAX_FIELDS, MAX_NAMES = 3, 8, 60
+MAX_FACETS = 3  # Held fields with up to this many combinations get a map for each.
+MAX_FIELDS = 8  # States with more fields than this get a histogram, unless the user names the axes.
+MAX_NAMES = 60  # The most names along an axis.
 _Several = range | list | set
 
 
@@ -34,11 +36,13 @@ class Field:
     """One field of many states: its `levels` in order, and each state's position among them in `codes`."""
 
     def __init__(self, name: str, column: np.ndarray) -> None:
-        self.name, self.is_numeric = name, column.dtype.kind in "iuf"
+        self.name = name
+        self.is_numeric = column.dtype.kind in "iuf"
         self.is_float = column.dtype.kind == "f"
         codes, levels = pd.factorize(none_as_text(column), use_na_sentinel=False)
         order = np.argsort(levels) if column.dtype != object else _order(levels)
-        self.levels, self.codes = levels[order], np.argsort(order)[codes]
+        self.levels = levels[order]
+        self.codes = np.argsort(order)[codes]
 
     @property
     def is_dense(self) -> bool:
@@ -74,7 +78,8 @@ class Slice(NamedTuple):
 
 def slices(columns: Mapping[str, np.ndarray], weights: np.ndarray, view: View) -> list[Slice]:
     """What to draw of the states that have a weight. Fields left open are held where the weight is greatest."""
-    fields, at = {name: Field(name, column) for name, column in columns.items()}, dict(view.at or {})
+    fields = {name: Field(name, column) for name, column in columns.items()}
+    at = dict(view.at or {})
     for name in (view.x, view.y, *at):
         if name is not None and name not in fields:
             raise PlayoutError(
@@ -93,7 +98,10 @@ def slices(columns: Mapping[str, np.ndarray], weights: np.ndarray, view: View) -
     free = [field for name, field in fields.items() if name not in named and np.ptp(field.codes[rows])]
     x, y = _axes(fields.get(view.x or ""), fields.get(view.y or ""), free)
     if x is None or (not (view.x or view.y) and (len(free) > MAX_FIELDS or _is_coded(x, y, rows))):
-        return [Slice(rows, None, None, f"over all {len(rows):,} states" + f" with {_held(at)}" * bool(at))]
+        remark = f"over all {len(rows):,} states"
+        if at:
+            remark += f" with {_held(at)}"
+        return [Slice(rows, None, None, remark)]
     others = [field for field in free if field is not x and field is not y]
     held = [field for field in others if not (field.is_float and field.is_dense)]
     mixed = [f"any {field.name}" for field in others if field not in held]

@@ -19,7 +19,10 @@ from playout.problems.load import prepare
 from playout.runtime.codec import Listed
 
 MAX_STACKED = 2_000_000  # States times steps, for a map with the step as an axis.
-MAX_LISTED, RECORDED_STEPS = 200_000, 20_000
+MAX_LISTED = (
+    200_000  # A rule is drawn over all states up to this many, and beyond that over those of a short run.
+)
+RECORDED_STEPS = 20_000
 
 
 def state_panels(
@@ -52,7 +55,8 @@ def state_panels(
     if not known.any():
         return []
     parts = slices(columns, known * (1.0 if visits is None else np.tile(visits, len(steps)) + 1e-12), view)
-    panels, peers = [], np.concatenate([part.rows for part in parts])
+    panels = []
+    peers = np.concatenate([part.rows for part in parts])
     for part in parts:
         remark = "; ".join(filter(None, [part.remark, when]))
         if policy:
@@ -60,7 +64,9 @@ def state_panels(
         if values is not None:
             if errors is not None and part.x and not part.y:
                 remark = f"{remark}; with 95% intervals".lstrip("; ")
-            title = name.capitalize() + f" of {label(view.action)}" * (view.action is not None)
+            title = name.capitalize()
+            if view.action is not None:
+                title += f" of {label(view.action)}"
             draw = partial(draw_values, part=part, values=numbers, errors=spread, name=name, peers=peers)
             panels.append(Panel("value", title, draw, remark))
     return panels
@@ -82,7 +88,8 @@ def rule_panels(rule: Any, view: View) -> list[Panel]:
     try:
         table = tabulate(task, max_states=MAX_LISTED)
         assert table.codec and table.keys is not None
-        listed, where = Listed(table.codec, table.keys), ""
+        listed = Listed(table.codec, table.keys)
+        where = ""
     except (NotEnumerableError, TooLargeError):
         seen = record(task, policy, steps=max(int(RECORDED_STEPS / policy.cost**0.5), 100), seed=0)["state"]
         listed = Listed(task.codec, np.unique(task.codec.encode_all(seen), axis=0))
@@ -90,10 +97,12 @@ def rule_panels(rule: Any, view: View) -> list[Panel]:
     # Asking a policy is slow, so it is asked only about the states on show.
     panels = []
     for part in slices(listed.frame(), np.ones(len(listed)), view):
-        choices, is_random = np.full(len(listed), UNKNOWN), False
+        choices = np.full(len(listed), UNKNOWN)
+        is_random = False
         for row in part.rows:
             weights = policy.weights(listed.inner.decode(listed.keys[row]), view.step or 0)
-            choices[row], is_random = weights.argmax(), is_random or bool(np.count_nonzero(weights) > 1)
+            choices[row] = weights.argmax()
+            is_random = is_random or bool(np.count_nonzero(weights) > 1)
         remark = "; ".join(filter(None, [where, part.remark]))
         panels.append(_policy_panel(part, choices, task.actions.labels, is_random, remark))
     return panels
@@ -103,7 +112,8 @@ def _steps(horizon: int, columns: dict[str, np.ndarray], view: View) -> tuple[ra
     """The steps to show, and words for them. The step is an axis on request, or if the state has one field."""
     if horizon == 1:
         return range(1), ""
-    if (step := view.step or 0) >= horizon:
+    step = view.step or 0
+    if step >= horizon:
         raise PlayoutError(f"The steps run from 0 to {horizon - 1}, so there is no step {view.step}.")
     is_asked = "step" in (view.x, view.y)
     is_small = horizon * len(next(iter(columns.values()))) <= MAX_STACKED

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from playout.dp.solve import solve
 from playout.dp.tabulate import tabulate
-from playout.errors import ModelError, PlayoutError, TooLargeError
-from playout.networks.features import features_of
+from playout.errors import ModelError, PlayoutError, TooManyStatesError
+from playout.experiments import registry
+from playout.experiments.registry import Fit, Survey
 from playout.problems.load import prepare
 from playout.problems.tables.table import Table
 from playout.problems.task import Task
@@ -21,6 +22,8 @@ from playout.util.options import whole
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from playout.typing import ProblemLike
 
 import copy
 import difflib
@@ -35,6 +38,11 @@ from playout.runtime.interpreter import brief
 from playout.runtime.members import MEMBERS
 from playout.runtime.random import MODEL, POLICY, Random
 
+# Random play stops at whichever of these it reaches first.
+MAX_STEPS = 20_000
+MAX_SECONDS = 3.0
+MAX_STORED_INTEGERS = 1 << 24
+
 ROUTES = {
     "compiled": "compiled",
     "table": "from its table",
@@ -43,16 +51,28 @@ ROUTES = {
 }
 
 
-class Fit(NamedTuple):
-    """Whether a method can take the problem (None: the check could not tell), and a remark on that."""
-
-    works: bool | None
-    note: str = ""
-
-
 @dataclass(repr=False)
 class Checkup(Result):
-    """What `po.check` found. `n_states` is None if the states could not all be listed."""
+    """What `po.check` found.
+
+    Attributes
+    ----------
+    route : {"compiled", "table", "interpreted", "gymnasium"}
+        How the problem is simulated.
+    n_states : int or None
+        The number of reachable states, or None if they could not all be listed.
+    n_actions : int
+        The number of actions.
+    warnings : list of str
+        What looks like a mistake, but may be meant.
+    methods : dict
+        For "solve", "evaluate" and each method's class name, a pair `(works, note)`. `works` is None if the check could
+        not tell.
+    facts : dict
+        The lines that describe the problem in the printout.
+    options : dict
+        What is needed to repeat the call.
+    """
 
     route: str
     n_states: int | None
@@ -67,14 +87,16 @@ class Checkup(Result):
     def summary(self) -> Summary:
         words = {True: "yes", False: "no", None: "perhaps"}
         methods = {
-            name: ": ".join(filter(None, [words[f.works], f.note])) for name, f in self.methods.items()
+            name: ": ".join(filter(None, [words[works], note]))
+            for name, (works, note) in self.methods.items()
         }
         count = len(self.warnings)
-        verdict = f"{count} warning{'s' * (count > 1)}" if count else "no mistakes found"
+        verdict = {0: "no mistakes found", 1: "1 warning"}.get(count, f"{count} warnings")
         notes = [f"Warning: {warning}" for warning in self.warnings]
         return Summary(f"{self.options['problem']}: {verdict}", self.facts | methods, notes=notes)
 
     def to_frame(self) -> pd.DataFrame:
+        """A row for each method, with the columns `method`, `works` and `note`."""
         import pandas as pd
 
         return pd.DataFrame(
@@ -82,26 +104,54 @@ class Checkup(Result):
         )
 
 
-def check(problem: Any, *, max_states: int = 300_000, seed: int | None = 0) -> Checkup:
-    """Play the problem at random and list up to `max_states` of its states, looking for mistakes.
+def check(problem: ProblemLike, *, max_states: int = 300_000, seed: int | None = 0) -> Checkup:
+    """Look for modelling mistakes in a problem, and say which methods can take it.
 
-    A fault is raised, with the line at fault. What is only suspicious goes in the result's `warnings`.
+    It plays the problem at random for up to 20,000 steps, and tries to list its states.
+
+    Parameters
+    ----------
+    problem : ProblemLike
+        The problem to check.
+    max_states : int, default 300_000
+        The most states to list. For a problem that is not compiled, a hundredth of that.
+    seed : int or None, default 0
+        Fixes the random play.
+
+    Returns
+    -------
+    Checkup
+        Its `warnings` hold what is only suspicious, and its `methods` say what suits the problem.
+
+    Raises
+    ------
+    ModelError
+        If the problem has a fault. The message shows the line.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> checkup = po.check("gambler")
+    >>> checkup.n_states, checkup.warnings, checkup.methods["solve"].works
+    (99, [], True)
     """
-    task, seed, max_states = prepare(problem), settle_seed(seed), whole("max_states", max_states)
+    task = prepare(problem)
+    seed = settle_seed(seed)
+    max_states = whole("max_states", max_states)
     seen = play(task, seed)
-    warnings = list(look(task, seen, seed))
-    table, exact = _listed(task, max(1, max_states // 100) if task.is_python else max_states)
-    warnings += _oddities(task, seen, table)
+    warnings = list(_mistakes(task, seen, seed))
+    table, exact = _try_exact(task, max(1, max_states // 100) if task.is_python else max_states)
+    warnings += _suspicious_signs(task, seen, table)
     ended = f"{seen.done.sum():,} of {seen.episodes:,} episodes ended"
     low, high = seen.rewards.min() + 0, seen.rewards.max() + 0  # Adding 0 drops the sign of -0.
+    example = " ".join(repr(task.codec.decode(seen.keys[-1])).split())[:120]
     facts = {
-        "objective": str(task.objective) + ", for two players" * task.is_game,
+        "objective": f"{task.objective}, for two players" if task.is_game else str(task.objective),
         "runs": ROUTES[task.route],
-        "states": f"{table.n_states:,}, such as " if table else "such as ",
+        "states": f"{table.n_states:,}, such as {example}" if table else f"such as {example}",
         "actions": f"{len(task.actions):,}: {task.actions}",
         "random play": f"{len(seen.done):,} steps; {ended}; rewards {low:g} to {high:g}",
     }
-    facts["states"] += " ".join(repr(task.codec.decode(seen.keys[-1])).split())[:120]
     options = task.settings() | {"max_states": max_states, "seed": seed}
     methods = {"solve": exact} | _sampling_methods(task, seen, table)
     return Checkup(
@@ -109,93 +159,65 @@ def check(problem: Any, *, max_states: int = 300_000, seed: int | None = 0) -> C
     )
 
 
-def _listed(task: Task, max_states: int) -> tuple[Table | None, Fit]:
+def _try_exact(task: Task, max_states: int) -> tuple[Table | None, Fit]:
     """The exact table if it is small enough, and whether `solve` works."""
-    table, objective = None, task.objective
+    table = None
+    objective = task.objective
     try:
         table = tabulate(task, max_states=max_states)
         if objective.discount == 1 and not objective.horizon:  # The others always have an answer.
             solve(table)
     except ModelError:
         raise
+    except TooManyStatesError:
+        return None, Fit(None, f"more than {max_states:,} states, where the check stopped counting")
     except PlayoutError as error:
-        reason = str(error).partition("\n")[0]
-        if isinstance(error, TooLargeError) and "states are reachable" in reason:
-            return None, Fit(None, f"more than {max_states:,} states, where the check stopped counting")
-        return table, Fit(False, reason)
+        return table, Fit(False, str(error).partition("\n")[0])
     return table, Fit(True)
 
 
-def _oddities(task: Task, seen: Play, table: Table | None) -> Iterator[str]:
+def _suspicious_signs(task: Task, seen: Play, table: Table | None) -> Iterator[str]:
     """What seems amiss: for certain if there is a table, or else as far as random play shows."""
-    objective, allowed = task.objective, seen.ever_allowed.copy()
-    pays, ends, where = seen.rewards.any(), seen.done.any(), f" in {len(seen.done):,} random steps"
+    objective = task.objective
+    allowed = seen.ever_allowed.copy()
+    pays = seen.rewards.any()
+    where = f" in {len(seen.done):,} random steps"
     if table is not None:
-        exact, where = table.transitions, ""
-        pays, ends, allowed[exact.action] = pays or exact.reward.any(), exact.ending.any(), True
+        allowed[table.transitions.action] = True
+        pays = pays or table.transitions.reward.any()
+        where = ""
+    ends = _can_terminate(seen, table)
     if not pays:
         yield f"Every reward is 0{where}, so there is nothing to learn from."
     if not ends and objective.discount == 1 and not (objective.horizon or objective.average):
         yield f"No episode ends{where}, so the total reward may be endless. Set discount, horizon or average."
     if not allowed.all():
         never = [repr(task.actions[action]) for action in np.flatnonzero(~allowed).tolist()]
-        yield f"These actions are never allowed{where}: {', '.join(never[:8])}{', ...' * (len(never) > 8)}."
+        shown = never if len(never) <= 8 else [*never[:8], "..."]
+        yield f"These actions are never allowed{where}: {', '.join(shown)}."
     if objective.horizon and objective.time_limit and objective.time_limit < objective.horizon:
         yield f"The time limit, {objective.time_limit:,}, cuts simulated episodes before the horizon."
 
 
+def _can_terminate(seen: Play, table: Table | None) -> bool:
+    return bool(seen.done.any() or (table is not None and table.transitions.ending.any()))
+
+
 def _sampling_methods(task: Task, seen: Play, table: Table | None) -> dict[str, Fit]:
+    """The fit of `evaluate`, and of each registered method."""
     objective = task.objective
-    endless = not (seen.done.any() or (table is not None and table.transitions.ending.any()))
-    tabular, deep = Fit(True), _attempt(features_of, task)
-    if task.is_game:
-        tabular = deep = Fit(False, "it is for one player; use solve or MCTS")
-    elif table is None and _is_continuous(task, seen):
-        tabular = Fit(False, "the states are continuous; use DQN")
-    monte_carlo, evaluate = tabular, Fit(True)
-    if tabular.works and objective.average:
-        monte_carlo = Fit(False, "an average has no returns that end; use QLearning")
-    elif endless and objective.discount == 1 and not (objective.step_limit or objective.average):
-        evaluate = Fit(None, "only for a policy whose episodes end")
-        monte_carlo = evaluate if tabular.works else tabular
-    return {
-        "evaluate": evaluate,
-        "MonteCarlo": monte_carlo,
-        "TD, QLearning, Sarsa": tabular,
-        "DQN": deep,
-        "MCTS": _planning(task),
-    }
-
-
-def _planning(task: Task) -> Fit:
-    if task.can_set_state:
-        return Fit(True)
-    from playout.problems.gym.copies import copyable
-
-    return _attempt(copyable, task)
-
-
-def _attempt(prepare_method: Callable[[Task], Any], task: Task) -> Fit:
-    """Whether a method's own preparation accepts the task."""
-    try:
-        prepare_method(task)
-    except PlayoutError as refusal:
-        return Fit(False, str(refusal).partition("\n")[0])
-    return Fit(True)
-
-
-def _is_continuous(task: Task, seen: Play) -> bool:
-    """Whether a field holds long fractions that hardly ever recur."""
-    keys = seen.keys[: max(2, 100_000 // task.codec.width)]
-    columns = (column for column in task.codec.columns(keys).values() if column.dtype.kind == "f")
-    return any(len(np.unique(column[column != column.round(3)])) > len(column) / 2 for column in columns)
-
-
-STEPS, SECONDS, MEMORY_WORDS = 20_000, 3.0, 1 << 24
+    needs_an_end = objective.discount == 1 and not (objective.step_limit or objective.average)
+    survey = Survey(
+        task,
+        is_continuous=table is None and task.continuous_field(seen.keys) is not None,
+        may_never_end=needs_an_end and not _can_terminate(seen, table),
+    )
+    fits = {"evaluate": registry.ONLY_IF_EPISODES_END if survey.may_never_end else Fit(True)}
+    return fits | {method.class_name: method.fit_for(survey) for method in registry.METHODS}
 
 
 class Play(NamedTuple):
-    """Steps under the random policy: the state's words before each, and what came of it."""
+    """Steps under the random policy: the encoded state before each, and what came of it."""
 
     keys: np.ndarray
     actions: np.ndarray
@@ -205,54 +227,61 @@ class Play(NamedTuple):
     ever_allowed: np.ndarray
 
 
-def play(task: Task, seed: int, steps: int = STEPS) -> Play:
+def play(task: Task, seed: int, steps: int = MAX_STEPS) -> Play:
     """Take up to `steps` random allowed actions. Any fault in the problem is raised."""
-    sim, chooser, deadline = task.simulator(), Random(seed, POLICY), time.monotonic() + SECONDS
-    steps = max(2, min(steps, MEMORY_WORDS // task.codec.width))
+    sim = task.simulator()
+    chooser = Random(seed, POLICY)
+    deadline = time.monotonic() + MAX_SECONDS
+    steps = max(2, min(steps, MAX_STORED_INTEGERS // task.codec.width))
 
     def walk() -> Play:
         taken: list[tuple[np.ndarray, int, float, bool]] = []
-        ever_allowed, episodes, age = np.zeros(len(task.actions), bool), 0, 0
+        ever_allowed = np.zeros(len(task.actions), bool)
+        episodes = 0
+        step = 0
         sim.rng.restart(seed, MODEL, 0)
         while len(taken) < steps and not (taken and time.monotonic() > deadline):
-            if age == 0:
+            if step == 0:
                 sim.start()
                 episodes += 1
-            sim.player()
+            sim.player()  # Called for its faults.
             choices = sim.choices[: sim.list_allowed()]
             ever_allowed[choices] = True
             action = int(choices[chooser.below(len(choices))])
-            taken.append((sim.state.copy(), action, *sim.step(action)))
-            over = taken[-1][-1] or sim.truncated or age + 1 == task.objective.step_limit
-            age = 0 if over else age + 1
+            state = sim.state.copy()
+            reward, done = sim.step(action)
+            taken.append((state, action, reward, done))
+            step += 1
+            if done or sim.truncated or step == task.objective.step_limit:
+                step = 0
         keys, actions, rewards, done = map(np.array, zip(*taken))
         return Play(keys, actions, rewards, done, episodes, ever_allowed)
 
     return run(walk, here=task.is_python)
 
 
-def look(task: Task, seen: Play, seed: int) -> Iterator[str]:
+def _mistakes(task: Task, seen: Play, seed: int) -> Iterator[str]:
     """Raise what makes answers wrong, and yield what only looks like a mistake."""
     if isinstance(task.problem, Model):
-        _check_memory(task, seen, seed)
+        _check_markov_property(task, seen, seed)
         _check_features(task, seen)
-        yield from _misnamed(task.problem)
+        yield from _misnamed_members(task.problem)
     elif task.route == "gymnasium":
-        yield from _environment(task, seen, seed)
-    for name, column in task.codec.columns(
-        seen.keys[:2000, :] if task.codec.width < 100 else seen.keys[:2]
-    ).items():
+        yield from _environment_mistakes(task, seen, seed)
+    sample = seen.keys[: 2000 if task.codec.width < 100 else 2]
+    for name, column in task.codec.columns(sample).items():
         if column.dtype.kind == "f" and not np.isfinite(column).all():
             yield f"The state's {name} is sometimes {column[~np.isfinite(column)][0]}."
 
 
-def _check_memory(task: Task, seen: Play, seed: int) -> None:
+def _check_markov_property(task: Task, seen: Play, seed: int) -> None:
     """Every method assumes that the state, the action and `rng` fix the outcome of a step."""
     model = copy.copy(task.problem)
-    for words, action in zip(seen.keys[:200], seen.actions):
+    for encoded, action in zip(seen.keys[:200], seen.actions):
         outcomes = []
         for _ in range(2):
-            state, label = task.codec.decode(words), task.actions[action]
+            state = task.codec.decode(encoded)
+            label = task.actions[action]
             try:
                 outcomes.append(model.step(state, label, Random(seed)))
             except Exception as error:
@@ -284,7 +313,7 @@ def _check_features(task: Task, seen: Play) -> None:
             raise ModelError(place_of(features).say(message))
 
 
-def _misnamed(model: Model) -> Iterator[str]:
+def _misnamed_members(model: Model) -> Iterator[str]:
     """Members that the model's own code never reads, under a name close to one that playout would read."""
     defined = {name: member for name, member in defined_members(model).items() if not name.startswith("__")}
     read = {name for member in defined.values() for name in _names(getattr(member, "fget", member))}
@@ -302,7 +331,7 @@ def _names(function: Any) -> tuple[str, ...]:
     return getattr(getattr(function, "__code__", None), "co_names", ())
 
 
-def _environment(task: Task, seen: Play, seed: int) -> Iterator[str]:
+def _environment_mistakes(task: Task, seen: Play, seed: int) -> Iterator[str]:
     space = task.problem.env.observation_space
     states = map(task.codec.decode, seen.keys[:500])
     if (outside := next((state for state in states if state not in space), None)) is not None:

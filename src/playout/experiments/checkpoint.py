@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError
+from playout.experiments.stored_settings import later_options, learner_settings, objective_settings
 from playout.io import storage
 from playout.parallel.interrupts import DeferredInterrupt
 from playout.policies.function import FunctionPolicy
@@ -32,7 +33,8 @@ class Checkpoint:
     """One file: whose run it is (`identity`), and the learner's state."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path, self.target = Path(path), Path(path).resolve()
+        self.path = Path(path)
+        self.target = self.path.resolve()
         # All that a kill can leave behind.
         self.drafts = self.target.with_name(f".{self.target.name}.saving")
         self.newer = newer_copy(path)
@@ -49,7 +51,8 @@ class Checkpoint:
                 raise PlayoutError(
                     f"{error} It was left as it is: choose another path for the checkpoint."
                 ) from None
-            self.header, self.arrays = stored.metadata, stored.arrays
+            self.header = stored.metadata
+            self.arrays = stored.arrays
         with self._drafting():  # Refuse now a folder that cannot be written.
             pass
 
@@ -68,12 +71,15 @@ class Checkpoint:
     def resume(self, learner: Learner, budget: dict[str, Any]) -> None:
         """Bring a new learner to where the file left off, if there is one. Another run's file is refused."""
         task = learner.task
-        identity = {f"the problem's {name}": value for name, value in vars(task.objective).items()}
-        identity |= {"problem": task.fingerprint, **learner.identity(), **budget, "seed": learner.seed}
+        identity = {
+            f"the problem's {name}": value for name, value in objective_settings(task.objective).items()
+        }
+        identity |= {"problem": task.fingerprint, **learner_settings(learner), **budget, "seed": learner.seed}
         self.identity = json.loads(json.dumps(plain(identity)))
         if self.header:
-            self._refuse_other(self._saved_identity(learner))
-            state, self.arrays = self.header["state"] | self.arrays, {}
+            self._refuse_other(self._saved_identity(learner), later_options(learner.method))
+            state = self.header["state"] | self.arrays
+            self.arrays = {}
             with storage.Stored(self.path, "checkpoint", self.header, {}).checking():
                 if state["codec"]:
                     _relearn(task.codec, state["codec"])
@@ -170,7 +176,8 @@ class Checkpoint:
         return saved
 
     def _refuse_other_problem(self, task: Task, same_problem: bool) -> None:
-        saved, identity = self.header["identity"]["problem"], task.identity
+        saved = self.header["identity"]["problem"]
+        identity = task.identity
         if saved != identity.digest:
             identity = former_identity(task)
         if saved != identity.digest:
@@ -182,10 +189,13 @@ class Checkpoint:
                 "(--same-problem) to resume it. Otherwise choose another path to start afresh."
             )
 
-    def _refuse_other(self, saved: dict[str, Any]) -> None:
-        for name, value in self.identity.items():
-            if (old := saved.get(name)) != value:
-                raise self._another_run(f"{name} was {old}, and is now {value}")
+    def _refuse_other(self, saved: dict[str, Any], defaults: dict[str, Any]) -> None:
+        """Refuse a file with other settings. `defaults` are those of the options that are stored only if changed."""
+        for name in self.identity | defaults:
+            old = saved.get(name, defaults.get(name))
+            new = self.identity.get(name, defaults.get(name))
+            if old != new:
+                raise self._another_run(f"{name} was {old}, and is now {new}")
 
     def _another_run(self, reason: str) -> PlayoutError:
         return PlayoutError(
@@ -195,7 +205,7 @@ class Checkpoint:
 
 
 def _relearn(codec: Codec, description: dict[str, Any]) -> None:
-    """Teach `codec` the strings and boxed states that the saved run had met, under the same words."""
+    """Teach `codec` the strings and boxed states that the saved run had met, with the same encodings."""
     saved = codec_from_description(description)
     assert isinstance(codec, Packed | Boxed) and isinstance(saved, Packed | Boxed)
     if codec.layout and saved.layout:

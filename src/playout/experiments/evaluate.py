@@ -17,37 +17,77 @@ from playout.util.options import real, span, whole
 
 if TYPE_CHECKING:
     from playout.dp.score import Score
+    from playout.typing import PolicyLike, ProblemLike
 
 Sample = Totals | Averages
 
 
 def evaluate(
-    problem: Any,
-    policy: Any,
+    problem: ProblemLike,
+    policy: PolicyLike,
     episodes: int | None = None,
     steps: int | None = None,
     *,
     exact: bool = False,
     start: Any = None,
-    opponent: Any = None,
+    opponent: PolicyLike | None = None,
     side: int | None = None,
     return_range: tuple[float, float] | None = None,
     confidence: float = 0.95,
     seed: int | None = None,
     executor: Any = None,
 ) -> Estimate:
-    """What `policy` earns on `problem`, in the problem's objective and under its time limit.
+    """Estimate what a policy earns, in the problem's objective and under its time limit, with a confidence interval.
 
-    - `episodes`, `steps`: how much to simulate, whichever is reached first. Under `average`, `episodes` counts
-      the independent runs that share the steps.
-    - `exact`: compute the value from the problem's table instead.
-    - `start`: the state in which every episode begins.
-    - `opponent`: in a game, the other player's policy. The two change sides each episode, unless `side` is the
-      policy's. With no opponent the policy plays both sides, and the value is the first mover's.
-    - `return_range`: the least and the most that an episode can earn (under `average`, a step). The interval
-      then allows for rewards too rare to have been seen.
-    - `seed`: policies that are scored with one seed meet the same luck.
-    - `executor`: a `concurrent.futures` executor or a Dask `Client` to play on, in place of this machine's cores.
+    Parameters
+    ----------
+    problem : ProblemLike
+        The problem to play.
+    policy : PolicyLike
+        The policy to score.
+    episodes, steps : int, optional
+        How much to simulate, whichever is reached first. Under `average`, `episodes` counts the independent runs that
+        share the steps. With neither, it plays up to 100,000 episodes or 10,000,000 steps, and fewer if they are slow.
+    exact : bool, default False
+        Compute the value from the problem's table instead.
+    start : optional
+        The state in which every episode begins.
+    opponent : PolicyLike, optional
+        In a game, the other player's policy. With none, the policy plays both sides, and the value is the first mover's.
+    side : {0, 1}, optional
+        The policy's side against the opponent. By default the two change sides each episode.
+    return_range : (float, float), optional
+        The least and the most that an episode can earn (under `average`, a step). The interval then allows for rewards
+        too rare to have been seen.
+    confidence : float, default 0.95
+        The interval's coverage.
+    seed : int, optional
+        Fixes the result. Policies that are scored with one seed get common random numbers.
+    executor : concurrent.futures.Executor or distributed.Client, optional
+        Where to play, in place of this machine's cores.
+
+    Returns
+    -------
+    Estimate
+        The mean return, or the reward per step under `average`, with its interval.
+
+    Raises
+    ------
+    PlayoutError
+        If an episode never ends, or a return falls outside `return_range`.
+    ModelError
+        If the problem or a policy has a fault.
+    NotEnumerableError, TooLargeError
+        If `exact` is set and the problem's table cannot be built.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> estimate = po.evaluate("blackjack", "random", episodes=10_000, seed=0)
+    >>> round(estimate.mean, 1)
+    -0.4
+    >>> estimate.low < estimate.mean < estimate.high
+    True
     """
     episodes = None if episodes is None else whole("episodes", episodes)
     steps = None if steps is None else whole("steps", steps)
@@ -56,14 +96,17 @@ def evaluate(
     contest = Contest.of(problem, policy, opponent, side, start)
     given = {"episodes": episodes, "steps": steps, "start": start, "side": side, "return_range": return_range}
     options = contest.task.settings() | {"policy": contest.policy.name}
-    options |= {"opponent": contest.opponent.name} if contest.opponent else {}
+    if contest.opponent:
+        options["opponent"] = contest.opponent.name
     options |= {name: value for name, value in given.items() if value is not None}
     if exact:
-        estimate, options = exact_estimate(contest), options | {"exact": True}
+        estimate = exact_estimate(contest)
+        options["exact"] = True
     else:
         seed = settle_seed(seed)
         sample = simulate(EpisodeRunner(contest, seed, executor), episodes, steps)
-        estimate, options = estimate_from(sample, confidence, return_range), options | {"seed": seed}
+        estimate = estimate_from(sample, confidence, return_range)
+        options["seed"] = seed
         if contest.task.is_game and isinstance(sample, Totals):
             estimate.facts = {**estimate.facts, "games": _outcomes(sample)}
     estimate.title = f"{contest.policy.name} on {contest.task.name}: {contest.task.objective}"
@@ -80,7 +123,9 @@ def exact_estimate(contest: Contest) -> Estimate:
 
 
 def bounded_estimate(score: Score) -> Estimate:
-    mean, bound = float(score.mean), float(score.error_bound)
+    """An exact value, whose interval is its error bound."""
+    mean = float(score.mean)
+    bound = float(score.error_bound)
     return Estimate(
         mean,
         mean - bound,
@@ -98,13 +143,18 @@ def _outcomes(sample: Totals) -> str:
 
 
 def simulate(runner: EpisodeRunner, episodes: int | None, steps: int | None) -> Sample:
-    return (play_averages if runner.contest.task.objective.average else play_totals)(runner, episodes, steps)
+    """Play the runner's contest in the way that its objective needs."""
+    play = play_averages if runner.contest.task.objective.average else play_totals
+    return play(runner, episodes, steps)
 
 
 def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, float] | None) -> Estimate:
     """The sample's mean, with the interval that suits what was seen and what is known."""
-    moments, (least, most), notes = sample.moments, sample.extremes, list(sample.notes)
-    count, steps = int(moments.size), int(sample.groups["steps"].sum())
+    moments = sample.moments
+    least, most = sample.extremes
+    notes = list(sample.notes)
+    count = int(moments.size)
+    steps = int(sample.groups["steps"].sum())
     rounding = 1e-9 * max(abs(least), abs(most))
     if return_range and (least < return_range[0] - rounding or most > return_range[1] + rounding):
         outside = least if least < return_range[0] - rounding else most
@@ -113,7 +163,7 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         )
     if not sample.is_settled:
         low, high = return_range or (-math.inf, math.inf)
-    elif most - least <= rounding and not sample.groups["drew"].any():
+    elif most - least <= rounding and not sample.groups["is_random"].any():
         low, high = least, most
     elif return_range:
         low, high = bounded_interval(moments, confidence, *return_range)
@@ -126,16 +176,18 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         )
     else:
         low, high = student_interval(moments, confidence)
-        if any(heavy := sample.heavy_tails):
-            low, high = -math.inf if heavy[0] else low, math.inf if heavy[1] else high
+        heavy_below, heavy_above = sample.heavy_tails
+        low = -math.inf if heavy_below else low
+        high = math.inf if heavy_above else high
+        if heavy_below or heavy_above:
             notes.append(
                 "Ever rarer episodes have ever larger returns, so those too rare to have been seen may decide the "
                 "mean. Try exact=True, or give return_range."
             )
     return Estimate(
         moments.mean,
-        low - sample.slack,
-        high + sample.slack,
+        low - sample.error_allowance,
+        high + sample.error_allowance,
         confidence,
         standard_error=moments.standard_error,
         episodes=count,

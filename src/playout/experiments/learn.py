@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from playout.experiments.methods import as_method
 from playout.parallel import Pace
 from playout.problems.load import prepare
+from playout.problems.load import problem as changed_problem
+from playout.results import Result, Summary
 from playout.runtime.random import settle_seed
 from playout.training.clock import Clock
 from playout.util.options import real, whole
@@ -16,28 +19,22 @@ from playout.util.progress import progress
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from playout.problems.task import Task
-    from playout.training.learner import Learner, Method
-    from playout.util.files import PathLike
-
-
-from functools import cached_property
-from typing import TYPE_CHECKING
-
-import playout as po
-from playout.results import Result, Summary
-
-if TYPE_CHECKING:
     import pandas as pd
 
     from playout.policies.policy import Policy
+    from playout.problems.task import Task
     from playout.stats.estimate import Estimate
-    from playout.training.learner import Learner
+    from playout.training.learner import Learner, Method
+    from playout.typing import MethodLike, ProblemLike
+    from playout.util.files import PathLike
+
+
+_SCORING_STREAM = 0x5C0BE  # Mixed into the seed, so that the scored episodes are not those of training.
 
 
 def learn(
-    problem: Any,
-    method: Any = "q-learning",
+    problem: ProblemLike,
+    method: MethodLike = "q-learning",
     *,
     episodes: int | None = None,
     steps: int | None = None,
@@ -46,16 +43,53 @@ def learn(
     checkpoint_every: float = 30.0,
     same_problem: bool = False,
 ) -> Run:
-    """Learn a policy from experience, for this many `episodes` or `steps`, whichever runs out first.
+    """Learn a policy from experience, by reinforcement learning.
 
-    Given a `checkpoint` file, it saves there every `checkpoint_every` seconds, on Ctrl-C and at the end. The same
-    call then resumes from the file, and gives the result that an unbroken run would have. Another problem's file is
-    refused. So is one whose problem has a part that playout cannot compare, such as a database connection, unless
-    `same_problem` vouches that this part has not changed.
+    Parameters
+    ----------
+    problem : ProblemLike
+        The problem to learn.
+    method : MethodLike, default "q-learning"
+        A method such as `po.Sarsa(n=4)`, its class, or text such as "sarsa(n=4)".
+    episodes, steps : int, optional
+        The budget, whichever runs out first. With neither, the method chooses a number of steps.
+    seed : int, optional
+        Fixes the result. By default it is the checkpoint's, or else a new one.
+    checkpoint : path, optional
+        A file in which to save the run as it goes, on Ctrl-C and at the end. The same call then resumes from the file,
+        and gives the result that an unbroken run would have.
+    checkpoint_every : float, default 30
+        The seconds between saves.
+    same_problem : bool, default False
+        Vouch that a part of the problem that playout cannot compare, such as a database connection, has not changed
+        since the checkpoint was saved.
+
+    Returns
+    -------
+    Run
+        The learned policy, its action values, its score and the learning curve.
+
+    Raises
+    ------
+    PlayoutError
+        If the method cannot take the problem, or the checkpoint is another run's or cannot be written.
+    ModelError
+        If the problem has a fault.
+    DivergedError
+        If the action values grow far beyond any possible return.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> run = po.learn("blackjack", po.QLearning(), episodes=50_000, seed=0)
+    >>> run.score.mean > -0.15
+    True
     """
-    method, task = as_method(method), prepare(problem)
+    method = as_method(method)
+    task = prepare(problem)
     clock, budget = make_clock(method, task, episodes, steps)
-    every, store = real("checkpoint_every", checkpoint_every, 0), None
+    every = real("checkpoint_every", checkpoint_every, 0)
+    store = None
     if checkpoint is not None:
         from playout.experiments.checkpoint import Checkpoint
 
@@ -66,7 +100,8 @@ def learn(
     try:
         if store:
             store.resume(learner, budget)
-        resumed_at, began = clock.steps, time.perf_counter()
+        resumed_at = clock.steps
+        began = time.perf_counter()
         if store:
             with store.keeping(learner, every) as between:
                 drive(learner, between)
@@ -92,7 +127,8 @@ def make_clock(
 
 def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
     """Spend the learner's budget in short slices, calling `between` after each."""
-    clock, average = learner.clock, learner.task.objective.average
+    clock = learner.clock
+    average = learner.task.objective.average
     pace = Pace(learner.first_slice)
     with progress(learner.method.name, 1.0) as update:
         while not clock.finished:
@@ -107,18 +143,54 @@ def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
 
 
 class Run(Result):
-    """A finished run of a learning method. Pickling it keeps the results, the score included, and not the `learner`."""
+    """A finished run of a learning method, as `po.learn` returns it.
+
+    Pickling it keeps the results, the score included, and not the `learner`.
+
+    Attributes
+    ----------
+    policy, behavior : Policy
+        The learned policy, and the exploring one as it was at the end.
+    q
+        The learned action values, as `q[state, action]`.
+    score : Estimate
+        The learned policy's value, from fresh episodes. They are played when it is first read.
+    curve : pandas.DataFrame
+        The learning curve.
+    method : Method
+        The method, with its options.
+    steps, episodes : int
+        The experience that it learned from.
+    resumed_at : int
+        The step that a checkpoint had reached, or 0 for a fresh run.
+    seed : int
+        The seed that repeats the run.
+    seconds : float
+        The time that this call spent learning.
+    options : dict
+        What is needed to repeat the call.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> run = po.learn("blackjack", episodes=1000, seed=0)
+    >>> run.episodes, run.resumed_at
+    (1000, 0)
+    >>> list(run.curve)
+    ['step', 'episode', 'return', 'length']
+    """
 
     exported = "score", "steps", "episodes", "resumed_at", "seed", "seconds"
 
     def __init__(self, learner: Learner, options: dict[str, Any], resumed_at: int, seconds: float) -> None:
-        self.learner, self.options, self.method, self.seed = learner, options, learner.method, learner.seed
+        self.learner = learner
+        self.options = options
+        self.method = learner.method
+        self.seed = learner.seed
         self.steps: int = learner.clock.steps
         self.episodes: int = learner.clock.episodes
         self.resumed_at = resumed_at
-        """The step that a checkpoint had reached, or 0 for a fresh run."""
         self.seconds = seconds
-        """The time that this call spent learning."""
 
     @cached_property
     def policy(self) -> Policy:
@@ -132,7 +204,7 @@ class Run(Result):
 
     @cached_property
     def q(self) -> Any:
-        """`q[state, action]`."""
+        """The learned action values, as `q[state, action]`."""
         return self.learner.q()
 
     @cached_property
@@ -152,13 +224,16 @@ class Run(Result):
         A half-trained policy often walks in circles. So where nothing else would stop an episode, it is cut long
         after those of the run ended, and counts as `truncated`.
         """
-        problem = task = self.learner.task
+        from playout.experiments.evaluate import evaluate
+
+        task = self.learner.task
+        problem: ProblemLike = task
         objective = task.objective
         if objective.discount == 1 and not (objective.step_limit or objective.average):
             longest = self.learner.curve.columns(False)["length"].max(initial=0)
             limit = max(10_000 if task.is_python else 1_000_000, 2 * int(longest))
-            problem = po.problem(task.problem, time_limit=limit)
-        return po.evaluate(problem, self.policy, seed=self.seed ^ 0x5C0BE)
+            problem = changed_problem(task.problem, time_limit=limit)
+        return evaluate(problem, self.policy, seed=self.seed ^ _SCORING_STREAM)
 
     def to_frame(self) -> pd.DataFrame:
         """The learning curve."""
@@ -176,18 +251,18 @@ class Run(Result):
 
     @cached_property
     def _summary(self) -> Summary:
-        task, score = self.learner.task, self.score
+        task = self.learner.task
+        score = self.score
         facts = {
             "objective": str(task.objective),
             "score": f"{score.mean:.6g}  (95% interval {score.low:.6g} to {score.high:.6g}, on fresh episodes)",
         }
-        if (recent := self.learner.curve.recent(task.objective.average)) is not None:
+        recent = self.learner.curve.recent(task.objective.average)
+        if recent is not None:
             facts["while exploring"] = f"{recent:.6g} at the end"
         facts["experience"] = f"{self.steps:,} steps, {self.episodes:,} episodes, {self.seconds:.3g} s"
         if self.resumed_at:
             facts["resumed at"] = f"step {self.resumed_at:,}"
         facts |= self.learner.facts() | {"seed": str(self.seed)}
-        cut = f"{score.truncated:.1%} of the scored episodes were cut short."
-        return Summary(
-            f"{task.name}, learned by {self.method.name}", facts, notes=[cut] * (score.truncated > 0)
-        )
+        notes = [f"{score.truncated:.1%} of the scored episodes were cut short."] if score.truncated else []
+        return Summary(f"{task.name}, learned by {self.method.name}", facts, notes=notes)

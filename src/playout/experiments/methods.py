@@ -1,25 +1,17 @@
-"""Methods by name, with their options as text: `q-learning` or `sarsa(n=4, epsilon=Linear(1, 0.1, 0.5))`."""
+"""Making a method or a planner from text, such as `q-learning` or `sarsa(n=4, epsilon=Linear(1, 0.1, 0.5))`."""
 
 import ast
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import playout as po
 from playout.errors import PlayoutError
+from playout.experiments import registry
 from playout.problems.scripts import suggestion
 from playout.training.learner import Method
 from playout.training.schedules import Linear, PerVisit
 from playout.util.options import WORDS
-
-METHODS = {
-    "q-learning": "QLearning",
-    "sarsa": "Sarsa",
-    "monte-carlo": "MonteCarlo",
-    "td": "TD",
-    "dqn": "DQN",
-}
-"""Each method's name on the command line, and its public class."""
 
 _SCHEDULES: dict[str, Callable[..., Any]] = {"linear": Linear, "pervisit": PerVisit}
 
@@ -28,12 +20,15 @@ def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
     """A method, its class or its text, as a method with `options` changed. An option's value may be text too."""
     changes: dict[str, Any] = {}
     if isinstance(method, str):
-        name, bracket, rest = method.partition("(")
-        if (name := name.strip().lower().replace("_", "-")) not in METHODS:
+        name = name_in(method)
+        registered = registry.find(name)
+        if registered is None or registered.is_planner:
+            names = [each.name for each in registry.METHODS if not each.is_planner]
             raise PlayoutError(
-                f"There is no method {name!r}.{suggestion(name, METHODS)} There are {', '.join(METHODS)}."
+                f"There is no method {name!r}.{suggestion(name, names)} There are {', '.join(names)}."
             )
-        changes, method = read_keywords(name, rest) if bracket else {}, getattr(po, METHODS[name])
+        changes = _options_in(method)
+        method = registered.load()
     if isinstance(method, type) and issubclass(method, Method):
         method = method()
     if not isinstance(method, Method):
@@ -49,11 +44,36 @@ def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
     return dataclasses.replace(method, **changes)  # type: ignore[type-var]
 
 
+def as_method_or_planner(text: str, problem: Any) -> Any:
+    """The method or planner that text such as "sarsa(n=4)" or "mcts(simulations=1000)" names."""
+    registered = registry.find(name_in(text))
+    if registered is None or not registered.is_planner:
+        return as_method(text)
+    planner = registered.load()
+    options = _options_in(text)
+    known = inspect.signature(planner).parameters.keys() - {"problem"}
+    for name in options.keys() - known:
+        raise PlayoutError(f"{registered.name} has no option {name!r}.{suggestion(name, known)}")
+    if options.keys().isdisjoint(registered.default_budget):
+        options |= registered.default_budget
+    return planner(problem, **options)
+
+
+def name_in(text: str) -> str:
+    """The name at the start of a method's text, as the registry spells it."""
+    return text.partition("(")[0].strip().lower().replace("_", "-")
+
+
 def option_names(method: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(method)]
 
 
-def read_keywords(name: str, rest: str) -> dict[str, Any]:
+def _options_in(text: str) -> dict[str, Any]:
+    """The options between the brackets of a method's text."""
+    _, bracket, rest = text.partition("(")
+    if not bracket:
+        return {}
+    name = name_in(text)
     try:
         call = ast.parse(f"method({rest}", mode="eval").body
         if isinstance(call, ast.Call) and not call.args:

@@ -19,12 +19,13 @@ from playout.util.options import whole
 if TYPE_CHECKING:
     from playout.policies.prediction import Prediction
     from playout.tabular.learner import TabularLearner
+    from playout.typing import MethodLike, PolicyLike, ProblemLike
 
 
 def predict(
-    problem: Any,
-    policy: Any,
-    method: Any = None,
+    problem: ProblemLike,
+    policy: PolicyLike,
+    method: MethodLike | None = None,
     *,
     episodes: int | None = None,
     steps: int | None = None,
@@ -33,11 +34,49 @@ def predict(
     seed: int | None = None,
     **exact: Any,
 ) -> Prediction:
-    """A policy's values under the problem's objective, of which a time limit is no part.
+    """Find what a policy is worth in each state: policy evaluation, exact or from experience.
 
-    Without a `method` they are exact, and `tolerance` and `max_states` are as in `po.solve`. `po.MonteCarlo()` and
-    `po.TD()` estimate them from this many `episodes` or `steps`. Episodes begin in the state `start` if it is given.
-    For each number of episodes in `after`, the result's `history` has the prediction as it stood then.
+    The values are under the problem's objective, of which a time limit is no part.
+
+    Parameters
+    ----------
+    problem : ProblemLike
+        The problem.
+    policy : PolicyLike
+        The policy to evaluate.
+    method : MethodLike, optional
+        `po.MonteCarlo()` or `po.TD()`, to estimate the values from experience. Without one they are exact.
+    episodes, steps : int, optional
+        The method's budget, whichever runs out first.
+    start : optional
+        The state in which every episode begins.
+    after : iterable of int, optional
+        For each of these numbers of episodes, the result's `history` has the prediction as it stood then.
+    seed : int, optional
+        Fixes the method's result.
+    **exact
+        `tolerance` and `max_states`, as in `po.solve`, for an exact prediction.
+
+    Returns
+    -------
+    Prediction
+        The values, with their errors.
+
+    Raises
+    ------
+    PlayoutError
+        If the method does not predict, or an option does not go with it.
+    ModelError
+        If the problem or the policy has a fault.
+    NotEnumerableError, TooLargeError
+        If there is no method and the problem's table cannot be built.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> prediction = po.predict("gambler", lambda capital: min(capital, 100 - capital))
+    >>> round(float(prediction.values[50]), 3)
+    0.4
     """
     marks = sorted({whole("after", mark) for mark in (after if isinstance(after, Iterable) else [after])})
     if method is None:
@@ -53,7 +92,8 @@ def predict(
         return prediction
     from playout.tabular.predictions import prediction_of
 
-    method, task = as_method(method), prepare(problem)
+    method = as_method(method)
+    task = prepare(problem)
     if not isinstance(method, TabularMethod):
         raise PlayoutError(f"{method.name} does not predict. Use po.MonteCarlo() or po.TD().")
     for name in exact:
@@ -63,8 +103,8 @@ def predict(
     clock, budget = make_clock(method, task, episodes, steps)
     if marks and marks[-1] > clock.max_episodes:
         raise PlayoutError(f"after asks for episode {marks[-1]:,}, and there are only {episodes:,}.")
-    words = None if start is None else task.place(start)
-    learner = method.predictor(task, clock, settle_seed(seed), as_policy(policy, task), words)
+    encoded_start = None if start is None else task.place(start)
+    learner = method.predictor(task, clock, settle_seed(seed), as_policy(policy, task), encoded_start)
     options = task.settings() | {"method": method, **budget, "start": start, "seed": learner.seed}
     history = _history(learner, marks, options) if marks else {}
     drive(learner)

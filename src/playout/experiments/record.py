@@ -8,8 +8,10 @@ import numpy as np
 
 from playout.errors import ModelError, TooLargeError
 from playout.experiments.scoring.contest import Contest
-from playout.experiments.scoring.episodes import COMPLETE, ENDLESS, Match
+from playout.experiments.scoring.episodes import Match
+from playout.io.cells import none_as_text
 from playout.parallel import Pace, run
+from playout.problems.episode import NEVER
 from playout.runtime.codec import Codec
 from playout.runtime.index import StateIndex
 from playout.runtime.jit import kernel
@@ -22,10 +24,12 @@ from playout.util.progress import progress
 if TYPE_CHECKING:
     import pandas as pd
 
-from playout.io.cells import none_as_text
+    from playout.typing import PolicyLike, ProblemLike
+
 
 DEFAULT_EPISODES = 1000
-_LONGEST_EPISODE, _BLOCK = 2_000_000, 1 << 16
+_LONGEST_EPISODE = 2_000_000
+_BLOCK = 1 << 16  # The most rows in one slice of work.
 _ROW = np.dtype(
     [(name, "i8") for name in ("episode", "step", "state", "action", "next_state", "player")]
     + [("reward", "f8"), ("probability", "f8"), ("done", "?")],
@@ -34,33 +38,78 @@ _ROW = np.dtype(
 
 
 def record(
-    problem: Any,
-    policy: Any,
+    problem: ProblemLike,
+    policy: PolicyLike,
     episodes: int | None = None,
     steps: int | None = None,
     *,
     start: Any = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """The episodes that `po.evaluate` plays with this seed, as a data frame with a row for each step.
+    """Play a policy and return the log of its episodes, which are those that `po.evaluate` plays with this seed.
 
-    The columns are `episode, step, state, action, reward, probability, next_state, done`, where `probability` is
-    the policy's for the action taken. An episode whose last row is not `done` was cut. The log stops after
-    `episodes` or `steps`, whichever comes first. In a game there is also `player`, and rewards are the first mover's.
+    Parameters
+    ----------
+    problem : ProblemLike
+        The problem to play.
+    policy : PolicyLike
+        The policy that acts. In a game it plays both sides.
+    episodes, steps : int, optional
+        The log stops after this many, whichever comes first. With neither, it has 1,000 episodes.
+    start : optional
+        The state in which every episode begins.
+    seed : int, optional
+        Fixes the result.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each step, with the columns `episode, step, state, action, reward, probability, next_state, done`.
+        `probability` is the policy's for the action taken. An episode whose last row is not `done` was truncated. In a
+        game there is also `player`, and rewards are the first mover's.
+
+    Raises
+    ------
+    PlayoutError
+        If an episode never ends and `steps` is not given.
+    ModelError
+        If the problem or the policy has a fault.
+    TooLargeError
+        If the log does not fit in memory.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> log = po.record("blackjack", "random", episodes=10, seed=0)
+    >>> int(log["done"].sum())
+    10
     """
     import pandas as pd
 
     episodes = None if episodes is None else whole("episodes", episodes)
     steps = None if steps is None else whole("steps", steps)
-    contest, seed = Contest.of(problem, policy, start=start), settle_seed(seed)
-    task, episodes = contest.task, episodes or (None if steps else DEFAULT_EPISODES)
+    if episodes is None and steps is None:
+        episodes = DEFAULT_EPISODES
+    contest = Contest.of(problem, policy, start=start)
+    task = contest.task
+    seed = settle_seed(seed)
     rows, keys = _play(contest, seed, episodes, steps)
     states = _column(task.codec, keys)
-    columns = {name: rows[name] for name in ("episode", "step")}
-    columns |= {"state": states[rows["state"]]} | ({"player": rows["player"]} if task.is_game else {})
-    columns |= {"action": none_as_text(_column(task.actions.codec, task.actions.keys))[rows["action"]]}
-    columns |= {name: rows[name] for name in ("reward", "probability")}
-    log = pd.DataFrame(columns | {"next_state": states[rows["next_state"]], "done": rows["done"]})
+    actions = none_as_text(_column(task.actions.codec, task.actions.keys))
+    columns = {
+        "episode": rows["episode"],
+        "step": rows["step"],
+        "state": states[rows["state"]],
+        "player": rows["player"],
+        "action": actions[rows["action"]],
+        "reward": rows["reward"],
+        "probability": rows["probability"],
+        "next_state": states[rows["next_state"]],
+        "done": rows["done"],
+    }
+    if not task.is_game:
+        del columns["player"]
+    log = pd.DataFrame(columns)
     budget = {"episodes": episodes, "steps": steps}
     log.attrs["options"] = task.settings() | {"policy": contest.policy.name, **budget, "seed": seed}
     return log
@@ -69,14 +118,20 @@ def record(
 def _play(
     contest: Contest, seed: int, episodes: int | None, steps: int | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The log's rows, and the keys of the states that they number."""
-    match, index = contest.match(seed, with_probabilities=True), contest.task.new_index()
+    """The log's rows, and the encoded states that they refer to by number."""
+    match = contest.match(seed, with_probabilities=True)
+    sim = match.actor.sim
     if contest.task.objective.average and not contest.task.objective.time_limit:
-        match.at_limit = ENDLESS
-    if match.at_limit == ENDLESS:
-        match.limit = steps + 1 if steps else min(match.limit, _LONGEST_EPISODE)
-    sim, pace, blocks, count = match.actor.sim, Pace(1), [], 0
-    episodes, steps, memory = episodes or 1 << 62, steps or 1 << 62, available_bytes()
+        match.limit_is_fault = True
+    if match.limit_is_fault:
+        match.episode.limit = steps + 1 if steps else min(match.episode.limit, _LONGEST_EPISODE)
+    episodes = episodes or NEVER
+    steps = steps or NEVER
+    index = contest.task.new_index()
+    memory = available_bytes()
+    pace = Pace(1)
+    blocks = []
+    count = 0
     with progress("Recording", 1.0) as update:
         while match.row < episodes and count < steps:
             pace.size = min(pace.size, _BLOCK, steps - count)
@@ -84,11 +139,16 @@ def _play(
                 index.grow()
             with pace.slice() as size:
                 block = np.empty(size, _ROW)
-                block = block[: run(_record, sim, match, index, block, episodes, here=contest.is_python)]
+                filled = run(_record, sim, match, index, block, episodes, here=contest.is_python)
+            block = block[:filled]
             blocks.append(block)
             count += len(block)
-            if match.step == match.limit and match.at_limit == ENDLESS and not match.done:
-                raise contest.endless(match, "Give steps=, or give")
+            if (
+                match.limit_is_fault
+                and match.episode.step >= match.episode.limit
+                and not match.episode.terminated
+            ):
+                raise contest.endless_error(match, "Give steps=, or give")
             if not block["probability"].all():
                 raise ModelError(
                     f"{contest.policy.name} gave two answers in one state, so its probabilities are unknown. "
@@ -105,31 +165,33 @@ def _play(
     met = np.zeros(index.size, bool)
     met[rows["state"]] = met[rows["next_state"]] = True
     numbers = met.cumsum() - 1
-    rows["state"], rows["next_state"] = numbers[rows["state"]], numbers[rows["next_state"]]
+    rows["state"] = numbers[rows["state"]]
+    rows["next_state"] = numbers[rows["next_state"]]
     return rows, index.keys[met]
 
 
 @kernel
 def _record(sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, episodes: int) -> int:
     """Fill `rows`, and return how many were filled. `match.row` counts the episodes."""
+    episode = match.episode
     for count in range(len(rows)):
-        if not match.under_way:
+        if not episode.under_way:
             match.begin(sim, match.row)
         row = rows[count]
-        row.episode, row.step, row.state, row.player = (
-            match.row,
-            match.step,
-            index.add(sim.state),
-            sim.player(),
-        )
-        match.actor.fill_probabilities(match.step)
+        row.episode = match.row
+        row.step = episode.step
+        row.state = index.add(sim.state)
+        row.player = sim.player()
+        match.actor.fill_probabilities(episode.step)
         match.advance(sim, 1)
-        at_limit = match.step == match.limit
-        row.action, row.probability = match.action, min(match.actor.probabilities[match.action], 1.0)
-        row.reward, row.next_state = match.reward, index.add(sim.state)
-        row.done = match.done or (at_limit and match.at_limit == COMPLETE)
-        match.row += not match.under_way
-        if match.row == episodes or (at_limit and match.at_limit == ENDLESS):
+        row.action = match.action
+        row.probability = min(match.actor.probabilities[match.action], 1.0)
+        row.reward = match.reward
+        row.next_state = index.add(sim.state)
+        row.done = episode.terminated
+        if not episode.under_way:
+            match.row += 1
+        if match.row == episodes or match.is_endless(sim):
             return count + 1
     return len(rows)
 

@@ -47,7 +47,8 @@ def replacing(path: PathLike, durable: bool = True) -> Iterator[Path]:
     The new file has the old one's permissions. A pipe or a device, such as /dev/stdout, is written to instead.
     Unless it is `durable`, nobody waits for the disk, and a power cut may damage it.
     """
-    target, is_stream = Path(path).resolve(), os.path.exists(path) and not os.path.isfile(path)
+    target = Path(path).resolve()
+    is_stream = os.path.exists(path) and not os.path.isfile(path)
     folder = Path(tempfile.gettempdir()) if is_stream else target.parent
     draft = folder / f".{target.name[:100]}.{uuid.uuid4().hex[:8]}.part"
     try:

@@ -20,7 +20,8 @@ def available_bytes() -> int:
     limits = [psutil.virtual_memory().available]
     if sys.platform == "linux":
         process = psutil.Process()
-        used, (cap, _) = process.memory_info(), process.rlimit(psutil.RLIMIT_AS)
+        used = process.memory_info()
+        cap, _ = process.rlimit(psutil.RLIMIT_AS)
         if cap != psutil.RLIM_INFINITY:
             limits.append(cap - used.vms)
         with suppress(OSError, ValueError):

@@ -16,7 +16,8 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[..., N
     if not (sys.stderr and sys.stderr.isatty() and _screen.acquire(blocking=False)):
         yield lambda done, note="": None
         return
-    began, bar = time.monotonic(), None
+    began = time.monotonic()
+    bar = None
 
     def update(done: float, note: str = "") -> None:
         nonlocal bar

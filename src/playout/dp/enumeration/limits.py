@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.dp.enumeration.state_count import StateCounter, meet, wander
 from playout.dp.errors import MAKE_ROOM, OR_SAMPLE
-from playout.errors import TooLargeError
+from playout.errors import TooLargeError, TooManyStatesError
 from playout.parallel import Pace, run
 from playout.policies.policy import Policy
 from playout.problems.task import Task
@@ -62,7 +62,7 @@ class Limits:
         beyond, more = ", more than the free memory holds", "free some memory"
         if limit == self.max_states:
             beyond, more = "", "raise max_states"
-        raise TooLargeError(
+        raise TooManyStatesError(
             f"More than {limit:,} states are reachable{beyond}. {cause}\n{way_out}, {more}, {OR_SAMPLE}"
         )
 

@@ -1,4 +1,4 @@
-"""An entry's value across its seeds, and its difference from another on the same luck."""
+"""An entry's value across its seeds, and its difference from another under common random numbers."""
 
 import dataclasses
 import math
@@ -24,20 +24,21 @@ def across_seeds(scores: Sequence[Estimate]) -> Estimate:
         return dataclasses.replace(rest, low=-math.inf, high=math.inf, notes=[note, *rest.notes])
     if len(scores) == 1:
         return dataclasses.replace(scores[0])
-    means, lows, highs, errors, cut = np.transpose(
+    means, lows, highs, errors, truncated = np.transpose(
         [(score.mean, score.low, score.high, score.standard_error, score.truncated) for score in scores]
     )
-    seeds, confidence = Moments.of(means), scores[0].confidence
-    reach = _seed_reach(means, confidence)
+    seeds = Moments.of(means)
+    confidence = scores[0].confidence
+    half_width = _seed_half_width(means, confidence)
     return Estimate(
         seeds.mean,
-        seeds.mean - math.hypot(reach, (means - lows).mean()),
-        seeds.mean + math.hypot(reach, (highs - means).mean()),
+        seeds.mean - math.hypot(half_width, (means - lows).mean()),
+        seeds.mean + math.hypot(half_width, (highs - means).mean()),
         confidence,
         standard_error=math.hypot(seeds.standard_error, errors.mean()),
         episodes=sum(score.episodes for score in scores),
         steps=sum(score.steps for score in scores),
-        truncated=float(cut.mean()),
+        truncated=float(truncated.mean()),
         facts={"seeds": f"{len(scores)}, which scored from {means.min():.6g} to {means.max():.6g}"},
         notes=list(dict.fromkeys(note for score in scores for note in score.notes)),
     )
@@ -59,20 +60,23 @@ def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confiden
         # Our rare losses and their rare gains could each lower the difference without limit, and the reverse.
         tails = [sample.heavy_tails for sample in ours] + [sample.heavy_tails[::-1] for sample in theirs]
         is_open = np.any(tails, axis=0)
-        low, high = -math.inf if is_open[0] else low, math.inf if is_open[1] else high
-    elif any(sample.groups["drew"].any() for sample in samples):  # They may yet differ in a rare episode.
+        low = -math.inf if is_open[0] else low
+        high = math.inf if is_open[1] else high
+    elif any(
+        sample.groups["is_random"].any() for sample in samples
+    ):  # They may yet differ in a rare episode.
         scale = max(1.0, *(abs(extreme) for sample in samples for extreme in sample.extremes))
         low, high = bounded_interval(Moments(count, mean), confidence, mean - scale, mean + scale)
     else:
         low = high = mean
     by_seed = [np.average(side, axis=1, weights=sizes) for side in (mine, other)]
-    reach = math.hypot(*(_seed_reach(side, confidence) for side in by_seed))
+    half_width = math.hypot(*(_seed_half_width(side, confidence) for side in by_seed))
     errors = [Moments.of(side).standard_error for side in by_seed if len(side) > 1]
-    slack = ours[0].slack + theirs[0].slack
+    error_allowance = ours[0].error_allowance + theirs[0].error_allowance
     return Estimate(
         mean,
-        mean - math.hypot(reach, mean - low) - slack,
-        mean + math.hypot(reach, high - mean) + slack,
+        mean - math.hypot(half_width, mean - low) - error_allowance,
+        mean + math.hypot(half_width, high - mean) + error_allowance,
         confidence,
         standard_error=math.hypot(moments.standard_error, *errors),
         episodes=int(count),
@@ -80,11 +84,11 @@ def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confiden
     )
 
 
-def _seed_reach(means: np.ndarray, confidence: float) -> float:
+def _seed_half_width(means: np.ndarray, confidence: float) -> float:
     """The half-width due to training. Half-widths add in squares, each with its own quantile (Banerjee 1961)."""
-    return (
-        t_quantile(confidence, len(means) - 1) * Moments.of(means).standard_error if len(means) > 1 else 0.0
-    )
+    if len(means) < 2:
+        return 0.0
+    return t_quantile(confidence, len(means) - 1) * Moments.of(means).standard_error
 
 
 def _in_common(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
@@ -93,6 +97,7 @@ def _in_common(samples: Sequence[Sample]) -> tuple[np.ndarray, np.ndarray]:
     if runs := [sample for sample in samples if isinstance(sample, Averages)]:
         warm_up = max(sample.warm_up for sample in runs)
         return np.ones(count), np.array([sample.rate(warm_up, SEGMENTS)[:count] for sample in runs])
-    # One's last group is short.
-    count -= len({int(sample.groups["size"][count - 1]) for sample in samples}) > 1
+    last_sizes = {int(sample.groups["size"][count - 1]) for sample in samples}
+    if len(last_sizes) > 1:  # Some sample stopped within that group.
+        count -= 1
     return samples[0].groups["size"][:count], np.array([sample.means[:count] for sample in samples])

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import playout as po
 from playout.dp.evaluation import best_within_limit
+from playout.dp.solve import solve
 from playout.errors import PlayoutError, TooLargeError
-from playout.experiments.methods import METHODS, as_method, option_names, read_keywords
+from playout.experiments import registry
+from playout.experiments.check import check
+from playout.experiments.methods import as_method, as_method_or_planner, name_in, option_names
 from playout.loading import as_policy
 from playout.policies.policy import Policy
 from playout.problems.scripts import suggestion
@@ -27,7 +29,6 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 MAX_VARIANTS = 10_000
-DEFAULT_SIMULATIONS = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,13 +57,12 @@ class Entry:
         return with_values(self.contender.name, chosen | given)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Entry, (
-            self.name,
-            self.contender.portable() if isinstance(self.contender, Policy) else self.contender,
-        )
+        contender = self.contender.portable() if isinstance(self.contender, Policy) else self.contender
+        return Entry, (self.name, contender)
 
 
 def describe(error: Exception) -> str:
+    """An entry's failure, as the text that its row shows."""
     return str(error) if isinstance(error, PlayoutError) else f"{type(error).__name__}: {error}"
 
 
@@ -85,12 +85,11 @@ def add_entry(entries: dict[str, Any], name: str, entry: Any) -> None:
 
 
 def _name_of(entry: Any) -> str:
-    function = getattr(entry, "func", entry)
-    name = (
-        getattr(entry, "name", None)
-        if isinstance(entry, Method | Policy)
-        else getattr(function, "__name__", None)
-    )
+    if isinstance(entry, Method | Policy):
+        name = getattr(entry, "name", None)
+    else:
+        function = getattr(entry, "func", entry)  # That of a `functools.partial`.
+        name = getattr(function, "__name__", None)
     return with_values(name or type(entry).__name__, getattr(entry, "keywords", {}))
 
 
@@ -104,34 +103,26 @@ def values_text(values: Mapping[str, Any]) -> str:
 
 def suitable(task: Task, is_solved: bool) -> dict[str, Any]:
     """The entries for a comparison that names none."""
-    from playout.experiments.check import check
-
-    fits = {name: fit.works for name, fit in check(task, max_states=10_000).methods.items()}
-    tabular = fits["TD, QLearning, Sarsa"]
-    wanted = {
-        "optimal": is_solved or (task.is_game and fits["solve"]),
-        "q-learning": tabular,
-        "sarsa": tabular,
-        "monte-carlo": fits["MonteCarlo"],
-        "dqn": fits["DQN"] and not (is_solved or task.n_states),
-        "mcts": fits["MCTS"]
-        and (task.is_game or not is_solved)
-        and not (task.is_python or task.objective.average),
-        "random": True,
-    }
-    return {name: name for name, works in wanted.items() if works}
+    fits = check(task, max_states=10_000).methods
+    names = ["optimal"] if is_solved or (task.is_game and fits["solve"].works) else []
+    for method in registry.METHODS:
+        if fits[method.class_name].works and method.compared_by_default(task, is_solved):
+            names.append(method.name)
+    return {name: name for name in [*names, "random"]}
 
 
 def variants(given: Mapping[str, Any], grid: Mapping[str, Any], task: Task) -> dict[str, list[Entry]]:
     """Each entry, ready to run, at every point of the grid's options that it has."""
-    found, known = {}, set()
+    found = {}
+    known: set[str] = set()
     for name, entry in given.items():
         try:
             entry = _resolve(entry, task)
         except Exception as error:
             found[name] = [Entry(name, error=describe(error))]
             continue
-        known.update(options := _options(entry))
+        options = _options(entry)
+        known.update(options)
         axes = {option: values for option, values in grid.items() if option in options}
         if math.prod(map(len, axes.values())) > MAX_VARIANTS:
             raise TooLargeError(
@@ -139,9 +130,10 @@ def variants(given: Mapping[str, Any], grid: Mapping[str, Any], task: Task) -> d
             )
         points = [dict(zip(axes, point)) for point in itertools.product(*axes.values())]
         found[name] = [_variant(name, entry, point, task) for point in points]
-    if (unknown := sorted(grid.keys() - known)) and not any(
-        e[0].error and not e[0].parameters for e in found.values()
-    ):
+    unknown = sorted(grid.keys() - known)
+    # An entry that failed before its options were read may have had them.
+    any_failed = any(listed[0].error and not listed[0].parameters for listed in found.values())
+    if unknown and not any_failed:
         raise PlayoutError(
             f"No entry has an option {unknown[0]!r} for the grid.{suggestion(unknown[0], known)}"
         )
@@ -156,7 +148,8 @@ def checked_grid(grid: Any) -> dict[str, list[Any]]:
 
 def _values(option: str, values: Any) -> list[Any]:
     is_list = isinstance(values, Iterable) and not isinstance(values, str)
-    if not (listed := list(itertools.islice(values, MAX_VARIANTS + 1)) if is_list else []):
+    listed = list(itertools.islice(values, MAX_VARIANTS + 1)) if is_list else []
+    if not listed:
         raise PlayoutError(f"The grid needs a list of values for {option}, not {values!r}.")
     return [value.item() if isinstance(value, np.generic) else value for value in listed]
 
@@ -167,34 +160,18 @@ def _resolve(entry: Any, task: Task) -> Any:
         return as_method(entry)
     if not isinstance(entry, str):
         return entry
-    if _word(entry) in (*METHODS, "mcts"):
-        return as_contender(entry, task)
+    if registry.find(name_in(entry)):
+        return as_method_or_planner(entry, task)
     if entry == "optimal":
-        return best_within_limit(task) if task.objective.time_limit else po.solve(task).policy
+        return best_within_limit(task) if task.objective.time_limit else solve(task).policy
     if entry != "random" and not os.path.exists(entry) and "." not in entry:
-        known = [*METHODS, "mcts", "optimal", "random"]
-        raise PlayoutError(f"There is no method or file {entry!r}.{suggestion(_word(entry), known)}")
+        known = [*(method.name for method in registry.METHODS), "optimal", "random"]
+        raise PlayoutError(f"There is no method or file {entry!r}.{suggestion(name_in(entry), known)}")
     return entry
 
 
-def as_contender(text: str, problem: Any) -> Any:
-    """The method or planner that text such as "sarsa(n=4)" or "mcts(simulations=1000)" names."""
-    if _word(text) != "mcts":
-        return as_method(text)
-    options = read_keywords("mcts", text.partition("(")[2] or ")")
-    known = inspect.signature(po.MCTS).parameters.keys() - {"problem"}
-    for name in options.keys() - known:
-        raise PlayoutError(f"mcts has no option {name!r}.{suggestion(name, known)}")
-    if "seconds" not in options:
-        options.setdefault("simulations", DEFAULT_SIMULATIONS)
-    return po.MCTS(problem, **options)
-
-
-def _word(text: str) -> str:
-    return text.partition("(")[0].strip().lower().replace("_", "-")
-
-
 def _options(entry: Any) -> list[str]:
+    """The names that a grid can set: a planner's or a method's options, or a rule's parameters."""
     if isinstance(entry, Policy):
         return list(vars(entry.settings)) if hasattr(entry, "settings") else []
     if dataclasses.is_dataclass(entry):
@@ -205,11 +182,13 @@ def _options(entry: Any) -> list[str]:
 
 
 def _variant(name: str, entry: Any, point: dict[str, Any], task: Task) -> Entry:
+    """The entry at one point of the grid."""
     try:
         if isinstance(entry, Method):
             return Entry(name, as_method(entry, point), point)
-        if point and isinstance(entry, Policy) and isinstance(entry, po.MCTS):
-            entry = po.MCTS(entry.problem, **vars(entry.settings) | point)
+        if point and isinstance(entry, Policy):
+            planner: Any = entry  # No other policy has options.
+            entry = type(planner)(planner.problem, **vars(planner.settings) | point)
         elif point and dataclasses.is_dataclass(entry):
             entry = dataclasses.replace(entry, **point)  # type: ignore[type-var]
         elif point:

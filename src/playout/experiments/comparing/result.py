@@ -38,7 +38,7 @@ class Row:
     name: str
     estimate: Estimate | None = None
     difference: Estimate | None = None
-    """Its value minus the best entry's, on the same luck."""
+    """Its value minus the best entry's, under common random numbers."""
 
     gap: Estimate | None = None
     """The optimum minus its value."""
@@ -64,6 +64,7 @@ class Row:
 
     @property
     def label(self) -> str:
+        """The name, with the grid's values that won."""
         return with_values(self.name, self.parameters)
 
     @property
@@ -82,6 +83,7 @@ class Row:
         return {name: value for name, value in vars(self).items() if name != "policy"}
 
     def to_dict(self) -> dict[str, Any]:
+        """The row's figures, as plain values by name."""
         figures = {name: getattr(self.estimate, name, None) for name in ("mean", "low", "high", "truncated")}
         for name in "difference", "gap":
             for part, suffix in ("mean", ""), ("low", "_low"), ("high", "_high"):
@@ -98,7 +100,39 @@ class Row:
 
 @dataclass(repr=False, eq=False)
 class Comparison(Result):
-    """`rows`, the best first. `comparison[name]` is an entry's `Estimate`."""
+    """The ranked entries, as `po.compare` returns them. `comparison[name]` is an entry's `Estimate`.
+
+    Attributes
+    ----------
+    rows : list of Row
+        The entries, the best first. Each has its `estimate`, its paired `difference` from the best and its `gap` to the
+        optimum, or else an `error`.
+    best : str or None
+        The name of the entry with the highest mean, unless all failed.
+    tied : list of str
+        The other entries that cannot be told apart from the best.
+    policy : Policy
+        The best entry's policy.
+    optimum : Estimate or None
+        The most that any policy can earn, where that is known.
+    sweeps : list of dict
+        What each point of the grid earned while tuning.
+    curves : pandas.DataFrame
+        The methods' learning curves.
+    notes : list of str
+        What to keep in mind when reading the figures.
+    options : dict
+        What is needed to repeat the call.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> comparison = po.compare("blackjack", ["random", "optimal"], episodes=2000, seed=0)
+    >>> list(comparison)
+    ['optimal', 'random']
+    >>> comparison.row("random").difference.high < 0
+    True
+    """
 
     rows: Sequence[Row]
     optimum: Estimate | None
@@ -111,7 +145,8 @@ class Comparison(Result):
     exported = "best", "tied", "optimum", "rows", "sweeps", "notes"
 
     def __getitem__(self, name: str) -> Estimate:
-        if (row := self.row(name)).estimate is None:
+        row = self.row(name)
+        if row.estimate is None:
             raise PlayoutError(f"{name} failed: {row.error}")
         return row.estimate
 
@@ -122,6 +157,7 @@ class Comparison(Result):
         return len(self.rows)
 
     def row(self, name: str) -> Row:
+        """The `Row` of the entry with this name or label. An unknown one raises `UnknownStateError`."""
         for row in self.rows:
             if name in (row.name, row.label):
                 return row
@@ -129,6 +165,7 @@ class Comparison(Result):
 
     @property
     def seed(self) -> int:
+        """The seed that repeats the comparison."""
         return self.options["seed"]
 
     @property
@@ -182,7 +219,9 @@ class Comparison(Result):
         if self.optimum:
             facts["best possible"] = self.optimum.brief()
         header = ["", "value", f"{100 * self.options['confidence']:g}% interval", "against the best"]
-        header += ["gap to optimum"] * bool(self.optimum) + ["seconds"]
+        if self.optimum:
+            header.append("gap to optimum")
+        header.append("seconds")
         width = max(len(row.label) for row in self.rows)
         lines = [[row.label.ljust(width), *self._cells(row), f"{row.seconds:.2f}"] for row in self.rows]
         grids = [
@@ -193,9 +232,13 @@ class Comparison(Result):
 
     def _cells(self, row: Row) -> list[str]:
         if row.estimate is None or row.difference is None:
-            return ["failed", "", "", *[""] * bool(self.optimum)]
+            return ["failed", "", "", ""] if self.optimum else ["failed", "", ""]
         mean, low, high = row.estimate.figures()
-        against = "best" if row is self.rows[0] else _give_or_take(row.difference) + " (tied)" * row.tied
+        against = _give_or_take(row.difference)
+        if row is self.rows[0]:
+            against = "best"
+        elif row.tied:
+            against += " (tied)"
         cells = [mean, f"{low} to {high}", against]
         if self.optimum and row.gap:
             size = abs(self.optimum.mean)
@@ -218,11 +261,13 @@ class Comparison(Result):
 
 
 def _give_or_take(estimate: Estimate) -> str:
-    reach = max(estimate.high - estimate.mean, estimate.mean - estimate.low)
+    half_width = max(estimate.high - estimate.mean, estimate.mean - estimate.low)
     mean = estimate.figures()[0]
-    if reach == 0 or reach == math.inf or "e" in mean:
-        return mean + f" ± {reach:.2g}" * (reach > 0)
-    return f"{mean} ± {reach:,.{len(mean.partition('.')[2])}f}"
+    if half_width == 0:
+        return mean
+    if half_width == math.inf or "e" in mean:
+        return f"{mean} ± {half_width:.2g}"
+    return f"{mean} ± {half_width:,.{len(mean.partition('.')[2])}f}"
 
 
 def _sweep_grid(row: Row) -> Grid:

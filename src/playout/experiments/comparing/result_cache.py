@@ -14,8 +14,9 @@ from playout.errors import PlayoutError
 from playout.experiments.comparing.trials import Outcome, Trial
 from playout.experiments.learn import make_clock
 from playout.experiments.scoring.averages import Averages
-from playout.experiments.scoring.episodes import GROUP, RUN
+from playout.experiments.scoring.episodes import ALTERNATE, BOTH, GROUP, RUN
 from playout.experiments.scoring.totals import Totals
+from playout.experiments.stored_settings import learner_settings, objective_settings
 from playout.io import storage
 from playout.policies.function import FunctionPolicy
 from playout.policies.policy import Policy
@@ -26,13 +27,44 @@ from playout.runtime.cache import digest
 from playout.runtime.random import settle_seed
 from playout.util.files import PathLike
 
-_RUN, _SEED = "comparison run", "comparison seed"
+_RUN = "comparison run"
+_SEED = "comparison seed"
+
+# Each stored array's name, and the field of the score sheet that it holds. Never change a stored name.
+_STORED_COUNTS = {
+    "first": "first",
+    "size": "size",
+    "played": "played",
+    "steps": "steps",
+    "cut": "truncated",
+    "drew": "is_random",
+}
+_STORED_GROUP = _STORED_COUNTS | {
+    "wins": "wins",
+    "losses": "losses",
+    "powers": "power_sums",
+    "origin": "origin",
+    "least": "lowest",
+    "most": "highest",
+    "peak": "remainder",
+}
+_STORED_RUN = _STORED_COUNTS | {
+    "episodes": "episodes",
+    "left": "steps_left",
+    "rewards": "rewards",
+    "lengths": "lengths",
+}
+_STORED_SIDES = {0: 0, 1: 1, BOTH: -1, ALTERNATE: 2}
 
 
 class ResultCache:
+    """The finished trials of comparisons on one problem."""
+
     def __init__(self, folder: PathLike, task: Task) -> None:
-        self.folder, self._problem = Path(folder).expanduser(), task.identity
-        self._task, self._had_runs = task, any(self.folder.glob("run-*"))
+        self.folder = Path(folder).expanduser()
+        self._task = task
+        self._problem = task.identity
+        self._had_runs = any(self.folder.glob("run-*"))
         if self._problem.unseen:
             warnings.warn(
                 f"No run is kept in {folder}, because playout could not tell later whether the problem is the "
@@ -55,10 +87,11 @@ class ResultCache:
         path = self.folder / "seed.safetensors"
         if seed is None and path.exists():
             seed = storage.read(path, _SEED).metadata.get("seed")
-        storage.write(path, _SEED, {"seed": (seed := settle_seed(seed))}, {})
+        seed = settle_seed(seed)
+        storage.write(path, _SEED, {"seed": seed}, {})
         return seed
 
-    def place(self, trial: Trial) -> Path | None:
+    def path_for(self, trial: Trial) -> Path | None:
         """The trial's file, or None if it cannot be told whether a later trial is the same."""
         if self._problem.unseen:
             return None
@@ -72,36 +105,53 @@ class ResultCache:
             return None
 
     def _path(self, trial: Trial, problem: Identity, fingerprint: Callable[[Policy], str]) -> Path:
-        contest, entry = trial.contest.contents, trial.entry.contents
-        task, budget = contest.task, trial.budget
+        """The file that is named by the digest of these settings. Their order and form are part of the format."""
+        contest = trial.contest.contents
+        entry = trial.entry.contents
+        task = contest.task
+        budget = trial.budget
         if entry.learns:
             clock, _ = make_clock(entry.contender, task, None, budget.train_steps)
             with closing(entry.contender.learner(task, clock, 0)) as learner:
-                identity: Any = learner.identity(), clock.max_steps, trial.training_seed, trial.keeps_policy
+                identity: Any = (
+                    learner_settings(learner),
+                    clock.max_steps,
+                    trial.training_seed,
+                    trial.keeps_policy,
+                )
         else:
             identity = fingerprint(entry.contender)
-        rules = contest.opponent and fingerprint(contest.opponent), contest.side, contest.start
+        rules = contest.opponent and fingerprint(contest.opponent), _STORED_SIDES[contest.side], contest.start
         scoring = budget.episodes, budget.steps, trial.scoring_seed
-        text = json.dumps(plain([problem.digest, vars(task.objective), rules, identity, scoring]))
+        text = json.dumps(
+            plain([problem.digest, objective_settings(task.objective), rules, identity, scoring])
+        )
         return self.folder / f"run-{digest(text)[:32]}.safetensors"
 
-    def keep(self, path: Path, outcome: Outcome) -> None:
+    def write(self, path: Path, outcome: Outcome) -> None:
         assert outcome.sample is not None
         groups = outcome.sample.groups
-        arrays = {name: groups[name] for name in groups.dtype.names or ()}
+        fields = _STORED_GROUP if isinstance(outcome.sample, Totals) else _STORED_RUN
+        arrays = {stored: groups[field] for stored, field in fields.items()}
         arrays |= {f"curve/{name}": column for name, column in outcome.curve.items()}
         arrays["policy"] = np.frombuffer(outcome.saved_policy or b"", np.uint8)
-        facts = {"seconds": outcome.seconds, "slack": outcome.sample.slack, "curve": list(outcome.curve)}
+        facts = {
+            "seconds": outcome.seconds,
+            "slack": outcome.sample.error_allowance,
+            "curve": list(outcome.curve),
+        }
         storage.write(path, _RUN, facts, arrays)
 
-    def recall(self, path: Path) -> Outcome | None:
+    def read(self, path: Path) -> Outcome | None:
         """The run in the file. One that is missing or damaged is simply run again."""
         with suppress(PlayoutError), (stored := storage.read(path, _RUN)).checking():
-            facts, arrays = stored.metadata, stored.arrays
-            groups = np.zeros(len(arrays["size"]), GROUP if "powers" in arrays else RUN)
-            for name in groups.dtype.names or ():
-                groups[name] = arrays[name]
-            sample = Totals(groups, facts["slack"]) if groups.dtype == GROUP else Averages(groups)
+            facts = stored.metadata
+            arrays = stored.arrays
+            is_totals = "powers" in arrays
+            groups = np.zeros(len(arrays["size"]), GROUP if is_totals else RUN)
+            for name, field in (_STORED_GROUP if is_totals else _STORED_RUN).items():
+                groups[field] = arrays[name]
+            sample = Totals(groups, facts["slack"]) if is_totals else Averages(groups)
             curve = {name: arrays[f"curve/{name}"] for name in facts["curve"]}
             return Outcome(sample, facts["seconds"], curve, arrays["policy"].tobytes() or None)
         return None

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import tempfile
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent import futures
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +20,8 @@ from playout.experiments.evaluate import Sample, simulate
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.scoring.episodes import RUN
 from playout.experiments.scoring.payload import Payload, own_modules
-from playout.experiments.scoring.runner import EpisodeRunner, play_rows
-from playout.loading import as_policy
+from playout.experiments.scoring.runner import EpisodeRunner, play_rows, replays
+from playout.loading import as_policy, policy_to_bytes
 from playout.parallel import thread_count
 from playout.parallel.executors import run_on_executor
 from playout.parallel.processes import HelperProcesses
@@ -31,6 +30,8 @@ from playout.policies.policy import Policy
 
 
 class Budget(NamedTuple):
+    """The user's limits on each training and each scoring, where they gave any."""
+
     train_steps: int | None
     episodes: int | None
     steps: int | None
@@ -61,9 +62,8 @@ class Outcome:
     def saved_policy(self) -> bytes | None:
         if not isinstance(self.policy, Policy):
             return self.policy
-        with suppress(PlayoutError), tempfile.TemporaryDirectory() as folder:
-            self.policy.save(path := Path(folder) / "policy")
-            return path.read_bytes()
+        with suppress(PlayoutError):
+            return policy_to_bytes(self.policy)
         return None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,15 +71,18 @@ class Outcome:
 
 
 def attempt(
-    trial: Trial, check: Callable[[], None] = lambda: None, cores: int = 1, executor: Any = None
+    trial: Trial, between_slices: Callable[[], None] = lambda: None, cores: int = 1, executor: Any = None
 ) -> Outcome:
-    contest, entry = trial.contest.contents, trial.entry.contents
-    outcome, began = Outcome(), time.perf_counter()
+    """Train the entry if it learns, and score it. A failure becomes the outcome's `error`."""
+    contest = trial.contest.contents
+    entry = trial.entry.contents
+    outcome = Outcome()
+    began = time.perf_counter()
 
     def between() -> None:
-        """Check, with the clock stopped: that may mean waiting for a turn."""
+        """Stop the clock between slices, since that may mean waiting for a turn."""
         paused = time.perf_counter()
-        check()
+        between_slices()
         outcome.seconds -= time.perf_counter() - paused
 
     try:
@@ -88,7 +91,8 @@ def attempt(
             clock, _ = make_clock(policy, contest.task, None, trial.budget.train_steps)
             with closing(policy.learner(contest.task, clock, trial.training_seed)) as learner:
                 drive(learner, between)
-            policy, outcome.curve = learner.policy(), learner.curve.columns(contest.task.objective.average)
+            policy = learner.policy()
+            outcome.curve = learner.curve.columns(contest.task.objective.average)
             outcome.policy = policy if trial.keeps_policy else None
         contest = dataclasses.replace(contest, policy=as_policy(policy, contest.task))
         runner = EpisodeRunner(contest, trial.scoring_seed, executor, cores, between)
@@ -106,7 +110,8 @@ def run_trials(
     tick: Callable[[], None],
 ) -> None:
     """Hand `finish` each trial's position and outcome, one at a time, as they come. Call `tick` now and then."""
-    cores, finishing = thread_count(), threading.Lock()
+    cores = thread_count()
+    finishing = threading.Lock()
 
     def done(position: int, outcome: Outcome) -> None:
         with finishing:
@@ -139,16 +144,18 @@ def _run_locally(
     done: Callable[[int, Outcome], None],
     tick: Callable[[], None],
 ) -> None:
+    """Run these trials on threads, or on helper processes if the problem holds the GIL."""
     count = min(cores, len(positions))
     is_python = trials[0].contest.contents.is_python
+    cores_each = 1 if is_python else math.ceil(cores / count)
 
-    def here(taken: Iterable[int], check: Callable[[], None] = lambda: None) -> None:
+    def here(taken: Iterable[int], between_slices: Callable[[], None] = lambda: None) -> None:
         def between() -> None:
-            check()
+            between_slices()
             tick()
 
         for position in taken:
-            done(position, attempt(trials[position], between, 1 if is_python else -(-cores // count)))
+            done(position, attempt(trials[position], between, cores_each))
 
     def there(pool: futures.Executor, position: int) -> None:
         done(position, pool.submit(attempt, trials[position]).result())
@@ -157,15 +164,17 @@ def _run_locally(
         quick_first = sorted(positions, key=lambda position: trials[position].training_seed is not None)
         run_in_turns([functools.partial(here, [position]) for position in quick_first], cores)
         return
-    # A helper first replays a little random play: if that comes out otherwise, it does not have the same problem.
-    blank = np.zeros(1, RUN)
+    contest = trials[0].contest
+    blank = np.zeros(1, RUN)  # A little random play, on which each helper is tested.
     blank["size"] = 10
-    replay, expected = functools.partial(play_rows, trials[0].contest, 0, blank), None
+    played = None
     with suppress(PlayoutError):
-        expected = replay().tobytes()
-    HelperProcesses(count - 1, own_modules).share(
-        iter(positions), here, there, lambda pool: pool.submit(replay).result().tobytes() == expected
-    )
+        played = play_rows(contest, 0, blank)
+
+    def is_ready(pool: futures.Executor) -> bool:
+        return played is not None and replays(pool, contest, 0, blank, played)
+
+    HelperProcesses(count - 1, own_modules).share(iter(positions), here, there, is_ready)
 
 
 def _send(
@@ -174,6 +183,7 @@ def _send(
     executor: futures.Executor,
     done: Callable[[int, Outcome], None],
 ) -> None:
+    """Run these trials on the user's executor. An entry that cannot be pickled fails alone."""
     sent = []
     for position in positions:
         try:

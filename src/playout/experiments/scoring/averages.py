@@ -1,5 +1,6 @@
 """Scoring by the long-run reward per step.
 
+This is the method of independent replications, with a warm-up period left out of each.
 Independent runs give an interval that holds however successive rewards are correlated, and whichever recurrent
 class a run falls into, provided that the runs are long enough to forget their start. Two things show that they are
 not: the runs drift together, or each run's segments resemble their neighbours.
@@ -23,9 +24,12 @@ if TYPE_CHECKING:
     from playout.experiments.scoring.runner import EpisodeRunner
 
 MAX_RUNS = 1_000_000
-_FEWEST_RUNS, _SHORTEST_DEFAULT = 20, 100
-_LENGTHENINGS, _FEWEST_LONG_RUNS = 3, 32
-_SOME_MEMORY, _LONG_MEMORY = 0.3, 0.55
+_FEWEST_RUNS = 20
+_SHORTEST_DEFAULT = 100  # Steps in a run.
+_LENGTHENINGS = 3  # How often unsettled runs are played again, with four times the steps.
+_FEWEST_LONG_RUNS = 32
+_SOME_AUTOCORRELATION = 0.3  # Above this, more of each run is left out as warm-up.
+_STRONG_AUTOCORRELATION = 0.55  # Above this, the runs have not settled.
 _ROUNDING = 1e-9
 _HALF = SEGMENTS // 2
 
@@ -40,16 +44,17 @@ class Averages:
     heavy_tails = False, False
 
     @property
-    def slack(self) -> float:
+    def error_allowance(self) -> float:
         """An allowance for rounding in long sums."""
         return _ROUNDING * abs(self.moments.mean)
 
     def rate(self, first: int, end: int) -> np.ndarray:
-        return self.groups["rewards"][:, first:end].sum(axis=1) / self.groups["lengths"][:, first:end].sum(
-            axis=1
-        )
+        """Each run's reward per step in the segments from `first` up to `end`."""
+        rewards = self.groups["rewards"][:, first:end].sum(axis=1)
+        return rewards / self.groups["lengths"][:, first:end].sum(axis=1)
 
     def _differ(self, early: np.ndarray, late: np.ndarray, confidence: float) -> bool:
+        """Whether a paired t-test tells the two apart."""
         change = Moments.of(early - late)
         noise = t_quantile(confidence, change.size - 1) * change.standard_error
         return abs(change.mean) > noise + _ROUNDING * abs(late.mean())
@@ -57,7 +62,8 @@ class Averages:
     @functools.cached_property
     def _transient(self) -> int:
         """How many segments the start affects: twice as many as are seen to differ from the second half."""
-        late, unlike = self.rate(_HALF, SEGMENTS), 0
+        late = self.rate(_HALF, SEGMENTS)
+        unlike = 0
         while unlike < _HALF and self._differ(self.rate(unlike, unlike + 1), late, 0.98):
             unlike += 1
         return min(2 * unlike + 1, _HALF + 2)
@@ -74,7 +80,7 @@ class Averages:
         return max(float(np.sqrt(self._segments.var(axis=1, ddof=1).mean())), _ROUNDING)
 
     @functools.cached_property
-    def memory(self) -> float:
+    def autocorrelation(self) -> float:
         """How far a run's segments resemble their neighbours: 0 if they are independent, 1 for a random walk.
 
         It is von Neumann's ratio (1941), pooled over the runs and rescaled. Each run is measured from its own mean, so
@@ -86,14 +92,14 @@ class Averages:
         return float((1 - ratio) / (1 - 3 / (self._segments.shape[1] + 1)))
 
     @property
-    def has_classes(self) -> bool:
+    def has_recurrent_classes(self) -> bool:
         """Whether some run differs from the others by far more than the noise in its segments explains."""
         furthest = np.abs(self._segments.mean(axis=1)).max()
         return bool(furthest > 5 * self._noise / np.sqrt(self._segments.shape[1]))
 
     @property
     def _has_shift(self) -> bool:
-        """Whether some run moved far and stayed there. One such run among many hardly shows in `memory`."""
+        """Whether some run moved far and stayed there. One such run among many hardly shows in `autocorrelation`."""
         both_ways = np.concatenate([self._segments, -self._segments])
         return any(
             (both_ways[:, split:].min(axis=1) - both_ways[:, :split].max(axis=1) > 5 * self._noise).any()
@@ -103,7 +109,7 @@ class Averages:
     @property
     def warm_up(self) -> int:
         """How many segments to leave out."""
-        return max(self._transient, 3 if self.memory > _SOME_MEMORY else 1)
+        return max(self._transient, 3 if self.autocorrelation > _SOME_AUTOCORRELATION else 1)
 
     @property
     def _halves(self) -> tuple[np.ndarray, np.ndarray]:
@@ -111,7 +117,7 @@ class Averages:
         return self.rate(self.warm_up, middle), self.rate(middle, SEGMENTS)
 
     @property
-    def runs_away(self) -> bool:
+    def is_drifting(self) -> bool:
         """Whether the runs move together, by more than they differ."""
         early, late = self._halves
         return bool(abs(np.mean(late - early)) > 2 * np.std(late - early))
@@ -120,7 +126,11 @@ class Averages:
     def is_settled(self) -> bool:
         """False if the reward per step is still moving in the part of the runs that counts."""
         confidence = 0.99 if self.warm_up > _HALF else 0.99999
-        return not (self.memory > _LONG_MEMORY or self._has_shift or self._differ(*self._halves, confidence))
+        return not (
+            self.autocorrelation > _STRONG_AUTOCORRELATION
+            or self._has_shift
+            or self._differ(*self._halves, confidence)
+        )
 
     @property
     def means(self) -> np.ndarray:
@@ -128,9 +138,9 @@ class Averages:
 
     @property
     def moments(self) -> Moments:
-        """Those of the runs' means, widened by `memory`: slow runs that pass for settled are the calmer ones."""
+        """Those of the runs' means, widened by `autocorrelation`, since only calm slow runs pass for settled."""
         size, mean, squares, cubes = Moments.of(self.means)
-        widening = 1 + max(self.memory, 0.0)
+        widening = 1 + max(self.autocorrelation, 0.0)
         return Moments(size, mean, widening * squares, widening * cubes)
 
     @property
@@ -140,7 +150,7 @@ class Averages:
     @property
     def truncated(self) -> float:
         ended = self.groups["episodes"].sum() - len(self.groups)
-        return min(float(self.groups["cut"].sum() / max(ended, 1)), 1.0)
+        return min(float(self.groups["truncated"].sum() / max(ended, 1)), 1.0)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -163,23 +173,27 @@ def play_averages(runner: EpisodeRunner, runs: int | None, steps: int | None) ->
             f"Under average=True, episodes= counts long runs, at most {MAX_RUNS:,}. Give steps= instead."
         )
     length = max(total // count, SEGMENTS if steps else _SHORTEST_DEFAULT)
-    averages, was_trusted = _play(runner, count, length), False
+    averages = _play(runner, count, length)
+    was_trusted = False
     for lengthening in range(0 if steps else _LENGTHENINGS):
-        is_trusted = averages.is_settled and averages.memory <= _SOME_MEMORY
+        is_trusted = averages.is_settled and averages.autocorrelation <= _SOME_AUTOCORRELATION
         # What look like classes may be a slow failure that struck some runs early, so they must show twice.
-        if is_trusted and (was_trusted or not averages.has_classes):
+        if is_trusted and (was_trusted or not averages.has_recurrent_classes):
             break
-        if lengthening == _LENGTHENINGS - 1 and averages.runs_away:
+        if lengthening == _LENGTHENINGS - 1 and averages.is_drifting:
             break
         fewer = runs or min(max(count // 2, _FEWEST_LONG_RUNS), count)
-        count, length = fewer, 4 * count * length // fewer
-        averages, was_trusted = _play(runner, count, length), is_trusted
+        length = 4 * count * length // fewer
+        count = fewer
+        averages = _play(runner, count, length)
+        was_trusted = is_trusted
     return averages
 
 
 def _play(runner: EpisodeRunner, count: int, length: int) -> Averages:
     sheet = np.zeros(count, RUN)
-    sheet["first"], sheet["size"] = np.arange(count), length // SEGMENTS
+    sheet["first"] = np.arange(count)
+    sheet["size"] = length // SEGMENTS
     with progress("Evaluating", count * length) as update:
         runner.fill(sheet, lambda: update(sheet["steps"].sum()), count * length)
     if not np.isfinite(sheet["rewards"]).all():

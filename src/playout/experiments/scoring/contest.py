@@ -1,4 +1,4 @@
-"""Playing one policy on one problem: the rules of the episodes, and who plays them."""
+"""Playing one policy on one problem: who takes which side, where episodes start, and when they stop."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
 from playout.util.options import one_of
 
-_PYTHON_COST = 100
-_ENDLESS_STEPS = 50_000_000
+_PYTHON_COST = 100  # An interpreted step takes about as long as this many compiled ones.
+_ENDLESS_STEPS = 50_000_000  # A compiled episode that nothing limits is taken for endless after this many.
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,23 @@ class Contest:
     def of(
         cls, problem: Any, policy: Any, opponent: Any = None, side: Any = None, start: Any = None
     ) -> Contest:
+        """The contest that `po.evaluate`'s arguments describe."""
         task = prepare(problem)
         if opponent is not None and not task.is_game:
             raise PlayoutError(f"opponent= is for games, and {task.name} has no player().")
         if one_of("side", side, (None, 0, 1)) is not None and opponent is None:
             raise PlayoutError("side= needs an opponent. Without one, the policy plays both sides.")
+        if opponent is None:
+            sides = BOTH
+        elif side is None:
+            sides = ALTERNATE
+        else:
+            sides = int(side)
         return cls(
             task,
             as_policy(policy, task),
             None if opponent is None else as_policy(opponent, task),
-            BOTH if opponent is None else ALTERNATE if side is None else int(side),
+            sides,
             None if start is None else task.place(start),
         )
 
@@ -80,31 +87,31 @@ class Contest:
         """Roughly how many compiled steps one step is worth. Default budgets shrink by it."""
         return max(_PYTHON_COST if self.is_python else 1, *(policy.cost for policy in self.policies))
 
-    @property
-    def limit(self) -> tuple[int, int]:
-        """The most steps in an episode, and what reaching them means."""
-        objective, limits = self.task.objective, []
-        if objective.horizon:
-            limits.append((objective.horizon, episodes.COMPLETE))
-        if objective.time_limit:
-            limits.append((objective.time_limit, episodes.CUT))
-        if objective.average or objective.discount < 1:
-            limits.append((episodes.NEVER, episodes.COMPLETE))
-        return min(limits, default=(max(int(_ENDLESS_STEPS / self.cost), 10_000), episodes.ENDLESS))
-
     def match(self, seed: int, with_probabilities: bool = False) -> Match:
         """The policies at work on a new simulator."""
         sim = self.task.simulator()
         if self.start is not None:
             sim.fix_start(self.start)
         actors = [policy.actor(sim, with_probabilities) for policy in self.policies]
-        return Match(actors[0], actors[-1], self.side, seed, self.task.objective.discount, *self.limit)
+        objective = self.task.objective
+        may_never_end = objective.discount == 1 and not (objective.step_limit or objective.average)
+        limit = max(int(_ENDLESS_STEPS / self.cost), 10_000) if may_never_end else objective.time_limit
+        return Match(
+            actors[0],
+            actors[-1],
+            self.side,
+            seed,
+            objective.discount,
+            objective.horizon,
+            limit,
+            may_never_end,
+        )
 
-    def endless(self, match: Match, advice: str = "Give") -> PlayoutError:
-        """The error for an episode that has reached a limit that means `ENDLESS`."""
+    def endless_error(self, match: Match, advice: str = "Give") -> PlayoutError:
+        """The error for an episode that seems never to end."""
         state = brief(self.task.codec.decode(match.actor.sim.state))
         return PlayoutError(
-            f"An episode of {self.task.name} has not ended after {match.step:,} steps; it is in state {state}. "
+            f"An episode of {self.task.name} has not ended after {match.episode.step:,} steps; it is in state {state}. "
             "Under this policy it may never end.\n"
             f"{advice} the problem a time_limit, or an objective that needs no end: discount, horizon or average."
         )
@@ -113,26 +120,27 @@ class Contest:
         self,
         match: Match,
         portions: Iterator[np.ndarray],
-        report: Callable[[], Any] = lambda: None,
+        between_slices: Callable[[], Any] = lambda: None,
         is_long: bool = False,
     ) -> None:
         """Fill in portions of a score sheet, in short slices. Work that `is_long` repays fusing the loop."""
-        pace, sheet = Pace(max(int(100 / self.cost), 1)), None
+        pace = Pace(max(int(100 / self.cost), 1))
+        sheet = None
         for rows in portions:
             if sheet is None:
-                loop = FunctionPointer(
-                    episodes.play_runs if rows.dtype == episodes.RUN else episodes.play_episodes, match
-                )
+                function = episodes.play_runs if rows.dtype == episodes.RUN else episodes.play_episodes
+                loop = FunctionPointer(function, match)
                 sheet = Struct(loop=loop, rows=rows)
                 sheet.loop = _fused(sheet, match) if is_long and self._is_simple else loop
-            sheet.rows, match.row = rows, 0
+            sheet.rows = rows
+            match.row = 0
             while match.row < len(rows):
                 with pace.slice() as size:
                     if episodes.play(sheet, size):
-                        raise self.endless(match)
+                        raise self.endless_error(match)
                 if match.row == len(rows):  # The slice ended early, so its time says nothing.
                     pace.size = min(pace.size, size)
-                report()
+                between_slices()
 
     @property
     def _is_simple(self) -> bool:
@@ -140,6 +148,7 @@ class Contest:
 
 
 def _fused(sheet: Struct, match: Match) -> FunctionPointer:
+    """The sheet's loop, compiled anew with the problem's and the policy's code inlined in place of their pointers."""
     from playout.compiler.fusion import fuse
 
     actor = match.actor

@@ -1,8 +1,12 @@
-"""The kernels that play a policy and keep its score."""
+"""The kernels that play a policy and keep its score.
+
+They fill in a score sheet: an array with a record for each group of episodes (`GROUP`), or under the average
+objective for each long run (`RUN`). A record's contents depend only on the seed and on its episodes' numbers.
+"""
 
 import numpy as np
 
-from playout.errors import PlayoutError
+from playout.problems.episode import NEVER, Episode
 from playout.problems.objective import steps_until
 from playout.runtime.jit import compiler, inlined, kernel
 from playout.runtime.pointer import call
@@ -10,137 +14,165 @@ from playout.runtime.random import MODEL
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
 
-BOTH, ALTERNATE = -1, 2
-"""In a game the policy takes side 0, side 1, both, or each in turn."""
+# In a game the policy takes side 0, side 1, both sides, or each side in turn.
+BOTH = -1
+ALTERNATE = 2
 
-COMPLETE, CUT, ENDLESS = range(3)
-"""An episode at its limit has met its horizon, has met its time limit, or is a fault."""
-
-NEVER = 1 << 62
-_FADED = 1e-9  # The weight at which a discounted episode is first asked whether it may stop.
-_NEGLIGIBLE = (
-    1e-7  # It may, if its largest reward would now count for this share of the one that counted most.
-)
-_GROWING = (
-    "The rewards grow as fast as the discount shrinks them, or nearly, so the total may be infinite. "
-    "Discount more, or give the problem a horizon."
-)
+_FIRST_CHECK_WEIGHT = 1e-9  # The discount weight at which an episode's rest is first tested.
+_NEGLIGIBLE = 1e-7  # The `tolerance` of that test.
 
 SEGMENTS = 10
-_STAGGER = 2  # The random stream for the lengths of a run's segments.
+_SEGMENT_STREAM = 2  # The random stream for the lengths of a run's segments.
 
-_COUNTS = [(name, "i8") for name in ("first", "size", "played", "steps", "cut", "drew")]
+# Comparison folders store these fields under names of their own: see `comparing/result_cache.py`.
+_COUNTS = [
+    ("first", "i8"),  # The number of the group's first episode, or of the run.
+    ("size", "i8"),  # The episodes in the group, or the mean number of steps in a segment of the run.
+    ("played", "i8"),  # The episodes or segments that are finished.
+    ("steps", "i8"),
+    ("truncated", "i8"),  # The episodes that a time limit stopped.
+    ("is_random", "i8"),  # Whether the problem or a policy drew any random number.
+]
+
 GROUP = np.dtype(
-    [*_COUNTS, ("wins", "i8"), ("losses", "i8"), ("powers", "f8", 3)]
-    + [(name, "f8") for name in ("origin", "least", "most", "peak")]
+    [
+        *_COUNTS,
+        ("wins", "i8"),
+        ("losses", "i8"),
+        ("power_sums", "f8", 3),  # The sums of (return - origin) to the powers 1, 2 and 3.
+        ("origin", "f8"),  # The first episode's return.
+        ("lowest", "f8"),
+        ("highest", "f8"),
+        (
+            "remainder",
+            "f8",
+        ),  # The most that discounted rewards after an episode's last step could have added.
+    ]
 )
-"""The score of `size` episodes from number `first` on. `powers` sums the returns' distances from `origin`.
-
-`peak` is the most that discounted rewards after an episode's last step could have added.
-"""
 
 RUN = np.dtype(
-    [*_COUNTS, ("episodes", "i8"), ("left", "i8"), ("rewards", "f8", SEGMENTS), ("lengths", "i8", SEGMENTS)]
+    [
+        *_COUNTS,
+        ("episodes", "i8"),
+        ("steps_left", "i8"),  # In the segment under way.
+        ("rewards", "f8", SEGMENTS),
+        ("lengths", "i8", SEGMENTS),
+    ]
 )
-"""The score of run number `first`, whose segments have about `size` steps."""
 
 
 class Match(Struct):
-    """An episode under way, which a kernel can leave and take up again.
+    """A policy, and in a game its opponent, playing episodes on one simulator.
 
-    It stops after `limit` steps at most; `at_limit` says what that means. A discounted one stops sooner, once what
-    is left of it is negligible.
+    An episode is truncated after `limit` steps. If `limit_is_fault`, nobody asked for that limit: it only catches
+    an episode that would never end.
     """
 
     def __init__(
-        self, actor: Actor, opponent: Actor, side: int, seed: int, discount: float, limit: int, at_limit: int
+        self,
+        actor: Actor,
+        opponent: Actor,
+        sides: int,
+        seed: int,
+        discount: float,
+        horizon: int | None,
+        limit: int | None,
+        limit_is_fault: bool,
     ) -> None:
+        first_check = steps_until(_FIRST_CHECK_WEIGHT, discount) if discount < 1 else NEVER
+        episode = Episode(
+            discount,
+            horizon,
+            limit,
+            tolerance=_NEGLIGIBLE,
+            first_check=first_check,
+            check_every=first_check // 8 + 1,
+        )
         super().__init__(
             actor=actor,
             opponent=opponent,
-            sides=side,
+            episode=episode,
+            sides=sides,
             seed=seed,
-            discount=discount,
-            limit=limit,
-            at_limit=at_limit,
-            fading=steps_until(_FADED, discount) if discount < 1 else NEVER,
-            review=0,  # The step at which to ask next whether the rest is negligible.
+            limit_is_fault=limit_is_fault,
             row=0,  # Of the score sheet.
-            under_way=False,
-            done=False,
-            side=0,
-            step=0,
-            action=0,
-            reward=0.0,
-            gain=0.0,
-            weight=1.0,
-            peak=0.0,  # The largest reward, in size.
-            stake=0.0,  # The largest discounted reward, in size.
-            luck=0,
+            side=0,  # The policy's, in this episode.
+            action=0,  # The last one taken.
+            reward=0.0,  # The last one paid, from the policy's side.
+            streams_at_start=0,
         )
 
     @inlined
-    def begin(self, sim: Simulator, episode: int) -> None:
-        sim.rng.restart(self.seed, MODEL, episode)
-        luck = sim.rng.position
-        sim.start()
-        self.actor.begin(self.seed, episode)
-        if self.sides != BOTH:
-            self.opponent.begin(~self.seed, episode)
-        self.side = (
-            sim.player() if self.sides == BOTH else episode % 2 if self.sides == ALTERNATE else self.sides
-        )
-        self.under_way, self.done, self.step = True, False, 0
-        self.gain, self.weight, self.peak, self.stake = 0.0, 1.0, 0.0, 0.0
-        self.review = self.fading
-        self.luck = self.positions(luck)
+    def begin(self, sim: Simulator, number: int) -> None:
+        """Start the episode of this number, which has random streams of its own."""
+        sim.rng.restart(self.seed, MODEL, number)
+        model_position = sim.rng.position
+        self.episode.start(sim)
+        self.actor.begin(self.seed, number)
+        if self.sides == BOTH:
+            self.side = sim.player()
+        else:
+            self.opponent.begin(~self.seed, number)
+            self.side = number % 2 if self.sides == ALTERNATE else self.sides
+        self.streams_at_start = self.hash_streams(model_position)
 
     @inlined
-    def positions(self, model: int) -> int:
+    def hash_streams(self, model_position: int) -> int:
         """A number that changes with every random draw."""
-        return model ^ (self.actor.rng.position >> 1) ^ (self.opponent.rng.position >> 2)
+        return model_position ^ (self.actor.rng.position >> 1) ^ (self.opponent.rng.position >> 2)
 
     @inlined
-    def advance(self, sim: Simulator, most: int) -> int:
-        """Take up to `most` steps of the episode, and return their number."""
-        step, action, gain, weight, peak, done = self.step, 0, self.gain, self.weight, self.peak, False
-        actor, is_game, reward, stake = self.actor, sim.is_game, 0.0, self.stake
-        end = step + min(most, min(self.limit, self.review) - step)
-        while step < end and not done:
+    def has_drawn(self, sim: Simulator) -> bool:
+        """Whether the problem or a policy has drawn a random number in this episode."""
+        return self.hash_streams(sim.rng.position) != self.streams_at_start
+
+    @inlined
+    def advance(self, sim: Simulator, max_steps: int) -> int:
+        """Take up to `max_steps` steps of the episode, and return their number."""
+        episode = self.episode
+        actor = self.actor
+        is_game = sim.is_game
+        taken = 0
+        action = 0
+        reward = 0.0
+        while taken < max_steps and episode.under_way:
             is_ours = not is_game or sim.player() == self.side
-            action = (actor if is_ours or self.sides == BOTH else self.opponent).act(step)
-            reward, done = sim.step(action)
-            if not is_ours:
-                reward = -reward
-            gain += weight * reward
-            stake = max(stake, abs(weight * reward))
-            weight *= self.discount
-            peak = max(peak, abs(reward))
-            step += 1
-            if sim.truncated:
-                break
-        taken, self.action, self.reward, self.stake = step - self.step, action, reward, stake
-        self.step, self.gain, self.weight, self.peak, self.done = step, gain, weight, peak, done
-        self.under_way = not (done or sim.truncated or step == self.limit)
-        if self.under_way and step == self.review:
-            self.under_way = weight * peak > _NEGLIGIBLE * stake
-            self.review += self.fading // 8 + 1
-            if self.under_way and (weight < 1e-280 or peak > 1e280):
-                raise PlayoutError(_GROWING)
+            mover = actor if is_ours or self.sides == BOTH else self.opponent
+            action = mover.act(episode.step)
+            reward = episode.take_signed(sim, action, 1.0 if is_ours else -1.0)
+            taken += 1
+        self.action = action
+        self.reward = reward
         return taken
 
     @inlined
-    def rest(self) -> float:
+    def is_endless(self, sim: Simulator) -> bool:
+        """Whether the episode has reached the limit that only an endless one should."""
+        episode = self.episode
+        return (
+            self.limit_is_fault
+            and episode.step >= episode.limit
+            and not (episode.terminated or sim.truncated)
+        )
+
+    @inlined
+    def remainder(self) -> float:
         """The most that the episode could have earned or lost after the point where discounting would stop it."""
-        if self.fading >= self.limit or self.step == self.limit or self.stake == 0 or self.discount == 0:
+        episode = self.episode
+        discount = episode.discount
+        last_step = min(episode.horizon, episode.limit)
+        if episode.first_check >= last_step or episode.step == last_step:
             return 0.0
-        if self.step <= self.fading:
-            return _FADED * self.peak / (1 - self.discount)
+        if episode.peak_discounted == 0 or discount == 0:
+            return 0.0
+        if episode.step <= episode.first_check:
+            return _FIRST_CHECK_WEIGHT * episode.peak_reward / (1 - discount)
         # The rewards have grown. Let them go on doing so at the same rate, and double the result.
-        decay = max((self.weight * self.peak / self.stake) ** (1 / self.step), self.discount)
-        if self.done or decay >= 1:
-            return _NEGLIGIBLE * self.stake / (1 - self.discount)
-        return 2 * self.weight * self.peak * decay / self.discount / (1 - decay)
+        largest_next = episode.weight * episode.peak_reward
+        decay = max((largest_next / episode.peak_discounted) ** (1 / episode.step), discount)
+        if episode.terminated or decay >= 1:
+            return _NEGLIGIBLE * episode.peak_discounted / (1 - discount)
+        return 2 * largest_next * decay / discount / (1 - decay)
 
 
 @kernel
@@ -152,61 +184,71 @@ def play(sheet: Struct, budget: int) -> int:
 @compiler(_nrt=False)
 def play_episodes(match: Match, sheet: Struct, budget: int) -> int:
     """The loop for groups of episodes."""
-    sim, groups = match.actor.sim, sheet.rows
+    sim = match.actor.sim
+    episode = match.episode
+    groups = sheet.rows
     while budget > 0 and match.row < len(groups):
         group = groups[match.row]
-        if not match.under_way:
+        if not episode.under_way:
             match.begin(sim, group.first + group.played)
         budget -= match.advance(sim, budget)
-        if match.under_way:
+        if episode.under_way:
             continue
-        at_limit = match.step == match.limit
-        if at_limit and match.at_limit == ENDLESS and not (match.done or sim.truncated):
+        if match.is_endless(sim):
             return 1
-        gain = match.gain
+        total = episode.total
         if group.played == 0:
-            group.origin, group.least, group.most = gain, gain, gain
-        gap = gain - group.origin
-        group.powers[0] += gap
-        group.powers[1] += gap * gap
-        group.powers[2] += gap * gap * gap
-        group.least, group.most = min(group.least, gain), max(group.most, gain)
-        group.peak = max(group.peak, match.rest())
-        group.wins += gain > 0
-        group.losses += gain < 0
-        group.steps += match.step
-        group.cut += not match.done and (sim.truncated or (at_limit and match.at_limit == CUT))
-        group.drew |= match.positions(sim.rng.position) != match.luck
+            group.origin = total
+            group.lowest = total
+            group.highest = total
+        deviation = total - group.origin
+        group.power_sums[0] += deviation
+        group.power_sums[1] += deviation * deviation
+        group.power_sums[2] += deviation * deviation * deviation
+        group.lowest = min(group.lowest, total)
+        group.highest = max(group.highest, total)
+        group.remainder = max(group.remainder, match.remainder())
+        group.wins += total > 0
+        group.losses += total < 0
+        group.steps += episode.step
+        group.truncated += not (episode.terminated or episode.faded)
+        group.is_random |= match.has_drawn(sim)
         group.played += 1
-        match.row += group.played == group.size
+        if group.played == group.size:
+            match.row += 1
     return 0
 
 
 @compiler(_nrt=False)
 def play_runs(match: Match, sheet: Struct, budget: int) -> int:
     """The loop for long runs, in which each episode that ends is followed by another."""
-    sim, runs = match.actor.sim, sheet.rows
+    sim = match.actor.sim
+    episode = match.episode
+    runs = sheet.rows
     while budget > 0 and match.row < len(runs):
         run = runs[match.row]
         if run.steps == 0:
             # Segments of uneven lengths share no phase of a periodic problem.
-            sim.rng.restart(match.seed, _STAGGER, run.first)
+            sim.rng.restart(match.seed, _SEGMENT_STREAM, run.first)
             for segment in range(SEGMENTS):
                 run.lengths[segment] = run.size // 2 + 1 + sim.rng.below(run.size)
-            run.left, match.under_way = run.lengths[0], False
-        if not match.under_way:
+            run.steps_left = run.lengths[0]
+            episode.under_way = False
+        if not episode.under_way:
             match.begin(sim, (run.first << 40) + run.episodes)
             run.episodes += 1
-        match.gain = run.rewards[run.played]
-        taken = match.advance(sim, min(budget, run.left))
-        run.rewards[run.played] = match.gain
-        run.cut += not (match.under_way or match.done)
-        run.drew |= match.positions(sim.rng.position) != match.luck
-        budget, run.left, run.steps = budget - taken, run.left - taken, run.steps + taken
-        if run.left == 0:
+        episode.total = run.rewards[run.played]  # Here it sums the segment's rewards.
+        taken = match.advance(sim, min(budget, run.steps_left))
+        run.rewards[run.played] = episode.total
+        run.truncated += episode.truncated()
+        run.is_random |= match.has_drawn(sim)
+        run.steps += taken
+        run.steps_left -= taken
+        budget -= taken
+        if run.steps_left == 0:
             run.played += 1
             if run.played == SEGMENTS:
                 match.row += 1
             else:
-                run.left = run.lengths[run.played]
+                run.steps_left = run.lengths[run.played]
     return 0

@@ -18,16 +18,20 @@ from playout.errors import PlayoutError
 from playout.runtime.faults import is_library
 
 _payloads: weakref.WeakValueDictionary[str, Payload] = weakref.WeakValueDictionary()
-_received: collections.deque[Payload] = collections.deque(maxlen=4)  # Keeps the latest payloads open.
+_received: collections.deque[Payload] = collections.deque(maxlen=4)  # Keeps the latest payloads alive.
 _pickling = threading.RLock()
 
 
 class Payload:
-    """Something that any executor can send, with the user's own code inside. Each process opens it once."""
+    """Something that any executor can send, with the user's own code inside. Each process unpickles it once."""
 
     def __init__(self, contents: Any = None, token: str | None = None, pickled: bytes | None = None) -> None:
         self.token = token or uuid.uuid4().hex
-        vars(self).update({"contents": contents} if pickled is None else {"pickled": pickled})
+        # One of the two is given, and the other is made from it on first use.
+        if pickled is None:
+            self.contents = contents
+        else:
+            self.pickled = pickled
         _payloads[self.token] = self
 
     @cached_property
@@ -55,8 +59,10 @@ class Payload:
 
 
 def _receive(token: str, pickled: bytes) -> Payload:
-    if (payload := _payloads.get(token)) is None:
-        _received.append(payload := Payload(token=token, pickled=pickled))
+    payload = _payloads.get(token)
+    if payload is None:
+        payload = Payload(token=token, pickled=pickled)
+        _received.append(payload)
     return payload
 
 

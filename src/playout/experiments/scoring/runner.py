@@ -15,28 +15,35 @@ from playout.parallel import run_together, stop_if_interrupted, thread_count
 from playout.parallel.executors import as_executor, run_on_executor
 from playout.parallel.processes import HelperProcesses
 
-LONG_STEPS = 5_000_000
-_SHARDS, _SHARDED_BYTES = 128, 1 << 28
+LONG_STEPS = 5_000_000  # Work of this many steps repays compiling a fused loop.
+_MAX_SHARDS = 128
+_MAX_SENT_BYTES = 1 << 28  # Each shard carries a copy of the problem, so a large problem gets fewer shards.
 
 
 class Portions:
-    """Hands out a sheet's rows in portions, which shrink so that all takers finish together."""
+    """Hands out a sheet's rows in portions, which shrink so that all workers finish together.
 
-    def __init__(self, sheet: np.ndarray, takers: int) -> None:
-        self.sheet, self.takers, self.taken = sheet, takers, 0
-        self.work, self._lock = np.append(0, sheet["size"].cumsum()), threading.Lock()
+    This is guided self-scheduling.
+    """
+
+    def __init__(self, sheet: np.ndarray, workers: int) -> None:
+        self.sheet = sheet
+        self.workers = workers
+        self.taken = 0
+        self.work_before = np.append(0, sheet["size"].cumsum())
+        self._lock = threading.Lock()
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return self
 
     def __next__(self) -> np.ndarray:
         with self._lock:
-            first, work = self.taken, self.work
+            first = self.taken
             if first == len(self.sheet):
                 raise StopIteration
-            self.taken = int(
-                work.searchsorted(work[first] + (work[-1] - work[first]) / (4 * self.takers - 3))
-            )
+            done = self.work_before[first]
+            portion = (self.work_before[-1] - done) / (4 * self.workers - 3)
+            self.taken = int(self.work_before.searchsorted(done + portion))
             return self.sheet[first : self.taken]
 
 
@@ -61,7 +68,7 @@ class EpisodeRunner:
         self._payload = Payload(contest)
         self._helpers = HelperProcesses(self.cores - 1, own_modules)
         self._matches: list[Match] = []
-        self._trial: tuple[np.ndarray, np.ndarray] | None = None
+        self._probe: tuple[np.ndarray, np.ndarray] | None = None  # A short row, blank and as played here.
 
     def fill(self, sheet: np.ndarray, report: Callable[[], None], steps: float) -> None:
         """Play the sheet's rows, which should take about `steps`, calling `report` now and then."""
@@ -91,7 +98,7 @@ class EpisodeRunner:
         self, executor: futures.Executor, sheet: np.ndarray, report: Callable[[], None], is_long: bool
     ) -> None:
         size = 1 if isinstance(executor, futures.ThreadPoolExecutor) else len(self._payload.pickled)
-        count = min(max(_SHARDED_BYTES // size, 2), _SHARDS, len(sheet))
+        count = min(max(_MAX_SENT_BYTES // size, 2), _MAX_SHARDS, len(sheet))
 
         def receive(shard: int, result: Callable[[], np.ndarray]) -> None:
             sheet[shard::count] = result()
@@ -104,29 +111,36 @@ class EpisodeRunner:
         run_on_executor(executor, calls, receive)
 
     def _fill_with_helpers(self, sheet: np.ndarray, here: Callable[[Iterator[np.ndarray]], None]) -> None:
-        if self._trial is None and self.cores > 1:
-            played, sheet = (
-                (sheet[:1].copy(), sheet) if self.contest.task.objective.average else np.split(sheet, [1])
-            )
+        if self._probe is None and self.cores > 1:
+            if self.contest.task.objective.average:
+                played = sheet[:1].copy()
+            else:
+                played, sheet = np.split(sheet, [1])  # The first group is one episode, which counts as it is.
             played["size"] = np.minimum(played["size"], 10)
-            self._trial = played.copy(), played
+            self._probe = played.copy(), played
             here(iter([played]))
 
-        def is_fit(pool: futures.Executor) -> bool:
-            """A helper replays a little first: if that comes out otherwise, it does not have the same problem."""
-            assert self._trial is not None
-            blank, played = self._trial
-            return (
-                pool.submit(play_rows, self._payload, self.seed, blank).result().tobytes() == played.tobytes()
-            )
+        def is_ready(pool: futures.Executor) -> bool:
+            assert self._probe is not None
+            blank, played = self._probe
+            return replays(pool, self._payload, self.seed, blank, played)
 
         def there(pool: futures.Executor, rows: np.ndarray) -> None:
             rows[:] = pool.submit(play_rows, self._payload, self.seed, rows.copy()).result()
 
-        self._helpers.share(Portions(sheet, self.cores), here, there, is_fit)
+        self._helpers.share(Portions(sheet, self.cores), here, there, is_ready)
 
 
 def play_rows(payload: Payload, seed: int, rows: np.ndarray, is_long: bool = False) -> np.ndarray:
-    contest, rows = payload.contents, rows.copy()
+    """A filled copy of some rows of a score sheet. This is what runs in another process."""
+    contest = payload.contents
+    rows = rows.copy()
     contest.play(contest.match(seed), iter([rows]), is_long=is_long)
     return rows
+
+
+def replays(
+    pool: futures.Executor, contest: Payload, seed: int, blank: np.ndarray, played: np.ndarray
+) -> bool:
+    """Whether a helper fills the `blank` rows as this process did. If not, it does not have the same problem."""
+    return pool.submit(play_rows, contest, seed, blank).result().tobytes() == played.tobytes()

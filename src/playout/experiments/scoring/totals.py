@@ -17,7 +17,9 @@ from playout.util.progress import progress
 if TYPE_CHECKING:
     from playout.experiments.scoring.runner import EpisodeRunner
 
-DEFAULT_EPISODES, DEFAULT_STEPS, FEWEST_EPISODES = 100_000, 10_000_000, 30
+DEFAULT_EPISODES = 100_000
+DEFAULT_STEPS = 10_000_000
+FEWEST_EPISODES = 30
 _GROUPS_PER_DOUBLING = 512
 
 
@@ -26,7 +28,7 @@ class Totals:
     """The returns of episodes 0, 1, 2 and so on, in groups. Every scoring groups them alike, so any two pair."""
 
     groups: np.ndarray
-    slack: float
+    error_allowance: float
     """A bound on what the negligible rest of discounted episodes adds."""
 
     unit = "episodes"
@@ -35,29 +37,31 @@ class Totals:
 
     @property
     def means(self) -> np.ndarray:
-        return self.groups["origin"] + self.groups["powers"][:, 0] / self.groups["size"]
+        return self.groups["origin"] + self.groups["power_sums"][:, 0] / self.groups["size"]
 
     @property
     def moments(self) -> Moments:
-        sizes, (first, second, third) = self.groups["size"], self.groups["powers"].T
+        sizes = self.groups["size"]
+        first, second, third = self.groups["power_sums"].T
         gap = first / sizes
         with np.errstate(over="ignore", invalid="ignore"):
-            squares, cubes = second - first * gap, third - 3 * second * gap + 2 * first * gap**2
+            squares = second - first * gap
+            cubes = third - 3 * second * gap + 2 * first * gap**2
         return Moments.pooled(sizes, self.means, squares, cubes)
 
     @property
     def extremes(self) -> tuple[float, float]:
-        return float(self.groups["least"].min()), float(self.groups["most"].max())
+        return float(self.groups["lowest"].min()), float(self.groups["highest"].max())
 
     @property
     def heavy_tails(self) -> tuple[bool, bool]:
         """Whether the lowest returns, and the highest, spread too far for a variance to describe them."""
         middle = np.median(self.means[:_GROUPS_PER_DOUBLING])  # These groups are single episodes.
-        return _is_heavy(middle - self.groups["least"]), _is_heavy(self.groups["most"] - middle)
+        return _is_heavy(middle - self.groups["lowest"]), _is_heavy(self.groups["highest"] - middle)
 
     @property
     def truncated(self) -> float:
-        return float(self.groups["cut"].sum() / self.groups["size"].sum())
+        return float(self.groups["truncated"].sum() / self.groups["size"].sum())
 
 
 def _is_heavy(distances: np.ndarray) -> bool:
@@ -72,18 +76,28 @@ def _is_heavy(distances: np.ndarray) -> bool:
     ranked = np.sort(distances)[[-4, -16, -64, -256]]
     if ranked[-1] <= 0:
         return False
-    ratios, gaps = ranked[:-1] / ranked[1:], -np.diff(ranked)
+    ratios = ranked[:-1] / ranked[1:]
+    gaps = -np.diff(ranked)
     return bool(ratios.min() > 1.3 and ratios.prod() > 2.2**3 and gaps[1] > 1.7 * gaps[2])
 
 
 def play_totals(runner: EpisodeRunner, episodes: int | None, steps: int | None) -> Totals:
     """Play `episodes`, or whole episodes for about `steps`, whichever is less."""
-    contest, fewest = runner.contest, 2
+    contest = runner.contest
+    fewest = 2
     if episodes is None and steps is None:
-        episodes, fewest = max(int(DEFAULT_EPISODES / contest.cost), 1000), FEWEST_EPISODES
+        episodes = max(int(DEFAULT_EPISODES / contest.cost), 1000)
+        fewest = FEWEST_EPISODES
         steps = max(int(DEFAULT_STEPS / contest.cost), 1)
-    most, groups = episodes or 1 << 61, np.zeros(0, GROUP)
-    goal = min(fewest, most) if steps else most if most < 10_000 else _GROUPS_PER_DOUBLING
+    most = episodes or 1 << 61
+    groups = np.zeros(0, GROUP)
+    # The first stage is short wherever the length of an episode decides what follows.
+    if steps:
+        goal = min(fewest, most)
+    elif most < 10_000:
+        goal = most
+    else:
+        goal = _GROUPS_PER_DOUBLING
     with progress("Evaluating", 1.0) as update:
 
         def report(sheet: np.ndarray) -> None:
@@ -91,17 +105,20 @@ def play_totals(runner: EpisodeRunner, episodes: int | None, steps: int | None) 
 
         while (played := int(groups["size"].sum())) < goal:
             length = groups["steps"].sum() / played if played else 1.0
-            known, groups = len(groups), np.append(groups, _groups(played, goal, most))
+            known = len(groups)
+            groups = np.append(groups, _groups(played, goal, most))
             runner.fill(
                 groups[known:], functools.partial(report, groups), min(length * most, steps or math.inf)
             )
             # A few episodes say little of the rest's length, so approach a budget of steps in stages.
-            count, taken = int(groups["size"].sum()), int(groups["steps"].sum())
+            count = int(groups["size"].sum())
+            taken = int(groups["steps"].sum())
             goal = most if steps is None else min(math.ceil(count * min(steps / taken, 16 + played)), most)
-            goal += goal % 2 * (contest.opponent is not None and count < goal < most)
-    if not np.isfinite(groups["powers"][:, 0]).all():
+            if contest.opponent is not None and count < goal < most:
+                goal += goal % 2  # The policy plays each side equally often.
+    if not np.isfinite(groups["power_sums"][:, 0]).all():
         raise PlayoutError("An episode's total reward is too large for a float. Scale the rewards down.")
-    return Totals(groups, float(groups["peak"].max()))
+    return Totals(groups, float(groups["remainder"].max()))
 
 
 def _groups(first: int, goal: int, most: int) -> np.ndarray:

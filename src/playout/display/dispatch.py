@@ -68,7 +68,7 @@ def _policy(result: TablePolicy, view: View) -> list[Panel]:
 @panels_of.register
 def _values(result: Values, view: View) -> list[Panel]:
     is_best = isinstance(result, QValues) and view.action is None
-    return state_panels(view, values=result, name="greatest " * is_best + result.name)
+    return state_panels(view, values=result, name=f"greatest {result.name}" if is_best else result.name)
 
 
 @panels_of.register
@@ -92,17 +92,17 @@ def _estimate(result: Estimate, view: View) -> list[Panel]:
 
 @panels_of.register
 def _log(result: LogEstimate, view: View) -> list[Panel]:
-    axis, level = quantity(result.options), _level(result.confidence)
+    axis = quantity(result.options)
+    level = _level(result.confidence)
     digits = len(result.figures()[0].partition("e")[0].replace(",", "").replace(".", "").lstrip("-0")) or 1
     others = [Line(name, f"{value:,.{digits}g}", value) for name, value in result.estimates.items()]
     # A wild estimate would shrink the interval to a dot, so it keeps only its figure.
     reach = 2 * (result.high - result.low)
     others = [line if abs(line.mean - result.mean) <= reach else Line(*line[:2]) for line in others]
-    lines, logged = (
-        [Line.of("new policy", result), *others],
-        {f"logging policy, {result.logged:,.{digits}g}": result.logged},
-    )
-    change, verdict = [Line.of("difference", result.difference)], f"{level}; verdict: {result.verdict}"
+    lines = [Line.of("new policy", result), *others]
+    logged = {f"logging policy, {result.logged:,.{digits}g}": result.logged}
+    change = [Line.of("difference", result.difference)]
+    verdict = f"{level}; verdict: {result.verdict}"
     return [
         interval_panel("intervals", "Value", lines, axis, f"{level}; grey has no guarantee", logged),
         weight_panel(result.weights, result.diagnostics.effective_sample_size),
@@ -113,14 +113,18 @@ def _log(result: LogEstimate, view: View) -> list[Panel]:
 
 @panels_of.register
 def _comparison(result: Comparison, view: View) -> list[Panel]:
-    rows, axis, level = result.rows, quantity(result.options), _level(result.options["confidence"])
+    rows = result.rows
+    axis = quantity(result.options)
+    level = _level(result.options["confidence"])
     optimum = {"best possible": result.optimum.mean} if result.optimum else {}
     lines = [Line.of(row.label, row.estimate, BLUE if row.tied else ORANGE) for row in rows]
     panels = [interval_panel("intervals", "Value", lines, axis, f"{level}s; right is better", optimum)]
     if others := [row for row in rows[1:] if row.difference]:
         lines = [Line.of(row.label, row.difference, BLUE if row.tied else ORANGE) for row in others]
-        title, remark = f"Against {label(rows[0].label, 36)}", "on the same luck"
-        remark += "; blue cannot be told from it" * bool(result.tied)
+        title = f"Against {label(rows[0].label, 36)}"
+        remark = "with common random numbers"
+        if result.tied:
+            remark += "; blue cannot be told from it"
         panels.append(interval_panel("differences", title, lines, f"difference in {axis}", remark, {"": 0.0}))
     panels += curve_panels({row.label: row.curves for row in rows}, result.options, optimum)
     return panels + [tuning_panel(row, result.options) for row in rows if row.sweep and row.estimate]
@@ -128,10 +132,13 @@ def _comparison(result: Comparison, view: View) -> list[Panel]:
 
 @panels_of.register
 def _search(result: Search, view: View) -> list[Panel]:
-    lines, total = [], max(sum(result.visits.values()), 1)
+    lines = []
+    total = max(sum(result.visits.values()), 1)
     for action in sorted(result.visits, key=lambda action: -result.visits[action])[:SHOWN_ACTIONS]:
-        q, reach = result.q[action], 1.96 * result.errors[action]
-        text, color = f"{result.visits[action] / total:.1%}", BLUE if action == result.action else GREY
+        q = result.q[action]
+        reach = 1.96 * result.errors[action]
+        text = f"{result.visits[action] / total:.1%}"
+        color = BLUE if action == result.action else GREY
         lines.append(Line(f"action {label(action, 36)}", text, q, q - reach, q + reach, color))
     remark = "95% intervals for the noise alone, and shares of the visits"
     return [interval_panel("intervals", "Actions", lines, "q", remark), tree_panel(result)]
@@ -148,7 +155,8 @@ def _several(results: Any) -> list[Panel]:
         curves = {name: [run.curve for run in runs] for name, runs in groups.items()}
         return curve_panels(curves, flat[0][1].options, {})
     if flat and all(isinstance(result, Estimate) for _, result in flat):
-        lines, levels = [Line.of(*pair) for pair in flat], {_level(result.confidence) for _, result in flat}
+        lines = [Line.of(*pair) for pair in flat]
+        levels = {_level(result.confidence) for _, result in flat}
         return [
             interval_panel(
                 "intervals", "Value", lines, quantity(flat[0][1].options), ", ".join(sorted(levels))
@@ -162,11 +170,12 @@ def _several(results: Any) -> list[Panel]:
 
 def _name(result: Any) -> str:
     if isinstance(result, Run):
-        method, plain = result.method, type(result.method)()
+        method = result.method
+        plain = type(method)()
         changed = [
             f"{name}={value}" for name, value in vars(method).items() if value is not getattr(plain, name)
         ]
-        return method.name + f"({', '.join(changed)})" * bool(changed)
+        return f"{method.name}({', '.join(changed)})" if changed else method.name
     return str(getattr(result, "options", {}).get("policy", "estimate"))
 
 
