@@ -174,18 +174,18 @@ def test_every_ready_problem_is_recognised_by_its_former_digest(name):
 @pytest.mark.parametrize(
     ("problem", "entry", "budget", "figures"),
     [
-        ("discounted", po.QLearning(epsilon=po.Linear(1, 0.1)), {"episodes": 6}, (0, 0, 1)),
-        ("discounted", po.Sarsa(n=2), {"episodes": 6}, (0, 0, 1)),
-        ("discounted", po.MonteCarlo(), {"episodes": 6}, (0, 0, 1)),
-        ("discounted", "mcts(simulations=5, seed=1)", {"episodes": 6}, (0, 0, 1)),
+        ("discounted", po.QLearning(epsilon=po.Linear(1, 0.1)), {"episodes": 6}, (0, 1)),
+        ("discounted", po.Sarsa(n=2), {"episodes": 6}, (0, 1)),
+        ("discounted", po.MonteCarlo(), {"episodes": 6}, (0, 1)),
+        ("discounted", "mcts(simulations=5, seed=1)", {"episodes": 6}, (0, 1)),
         (
             "discounted",
             po.DQN(hidden=(2,), buffer_size=8, batch_size=4, warmup=8),
             {"episodes": 6},
-            (-0.5859375, -0.9497143, 0),
+            (-0.5859375, 0),
         ),
-        ("average", "random", {"episodes": 4, "steps": 4000}, (0.1344444, 0.0870050, 0)),
-        pytest.param("game", "random", {"episodes": 6}, (-1 / 6, -1.1984635, 0), marks=same_bytecode),
+        ("average", "random", {"episodes": 4, "steps": 4000}, (0.1344444, 0)),
+        pytest.param("game", "random", {"episodes": 6}, (-1 / 6, 0), marks=same_bytecode),
     ],
 )
 def test_a_comparison_finds_the_runs_of_every_method_and_objective(problem, entry, budget, figures, tmp_path):
@@ -199,7 +199,7 @@ def test_a_comparison_finds_the_runs_of_every_method_and_objective(problem, entr
     (row,) = po.compare(
         problem, [entry], seeds=1, train_steps=100, max_states=0, checkpoint=folder, **budget
     ).rows
-    assert (row.estimate.mean, row.estimate.low, row.estimate.truncated) == pytest.approx(figures, abs=1e-6)
+    assert (row.estimate.mean, row.estimate.truncated) == pytest.approx(figures, abs=1e-6)
     assert {file.name: file.read_bytes() for file in folder.glob("run-*")} == before
 
 

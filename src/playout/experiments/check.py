@@ -254,8 +254,8 @@ def play(task: Task, seed: int, steps: int = MAX_STEPS) -> Play:
             step += 1
             if done or sim.truncated or step == task.objective.step_limit:
                 step = 0
-        keys, actions, rewards, done = map(np.array, zip(*taken))
-        return Play(keys, actions, rewards, done, episodes, ever_allowed)
+        keys, actions, rewards, dones = map(np.array, zip(*taken))
+        return Play(keys, actions, rewards, dones, episodes, ever_allowed)
 
     return run(walk, here=task.is_python)
 

@@ -25,17 +25,15 @@ if TYPE_CHECKING:
     from playout.typing import MethodLike, PolicyLike, ProblemLike
     from playout.util.files import PathLike
 
+    EntryLike = PolicyLike | MethodLike
+
 
 MAX_SEEDS = 10_000
 
 
 def compare(
     problem: ProblemLike,
-    entries: Mapping[str, PolicyLike | MethodLike]
-    | Sequence[PolicyLike | MethodLike]
-    | PolicyLike
-    | MethodLike
-    | None = None,
+    entries: EntryLike | Sequence[EntryLike] | Mapping[str, EntryLike] | None = None,
     *,
     seeds: int | Iterable[int] = 5,
     train_steps: int | None = None,

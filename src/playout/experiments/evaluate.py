@@ -53,7 +53,7 @@ def evaluate(
     start : optional
         The state in which every episode begins.
     opponent : PolicyLike, optional
-        In a game, the other player's policy. With none, the policy plays both sides, and the value is the first mover's.
+        In a game, the other player's policy. With none, the policy plays both sides, for the first mover's value.
     side : {0, 1}, optional
         The policy's side against the opponent. By default the two change sides each episode.
     return_range : (float, float), optional

@@ -1,4 +1,4 @@
-"""Safe policy improvement from a log, by baseline bootstrapping (SPIBB: Laroche, Trichelair and Tachet des Combes, 2019)."""
+"""Safe policy improvement with baseline bootstrapping (Laroche, Trichelair and Tachet des Combes, 2019)."""
 
 import dataclasses
 from typing import Any

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from playout.errors import PlayoutError
+from playout.experiments.comparing.differences import across_seeds, paired_difference
 from playout.experiments.comparing.entries import Entry
 from playout.experiments.comparing.result import Row
 from playout.experiments.comparing.result_cache import ResultCache
-from playout.experiments.comparing.trials import Budget
+from playout.experiments.comparing.trials import Budget, Outcome, Trial, run_trials
+from playout.experiments.evaluate import Sample, estimate_from
 from playout.experiments.scoring.contest import Contest
-from playout.loading import policy_from_bytes
+from playout.experiments.scoring.payload import Payload
+from playout.loading import as_policy, policy_from_bytes
+from playout.parallel.executors import as_executor
+from playout.policies.policy import Policy
 from playout.problems.load import prepare
 from playout.stats.estimate import Estimate
+from playout.util.progress import progress
 
 _BATCH = 256  # Settings whose episodes and curves are in memory at once.
 

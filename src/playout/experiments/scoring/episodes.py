@@ -165,9 +165,9 @@ class Match(Struct):
             return 0.0
         if episode.peak_discounted == 0 or discount == 0:
             return 0.0
-        if episode.step <= episode.first_check:
+        if episode.step <= episode.first_check and not episode.faded:
             return _FIRST_CHECK_WEIGHT * episode.peak_reward / (1 - discount)
-        # The rewards have grown. Let them go on doing so at the same rate, and double the result.
+        # The rewards may have grown. Let them go on doing so at the same rate, and double the result.
         largest_next = episode.weight * episode.peak_reward
         decay = max((largest_next / episode.peak_discounted) ** (1 / episode.step), discount)
         if episode.terminated or decay >= 1:
