@@ -287,8 +287,13 @@ class MCTS(Policy):
     @property
     def fingerprint(self) -> str:
         leaf = self._bound_settings.leaf
-        parts = self._bound_settings.rollout.fingerprint, leaf and leaf.fingerprint
-        return digest(self.task.fingerprint, self.options | {"seed": self._acting_seed}, parts)
+        return self._digest(
+            self.task.fingerprint, self._bound_settings.rollout.fingerprint, leaf and leaf.fingerprint
+        )
+
+    def _digest(self, problem: str, rollout: str, leaf_value: str | None) -> str:
+        """The fingerprint, given those of its parts. Comparison folders store it, so its form must not change."""
+        return digest(problem, self.options | {"seed": self._acting_seed}, (rollout, leaf_value))
 
     def __call__(self, state: Any, step: int = 0) -> Any:
         """Search from a state, and return only the action.

@@ -1,5 +1,6 @@
 """A folder that keeps a comparison's finished runs, each in a file named after all that it depends on."""
 
+import inspect
 import json
 import warnings
 from collections.abc import Callable
@@ -158,6 +159,16 @@ class ResultCache:
 
 
 def _former_fingerprint(policy: Policy) -> str:
+    """The fingerprint that release 0.1 gave the policy, whose digests of problems and functions were others."""
+    from playout.mcts.planner import MCTS
+
+    if isinstance(policy, MCTS):
+        bound = policy._bound_settings
+        leaf_value = policy.settings.leaf_value
+        leaf = bound.leaf and bound.leaf.fingerprint
+        if inspect.isroutine(leaf_value):
+            leaf = former_function_digest(leaf_value, policy.task)
+        return policy._digest(former_identity(policy.task).digest, _former_fingerprint(bound.rollout), leaf)
     if isinstance(policy, FunctionPolicy):
         return former_function_digest(policy.portable(), policy.task)
     return policy.fingerprint
