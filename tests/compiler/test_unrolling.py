@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 
 WAYS = (0, 1), (1, 0), (1, 1), (1, -1)
 
@@ -24,7 +24,7 @@ def runs(board, row, column):
 
 
 def test_nested_loops_with_early_exits_give_pythons_answer(capfd):
-    inner = glue(runs)
+    inner = inline_jit(runs)
     compiled = numba.njit(lambda board, row, column: inner(board, row, column))
     for board in np.random.default_rng(0).random((20, 4, 4)) < 0.7:
         assert all(compiled(board, *cell) == runs(board, *cell) for cell in np.ndindex(4, 4))

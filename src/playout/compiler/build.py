@@ -1,4 +1,7 @@
-"""Compiling entries around the user's code, once: the machine code is kept in memory and on disk."""
+"""Compiling entry points around the user's code, each of which falls back on the interpreter when a call fails.
+
+The machine code is kept in memory and on disk.
+"""
 
 import functools
 import os
@@ -11,7 +14,7 @@ from numba import NumbaError, NumbaWarning, UnsupportedBytecodeError, typeof, ty
 from numba.extending import intrinsic
 
 from playout.compiler.copies import Copies, copies_of
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.passes.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
 from playout.compiler.scan import Scan
 from playout.parallel.interrupts import hearing_ctrl_c
@@ -34,7 +37,8 @@ class Uncompilable(Exception):
     """Why, and at which of the user's lines if that is known, code must run in the interpreter."""
 
     def __init__(self, reason: str, place: Place | None = None) -> None:
-        self.reason, self.place = reason, place
+        self.reason = reason
+        self.place = place
 
     def warn(self, subject: str, place: Place) -> None:
         """Say that `subject`, which is defined at `place`, will be interpreted."""
@@ -73,13 +77,19 @@ class InterpreterFallback(Struct):
             for key, f in entries.items()
         }
         super().__init__(subject=scan.data, status=0, exception=0, **pythons, **fields)
-        self.scan, self.place, self.name, self.has_warned = scan, place, name, False
+        self.scan = scan
+        self.place = place
+        self.name = name
+        self.has_warned = False
         self.failures: int | None = None  # While it is a number, it counts them in place of a warning.
         # What keeps an owner's state out of the layout.
         self.oddity: Callable[[Any], str | None] = lambda owner: None
 
     def _take_over(self, entry: Callable[[Any, int], Any], owner: Any, number: int) -> Any:
-        place, exception, self.status, self.exception = self.status - FIRST_PLACE, self.exception, 0, 0
+        place = self.status - FIRST_PLACE
+        exception = self.exception
+        self.status = 0
+        self.exception = 0
         answer = entry(owner, number)
         if self.failures is not None:
             self.failures += 1
@@ -104,7 +114,8 @@ def build(
 
     Each returns -1 or raises to leave a call to the fallback. `key` holds what they depend on besides the user's code.
     """
-    scan, kinds = data.scan, (typeof(data), typeof(owner))
+    scan = data.scan
+    kinds = (typeof(data), typeof(owner))
     key = cache.digest(key, scan.code, str(kinds), source, cache.source_digest(define.__module__))
     if key not in _built:
         stored = (not _DEBUG and cache.load(key)) or _compile(key, scan, kinds, source, define)
@@ -136,9 +147,11 @@ def _compile(
             for name, function in functions.items():
                 draws = name not in POINTERS or POINTERS[name].draws
                 entry = guard(function, f"python_{name}", source if draws else None)
-                function.__qualname__, entry.__qualname__ = f"try_{name}_{key}", f"{name}_{key}"
-                result = compile_entry(glue(entry), *kinds)
-                library, symbol = result.library, result.fndesc.llvm_func_name
+                function.__qualname__ = f"try_{name}_{key}"
+                entry.__qualname__ = f"{name}_{key}"
+                result = compile_entry(inline_jit(entry), *kinds)
+                library = result.library
+                symbol = result.fndesc.llvm_func_name
                 machine_code = assemble(library, symbol, has_user_code=True)
                 code[name] = Assembled(machine_code, symbol, library.module().as_bitcode())
     except MemoryError:
@@ -167,7 +180,8 @@ def guard(function: Any, fallback: str, source: str | None) -> Any:
     A function that works in place on `owner.state` says how many words it `borrows`. They are put back too, as they
     are when it returns `UNDONE`.
     """
-    compiled, borrowed = glue(function), getattr(function, "borrows", 0)
+    compiled = inline_jit(function)
+    borrowed = getattr(function, "borrows", 0)
 
     weakly = weakref.ref(compiled)  # Numba keeps an intrinsic for ever.
 
@@ -181,10 +195,8 @@ def guard(function: Any, fallback: str, source: str | None) -> Any:
             callee = context.declare_function(builder.module, result.fndesc)
             if borrowed:
                 state = builder.load(slot(context, builder, args[1], owner.layout["state"][1], types.voidptr))
-                backup, size = (
-                    cgutils.alloca_once(builder, state.type.pointee, 8 * borrowed),
-                    WORD(8 * borrowed),
-                )
+                backup = cgutils.alloca_once(builder, state.type.pointee, 8 * borrowed)
+                size = WORD(8 * borrowed)
                 cgutils.raw_memcpy(builder, backup, state, size, 1)
             status, answer = context.call_conv.call_function(
                 builder, callee, types.int64, signature.args, args

@@ -1,4 +1,4 @@
-"""What methods, attributes and constructors mean in the compiled copies of the user's functions."""
+"""Copies of the user's functions that Numba can compile, and what constants, methods and attributes mean in them."""
 
 import enum
 import functools
@@ -22,7 +22,7 @@ from playout.compiler.language.kinds import (
     opened,
 )
 from playout.compiler.language.maths import INT_METHODS
-from playout.compiler.language.operations import Operation, present, written
+from playout.compiler.language.operations import Operation, compiled_lambda, present
 from playout.compiler.language.reductions import sort
 from playout.compiler.numba_internals import import_array_functions
 from playout.compiler.passes.number_classes import Findings
@@ -68,7 +68,8 @@ class Copies:
         self._functions: dict[tuple[FunctionType, bool], Any] = {}
         self._count = 0
         self._operations: list[Operation] = []
-        self.caller, self.maker = functools.cache(self._caller), functools.cache(self._maker)
+        self.caller = functools.cache(self._caller)
+        self.maker = functools.cache(self._maker)
         classes = [value for _, value in scan.seen.values() if isinstance(value, type)]
         members = [item for cls in classes for base in cls.__mro__ for item in vars(base).items()]
         for cls in classes:
@@ -98,6 +99,7 @@ class Copies:
         return is_step and self.scan.names.get("step", True) is None
 
     def named(self, function: Any) -> Any:
+        """The function, under a name that no other has."""
         self._count += 1
         function.__qualname__ = f"{function.__name__.strip('<>')}_{self._count}_{self.key}"
         return function
@@ -116,7 +118,9 @@ class Copies:
         copy: Any = FunctionType(
             code, scope, original.__name__, None, tuple(cells[name] for name in code.co_freevars)
         )
-        parameters = [inspect.Parameter(CAPTURED, inspect.Parameter.POSITIONAL_OR_KEYWORD)] * is_data
+        parameters = []
+        if is_data:
+            parameters.append(inspect.Parameter(CAPTURED, inspect.Parameter.POSITIONAL_OR_KEYWORD))
         for given in inspect.signature(original, follow_wrapped=False).parameters.values():
             default = given.empty if is_data or given.default is given.empty else self.constant(given.default)
             kind = (
@@ -131,7 +135,9 @@ class Copies:
         return self._functions[original, is_data]
 
     def _compile(self, copy: Any, home: type | None, variables: set[str]) -> Any:
-        copy.copies, copy.home, copy.variables = self, home, variables
+        copy.copies = self
+        copy.home = home
+        copy.variables = variables
         return njit(self.named(copy), pipeline_class=UserPipeline, boundscheck=True, **OPTIONS)
 
     def nested(self, code: CodeType, scope: dict[str, Any]) -> Any:
@@ -139,16 +145,19 @@ class Copies:
         return self._compile(FunctionType(code, scope), None, set())
 
     def compiling(self) -> list[FunctionType]:
+        """The user's functions whose copies Numba is compiling at this moment."""
         return [original for (original, _), copy in self._functions.items() if copy.is_compiling]
 
     def is_followed(self, value: Any) -> bool:
+        """Whether this is one of the user's functions that the scan reached."""
         return isinstance(value, FunctionType) and any(value.__code__ is code for code in self.scan.codes)
 
     def constant(self, value: Any) -> Any:
         """What stands for a global or a literal."""
         if isinstance(value, Operation) or hasattr(getattr(value, "py_func", None), "copies"):
             return value
-        if self.is_followed(value := unwrapped(value)):
+        value = unwrapped(value)
+        if self.is_followed(value):
             return self.function(value)
         if isinstance(value, enum.EnumType | frozenset):
             value = tuple(value)
@@ -188,13 +197,14 @@ class Copies:
         finish: Any = getattr(cls, "__post_init__", None)
         if not self.is_followed(finish) or issubclass(cls, tuple):
             return records.maker(cls)
-        return written(
+        return compiled_lambda(
             "x", "(finish(make(x)), make(x))[1]", make=records.maker(cls), finish=self.function(finish)
         )
 
     def binary(self, op: Any, in_place: Any = None) -> Operation:
         """An arithmetic operator, which one of the user's classes may define."""
-        name, plain = f"__{op.__name__}__", operators.binary(op, in_place, self.scan.uses_numpy)
+        name = f"__{op.__name__}__"
+        plain = operators.binary(op, in_place, self.scan.uses_numpy)
         if name not in self.members:
             return plain
         return Operation(
@@ -204,29 +214,31 @@ class Copies:
 
     def member_of(self, cls: Any) -> Any:
         """`cls(value)`, for an Enum."""
-        members, values = self.constant(tuple(cls)), self.constant(tuple(member.value for member in cls))
-        return written("x", "members[index(values, x)]", members=members, values=values, index=equality.index)
+        members = self.constant(tuple(cls))
+        values = self.constant(tuple(member.value for member in cls))
+        return compiled_lambda(
+            "x", "members[index(values, x)]", members=members, values=values, index=equality.index
+        )
 
     def attribute(self, name: str) -> Operation:
         """`x.name`, where that may be a property or a constant of a NamedTuple, or belong to an Enum member."""
 
         @functools.cache
         def choose(kind: Any) -> Any:
-            cls = class_of(kind := present(kind))
+            kind = present(kind)
+            cls = class_of(kind)
             member = inspect.getattr_static(cls, name, None) if isinstance(cls, type) else None
             if self.is_followed(getattr(member, "fget", None)) and name not in _fields_of(kind):
                 return self.function(member.fget), kind  # type: ignore[union-attr]
             if isinstance(cls, enum.EnumType):
-                members, values = (
-                    self.constant(cls),
-                    self.constant(tuple(map(operator.attrgetter(name), cls))),
-                )
-                return written(
+                members = self.constant(cls)
+                values = self.constant(tuple(map(operator.attrgetter(name), cls)))
+                return compiled_lambda(
                     "x", "values[index(members, x)]", members=members, values=values, index=equality.index
                 ), kind
             if (is_tuple(kind) or is_dataclass(kind)) and name not in _fields_of(kind) and member is not None:
-                return written("x", "value", value=self.constant(member)), kind
-            return written("x", f"x.{name}"), kind
+                return compiled_lambda("x", "value", value=self.constant(member)), kind
+            return compiled_lambda("x", f"x.{name}"), kind
 
         return Operation(choose, self._operations)
 
@@ -236,8 +248,8 @@ class Copies:
         @functools.cache
         def choose(kind: Any) -> Any:
             if text in getattr(kind, "texts", ()):
-                return written("x", f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
-            return written("x", "x[key]", key=self.constant(text))
+                return compiled_lambda("x", f"opened(x)[1][{kind.texts.index(text)}]", opened=opened)
+            return compiled_lambda("x", "x[key]", key=self.constant(text))
 
         return Operation(choose, self._operations)
 
@@ -246,21 +258,20 @@ class Copies:
 
         @functools.cache
         def choose(*kinds: Any) -> Any:
-            kinds, names = (present(kinds[0]), *kinds[1:]), [f"a{i}" for i in range(len(kinds) - 1)]
-            args, named = (
-                names[: len(names) - len(keywords)],
-                dict(zip(keywords, names[len(names) - len(keywords) :])),
-            )
+            kinds = present(kinds[0]), *kinds[1:]
+            names = [f"a{i}" for i in range(len(kinds) - 1)]
+            args = names[: len(names) - len(keywords)]
+            named = dict(zip(keywords, names[len(names) - len(keywords) :]))
             function, args, named = self._resolve(kinds[0], "x", name, args, named)
             if isinstance(function, str):
-                return written(", ".join(["x", *names]), _call(function, args, named)), *kinds
+                return compiled_lambda(", ".join(["x", *names]), _call(function, args, named)), *kinds
             if (
                 args == ["x", *names]
                 and not named
                 and (isinstance(function, Operation) or _arity(function) == len(kinds))
             ):
                 return function, *kinds
-            return written(
+            return compiled_lambda(
                 ", ".join(["x", *names]), _call("function", args, named), function=function
             ), *kinds
 
@@ -268,7 +279,8 @@ class Copies:
 
     def _resolve(self, kind: Any, x: str, name: str, args: list[str], named: dict[str, str]) -> Any:
         """The function that `x.name(*args, **named)` calls, and its arguments. Texts are expressions."""
-        cls, fields = class_of(kind), _fields_of(kind)
+        cls = class_of(kind)
+        fields = _fields_of(kind)
         if name in fields:
             return self._resolve(fields[name], f"{x}.{name}", "__call__", args, named)
         if cls is functools.partial:
@@ -295,7 +307,7 @@ class Copies:
             )
         if name == "sort" and type(kind) is types.List and not args:
             return (
-                written("x, key=None, reverse=False", "(sort(x, key, reverse), None)[1]", sort=sort),
+                compiled_lambda("x, key=None, reverse=False", "(sort(x, key, reverse), None)[1]", sort=sort),
                 [x],
                 named,
             )

@@ -72,7 +72,9 @@ def _shown_by_test_of(cls: type) -> Shows:
 @functools.lru_cache(1024)
 def _read(code: CodeType) -> tuple[Shows, list[list[str]]]:
     """What the code's operations and names show; and the names in each of its tests of a class."""
-    steps, shows, tests = list(_outside_errors(code)), Shows.NOTHING, []
+    steps = list(_outside_errors(code))
+    shows = Shows.NOTHING
+    tests = []
     test_ends = 0
     for i, step in enumerate(steps):
         if step.opname == "LOAD_GLOBAL" and step.argval == "isinstance":

@@ -1,4 +1,4 @@
-"""The Numba type of a layout's values, and compiled code that reads one from its words."""
+"""Compiled code that reads states and actions from their encoding, and writes them back if they fit the layout."""
 
 import functools
 import operator
@@ -11,7 +11,7 @@ from numba import TypingError, from_dtype, typeof, types
 from numba.extending import intrinsic
 
 from playout.compiler.language.containers import new_tuple
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     ListedType,
     LookupType,
@@ -19,10 +19,10 @@ from playout.compiler.language.kinds import (
     class_of,
     common,
     is_dataclass,
-    is_rows,
+    is_list_as_tuple,
     record_class,
 )
-from playout.compiler.language.operations import give_up, is_exact
+from playout.compiler.language.operations import fall_back_if, is_exact
 from playout.compiler.numba_internals import as_dtype, build_list, get_array_memory_extents
 from playout.runtime.actions import Actions
 from playout.runtime.codec import TAG, Packed
@@ -124,7 +124,7 @@ def reader(layout: Layout, lends: bool = False, may_be_odd: bool = False) -> Any
             if may_be_odd:
                 upper_half = builder.ashr(builder.load(slot(context, builder, base, 0)), WORD(32))
                 is_odd = builder.icmp_signed("==", upper_half, WORD(TAG))
-                give_up(context, builder, is_odd, "a state is unlike the others")
+                fall_back_if(context, builder, is_odd, "a state is unlike the others")
             return _read(context, builder, base, layout, 0, lends)
 
         return numba_type(layout)(words), emit
@@ -165,7 +165,8 @@ def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends:
     if isinstance(layout, Array):
         cells = slot(context, builder, base, at)
         if not lends:
-            own, cells = cells, cgutils.alloca_once(builder, WORD, max(layout.width, 1))
+            own = cells
+            cells = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
             cgutils.raw_memcpy(builder, cells, own, WORD(layout.width), 8)
         return view(context, builder, kind, cells, [WORD(length) for length in layout.shape])
     return context.unpack_value(builder, kind, slot(context, builder, base, at, kind))
@@ -182,11 +183,12 @@ def writer(layout: Layout, shows: Shows | None = None) -> Any:
     def write(typing: Any, words: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             base = context.make_array(words)(context, builder, args[0]).data
-            plan = _Plan(context, builder, shows)
+            plan = _WritePlan(context, builder, shows)
             plan.add(args[1], signature.args[1], layout, 0)
             plan.require_apart()
             if plan.arrays:
-                moves, size = plan.moves_within(base, layout.width), WORD(layout.width)
+                moves = plan.moves_within(base, layout.width)
+                size = WORD(layout.width)
                 stage = cgutils.alloca_once(builder, WORD, max(layout.width, 1))
                 with cgutils.if_unlikely(builder, moves):
                     cgutils.raw_memcpy(builder, stage, base, size, 8)
@@ -202,11 +204,13 @@ def writer(layout: Layout, shows: Shows | None = None) -> Any:
     return write
 
 
-class _Plan:
+class _WritePlan:
     """The conditions under which a value fits its layout, and the stores that then write it."""
 
     def __init__(self, context: Any, builder: Any, shows: Shows | None) -> None:
-        self.context, self.builder, self.shows = context, builder, shows
+        self.context = context
+        self.builder = builder
+        self.shows = shows
         # Where each list or array begins and ends, if sharing shows.
         self.extents: list[tuple[Any, Any]] = []
         self.fits = cgutils.true_bit
@@ -241,7 +245,8 @@ class _Plan:
         self.stores.append(lambda base: self.builder.store(word, slot(self.context, self.builder, base, at)))
 
     def add_maybe(self, value: Any, kind: Any, layout: Maybe, at: int) -> None:
-        builder, inner = self.builder, _Plan(self.context, self.builder, self.shows)
+        builder = self.builder
+        inner = _WritePlan(self.context, self.builder, self.shows)
         for i, word in enumerate(memoryview(layout.absent).cast("q")):
             self.store(WORD(word), at + i)
         if kind == types.none:
@@ -261,11 +266,13 @@ class _Plan:
 
     def note_extent(self, value: Any, kind: Any) -> None:
         """Note the memory that a change to the value would touch. If the value is missing, that is none."""
-        context, builder = self.context, self.builder
+        context = self.context
+        builder = self.builder
         if not (self.shows and Shows.SHARING in self.shows):
             return
         if isinstance(kind, LookupType):
-            value, kind = builder.extract_value(value, 1), kind.stored_as[1]
+            value = builder.extract_value(value, 1)
+            kind = kind.stored_as[1]
         if isinstance(kind, types.Array):
             array = context.make_array(kind)(context, builder, value)
             shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
@@ -280,7 +287,8 @@ class _Plan:
 
     def require_apart(self) -> None:
         """Require that no list or array stands twice, and that no array is a view of another."""
-        builder, count = self.builder, len(self.extents)
+        builder = self.builder
+        count = len(self.extents)
         if count < 2:
             return
         starts, ends = (cgutils.alloca_once(builder, WORD, count) for _ in range(2))
@@ -289,7 +297,8 @@ class _Plan:
             builder.store(end, builder.gep(ends, [WORD(i)]))
 
         def begins_before_end(one: Any, other: Any) -> Any:
-            start, end = builder.load(builder.gep(starts, [one])), builder.load(builder.gep(ends, [other]))
+            start = builder.load(builder.gep(starts, [one]))
+            end = builder.load(builder.gep(ends, [other]))
             return builder.icmp_unsigned("<", start, end)
 
         is_shared = cgutils.alloca_once_value(builder, cgutils.false_bit)
@@ -300,7 +309,8 @@ class _Plan:
 
     def moves_within(self, base: Any, width: int) -> Any:
         """Whether an array lies in the words, other than where it belongs."""
-        builder, moves = self.builder, cgutils.false_bit
+        builder = self.builder
+        moves = cgutils.false_bit
         for data, at in self.arrays:
             offset = builder.sub(builder.ptrtoint(data, WORD), builder.ptrtoint(base, WORD))
             is_inside = builder.icmp_unsigned("<", offset, WORD(8 * width))
@@ -315,7 +325,8 @@ class _Plan:
 
     def items(self, value: Any, kind: Any, layout: Group) -> list[tuple[Any, Any]]:
         """The parts of a value, each with its type, in the order of the layout's fields."""
-        builder, count = self.builder, len(layout.fields)
+        builder = self.builder
+        count = len(layout.fields)
         if isinstance(kind, LookupType) and set(kind.texts) == set(layout.names) and kind.texts:
             parts = zip(cgutils.unpack_tuple(builder, builder.extract_value(value, 1)), kind.stored_as[1])
             return [*map(dict(zip(kind.texts, parts)).__getitem__, layout.names)]
@@ -352,7 +363,9 @@ class _Plan:
         return [builder.load(cell) for cell in cells]
 
     def word(self, value: Any, kind: Any, layout: Layout) -> Any:
-        context, builder, wanted = self.context, self.builder, numba_type(layout)
+        context = self.context
+        builder = self.builder
+        wanted = numba_type(layout)
         if isinstance(kind, SymbolType) and isinstance(wanted, SymbolType):
             if kind == wanted or (kind.is_text and wanted.is_text):
                 return value
@@ -389,14 +402,17 @@ class _Plan:
         raise TypingError(f"{kind} stands where there is {layout}")
 
     def add_array(self, value: Any, kind: Any, layout: Array, at: int) -> None:
-        context, builder, wanted = self.context, self.builder, numba_type(layout)
+        context = self.context
+        builder = self.builder
+        wanted = numba_type(layout)
         if not (isinstance(kind, types.Array) and kind.ndim == wanted.ndim):
             raise TypingError(f"{kind} stands where there is {layout}")
         array = context.make_array(kind)(context, builder, value)
         for found, length in zip(cgutils.unpack_tuple(builder, array.shape), layout.shape):
             self.require(builder.icmp_signed("==", found, WORD(length)))
         if layout.dtype.kind != "f" and not np.can_cast(as_dtype(kind.dtype), layout.dtype):
-            fits, narrow = cgutils.alloca_once_value(builder, self.fits), layout.dtype.type
+            fits = cgutils.alloca_once_value(builder, self.fits)
+            narrow = layout.dtype.type
             with builder.if_then(self.fits):
                 signature = types.boolean(kind, typeof(narrow))
                 found = context.compile_internal(
@@ -443,7 +459,7 @@ def _python_class(kind: Any) -> Any:
         return Counter if kind.counts else dict
     if isinstance(kind, LooseTuple | types.BaseAnonymousTuple):
         return tuple
-    if isinstance(kind, types.List | ListedType) or is_rows(kind):
+    if isinstance(kind, types.List | ListedType) or is_list_as_tuple(kind):
         return list
     plain = {types.Array: np.ndarray, types.Boolean: bool, types.Integer: int, types.Float: float}
     return next((cls for base, cls in plain.items() if isinstance(kind, base)), class_of(kind) or object)
@@ -461,8 +477,12 @@ def _copy_cells(target: np.ndarray, source: np.ndarray) -> None:
         target[cell] = source[cell] + 0
 
 
-class Labels(NamedTuple):
-    """Actions that count from 0; that are packed in `keys`; or that are tuples of ints, each after its length."""
+class EncodedActions(NamedTuple):
+    """A model's actions as its compiled code receives them.
+
+    The `form` is for actions that count from 0; that are packed in `keys`; or that are tuples of ints, each after its
+    length.
+    """
 
     form: Literal["counted", "packed", "ragged"]
     layout: Layout
@@ -475,22 +495,22 @@ class Labels(NamedTuple):
     def reader(self) -> Any:
         """The compiled `label(keys, action)`."""
         if self.form == "counted":
-            return glue(lambda keys, action: action)
+            return inline_jit(lambda keys, action: action)
         if self.form == "ragged":
-            return glue(lambda keys, action: new_tuple(keys[action, 1 : 1 + keys[action, 0]]))
+            return inline_jit(lambda keys, action: new_tuple(keys[action, 1 : 1 + keys[action, 0]]))
         read = reader(self.layout)
-        return glue(lambda keys, action: read(keys[np.uint64(action)]))
+        return inline_jit(lambda keys, action: read(keys[np.uint64(action)]))
 
 
-def labels_of(actions: Actions) -> Labels | None:
+def encode_actions(actions: Actions) -> EncodedActions | None:
     """None if the actions are not of one kind."""
     if isinstance(actions.codec, Packed):
         layout = actions.codec.layout
         counts = layout.signature() == "int" and actions.labels == tuple(range(len(actions)))
-        return Labels("counted" if counts else "packed", layout, actions.keys)
+        return EncodedActions("counted" if counts else "packed", layout, actions.keys)
     if not all(type(row) is tuple and all(type(n) is int and abs(n) < 2**63 for n in row) for row in actions):
         return None
     longest = max(map(len, actions))
-    return Labels(
+    return EncodedActions(
         "ragged", Number(int), np.array([(len(row), *row, *[0] * (longest - len(row))) for row in actions])
     )

@@ -1,4 +1,4 @@
-"""The user's data in the forms that compiled code can read."""
+"""The user's data in the read-only forms that compiled code can use, tables with rows of several lengths included."""
 
 import enum
 import functools
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.compiler.encoding import numba_type
-from playout.compiler.language.kinds import Listed, Lookup, Rows, Symbol, record_class, stand_in
+from playout.compiler.language.kinds import ListAsTuple, Listed, Lookup, Symbol, record_class, stand_in
 from playout.runtime.alias import AliasTable
 from playout.runtime.distribution import Distribution
 from playout.runtime.layout import Group, Layout, Members, Misfit, Number, Text, common_layout, field_names
@@ -18,7 +18,8 @@ from playout.runtime.struct import Struct
 from playout.runtime.symbols import is_symbol
 
 LONGEST_TUPLE = 256  # Longer ones take too long to compile.
-_LONGEST_RANGE, _MOST_FIELDS = 10_000_000, 16
+_LONGEST_RANGE = 10_000_000
+_MOST_FIELDS = 16
 
 
 class Unsupported(Exception):
@@ -39,7 +40,8 @@ class Freezer:
     """
 
     def __init__(self, members: Callable[[int], dict[str, Any] | None], records: Collection[type]) -> None:
-        self.members, self.records = members, records
+        self.members = members
+        self.records = records
         self.shapes: list[Any] = []  # What the names of the types leave out.
         self._within: set[int] = set()
         self._rows: dict[int, Any] = {}  # Those of the ragged table that is being frozen.
@@ -111,8 +113,9 @@ class Freezer:
         is_named = all(type(key) is str for key in table) and (
             len(kinds) > 1 or (0 < len(values) <= _MOST_FIELDS and kinds != {list})
         )
-        keys, values = self._list(list(table)), self.freeze(tuple(values)) if is_named else self._list(values)
-        frozen = Lookup(tuple(part) if isinstance(part, Rows) else part for part in (keys, values))
+        keys = self._list(list(table))
+        values = self.freeze(tuple(values)) if is_named else self._list(values)
+        frozen = Lookup(tuple(part) if isinstance(part, ListAsTuple) else part for part in (keys, values))
         frozen.texts = tuple(table) if is_named else ()
         return frozen
 
@@ -127,7 +130,7 @@ class Freezer:
         rows = [self.freeze(item) for item in items]
         if all(isinstance(row, Listed) for row in rows) and any(row.dtype.kind == "f" for row in rows):
             rows = [self._numbers(np.array(row, float)) for row in rows]
-        return Rows(rows)
+        return ListAsTuple(rows)
 
     def _numbers(self, array: np.ndarray) -> Listed:
         return self._compound(array).view(Listed)
@@ -178,7 +181,8 @@ def _values(row: Any) -> Iterable[Any]:
 def _arrays(rows: list[Any], items_of: Callable[[Any], Iterable[Any]]) -> list[Listed]:
     items = [item for row in rows for item in items_of(row)]
     layout = common_layout(items)
-    dtype, words = _dtype(layout), layout.pack_all(items)
+    dtype = _dtype(layout)
+    words = layout.pack_all(items)
     cells = words.view(_dtype(layout, bools="i8"))[:, 0].astype(dtype)
     cells.flags.writeable = False
     arrays = [part.view(Listed) for part in np.split(cells, np.cumsum([*map(len, rows)])[:-1])]

@@ -12,7 +12,7 @@ from numba.extending import overload
 from playout.compiler.build import InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
 from playout.compiler.encoding import state_reader, type_key
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.strings import spell
 from playout.compiler.scan import Scan
 from playout.compiler.trial_run import is_close
@@ -38,7 +38,9 @@ class StateFunction:
     """
 
     def __init__(self, function: Callable[..., Any], codec: Codec) -> None:
-        self.function, self.codec, self.place = function, codec, place_of(function)
+        self.function = function
+        self.codec = codec
+        self.place = place_of(function)
         target = getattr(function, "func", function)
         self.name = getattr(target, "__name__", type(target).__name__)
         try:
@@ -47,7 +49,9 @@ class StateFunction:
             names = []
         else:
             self._check_signature(names)
-        self.takes_rng, self.takes_step = "rng" in names, "step" in names
+        self._supplied = tuple(name for name in _SUPPLIED if name in names)
+        self.takes_rng = "rng" in names
+        self.takes_step = "step" in names
         self._keys: np.ndarray | None
         self._inner, self._keys = (
             codec.inner.plain(codec.keys) if isinstance(codec, Listed) else (codec, None)
@@ -72,7 +76,8 @@ class StateFunction:
             extras["step"] = step
 
         def where() -> str:
-            return f"In state {brief(state())}{f', at step {step}' * self.takes_step}."
+            when = f", at step {step}" if self.takes_step else ""
+            return f"In state {brief(state())}{when}."
 
         return guarded(self.function, lambda: self.function(state(), **extras), check, rng, where)
 
@@ -85,7 +90,7 @@ class StateFunction:
         source: str | None = None,
         **fields: Any,
     ) -> FunctionPointer:
-        """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is a `InterpreterFallback` with `fields`.
+        """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is an `InterpreterFallback` with `fields`.
 
         In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that raises, or the
         entry returns -1, `python` takes over, with the draws of `owner.{source}` put back. `key` holds whatever else
@@ -94,7 +99,8 @@ class StateFunction:
         if not isinstance(self._inner, Packed):
             raise Uncompilable("the states have no fixed layout.")
         spell(self._scan.strings)
-        layout, supplied = self._inner.layout, ("rng",) * self.takes_rng + ("step",) * self.takes_step
+        layout = self._inner.layout
+        supplied = self._supplied
         states = np.empty((0, 0), np.int64) if self._keys is None else self._keys
         data = InterpreterFallback(
             self._scan, {"entry": python}, self.place, self.name, states=states, **fields
@@ -108,7 +114,7 @@ class StateFunction:
                 "read": state_reader(layout),
                 "__name__": __name__,
             }
-            return {"entry": define(glue(copies.named(eval(text, scope))))}, None
+            return {"entry": define(inline_jit(copies.named(eval(text, scope))))}, None
 
         key = key, type_key(layout), text, source_digest(define.__module__)
         return FunctionPointer(build(key, data, owner, source, definition).addresses["entry"], data)
@@ -125,12 +131,14 @@ class NumericFunction:
         examples: np.ndarray,
         dtype: Any = np.float64,
     ) -> None:
-        self.function, self.size, self.dtype = function, size, dtype
+        self.function = function
+        self.size = size
+        self.dtype = dtype
         self.entry = FunctionPointer.python(self._interpret)
-        wanted = self._try(self.entry, sim, examples)
+        wanted = self._read_examples(self.entry, sim, examples)
         try:
             entry = function.entry(Reading(sim, NOTHING, size, dtype), self._interpret, _define, None)
-            if not is_close(run(self._try, entry, sim, examples), wanted):
+            if not is_close(run(self._read_examples, entry, sim, examples), wanted):
                 raise Uncompilable("compiled, it gives other numbers than in Python.")
             self.entry = entry
         except Uncompilable as failure:
@@ -152,8 +160,11 @@ class NumericFunction:
         words = reading.sim.state.tobytes()
         reading.numbers[:] = self.function.call(lambda: self.function.codec.unpack(words), check, step=step)
 
-    def _try(self, entry: FunctionPointer, sim: Simulator, examples: np.ndarray) -> tuple[np.ndarray, ...]:
-        reading, found = Reading(sim, entry, self.size, self.dtype), []
+    def _read_examples(
+        self, entry: FunctionPointer, sim: Simulator, examples: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        reading = Reading(sim, entry, self.size, self.dtype)
+        found = []
         for words in examples:
             sim.state[:] = words
             reading.read()
@@ -172,21 +183,21 @@ def flatten(value: Any) -> np.ndarray:
 
 def _define(invoke: Any) -> Any:
     def read(data: Any, reading: Reading, step: int) -> int:
-        count = _spill(invoke(data, reading.sim, None, step), reading.numbers, 0)
+        count = _flatten_into(invoke(data, reading.sim, None, step), reading.numbers, 0)
         return 0 if count == len(reading.numbers) else -1
 
     return read
 
 
-def _spill(value: Any, out: np.ndarray, at: int) -> int:
+def _flatten_into(value: Any, out: np.ndarray, at: int) -> int:
     """Compiled `flatten` into `out[at:]`. It returns the end, or a larger number if the value will not do."""
     raise NotImplementedError
 
 
-@overload(_spill, jit_options={"forceinline": True}, strict=False)
-def _compile_spill(value: Any, out: Any, at: Any) -> Any:
+@overload(_flatten_into, jit_options={"forceinline": True}, strict=False)
+def _compile_flatten_into(value: Any, out: Any, at: Any) -> Any:
     if isinstance(value, types.IntEnumMember):
-        return lambda value, out, at: _spill(value.value, out, at)
+        return lambda value, out, at: _flatten_into(value.value, out, at)
 
     def number(value: Any, out: np.ndarray, at: int) -> int:
         if at >= len(out) or not math.isfinite(1.0 * value):
@@ -196,11 +207,11 @@ def _compile_spill(value: Any, out: Any, at: Any) -> Any:
 
     def items(value: Any, out: np.ndarray, at: int) -> int:
         for item in value:
-            at = _spill(item, out, at)
+            at = _flatten_into(item, out, at)
         return at
 
     if isinstance(value, types.BaseTuple):
         if len(value) == 0:
             return lambda value, out, at: at
-        return lambda value, out, at: _spill(value[1:], out, _spill(value[0], out, at))
+        return lambda value, out, at: _flatten_into(value[1:], out, _flatten_into(value[0], out, at))
     return items if isinstance(value, types.Array | types.List) else number

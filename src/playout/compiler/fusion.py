@@ -1,6 +1,6 @@
-"""Linking a loop and the entries that it calls into one piece of machine code, which does the same faster.
+"""Linking a loop and the entry points that it calls into one piece of machine code, which does the same faster.
 
-A call through an entry costs about 2 ns, as much as a small model's whole step. Fusing turns those calls into
+A call through a function pointer costs about 2 ns, as much as a small model's whole step. Fusing turns those calls into
 direct ones and lets LLVM inline them. It starts from code that Numba has already compiled, so it takes a
 fraction of a second, once: the result is kept on disk.
 """
@@ -31,8 +31,8 @@ def fuse(
 ) -> FunctionPointer:
     """`loop`, with each call that is marked `named(..., name)` going straight to `callees[name]`.
 
-    A callee is an entry with its owner. It may make such calls itself, to those that come after it. Every marked
-    call that the loop reaches must be one through that very entry.
+    A callee is a pointer with its owner. It may make such calls itself, to those that come after it. Every marked
+    call that the loop reaches must be one through that very pointer.
     """
     parts = [(loop, owner), *callees.values()]
     addresses = (*callees, *(entry.as_words(typeof(holder))[0] for entry, holder in parts))

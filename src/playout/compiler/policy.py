@@ -1,4 +1,4 @@
-"""A policy written as a function, behind an actor's entries."""
+"""A policy written as a function, behind an actor's function pointers."""
 
 import functools
 from collections.abc import Callable
@@ -9,12 +9,11 @@ import numpy as np
 from playout.compiler.build import Uncompilable
 from playout.compiler.encoding import type_key, writer
 from playout.compiler.function import StateFunction
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.errors import ModelError, TooLargeError, UnknownStateError
 from playout.parallel import run
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Packed
-from playout.runtime.hints import seldom_called
 from playout.runtime.index import StateIndex
 from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler
@@ -36,26 +35,33 @@ class PolicyFunction:
     def __init__(
         self, function: StateFunction, actions: Actions, sim: Simulator, examples: np.ndarray
     ) -> None:
-        self.function, self.actions, self._sim, self._examples = function, actions, sim, examples
+        self.function = function
+        self.actions = actions
+        self._sim = sim
+        self._examples = examples
         self._entries: dict[str, FunctionPointer] = {}
         self.is_python = self._entry("rng").is_python
 
     def actor(self, sim: Simulator, with_probabilities: bool) -> Actor:
-        act, width = self._entry("rng"), self.actions.codec.width
+        act = self._entry("rng")
+        width = self.actions.codec.width
         if with_probabilities and self._has_memory:
             raise ModelError(self.function.place.say(_MEMORY))
         if not (with_probabilities and self.function.takes_rng):
             return Actor(sim, act, label_width=width)
-        by_tape = FunctionPointer(_weigh_by_tape, Struct(act=self._entry("tape")))
-        return Actor(sim, act, by_tape, tape=Tape(), label_width=width)
+        probabilities = FunctionPointer(_enumerate_probabilities, Struct(act=self._entry("tape")))
+        return Actor(sim, act, probabilities, tape=Tape(), label_width=width)
 
     @functools.cached_property
     def _has_memory(self) -> bool:
         """Whether its choices depend on the order in which it is asked. Compiled code can change nothing."""
         if not self.is_python:
             return False
-        entry = self._entry(source := "tape" if self.function.takes_rng else "rng")
-        return self._try(entry, source) != self._try(entry, source, order=-1)[::-1]
+        source = "tape" if self.function.takes_rng else "rng"
+        entry = self._entry(source)
+        return (
+            self._choose_in_examples(entry, source) != self._choose_in_examples(entry, source, order=-1)[::-1]
+        )
 
     def _entry(self, source: str) -> FunctionPointer:
         if source not in self._entries:
@@ -64,13 +70,14 @@ class PolicyFunction:
                 self._entries[source] = self._compile(python, source)
             except Uncompilable as failure:
                 self._entries[source] = FunctionPointer.python(python)
-                self._try(self._entries[source], source)
+                self._choose_in_examples(self._entries[source], source)
                 if not self._sim.is_python:  # Else the problem already sets the pace.
                     failure.warn(self.function.name, self.function.place)
         return self._entries[source]
 
     def _interpret(self, source: str) -> Callable[[Actor, int], int]:
-        function, actions = self.function, self.actions
+        function = self.function
+        actions = self.actions
 
         def act(actor: Actor, step: int) -> int:
             def check(label: Any) -> int:
@@ -91,8 +98,12 @@ class PolicyFunction:
         codec = self.actions.codec
         if not isinstance(codec, Packed):
             raise Uncompilable("the actions are not all of one kind.")
-        keys, write, one_word = self.actions.keys, writer(codec.layout), codec.width == 1
-        draws = glue(lambda actor: actor.rng) if source == "rng" else glue(lambda actor: actor.tape)
+        keys = self.actions.keys
+        write = writer(codec.layout)
+        one_word = codec.width == 1
+        draws = (
+            inline_jit(lambda actor: actor.rng) if source == "rng" else inline_jit(lambda actor: actor.tape)
+        )
 
         def define(invoke: Any) -> Any:
             def act(data: Any, actor: Actor, step: int) -> int:
@@ -105,21 +116,24 @@ class PolicyFunction:
 
             return act
 
-        counted = len(keys) * np.array_equal(keys[:, 0] - keys[0, 0], np.arange(len(keys)))
-        fields = {"actions": StateIndex.of(keys), "first": int(keys[0, 0]), "counted": int(counted)}
+        is_range = np.array_equal(keys[:, 0] - keys[0, 0], np.arange(len(keys)))
+        counted = len(keys) if is_range else 0
+        fields = {"actions": StateIndex.of(keys), "first": int(keys[0, 0]), "counted": counted}
         entry = self.function.entry(
             Actor(self._sim, NOTHING), python, define, type_key(codec.layout), source, **fields
         )
         if source == "rng":
             entry.data.failures = 0  # The check may lean on the interpreter without a warning.
-            if self._try(FunctionPointer.python(python), source) != run(self._try, entry, source):
+            if self._choose_in_examples(FunctionPointer.python(python), source) != run(
+                self._choose_in_examples, entry, source
+            ):
                 raise Uncompilable(
                     "compiled, it chooses other actions than in Python. Compiled integers have 64 bits."
                 )
             entry.data.failures = None
         return entry
 
-    def _try(self, entry: FunctionPointer, source: str, order: int = 1) -> list[int | None]:
+    def _choose_in_examples(self, entry: FunctionPointer, source: str, order: int = 1) -> list[int | None]:
         """What the entry chooses in the example states, which the policy itself may never reach."""
         tape = Tape() if source == "tape" else None
         actor = Actor(self._sim, entry, tape=tape, label_width=self.actions.codec.width)
@@ -136,14 +150,8 @@ class PolicyFunction:
         return chosen
 
 
-@compiler(forceinline=False)
-def _find(actions: StateIndex, label: np.ndarray) -> int:
-    seldom_called()
-    return actions.find(label)
-
-
 @compiler()
-def _weigh_by_tape(attempt: Struct, actor: Actor, step: int) -> int:
+def _enumerate_probabilities(attempt: Struct, actor: Actor, step: int) -> int:
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = 0.0
     actor.tape.rewind()

@@ -10,8 +10,8 @@ from numba import TypingError, typeof, types
 from playout.compiler.build import UNDONE, InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
 from playout.compiler.encoding import (
+    encode_actions,
     has_arrays,
-    labels_of,
     needs,
     numba_type,
     state_reader,
@@ -19,7 +19,7 @@ from playout.compiler.encoding import (
     widen,
     writer,
 )
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.maths import SUBSTITUTES
 from playout.compiler.language.operations import helper, present
 from playout.compiler.language.strings import spell
@@ -45,14 +45,21 @@ MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
 
 
 class Program:
-    """The entries and the codec of one model, as its parameters are now."""
+    """The entry points and the codec of one model, as its parameters are now.
+
+    It scans the model's code, makes a trial run in the interpreter to find the layout of its states, compiles the
+    methods for that layout, and replays the trial run on them. If any of that fails, the model is interpreted.
+    """
 
     codec: Codec
 
     def __init__(self, model: Any, actions: Actions, horizon: int | None) -> None:
-        self.model, self.actions, self.interpreter = model, actions, Interpreter(model, actions)
-        self.name, self.place = type(model).__name__, place_of(model.step)
-        self._labels = labels_of(actions)
+        self.model = model
+        self.actions = actions
+        self.interpreter = Interpreter(model, actions)
+        self.name = type(model).__name__
+        self.place = place_of(model.step)
+        self._labels = encode_actions(actions)
         classes = classes_in(self._labels.layout) if self._labels else ()
         self._scan = Scan(model, DYNAMICS, classes)
         refuse_assignments(model, self._scan.codes)
@@ -65,14 +72,16 @@ class Program:
             self._sampling: dict[str, Any] = self._compile_sampling()
         except Uncompilable as failure:
             refuse_changes(model, self._scan.codes)
-            self.is_compiled, self.codec = False, Boxed(self.trial.layout, shows=self.trial.shows)
+            self.is_compiled = False
+            self.codec = Boxed(self.trial.layout, shows=self.trial.shows)
             self._sampling = self._interpret("rng")
             self.trial.check_interpreted(self.interpreter, self.simulator())
             failure.warn(self.name, self.place)
 
     def interpret_with(self, codec: Codec) -> None:
         """Sample in the interpreter from now on, with states stored by `codec`."""
-        self.is_compiled, self.codec = False, codec
+        self.is_compiled = False
+        self.codec = codec
         self._sampling = self._interpret("rng")
 
     def simulator(self) -> Simulator:
@@ -110,12 +119,14 @@ class Program:
                 raise Uncompilable(f"{disagreement}.")
             if data.failures:
                 self.trial.check_repeatable(self.interpreter)
-            self.trial.agrees, data.failures = True, None
+            self.trial.agrees = True
+            data.failures = None
         return entries
 
     def _reaches_shared_parts(self, layout: Layout) -> bool:
         """Whether a value that might become part of a state has a part twice. Compiled code gets two copies."""
-        scan, lengths = self._scan, _group_lengths(layout)
+        scan = self._scan
+        lengths = _group_lengths(layout)
         values = [value for _, value in scan.seen.values()]
         values += [value for members in scan.members.values() for value in members.values()]
         containers = (value for value in values if isinstance(value, tuple | list | dict))
@@ -169,12 +180,13 @@ class Program:
         python = python_entries(self.interpreter, lambda: self.codec, source)
         names = [name for name in python if source == "rng" or POINTERS[name].draws]
         data = InterpreterFallback(self._scan, python, self.place, self.name, actions=labels.keys)
-        data.oddity, shows = self._oddity, self.trial.shows
+        data.oddity = self._oddity
+        shows = self.trial.shows
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
         def define(copies: Copies) -> tuple[dict[str, Any], Any]:
             kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
-            findings = _settle(copies, layout, *kinds) if source == "rng" else []
+            findings = _widenings(copies, layout, *kinds) if source == "rng" else []
             settled = functools.reduce(widen, findings, layout)
             entries = _entries(copies, settled, shows, labels.reader(), source)
             return {name: entries[name] for name in names}, findings
@@ -205,7 +217,7 @@ def _is_float(leaf: Layout) -> bool:
     return isinstance(leaf, Number) and leaf.kind is float
 
 
-def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -> list[Any]:
+def _widenings(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -> list[Any]:
     """The widenings after which the layout holds every state that `start` and `step` can return."""
 
     def returned(name: str, *kinds: Any) -> Any:
@@ -225,19 +237,22 @@ def _settle(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -
 
 def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: str) -> dict[str, Any]:
     """The compiled entries, in which `label(keys, action)` is what the model gets. The interpreter words any fault."""
-    read, write = state_reader(layout), writer(layout, shows)
-    draws, number = _DRAWS[source], SUBSTITUTES[float]
+    read = state_reader(layout)
+    write = writer(layout, shows)
+    draws = _DRAWS[source]
+    number = SUBSTITUTES[float]
     model_start = copies.caller("start")
     model_step = copies.caller("step")
     model_allowed = copies.caller("allowed")
     model_player = copies.caller("player")
 
-    borrow, is_bulky = state_reader(layout, lends=True), has_arrays(layout)
-    look = only_reads("words", layout.width) if is_bulky else _nothing
+    borrow = state_reader(layout, lends=True)
+    holds_arrays = has_arrays(layout)
+    promise_unchanged = only_reads("words", layout.width) if holds_arrays else _nothing
 
-    @glue
+    @inline_jit
     def is_allowed(model: Any, words: np.ndarray, action: Any) -> bool:
-        look()
+        promise_unchanged()
         return number(model_allowed(model, read(words), action)) != 0
 
     def start(data: Any, sim: Any, _: int) -> int:
@@ -247,20 +262,24 @@ def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: s
         after, reward, done = model_step(
             data.subject, borrow(sim.state), label(data.actions, action), draws(sim)
         )
-        sim.reward, ended = number(reward), number(done) != 0
+        sim.reward = number(reward)
+        ended = number(done) != 0
         if not abs(sim.reward) < math.inf:
             return -1
         if write(sim.state, after):
             return 1 if ended else 0
         return UNDONE if ended and after is None else -1
 
-    step.borrows = layout.width * is_bulky  # type: ignore[attr-defined]
+    step.borrows = layout.width if holds_arrays else 0  # type: ignore[attr-defined]
 
     def allowed(data: Any, sim: Any, action: int) -> int:
         return 1 if is_allowed(data.subject, sim.state, label(data.actions, action)) else 0
 
     def choices(data: Any, sim: Any, _: int) -> int:
-        count, listed, keys, model = 0, sim.choices, data.actions, data.subject
+        count = 0
+        listed = sim.choices
+        keys = data.actions
+        model = data.subject
         for action in range(len(keys)):
             listed[np.uint64(count)] = action
             count += is_allowed(model, sim.state, label(keys, action))

@@ -1,9 +1,10 @@
-"""Finding, in a model's code, what no method could see: randomness from elsewhere, and changes outside the state."""
+"""Refusing what no method could see in a model: randomness from elsewhere, and changes outside the state.
+
+Most are found in its code. `MutationWatch` finds the rest while the interpreter runs it.
+"""
 
 import ast
 import copy
-import dis
-import functools
 import inspect
 import itertools
 from collections import defaultdict, deque
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from playout.compiler.user_code import source_of
+from playout.compiler.user_code import located_instructions, source_of
 from playout.errors import ModelError
 from playout.runtime.faults import FOREIGN_RANDOMNESS, HIDDEN_STATE, Place
 from playout.runtime.fingerprint import is_generator
@@ -25,27 +26,19 @@ _DRAWING = {
     "torch": ("rand", "randn", "randint", "randperm", "normal", "bernoulli", "multinomial", "poisson"),
 }
 """By package, functions that draw from neither Python's nor NumPy's global generator."""
-CHANGING = {"append", "extend", "insert", "add", "update", "setdefault", "fill", "sort", "reverse"} | {
-    "pop",
-    "popitem",
-    "remove",
-    "discard",
-    "clear",
+CHANGING = {
+    *("append", "extend", "insert", "add", "update", "setdefault", "fill", "sort", "reverse"),
+    *("pop", "popitem", "remove", "discard", "clear"),
 }
-
-
-@functools.lru_cache(1024)
-def instructions(code: CodeType, lines: bytes) -> list[tuple[str, Any, int]]:
-    """Each instruction's name, argument and line. Code with other `lines` may compare equal."""
-    steps = dis.get_instructions(code)
-    return [(s.opname, s.argval, (s.positions and s.positions.lineno) or code.co_firstlineno) for s in steps]
+"""The methods that change a list, array, dict or set in place."""
 
 
 def is_random(value: Any) -> bool:
     if inspect.ismodule(value):
         return value.__name__ in RANDOM_MODULES
     if inspect.isroutine(value) or inspect.isclass(value):
-        module, name = str(getattr(value, "__module__", "")), getattr(value, "__name__", "")
+        module = str(getattr(value, "__module__", ""))
+        name = getattr(value, "__name__", "")
         return (
             module.startswith("numpy.random")
             or module in RANDOM_MODULES
@@ -74,7 +67,7 @@ def refuse_assignments(model: Any, codes: Iterable[CodeType]) -> None:
     """Refuse code that assigns to a global, or in the model's methods to one of its attributes."""
     methods = _methods(model)
     for code in codes:
-        steps = instructions(code, code.co_linetable)
+        steps = located_instructions(code)
         for (before, loaded, _), (operation, _, line) in itertools.pairwise(steps):
             loaded = loaded[-1] if isinstance(loaded, tuple) and before.startswith("LOAD_FAST") else loaded
             is_own = (
@@ -132,8 +125,10 @@ class MutationWatch:
         parts.sort(key=_size)
         totals = np.cumsum([*map(_size, parts), 0])
         small = int(np.searchsorted(totals, _ITEMS_A_CALL))
-        self._small, self._large = _Copies(parts[:small]), _Copies(parts[small:])
-        self._calls, self._period = 0, 1 + int(totals[-1]) // _ITEMS_A_CALL
+        self._small = _Snapshot(parts[:small])
+        self._large = _Snapshot(parts[small:])
+        self._calls = 0
+        self._period = 1 + int(totals[-1]) // _ITEMS_A_CALL
 
     def changed(self) -> list[Any]:
         """The parts that are found changed at this call."""
@@ -141,11 +136,12 @@ class MutationWatch:
         return self._small.changed() or (self._large.changed() if self._calls % self._period == 0 else [])
 
 
-class _Copies:
+class _Snapshot:
     def __init__(self, parts: list[Any]) -> None:
         self.arrays = [part for part in parts if isinstance(part, np.ndarray)]
         self.others = [part for part in parts if not isinstance(part, np.ndarray)]
-        self.bytes, self.copies = [*map(np.ndarray.tobytes, self.arrays)], [*map(copy.copy, self.others)]
+        self.bytes = [*map(np.ndarray.tobytes, self.arrays)]
+        self.copies = [*map(copy.copy, self.others)]
 
     def changed(self) -> list[Any]:
         now = [*map(np.ndarray.tobytes, self.arrays)]

@@ -14,8 +14,8 @@ import numpy as np
 from numba import typeof
 
 from playout.compiler.freeze import Freezer, Unsupported
-from playout.compiler.purity import RANDOM_MODULES, instructions, is_random
-from playout.compiler.user_code import module_of, unwrapped, users_test
+from playout.compiler.purity import RANDOM_MODULES, is_random
+from playout.compiler.user_code import closure_of, located_instructions, module_of, unwrapped, users_test
 from playout.errors import ModelError
 from playout.runtime.cache import digest
 from playout.runtime.distribution import Distribution
@@ -44,7 +44,9 @@ class Scan:
     """
 
     def __init__(self, subject: Any, methods: Iterable[str] = (), others: Iterable[Any] = ()) -> None:
-        self.subject, self.methods, self.others = subject, tuple(methods), tuple(others)
+        self.subject = subject
+        self.methods = tuple(methods)
+        self.others = tuple(others)
         self.names: dict[str, Place | None] = dict.fromkeys(self.methods)  # Where each is first used.
         self.strings: dict[str, None] = {}
         self.codes: list[CodeType] = []
@@ -71,6 +73,7 @@ class Scan:
         self.fingerprint = digest(self._code, self._data)
 
     def again(self) -> "Scan":
+        """A new scan of the same subject, which shows whether anything has changed."""
         return Scan(self.subject, self.methods, self.others)
 
     @functools.cached_property
@@ -106,7 +109,8 @@ class Scan:
         return [Place(code.co_filename, line) for code, found in lines for line in sorted(found)]
 
     def _visit(self, value: Any, constant: bool = False, place: Place | None = None) -> None:
-        value, notes = unwrapped(value), self._code if constant else self._data
+        value = unwrapped(value)
+        notes = self._code if constant else self._data
         self.has_numpy_numbers |= isinstance(value, np.int64 | np.float64 | np.bool_)
         self.uses_numpy |= module_of(type(value)) == "numpy" or value is np
         if isinstance(value, PLAIN):
@@ -235,20 +239,17 @@ class Scan:
 
     def _read_function(self, function: FunctionType, constant: bool) -> None:
         """What a function that is data closes over is data too; and so are a policy's own global numbers."""
-        code, scope = function.__code__, function.__globals__
-        place, used = Place(code.co_filename, code.co_firstlineno), dict(self._read_code(code, scope))
+        code = function.__code__
+        scope = function.__globals__
+        place = Place(code.co_filename, code.co_firstlineno)
+        used = dict(self._read_code(code, scope))
         self._code.append(fingerprint(code))
         self.names = self.names | {name: at for name, at in used.items() if not self.names.get(name)}
         positional = code.co_varnames[: code.co_argcount]
-        defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1])) | (
-            function.__kwdefaults__ or {}
-        )
+        defaults = dict(zip(positional[::-1], (function.__defaults__ or ())[::-1]))
+        defaults |= function.__kwdefaults__ or {}
         given = {f"default_{name}": value for name, value in defaults.items()}
-        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            try:
-                given[f"free_{name}"] = cell.cell_contents
-            except ValueError:
-                continue
+        given |= {f"free_{name}": value for name, value in closure_of(function).items()}
         for name, at in used.items():
             if name in scope and function is self.subject and type(scope[name]) in (int, float):
                 given[f"free_{name}"] = scope[name]
@@ -273,14 +274,15 @@ class Scan:
             if isinstance(constant, CodeType):
                 yield from self._read_code(constant, scope)
         value = None
-        for operation, name, line in instructions(code, code.co_linetable):
+        for operation, name, line in located_instructions(code):
             if not operation.startswith(("LOAD_ATTR", "LOAD_METHOD")):
                 self._add_record(value)
             if operation == "LOAD_GLOBAL":
                 self._loaded.add(name)
                 value = scope.get(name)
             elif operation == "IMPORT_NAME":
-                self._visit(value := sys.modules.get(name), True)
+                value = sys.modules.get(name)
+                self._visit(value, True)
             elif operation.startswith(("IMPORT", "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER", "LOAD_DEREF")):
                 value = getattr(value, name, None) if inspect.ismodule(value) else None
             else:

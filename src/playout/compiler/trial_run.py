@@ -31,8 +31,11 @@ from playout.runtime.random import POLICY, Random
 from playout.runtime.simulator import Simulator
 from playout.runtime.tape import Tape
 
-STEPS, FEWEST_STEPS, SECONDS = 200, 4, 0.25
-_REPLAYED, _REMEMBERED = 20, 64
+STEPS = 200
+FEWEST_STEPS = 4
+SECONDS = 0.25
+_REPLAYED = 20
+_REMEMBERED = 64
 
 
 class Call(NamedTuple):
@@ -57,7 +60,8 @@ class TrialRun:
         self.layout: Layout | None = None
         self.misfit: Misfit | None = None
         self.agrees = self.is_discrete = False  # What has been checked already.
-        self._misfit_at, self._shapes = 0, set[Any]()
+        self._misfit_at = 0
+        self._shapes = set[Any]()
         self._exactness: Exactness | None = None
         try:
             self._walk(interpreter, horizon, seed)
@@ -69,10 +73,15 @@ class TrialRun:
             self.layout = self._with_lasting_dtypes(self.layout)
 
     def _walk(self, interpreter: Interpreter, horizon: int | None, seed: int) -> None:
-        rng, chooser, count = Random(seed), Random(seed, POLICY), len(interpreter.actions)
-        spent, calls, started = 0.0, self.calls, 0
+        rng = Random(seed)
+        chooser = Random(seed, POLICY)
+        count = len(interpreter.actions)
+        spent = 0.0
+        calls = self.calls
+        started = 0
         while len(calls) < FEWEST_STEPS or (len(calls) < STEPS and spent < SECONDS):
-            position, began = rng.position, time.thread_time()
+            position = rng.position
+            began = time.thread_time()
             if not calls or calls[-1].done or len(calls) - started == horizon:
                 calls.append(Call(position, None, None, interpreter.start(rng, self._note)))
                 started = len(calls)
@@ -109,7 +118,9 @@ class TrialRun:
                 if self._exactness.holds(state):
                     return self.layout.unpack(words)
             except Misfit as misfit:
-                self.layout, self.misfit, self._misfit_at = None, misfit, len(self.calls)
+                self.layout = None
+                self.misfit = misfit
+                self._misfit_at = len(self.calls)
         return own_copy(state)
 
     def _make_room(self, state: Any) -> None:
@@ -128,7 +139,8 @@ class TrialRun:
 
     def misfit_place(self, interpreter: Interpreter) -> Place:
         """The line that returned the first state without a layout."""
-        call, rng = self.calls[self._misfit_at], Random(0)
+        call = self.calls[self._misfit_at]
+        rng = Random(0)
         rng.position = call.position
         method = interpreter.model.start if call.action is None else interpreter.model.step
         return return_place(method, lambda: self._repeat(interpreter, call, rng))
@@ -143,7 +155,8 @@ class TrialRun:
             sim.rng.position = call.position
             if call.action is None:
                 sim.start()
-                reward, done = 0.0, False
+                reward = 0.0
+                done = False
             else:
                 sim.state[:] = np.frombuffer(codec.keep(call.state), np.int64)
                 if not sim.allowed(call.action):
@@ -182,7 +195,8 @@ class TrialRun:
 
     def check_repeatable(self, interpreter: Interpreter) -> None:
         """Refuse a model that answers the same call in two ways."""
-        rng, deadline = Random(0), time.thread_time() + SECONDS / 4
+        rng = Random(0)
+        deadline = time.thread_time() + SECONDS / 4
         for call in self.calls:
             rng.position = call.position
             again = self._repeat(interpreter, call, rng)

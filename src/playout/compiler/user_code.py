@@ -1,12 +1,17 @@
-"""Telling the user's code from that of libraries."""
+"""Reading the user's code: which code is the user's, what its bytecode mentions, and where its source is.
+
+The compiler's scan, a problem's identity and the checks for ignored members all read functions through this module.
+"""
 
 import ast
+import dis
 import functools
 import inspect
 import linecache
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from types import CodeType, FunctionType
 from typing import Any
@@ -68,6 +73,61 @@ def all_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for inner in inner_codes(code):
         yield from all_codes(inner)
+
+
+@functools.lru_cache(1024)
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    """The instructions of a function and of the functions inside it. For their lines, see `located_instructions`."""
+    return [instruction for inner in all_codes(code) for instruction in dis.get_instructions(inner)]
+
+
+def located_instructions(code: CodeType) -> list[tuple[str, Any, int]]:
+    """The name, operand and line of each of a function's own instructions."""
+    return _located_instructions(code, code.co_linetable)
+
+
+@functools.lru_cache(1024)
+def _located_instructions(code: CodeType, line_table: bytes) -> list[tuple[str, Any, int]]:
+    """The line table is part of the cache's key, because code on other lines may compare equal."""
+    located = []
+    for instruction in dis.get_instructions(code):
+        line = instruction.positions and instruction.positions.lineno
+        located.append((instruction.opname, instruction.argval, line or code.co_firstlineno))
+    return located
+
+
+def operands(code: CodeType, *operations: str) -> set[str]:
+    """The names to which a function applies these bytecode operations."""
+    return {each.argval for each in instructions(code) if each.opname in operations}
+
+
+def names_in(code: CodeType) -> set[str]:
+    """The attributes, globals and strings that a function mentions."""
+    mentions = (each for each in instructions(code) if each.opcode in (*dis.hasname, *dis.hasconst))
+    return {each.argval for each in mentions if isinstance(each.argval, str)}
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    """The value of each variable that a function closes over, apart from those not yet assigned."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # The cell is empty.
+            values[name] = cell.cell_contents
+    return values
+
+
+def reached_functions(subject: Any, methods: Iterable[str]) -> list[FunctionType]:
+    """The user's definitions of these methods, and of the methods and properties that those name in turn."""
+    found = []
+    names = list(methods)
+    for name in names:
+        for kind in type(subject).__mro__:
+            member = vars(kind).get(name)
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            if inspect.isfunction(function) and not is_library(function.__code__.co_filename):
+                found.append(function)
+                names += sorted(names_in(function.__code__) - set(names))
+    return found
 
 
 @functools.lru_cache(16)

@@ -1,15 +1,14 @@
 """Members of a model that other libraries obey and playout does not. Ignoring one would give a wrong answer."""
 
 import inspect
-from collections.abc import Iterable
-from types import FunctionType
 from typing import Any, NamedTuple
 
+from playout.compiler.user_code import instructions, reached_functions
 from playout.errors import ModelError
-from playout.problems.identity.description import Description, instructions, names_in
+from playout.problems.identity.description import Description
 from playout.problems.model import Model
 from playout.problems.parameters import read_by_body
-from playout.runtime.faults import is_library, place_of
+from playout.runtime.faults import place_of
 from playout.runtime.members import MEMBERS
 
 _CONSTRUCTORS = "__init__", "__post_init__"
@@ -139,19 +138,6 @@ def defined_members(model: Model) -> dict[str, Any]:
     classes = [kind for kind in type(model).__mro__[::-1] if kind not in Model.__mro__]
     members = {name: member for kind in classes for name, member in vars(kind).items()}
     return members | getattr(model, "__dict__", {})
-
-
-def reached_functions(subject: Any, methods: Iterable[str]) -> list[FunctionType]:
-    """The user's definitions of these methods, and of the methods and properties that those name in turn."""
-    found, names = [], list(methods)
-    for name in names:
-        for kind in type(subject).__mro__:
-            member = vars(kind).get(name)
-            function = getattr(member, "fget", getattr(member, "__func__", member))
-            if inspect.isfunction(function) and not is_library(function.__code__.co_filename):
-                found.append(function)
-                names += sorted(names_in(function.__code__) - set(names))
-    return found
 
 
 def _asks_for_something(member: Any, foreign: Foreign) -> bool:

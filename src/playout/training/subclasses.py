@@ -1,10 +1,10 @@
 """Refusing the members of a user's subclass of a method that would have no effect."""
 
 import inspect
-from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
+from playout.compiler.user_code import all_codes
 from playout.errors import PlayoutError
 
 
@@ -30,7 +30,8 @@ def refuse_ignored_members(subclass: type) -> None:
     functions = {name: code for name, member in members.items() if (code := _code_of(member))}
     called = [name for name in functions if hasattr(parent, name) or name.startswith("__")]
     for name in called:  # The list grows as it is read.
-        called.extend(set(_names_in(functions[name])) & functions.keys() - set(called))
+        mentioned = {mention for code in all_codes(functions[name]) for mention in code.co_names}
+        called.extend(mentioned & functions.keys() - set(called))
     for name in functions:
         if name not in called:
             raise PlayoutError(
@@ -43,10 +44,3 @@ def refuse_ignored_members(subclass: type) -> None:
 def _code_of(member: Any) -> CodeType | None:
     function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
     return getattr(inspect.unwrap(function), "__code__", None) if callable(function) else None
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)

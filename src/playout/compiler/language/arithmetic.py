@@ -11,14 +11,14 @@ from numba.extending import intrinsic
 
 from playout.compiler.language.conversions import WRAPS
 from playout.compiler.language.elementwise import elementwise
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import same
 from playout.compiler.language.operations import (
     FLOAT,
     INEXACT,
     INT,
     as_float,
-    give_up,
+    fall_back_if,
     helper,
     wide,
 )
@@ -32,7 +32,7 @@ _TOO_LONG = "an int grows beyond 64 bits"
 def _checked(name: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pair = getattr(builder, f"s{name}_with_overflow")(*args)
-        give_up(context, builder, builder.extract_value(pair, 1), _TOO_LONG)
+        fall_back_if(context, builder, builder.extract_value(pair, 1), _TOO_LONG)
         return builder.extract_value(pair, 0)
 
     return intrinsic(lambda typing, a, b: (INT(INT, INT), emit))
@@ -105,7 +105,7 @@ def _add_bools(uses_numpy: bool) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if uses_numpy or any(type(kind) is types.Array for kind in context.fndesc.typemap.values()):
-            give_up(
+            fall_back_if(
                 context, builder, builder.and_(*args), "True + True is 2, but True in NumPy; write int(a) + b"
             )
         return builder.add(*(builder.zext(arg, context.get_value_type(INT)) for arg in args))
@@ -157,10 +157,12 @@ def on_numbers(op: Any, a: Any, b: Any, uses_numpy: bool) -> Any:
 @functools.cache
 def _within(op: Any, dtype: np.dtype) -> Any:
     """NumPy keeps a small integer type in arithmetic with Python's ints, and wraps around when that overflows."""
-    narrow, function = from_dtype(dtype), _ON_INTS.get(op, op)
+    narrow = from_dtype(dtype)
+    function = _ON_INTS.get(op, op)
 
     def calculate(a: int, b: int) -> int:
-        x, y = INT(a), INT(b)
+        x = INT(a)
+        y = INT(b)
         result = function(x, y)
         if (
             narrow(result) != result
@@ -174,7 +176,7 @@ def _within(op: Any, dtype: np.dtype) -> Any:
         return narrow(result)
 
     calculate.__qualname__ = f"within_{dtype}_{op.__name__}"
-    return glue(calculate)
+    return inline_jit(calculate)
 
 
 _minus = _ON_INTS[operator.sub]

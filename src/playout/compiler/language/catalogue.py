@@ -22,7 +22,7 @@ from playout.compiler.language import numerics
 from playout.compiler.language.conversions import as_array, narrowed, new_array
 from playout.compiler.language.elementwise import elementwise, stored_in
 from playout.compiler.language.forms import ARRAY_LIKE, Entry, is_ndarray
-from playout.compiler.language.operations import Operation, present, written
+from playout.compiler.language.operations import Operation, compiled_lambda, present
 
 ENTRIES: list[Entry] = []
 
@@ -117,7 +117,7 @@ for _name in _UNARY.split():
 for _name in _BINARY.split():
     _add(f"np.{_name}(number|array, number|array)", function=elementwise(getattr(np, _name)))
 for _name in "add", "subtract", "multiply", "divide", "maximum", "minimum":
-    _store = written(
+    _store = compiled_lambda(
         "a, b, out", "store(out, function(a, b))", store=stored_in, function=elementwise(getattr(np, _name))
     )
     _add(f"np.{_name}(array, number|array, out=writable)", function=_store)
@@ -263,12 +263,13 @@ def listed(name: str, keywords: tuple[str, ...] = ()) -> Operation:
         entry, positions = find(name, kinds, keywords)
         if entry.function is None and name[0] == ".":
             rest = ", ".join(f"a{i}" for i in range(1, len(kinds)))
-            return written(f"a0, {rest}", f"a0{name[:-2]}({rest})"), *kinds
+            return compiled_lambda(f"a0, {rest}", f"a0{name[:-2]}({rest})"), *kinds
         function = entry.function or _FUNCTIONS[name]
         names = [f"a{i}" for i in range(len(kinds))]
         operands: list[str] = []
         for i in sorted(range(len(kinds)), key=positions.__getitem__):
-            parameter, operand = entry.parameters[positions[i]], names[i]
+            parameter = entry.parameters[positions[i]]
+            operand = names[i]
             if (
                 parameter.kind_of(kinds[i]) in ARRAY_LIKE
                 and not is_ndarray(kinds[i])
@@ -280,7 +281,7 @@ def listed(name: str, keywords: tuple[str, ...] = ()) -> Operation:
         if operands == names:
             return function, *kinds
         call = f"function({', '.join(operands)})"
-        return written(", ".join(names), call, function=function, as_array=as_array), *kinds
+        return compiled_lambda(", ".join(names), call, function=function, as_array=as_array), *kinds
 
     return Operation(lambda *kinds: choose(*map(_plain, kinds)))
 

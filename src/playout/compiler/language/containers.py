@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.forms import array_type
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     ListedType,
     LookupType,
@@ -18,15 +18,15 @@ from playout.compiler.language.kinds import (
     as_loose_tuple,
     common,
     is_list,
+    is_list_as_tuple,
     is_number,
-    is_rows,
     is_tuple,
     list_of_fields,
     opened,
     same,
     uniform,
 )
-from playout.compiler.language.operations import INT, Operation, present, wide, written
+from playout.compiler.language.operations import INT, Operation, compiled_lambda, present, wide
 from playout.compiler.language.strings import letters_of
 from playout.compiler.numba_internals import as_dtype, impl_ret_borrowed
 from playout.runtime.numba_internals import cgutils
@@ -60,7 +60,7 @@ def truth(x: Any) -> Any:
 unwrap = Operation(lambda x: (same, present(x)))
 
 
-@glue
+@inline_jit
 def _is_true(x: Any) -> bool:
     return x is not None and bool(truth(unwrap(x)))
 
@@ -70,27 +70,27 @@ def unordered(x: Any) -> Any:
     return same if isinstance(x, types.Set) else iterable
 
 
-_is_empty = glue(lambda items: len(items) == 0)
+_is_empty = inline_jit(lambda items: len(items) == 0)
 is_empty_list = Operation(lambda x: is_list(x) and _is_empty)
 
 
-@glue
+@inline_jit
 def require_same_length(a: Any, b: Any) -> None:
     if len(a) != len(b):
         raise ValueError
 
 
-@glue
+@inline_jit
 def keys_of(table: Any) -> Any:
     return iterable(opened(table)[0])
 
 
-@glue
+@inline_jit
 def _list_of_items(items: Any) -> Any:
     return [x for x in iterable(items)]  # noqa: C416
 
 
-@glue
+@inline_jit
 def _list_copy(items: Any) -> Any:
     return as_list(items).copy()
 
@@ -109,23 +109,23 @@ def own_list(items: Any) -> Any:
     return as_list if isinstance(items, types.List) else new_list
 
 
-@glue
+@inline_jit
 def new_tuple(items: Any) -> Any:
     return as_loose_tuple(new_list(items))
 
 
-@glue
+@inline_jit
 def _columns(rows: Any) -> Any:
     width = min([len(row) for row in rows]) if len(rows) else 0
     return [as_loose_tuple([row[i] for row in rows]) for i in range(width)]
 
 
-_zipped = glue(lambda rows: list(zip(*rows)))
+_zipped = inline_jit(lambda rows: list(zip(*rows)))
 transposed = Operation(lambda rows: _zipped if is_tuple(rows) else _columns)
 """`zip(*rows)`. Numba's takes only a tuple."""
 
 
-@glue
+@inline_jit
 def all_fields(items: Any) -> Any:
     return items[:]
 
@@ -164,18 +164,18 @@ def _masking(key: Any) -> Any:
     axis, mask = (
         next((i, f"key[{i}]") for i, x in enumerate(key) if _is_mask(x)) if is_tuple(key) else (0, "key")
     )
-    return written(
+    return compiled_lambda(
         "array, key", f"(require(len({mask}) == array.shape[{axis}]), key)[1]", require=_require_index
     )
 
 
-@glue
+@inline_jit
 def _require_index(is_valid: bool) -> None:
     if not is_valid:
         raise IndexError
 
 
-@glue
+@inline_jit
 def _flat_position(cells: Any, position: int) -> int:
     """Numba neither checks it nor counts from the end."""
     _require_index(-len(cells) <= position < len(cells))
@@ -194,7 +194,7 @@ def require_unchanging(items: Any) -> Any:
 def sliceable(items: Any) -> Any:
     if isinstance(items, SymbolType):
         raise TypingError(MAKING_STRINGS)
-    return new_list if is_rows(items) else same, present(items)
+    return new_list if is_list_as_tuple(items) else same, present(items)
 
 
 @intrinsic
@@ -251,9 +251,11 @@ def storable(target: Any, x: Any) -> Any:
 
 @functools.cache
 def _fitting(item: Any, expression: str) -> Any:
-    return written("target, x", expression, narrowed=narrowed, as_array=as_array, dtype=as_dtype(item).type)
+    return compiled_lambda(
+        "target, x", expression, narrowed=narrowed, as_array=as_array, dtype=as_dtype(item).type
+    )
 
 
-@glue
+@inline_jit
 def second(target: Any, x: Any) -> Any:
     return x

@@ -7,9 +7,9 @@ import numpy as np
 from numba import types
 
 from playout.compiler.language.forms import array_type
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import ListedType, as_plain_array, is_tuple, same, uniform
-from playout.compiler.language.operations import INT, Operation, present, written
+from playout.compiler.language.operations import INT, Operation, compiled_lambda, present
 from playout.runtime.faults import Differs
 
 WRAPS = "one of NumPy's small ints overflows; use a wider dtype"
@@ -34,20 +34,18 @@ def _array_maker(items: Any) -> Any:
     rows = "".join(f"narrowed(as_array(x[{i}]), dtype).copy(), " for i in range(len(items)))
     dtype = np.dtype(str(array_type(items).dtype)).type
     if len({*items}) == 1:
-        return written("x", "stack(uniform(x))", stack=_array_of_rows, uniform=uniform)
-    return written(
+        return compiled_lambda("x", "stack(uniform(x))", stack=_array_of_rows, uniform=uniform)
+    return compiled_lambda(
         "x", f"stack(({rows}))", stack=_array_of_rows, narrowed=narrowed, as_array=as_array, dtype=dtype
     )
 
 
-_array_of_fields, _array_of_list = (
-    glue(lambda items: np.array(uniform(items))),
-    glue(lambda items: np.array(items)),
-)
-_array_of_range = glue(lambda items: np.arange(len(items)) * items.step + items.start)
+_array_of_fields = inline_jit(lambda items: np.array(uniform(items)))
+_array_of_list = inline_jit(lambda items: np.array(items))
+_array_of_range = inline_jit(lambda items: np.arange(len(items)) * items.step + items.start)
 
 
-@glue
+@inline_jit
 def _array_of_rows(rows: Any) -> np.ndarray:
     if len(rows) == 0:
         raise Differs("an array is made of no rows")
@@ -74,11 +72,12 @@ def narrowed(x: Any, dtype: Any) -> Any:
     return _narrow_cells if is_checked else _cast_cells, x, dtype
 
 
-_as_it_is, _cast_cells = glue(lambda x, dtype: x), glue(lambda x, dtype: x.astype(dtype))
-_cast_number = glue(lambda x, dtype: dtype(x))
+_as_it_is = inline_jit(lambda x, dtype: x)
+_cast_cells = inline_jit(lambda x, dtype: x.astype(dtype))
+_cast_number = inline_jit(lambda x, dtype: dtype(x))
 
 
-@glue
+@inline_jit
 def _narrow_number(x: Any, dtype: Any) -> Any:
     limits = np.iinfo(dtype)
     is_inside = limits.min - 1.0 < x < limits.max + 1.0
@@ -87,11 +86,12 @@ def _narrow_number(x: Any, dtype: Any) -> Any:
     return dtype(x)
 
 
-_yes, _no = glue(lambda x: True), glue(lambda x: False)
+_yes = inline_jit(lambda x: True)
+_no = inline_jit(lambda x: False)
 _is_int = Operation(lambda x: _yes if isinstance(x, types.Integer) else _no)
 
 
-@glue
+@inline_jit
 def _narrow_cells(array: np.ndarray, dtype: Any) -> np.ndarray:
     result = array.astype(dtype)
     for cell in array.flat:
@@ -108,6 +108,6 @@ def new_array(items: Any, dtype: Any = None) -> Any:
     return _copied_as if is_shared else _converted
 
 
-_copied_as = glue(lambda items, dtype: as_array(items).copy())
-_converted = glue(lambda items, dtype: narrowed(as_array(items), dtype))
-_copied = glue(lambda items: as_array(items).copy())
+_copied_as = inline_jit(lambda items, dtype: as_array(items).copy())
+_converted = inline_jit(lambda items, dtype: narrowed(as_array(items), dtype))
+_copied = inline_jit(lambda items: as_array(items).copy())

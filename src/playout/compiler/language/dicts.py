@@ -9,9 +9,9 @@ from numba.extending import overload
 
 from playout.compiler.language.containers import iterable, keys_of, with_item
 from playout.compiler.language.equality import index, position_of
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import INLINE, NO_ITEMS, LookupType, common, opened, retyped, same
-from playout.compiler.language.operations import Operation, present, written
+from playout.compiler.language.operations import Operation, compiled_lambda, present
 from playout.compiler.language.reductions import sort
 from playout.runtime.faults import Differs
 
@@ -22,10 +22,11 @@ def as_dict(texts: tuple[str, ...] = (), counts: bool = False) -> Any:
     return retyped(lambda kind: LookupType(kind, texts, counts))
 
 
-_plain, _counter = as_dict(), retyped(lambda kind: LookupType(kind.stored_as, counts=True))
+_plain = as_dict()
+_counter = retyped(lambda kind: LookupType(kind.stored_as, counts=True))
 
 
-@glue
+@inline_jit
 def distinct(keys: Any) -> Any:
     """The keys of a dict that is written out. Of equal ones Python keeps the last, and a look-up finds the first."""
     for i, key in enumerate(iterable(keys)):
@@ -42,7 +43,7 @@ def dict_copy(x: Any) -> Any:
     if not isinstance(x.stored_as[0], types.List):
         return same, x
     copies = "make((opened(x)[0].copy(), opened(x)[1].copy()))"
-    return written("x", copies, make=as_dict((), x.counts), opened=opened), x
+    return compiled_lambda("x", copies, make=as_dict((), x.counts), opened=opened), x
 
 
 @Operation
@@ -60,12 +61,18 @@ def stored(table: Any, key: Any, value: Any) -> Any:
     if not isinstance(table, LookupType):
         raise TypingError(f"compiled code cannot fill a {table}")
     if table.stored_as == NO_ITEMS:
-        return written("table, key, value", "make(([key], [value]))", make=as_dict((), table.counts))
+        return compiled_lambda("table, key, value", "make(([key], [value]))", make=as_dict((), table.counts))
     keys, values = table.stored_as
     if isinstance(values, types.BaseTuple) and (item := common([*values, value])) and len({*values}) == 1:
         widened = types.Tuple([keys, types.UniTuple(item, len(values))])
-        make, kind = as_dict(table.texts, table.counts), LookupType(widened, table.texts, table.counts)
-        return written("x, key, value", "make(put(x, key, value))", make=make, put=_replaced), kind, key, item
+        make = as_dict(table.texts, table.counts)
+        kind = LookupType(widened, table.texts, table.counts)
+        return (
+            compiled_lambda("x, key, value", "make(put(x, key, value))", make=make, put=_replaced),
+            kind,
+            key,
+            item,
+        )
     for items, kind in zip(table.stored_as, (key, value)):
         if not isinstance(items, types.List) or common([items.dtype, kind]) != items.dtype:
             raise TypingError(f"compiled code cannot store a {types.unliteral(kind)} in this dict")
@@ -80,7 +87,7 @@ def require_plain(table: Any) -> Any:
     return len
 
 
-@glue
+@inline_jit
 def _replaced(table: Any, key: Any, value: Any) -> Any:
     keys, values = opened(table)
     position = position_of(keys, key)
@@ -97,13 +104,13 @@ def item_assignment(name: str) -> Operation:
             return stored
         items = ["value" if text == name else f"opened(x)[1][{i}]" for i, text in enumerate(table.texts)]
         made = f"make((opened(x)[0], ({', '.join(items)},)))"
-        assign = written("x, key, value", made, make=as_dict(table.texts), opened=opened)
+        assign = compiled_lambda("x, key, value", made, make=as_dict(table.texts), opened=opened)
         return assign, table, key, types.unliteral(value)
 
     return Operation(functools.cache(choose))
 
 
-@glue
+@inline_jit
 def _with_another(table: Any, key: Any, value: Any) -> Any:
     keys, values = opened(table)
     position = position_of(keys, key)
@@ -115,7 +122,7 @@ def _with_another(table: Any, key: Any, value: Any) -> Any:
     return table
 
 
-@glue
+@inline_jit
 def dict_of(pairs: Any) -> Any:
     table = _plain(((), ()))
     for key, value in pairs:
@@ -123,7 +130,7 @@ def dict_of(pairs: Any) -> Any:
     return table
 
 
-@glue
+@inline_jit
 def _tally(items: Any) -> Any:
     table = _plain(((), ()))
     for item in iterable(items):
@@ -131,7 +138,7 @@ def _tally(items: Any) -> Any:
     return _counter(table)
 
 
-_no_counts = glue(lambda: _counter(_plain(((), ()))))
+_no_counts = inline_jit(lambda: _counter(_plain(((), ()))))
 
 
 @Operation
@@ -139,38 +146,38 @@ def counter(items: Any = None) -> Any:
     return _no_counts if items is None else not isinstance(present(items), LookupType) and _tally
 
 
-@glue
+@inline_jit
 def _found_or(table: Any, key: Any, default: Any) -> Any:
     position = position_of(table, key)
     return default if position < 0 else opened(table)[1][position]
 
 
-_default = glue(lambda table, key, default: default)
+_default = inline_jit(lambda table, key, default: default)
 _get = Operation(lambda table, key, default: _default if table.stored_as == NO_ITEMS else _found_or)
 
 
-@glue
+@inline_jit
 def _items(table: Any) -> Any:
     return list(zip(keys_of(table), iterable(opened(table)[1])))
 
 
-_items_as_dict = glue(lambda table: dict_of(_items(table)))
+_items_as_dict = inline_jit(lambda table: dict_of(_items(table)))
 
 
-@glue
+@inline_jit
 def _second_of(pair: Any) -> Any:
     return pair[1]
 
 
-@glue
+@inline_jit
 def _most_common(table: Any, n: int = 2**62) -> Any:
     return sort(_items(table), _second_of, True)[: max(n, 0)]
 
 
 METHODS = {
-    "get": glue(lambda table, key, default=None: _get(table, key, default)),
+    "get": inline_jit(lambda table, key, default=None: _get(table, key, default)),
     "keys": keys_of,
-    "values": glue(lambda table: iterable(opened(table)[1])),
+    "values": inline_jit(lambda table: iterable(opened(table)[1])),
     "items": _items,
     "copy": dict_copy,
     "most_common": _most_common,

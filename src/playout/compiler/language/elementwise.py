@@ -9,9 +9,9 @@ from numba import TypingError, from_dtype, types
 
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.forms import array_type, is_ndarray
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import is_number
-from playout.compiler.language.operations import FLOAT, INT, Operation, present, written
+from playout.compiler.language.operations import FLOAT, INT, Operation, compiled_lambda, present
 from playout.compiler.numba_internals import as_dtype
 from playout.runtime.faults import Differs
 
@@ -80,7 +80,9 @@ def elementwise(ufunc: Any) -> Operation:
         work = [np.dtype(np.int64)] * len(inputs) if is_small and output.kind == "b" else inputs
         function = _MENDED.get((ufunc, "i" if is_small else inputs[0].kind), ufunc)
         is_widened = is_small and (ufunc in _OVERFLOWING or function is not ufunc)
-        names, operands, casts = "ab"[: len(kinds)], [], []
+        names = "ab"[: len(kinds)]
+        operands = []
+        casts = []
         for name, kind, dtype in zip(names, kinds, work):
             operand, cast = _operand(name, kind, dtype, any(dtype_of(other) == np.float32 for other in kinds))
             operands.append(f"narrowed({operand}, np.int64)" if is_widened else operand)
@@ -90,7 +92,7 @@ def elementwise(ufunc: Any) -> Operation:
         result = f"function({', '.join(operands)})"
         result = f"narrowed({result}, np.{output})" if is_widened else result
         scope = {"function": function, "narrowed": narrowed, "as_array": as_array, "np": np}
-        return written(", ".join(names), result, **scope), *casts
+        return compiled_lambda(", ".join(names), result, **scope), *casts
 
     return Operation(lambda *kinds: choose(*map(present, kinds)))
 
@@ -106,32 +108,32 @@ def _operand(name: str, kind: Any, dtype: np.dtype, has_float32: bool) -> tuple[
     return operand if is_ready else f"{operand}.astype(np.{dtype.type.__name__})", kind
 
 
-@glue
+@inline_jit
 def _require_within(x: Any, most: int) -> None:
     for cell in np.asarray(x).flat:
         if not 0 <= cell <= most:
             raise Differs("a power or a shift of ints is negative or very large")
 
 
-@glue
+@inline_jit
 def _power(a: Any, b: Any) -> Any:
     _require_within(b, 1 << 16)
     return np.power(a, b)
 
 
-@glue
+@inline_jit
 def _left_shift(a: Any, b: Any) -> Any:
     _require_within(b, 63)
     return np.left_shift(a, b)
 
 
-@glue
+@inline_jit
 def _right_shift(a: Any, b: Any) -> Any:
     _require_within(b, 63)
     return np.right_shift(a, b)
 
 
-@glue
+@inline_jit
 def _floor_divide(a: Any, b: Any) -> Any:
     """Numba's rounds the quotient first, so that its `1.0 // 0.1` is 10."""
     quotient = np.rint(np.divide(np.subtract(a, np.remainder(a, b)), b))
@@ -141,7 +143,7 @@ def _floor_divide(a: Any, b: Any) -> Any:
     return quotient
 
 
-@glue
+@inline_jit
 def _divisible(x: Any) -> Any:
     """The processor traps when the least int is divided by -1."""
     for cell in np.asarray(x).flat:
@@ -150,33 +152,35 @@ def _divisible(x: Any) -> Any:
     return x
 
 
-_remainder = glue(lambda a, b: np.remainder(_divisible(a), b))
+_remainder = inline_jit(lambda a, b: np.remainder(_divisible(a), b))
 
 
-@glue
+@inline_jit
 def _fmod(a: Any, b: Any) -> Any:
     """Numba's takes negative ints for unsigned ones."""
     remainder = _remainder(a, b)
     return remainder - b * ((remainder != 0) & ((a < 0) != (b < 0)))
 
 
-_unchanged = glue(lambda x: np.maximum(x, x))
+_unchanged = inline_jit(lambda x: np.maximum(x, x))
 _MENDED: dict[tuple[Any, str], Any] = {
     **{(np.power, kind): _power for kind in "iu"},
     **{(np.left_shift, kind): _left_shift for kind in "iu"},
     **{(np.right_shift, kind): _right_shift for kind in "iu"},
     (np.remainder, "i"): _remainder,
-    (np.floor_divide, "i"): glue(lambda a, b: np.floor_divide(_divisible(a), b)),
+    (np.floor_divide, "i"): inline_jit(lambda a, b: np.floor_divide(_divisible(a), b)),
     (np.floor_divide, "f"): _floor_divide,
     (np.fmod, "i"): _fmod,
-    (np.sign, "i"): glue(lambda x: np.sign(x)),  # Widened first: Numba's takes a large uint8 for negative.
-    (np.sign, "u"): glue(lambda x: np.minimum(x, np.uint64(1))),
+    (np.sign, "i"): inline_jit(
+        lambda x: np.sign(x)
+    ),  # Widened first: Numba's takes a large uint8 for negative.
+    (np.sign, "u"): inline_jit(lambda x: np.minimum(x, np.uint64(1))),
     **{(ufunc, kind): _unchanged for ufunc in (np.floor, np.ceil, np.trunc) for kind in "biu"},
 }
 """By function and kind of dtype, what is called where Numba's own differs from NumPy's."""
 
 
-@glue
+@inline_jit
 def _broadcastable(target: np.ndarray, x: np.ndarray) -> np.ndarray:
     """`x`, if it can be broadcast to the target. Numba would read past its end."""
     if x.ndim > target.ndim:
@@ -187,7 +191,7 @@ def _broadcastable(target: np.ndarray, x: np.ndarray) -> np.ndarray:
     return x
 
 
-@glue
+@inline_jit
 def _store(out: np.ndarray, result: np.ndarray) -> np.ndarray:
     out[:] = narrowed(_broadcastable(out, result), out.dtype)
     return out
@@ -208,9 +212,11 @@ def updating(op: Any, in_place: Any, a: Any, b: Any) -> Any:
     """What does `a += b` and its like to an array."""
     is_plain = op in _SIMPLE and is_ndarray(a) and a.mutable and a.dtype in (INT, FLOAT)
     if not (is_plain and (is_number(b) or is_ndarray(b)) and _loop(UFUNCS[op], a, b)[-1] == dtype_of(a)):
-        return written("a, b", "store(a, function(a, b))", store=stored_in, function=elementwise(UFUNCS[op]))
+        return compiled_lambda(
+            "a, b", "store(a, function(a, b))", store=stored_in, function=elementwise(UFUNCS[op])
+        )
     if is_number(b):
         return in_place
     # In `a[1:] += a[:-1]`, NumPy reads the old values, and Numba those that it has just written.
     operand = "fit(a, b).copy()" if b.mutable else "fit(a, b)"
-    return written("a, b", f"in_place(a, {operand})", in_place=in_place, fit=_broadcastable)
+    return compiled_lambda("a, b", f"in_place(a, {operand})", in_place=in_place, fit=_broadcastable)

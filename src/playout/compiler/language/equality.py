@@ -16,7 +16,7 @@ from playout.compiler.language.containers import (
 )
 from playout.compiler.language.elementwise import UFUNCS, elementwise
 from playout.compiler.language.forms import is_ndarray
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     INLINE,
     class_of,
@@ -24,8 +24,8 @@ from playout.compiler.language.kinds import (
     is_any_tuple,
     is_dataclass,
     is_list,
+    is_list_as_tuple,
     is_number,
-    is_rows,
     is_tuple,
     word_of,
 )
@@ -35,9 +35,9 @@ from playout.compiler.language.operations import (
     INT,
     Operation,
     as_float,
+    compiled_lambda,
     present,
     wide,
-    written,
 )
 from playout.compiler.language.strings import letters_of
 from playout.runtime.faults import Differs
@@ -45,7 +45,8 @@ from playout.runtime.symbols import SymbolType
 
 
 def _equality(a: Any, b: Any) -> Any:
-    a, b = types.unliteral(a), types.unliteral(b)
+    a = types.unliteral(a)
+    b = types.unliteral(b)
     if isinstance(a, types.Optional) or isinstance(b, types.Optional):
         return _equal_optionals, a, b
     if is_number(a) and is_number(b):
@@ -58,7 +59,7 @@ def _equality(a: Any, b: Any) -> Any:
         return _equal_words if a == b or (a.is_text and b.is_text) else _never, a, b
     if is_dataclass(a) and is_dataclass(b) and class_of(a).__dataclass_params__.eq:
         return _equal_fields(len(a)) if class_of(a) is class_of(b) else _never, a, b
-    if is_tuple(a) and is_tuple(b) and is_rows(a) == is_rows(b):
+    if is_tuple(a) and is_tuple(b) and is_list_as_tuple(a) == is_list_as_tuple(b):
         return _equal_fields(len(a)) if len(a) == len(b) else _never, a, b
     if (is_any_tuple(a) and is_any_tuple(b)) or (is_list(a) and is_list(b)):
         return _equal_items, a, b
@@ -89,7 +90,9 @@ def order(op: Any) -> Operation:
     """`<` and its like."""
 
     def choose(a: Any, b: Any) -> Any:
-        if is_ndarray(a := present(a)) | is_ndarray(b := present(b)):
+        a = present(a)
+        b = present(b)
+        if is_ndarray(a) or is_ndarray(b):
             return elementwise(UFUNCS[op])
         if {a, b} == {INT, FLOAT}:
             return _on_exact_floats(op), a, b
@@ -100,7 +103,7 @@ def order(op: Any) -> Operation:
 
 @functools.cache
 def _on_exact_floats(op: Any) -> Any:
-    return written("a, b", "op(as_float(a), as_float(b))", op=op, as_float=as_float)
+    return compiled_lambda("a, b", "op(as_float(a), as_float(b))", op=op, as_float=as_float)
 
 
 def _in_both_precisions(op: Any, a: Any, b: Any) -> Any:
@@ -116,7 +119,7 @@ def _if_agreed(op: Any) -> Any:
         return op(a, b)
 
     compare.__qualname__ = f"{op.__name__}_in_both_precisions"
-    return glue(compare)
+    return inline_jit(compare)
 
 
 def identity(comparison: Operation) -> Operation:
@@ -131,34 +134,34 @@ def identity(comparison: Operation) -> Operation:
     return Operation(choose)
 
 
-@glue
+@inline_jit
 def _differ(a: Any, b: Any) -> bool:
     return not equal(a, b)
 
 
-@glue
+@inline_jit
 def _never(a: Any, b: Any) -> bool:
     return False
 
 
-@glue
+@inline_jit
 def _equal_numbers(a: Any, b: Any) -> bool:
     if a == b and abs(a) >= 2.0**53:
         raise Differs(INEXACT)
     return a == b
 
 
-@glue
+@inline_jit
 def _equal_ints(a: Any, b: Any) -> bool:
     return np.int64(a) == np.int64(b) and (a < 0) == (b < 0)
 
 
-@glue
+@inline_jit
 def _equal_words(a: Any, b: Any) -> bool:
     return word_of(a) == word_of(b)
 
 
-@glue
+@inline_jit
 def _equal_optionals(a: Any, b: Any) -> bool:
     return a is None and b is None if a is None or b is None else equal(unwrap(a), unwrap(b))
 
@@ -166,10 +169,10 @@ def _equal_optionals(a: Any, b: Any) -> bool:
 @functools.cache
 def _equal_fields(count: int) -> Any:
     tests = " & ".join(["True", *(f"equal(a[{i}], b[{i}])" for i in range(count))])
-    return written("a, b", tests, equal=equal)
+    return compiled_lambda("a, b", tests, equal=equal)
 
 
-@glue
+@inline_jit
 def _equal_items(a: Any, b: Any) -> bool:
     matches = 0
     for x, y in zip(iterable(a), iterable(b)):
@@ -183,14 +186,14 @@ def _sought(items: Any, x: Any) -> Any:
     return _one_letter if isinstance(items, SymbolType) else second
 
 
-@glue
+@inline_jit
 def _one_letter(items: Any, x: Any) -> Any:
     if len(letters_of(unwrap(x))) != 1:
         raise Differs("compiled code finds only single letters in a string")
     return x
 
 
-@glue
+@inline_jit
 def position_of(items: Any, x: Any) -> int:
     """The first position of `x`, or -1."""
     x = _sought(items, x)
@@ -200,7 +203,7 @@ def position_of(items: Any, x: Any) -> int:
     return -1
 
 
-@glue
+@inline_jit
 def index(items: Any, x: Any) -> int:
     position = position_of(items, x)
     if position < 0:
@@ -208,15 +211,16 @@ def index(items: Any, x: Any) -> int:
     return position
 
 
-@glue
+@inline_jit
 def count(items: Any, x: Any) -> int:
-    total, x = 0, _sought(items, x)
+    total = 0
+    x = _sought(items, x)
     for item in iterable(items):
         total += equal(item, x)
     return total
 
 
-@glue
+@inline_jit
 def _holds(items: Any, x: Any) -> bool:
     return position_of(items, x) >= 0
 

@@ -138,7 +138,8 @@ class Entry:
     """
 
     def __init__(self, text: str, function: Any = None) -> None:
-        self.text, self.function = text, function
+        self.text = text
+        self.function = function
         found = _OPERAND.findall(text)
         self.parameters = tuple(
             Parameter(keyword, tuple(kinds.split("|")), bool(star or mark))
@@ -162,7 +163,8 @@ class Entry:
 
     def bind(self, kinds: Sequence[Any], keywords: Sequence[str] = ()) -> list[int] | None:
         """The position of each operand's parameter, if the types fit. The last operands have the `keywords`."""
-        names, last = [parameter.keyword for parameter in self.parameters], len(self.parameters) - 1
+        names = [parameter.keyword for parameter in self.parameters]
+        last = len(self.parameters) - 1
         if not {*keywords} <= {*names}:
             return None
         positions = [*range(len(kinds) - len(keywords)), *map(names.index, keywords)]

@@ -34,6 +34,6 @@ class InlinedPipeline(LibraryPipeline):
         return [passes]
 
 
-def glue(function: Any) -> Any:
+def inline_jit(function: Any) -> Any:
     """Compile a function into its callers. Python cannot call it."""
     return njit(function, pipeline_class=InlinedPipeline, **OPTIONS)

@@ -5,12 +5,12 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba import TypingError, typeof, types
+from numba import TypingError, from_dtype, typeof, types
 from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
 
 from playout.compiler.language.inlining import InlinedPipeline
 from playout.compiler.language.lists import new_list, release_temporaries, temporary_list
-from playout.compiler.numba_internals import from_dtype, impl_ret_borrowed, infer_global, lower_constant
+from playout.compiler.numba_internals import impl_ret_borrowed, infer_global, lower_constant
 from playout.runtime.numba_internals import AbstractTemplate, cgutils, cpu_target
 from playout.runtime.symbols import SymbolType, symbol_code
 
@@ -66,10 +66,11 @@ def _as_array(context: Any, builder: Any, source: Any, target: Any, value: Any) 
     return value
 
 
-class Rows(tuple[Any, ...]):
+class ListAsTuple(tuple[Any, ...]):
     """Any other list that is a parameter or a global. Numba takes it for a NamedTuple."""
 
-    _fields, _asdict = (), None
+    _fields = ()
+    _asdict = None
 
 
 @functools.lru_cache(256)
@@ -135,7 +136,9 @@ class LookupType(types.Type):
     """A dict, held as the pair `stored_as`. In one that `counts`, a missing key has the value 0."""
 
     def __init__(self, stored_as: Any, texts: tuple[str, ...] = (), counts: bool = False) -> None:
-        self.stored_as, self.texts, self.counts = stored_as, texts, counts
+        self.stored_as = stored_as
+        self.texts = texts
+        self.counts = counts
         super().__init__(f"{'Counter' if counts else 'dict'} of {stored_as}{texts or ''}")
 
     @property
@@ -216,16 +219,18 @@ def is_dataclass(kind: Any) -> bool:
     return getattr(getattr(kind, "instance_class", None), "is_whole", None) is True and not is_tuple(kind)
 
 
-def is_rows(kind: Any) -> bool:
-    return class_of(kind) is Rows
+def is_list_as_tuple(kind: Any) -> bool:
+    return class_of(kind) is ListAsTuple
 
 
 def is_list(kind: Any) -> bool:
-    return is_rows(kind) or (isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple))
+    return is_list_as_tuple(kind) or (
+        isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple)
+    )
 
 
 def is_any_tuple(kind: Any) -> bool:
-    return (is_tuple(kind) and not is_rows(kind)) or isinstance(kind, LooseTuple)
+    return (is_tuple(kind) and not is_list_as_tuple(kind)) or isinstance(kind, LooseTuple)
 
 
 def is_number(kind: Any) -> bool:
@@ -305,12 +310,15 @@ def _index_by_variable(items: Any, key: Any) -> Any:
 @intrinsic
 def _loosened(typing: Any, rows: Any, key: Any) -> Any:
     """`rows[key]`, where the rows are tuples of several lengths. Only that row is made a `LooseTuple`."""
+    kind = common(rows)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        cell, found = cgutils.alloca_once(builder, context.get_value_type(kind)), cgutils.false_bit
+        cell = cgutils.alloca_once(builder, context.get_value_type(kind))
+        found = cgutils.false_bit
         for i, (row, held) in enumerate(zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0])):
             ends = (builder.icmp_signed("==", args[1], args[1].type(at)) for at in (i, i - len(rows)))
-            found = builder.or_(found, is_chosen := builder.or_(*ends))
+            is_chosen = builder.or_(*ends)
+            found = builder.or_(found, is_chosen)
             with builder.if_then(is_chosen):
                 row = context.cast(builder, row, held, kind)
                 builder.store(impl_ret_borrowed(context, builder, kind, row), cell)
@@ -319,14 +327,16 @@ def _loosened(typing: Any, rows: Any, key: Any) -> Any:
             context.call_conv.return_user_exc(builder, IndexError, ())
         return builder.load(cell)
 
-    return (kind := common(rows))(rows, types.int64), emit
+    return kind(rows, types.int64), emit
 
 
 def _unify_named(self: Any, context: Any, other: Any) -> Any:
     if not InlinedPipeline.depth:
         return None
     cls = getattr(
-        other, "instance_class", self.instance_class if is_tuple(self) and not is_rows(self) else None
+        other,
+        "instance_class",
+        self.instance_class if is_tuple(self) and not is_list_as_tuple(self) else None,
     )
     if not isinstance(other, types.BaseTuple) or cls is not self.instance_class or len(other) != len(self):
         return None
@@ -334,9 +344,8 @@ def _unify_named(self: Any, context: Any, other: Any) -> Any:
     return None if None in fields else types.BaseTuple.from_types(fields, cls)
 
 
-types.BaseNamedTuple.unify = (
-    _unify_named  # Numba alone cannot merge State(0, 1) with State(0.5, 1) or (0, 1).
-)
+# Numba alone cannot merge State(0, 1) with State(0.5, 1) or (0, 1).
+types.BaseNamedTuple.unify = _unify_named
 
 
 @lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)

@@ -10,7 +10,7 @@ from numba import TypingError, types
 from numba.extending import intrinsic
 
 from playout.compiler.language.arithmetic import checked_product, exact, finite, real_power
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import common, same
 from playout.compiler.language.operations import (
     FLOAT,
@@ -58,7 +58,8 @@ def _round_to(x: float, digits: int) -> float:
     scaled = x * scale
     if not (0 <= digits < 16 and abs(scaled) < 2.0**53):
         raise ValueError
-    nearest, error = np.rint(scaled), _fused(x, scale, -scaled)
+    nearest = np.rint(scaled)
+    error = _fused(x, scale, -scaled)
     if abs(scaled - nearest) == 0.5 and error != 0:
         nearest = scaled + math.copysign(0.5, error)
     return nearest / scale
@@ -161,16 +162,17 @@ def _hypot(a: float, b: float) -> float:
     return finite(math.hypot(a, b))
 
 
-@glue
+@inline_jit
 def _is_close(a: float, b: float, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> bool:
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError
-    x, y = float(np.float64(a)), float(np.float64(b))
+    x = float(np.float64(a))
+    y = float(np.float64(b))
     gap = abs(x - y)
     return x == y or (gap < math.inf and gap <= max(rel_tol * max(abs(x), abs(y)), abs_tol))
 
 
-@glue
+@inline_jit
 def _comb(n: int, k: int) -> int:
     if n < 0 or k < 0:
         raise ValueError
@@ -180,7 +182,7 @@ def _comb(n: int, k: int) -> int:
     return ways
 
 
-@glue
+@inline_jit
 def _factorial(n: int) -> int:
     if n < 0:
         raise ValueError
@@ -208,7 +210,7 @@ def _on_ints(function: Any) -> Operation:
     return Operation(choose)
 
 
-INT_METHODS = {"bit_count": _on_ints(glue(lambda n: _ones(abs(n))))}
+INT_METHODS = {"bit_count": _on_ints(inline_jit(lambda n: _ones(abs(n))))}
 
 SUBSTITUTES: dict[Any, Any] = {
     float: Operation(lambda x: (same, wide(x) and FLOAT)),

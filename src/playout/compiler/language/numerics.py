@@ -1,4 +1,4 @@
-"""Calls into NumPy that Numba lacks, or whose answers in Numba are not always NumPy's."""
+"""Calls into NumPy that Numba lacks, or whose answers in Numba are not always NumPy's. Sums add in NumPy's order."""
 
 import functools
 import math
@@ -10,9 +10,9 @@ from numba import TypingError, types
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.elementwise import dtype_of, elementwise, promoted
 from playout.compiler.language.forms import array_type
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import is_number, same, word_of
-from playout.compiler.language.operations import FLOAT, INT, Operation, wide, written
+from playout.compiler.language.operations import FLOAT, INT, Operation, compiled_lambda, wide
 from playout.runtime.faults import Differs
 from playout.runtime.symbols import symbol_code
 
@@ -32,54 +32,53 @@ def along_axis(whole: Any) -> Any:
         return np.array([whole(rows[i]) for i in range(len(rows))])
 
     reduce.__qualname__ = f"{whole.__name__}_along_axis"
-    return glue(reduce)
+    return inline_jit(reduce)
 
 
 @functools.cache
 def along_only_axis(whole: Any) -> Any:
-    return written("vector, axis", "whole(only(vector, axis))", whole=whole, only=_with_only_axis)
+    return compiled_lambda("vector, axis", "whole(only(vector, axis))", whole=whole, only=_with_only_axis)
 
 
-@glue
+@inline_jit
 def _with_only_axis(vector: np.ndarray, axis: int) -> np.ndarray:
     if not -1 <= axis <= 0:
         raise ValueError
     return vector
 
 
-spread = glue(lambda array: _subtract(array.max(), array.min()))
-diagonal = glue(lambda matrix: np.diag(matrix))
-clip = glue(lambda x, low, high: _minimum(_maximum(x, low), high))
-clip_below, clip_above = (
-    glue(lambda x, low, high=None: _maximum(x, low)),
-    glue(lambda x, _, high: _minimum(x, high)),
-)
-take = glue(lambda vector, positions: vector[_inside(positions, len(vector))])
-full = glue(lambda shape, fill_value, dtype: np.full(shape, narrowed(fill_value, dtype), dtype))
-full_like = glue(
+spread = inline_jit(lambda array: _subtract(array.max(), array.min()))
+diagonal = inline_jit(lambda matrix: np.diag(matrix))
+clip = inline_jit(lambda x, low, high: _minimum(_maximum(x, low), high))
+clip_below = inline_jit(lambda x, low, high=None: _maximum(x, low))
+clip_above = inline_jit(lambda x, _, high: _minimum(x, high))
+take = inline_jit(lambda vector, positions: vector[_inside(positions, len(vector))])
+full = inline_jit(lambda shape, fill_value, dtype: np.full(shape, narrowed(fill_value, dtype), dtype))
+full_like = inline_jit(
     lambda array, fill_value: np.full(array.shape, narrowed(fill_value, array.dtype.type), array.dtype)
 )
-fill = glue(lambda array, x: array.fill(narrowed(x, array.dtype.type)))
-fill_diagonal = glue(lambda array, x: np.fill_diagonal(array, narrowed(x, array.dtype.type)))
-reshape = glue(lambda array, *shape: array.reshape(*shape))
-flatten, transpose = glue(lambda array: array.flatten()), glue(lambda array: array.T)
+fill = inline_jit(lambda array, x: array.fill(narrowed(x, array.dtype.type)))
+fill_diagonal = inline_jit(lambda array, x: np.fill_diagonal(array, narrowed(x, array.dtype.type)))
+reshape = inline_jit(lambda array, *shape: array.reshape(*shape))
+flatten = inline_jit(lambda array: array.flatten())
+transpose = inline_jit(lambda array: array.T)
 item = Operation(lambda x: (same, x if x == types.boolean else wide(x)))
 
 
 def with_tolerances(function: Any) -> Any:
     """`np.isclose` or `np.allclose`, to which Numba allows no `rtol=0`."""
     call = "function(a * 1.0, b * 1.0, tolerance(rtol), tolerance(atol))"
-    return written("a, b, rtol=1e-5, atol=1e-8", call, function=function, tolerance=_tolerance)
+    return compiled_lambda("a, b, rtol=1e-5, atol=1e-8", call, function=function, tolerance=_tolerance)
 
 
-@glue
+@inline_jit
 def _tolerance(x: float) -> float:
     if not 0 <= x < math.inf:
         raise Differs("a tolerance is negative or not finite")
     return np.float64(x)
 
 
-@glue
+@inline_jit
 def solve(a: Any, b: Any) -> Any:
     """Numba does not check that the matrix is square."""
     if not 0 < a.shape[0] == a.shape[1] == b.shape[0]:
@@ -87,7 +86,7 @@ def solve(a: Any, b: Any) -> Any:
     return np.linalg.solve(a, b)
 
 
-@glue
+@inline_jit
 def _require_size(size: int) -> None:
     if size < 0:
         raise ValueError
@@ -100,10 +99,10 @@ def require_sizes(shape: Any) -> Any:
     if not isinstance(shape, types.BaseTuple):
         return _require_size
     checks = "".join(f"require(shape[{i}]), " for i in range(len(shape)))
-    return written("shape", f"({checks} None,)[-1]", require=require_sizes)
+    return compiled_lambda("shape", f"({checks} None,)[-1]", require=require_sizes)
 
 
-@glue
+@inline_jit
 def _inside(positions: Any, count: int) -> Any:
     for position in np.asarray(positions).flat:
         if not -count <= position < count:
@@ -111,12 +110,12 @@ def _inside(positions: Any, count: int) -> Any:
     return positions
 
 
-@glue
+@inline_jit
 def sort_in_place(array: np.ndarray) -> None:
     array.sort()
 
 
-@glue
+@inline_jit
 def _raveled_copy(array: np.ndarray) -> np.ndarray:
     if array.flags.c_contiguous or array.size == max(array.shape) == 1:
         raise Differs("ravel() gives a view of this slice; write flatten()")
@@ -126,7 +125,7 @@ def _raveled_copy(array: np.ndarray) -> np.ndarray:
 ravel = Operation(lambda array: np.ravel if array.layout == "C" else _raveled_copy)
 
 
-@glue
+@inline_jit
 def _float_range(start: float, stop: float, step: float = 1.0) -> np.ndarray:
     count = (stop - start) / step
     if not abs(count) < 2.0**53:
@@ -136,8 +135,8 @@ def _float_range(start: float, stop: float, step: float = 1.0) -> np.ndarray:
     return cells
 
 
-_int_range = glue(lambda *ends: as_array(range(*ends)))
-_floats_below = glue(lambda stop: _float_range(0.0, stop))
+_int_range = inline_jit(lambda *ends: as_array(range(*ends)))
+_floats_below = inline_jit(lambda stop: _float_range(0.0, stop))
 
 
 @Operation
@@ -147,11 +146,11 @@ def arange(*ends: Any) -> Any:
     return _floats_below if len(ends) == 1 else _float_range, *[FLOAT] * len(ends)
 
 
-arange_as = glue(lambda stop, dtype: narrowed(arange(stop), dtype))
-arange_between_as = glue(lambda start, stop, dtype: narrowed(arange(start, stop), dtype))
+arange_as = inline_jit(lambda stop, dtype: narrowed(arange(stop), dtype))
+arange_between_as = inline_jit(lambda start, stop, dtype: narrowed(arange(start, stop), dtype))
 
 
-@glue
+@inline_jit
 def linspace(start: float, stop: float, num: int = 50) -> np.ndarray:
     if num < 2:
         raise Differs("np.linspace is asked for fewer than two numbers")
@@ -160,14 +159,14 @@ def linspace(start: float, stop: float, num: int = 50) -> np.ndarray:
     return cells
 
 
-@glue
+@inline_jit
 def _round_floats(x: Any, decimals: int = 0) -> Any:
     if not 0 <= decimals <= 22:
         raise Differs("np.round is asked for a negative or very large number of decimals")
     return np.rint(x * 10.0**decimals) / 10.0**decimals
 
 
-@glue
+@inline_jit
 def _round_ints(x: Any, decimals: int = 0) -> Any:
     _round_floats(0.0, decimals)
     return x + 0
@@ -180,7 +179,7 @@ rounded = Operation(lambda x, *decimals: _round_floats if promoted(x).kind == "f
 @functools.cache
 def where(condition: Any, a: Any, b: Any) -> Any:
     chosen = "(a if c else b)" if all(map(is_number, (condition, a, b))) else "np.where(c, a, b)"
-    return written(
+    return compiled_lambda(
         "c, a, b", f"narrowed({chosen}, dtype)", np=np, narrowed=narrowed, dtype=promoted(a, b).type
     )
 
@@ -192,17 +191,17 @@ def joining(function: Any) -> Operation:
     def choose(arrays: Any, *axis: Any) -> Any:
         parts = "".join(f"narrowed(as_array(x[{i}]), dtype), " for i in range(len(arrays)))
         scope = {"narrowed": narrowed, "as_array": as_array, "dtype": promoted(*arrays).type}
-        rest = ", axis" * len(axis)
-        return written(f"x{rest}", f"function(({parts}){rest})", function=function, **scope)
+        rest = ", axis" if axis else ""
+        return compiled_lambda(f"x{rest}", f"function(({parts}){rest})", function=function, **scope)
 
     return Operation(choose)
 
 
 _concatenate = joining(np.concatenate)
-append = glue(lambda a, b: _concatenate((a.ravel(), np.asarray(b).ravel())))
+append = inline_jit(lambda a, b: _concatenate((a.ravel(), np.asarray(b).ravel())))
 
 
-@glue
+@inline_jit
 def tile(vector: np.ndarray, reps: int) -> np.ndarray:
     """NumPy works out the length in the dtype of `reps`, which may overflow."""
     tiled = np.empty(_multiply(len(vector), reps), vector.dtype)
@@ -211,7 +210,7 @@ def tile(vector: np.ndarray, reps: int) -> np.ndarray:
     return tiled
 
 
-@glue
+@inline_jit
 def bincount(values: np.ndarray, minlength: int = 0) -> np.ndarray:
     if minlength < 0 or (len(values) and values.min() < 0):
         raise ValueError
@@ -221,7 +220,7 @@ def bincount(values: np.ndarray, minlength: int = 0) -> np.ndarray:
     return counts
 
 
-@glue
+@inline_jit
 def _ordered(array: np.ndarray) -> np.ndarray:
     """The array, if it has no NaN, which each function places in its own way."""
     for cell in array.flat:
@@ -230,10 +229,10 @@ def _ordered(array: np.ndarray) -> np.ndarray:
     return array
 
 
-unique = glue(lambda array: np.unique(_ordered(array)))
+unique = inline_jit(lambda array: np.unique(_ordered(array)))
 
 
-@glue
+@inline_jit
 def median(array: np.ndarray) -> float:
     cells = _ordered(array).flatten()
     order = _stable_order(cells)
@@ -243,25 +242,31 @@ def median(array: np.ndarray) -> float:
     return high if len(order) % 2 else (cells[order[len(order) // 2 - 1]] + high) / 2
 
 
-@glue
+@inline_jit
 def _stable_order(vector: np.ndarray) -> np.ndarray:
     """Merge sort, from the bottom up."""
-    count, width = len(_ordered(vector)), 1
-    order, merged = np.arange(count), np.empty(count, np.int64)
+    count = len(_ordered(vector))
+    width = 1
+    order = np.arange(count)
+    merged = np.empty(count, np.int64)
     while width < count:
         for start in range(0, count, 2 * width):
-            middle, end = min(start + width, count), min(start + 2 * width, count)
-            i, j = start, middle
+            middle = min(start + width, count)
+            end = min(start + 2 * width, count)
+            i = start
+            j = middle
             for k in range(start, end):
                 if j == end or (i < middle and vector[order[i]] <= vector[order[j]]):
-                    merged[k], i = order[i], i + 1
+                    merged[k] = order[i]
+                    i = i + 1
                 else:
-                    merged[k], j = order[j], j + 1
+                    merged[k] = order[j]
+                    j = j + 1
         order, merged, width = merged, order, 2 * width
     return order
 
 
-@glue
+@inline_jit
 def argsort(vector: np.ndarray) -> np.ndarray:
     order = _stable_order(vector)
     for i in range(1, len(order)):
@@ -270,16 +275,17 @@ def argsort(vector: np.ndarray) -> np.ndarray:
     return order
 
 
-@glue
+@inline_jit
 def argsort_by(vector: np.ndarray, kind: Any) -> np.ndarray:
     if word_of(kind) != _STABLE and word_of(kind) != _MERGESORT:
         raise Differs('compiled code has argsort only with kind="stable"')
     return _stable_order(vector)
 
 
-@glue
+@inline_jit
 def _bisect(vector: np.ndarray, x: Any, is_right: bool) -> int:
-    low, high = 0, len(vector)
+    low = 0
+    high = len(vector)
     while low < high:
         middle = (low + high) // 2
         if x != x or vector[middle] != vector[middle]:
@@ -289,7 +295,7 @@ def _bisect(vector: np.ndarray, x: Any, is_right: bool) -> int:
     return low
 
 
-@glue
+@inline_jit
 def _ascending(vector: np.ndarray) -> np.ndarray:
     for i in range(1, len(vector)):
         if not vector[i - 1] <= vector[i]:
@@ -297,25 +303,25 @@ def _ascending(vector: np.ndarray) -> np.ndarray:
     return vector
 
 
-@glue
+@inline_jit
 def _bisect_each(vector: np.ndarray, keys: np.ndarray, is_right: bool) -> np.ndarray:
     _ascending(vector)
     return np.array([_bisect(vector, key, is_right) for key in keys])
 
 
 _search = Operation(lambda vector, x, is_right: _bisect if is_number(x) else _bisect_each)
-searchsorted = glue(lambda vector, x: _search(vector, x, False))
-digitize = glue(lambda x, bins: _search(_ascending(bins), x, True))
+searchsorted = inline_jit(lambda vector, x: _search(vector, x, False))
+digitize = inline_jit(lambda x, bins: _search(_ascending(bins), x, True))
 
 
-@glue
+@inline_jit
 def searchsorted_on(vector: np.ndarray, x: Any, side: Any) -> Any:
     if word_of(side) != _LEFT and word_of(side) != _RIGHT:
         raise ValueError
     return _search(vector, x, word_of(side) == _RIGHT)
 
 
-@glue
+@inline_jit
 def _dot_vectors(a: np.ndarray, b: np.ndarray) -> Any:
     if len(a) != len(b):
         raise ValueError
@@ -325,15 +331,15 @@ def _dot_vectors(a: np.ndarray, b: np.ndarray) -> Any:
     return product
 
 
-@glue
+@inline_jit
 def _dot_rows(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     if matrix.shape[1] != len(vector):
         raise ValueError
     return np.array([_dot_vectors(matrix[i], vector) for i in range(len(matrix))])
 
 
-_dot_columns = glue(lambda vector, matrix: _dot_rows(matrix.T, vector))
-_dot_matrices = glue(lambda a, b: as_array([_dot_columns(a[i], b) for i in range(len(a))]))
+_dot_columns = inline_jit(lambda vector, matrix: _dot_rows(matrix.T, vector))
+_dot_matrices = inline_jit(lambda a, b: as_array([_dot_columns(a[i], b) for i in range(len(a))]))
 _PRODUCTS = {(1, 1): _dot_vectors, (2, 1): _dot_rows, (1, 2): _dot_columns, (2, 2): _dot_matrices}
 
 
@@ -341,7 +347,8 @@ _PRODUCTS = {(1, 1): _dot_vectors, (2, 1): _dot_rows, (1, 2): _dot_columns, (2, 
 @functools.cache
 def dot(a: Any, b: Any) -> Any:
     """`a @ b`. Numba's own, which calls BLAS, takes only floats of one dtype."""
-    dtype, dimensions = promoted(a, b), (array_type(a).ndim, array_type(b).ndim)
+    dtype = promoted(a, b)
+    dimensions = (array_type(a).ndim, array_type(b).ndim)
     if dtype.kind == "b" or np.uint64 in map(dtype_of, (a, b)):
         raise TypingError(f"compiled code has no product of {a} and {b}; use int64")
     is_blas = 2 in dimensions and dtype.kind == "f" and dtype_of(a) == dtype_of(b)
@@ -350,38 +357,50 @@ def dot(a: Any, b: Any) -> Any:
         "narrowed": narrowed,
         "as_array": as_array,
     }
-    return written("a, b", "narrowed(function(as_array(a), as_array(b)), dtype)", dtype=dtype.type, **scope)
+    return compiled_lambda(
+        "a, b", "narrowed(function(as_array(a), as_array(b)), dtype)", dtype=dtype.type, **scope
+    )
 
 
-norm = glue(lambda vector: math.sqrt(_dot_vectors(1.0 * vector, vector)))
+norm = inline_jit(lambda vector: math.sqrt(_dot_vectors(1.0 * vector, vector)))
 
 
 _BLOCK = 128
 
 
-@glue
+@inline_jit
 def _block_sum(cells: np.ndarray, start: int, count: int) -> Any:
     """Eight running totals, and then the last few cells one by one."""
-    total, whole = cells.dtype.type(0), count - count % 8
+    total = cells.dtype.type(0)
+    whole = count - count % 8
     if whole:
         a = b = c = d = e = f = g = h = total
         for i in range(start, start + whole, 8):
-            a, b, c, d = a + cells[i], b + cells[i + 1], c + cells[i + 2], d + cells[i + 3]
-            e, f, g, h = e + cells[i + 4], f + cells[i + 5], g + cells[i + 6], h + cells[i + 7]
+            a = a + cells[i]
+            b = b + cells[i + 1]
+            c = c + cells[i + 2]
+            d = d + cells[i + 3]
+            e = e + cells[i + 4]
+            f = f + cells[i + 5]
+            g = g + cells[i + 6]
+            h = h + cells[i + 7]
         total = ((a + b) + (c + d)) + ((e + f) + (g + h))
     for i in range(start + whole, start + count):
         total += cells[i]
     return total
 
 
-@glue
+@inline_jit
 def _pairwise(cells: np.ndarray) -> Any:
     """NumPy halves the cells until a block is left. The bits of `path` say which half was taken at each depth."""
     if len(cells) <= _BLOCK:
         return _block_sum(cells, 0, len(cells))
-    left_sums, path = np.empty(64, cells.dtype), 0
+    left_sums = np.empty(64, cells.dtype)
+    path = 0
     while True:
-        start, count, depth = 0, len(cells), 0
+        start = 0
+        count = len(cells)
+        depth = 0
         while count > _BLOCK:
             half = count // 16 * 8
             start, count = (start + half, count - half) if path >> depth & 1 else (start, half)
@@ -389,18 +408,22 @@ def _pairwise(cells: np.ndarray) -> Any:
         total = _block_sum(cells, start, count)
         while depth and path >> (depth - 1) & 1:
             depth -= 1
-            total, path = left_sums[depth] + total, path ^ 1 << depth
+            total = left_sums[depth] + total
+            path = path ^ 1 << depth
         if depth == 0:
             return total
-        left_sums[depth - 1], path = total, path | 1 << (depth - 1)
+        left_sums[depth - 1] = total
+        path = path | 1 << (depth - 1)
 
 
-@glue
+@inline_jit
 def _sum_in_any_order(array: np.ndarray) -> Any:
     """Where NumPy's order depends on its buffers, only a sum that rounds nowhere is sure to be the same."""
-    total, size = array.dtype.type(0), 0.0
+    total = array.dtype.type(0)
+    size = 0.0
     for cell in array.flat:
-        total, size = total + cell, size + abs(cell)
+        total = total + cell
+        size = size + abs(cell)
         if array.size > 2 and not (
             cell * 256 == np.floor(cell * 256) and size * 256 * np.finfo(array.dtype).eps < 1
         ):
@@ -409,8 +432,8 @@ def _sum_in_any_order(array: np.ndarray) -> Any:
 
 
 _BY_LAYOUT = {
-    "C": glue(lambda array: _pairwise(array.ravel())),
-    "F": glue(lambda array: _pairwise(array.T.ravel())),
+    "C": inline_jit(lambda array: _pairwise(array.ravel())),
+    "F": inline_jit(lambda array: _pairwise(array.T.ravel())),
     "A": _sum_in_any_order,
 }
 
@@ -423,7 +446,7 @@ def total(array: Any) -> Any:
     return _pairwise if array.ndim == 1 else _BY_LAYOUT[array.layout]
 
 
-@glue
+@inline_jit
 def lines(matrix: np.ndarray, axis: int) -> np.ndarray:
     """The matrix whose rows are what a reduction along this axis goes through."""
     if not -2 <= axis < 2:
@@ -431,7 +454,7 @@ def lines(matrix: np.ndarray, axis: int) -> np.ndarray:
     return matrix if axis % 2 else matrix.T
 
 
-@glue
+@inline_jit
 def _float_totals(matrix: np.ndarray, axis: int) -> np.ndarray:
     """NumPy sums pairwise only along the axis that is the closest in memory."""
     rows = lines(matrix, axis)
@@ -445,7 +468,7 @@ def _float_totals(matrix: np.ndarray, axis: int) -> np.ndarray:
     return totals
 
 
-@glue
+@inline_jit
 def int_totals(array: np.ndarray, axis: int) -> np.ndarray:
     if not -array.ndim <= axis < array.ndim:
         raise ValueError
@@ -457,37 +480,37 @@ totals = Operation(
 )
 """`matrix.sum(axis)`."""
 
-_as_float64 = glue(lambda array: narrowed(array, np.float64))
-_as_it_is = glue(lambda array: array)
+_as_float64 = inline_jit(lambda array: narrowed(array, np.float64))
+_as_it_is = inline_jit(lambda array: array)
 _as_floats = Operation(lambda array: _as_it_is if isinstance(array.dtype, types.Float) else _as_float64)
 
 
-@glue
+@inline_jit
 def mean(array: np.ndarray) -> Any:
     floats = _as_floats(array)
     return floats.dtype.type(total(floats) / array.size)
 
 
-@glue
+@inline_jit
 def means(matrix: np.ndarray, axis: int) -> np.ndarray:
     floats = _as_floats(matrix)
     return totals(floats, axis) / floats.dtype.type(lines(matrix, axis).shape[1])
 
 
-@glue
+@inline_jit
 def variance(array: np.ndarray) -> Any:
     gaps = _as_floats(array) - mean(array)
     return mean(gaps * gaps)
 
 
-deviation = glue(lambda array: np.sqrt(variance(array)))
+deviation = inline_jit(lambda array: np.sqrt(variance(array)))
 
 
-@glue
+@inline_jit
 def weighted_mean(a: np.ndarray, weights: np.ndarray) -> float:
     if len(a) != len(weights):
         raise TypeError
     return total(_as_float64(a) * weights) / total(_as_float64(weights))
 
 
-trace = glue(lambda matrix: total(np.diag(matrix)))
+trace = inline_jit(lambda matrix: total(np.diag(matrix)))

@@ -9,14 +9,15 @@ from typing import Any
 from numba import TypingError, types
 from numba.extending import intrinsic, lower_builtin
 
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import is_number
 from playout.compiler.numba_internals import _Intrinsic
 from playout.runtime.faults import Differs
 from playout.runtime.jit import compiler
 from playout.runtime.numba_internals import AbstractTemplate, cgutils
 
-INT, FLOAT = types.int64, types.float64
+INT = types.int64
+FLOAT = types.float64
 INEXACT = "a number beyond 2**53 is held as a float, which loses the last digits of an int"
 _STARS = types.StarArgTuple, types.StarArgUniTuple
 helper = compiler(forceinline=True, no_cpython_wrapper=True, error_model="python", boundscheck=True)
@@ -38,7 +39,8 @@ class Operation:
 
     def __init__(self, choose: Callable[..., Any], keeper: list["Operation"] = _lasting) -> None:
         keeper.append(self)
-        self.choose, self.functions = choose, list[Any]()
+        self.choose = choose
+        self.functions = list[Any]()
         operation: Any = weakref.ref(self)
         chosen = {}
 
@@ -65,14 +67,14 @@ class Operation:
         @lower_builtin(Template.key, types.VarArg(types.Any))
         def emit(context: Any, builder: Any, given: Any, args: Any) -> Any:
             callee, signature = chosen[given.args]
-            values = [
-                context.make_tuple(builder, kind, args[i:])
-                if isinstance(kind, _STARS)
-                else args[i]
-                if i < len(args)
-                else context.get_constant_null(kind)
-                for i, kind in enumerate(signature.args)
-            ]
+            values = []
+            for i, kind in enumerate(signature.args):
+                if isinstance(kind, _STARS):
+                    values.append(context.make_tuple(builder, kind, args[i:]))
+                elif i < len(args):
+                    values.append(args[i])
+                else:  # An omitted argument.
+                    values.append(context.get_constant_null(kind))
             return context.get_function(callee, signature)(builder, values)
 
         self._numba_type_ = types.Function(Template)
@@ -89,12 +91,13 @@ def present(kind: Any) -> Any:
 
 def wide(kind: Any) -> Any:
     """The type of a number in arithmetic."""
-    if not is_number(kind := present(kind)):
+    kind = present(kind)
+    if not is_number(kind):
         raise TypingError(f"a number is needed, not {kind}")
     return FLOAT if isinstance(kind, types.Float) else INT
 
 
-def give_up(context: Any, builder: Any, condition: Any, reason: str) -> None:
+def fall_back_if(context: Any, builder: Any, condition: Any, reason: str) -> None:
     """Emit code that leaves the call to the interpreter if `condition` holds."""
     with cgutils.if_unlikely(builder, condition):
         context.call_conv.return_user_exc(builder, Differs, (reason,))
@@ -112,9 +115,9 @@ def keep_exact(context: Any, builder: Any, value: Any, source: Any, target: Any)
         for i, kinds in enumerate(zip(source, target)):
             keep_exact(context, builder, builder.extract_value(value, i), *kinds)
     elif types.unliteral(source) == INT and present(target) == FLOAT:
-        give_up(context, builder, builder.not_(is_exact(builder, value)), INEXACT)
+        fall_back_if(context, builder, builder.not_(is_exact(builder, value)), INEXACT)
     elif source == types.uint64 and present(target) in (INT, FLOAT):
-        give_up(context, builder, builder.icmp_unsigned(">", value, value.type(2**53)), INEXACT)
+        fall_back_if(context, builder, builder.icmp_unsigned(">", value, value.type(2**53)), INEXACT)
 
 
 @intrinsic
@@ -128,12 +131,13 @@ def as_float(typing: Any, number: Any) -> Any:
     return FLOAT(number), emit
 
 
-def written(parameters: str, expression: str, **scope: Any) -> Any:
+def compiled_lambda(parameters: str, expression: str, **scope: Any) -> Any:
     """The compiled function `lambda parameters: expression`."""
     function = eval(f"lambda {parameters}: {expression}", {"__name__": __name__, **scope})
     function.__qualname__ = f"written_{_PROCESS}_{next(_numbers)}"
-    return glue(function)
+    return inline_jit(function)
 
 
 # The linker takes functions of one name for the same, also those that another process stored.
-_PROCESS, _numbers = secrets.token_hex(8), itertools.count()
+_PROCESS = secrets.token_hex(8)
+_numbers = itertools.count()

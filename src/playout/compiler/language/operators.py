@@ -17,7 +17,7 @@ from playout.compiler.language.containers import (
 )
 from playout.compiler.language.elementwise import UFUNCS, elementwise, updating
 from playout.compiler.language.forms import is_ndarray
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     ListedType,
     LooseTuple,
@@ -27,8 +27,8 @@ from playout.compiler.language.kinds import (
     is_any_tuple,
     is_dataclass,
     is_list,
+    is_list_as_tuple,
     is_number,
-    is_rows,
     is_tuple,
     uniform,
 )
@@ -47,7 +47,8 @@ def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation
     name = f"__{op.__name__}__"
 
     def choose(a: Any, b: Any) -> Any:
-        a, b = present(a), present(b)
+        a = present(a)
+        b = present(b)
         if any(is_dataclass(x) or is_written(getattr(class_of(x), name, None)) for x in (a, b)):
             raise TypingError(f"compiled code has no {op.__name__} here for {a} and {b}")
         if is_number(a) and is_number(b) and op is not operator.matmul:
@@ -80,7 +81,7 @@ def _on_sequences(op: Any, in_place: Any, a: Any, b: Any) -> Any:
         return _join
     elif is_repeat and is_list(a) and not isinstance(a, types.List):
         return _repeat_list
-    if any(isinstance(x, ListedType | LooseTuple) or is_rows(x) for x in (a, b)):
+    if any(isinstance(x, ListedType | LooseTuple) or is_list_as_tuple(x) for x in (a, b)):
         raise TypingError(f"no {op.__name__} for {a} and {b}")
     return in_place or op
 
@@ -99,7 +100,7 @@ def unary(op: Any, uses_numpy: bool) -> Operation:
     )
 
 
-@glue
+@inline_jit
 def _join(a: Any, b: Any) -> Any:
     joined = []
     for x in iterable(a):
@@ -109,17 +110,17 @@ def _join(a: Any, b: Any) -> Any:
     return joined
 
 
-@glue
+@inline_jit
 def _join_tuples(a: Any, b: Any) -> Any:
     return as_loose_tuple(_join(a, b))
 
 
-@glue
+@inline_jit
 def _repeat_tuple(items: Any, count: int) -> Any:
     return as_loose_tuple(new_list(items) * count)
 
 
-@glue
+@inline_jit
 def _repeat_list(items: Any, count: int) -> Any:
     return new_list(items) * count
 
@@ -134,7 +135,7 @@ def replaced(items: Any, position: Any, x: Any) -> Any:
     )
 
 
-@glue
+@inline_jit
 def _replaced_field(items: Any, position: int, x: Any) -> Any:
     if not 0 <= position < len(items):
         raise IndexError
@@ -144,6 +145,6 @@ def _replaced_field(items: Any, position: int, x: Any) -> Any:
 _add = binary(operator.add)
 
 
-@glue
+@inline_jit
 def _replaced_item(items: Any, position: int, x: Any) -> Any:
     return _add(_add(items[:position], (x,)), items[position + 1 :])

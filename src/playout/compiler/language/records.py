@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from playout.compiler.language.containers import new_list, unwrap
 from playout.compiler.language.dicts import as_dict, counter, dict_copy
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     LookupType,
     class_of,
@@ -25,7 +25,7 @@ from playout.compiler.language.kinds import (
     record_class,
     same,
 )
-from playout.compiler.language.operations import Operation, present, written
+from playout.compiler.language.operations import Operation, compiled_lambda, present
 from playout.compiler.numba_internals import impl_ret_borrowed
 from playout.runtime.faults import Differs
 from playout.runtime.layout import field_names
@@ -58,12 +58,12 @@ def field_assignment(name: str) -> Operation:
         if not is_dataclass(x) or name not in x.fields or class_of(x).__dataclass_params__.frozen:
             raise TypingError(f"this assigns to the attribute {name}")
         items = ["value" if field == name else f"x.{field}" for field in x.fields]
-        return written("x, value", f"make(({', '.join(items)},))", make=maker(class_of(x))), x, value
+        return compiled_lambda("x, value", f"make(({', '.join(items)},))", make=maker(class_of(x))), x, value
 
     return Operation(functools.cache(choose))
 
 
-@glue
+@inline_jit
 def _own_copy(x: Any) -> Any:
     return x.copy()
 
@@ -87,15 +87,15 @@ def deep_copy(x: Any) -> Any:
     if is_list(x) and not any(map(_can_change, parts(x)[1:])):
         return new_list, x
     if is_list(x):
-        return written("x", "[copy(item) for item in items(x)]", copy=deep_copy, items=new_list), x
+        return compiled_lambda("x", "[copy(item) for item in items(x)]", copy=deep_copy, items=new_list), x
     if isinstance(x, LookupType):
-        return written(
+        return compiled_lambda(
             "x", "make(copy(opened(x)))", make=as_dict(x.texts, x.counts), copy=deep_copy, opened=opened
         ), x
     if is_tuple(x) or is_dataclass(x):
         fields = "".join(f"copy(x[{i}]), " for i in range(len(x)))
         make = maker(class_of(x)) if class_of(x) else same
-        return written("x", f"make(({fields}))", make=make, copy=deep_copy), x
+        return compiled_lambda("x", f"make(({fields}))", make=make, copy=deep_copy), x
     if isinstance(x, types.Array | types.Set):
         return _own_copy, x
     raise TypingError(f"compiled code cannot copy a {x}")
@@ -109,7 +109,7 @@ def _checked_deep_copy(x: Any) -> Any:
     return _copy_if_distinct if has_rows or len({*changing}) < len(changing) else deep_copy
 
 
-@glue
+@inline_jit
 def _copy_if_distinct(x: Any) -> Any:
     addresses = [0]
     _note_parts(x, addresses)
@@ -120,15 +120,15 @@ def _copy_if_distinct(x: Any) -> Any:
 @functools.cache
 def _note_parts(x: Any, addresses: Any) -> Any:
     if isinstance(x, types.Optional):
-        return written(
+        return compiled_lambda(
             "x, seen", "None if x is None else note(unwrap(x), seen)", note=_note_parts, unwrap=unwrap
         )
     if isinstance(x, LookupType):
-        return written("x, seen", "note(opened(x)[1], seen)", note=_note_parts, opened=opened)
+        return compiled_lambda("x, seen", "note(opened(x)[1], seen)", note=_note_parts, opened=opened)
     if isinstance(x, types.List | types.Array | types.Set):
         return _note_rows if _can_change(x.dtype) else _note
     fields = [i for i, part in enumerate(x) if _can_change(part)] if isinstance(x, types.BaseTuple) else []
-    return written(
+    return compiled_lambda(
         "x, seen", f"({''.join(f'note(x[{i}], seen), ' for i in fields)} None,)[-1]", note=_note_parts
     )
 
@@ -142,14 +142,14 @@ def _address(typing: Any, x: Any) -> Any:
     return types.int64(x), emit
 
 
-@glue
+@inline_jit
 def _note(x: Any, addresses: list[int]) -> None:
     if _address(x) in addresses:
         raise Differs("a list or an array stands twice in what is copied")
     addresses.append(_address(x))
 
 
-@glue
+@inline_jit
 def _note_rows(rows: Any, addresses: list[int]) -> None:
     _note(rows, addresses)
     for row in rows:
@@ -175,7 +175,7 @@ def _fields_as_tuple(x: Any) -> Any:
         isinstance(part, LookupType) or is_dataclass(part) for part in parts(x)[1:]
     ):
         raise TypingError("compiled code has astuple() only for a flat dataclass")
-    return written("x", "copy(x[:])", copy=deep_copy)
+    return compiled_lambda("x", "copy(x[:])", copy=deep_copy)
 
 
 @Operation
@@ -183,7 +183,9 @@ def _fields_as_tuple(x: Any) -> Any:
 def matched(x: Any) -> Any:
     """What the positions in a class pattern stand for. In `case str(text)`, that is the value itself."""
     names = getattr(class_of(x := present(x)), "__match_args__", None)
-    return written("x", "(x,)" if names is None else f"({''.join(f'x.{name}, ' for name in names)})"), x
+    return compiled_lambda(
+        "x", "(x,)" if names is None else f"({''.join(f'x.{name}, ' for name in names)})"
+    ), x
 
 
 def instance_test(classes: Any) -> Operation:
@@ -193,7 +195,7 @@ def instance_test(classes: Any) -> Operation:
         answers = {issubclass(cls, classes) for cls in _classes_held(present(x))}
         if len(answers) != 1:
             raise TypingError(f"compiled code cannot tell the class of a {x}")
-        return written("x", f"{isinstance(None, classes)} if x is None else {answers.pop()}")
+        return compiled_lambda("x", f"{isinstance(None, classes)} if x is None else {answers.pop()}")
 
     return Operation(functools.cache(choose))
 
@@ -208,7 +210,9 @@ def _classes_held(kind: Any) -> list[type]:
         return [list if is_list(kind) else np.ndarray]
     if is_any_tuple(kind):
         return [tuple, class_of(kind) or tuple]  # A plain tuple may stand for a NamedTuple.
-    return [dict] if isinstance(kind, LookupType) else [type(None)] * (kind == types.none)
+    if isinstance(kind, LookupType):
+        return [dict]
+    return [type(None)] if kind == types.none else []
 
 
 SUBSTITUTES = {

@@ -16,7 +16,7 @@ from playout.compiler.language.containers import (
     new_tuple,
     unordered,
 )
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     LooseTuple,
     is_number,
@@ -24,12 +24,14 @@ from playout.compiler.language.kinds import (
     same,
 )
 from playout.compiler.language.maths import extreme_of_two
-from playout.compiler.language.operations import FLOAT, Operation, present, written
+from playout.compiler.language.operations import FLOAT, Operation, compiled_lambda, present
 from playout.compiler.language.operators import binary, unary
 from playout.runtime.faults import Differs
 
-_add, _multiply = binary(operator.add), binary(operator.mul)
-_quotient, _remainder = binary(operator.floordiv), binary(operator.mod)
+_add = binary(operator.add)
+_multiply = binary(operator.mul)
+_quotient = binary(operator.floordiv)
+_remainder = binary(operator.mod)
 
 
 PYTHONS, NUMPYS, EITHER = range(3)
@@ -39,13 +41,13 @@ IS_COMPENSATED = sys.version_info >= (3, 12)
 """Whether `sum` makes up for its rounding errors, which it does only for Python's own floats."""
 
 
-@glue
+@inline_jit
 def _lost_in_floats(total: float, x: float) -> float:
     """Neumaier 1974."""
     return (total - (total + x)) + x if abs(total) >= abs(x) else (x - (total + x)) + total
 
 
-@glue
+@inline_jit
 def _settle_floats(total: float, lost: float, whose: int) -> float:
     if whose == NUMPYS or not abs(lost) < math.inf:
         return total
@@ -54,7 +56,8 @@ def _settle_floats(total: float, lost: float, whose: int) -> float:
     return total + lost
 
 
-_nothing_lost, _settled = glue(lambda total, x: 0.0), glue(lambda total, lost, whose: total)
+_nothing_lost = inline_jit(lambda total, x: 0.0)
+_settled = inline_jit(lambda total, lost, whose: total)
 
 
 @Operation
@@ -71,9 +74,10 @@ def settle(total: Any, lost: Any, whose: Any) -> Any:
     return _settle_floats if IS_COMPENSATED and total == FLOAT else _settled
 
 
-@glue
+@inline_jit
 def _sum(items: Any, start: Any = 0, whose: int = EITHER) -> Any:
-    total, lost = start, 0.0
+    total = start
+    lost = 0.0
     for x in in_any_order(items):
         lost += lost_in(total, x)
         total = _add(total, x)
@@ -100,7 +104,7 @@ def whole_total(total: Any) -> Any:
     return same
 
 
-@glue
+@inline_jit
 def _product(items: Any) -> Any:
     total = 1
     for x in in_any_order(items):
@@ -108,7 +112,7 @@ def _product(items: Any) -> Any:
     return total
 
 
-@glue
+@inline_jit
 def _any(items: Any) -> bool:
     for x in unordered(items):  # noqa: SIM110
         if x:
@@ -116,7 +120,7 @@ def _any(items: Any) -> bool:
     return False
 
 
-@glue
+@inline_jit
 def _all(items: Any) -> bool:
     for x in unordered(items):  # noqa: SIM110
         if not x:
@@ -131,18 +135,19 @@ def _extreme(function: Any) -> Operation:
         found = False
         for x in unordered(items):
             if not found:
-                best, found = x, True
+                best = x
+                found = True
             best = of_two(best, x)
         if not found:
             raise ValueError
         return best
 
     of_items.__qualname__ = f"{function.__name__}_of_items"
-    compiled = glue(of_items)
+    compiled = inline_jit(of_items)
     return Operation(lambda *args: compiled if len(args) == 1 else extreme_of_two(function, *args))
 
 
-@glue
+@inline_jit
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
     return sort(_listed(items), key, reverse)
 
@@ -150,11 +155,12 @@ def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
 _listed = Operation(lambda items: list if isinstance(items, types.Set) else new_list)
 
 
-_itself, _by_key = glue(lambda x, key: x), glue(lambda x, key: key(x))
+_itself = inline_jit(lambda x, key: x)
+_by_key = inline_jit(lambda x, key: key(x))
 _ranked = Operation(lambda x, key: _itself if isinstance(key, types.NoneType | types.Omitted) else _by_key)
 
 
-@glue
+@inline_jit
 def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
     """The list itself, sorted by insertion: that is stable, and quickest to compile and to run on short lists."""
     for end in range(1, len(row)):
@@ -168,10 +174,10 @@ def sort(row: Any, key: Any = None, reverse: bool = False) -> Any:
     return row
 
 
-_backwards = glue(lambda items: iterable(items)[::-1])
+_backwards = inline_jit(lambda items: iterable(items)[::-1])
 
 
-@glue
+@inline_jit
 def _countdown(numbers: range) -> range:
     return range(
         numbers.start + (len(numbers) - 1) * numbers.step, numbers.start - numbers.step, -numbers.step
@@ -182,7 +188,7 @@ def _countdown(numbers: range) -> range:
 def _product_of(count: int) -> Any:
     loops = " ".join(f"for x{i} in iterable(a{i})" for i in range(count))
     item = "".join(f"x{i}, " for i in range(count))
-    return written(item.replace("x", "a"), f"[({item}) {loops}]", iterable=iterable)
+    return compiled_lambda(item.replace("x", "a"), f"[({item}) {loops}]", iterable=iterable)
 
 
 BUILTINS = {
@@ -201,7 +207,7 @@ BUILTINS = {
     max: _extreme(max),
     pow: binary(operator.pow),
     abs: unary(abs, True),
-    divmod: glue(lambda a, b: (_quotient(a, b), _remainder(a, b))),
+    divmod: inline_jit(lambda a, b: (_quotient(a, b), _remainder(a, b))),
     sorted: _sorted,
     itertools.product: Operation(lambda *args: _product_of(len(args))),
     reversed: Operation(lambda items: _countdown if isinstance(items, types.RangeType) else _backwards),

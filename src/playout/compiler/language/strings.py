@@ -13,13 +13,15 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import word_of
 from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import WORD, slot, view
 from playout.runtime.symbols import SymbolType, symbol_code
 
-_SLOTS, _PROBES, _LONGEST = 1 << 16, 16, 10_000
+_SLOTS = 1 << 16
+_PROBES = 16
+_LONGEST = 10_000
 _NAME = "playout_letters"
 # A string's word, and the address and number of its letters.
 _table = np.zeros((_SLOTS + _PROBES, 3), np.int64)
@@ -57,7 +59,7 @@ def _row(typing: Any, number: Any) -> Any:
     return types.Tuple([types.int64, letters])(types.int64), emit
 
 
-@glue
+@inline_jit
 def letters_of(text: Any) -> Any:
     first = word_of(text) & (_SLOTS - 1)
     for number in range(first, first + _PROBES):

@@ -41,7 +41,8 @@ class UnrollingLower(lowering.Lower):
         super().post_lower()
         graph = compute_cfg_from_blocks(self.blocks)
         for loop in sorted(graph.loops().values(), key=lambda loop: len(loop.body)):  # Inner ones first.
-            turns, body = self.count_turns(self.blocks[loop.header]), [id(self.blocks[i]) for i in loop.body]
+            turns = self.count_turns(self.blocks[loop.header])
+            body = [id(self.blocks[i]) for i in loop.body]
             if (
                 1 < turns <= _MOST_TURNS
                 and turns * sum(map(self.sizes.__getitem__, body)) <= _MOST_STATEMENTS

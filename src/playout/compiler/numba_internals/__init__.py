@@ -20,7 +20,7 @@ from numba.core.utils import OPERATORS_TO_BUILTINS
 from numba.cpython.listobj import ListInstance, build_list
 from numba.extending import _Intrinsic
 from numba.np.arrayobj import get_array_memory_extents
-from numba.np.numpy_support import as_dtype, from_dtype
+from numba.np.numpy_support import as_dtype
 
 __all__ = [
     "OPERATORS_TO_BUILTINS",
@@ -37,7 +37,6 @@ __all__ = [
     "build_list",
     "compute_cfg_from_blocks",
     "compute_use_defs",
-    "from_dtype",
     "get_array_memory_extents",
     "impl_ret_borrowed",
     "import_array_functions",
@@ -54,7 +53,8 @@ __all__ = [
 def import_array_functions() -> None:
     """Numba's module would import SciPy's linear algebra just to see that it is there, which takes 0.1 s."""
     linalg: Any = importlib.import_module("numba.np.linalg")
-    ensure, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    ensure = linalg.ensure_blas
+    linalg.ensure_blas = lambda: None
     try:
         importlib.import_module("numba.np.arraymath")
     finally:

@@ -88,7 +88,8 @@ class _Checker(TypedCode):
         raise TypingError(f"compiled code has no {expr.op.replace('_', ' ')}")
 
     def on_call(self, expr: Any, kind: Any) -> None:
-        callee, source = self.types[expr.func.name], self.source(expr.func)
+        callee = self.types[expr.func.name]
+        source = self.source(expr.func)
         for var in (*expr.args, *dict(expr.kws).values()):
             is_function = isinstance(self.types[var.name], types.Function | types.Dispatcher)
             if is_function and global_name(self.source(var)) not in FORMS:
@@ -98,7 +99,8 @@ class _Checker(TypedCode):
             *(self.types[expr.vararg.name] if expr.vararg else ()),
             *dict(expr.kws).values(),
         ]
-        keywords, name = [*dict(expr.kws)], global_name(source) or ""
+        keywords = [*dict(expr.kws)]
+        name = global_name(source) or ""
         if isinstance(callee, types.BoundFunction):
             if not isinstance(callee.this, StructType):
                 self.require(f".{getattr(source, 'attr', '')}()", callee.this, *operands, keywords=keywords)

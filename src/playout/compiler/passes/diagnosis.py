@@ -59,7 +59,8 @@ def diagnose(error: Exception, places: Sequence[Place]) -> Failure:
 def reason_raised(address: int) -> str:
     """That of the exception at `address`, where Numba keeps the address and size of its pickle; or of none, at 0."""
     if address:
-        start, size = ctypes.c_void_p.from_address(address), ctypes.c_int32.from_address(address + 8)
+        start = ctypes.c_void_p.from_address(address)
+        size = ctypes.c_int32.from_address(address + 8)
         cls, arguments, *_ = pickle.loads(ctypes.string_at(start, size.value))
         if cls is Differs:
             return f"{arguments[0]}."

@@ -16,8 +16,10 @@ class Editor:
     """Goes through a function's statements once, in the order of its blocks."""
 
     def __init__(self, state: Any) -> None:
-        self.state, self.function = state, state.func_id.func
-        self.copies, self.blocks = self.function.copies, state.func_ir.blocks
+        self.state = state
+        self.function = state.func_id.func
+        self.copies = self.function.copies
+        self.blocks = state.func_ir.blocks
         self.definitions = build_definitions(self.blocks)
         calls = (call for block in self.blocks.values() for call in block.find_exprs("call"))
         self.called = {id(self.definition(call.func)) for call in calls}
@@ -25,7 +27,8 @@ class Editor:
 
     def run(self) -> None:
         for block in self.blocks.values():
-            self.scope, self.body = block.scope, []
+            self.scope = block.scope
+            self.body = []
             for statement in block.body:
                 self.loc = statement.loc
                 self.edit(statement)
@@ -93,7 +96,8 @@ class TypedCode:
     """A function's IR, once each variable has its type."""
 
     def __init__(self, state: Any) -> None:
-        self.types, self.blocks = state.typemap, state.func_ir.blocks
+        self.types = state.typemap
+        self.blocks = state.func_ir.blocks
         self.definitions = build_definitions(self.blocks)
 
     def source(self, value: Any) -> Any:

@@ -7,7 +7,7 @@ from numba import types
 
 from playout.compiler.language.conversions import WRAPS
 from playout.compiler.language.lists import ListLower, ListLowering
-from playout.compiler.language.operations import INEXACT, give_up, keep_exact
+from playout.compiler.language.operations import INEXACT, fall_back_if, keep_exact
 from playout.compiler.numba_internals import ir, register_pass
 from playout.compiler.passes.diagnosis import FIRST_PLACE
 from playout.compiler.passes.editing import operation
@@ -17,7 +17,8 @@ from playout.runtime.numba_internals import cgutils
 
 class _Lower(ListLower):
     def lower_inst(self, inst: Any) -> None:
-        first, count = self.builder.block, len(self.function.blocks)
+        first = self.builder.block
+        count = len(self.function.blocks)
         if isinstance(inst, ir.Assign):
             self.check_widening(inst.value, self.typeof(inst.target.name))
         elif isinstance(inst, ir.SetItem | ir.StaticSetItem):
@@ -39,22 +40,24 @@ class _Lower(ListLower):
         elif limits := kind == types.int64 and self.metadata["may_be_small"].get(inst.target.name):
             offset = self.builder.sub(value, value.type(limits[0]))
             is_outside = self.builder.icmp_unsigned(">", offset, value.type(limits[1] - limits[0]))
-            give_up(self.context, self.builder, is_outside, WRAPS)
+            fall_back_if(self.context, self.builder, is_outside, WRAPS)
         return value
 
     def check_whole_result(self, result: Any, operands: list[Any]) -> None:
         """Floats that may stand for ints give the ints' result only up to 2**53."""
-        builder, values = self.builder, [(self.loadvar(var.name), self.typeof(var.name)) for var in operands]
+        builder = self.builder
+        values = [(self.loadvar(var.name), self.typeof(var.name)) for var in operands]
         for value, kind in values:
             keep_exact(self.context, builder, value, kind, types.float64)
         size = builder.call(self.module.declare_intrinsic("llvm.fabs", [result.type]), [result])
         with cgutils.if_unlikely(builder, builder.fcmp_ordered(">=", size, size.type(2.0**53))):
-            floor, are_whole = self.module.declare_intrinsic("llvm.floor", [result.type]), cgutils.true_bit
+            floor = self.module.declare_intrinsic("llvm.floor", [result.type])
+            are_whole = cgutils.true_bit
             for value in (value for value, kind in values if kind == types.float64):
                 # The difference is NaN for an infinity, which is no int.
                 fraction = builder.fsub(value, builder.call(floor, [value]))
                 are_whole = builder.and_(are_whole, builder.fcmp_ordered("==", fraction, fraction.type(0)))
-            give_up(self.context, builder, are_whole, INEXACT)
+            fall_back_if(self.context, builder, are_whole, INEXACT)
 
     def check_items(self, items: list[Any], container: Any) -> None:
         if isinstance(container, types.List | types.Set):
@@ -64,12 +67,15 @@ class _Lower(ListLower):
     def check_widening(self, value: Any, target: Any) -> None:
         """A variable, a result or a list that is sometimes a float holds its ints as floats."""
         if operation(value) == "build_list" and isinstance(target, types.List):
-            sources, target = value.items, target.dtype
+            sources = value.items
+            target = target.dtype
         elif operation(value) == "binop":  # A comparison.
             sources = [value.lhs, value.rhs]
             target = types.float64 if types.float64 in (self.typeof(var.name) for var in sources) else target
+        elif operation(value) == "cast":
+            sources = [value.value]
         else:
-            sources = [value.value] if operation(value) == "cast" else [value] * isinstance(value, ir.Var)
+            sources = [value] if isinstance(value, ir.Var) else []
         for var in sources:
             if self.typeof(var.name) != target:
                 keep_exact(self.context, self.builder, self.loadvar(var.name), self.typeof(var.name), target)
@@ -77,7 +83,8 @@ class _Lower(ListLower):
     def mark_failure(self, block: Any, place: Place) -> None:
         """Have the status say at which line, unless a function that was called has said so."""
         if (number := self.func_ir.func_id.func.copies.place_numbers.get(place)) is not None:
-            builder, [status] = llvm.IRBuilder(), block.terminator.operands
+            builder = llvm.IRBuilder()
+            [status] = block.terminator.operands
             builder.position_before(block.terminator)
             is_plain = builder.icmp_signed("==", status, status.type(1))
             block.terminator.operands = [builder.select(is_plain, status.type(FIRST_PLACE + number), status)]

@@ -60,8 +60,10 @@ class _Analysis(TypedCode):
 
     def __init__(self, state: Any) -> None:
         super().__init__(state)
-        self.function, self.metadata = state.func_id.func, state.metadata
-        self.findings, scan = self.function.copies.findings, self.function.copies.scan
+        self.function = state.func_id.func
+        self.metadata = state.metadata
+        self.findings = self.function.copies.findings
+        scan = self.function.copies.scan
         self.assignments = [s for block in self.blocks.values() for s in block.find_insts(ir.Assign)]
         self.classes: dict[str, Classes] = collections.defaultdict(set)
         self.given = {NUMPYS} if scan.has_numpy_numbers else set()
@@ -123,8 +125,10 @@ class _Analysis(TypedCode):
         return self.union(value.list_vars(), kind if value.op in ("phi", "cast", "build_list") else None)
 
     def returned(self, call: Any, kind: Any) -> Classes:
-        source, callee = self.source(call.func), self.kind(call.func)
-        name, operands = global_name(source) or "", [var for var in call.list_vars() if var is not call.func]
+        source = self.source(call.func)
+        callee = self.kind(call.func)
+        name = global_name(source) or ""
+        operands = [var for var in call.list_vars() if var is not call.func]
         own = {float} if kind == FLOAT else {int}
         if (
             (name in _WHOLE and kind != FLOAT)
@@ -142,7 +146,8 @@ class _Analysis(TypedCode):
         if name in _ARITHMETIC:
             return self.calculated(name, [self.union([var], INT) for var in operands], kind)
         if (function := self.function_name(call)) in self.findings.results:
-            result, given = self.findings.results[function], self.union(operands)
+            result = self.findings.results[function]
+            given = self.union(operands)
             is_handed_back = ARGUMENT in result and given & {NUMPYS, LISTED}
             return result - {ARGUMENT} | given & {ARGUMENT} | ({LISTED} if is_handed_back else set())
         if function == "item":
@@ -192,7 +197,8 @@ class _Analysis(TypedCode):
             if self.union(value.args) & {int, float, UNTRACED}:
                 raise TypingError("item() is called on what may be a Python number", loc=statement.loc)
         elif function := self.function_name(value):
-            given, made = self.union(value.args), self.findings.calculations[function]
+            given = self.union(value.args)
+            made = self.findings.calculations[function]
             if any((FLOAT if cls is np.float32 else INT) in made for cls in _small(given)):
                 raise TypingError(_MIXED, loc=statement.loc)
             self.findings.calculations[self.function.__name__] |= made if ARGUMENT in given else set()
@@ -213,7 +219,8 @@ class _Analysis(TypedCode):
         return reductions.EITHER if classes & {float, UNTRACED} else reductions.NUMPYS
 
     def check_arithmetic(self, statement: Any, name: str, operands: list[Any]) -> None:
-        target, kinds = statement.target.name, [*map(self.kind, operands)]
+        target = statement.target.name
+        kinds = [*map(self.kind, operands)]
         result = self.kind(statement.target)
         classes = self.union([var for var, kind in zip(operands, kinds) if is_number(kind)])
         if ARGUMENT in classes:

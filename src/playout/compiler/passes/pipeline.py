@@ -52,7 +52,8 @@ class _Prepare(FunctionPass):
         steps = [step.opname for step in dis.get_instructions(state.func_id.code)]
         if any(a == "COPY" and b.startswith("STORE") for a, b in itertools.pairwise(steps)):
             state.func_ir = _KeepingTemporaries(state.func_id).interpret(state.bc)
-        blocks, given = state.func_ir.blocks, getattr(state.func_id.func, "given", {})
+        blocks = state.func_ir.blocks
+        given = getattr(state.func_id.func, "given", {})
         for block in blocks.values():
             if isinstance(block.terminator, ir.Raise):
                 arguments = [
@@ -76,7 +77,8 @@ class _InlineClosures(InlineClosureLikes):
     _name = "playout_inline_closures"
 
     def run_pass(self, state: Any) -> bool:
-        before, inline_closurecall.enable_inline_arraycall = inline_closurecall.enable_inline_arraycall, False
+        before = inline_closurecall.enable_inline_arraycall
+        inline_closurecall.enable_inline_arraycall = False
         try:
             return super().run_pass(state)
         finally:

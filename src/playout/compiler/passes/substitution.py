@@ -1,4 +1,4 @@
-"""Replacing each operation in a function's Numba IR with the one that means what it does in Python."""
+"""Replacing each operation and call in a function's Numba IR with the one that means what it does in Python."""
 
 import collections
 import dataclasses
@@ -186,7 +186,8 @@ class Rewriter(Editor):
         """A dict that is written out, with what is `known` of its keys."""
         keys, values = (self.new(ir.Expr.build_tuple([item[i] for item in items], self.loc)) for i in (0, 1))
         if any(key is UNKNOWN for key in known) or len(set(known)) < len(known):
-            keys, known = self.new(self.call(dicts.distinct, keys)), ()
+            keys = self.new(self.call(dicts.distinct, keys))
+            known = ()
         texts = known if all(type(key) is str for key in known) else ()
         return self.call(dicts.as_dict(texts), self.new(ir.Expr.build_tuple([keys, values], self.loc)))
 
@@ -235,7 +236,8 @@ class Rewriter(Editor):
 
     def is_read_again(self, var: Any, label: int) -> bool:
         """Whether the block of this label can run twice with no assignment to the variable in between."""
-        waiting, seen = [label], set(self.assigning[var.name])
+        waiting = [label]
+        seen = set(self.assigning[var.name])
         while waiting and label not in self.assigning[var.name]:
             successors = self.successors[waiting.pop()]
             if label in successors:
@@ -245,7 +247,8 @@ class Rewriter(Editor):
         return False
 
     def run(self) -> None:
-        self.users, self.assigning = collections.defaultdict(list), collections.defaultdict(set)
+        self.users = collections.defaultdict(list)
+        self.assigning = collections.defaultdict(set)
         self.successors = {label: {*block.terminator.get_targets()} for label, block in self.blocks.items()}
         for label, block in self.blocks.items():
             for statement in block.body:
@@ -256,7 +259,8 @@ class Rewriter(Editor):
         super().run()
 
     def on_call(self, expr: Any) -> Any:
-        function, source = self.known(expr.func), self.definition(expr.func)
+        function = self.known(expr.func)
+        source = self.definition(expr.func)
         if function is UNKNOWN and attribute_name(source) in self.copies.methods:
             return self.method(source.attr, expr)
         if (
@@ -267,7 +271,8 @@ class Rewriter(Editor):
             return self.method("__call__", expr)
         if any(other is unwrapped(function) for other in self.copies.compiling()):
             raise TypingError("a function calls itself", loc=self.loc)  # Too deep a recursion would crash.
-        args, named = list(expr.args), dict(expr.kws)
+        args = list(expr.args)
+        named = dict(expr.kws)
         if isinstance(function, type) and (hasattr(function, "_fields") or function in self.copies.records):
             return self.record(function, expr)
         if function is zip and expr.vararg and not args and not named:

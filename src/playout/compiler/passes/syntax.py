@@ -1,4 +1,7 @@
-"""Building pieces of syntax tree, and turning `match` on tuples and classes, which Numba lacks, into `if`."""
+"""Rewriting the source of a user's function, where it uses syntax that Numba lacks.
+
+`match` on tuples and classes becomes `if`. Generator expressions, `map` and key functions become plain loops and lists.
+"""
 
 import ast
 from types import CodeType
@@ -40,14 +43,16 @@ def without_match(node: ast.Match) -> Any:
         isinstance(part, ast.MatchSequence | ast.MatchClass) for part in patterns
     ):
         return node
-    subject, rest = f"po_subject_{node.lineno}", list[Any]()
+    subject = f"po_subject_{node.lineno}"
+    rest = list[Any]()
     for case in reversed(node.cases):
-        tests = [*_tests(case.pattern, subject), *[case.guard] * bool(case.guard)]
-        rest = (
-            [ast.copy_location(ast.If(_joined(ast.And(), tests), case.body, rest), case.pattern)]
-            if tests
-            else case.body
-        )
+        tests = _tests(case.pattern, subject)
+        if case.guard:
+            tests.append(case.guard)
+        if tests:
+            rest = [ast.copy_location(ast.If(_joined(ast.And(), tests), case.body, rest), case.pattern)]
+        else:
+            rest = case.body
     return [*filled(f"{subject} = VALUE", node, VALUE=node.subject), *rest]
 
 
@@ -125,7 +130,8 @@ class _Rewriter(ast.NodeTransformer):
         self.lifted: list[Any] = []
 
     def _within(self, node: Any, names: set[str]) -> Any:
-        outside, self.visible = self.visible, self.visible | names
+        outside = self.visible
+        self.visible = self.visible | names
         node = self.generic_visit(node)
         self.visible = outside
         return node
@@ -135,13 +141,12 @@ class _Rewriter(ast.NodeTransformer):
         waiting = list(ast.iter_child_nodes(node))
         while waiting:
             inner = waiting.pop()
-            names |= {inner.id} if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store) else set()
-            names |= (
-                {inner.name} if isinstance(inner, ast.FunctionDef | ast.MatchAs) and inner.name else set()
-            )
-            waiting += (
-                [] if isinstance(inner, ast.comprehension | ast.FunctionDef) else ast.iter_child_nodes(inner)
-            )
+            if isinstance(inner, ast.Name) and isinstance(inner.ctx, ast.Store):
+                names.add(inner.id)
+            if isinstance(inner, ast.FunctionDef | ast.MatchAs) and inner.name:
+                names.add(inner.name)
+            if not isinstance(inner, ast.comprehension | ast.FunctionDef):
+                waiting += ast.iter_child_nodes(inner)
         for arg in ast.walk(node.args):
             if isinstance(arg, ast.arg):
                 arg.annotation = None
@@ -163,9 +168,10 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Attribute(ast.Call(ast.Name("super"), []), name):
                 node.func = expression(f"{SUPER}.{name}", node)
                 node.args.insert(0, expression(self.code.co_varnames[0], node))
-        name, options = self.builtin(node), {keyword.arg: keyword.value for keyword in node.keywords}
-        first: Any
-        first, key = next(iter(node.args), None), options.get("key")
+        name = self.builtin(node)
+        options = {keyword.arg: keyword.value for keyword in node.keywords}
+        first: Any = next(iter(node.args), None)
+        key = options.get("key")
         if self.builtin(first) == "map" and len(first.args) == 2:
             node.args[0] = expression(
                 "(F(po_y) for po_y in ITEMS)", node, F=first.args[0], ITEMS=first.args[1]
@@ -204,7 +210,8 @@ class _Rewriter(ast.NodeTransformer):
         """A function of plain loops for `sum(x for ...)` and the like, and the call to it."""
         if set(options) - ({"key", "default"} if name in ("min", "max") else set()):
             return node
-        loops, default = node.args[0], options.get("default") or next(iter(node.args[1:]), None)
+        loops = node.args[0]
+        default = options.get("default") or next(iter(node.args[1:]), None)
         before, each, after = _CONSUMERS[name]
         rank = expression("KEY(po_item)" if "key" in options else "po_item", node, KEY=options.get("key"))
         if _free(rank) & _targets(loops):
@@ -222,17 +229,10 @@ class _Rewriter(ast.NodeTransformer):
             after = "return po_default" if name == "next" else "return po_best if po_found else po_default"
         given = sorted(self.visible & (free | _free(rank)))
         body = [*filled(before, node), *body, *filled(after, node)]
-        self.lifted.append(
-            ast.copy_location(
-                defined(f"po_{name}_{len(self.lifted)}", [*given, *["po_default"] * bool(default)], body),
-                node,
-            )
-        )
-        return expression(
-            f"{self.lifted[-1].name}({', '.join([*given, *['DEFAULT'] * bool(default)])})",
-            node,
-            DEFAULT=default,
-        )
+        parameters = [*given, "po_default"] if default else given
+        function = defined(f"po_{name}_{len(self.lifted)}", parameters, body)
+        self.lifted.append(ast.copy_location(function, node))
+        return expression(f"{function.name}({', '.join(parameters)})", node, po_default=default)
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         return ast.copy_location(ast.Assert(self.visit(node.test), None), node)
@@ -250,7 +250,8 @@ class _Rewriter(ast.NodeTransformer):
         stars = [i for i, target in enumerate(targets) if isinstance(target, ast.Starred)]
         if not stars or len(node.targets) > 1:
             return node
-        before, after = stars[0], len(targets) - stars[0] - 1
+        before = stars[0]
+        after = len(targets) - stars[0] - 1
         parts = [
             *(f"po_all[{i}]" for i in range(before)),
             f"po_own_list(po_all[{before}:{-after or ''}])",
@@ -275,7 +276,8 @@ class _Rewriter(ast.NodeTransformer):
                 f"{name} = po_iterable(ITEMS)\nfor po_i in range(len({name}) - 1, -1, -1): _ = {name}[po_i]"
             )
             first, loop = filled(source, node, ITEMS=items)
-            loop.body[0].targets, loop.orelse = [node.target], node.orelse
+            loop.body[0].targets = [node.target]
+            loop.orelse = node.orelse
             loop.body += node.body
             return [first, self.generic_visit(loop)]
         return self.generic_visit(node)
@@ -414,8 +416,10 @@ def rewrite(
     rewriter = _Rewriter(code, scope, variables, methods)
     body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
     function = defined("po_function", [], [])
-    function.args, function.body = node.args, body
-    function.args.defaults, function.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
+    function.args = node.args
+    function.body = body
+    function.args.defaults = []
+    function.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     before = ast.dump(function)
     function = ast.copy_location(rewriter.visit(function), node)
     if ast.dump(function) == before:

@@ -11,7 +11,7 @@ from typing import Any
 from numba import TypingError, types
 
 from playout.compiler.language.dicts import dict_of, item_assignment, stored
-from playout.compiler.language.inlining import glue
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import LookupType, class_of
 from playout.compiler.language.operations import Operation, helper, present
 from playout.compiler.language.records import field_assignment, parts
@@ -39,7 +39,8 @@ class AssignedChecks(Editor):
     """Checks each variable that may be read before it is assigned."""
 
     def run(self) -> None:
-        found, graph = compute_use_defs(self.blocks), compute_cfg_from_blocks(self.blocks)
+        found = compute_use_defs(self.blocks)
+        graph = compute_cfg_from_blocks(self.blocks)
 
         def is_unsure(name: str) -> bool:
             reached = [min(self.blocks)]
@@ -157,7 +158,8 @@ class FieldAssignments(Editor):
     def edit(self, statement: Any) -> None:
         read = read_by(statement)
         if change := self.change_by(statement):
-            var, (function, *read) = self.owner(statement.target), change
+            var = self.owner(statement.target)
+            function, *read = change
             self.new(self.call(_require_unshared, self.flags[var.name]))
             self.new(self.call(function, var, *read), var)
         else:
@@ -194,11 +196,11 @@ def _still_unshared(flag: Any, x: Any, result: Any, *operands: Any) -> Any:
     return _no if is_kept else _first
 
 
-@glue
+@inline_jit
 def _no(*args: Any) -> bool:
     return False
 
 
-@glue
+@inline_jit
 def _first(*args: Any) -> Any:
     return args[0]

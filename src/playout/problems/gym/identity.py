@@ -19,13 +19,13 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import EzPickle
 
+from playout.compiler.user_code import instructions, reached_functions
 from playout.problems.gym.driver import given_mask, mask_method
 from playout.problems.gym.randomness import SOURCES, global_randomness_kept, seed_globals, seed_source
 from playout.problems.gym.settings import METHODS, STEPPING, Settings, as_before_play, describe
 from playout.problems.gym.spaces import action_labels, action_maker, joint_mask
 from playout.problems.gym.wrappers import layers, own_time_limit, stripped, wrappers
-from playout.problems.identity.description import Tree, describe_value, digest_of, instructions
-from playout.problems.members import reached_functions
+from playout.problems.identity.description import Tree, describe_value, digest_of
 from playout.problems.task import Identity
 
 _TRIAL_STEPS = 40

@@ -7,7 +7,6 @@ when playout's own code is moved or rewritten. Any change here that alters a tre
 import collections
 import copyreg
 import dataclasses
-import dis
 import enum
 import functools
 import hashlib
@@ -24,7 +23,14 @@ from typing import Any
 import numpy as np
 
 from playout import zoo
-from playout.compiler.user_code import module_of, unwrapped, users_test
+from playout.compiler.user_code import (
+    closure_of,
+    module_of,
+    names_in,
+    operands,
+    unwrapped,
+    users_test,
+)
 from playout.errors import PlayoutError
 from playout.problems.model import Model
 from playout.results import Result
@@ -226,10 +232,9 @@ class Description:
             return "playout"
         code = function.__code__
         parts = dict[str, Any]()
-        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            with suppress(ValueError):  # The cell is empty.
-                if name not in operands(code, "STORE_DEREF"):
-                    parts[f"<free {name}>"] = cell.cell_contents
+        for name, value in closure_of(function).items():
+            if name not in operands(code, "STORE_DEREF"):
+                parts[f"<free {name}>"] = value
         if not self._is_users(function):
             return {"<name>": _library_name(function), **self._parts(parts, function.__name__)}
         parts["<defaults>"] = function.__defaults__, function.__kwdefaults__, vars(function)
@@ -379,21 +384,3 @@ def _code_text(code: CodeType) -> str:
     ]
     arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return repr((code.co_code, code.co_names, arguments, constants))
-
-
-@functools.lru_cache(1024)
-def instructions(code: CodeType) -> list[dis.Instruction]:
-    """Those of a function and of the functions inside it."""
-    inner = [each for part in code.co_consts if isinstance(part, CodeType) for each in instructions(part)]
-    return [*dis.get_instructions(code), *inner]
-
-
-def operands(code: CodeType, *operations: str) -> set[str]:
-    """The names to which a function applies these bytecode operations."""
-    return {each.argval for each in instructions(code) if each.opname in operations}
-
-
-def names_in(code: CodeType) -> set[str]:
-    """The attributes, globals and strings that a function mentions."""
-    mentions = (each for each in instructions(code) if each.opcode in (*dis.hasname, *dis.hasconst))
-    return {each.argval for each in mentions if isinstance(each.argval, str)}

@@ -22,8 +22,8 @@ from typing import Any
 
 import numpy as np
 
-from playout.compiler.user_code import unwrapped, users_test
-from playout.problems.identity.description import operands, zoo_name, zoo_parameters
+from playout.compiler.user_code import operands, unwrapped, users_test
+from playout.problems.identity.description import zoo_name, zoo_parameters
 from playout.problems.tables.task import defining_parts
 from playout.problems.task import Identity, Task
 from playout.runtime.actions import Actions
