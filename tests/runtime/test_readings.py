@@ -12,7 +12,7 @@ def read(state, categories):
     codec = Packed(layout_of(state))
     sim = Simulator(codec.width, 1, start=NOTHING, step=NOTHING)
     sim.state[:] = codec.encode(state)
-    reading = field_reading(sim, codec.layout, categories, None)
+    reading = field_reading(sim, codec.layout, categories, keys=None, origins={}, bits=[])
     reading.read()
     return reading.numbers.tolist()
 
