@@ -51,7 +51,7 @@ def beside_jax(name, target):
 def beside_sb3(title, problem, name, our_steps, their_steps, target):
     theirs = peer("sb3_dqn.py", name, their_steps).answer
     rate, run = timed(problem, name, our_steps)
-    agree(title, 0, playout=run.learner.design.n_weights, sb3=theirs["weights"])
+    agree(title, 0, playout=run.learner.architecture.n_weights, sb3=theirs["weights"])
     agree(title, 0, playout=run.learner.trainer.updates / our_steps, sb3=theirs["updates"] / their_steps)
     row(title, rate, "Stable-Baselines3", theirs["rate"], "steps/s", target)
 

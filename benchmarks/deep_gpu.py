@@ -2,8 +2,8 @@
 
 import importlib.util
 
-from benchmarks._deep import paddle
 from benchmarks.deep import beside_sb3
+from tests.networks.paddle import paddle
 
 
 def main():

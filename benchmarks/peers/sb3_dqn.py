@@ -11,7 +11,8 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
-from benchmarks._deep import BUFFER, DISCOUNT, EPSILON, RATE, TARGET, WARMUP, WORKLOADS, breakout, paddle
+from benchmarks._deep import BUFFER, DISCOUNT, EPSILON, RATE, TARGET, WARMUP, WORKLOADS, breakout
+from tests.networks.paddle import paddle
 
 
 class Filters(BaseFeaturesExtractor):

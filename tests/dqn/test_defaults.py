@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.dqn.learner import DQNLearner
+from playout.dqn.method import DQNLearner
 from playout.io import storage
 from tests.dqn.stored_models import Lamps, stored_run
 from tests.dqn.worlds import small

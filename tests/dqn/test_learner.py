@@ -7,7 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import playout as po
-from playout.dqn.learner import DQNLearner
+from playout.dqn.method import DQNLearner
 from tests.dqn.worlds import Guess, Ladder, assert_resumes_exactly, same_weights, small
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.dqn.priorities import Priorities
+from playout.dqn.priorities import SumTree
 from playout.dqn.replay import NO_ACTION, ReplayBuffer
 from tests.dqn.worlds import small, stacked_catch
 
@@ -21,18 +21,18 @@ def test_every_step_that_can_be_drawn_is_one_that_happened(stack):
         if over:
             state = [next(frames)] * stack
             replay.observe(np.array(state, np.int32))
-        slot, ended, cut, jumped = replay.newest, *(rng.random(3) < 0.1)
+        slot, terminated, truncated, jumped = replay.newest, *(rng.random(3) < 0.1)
         after = [next(frames) for _ in state] if jumped else [*state[1:], next(frames)]
-        replay.record(slot, 0, False, 1.0, 0 if ended else replay.observe(np.array(after, np.int32)))
-        happened[slot], state, over = (state, None if ended else after), after, ended or cut
+        replay.record(slot, 0, False, 1.0, 0 if terminated else replay.observe(np.array(after, np.int32)))
+        happened[slot], state, over = (state, None if terminated else after), after, terminated or truncated
         usable = np.flatnonzero(replay.actions[: replay.size()] != NO_ACTION)
         assert slot in usable and usable.tolist() == np.flatnonzero(replay.priorities.sums[64:]).tolist()
         for slot in usable:
-            _, weight, successor = replay.look_ahead(slot, 1, 0.5)
+            _, weight, successor = replay.n_step_transition(slot, 1, 0.5)
             assert (fetched(replay, slot), fetched(replay, successor) if weight else None) == happened[slot]
 
 
-def test_a_return_stops_at_an_ending_a_cut_and_an_exploring_action():
+def test_a_return_stops_at_termination_truncation_and_an_exploring_action():
     replay = ReplayBuffer(20, 1, 1, 0, False)
     for rewards, explored, ends in ([1, 2, 4], 9, True), ([8, 16], 9, False), ([1, 1, 1, 1, 1], 4, False):
         replay.observe(np.zeros(1, np.int32))
@@ -41,7 +41,7 @@ def test_a_return_stops_at_an_ending_a_cut_and_an_exploring_action():
             replay.record(
                 slot, 0, step == explored, reward, 0 if is_last else replay.observe(np.zeros(1, np.int32))
             )
-    returns = {slot: replay.look_ahead(slot, 3, 0.5) for slot in (1, 3, 6, 8, 10)}
+    returns = {slot: replay.n_step_transition(slot, 3, 0.5) for slot in (1, 3, 6, 8, 10)}
     assert returns == {
         1: (4, 0, 2),
         3: (16, 0.25, 5),
@@ -52,10 +52,10 @@ def test_a_return_stops_at_an_ending_a_cut_and_an_exploring_action():
 
 
 def test_slots_are_found_in_proportion_to_their_priorities():
-    priorities = Priorities(5)
+    priorities = SumTree(5)
     for slot, priority in enumerate([1.0, 0.0, 3.0, 4.0, 0.0]):
         priorities.set(slot, priority)
-    assert np.bincount([priorities.find(share) for share in np.linspace(0, 1, 81)]).tolist() == [
+    assert np.bincount([priorities.find(fraction) for fraction in np.linspace(0, 1, 81)]).tolist() == [
         10,
         0,
         30,

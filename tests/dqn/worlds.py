@@ -117,5 +117,5 @@ def assert_resumes_exactly(problem, method, budget, folder, monkeypatch):
             break
     assert pieced.resumed_at > 0 and pieced.curve.equals(whole.curve)
     assert same_weights(pieced.policy.parameters, whole.policy.parameters)
-    assert same_weights(pieced.learner.network.body.state(), whole.learner.network.body.state())
+    assert same_weights(pieced.learner.network.backend.state(), whole.learner.network.backend.state())
     assert pieced.learner.history.to_frame().equals(whole.learner.history.to_frame())

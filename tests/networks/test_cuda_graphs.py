@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import playout as po
-from benchmarks._deep import paddle
 from tests.dqn.worlds import assert_resumes_exactly, small
+from tests.networks.paddle import paddle
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -137,7 +137,7 @@ def test_the_gpu_learns_what_the_cpu_does(make, options):
     torch.manual_seed(0)
     module = make()
     run, values = learned(module, "cuda", **options)
-    assert bool(run.learner.network.body.graphs.recorded) == (make is Around)
+    assert bool(run.learner.network.backend.graphs.recorded) == (make is Around)
     np.testing.assert_allclose(values, learned(module, "cpu", **options)[1], atol=5e-3)
 
 

@@ -30,7 +30,7 @@ def test_a_module_learns_what_the_compiled_network_does(device, options):
     options = options | {"evaluations": 0, "epsilon": 1.0}
     compiled = po.learn(Ladder(), small(**options), steps=200, seed=0)
     layers = [nn.Linear(1, 24), nn.Linear(24, 20), nn.Linear(20, 3 + compiled.method.dueling)]
-    first = compiled.learner.design.build(seed=0).body.weights()
+    first = compiled.learner.architecture.build(seed=0).backend.weights()
     nn.ModuleList(layers).load_state_dict({name: torch.tensor(cells) for name, cells in first.items()})
     module = nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
     run = po.learn(Ladder(), small(hidden=None, network=module, device=device, **options), steps=200, seed=0)
@@ -166,7 +166,7 @@ def test_polyak_averaging_moves_shared_weights_once():
         hidden=None, network=nn.Sequential(shared, shared, nn.Linear(4, 2)), polyak=0.25, warmup=10
     )
     learner = po.learn("cart-pole", method, steps=12, seed=0).learner
-    state, first = learner.network.body.state(), shared.weight.detach().numpy()
+    state, first = learner.network.backend.state(), shared.weight.detach().numpy()
     assert learner.trainer.updates == 1
     np.testing.assert_allclose(
         state["lagged.0.weight"] - first, (state["online.0.weight"] - first) / 4, atol=1e-7

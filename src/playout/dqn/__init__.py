@@ -1,1 +1,1 @@
-"""Deep Q-learning."""
+"""Deep Q-learning. `update` has the target and the loss, `acting` the environment loop, and `method` the whole run."""

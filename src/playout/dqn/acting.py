@@ -1,176 +1,151 @@
-"""The kernels that act: to gather experience and learn from it, and to score the greedy policy."""
+"""The environment loop of DQN: act epsilon-greedily, store each transition, and learn from the replay buffer."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-import numpy as np
-
-from playout.dqn.discount import Delays
+from playout.dqn.discount import RewardDelay
 from playout.dqn.replay import ReplayBuffer
 from playout.dqn.restarts import Restarts
 from playout.dqn.update import Trainer, update
 from playout.networks.actor import NetworkActor
-from playout.problems.objective import Objective, steps_until
+from playout.problems.episode import Episode
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.random import MODEL, POLICY, Random
+from playout.runtime.random import POLICY, Random
 from playout.runtime.simulator import Simulator
 from playout.runtime.struct import Struct
 from playout.training.clock import Clock
 from playout.training.curve import Curve
-from playout.training.schedules import ramp, ramp_at
+from playout.training.schedules import Linear, ramp, ramp_at
 
-if TYPE_CHECKING:
-    from playout.dqn.method import DQN
-
-STRETCH = 1000  # Under the average objective, the curve has a point for this many steps.
-_NEGLIGIBLE = 1e-4
+_STEPS_PER_POINT = 1000  # Under the average objective, the learning curve has a point for this many steps.
 
 
-def fading_steps(discount: float) -> int | None:
-    """The number of steps after which the discount's weight is negligible."""
-    return None if discount == 1 else steps_until(_NEGLIGIBLE, discount)
+class Exploration(Struct):
+    """Temporally extended epsilon-greedy (Dabney et al. 2021), which reaches further than a new draw at each step.
 
+    A random action is kept for k steps or more with probability 1 / k, up to `persistence` steps.
+    """
 
-class Explorer(Struct):
-    """How experience is gathered, and the episode under way. It is cut after `limit` steps, unless that is 0."""
+    action: int
+    steps_left: int
 
-    held: int
-    repeats: int
-    delays: Delays
-    restarts: Restarts
-
-    def __init__(self, method: DQN, objective: Objective, warmup: int, limit: int, seed: int) -> None:
+    def __init__(self, epsilon: float | Linear, persistence: int, seed: int) -> None:
         super().__init__(
             rng=Random(seed, POLICY),
-            epsilon=ramp(method.epsilon),
-            persistence=method.persistence,
-            mean_run=sum(1 / length for length in range(1, method.persistence + 1)),
-            held=0,  # The last random action, which has `repeats` to go.
-            repeats=0,
-            warmup=warmup,
-            train_every=method.train_every,
-            limit=limit,
-            discount=objective.discount,
-            average=objective.average,
-            stop_at=0.0,  # The progress at which the kernel returns.
-            bound=np.inf,  # Larger q-values than this, in the network's units, mean divergence.
-            under_way=False,
-            step=0,
-            length=0,
-            gain=0.0,
-            weight=1.0,
-            endings=0,
-            delays=Delays(),
-            restarts=Restarts(),
+            epsilon=ramp(epsilon),
+            persistence=persistence,
+            mean_duration=sum(1 / k for k in range(1, persistence + 1)),
+            action=0,
+            steps_left=0,
         )
 
     @inlined
     def explores(self, sim: Simulator, epsilon: float) -> bool:
-        """Whether to take the random action `held`, as happens in the share `epsilon` of steps.
-
-        One is kept for k steps or more with chance 1 / k, which reaches further than dithering (Dabney et al. 2021).
-        """
-        if not (self.repeats and sim.allowed(self.held)):
-            self.repeats = 0
-            if not self.rng.flip(epsilon / (epsilon + self.mean_run * (1 - epsilon))):
+        """Whether to take the random `action`, as happens in the fraction `epsilon` of steps."""
+        if not (self.steps_left and sim.allowed(self.action)):
+            self.steps_left = 0
+            if not self.rng.flip(epsilon / (epsilon + self.mean_duration * (1 - epsilon))):
                 return False
-            self.held = sim.random_action(self.rng)
-            self.repeats = min(int(1 / (1 - self.rng.unit())), self.persistence)
-        self.repeats -= 1
+            self.action = sim.random_action(self.rng)
+            self.steps_left = min(int(1 / (1 - self.rng.unit())), self.persistence)
+        self.steps_left -= 1
         return True
 
 
+class EnvironmentLoop(Struct):
+    """What `train` keeps from one step to the next."""
+
+    stop_at: float
+    point_steps: int
+    point_return: float
+
+    def __init__(
+        self, episode: Episode, exploration: Exploration, *, average: bool, warmup: int, train_every: int
+    ) -> None:
+        super().__init__(
+            episode=episode,
+            exploration=exploration,
+            delay=RewardDelay(),
+            restarts=Restarts(),
+            average=average,
+            warmup=warmup,
+            train_every=train_every,
+            stop_at=0.0,  # The progress at which `train` returns.
+            terminations=0,
+            point_steps=0,  # These two are summed for the learning curve's next point.
+            point_return=0.0,
+        )
+
+
 @kernel
-def practise(
+def train(
     sim: Simulator,
-    explorer: Explorer,
-    chooser: NetworkActor,
+    loop: EnvironmentLoop,
+    actor: NetworkActor,
     replay: ReplayBuffer,
     trainer: Trainer,
     clock: Clock,
     curve: Curve,
 ) -> None:
-    """Act epsilon-greedily, remember each step, and learn from the memory, for one slice."""
-    while clock.running() and clock.progress() < explorer.stop_at and trainer.magnitude <= explorer.bound:
-        if not explorer.under_way:
-            sim.start()
-            explorer.under_way, explorer.step, explorer.weight = True, 0, 1.0
-            _remember(chooser, replay, trainer, 0)
-        learning, slot = clock.steps >= explorer.warmup, replay.newest
-        explores = explorer.explores(sim, ramp_at(explorer.epsilon, clock.progress()) if learning else 1.0)
-        action = explorer.held if explores else chooser.greedy()
+    """Deep Q-learning with experience replay (Mnih et al. 2015, algorithm 1), until the clock pauses it."""
+    episode, exploration = loop.episode, loop.exploration
+    while clock.running() and clock.progress() < loop.stop_at and trainer.is_within_limit():
+        if not episode.under_way:
+            episode.start(sim)
+            _store_state(actor, replay, trainer, 0)
+        is_learning = clock.steps >= loop.warmup
+        epsilon = ramp_at(exploration.epsilon, clock.progress()) if is_learning else 1.0
+        explores = exploration.explores(sim, epsilon)
+        action = exploration.action if explores else actor.greedy()
 
-        reward, done = sim.step(action)
-        explorer.step, clock.steps = explorer.step + 1, clock.steps + 1
-        ended = done or explorer.step == chooser.horizon
-        over = ended or sim.truncated or explorer.step == explorer.limit
-        explorer.under_way = not over
-        explorer.delays.add(explorer.step, reward, ended and not explorer.average)
-        if explorer.average and explorer.restarts.is_due(explorer.step, reward):
-            explorer.under_way = False
-        if ended and explorer.average:  # The reward goes on from a new start.
-            sim.start()
-            explorer.under_way, explorer.step, ended = True, 0, False
-        hops = 0 if ended else _remember(chooser, replay, trainer, explorer.step)
-        replay.record(slot, action, explores, reward, hops)
+        weight = episode.weight
+        reward = episode.take(sim, action)
+        clock.steps += 1
+        _add_to_curve(loop, weight * reward, clock, curve)
+        loop.delay.add(episode.step, reward, episode.terminated and not loop.average)
+        if loop.average:
+            _continue_average(loop, sim, reward)
+        loop.terminations += episode.terminated
 
-        explorer.length, explorer.gain = explorer.length + 1, explorer.gain + explorer.weight * reward
-        explorer.weight, explorer.endings = explorer.weight * explorer.discount, explorer.endings + ended
-        if over or (explorer.average and explorer.length == STRETCH):
-            curve.add(explorer.length, explorer.gain)
-            explorer.length, explorer.gain, clock.episodes = 0, 0.0, clock.episodes + 1
-        if learning and clock.steps % explorer.train_every == 0:
-            update(trainer, replay, chooser.network, clock.progress())
+        slot = replay.newest
+        to_next = 0 if episode.terminated else _store_state(actor, replay, trainer, episode.step)
+        replay.record(slot, action, explores, reward, to_next)
+        if is_learning and clock.steps % loop.train_every == 0:
+            update(trainer, replay, actor.network, clock.progress())
+
+
+@inlined
+def _add_to_curve(loop: EnvironmentLoop, discounted_reward: float, clock: Clock, curve: Curve) -> None:
+    loop.point_steps += 1
+    loop.point_return += discounted_reward
+    if not loop.episode.under_way or (loop.average and loop.point_steps == _STEPS_PER_POINT):
+        curve.add(loop.point_steps, loop.point_return)
+        clock.episodes += 1
+        loop.point_steps = 0
+        loop.point_return = 0.0
+
+
+@inlined
+def _continue_average(loop: EnvironmentLoop, sim: Simulator, reward: float) -> None:
+    """Under the average objective nothing terminates, as rewards go on from a new start. A restart truncates."""
+    episode = loop.episode
+    if loop.restarts.is_due(episode.step, reward):
+        episode.under_way = False
+    if episode.terminated:
+        episode.start(sim)
 
 
 @kernel
-def _remember(chooser: NetworkActor, replay: ReplayBuffer, trainer: Trainer, step: int) -> int:
-    """Keep the simulator's state and its allowed actions; return the number of slots that this took."""
-    chooser.look(step)
-    hops, sim = replay.observe(chooser.observation), chooser.reading.sim
-    trainer.memo.forget(replay.newest)
+def _store_state(actor: NetworkActor, replay: ReplayBuffer, trainer: Trainer, step: int) -> int:
+    """Keep the simulator's state and its allowed actions, and return the number of slots that this took."""
+    actor.observe(step)
+    slots_taken = replay.observe(actor.observation)
+    trainer.target_cache.forget(replay.newest)
+    sim = actor.reading.sim
     if sim.has_mask:
-        mask, count = replay.masks[replay.newest], sim.list_allowed()
+        mask = replay.masks[replay.newest]
+        count = sim.list_allowed()
         for action in range(len(mask)):
             mask[action] = False
         for action in sim.choices[:count]:
             mask[action] = True
-    return hops
-
-
-class Trial(Struct):
-    """An evaluation under way: episodes from number `first` on, until `budget` steps are spent and one has ended.
-
-    An episode is cut after `limit` steps. From `fades_at` steps on it is cut once its rewards no longer count: the
-    largest reward, at the present weight, is a negligible part of the largest weighted one.
-    """
-
-    def __init__(self, seed: int, first: int, budget: int, limit: int, discount: float) -> None:
-        super().__init__(
-            seed=seed, first=first, budget=budget, limit=limit, discount=discount,
-            fades_at=fading_steps(discount) or limit, largest=0.0, largest_weighted=0.0,
-            under_way=False, episodes=0, steps=0, step=0, weight=1.0, gain=0.0,
-        )  # fmt: skip
-
-
-@kernel
-def play(sim: Simulator, chooser: NetworkActor, trial: Trial, steps: int) -> bool:
-    """Go on with a trial of the greedy policy for so many steps, and return whether it is over."""
-    for _ in range(steps):
-        if not trial.under_way:
-            if trial.steps >= trial.budget:
-                return True
-            sim.rng.restart(trial.seed, MODEL, trial.first - trial.episodes)
-            sim.start()
-            trial.episodes, trial.step, trial.weight = trial.episodes + 1, 0, 1.0
-        chooser.look(trial.step)
-        reward, done = sim.step(chooser.greedy())
-        trial.largest = max(trial.largest, abs(reward))
-        trial.largest_weighted = max(trial.largest_weighted, trial.weight * abs(reward))
-        trial.gain, trial.weight = trial.gain + trial.weight * reward, trial.weight * trial.discount
-        trial.steps, trial.step = trial.steps + 1, trial.step + 1
-        is_negligible = trial.weight * trial.largest <= 10 * _NEGLIGIBLE * trial.largest_weighted
-        has_faded = trial.step >= trial.fades_at and is_negligible
-        trial.under_way = not (done or sim.truncated or trial.step == trial.limit or has_faded)
-    return False
+    return slots_taken

@@ -4,35 +4,84 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import TYPE_CHECKING
 
-from playout.dqn.acting import Trial, play
 from playout.errors import PlayoutError
 from playout.networks.actor import NetworkActor
+from playout.networks.architecture import Architecture
+from playout.networks.features import Reader
+from playout.networks.network import Network, Weights
 from playout.parallel import Pace, run
+from playout.problems.episode import Episode
+from playout.problems.objective import steps_until
+from playout.problems.task import Task
+from playout.runtime.jit import kernel
+from playout.runtime.random import MODEL
+from playout.runtime.simulator import Simulator
+from playout.runtime.struct import Struct
 
-if TYPE_CHECKING:
-    from playout.networks.architecture import Architecture
-    from playout.networks.features import Reader
-    from playout.networks.network import Network, Weights
-    from playout.problems.task import Task
-    from playout.runtime.simulator import Simulator
-
-_LONGEST = 1000  # An episode with no limit of its own is cut here, unless the budget is larger.
-_FIRST_EPISODE, _FIRST_IN_FINAL = -2, -(1 << 40)  # Scored episodes count up from 0, and these count down.
-_FINAL = 3  # How many times longer the final is than an evaluation.
+_NEGLIGIBLE_WEIGHT = 1e-4
+_TOLERANCE = (
+    1e-3  # Rewards that grow keep an episode going past that weight, until they count for less than this.
+)
+_STEP_LIMIT = 1000  # An episode with no limit of its own is truncated here, unless the budget is larger.
+# The episodes of a run's score count up from 0, and those of evaluations count down from these.
+_FIRST_EPISODE, _FIRST_FINAL_EPISODE = -2, -(1 << 40)
+_FINAL_LENGTH = 3  # How many times longer the final evaluation is than the others.
 
 
-class Selection:
-    """Every evaluation plays the same episodes. At the end the best meets the last, on episodes new to both."""
+def effective_horizon(discount: float) -> int | None:
+    """The number of steps after which the discount's weight is negligible, if it ever is."""
+    return None if discount == 1 else steps_until(_NEGLIGIBLE_WEIGHT, discount)
 
-    def __init__(self, task: Task, design: Architecture, reader: Reader, seed: int) -> None:
-        self.task, self.design, self.reader, self.seed = task, design, reader, seed
-        self.best: Weights = {}
-        self.notes = {"score": -math.inf, "step": 0, "unit": 1.0, "offset": 0.0}
-        self.trial: Trial | None = None
-        self.pace = Pace()
-        self.is_python = task.is_python or design.module is not None
+
+class Evaluation(Struct):
+    """An evaluation under way: episodes from number `first` on, until `budget` steps are spent and one has ended."""
+
+    def __init__(self, actor: NetworkActor, episode: Episode, seed: int, first: int, budget: int) -> None:
+        super().__init__(
+            actor=actor,
+            episode=episode,
+            seed=seed,
+            first=first,
+            budget=budget,
+            episodes=0,
+            steps=0,
+            total=0.0,
+        )
+
+
+@kernel
+def _play(sim: Simulator, evaluation: Evaluation, steps: int) -> bool:
+    """Follow the greedy policy for so many more steps, and return whether the evaluation is over."""
+    actor, episode = evaluation.actor, evaluation.episode
+    for _ in range(steps):
+        if not episode.under_way:
+            if evaluation.steps >= evaluation.budget:
+                return True
+            sim.rng.restart(evaluation.seed, MODEL, evaluation.first - evaluation.episodes)
+            episode.start(sim)
+            evaluation.episodes += 1
+        actor.observe(episode.step)
+        episode.take(sim, actor.greedy())
+        evaluation.steps += 1
+        if not episode.under_way:
+            evaluation.total += episode.total
+    return False
+
+
+class Evaluator:
+    """Scores networks on common random numbers, and keeps the best one's weights with notes on them."""
+
+    def __init__(self, task: Task, architecture: Architecture, reader: Reader, seed: int) -> None:
+        self.task = task
+        self.architecture = architecture
+        self.reader = reader
+        self.seed = seed
+        self.is_python = task.is_python or architecture.module is not None
+        self.best_weights: Weights = {}
+        self.best_notes = {"score": -math.inf, "step": 0, "unit": 1.0, "offset": 0.0}
+        self._evaluation: Evaluation | None = None
+        self._pace = Pace()
 
     @functools.cached_property
     def sim(self) -> Simulator:
@@ -45,38 +94,51 @@ class Selection:
         return sim
 
     def budget(self, steps: float, evaluations: int) -> int:
-        """The length of an evaluation in a run of so many steps, which keeps their share of its time small."""
-        return max(int(steps / evaluations * (0.4 if self.is_python else 2.0)), 1)
+        """The length of an evaluation in a run of so many steps, which keeps their part of its time small."""
+        per_training_step = 0.4 if self.is_python else 2.0
+        return max(int(steps / evaluations * per_training_step), 1)
 
     def score(self, network: Network, budget: int, first: int = _FIRST_EPISODE) -> float | None:
         """Play one slice of an evaluation. Once it is over, return the score in the problem's objective."""
-        objective = self.task.objective
-        if self.trial is None:
-            longest = budget if objective.average else max(budget, _LONGEST)
-            self.trial = Trial(self.seed, first, budget, objective.step_limit or longest, objective.discount)
-            self.chooser = NetworkActor(network, self.reader(self.sim), self.design.features.horizon)
-        with self.pace.slice() as steps:
-            if not run(play, self.sim, self.chooser, self.trial, steps, here=self.is_python):
+        if self._evaluation is None:
+            actor = NetworkActor(network, self.reader(self.sim), self.architecture.features.horizon)
+            self._evaluation = Evaluation(actor, self._episode(budget), self.seed, first, budget)
+        evaluation = self._evaluation
+        with self._pace.slice() as steps:
+            if not run(_play, self.sim, evaluation, steps, here=self.is_python):
                 return None
-        self.pace.size = steps  # The slice ended early, so its time says nothing.
-        trial, self.trial = self.trial, None
-        return trial.gain / (trial.steps if objective.average else trial.episodes)
+        self._pace.size = steps  # The slice ended early, so its time says nothing.
+        self._evaluation = None
+        return evaluation.total / (evaluation.steps if self.task.objective.average else evaluation.episodes)
 
-    def offer(self, network: Network, **notes: float) -> None:
-        """Keep these weights if none scored higher."""
-        if notes["score"] >= self.notes["score"]:
-            self.best, self.notes = network.weights(), notes
+    def keep_if_best(self, network: Network, score: float, notes: dict[str, float]) -> None:
+        if score >= self.best_notes["score"]:
+            self.best_weights = network.weights()
+            self.best_notes = notes | {"score": score}
 
-    def finish(self, network: Network, budget: int, **notes: float) -> float:
-        """Hold the final, and return the last weights' score. The best of many noisy scores is too high to go by."""
-        if self.best:
-            champion = self.design.build()
-            champion.load(self.best)
-            self.notes["score"] = self._final(champion, budget)
-        self.offer(network, score=(score := self._final(network, budget)), **notes)
+    def finish(self, network: Network, budget: int, notes: dict[str, float]) -> float:
+        """Compare the best weights with the last on new episodes, and return the last ones' score.
+
+        The best of many noisy scores is too high to go by.
+        """
+        if self.best_weights:
+            best = self.architecture.build()
+            best.load(self.best_weights)
+            self.best_notes["score"] = self._final_score(best, budget)
+        score = self._final_score(network, budget)
+        self.keep_if_best(network, score, notes)
         return score
 
-    def _final(self, network: Network, budget: int) -> float:
-        while (score := self.score(network, _FINAL * budget, _FIRST_IN_FINAL)) is None:
-            pass
+    def _episode(self, budget: int) -> Episode:
+        objective = self.task.objective
+        limit = objective.step_limit or (budget if objective.average else max(budget, _STEP_LIMIT))
+        first_check = effective_horizon(objective.discount) or limit
+        return Episode(
+            objective.discount, objective.horizon, limit, tolerance=_TOLERANCE, first_check=first_check
+        )
+
+    def _final_score(self, network: Network, budget: int) -> float:
+        score = None
+        while score is None:
+            score = self.score(network, _FINAL_LENGTH * budget, _FIRST_FINAL_EPISODE)
         return score

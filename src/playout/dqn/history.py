@@ -22,7 +22,8 @@ class History:
     """`return` is the exploring policy's since the row before, and `evaluation` the greedy one's; NaN if none."""
 
     def __init__(self, log: PathLike | None, tensorboard: PathLike | None) -> None:
-        self.log, self.tensorboard = log, tensorboard
+        self.log = log
+        self.tensorboard = tensorboard
         self.rows: list[list[float]] = []
         self.writer: Any = None
         self.is_open = False
@@ -30,6 +31,8 @@ class History:
 
     def open(self) -> None:
         """Begin writing, once any checkpoint has been accepted, so that a refused run overwrites nothing."""
+        if self.is_open:
+            return
         self.is_open = True
         self._write_csv()
         if self.tensorboard is not None:
@@ -45,6 +48,7 @@ class History:
                 raise PlayoutError(f"Cannot write in {self.tensorboard}: {error.strerror}.") from error
 
     def add(self, *row: float) -> None:
+        """Append a number for each of `COLUMNS`."""
         self.rows.append([float(number) for number in row])
         self._write_csv()
         if self.writer is not None:
@@ -59,6 +63,20 @@ class History:
             self.writer = None
 
     def to_frame(self) -> pd.DataFrame:
+        """The rows of the log.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns are step, episode, return, evaluation, loss and epsilon.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> run = po.learn("cart-pole", po.DQN(), steps=1000, seed=0)
+        >>> run.learner.history.to_frame().step.tolist()
+        [500, 1000]
+        """
         import pandas as pd
 
         return pd.DataFrame(self.rows, columns=COLUMNS, dtype=float).astype({"step": int, "episode": int})

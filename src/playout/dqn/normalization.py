@@ -1,87 +1,54 @@
-"""Fitting the scale of a network's inputs and outputs to the experience so far."""
+"""Fitting the scale of the network's inputs and outputs to the replay buffer, so that units do not matter."""
 
 import math
 
 import numpy as np
 
-from playout.dqn.replay import NO_ACTION, ReplayBuffer
+from playout.dqn.replay import ReplayBuffer
 from playout.dqn.update import Trainer
 from playout.networks.features import Features
 from playout.networks.network import Network
-from playout.runtime.struct import Struct
+from playout.networks.scaling import InputStatistics
 
-_SAMPLE_CELLS = 1 << 16
-_SLACK = 2.0  # Every change makes the network relearn a little, so a scale changes only when it is off by this factor.
+_SAMPLE_NUMBERS = 1 << 16  # About so many inputs are read at a time, from at least the next number of slots.
+_SAMPLE_SLOTS = 256
+_TOLERANCE = (
+    2.0  # Any change makes the network relearn a little, so a scale must be off by this factor to change.
+)
 
 
-class Scaling(Struct):
-    """Statistics of the inputs and the rewards, over the first `seen` slots that the replay has had."""
-
-    seen: int
-    paid: int
-    paid_square: float
-    low: np.ndarray
-    high: np.ndarray
+class Normalizer:
+    """Statistics of the inputs and the rewards, over the first `slots_seen` slots that the buffer has had."""
 
     def __init__(self, features: Features) -> None:
-        size = 0 if features.brightest else features.size
-        super().__init__(
-            seen=0,
-            count=0,
-            origin=np.zeros(size),  # Sums are taken from here, so that a large offset costs no precision.
-            total=np.zeros(size),
-            square=np.zeros(size),
-            low=np.full(size, np.inf),
-            high=np.full(size, -np.inf),
-            is_flag=np.ones(size, bool),
-            paid=0,
-            paid_square=0.0,
-            recent_reward=0.0,
-            fitted=False,
-        )
-        self.is_bytes = features.source == "bytes"
+        self.inputs = InputStatistics(features)
+        self.slots_seen = 0
+        self.nonzero_rewards = 0
+        self.squared_rewards = 0.0
+        self.recent_mean_reward = 0.0
+        self.is_fitted = False
 
     @np.errstate(all="ignore")  # Numbers that are not finite are reported as divergence.
-    def absorb(self, replay: ReplayBuffer) -> None:
-        """Add the slots that were written since the last call."""
-        slots = np.arange(max(self.seen, replay.written - replay.capacity), replay.written) % replay.capacity
-        self.seen, size = replay.written - 1, len(self.total)  # The newest slot has no reward yet.
-        rewards = replay.rewards[slots[replay.actions[slots] != NO_ACTION]].astype(float)
+    def add_new_slots(self, replay: ReplayBuffer) -> None:
+        """Count the slots that were written since the last call."""
+        slots = replay.slots_since(max(self.slots_seen, replay.written - replay.capacity))
+        self.slots_seen = replay.written - 1  # The newest slot has no reward yet.
+        rewards = replay.rewards_at(slots)
         if len(rewards):
-            self.recent_reward = rewards.mean()
-            self.paid, self.paid_square = (
-                self.paid + int(np.count_nonzero(rewards)),
-                self.paid_square + rewards @ rewards,
-            )
-        if size and len(slots):
-            frames = replay.frames[slots[:: -(-len(slots) // max(_SAMPLE_CELLS // size, 256))]]
-            x = frames.view(np.uint8 if self.is_bytes else np.float32)[:, :size].T.astype(float, order="C")
-            if not self.count:
-                self.origin[:] = x[:, 0]
-            self.low, self.high = np.minimum(self.low, x.min(axis=1)), np.maximum(self.high, x.max(axis=1))
-            self.is_flag &= ((x == 0) | (x == 1)).all(axis=1)
-            x -= self.origin[:, None]
-            self.count += x.shape[1]
-            self.total += x.sum(axis=1)
-            self.square += (x * x).sum(axis=1)
+            self.recent_mean_reward = float(rewards.mean())
+            self.nonzero_rewards += int(np.count_nonzero(rewards))
+            self.squared_rewards += float(rewards @ rewards)
+        if self.inputs.size and len(slots):
+            sample_size = max(_SAMPLE_NUMBERS // self.inputs.size, _SAMPLE_SLOTS)
+            stride = math.ceil(len(slots) / sample_size)
+            self.inputs.add(replay.frames[slots[::stride]])
 
-    @np.errstate(all="ignore")
     def fit(self, network: Network, trainer: Trainer) -> None:
-        """Standardise each input that is not a flag, and make the unit of value a typical nonzero reward."""
-        slack = _SLACK if self.fitted else 1.0
-        if self.count:
-            mean = self.total / self.count
-            deviation = np.sqrt(np.maximum(self.square / self.count - mean**2, 0))
-            mean += self.origin
-            # A rare value must not become a huge one.
-            spread = np.maximum(deviation, (self.high - self.low) / 10)
-            spread = np.where(spread > 1e-30, spread, np.maximum(abs(mean), 1))
-            ratio, drift = spread * network.scale, abs(mean - network.shift) / spread
-            stale = ~self.is_flag & ((ratio >= slack) | (ratio <= 1 / slack) | (drift >= slack))
-            if stale.any():
-                network.shift[stale], network.scale[stale] = mean[stale], 1 / spread[stale]
-                trainer.memo.forget_all()
-        if self.paid:
-            unit = math.sqrt(self.paid_square / self.paid)
-            if not 1 / slack < unit / trainer.unit < slack:
+        """Standardise the inputs, and make the unit of value the root mean square of the nonzero rewards."""
+        tolerance = _TOLERANCE if self.is_fitted else 1.0
+        if self.inputs.standardise(network, tolerance):
+            trainer.target_cache.clear()
+        if self.nonzero_rewards:
+            unit = math.sqrt(self.squared_rewards / self.nonzero_rewards)
+            if not 1 / tolerance < unit / trainer.unit < tolerance:
                 trainer.unit = unit

@@ -1,16 +1,28 @@
-"""Drawing slots in proportion to their priorities (Schaul et al. 2016)."""
+"""Prioritised replay (Schaul et al. 2016): drawing slots in proportion to a power of their last error."""
 
 import numpy as np
 
 from playout.runtime.jit import inlined
 from playout.runtime.struct import Struct
 
-POWER, FIRST_CORRECTION, FLOOR = 0.6, 0.4, 1e-3
-"""A priority is `(|error| + FLOOR) ** POWER`. The bias is corrected to a power that rises to 1 over the run."""
+_ALPHA = 0.6
+_FIRST_BETA = 0.4
+_LEAST_ERROR = 1e-3  # So that every transition may be drawn again.
 
 
-class Priorities(Struct):
-    """A binary tree of sums: node `i` adds nodes `2i` and `2i + 1`, and the slots are the leaves."""
+@inlined
+def priority_of(error: float) -> float:
+    return (abs(error) + _LEAST_ERROR) ** _ALPHA
+
+
+@inlined
+def correction_power(progress: float) -> float:
+    """Beta, the power of the importance weights. It rises to 1 over the run, where they remove all the bias."""
+    return _FIRST_BETA + (1 - _FIRST_BETA) * progress
+
+
+class SumTree(Struct):
+    """A binary tree in which node `i` is the sum of nodes `2i` and `2i + 1`. The leaves are the slots' priorities."""
 
     largest: float
 
@@ -24,18 +36,23 @@ class Priorities(Struct):
 
     @inlined
     def set(self, slot: int, priority: float) -> None:
-        sums, node = self.sums, self.leaves + slot
-        sums[node], self.largest = priority, max(self.largest, priority)
+        self.largest = max(self.largest, priority)
+        sums = self.sums
+        node = self.leaves + slot
+        sums[node] = priority
         while node > 1:
             node >>= 1
             sums[node] = sums[2 * node] + sums[2 * node + 1]
 
     @inlined
-    def find(self, share: float) -> int:
-        """The slot at this share of the total. Rounding never leads it to one without priority."""
-        sums, node, target = self.sums, 1, share * self.sums[1]
+    def find(self, fraction: float) -> int:
+        """The slot at this fraction of the total. Rounding never leads it to one without priority."""
+        sums = self.sums
+        remaining = fraction * sums[1]
+        node = 1
         while node < self.leaves:
             node *= 2
-            rightwards = (target >= sums[node]) & (sums[node + 1] > 0)
-            target, node = target - rightwards * sums[node], node + rightwards
+            goes_right = (remaining >= sums[node]) & (sums[node + 1] > 0)
+            remaining -= goes_right * sums[node]
+            node += goes_right
         return node - self.leaves

@@ -2,205 +2,241 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from playout.dqn.priorities import FIRST_CORRECTION, FLOOR, POWER
-from playout.dqn.replay import NO_ACTION, ReplayBuffer
-from playout.networks.network import ONLINE, TARGET, TRAINING, Network
-from playout.runtime.jit import compiler, inlined, kernel
+from playout.dqn.priorities import correction_power, priority_of
+from playout.dqn.replay import NO_ACTION, ReplayBuffer, q_values
+from playout.dqn.target_cache import TargetCache
+from playout.networks.network import ONLINE, TRAINING, Network
+from playout.runtime.jit import inlined, kernel
 from playout.runtime.random import Random
 from playout.runtime.struct import Struct
-from playout.training.schedules import ramp, ramp_at
-
-if TYPE_CHECKING:
-    from playout.dqn.method import DQN
+from playout.training.schedules import Linear, ramp, ramp_at
 
 _SAMPLING = 2  # The random stream for minibatches.
-_MEMO_CELLS = 1 << 23
 
 
-class TargetCache(Struct):
-    """The lagged network's q-values by slot. Between two syncs, none is computed twice."""
+class Minibatch(Struct):
+    """A row for each sampled transition. Rewards and values are in the network's units."""
 
-    def __init__(self, slots: int, n_actions: int, rows: int) -> None:
-        lines = 1 << (min(slots, max(_MEMO_CELLS // n_actions, 1)) - 1).bit_length()
+    def __init__(self, rows: int) -> None:
         super().__init__(
-            q=np.zeros((lines, n_actions), np.float32),
-            tags=np.zeros(lines, np.int64),
-            era=1,  # A line is valid if its tag is this plus its slot.
-            slots=slots,
-            missing=np.zeros((2, rows), np.int64),  # Rows of the minibatch, and their slots.
-            found=np.zeros((rows, n_actions), np.float32),
+            slots=np.zeros(rows, np.int64),
+            actions=np.zeros(rows, np.uint64),
+            rewards=np.zeros(rows),  # The discounted sum over up to n steps.
+            discounts=np.zeros(rows),  # The discount over those steps, or 0 if the episode terminated.
+            next_slots=np.zeros(rows, np.int64),
+            next_actions=np.zeros(rows, np.uint64),
+            next_values=np.zeros(rows),
+            importance_weights=np.ones(rows),
+            gradients=np.zeros(rows),  # The loss's, at the q-value of each row's action.
         )
-
-    @inlined
-    def forget_all(self) -> None:
-        self.era += self.slots
-
-    @inlined
-    def forget(self, slot: int) -> None:
-        self.tags[slot & (len(self.tags) - 1)] = 0
-
-    @compiler()
-    def look_up(self, network: Network, replay: ReplayBuffer, slots: np.ndarray) -> np.ndarray:
-        """A row of lagged q-values for each of `slots`."""
-        q, tags, found, missing = self.q, self.tags, self.found, self.missing
-        era, last_line, count = self.era, np.uint64(len(tags) - 1), 0
-        for row in range(len(slots)):
-            line = np.uint64(slots[row]) & last_line
-            missing[0, count], missing[1, count] = row, slots[row]
-            count += tags[line] != era + slots[row]
-        fresh = _forward(replay, network, TARGET, missing[1, :count]) if count else found
-        for action in range(q.shape[1]):
-            for row in range(len(slots)):
-                found[row, action] = q[np.uint64(slots[row]) & last_line, action]
-            for i in range(count):  # After those, as two slots may share a line.
-                found[missing[0, i], action] = q[np.uint64(missing[1, i]) & last_line, action] = fresh[
-                    i, action
-                ]
-        for i in range(count):
-            tags[np.uint64(missing[1, i]) & last_line] = era + missing[1, i]
-        return found
 
 
 class Trainer(Struct):
-    """The settings and the progress of learning. The network's outputs stand for `(q - offset) / unit`."""
+    """The settings and the progress of learning. The network's outputs stand for `(q - offset) / unit`.
+
+    The target weights move the fraction `tau` of the way to the online ones every `target_every` updates. If that is
+    0, there is no target network.
+    """
+
+    discount: float
+    unit: float
+    offset: float
+    loss: float
+    q_limit: float
 
     def __init__(
-        self, method: DQN, discount: float, replay: ReplayBuffer, network: Network, seed: int
+        self,
+        replay: ReplayBuffer,
+        network: Network,
+        seed: int,
+        *,
+        discount: float,
+        n: int,
+        learning_rate: float | Linear,
+        uses_replay: bool,
+        huber: bool,
+        double: bool,
+        regularization: float,
+        target_every: int,
+        tau: float,
+        clips_values: bool,
     ) -> None:
         rows = len(network.inputs)
         super().__init__(
             rng=Random(seed, _SAMPLING),
-            slots=np.zeros(rows, np.int64),
-            actions=np.zeros(rows, np.uint64),
-            nexts=np.zeros(rows, np.int64),
-            choices=np.zeros(rows, np.uint64),
-            targets=np.zeros(rows),
-            weights=np.zeros(rows),
-            importances=np.ones(rows),
-            slopes=np.zeros(rows),
-            memo=TargetCache(replay.capacity, network.n_actions, rows),
-            replays=method.buffer_size is not None,
-            unused=0,  # Without replay, the number of slots that have been learned from.
-            n=method.n,
+            batch=Minibatch(rows),
+            target_cache=TargetCache(replay.capacity, network.n_actions, rows),
             discount=discount,
-            clips_values=method.normalize,
-            learning_rate=ramp(method.learning_rate or 0.0),
-            huber=method.loss == "huber",
-            double=method.double,
-            has_target=method.sync_every > 0 and not method.regularization,
-            regularization=float(method.regularization),
-            sync_every=method.sync_every,
-            sync_share=float(method.polyak or 1),
+            n=n,
+            learning_rate=ramp(learning_rate),
+            uses_replay=uses_replay,
+            huber=huber,
+            double=double,
+            regularization=float(regularization),
+            bootstraps_from_target=target_every > 0 and not regularization,
+            target_every=target_every,
+            tau=float(tau),
+            clips_values=clips_values,
             unit=1.0,
             offset=0.0,
             updates=0,
+            slots_used=0,  # Without replay, the number of slots that have been learned from.
             loss=0.0,  # Summed over the updates since it was last reported.
-            magnitude=0.0,  # The mean size of the last minibatch's q-values.
+            mean_abs_q=0.0,  # Over the last minibatch.
+            q_limit=np.inf,  # A larger `mean_abs_q` means divergence.
         )
+
+    @inlined
+    def is_within_limit(self) -> bool:
+        """False for q-values that are NaN, too."""
+        return self.mean_abs_q <= self.q_limit
 
 
 @kernel
 def update(trainer: Trainer, replay: ReplayBuffer, network: Network, progress: float) -> None:
     """Move q(s, a) towards r + discount * max q(s', a') on one minibatch. No gradient passes through the target."""
-    rows = _draw(trainer, replay, progress) if trainer.replays else _take_latest(trainer, replay)
+    rows = _sample(trainer, replay, progress)
     if rows == 0:
         return
-    slots, actions, targets = trainer.slots[:rows], trainer.actions[:rows], trainer.targets
-    n, discount, offset, per_unit = trainer.n, trainer.discount, trainer.offset, 1 / trainer.unit
-    for row in range(rows):
-        actions[row] = replay.actions[slots[row]]
-        gain, weight, trainer.nexts[row] = replay.look_ahead(slots[row], n, discount)
-        targets[row], trainer.weights[row] = (gain + (weight - 1) * offset) * per_unit, weight
-    _bootstrap(trainer, replay, network, rows)
-    kappa, huber, slopes, importances = (
-        trainer.regularization,
-        trainer.huber,
-        trainer.slopes,
-        trainer.importances,
-    )
-    lagged = trainer.memo.look_up(network, replay, slots) if kappa else trainer.memo.found
+    batch = trainer.batch
+    slots, actions, gradients = batch.slots[:rows], batch.actions, batch.gradients
+    _read_transitions(trainer, replay, rows)
+    _value_next_states(trainer, replay, network, rows)
+    kappa = trainer.regularization
+    target_q = trainer.target_cache.q_values(replay, network, slots) if kappa else trainer.target_cache.found
+    q = q_values(replay, network, TRAINING, slots)
 
-    q, loss, magnitude = _forward(replay, network, TRAINING, slots), 0.0, 0.0
+    loss = 0.0
+    total_abs_q = 0.0
     for row in range(rows):
         value = q[row, actions[row]]
-        error = value - targets[row]
-        slope = min(max(error, -1.0), 1.0) if huber else error
-        loss, magnitude = loss + slope * (error - slope / 2), magnitude + abs(value)
-        if kappa:  # Piché et al. 2021.
-            slope += kappa * (value - lagged[row, actions[row]])
-        slopes[row] = slope * importances[row] * (1 / rows)
+        target = batch.rewards[row] + batch.discounts[row] * batch.next_values[row]
+        error = value - target
+        gradient = min(max(error, -1.0), 1.0) if trainer.huber else error
+        loss += gradient * (error - gradient / 2)  # Half the squared error, or the Huber loss.
+        if kappa:  # Functional regularisation (Piché et al. 2021).
+            gradient += kappa * (value - target_q[row, actions[row]])
+        gradients[row] = gradient * batch.importance_weights[row] * (1 / rows)
+        total_abs_q += abs(value)
         if replay.prioritized:
-            replay.priorities.set(slots[row], (abs(error) + FLOOR) ** POWER)
-    network.descend(actions, slopes, ramp_at(trainer.learning_rate, progress))
+            replay.priorities.set(slots[row], priority_of(error))
+    descend(network, actions[:rows], gradients, ramp_at(trainer.learning_rate, progress))
 
     trainer.updates += 1
-    trainer.loss, trainer.magnitude = trainer.loss + loss / rows, magnitude / rows
-    if trainer.sync_every and trainer.updates % trainer.sync_every == 0:
-        network.sync(trainer.sync_share)
-        trainer.memo.forget_all()
+    trainer.loss += loss / rows
+    trainer.mean_abs_q = total_abs_q / rows
+    if trainer.target_every and trainer.updates % trainer.target_every == 0:
+        network.update_target(trainer.tau)
+        trainer.target_cache.clear()
 
 
 @inlined
-def _bootstrap(trainer: Trainer, replay: ReplayBuffer, network: Network, rows: int) -> None:
-    """Add the next state's value to each target. In double Q (van Hasselt et al. 2016) the online network chooses."""
-    nexts, choices, lagged_chooses = (
-        trainer.nexts[:rows],
-        trainer.choices,
-        trainer.has_target and not trainer.double,
-    )
-    q = (
-        trainer.memo.look_up(network, replay, nexts)
-        if lagged_chooses
-        else _forward(replay, network, ONLINE, nexts)
-    )
-    replay.best(q, network.n_actions, nexts, choices)
-    if trainer.has_target and trainer.double:
-        q = trainer.memo.look_up(network, replay, nexts)
-    # No return is larger than this. A value beyond it is an error of the network's, which would feed on itself.
-    is_bounded = trainer.clips_values and trainer.discount < 1 and replay.peak > 0
-    most = replay.peak * (1 / (1 - trainer.discount)) if is_bounded else np.inf
-    low, high = (-most - trainer.offset) / trainer.unit, (most - trainer.offset) / trainer.unit
+def _read_transitions(trainer: Trainer, replay: ReplayBuffer, rows: int) -> None:
+    """Fill in each sampled slot's action, its n-step reward, and the state and the discount that follow it."""
+    batch = trainer.batch
+    n, discount, offset = trainer.n, trainer.discount, trainer.offset
+    per_unit = 1 / trainer.unit
     for row in range(rows):
-        trainer.targets[row] += trainer.weights[row] * min(max(q[row, choices[row]], low), high)
-
-
-@compiler()
-def _forward(replay: ReplayBuffer, network: Network, which: int, slots: np.ndarray) -> np.ndarray:
-    replay.fetch(slots, network.inputs)
-    return network.forward(which, len(slots))
+        slot = batch.slots[row]
+        reward, next_discount, next_slot = replay.n_step_transition(slot, n, discount)
+        batch.actions[row] = replay.actions[slot]
+        # Taking the offset from this value and from the next is the same as this change to the reward.
+        batch.rewards[row] = (reward + (next_discount - 1) * offset) * per_unit
+        batch.discounts[row] = next_discount
+        batch.next_slots[row] = next_slot
 
 
 @inlined
-def _draw(trainer: Trainer, replay: ReplayBuffer, progress: float) -> int:
-    """Draw a minibatch at random, with replacement."""
-    slots, rng = trainer.slots, trainer.rng
-    if not replay.prioritized:
-        size = replay.size()
-        for row in range(len(slots)):
+def _value_next_states(trainer: Trainer, replay: ReplayBuffer, network: Network, rows: int) -> None:
+    """Find max q(s', a') over the allowed actions.
+
+    In double Q-learning (van Hasselt et al. 2016) the online network chooses a', and the target network values it.
+    """
+    batch = trainer.batch
+    next_slots, next_actions = batch.next_slots[:rows], batch.next_actions
+    if trainer.bootstraps_from_target and not trainer.double:
+        q = trainer.target_cache.q_values(replay, network, next_slots)
+    else:
+        q = q_values(replay, network, ONLINE, next_slots)
+    replay.argmax_allowed(q, network.n_actions, next_slots, next_actions)
+    if trainer.bootstraps_from_target and trainer.double:
+        q = trainer.target_cache.q_values(replay, network, next_slots)
+    low, high = _value_range(trainer, replay)
+    for row in range(rows):
+        batch.next_values[row] = min(max(q[row, next_actions[row]], low), high)
+
+
+@inlined
+def _value_range(trainer: Trainer, replay: ReplayBuffer) -> tuple[float, float]:
+    """The returns that the rewards so far allow. A value beyond them is an error, which would feed on itself."""
+    is_bounded = trainer.clips_values and trainer.discount < 1 and replay.max_abs_reward > 0
+    largest = replay.max_abs_reward * (1 / (1 - trainer.discount)) if is_bounded else np.inf
+    return (-largest - trainer.offset) / trainer.unit, (largest - trainer.offset) / trainer.unit
+
+
+@inlined
+def descend(network: Network, actions: np.ndarray, gradients: np.ndarray, learning_rate: float) -> None:
+    """Take a step, given the loss's gradient at each row's q-value for one action. At the others it is zero."""
+    at_outputs = network.output_gradients
+    n_actions = network.n_actions
+    at_outputs.fill(0)
+    for row in range(len(actions)):
+        if network.value_head:  # Dueling: q = value + advantage - mean advantage.
+            at_outputs[row, :n_actions] = -gradients[row] / n_actions
+            at_outputs[row, n_actions] = gradients[row]
+        at_outputs[row, actions[row]] += gradients[row]
+    network.descend(len(actions), learning_rate)
+
+
+@inlined
+def _sample(trainer: Trainer, replay: ReplayBuffer, progress: float) -> int:
+    """Choose the minibatch's slots, and return how many there are."""
+    if not trainer.uses_replay:
+        return _take_latest(trainer, replay)
+    if replay.prioritized:
+        _sample_by_priority(trainer, replay, progress)
+    else:
+        _sample_uniformly(trainer, replay)
+    return len(trainer.batch.slots)
+
+
+@inlined
+def _sample_uniformly(trainer: Trainer, replay: ReplayBuffer) -> None:
+    slots, rng = trainer.batch.slots, trainer.rng
+    size = replay.size()
+    for row in range(len(slots)):
+        slot = rng.below(size)
+        while replay.actions[slot] == NO_ACTION:
             slot = rng.below(size)
-            while replay.actions[slot] == NO_ACTION:
-                slot = rng.below(size)
-            slots[row] = slot
-        return len(slots)
-    least, correction = np.inf, FIRST_CORRECTION + (1 - FIRST_CORRECTION) * progress
+        slots[row] = slot
+
+
+@inlined
+def _sample_by_priority(trainer: Trainer, replay: ReplayBuffer, progress: float) -> None:
+    """Prioritised replay (Schaul et al. 2016): a stratified sample, with importance weights of at most 1."""
+    slots = trainer.batch.slots
+    lowest = np.inf
     for row in range(len(slots)):
-        slots[row] = replay.priorities.find((row + rng.unit()) / len(slots))
-        least = min(least, replay.priorities.get(slots[row]))
+        slots[row] = replay.priorities.find((row + trainer.rng.unit()) / len(slots))
+        lowest = min(lowest, replay.priorities.get(slots[row]))
+    beta = correction_power(progress)
     for row in range(len(slots)):
-        trainer.importances[row] = (least / replay.priorities.get(slots[row])) ** correction
-    return len(slots)
+        trainer.batch.importance_weights[row] = (lowest / replay.priorities.get(slots[row])) ** beta
 
 
 @inlined
 def _take_latest(trainer: Trainer, replay: ReplayBuffer) -> int:
     """Without replay: the steps since the last update whose returns are complete, each used once."""
-    rows, end = 0, replay.written - trainer.n
-    for number in range(end - 1, max(trainer.unused, end - replay.capacity // 2, 0) - 1, -1):
-        if rows < len(trainer.slots) and replay.actions[number % replay.capacity] != NO_ACTION:
-            trainer.slots[rows], rows = number % replay.capacity, rows + 1
-    trainer.unused = end
+    slots = trainer.batch.slots
+    end = replay.written - trainer.n
+    begin = max(trainer.slots_used, end - replay.capacity // 2, 0)
+    rows = 0
+    for number in range(end - 1, begin - 1, -1):
+        slot = number % replay.capacity
+        if rows < len(slots) and replay.actions[slot] != NO_ACTION:
+            slots[rows] = slot
+            rows += 1
+    trainer.slots_used = end
     return rows

@@ -1,1 +1,1 @@
-"""Neural networks, and what they see of a state."""
+"""Neural networks for the learning methods: their inputs, their training step, and the policy that they make."""

@@ -12,63 +12,68 @@ from playout.runtime.struct import Struct
 
 
 class NetworkActor(Struct):
-    """A network that looks at one simulator. Under a `horizon`, its last input is the share of steps left."""
+    """A network that observes one simulator. Under a `horizon`, its last input is the fraction of steps left."""
 
     def __init__(self, network: Network, reading: Reading, horizon: int, epsilon: float = 0.0) -> None:
-        cells = reading.numbers.view(np.int32)[: network.inputs.shape[1] - (horizon > 0)]
-        seen = np.zeros(network.inputs.shape[1], np.float32)
+        width = network.inputs.shape[1]
+        observation = np.zeros(width, np.float32)
         super().__init__(
             network=network,
             reading=reading,
-            cells=cells,
-            observation=seen.view(np.int32),
-            numbers=seen,
+            state_features=reading.numbers.view(np.int32)[: width - (horizon > 0)],
+            observation=observation.view(np.int32),
+            observation_floats=observation,
             horizon=horizon,
             epsilon=epsilon,
         )
 
     def actor(self) -> Actor:
+        """The epsilon-greedy policy, in the form that any kernel can follow."""
         return Actor(
             self.reading.sim, FunctionPointer(_act, self), FunctionPointer(_fill_probabilities, self)
         )
 
     @inlined
-    def look(self, step: int) -> None:
-        """Fill `observation` from the simulator's state."""
+    def observe(self, step: int) -> None:
+        """Fill `observation` from the simulator's state, at this `step` of the episode."""
         self.reading.read()
-        observation, cells = self.observation, self.cells
-        for i in range(len(cells)):
-            observation[i] = cells[i]
+        observation, state_features = self.observation, self.state_features
+        for i in range(len(state_features)):
+            observation[i] = state_features[i]
         if self.horizon:
-            self.numbers[-1] = max(1 - step / self.horizon, 0.0)
+            self.observation_floats[-1] = max(1 - step / self.horizon, 0.0)
 
     @kernel
     def greedy(self) -> int:
-        """The allowed action with the highest q-value for `observation`."""
-        sim, inputs, observation = self.reading.sim, self.network.inputs[0], self.observation
+        """The allowed action with the highest output for `observation`."""
+        sim = self.reading.sim
         count = sim.list_allowed()
+        inputs, observation = self.network.inputs[0], self.observation
         for i in range(len(observation)):
             inputs[i] = observation[i]
-        q, best = self.network.forward(ONLINE, 1), sim.choices[0]
+        q = self.network.action_values(ONLINE, 1)
+        best = sim.choices[0]
         for action in sim.choices[1:count]:
             best = action if q[0, action] > q[0, best] else best
         return best
 
 
 @kernel
-def _act(chooser: NetworkActor, actor: Actor, step: int) -> int:
-    if chooser.epsilon and actor.rng.flip(chooser.epsilon):
+def _act(agent: NetworkActor, actor: Actor, step: int) -> int:
+    if agent.epsilon and actor.rng.flip(agent.epsilon):
         return actor.sim.random_action(actor.rng)
-    chooser.look(step)
-    return chooser.greedy()
+    agent.observe(step)
+    return agent.greedy()
 
 
 @kernel
-def _fill_probabilities(chooser: NetworkActor, actor: Actor, step: int) -> int:
-    chooser.look(step)
-    best, count = chooser.greedy(), actor.sim.list_allowed()
+def _fill_probabilities(agent: NetworkActor, actor: Actor, step: int) -> int:
+    agent.observe(step)
+    best = agent.greedy()
+    count = actor.sim.list_allowed()
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = 0.0
     for action in actor.sim.choices[:count]:
-        actor.probabilities[action] = chooser.epsilon / count + (1 - chooser.epsilon) * (action == best)
+        actor.probabilities[action] = agent.epsilon / count
+    actor.probabilities[best] += 1 - agent.epsilon
     return 0

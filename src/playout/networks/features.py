@@ -3,38 +3,37 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.runtime.codec import Boxed, Codec, Listed
-from playout.runtime.layout import Array, Layout, Members, Misfit, Number, Text
-from playout.runtime.random import MODEL
-from playout.runtime.readings import byte_reading, cells, field_reading, minding_odd_states
-
-if TYPE_CHECKING:
-    from playout.problems.task import Task
-    from playout.runtime.simulator import Reading, Simulator
-
-
-import gc
-from typing import TYPE_CHECKING
-
 from playout.parallel import run
+from playout.problems.episode import Episode
+from playout.problems.task import Task
+from playout.runtime.codec import Boxed, Codec, Listed
 from playout.runtime.index import copy_words
 from playout.runtime.jit import kernel
-from playout.runtime.random import Random
-from playout.runtime.readings import BITS, cell_values, wide_cells
-from playout.runtime.simulator import Simulator
-
-if TYPE_CHECKING:
-    from playout.problems.task import Task
+from playout.runtime.layout import Array, Layout, Members, Misfit, Number, Text
+from playout.runtime.random import MODEL, Random
+from playout.runtime.readings import (
+    BITS,
+    byte_reading,
+    cell_values,
+    cells,
+    field_reading,
+    minding_odd_states,
+    wide_cells,
+)
+from playout.runtime.simulator import Reading, Simulator
 
 MAX_CATEGORIES = 20_000
-Reader = Callable[["Simulator"], "Reading"]
+
+Reader = Callable[[Simulator], Reading]
+"""Makes the object that reads a simulator's state as a network's inputs."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,36 +43,63 @@ class Features:
     source: Literal["function", "bytes", "fields"]
     shape: tuple[int, ...]
     categories: list[list[int] | None] = dataclasses.field(default_factory=list)
-    """For "fields": each of the state's cells is a quantity (None), or one of these codes, which get an input each."""
+    """For "fields": each of the state's cells is a quantity (None), or one of these codes, which are one-hot."""
     horizon: int = 0
-    """If set, the last input is the share of it that is left."""
-    brightest: float | None = None
+    """If set, the last input is the fraction of it that is left."""
+    max_pixel: float | None = None
     """For an image: its largest value."""
-    origins: tuple[tuple[int, float], ...] = dataclasses.field(default=(), repr=False)
+    origins: tuple[tuple[int, float], ...] = ()
     """For "fields": cells, each with the number that is taken from it before it is rounded to 32 bits."""
-    bits: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    bits: tuple[int, ...] = ()
     """For "fields": the cells that also get an input for each of their bits, after those of all the cells."""
 
+    def to_json(self) -> dict[str, Any]:
+        """The fields, by their names in policies' files and in checkpoints."""
+        return {
+            "source": self.source,
+            "shape": self.shape,
+            "categories": self.categories,
+            "horizon": self.horizon,
+            "brightest": self.max_pixel,
+            "origins": self.origins,
+            "bits": self.bits,
+        }
+
     @classmethod
-    def of(cls, described: dict[str, Any]) -> Features:
-        """The features whose fields were stored as JSON."""
-        features = cls(**described)
-        return dataclasses.replace(
-            features,
-            shape=tuple(map(int, features.shape)),
-            horizon=int(features.horizon),
-            origins=tuple((int(cell), origin) for cell, origin in features.origins),
-            bits=tuple(map(int, features.bits)),
+    def from_json(cls, stored: dict[str, Any]) -> Features:
+        """The features that `to_json` described."""
+        return cls(
+            source=stored["source"],
+            shape=tuple(map(int, stored["shape"])),
+            categories=stored.get("categories", []),
+            horizon=int(stored.get("horizon", 0)),
+            max_pixel=stored.get("brightest"),
+            origins=tuple((int(cell), origin) for cell, origin in stored.get("origins", ())),
+            bits=tuple(map(int, stored.get("bits", ()))),
         )
+
+    def is_consistent(self) -> bool:
+        """Whether the fields agree with each other, which those from a damaged file may not."""
+        named_cells = [*self.bits, *dict(self.origins)]
+        if not all(0 <= cell < len(self.categories) for cell in named_cells):
+            return False
+        if self.horizon < 0 or min(self.shape) <= 0:
+            return False
+        if self.source == "fields":
+            from_cells = sum(len(codes) if codes else 1 for codes in self.categories)
+            return from_cells + BITS * len(self.bits) + (self.horizon > 0) == self.size
+        if self.source == "bytes":
+            return self.horizon == 0
+        return self.source == "function"
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     @property
-    def words(self) -> int:
+    def width(self) -> int:
         """The 32-bit cells that one input takes."""
-        return -(-self.size // 4) if self.source == "bytes" else self.size
+        return math.ceil(self.size / 4) if self.source == "bytes" else self.size
 
     def reader(self, codec: Codec, function: Any = None, task: Task | None = None) -> Reader:
         """What makes readings on simulators whose states are in `codec`. A `function` needs its `task`."""
@@ -81,20 +107,20 @@ class Features:
             from playout.compiler.function import NumericFunction, StateFunction
 
             assert task is not None
-            size, sim = self.size - bool(self.horizon), task.bystander()
-            return NumericFunction(
-                StateFunction(function, codec), size, sim, task.examples(), np.float32
-            ).reading
+            size = self.size - bool(self.horizon)
+            sim = task.bystander()
+            compiled = StateFunction(function, codec)
+            return NumericFunction(compiled, size, sim, task.examples(), np.float32).reading
         return minding_odd_states(self._state_reader(codec), codec)
 
     def _state_reader(self, codec: Codec) -> Reader:
-        layout, keys = layout_and_keys(codec)
+        layout, encoded = layout_and_rows(codec)
         if self.source == "bytes":
-            if keys is None and _is_bytes(layout) and layout.shape == self.shape:
+            if encoded is None and _is_bytes(layout) and layout.shape == self.shape:
                 return byte_reading
         elif layout is not None and len(cells(layout)) == len(self.categories):
             return lambda sim: field_reading(
-                sim, layout, self.categories, keys, dict(self.origins), self.bits
+                sim, layout, self.categories, encoded, dict(self.origins), self.bits
             )
         raise PlayoutError(
             f"The network was made for other states: it takes {self}, and a state here is {layout}."
@@ -111,15 +137,16 @@ def features_of(task: Task) -> Features:
     horizon = task.objective.horizon or 0
     if function := feature_function(task):
         return Features("function", _with_horizon(_shape_given(function, task), horizon), horizon=horizon)
-    layout, keys = layout_and_keys(task.codec)
+    layout, encoded = layout_and_rows(task.codec)
     if layout is None:
         raise PlayoutError(
             f"The states of {task.name} are not numbers in a fixed layout, so a network cannot read them. "
             "Give the model a method features(self, state) that returns numbers, or use po.QLearning()."
         )
     space = getattr(task, "observation_space", None)
-    categories = list(_layout_categories(layout, keys) if space is None else _space_categories(space))
-    if (size := sum(len(codes) for codes in categories if codes is not None)) > MAX_CATEGORIES:
+    categories = list(_layout_categories(layout, encoded) if space is None else _space_categories(space))
+    size = sum(len(codes) for codes in categories if codes is not None)
+    if size > MAX_CATEGORIES:
         raise TooLargeError(
             f"A network would need an input for each of {size:,} unrelated labels, and takes {MAX_CATEGORIES:,}. "
             "Use po.QLearning(), or describe the states by numbers."
@@ -128,30 +155,31 @@ def features_of(task: Task) -> Features:
     if not size + horizon:
         raise PlayoutError(f"The states of {task.name} hold no numbers for a network to read.")
     is_array = isinstance(layout, Array) and not any(categories)
-    brightest = _brightest(space) if is_array else None
-    if brightest and horizon:
+    max_pixel = _max_pixel(space) if is_array else None
+    if max_pixel and horizon:
         raise PlayoutError(
             "An image has no place for the number of steps left. Use time_limit in place of horizon."
         )
-    if is_array and _is_bytes(layout) and keys is None and not horizon:
-        return Features("bytes", layout.shape, brightest=brightest)
+    if is_array and _is_bytes(layout) and encoded is None and not horizon:
+        return Features("bytes", layout.shape, max_pixel=max_pixel)
     shape = _with_horizon(layout.shape if is_array else (size,), horizon)
-    return Features("fields", shape, [codes and list(codes) for codes in categories], horizon, brightest)
+    return Features("fields", shape, [codes and list(codes) for codes in categories], horizon, max_pixel)
 
 
 def feature_function(task: Task) -> Any:
+    """The model's `features` method, or None."""
     function = getattr(task.problem, "features", None)
     return function if callable(function) else None
 
 
-def layout_and_keys(codec: Codec) -> tuple[Any, np.ndarray | None]:
-    """The layout of the states' words, or None; and if states are row numbers, each row's words."""
-    keys = None
+def layout_and_rows(codec: Codec) -> tuple[Any, np.ndarray | None]:
+    """The layout of the encoded states, or None; and if states are a table's rows, each row's encoded state."""
+    encoded = None
     if isinstance(codec, Listed):
-        codec, keys = codec.inner.plain(codec.keys)
+        codec, encoded = codec.inner.plain(codec.keys)
         if isinstance(codec, Boxed):
             return None, None
-    return getattr(codec, "layout", None), keys
+    return getattr(codec, "layout", None), encoded
 
 
 def _with_horizon(shape: tuple[int, ...], horizon: int) -> tuple[int, ...]:
@@ -166,7 +194,8 @@ def _shape_given(function: Any, task: Task) -> tuple[int, ...]:
     from playout.compiler.function import StateFunction, flatten
 
     def shape(value: Any) -> tuple[int, ...]:
-        if not (size := len(flatten(value))):
+        size = len(flatten(value))
+        if not size:
             raise Misfit("features must return at least one number")
         return value.shape if isinstance(value, np.ndarray) else (size,)
 
@@ -176,10 +205,10 @@ def _shape_given(function: Any, task: Task) -> tuple[int, ...]:
     return StateFunction(function, task.codec).call(lambda: task.codec.decode(sim.state), shape)
 
 
-def _layout_categories(layout: Layout, keys: np.ndarray | None) -> Iterator[Any]:
+def _layout_categories(layout: Layout, encoded: np.ndarray | None) -> Iterator[Any]:
     """Names are categories, and so are a table's states if each is just a number."""
-    if keys is not None and isinstance(layout, Number) and layout.kind is int:
-        yield np.unique(keys).tolist()
+    if encoded is not None and isinstance(layout, Number) and layout.kind is int:
+        yield np.unique(encoded).tolist()
         return
     for leaf, _ in layout.leaves():
         if isinstance(leaf, Text | Members):
@@ -202,7 +231,7 @@ def _space_categories(space: Any) -> Iterator[Any]:
         yield from [None] * math.prod(space.shape)
 
 
-def _brightest(space: Any) -> float | None:
+def _max_pixel(space: Any) -> float | None:
     """The largest value of an observation that is an image, or a stack of them; None for any other."""
     shape = sorted(getattr(space, "shape", None) or ())
     is_grey = len(shape) == 2 and shape[0] >= 32 and space.dtype == np.uint8
@@ -212,21 +241,28 @@ def _brightest(space: Any) -> float | None:
     return top if 0 < top < 1e30 else 1.0
 
 
-_STEPS, _PYTHON_STEPS, _MOST_WORDS = 2000, 300, 1 << 20
+_SAMPLE_STEPS = 2000
+_PYTHON_SAMPLE_STEPS = 300
+_MAX_SAMPLE_WORDS = 1 << 20
 _EXACT = 2**24  # A float32 holds every int up to this.
 _OFFSET = 2**12  # A number this many times its range spends half of a float32's digits on its offset.
 
 
 def with_precision(features: Features, task: Task, may_add_inputs: bool) -> Features:
-    """The features, with an origin for each number that varies little for its size, and bits for each large int."""
-    if features.source != "fields" or features.brightest:
+    """Keep states apart whose numbers have more digits than a network's 32-bit inputs.
+
+    A number that varies little for its size gets an origin, and a large int gets an input for each of its bits.
+    """
+    if features.source != "fields" or features.max_pixel:
         return features
-    layout, keys = layout_and_keys(task.codec)
-    cells = [cell for cell in wide_cells(layout) if features.categories[cell] is None]
-    if not cells:
+    layout, encoded = layout_and_rows(task.codec)
+    wide = [cell for cell in wide_cells(layout) if features.categories[cell] is None]
+    if not wide:
         return features
-    states, origins, bits = _random_states(task) if keys is None else keys, [], []
-    for cell, values in zip(cells, cell_values(layout, states, cells)):
+    states = _random_states(task) if encoded is None else encoded
+    origins = []
+    bits = []
+    for cell, values in zip(wide, cell_values(layout, states, wide)):
         low, high = values.min().item(), values.max().item()
         size = max(abs(low), abs(high))
         if size > _OFFSET * max(high - low, low == high):
@@ -239,11 +275,14 @@ def with_precision(features: Features, task: Task, may_add_inputs: bool) -> Feat
 
 
 def _random_states(task: Task) -> np.ndarray:
-    """The words of the states that a short spell of random play meets."""
-    steps = min(_PYTHON_STEPS if task.is_python else _STEPS, max(_MOST_WORDS // task.codec.width, 2))
-    states, sim = np.empty((steps, task.codec.width), np.int64), task.simulator()
+    """The encoded states that a short spell of random play meets."""
+    width = task.codec.width
+    steps = min(_PYTHON_SAMPLE_STEPS if task.is_python else _SAMPLE_STEPS, max(_MAX_SAMPLE_WORDS // width, 2))
+    states = np.empty((steps, width), np.int64)
+    sim = task.simulator()
     sim.rng.restart(0, MODEL, 0)
-    run(_play, sim, Random(0), task.objective.step_limit or steps, states, here=task.is_python)
+    episode = Episode(1.0, limit=task.objective.step_limit)
+    run(_play_randomly, sim, episode, Random(0), states, here=task.is_python)
     if task.route == "gymnasium" and task.problem.factory is None:
         del sim
         gc.collect()  # Gives the environment back, which may be the only one.
@@ -251,12 +290,9 @@ def _random_states(task: Task) -> np.ndarray:
 
 
 @kernel
-def _play(sim: Simulator, rng: Random, limit: int, states: np.ndarray) -> None:
-    steps_left = 0
+def _play_randomly(sim: Simulator, episode: Episode, rng: Random, states: np.ndarray) -> None:
     for row in range(len(states)):
-        if not steps_left:
-            sim.start()
-            steps_left = limit
+        if not episode.under_way:
+            episode.start(sim)
         copy_words(states[row], sim.state)
-        done = sim.step(sim.random_action(rng))[1]
-        steps_left = 0 if done or sim.truncated else steps_left - 1
+        episode.take(sim, sim.random_action(rng))

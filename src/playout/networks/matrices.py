@@ -17,14 +17,15 @@ from playout.runtime.numba_internals import cgutils, cpu_target
 from playout.runtime.struct import WORD, view
 
 PAD = 16
-PLAIN, RECTIFY, GATE = range(3)
-"""What becomes of a product's cell: nothing; zero if it is negative; zero unless the gate's cell is positive."""
+PLAIN, RELU, RELU_GRADIENT = range(3)
+"""What becomes of a product's cell: nothing; zero if it is negative; zero unless that of `activations` is positive."""
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-# Those have 32 registers, not 16.
+# A tile's width in vectors. AVX-512 and ARM have 32 registers, where the others have 16.
 _WIDE = 4 if _LANES == 16 or _TRIPLE.startswith(("arm64", "aarch64")) else 2
-_INT, _VECTOR = ir.IntType(32), ir.VectorType(ir.FloatType(), _LANES)
+_INT = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), _LANES)
 _ZEROS = ir.Constant(_VECTOR, None)
 
 
@@ -32,12 +33,6 @@ _ZEROS = ir.Constant(_VECTOR, None)
 def padded(count: Any) -> Any:
     """`count`, rounded up to a multiple of `PAD`."""
     return -(-count // PAD) * PAD
-
-
-def aligned(size: int) -> np.ndarray:
-    """Zeros of float32 that begin on a cache line."""
-    spare = np.zeros(size + 2 * PAD, np.float32)
-    return spare[-spare.ctypes.data // 4 % PAD :][:size]
 
 
 @intrinsic
@@ -56,16 +51,16 @@ def block(typing: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
 def multiply(
     out: np.ndarray,
     left: np.ndarray,
-    flipped: bool,
+    transposed: bool,
     right: np.ndarray,
     shape: tuple[int, int, int],
-    finish: int,
-    gate: np.ndarray,
+    epilogue: int,
+    activations: np.ndarray,
 ) -> None:
-    """`out = left @ right`, or `left.T @ right` if `flipped`, within `shape = (rows, depth, columns)`."""
+    """`out = left @ right`, or `left.T @ right` if `transposed`, within `shape = (rows, depth, columns)`."""
     rows, depth, columns = shape
-    steps = (1, left.shape[1]) if flipped else (left.shape[1], 1)
-    job = out, left, right, gate, steps, depth, finish
+    steps = (1, left.shape[1]) if transposed else (left.shape[1], 1)
+    job = out, left, right, activations, steps, depth, epilogue
     column = 0
     while column + _WIDE * _LANES <= columns:
         _strip(job, rows, column, _WIDE)
@@ -88,7 +83,9 @@ class _Cells:
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         array = context.make_array(kind)(context, builder, value)
-        self.builder, self.data, self.stride = builder, array.data, builder.extract_value(array.shape, 1)
+        self.builder = builder
+        self.data = array.data
+        self.stride = builder.extract_value(array.shape, 1)
 
     def _pointer(self, row: Any, column: Any, down: int, across: int) -> Any:
         builder = self.builder
@@ -125,7 +122,9 @@ def _strip(typing: Any, job: Any, rows: Any, column: Any, vectors: Any) -> Any:
 
 def _tile(builder: Any, matrices: list[_Cells], job: Any, corner: Any, height: int, vectors: int) -> None:
     """Emit the loop that keeps `height` by `vectors` sums in registers."""
-    (out, left, right, gate), (steps, depth, finish), (row, column) = matrices, job, corner
+    out, left, right, activations = matrices
+    steps, depth, epilogue = job
+    row, column = corner
     down, along = cgutils.unpack_tuple(builder, steps)
     fused = cgutils.get_or_insert_function(
         builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{_LANES}f32"
@@ -140,11 +139,11 @@ def _tile(builder: Any, matrices: list[_Cells], job: Any, corner: Any, height: i
             factor = _shuffle(builder, factor, _ZEROS, [0] * _LANES)
             for j, vector in across.items():
                 builder.store(builder.call(fused, [factor, vector, builder.load(sums[i, j])]), sums[i, j])
-    for mode in RECTIFY, GATE:
-        with builder.if_then(builder.icmp_signed("==", finish, WORD(mode))):
+    for mode in RELU, RELU_GRADIENT:
+        with builder.if_then(builder.icmp_signed("==", epilogue, WORD(mode))):
             for place, total in sums.items():
                 value = builder.load(total)
-                test = ("<", value) if mode == RECTIFY else ("<=", gate.load(row, column, *place))
+                test = ("<", value) if mode == RELU else ("<=", activations.load(row, column, *place))
                 builder.store(builder.select(builder.fcmp_ordered(*test, _ZEROS), _ZEROS, value), total)
     for place, total in sums.items():
         out.store(builder.load(total), row, column, *place)
@@ -153,8 +152,10 @@ def _tile(builder: Any, matrices: list[_Cells], job: Any, corner: Any, height: i
 @intrinsic
 def _transpose_square(typing: Any, out: Any, matrix: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, source = _Cells(context, builder, out, args[0]), _Cells(context, builder, matrix, args[1])
-        lines, half = [source.load(args[2], args[3], i, 0) for i in range(_LANES)], _LANES // 2
+        target = _Cells(context, builder, out, args[0])
+        source = _Cells(context, builder, matrix, args[1])
+        lines = [source.load(args[2], args[3], i, 0) for i in range(_LANES)]
+        half = _LANES // 2
         zips = [[start + i // 2 + i % 2 * _LANES for i in range(_LANES)] for start in (0, half)]
         for _ in range(half.bit_length()):  # Each perfect shuffle moves one bit of the row to the column.
             lines = [

@@ -1,4 +1,4 @@
-"""The default network: a multilayer perceptron with rectifiers, and Adam, compiled."""
+"""The default backend: a multilayer perceptron of rectified linear units, compiled."""
 
 import itertools
 import math
@@ -6,17 +6,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from playout.networks.matrices import GATE, PLAIN, RECTIFY, aligned, block, multiply, padded, transpose
+from playout.networks.adam import Adam
+from playout.networks.matrices import PLAIN, RELU, RELU_GRADIENT, block, multiply, padded, transpose
 from playout.networks.network import TARGET, Network, Weights
-from playout.runtime.jit import compiler, inlined, kernel
+from playout.runtime.jit import inlined, kernel
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
+from playout.util.arrays import aligned_zeros
 
-_LAYER = np.dtype([(name, "i8") for name in ("depth", "stride", "width", "weights_at", "input_at")])
-"""A layer sums `depth` inputs, the last of them a constant 1 for the bias, from rows of `stride` cells."""
+_LAYER = np.dtype([(name, "i8") for name in ("fan_in", "stride", "fan_out", "weights_at", "input_at")])
+"""A layer sums `fan_in` inputs, the last of them a constant 1 for the bias, from rows of `stride` cells.
 
-_SAVED = "online", "lagged", "mean", "square"
-_NEGLIGIBLE = np.float32(1e-30)  # Adam's moments would decay from here into denormal numbers, which are slow.
+Its matrix begins at `weights_at` in the vector of weights, and its inputs at `input_at` in that of activations.
+"""
 
 
 class Perceptron(Struct):
@@ -28,94 +30,125 @@ class Perceptron(Struct):
 
     def __init__(self, sizes: Sequence[int], rows: int, seed: int = 0) -> None:
         rows = padded(rows)
-        layers, weights, cells = np.zeros(len(sizes) - 1, _LAYER), 0, 0
-        for i, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
-            depth, is_last = (padded(inputs) if i else inputs) + 1, i == len(layers) - 1
-            layers[i] = depth, padded(depth), outputs if is_last else padded(outputs), weights, cells
-            weights += (padded(depth) if is_last else depth) * int(layers[i]["width"])
-            cells += rows * padded(depth)
-        turned = max([rows * layers["stride"][-1], *(layers["stride"] * layers["width"])[1:-1]])
+        layers, n_weights, n_activations = _lay_out(sizes, rows)
+        largest_transpose = max([rows * layers["stride"][-1], *(layers["stride"] * layers["fan_out"])[1:-1]])
         super().__init__(
             layers=layers,
             rows=rows,
-            **{name: aligned(weights) for name in (*_SAVED, "gradient")},
-            updates=0,
-            activations=aligned(cells),
-            errors=aligned(cells),
-            turned=aligned(turned),
-            by_output=aligned(sizes[-1] * rows).reshape(-1, rows),
+            online=aligned_zeros(n_weights, np.float32),
+            target=aligned_zeros(n_weights, np.float32),
+            gradient=aligned_zeros(n_weights, np.float32),
+            optimiser=Adam(n_weights),
+            activations=aligned_zeros(n_activations, np.float32),
+            deltas=aligned_zeros(
+                n_activations, np.float32
+            ),  # The loss's gradient at each hidden unit, before its activation.
+            transposed=aligned_zeros(largest_transpose, np.float32),
+            transposed_outputs=aligned_zeros(sizes[-1] * rows, np.float32).reshape(-1, rows),
         )
         self.sizes = list(sizes)
-        self.forward, self.descend, self.sync = (
-            FunctionPointer(f, self) for f in (_forward, _descend, _sync)
-        )
-        for depth, stride, _, _, at in layers.tolist():
-            self.activations[at : at + rows * stride].reshape(rows, stride)[:, depth - 1] = 1
+        self.forward = FunctionPointer(_forward, self)
+        self.descend = FunctionPointer(_descend, self)
+        self.update_target = FunctionPointer(_update_target, self)
+        for fan_in, stride, _, _, at in layers.tolist():
+            self.activations[at : at + rows * stride].reshape(rows, stride)[:, fan_in - 1] = 1
         rng = np.random.default_rng(seed)
         for name, part in self.parts(self.online):
-            part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(sizes[int(name.partition(".")[0])])
-        self.lagged[:] = self.online
+            layer = int(name.partition(".")[0])
+            part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(sizes[layer])  # As in torch.nn.Linear.
+        self.target[:] = self.online
 
     def zeros(self, *shape: int) -> np.ndarray:
         return np.zeros(shape, np.float32)
 
     def parts(self, flat: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """Views of each layer's `(outputs, inputs)` weights and its biases, by name."""
-        for i, (depth, stride, width, at, _) in enumerate(self.layers.tolist()):
+        for i, (fan_in, stride, fan_out, at, _) in enumerate(self.layers.tolist()):
             if i == len(self.layers) - 1:
-                matrix = flat[at : at + width * stride].reshape(width, stride)
+                matrix = flat[at : at + fan_out * stride].reshape(fan_out, stride)
             else:
-                matrix = flat[at : at + depth * width].reshape(depth, width).T
+                matrix = flat[at : at + fan_in * fan_out].reshape(fan_in, fan_out).T
             yield f"{i}.weight", matrix[: self.sizes[i + 1], : self.sizes[i]]
-            yield f"{i}.bias", matrix[: self.sizes[i + 1], depth - 1]
+            yield f"{i}.bias", matrix[: self.sizes[i + 1], fan_in - 1]
 
     def weights(self) -> Weights:
-        return {name: cells.copy() for name, cells in self.parts(self.online)}
+        return {name: part.copy() for name, part in self.parts(self.online)}
 
     def load(self, weights: Weights) -> None:
-        for name, cells in self.parts(self.online):
-            cells[...] = weights[name]
-        self.lagged[:] = self.online
+        for name, part in self.parts(self.online):
+            part[...] = weights[name]
+        self.target[:] = self.online
+
+    def _stored_vectors(self) -> Weights:
+        """The vectors that a checkpoint holds, by their names there."""
+        return {
+            "online": self.online,
+            "lagged": self.target,
+            "mean": self.optimiser.first_moment,
+            "square": self.optimiser.second_moment,
+        }
 
     def state(self) -> Weights:
-        return {name: getattr(self, name) for name in _SAVED} | {"updates": np.array([self.updates])}
+        return self._stored_vectors() | {"updates": np.array([self.optimiser.steps])}
 
     def restore(self, state: Weights) -> None:
-        for name in _SAVED:
-            getattr(self, name)[:] = state[name]
-        self.updates = int(state["updates"][0])
+        for name, vector in self._stored_vectors().items():
+            vector[:] = state[name]
+        self.optimiser.steps = int(state["updates"][0])
 
     @inlined
-    def at_input(self, cells: np.ndarray, i: int) -> np.ndarray:
-        """The part of `activations` or `errors` that belongs to layer `i`'s input: a row per observation."""
-        return block(cells, self.layers[i].input_at, self.rows, self.layers[i].stride)
+    def at_input(self, flat: np.ndarray, i: int) -> np.ndarray:
+        """The part of `activations` or `deltas` that belongs to layer `i`'s input: a row per observation."""
+        return block(flat, self.layers[i].input_at, self.rows, self.layers[i].stride)
 
     @inlined
     def matrix(self, flat: np.ndarray, i: int) -> np.ndarray:
+        """The part of a vector of weights, or of their gradient, that belongs to layer `i`."""
         layer = self.layers[i]
         if i == len(self.layers) - 1:
-            return block(flat, layer.weights_at, layer.width, layer.stride)
-        return block(flat, layer.weights_at, layer.depth, layer.width)
+            return block(flat, layer.weights_at, layer.fan_out, layer.stride)
+        return block(flat, layer.weights_at, layer.fan_in, layer.fan_out)
+
+
+def _lay_out(sizes: Sequence[int], rows: int) -> tuple[np.ndarray, int, int]:
+    """Each layer's `_LAYER`, and the lengths of the vectors of weights and of activations."""
+    layers = np.zeros(len(sizes) - 1, _LAYER)
+    n_weights = n_activations = 0
+    for i, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+        is_last = i == len(layers) - 1
+        fan_in = (padded(inputs) if i else inputs) + 1
+        fan_out = outputs if is_last else padded(outputs)
+        stride = padded(fan_in)
+        layers[i] = fan_in, stride, fan_out, n_weights, n_activations
+        n_weights += (stride if is_last else fan_in) * fan_out
+        n_activations += rows * stride
+    return layers, n_weights, n_activations
 
 
 @kernel
 def _forward(mlp: Perceptron, network: Network, rows: int) -> int:
-    weights, last = mlp.lagged if network.which == TARGET else mlp.online, len(mlp.layers) - 1
+    weights = mlp.target if network.mode == TARGET else mlp.online
+    last = len(mlp.layers) - 1
     x = mlp.at_input(mlp.activations, 0)
     if network.is_bytes:
         _standardise(x, network.input_bytes, network.shift, network.scale, rows)
     else:
         _standardise(x, network.input_floats, network.shift, network.scale, rows)
     for i in range(last):
-        layer, y = mlp.layers[i], mlp.at_input(mlp.activations, i + 1)
-        multiply(y, x, False, mlp.matrix(weights, i), (rows, layer.depth, layer.width), RECTIFY, y)
+        layer = mlp.layers[i]
+        y = mlp.at_input(mlp.activations, i + 1)
+        multiply(y, x, False, mlp.matrix(weights, i), (rows, layer.fan_in, layer.fan_out), RELU, y)
         x = y
-    # With few outputs, vectors are best laid along the batch.
-    layer, turned, y = mlp.layers[last], block(mlp.turned, 0, x.shape[1], mlp.rows), mlp.by_output
-    transpose(turned, x, rows, layer.depth)
-    multiply(y, mlp.matrix(weights, last), False, turned, (layer.width, layer.depth, padded(rows)), PLAIN, y)
+
+    # With few outputs, the processor's vectors are best laid along the batch, so the last layer is transposed.
+    layer = mlp.layers[last]
+    transposed = block(mlp.transposed, 0, x.shape[1], mlp.rows)
+    transpose(transposed, x, rows, layer.fan_in)
+    y = mlp.transposed_outputs
+    shape = layer.fan_out, layer.fan_in, padded(rows)
+    multiply(y, mlp.matrix(weights, last), False, transposed, shape, PLAIN, y)
     outputs = network.outputs
-    for output in range(layer.width):
+    for output in range(layer.fan_out):
         for row in range(rows):
             outputs[row, output] = y[output, row]
     return 0
@@ -130,65 +163,41 @@ def _standardise(x: np.ndarray, inputs: np.ndarray, shift: np.ndarray, scale: np
 
 @kernel
 def _descend(mlp: Perceptron, network: Network, rows: int) -> int:
-    last = len(mlp.layers) - 1
-    error = network.slopes
-    for i in range(last, -1, -1):
-        layer, x, gradient = mlp.layers[i], mlp.at_input(mlp.activations, i), mlp.matrix(mlp.gradient, i)
-        if i == last:
-            multiply(gradient, error, True, x, (layer.width, rows, layer.stride), PLAIN, x)
-        else:
-            multiply(gradient, x, True, error, (layer.depth, rows, layer.width), PLAIN, x)
-        if i > 0:
-            back, units = mlp.matrix(mlp.online, i), layer.depth - 1
-            if i < last:
-                matrix, back = back, block(mlp.turned, 0, layer.width, layer.stride)
-                transpose(back, matrix, units, layer.width)
-            earlier = mlp.at_input(mlp.errors, i)
-            multiply(earlier, error, False, back, (rows, layer.width, units), GATE, x)
-            error = earlier
-    shrink = min(network.clip / (_norm(mlp.gradient) + 1e-6), 1.0) if network.clip < np.inf else 1.0
-    mlp.updates += 1
-    _adam(mlp.online, mlp.gradient, np.float32(shrink), mlp.mean, mlp.square, network.rate, mlp.updates)
+    _backpropagate(mlp, network.output_gradients, rows)
+    mlp.optimiser.step(mlp.online, mlp.gradient, network.learning_rate, network.max_gradient_norm)
     return 0
 
 
-@compiler(_nrt=False, fastmath={"reassoc", "contract"})
-def _norm(vector: np.ndarray) -> float:
-    total = np.float32(0)
-    for i in range(len(vector)):
-        total += vector[i] * vector[i]
-    return math.sqrt(total)
-
-
-@compiler(_nrt=False, fastmath={"contract"})
-def _adam(
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    shrink: np.float32,
-    mean: np.ndarray,
-    square: np.ndarray,
-    rate: float,
-    t: int,
-) -> None:
-    """Step number `t` of Adam (Kingma and Ba 2015), with their constants."""
-    root = math.sqrt(1 - 0.999**t)
-    size, epsilon = np.float32(rate * root / (1 - 0.9**t)), np.float32(1e-8 * root)
-    for i in range(len(weights)):
-        g = gradient[i] * shrink
-        m = np.float32(0.9) * mean[i] + np.float32(0.1) * g
-        v = np.float32(0.999) * square[i] + np.float32(0.001) * g * g
-        mean[i], square[i] = np.float32(0) if abs(m) < _NEGLIGIBLE else m, max(v, _NEGLIGIBLE)
-        weights[i] -= size * m / (np.sqrt(v) + epsilon)
+@inlined
+def _backpropagate(mlp: Perceptron, output_gradients: np.ndarray, rows: int) -> None:
+    """Fill `gradient`, from the activations of the last forward pass."""
+    last = len(mlp.layers) - 1
+    delta = output_gradients
+    for i in range(last, -1, -1):
+        layer = mlp.layers[i]
+        x = mlp.at_input(mlp.activations, i)
+        gradient = mlp.matrix(mlp.gradient, i)
+        if i == last:
+            multiply(gradient, delta, True, x, (layer.fan_out, rows, layer.stride), PLAIN, x)
+        else:
+            multiply(gradient, x, True, delta, (layer.fan_in, rows, layer.fan_out), PLAIN, x)
+        if i > 0:
+            units = layer.fan_in - 1
+            weights = mlp.matrix(mlp.online, i)
+            if i < last:  # The product needs a row per output, which only the last layer has.
+                transposed = block(mlp.transposed, 0, layer.fan_out, layer.stride)
+                transpose(transposed, weights, units, layer.fan_out)
+                weights = transposed
+            earlier_delta = mlp.at_input(mlp.deltas, i)
+            multiply(earlier_delta, delta, False, weights, (rows, layer.fan_out, units), RELU_GRADIENT, x)
+            delta = earlier_delta
 
 
 @kernel
-def _sync(mlp: Perceptron, network: Network, _: int) -> int:
-    lagged, online, share, rest = (
-        mlp.lagged,
-        mlp.online,
-        np.float32(network.share),
-        np.float32(1 - network.share),
-    )
-    for i in range(len(lagged)):
-        lagged[i] = rest * lagged[i] + share * online[i]
+def _update_target(mlp: Perceptron, network: Network, _: int) -> int:
+    target, online = mlp.target, mlp.online
+    tau = np.float32(network.tau)
+    kept = np.float32(1 - network.tau)
+    for i in range(len(target)):
+        target[i] = kept * target[i] + tau * online[i]
     return 0

@@ -1,116 +1,151 @@
-"""The policy of a trained network."""
+"""The policy of a trained network, and its file."""
 
 from __future__ import annotations
 
 import dataclasses
 import hashlib
+import itertools
+import math
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
+from playout.io import storage
 from playout.networks.actor import NetworkActor
-from playout.networks.features import feature_function
-from playout.networks.network import ONLINE
+from playout.networks.architecture import Architecture, ModuleLike
+from playout.networks.features import Features, Reader, feature_function
+from playout.networks.network import ONLINE, Weights
+from playout.policies.labels import restore_actions, restore_states, store_actions
 from playout.policies.policy import Policy
 from playout.problems.load import prepare
-from playout.runtime.codec import Boxed, Listed, Packed
+from playout.problems.task import Task
+from playout.runtime.actions import Actions
+from playout.runtime.codec import Boxed, Codec, Listed, Packed
 from playout.runtime.interpreter import brief
 from playout.runtime.pointer import NOTHING
-from playout.runtime.simulator import Simulator
+from playout.runtime.simulator import Actor, Simulator
 
-if TYPE_CHECKING:
-    from playout.networks.features import Reader
-    from playout.networks.network import Weights
-    from playout.problems.task import Task
-    from playout.runtime.actions import Actions
-    from playout.runtime.codec import Codec
-    from playout.runtime.simulator import Actor
+KIND = "network policy"
 
-
-import itertools
-import math
-from typing import TYPE_CHECKING
-
-from playout.io import storage
-from playout.networks.architecture import Architecture
-from playout.networks.features import Features
-from playout.policies.labels import restore_actions, restore_states, store_actions
-from playout.runtime.readings import BITS
-
-if TYPE_CHECKING:
-    from playout.problems.task import Task
+_WEIGHTS_PER_STEP = 200  # A pass over so many weights costs about one step of a small compiled model.
+_STEPS_PER_PYTORCH_PASS = 20_000
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class NetworkPolicy(Policy):
     """The allowed action with the highest q-value or, with probability `epsilon`, any allowed one.
 
-    A q-value is `offset + unit * output`. `function` is the model's `features`, if the network reads those.
+    Attributes
+    ----------
+    parameters : dict of str to ndarray
+        The network's weights, and the shift and the scale of its inputs.
+    unit, offset : float
+        A q-value is ``offset + unit * output``.
+    epsilon : float
+        The probability of a random action.
+    discount : float or None
+        The discount under which the q-values were learned. None if the policy's file does not say.
+    learned_by : str
+        The method's name, for titles.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> policy = po.learn("cart-pole", po.DQN(), steps=1000, seed=0).policy
+    >>> policy([0.0, 0.0, 0.05, 0.0]) in (0, 1)
+    True
+    >>> policy.discount
+    0.99
     """
 
-    design: Architecture
+    architecture: Architecture
     parameters: Weights
     actions: Actions
     codec: Codec
+    _: dataclasses.KW_ONLY
+    learned_by: str
     unit: float = 1.0
     offset: float = 0.0
     epsilon: float = 0.0
-    function: Any = None
-    task: Task | None = None
     discount: float | None = None
-    """The discount under which the q-values were learned. None if the policy's file does not say."""
+    feature_function: Callable[[Any], Any] | None = None
+    """The model's `features`, if the network reads those."""
+    task: Task | None = None
 
     def __post_init__(self) -> None:
         self._reader: Reader | None = None
         self._local = threading.local()
-        self.uses_step, self.is_python = self.design.features.horizon > 0, self.design.module is not None
-        self.uses_gpu = self.design.uses_gpu
-        self.cost = self.design.n_weights / 200 + 20_000 * self.is_python
+        self.uses_step = self.architecture.features.horizon > 0
+        self.is_python = self.architecture.module is not None
+        self.uses_gpu = self.architecture.uses_gpu
+        self.cost = self.architecture.n_weights / _WEIGHTS_PER_STEP
+        if self.is_python:
+            self.cost += _STEPS_PER_PYTORCH_PASS
 
     @classmethod
-    def of(
-        cls,
-        task: Task,
-        design: Architecture,
-        weights: Weights,
-        scales: dict[str, float],
-        epsilon: float = 0.0,
+    def for_task(
+        cls, task: Task, architecture: Architecture, weights: Weights, **fields: Any
     ) -> NetworkPolicy:
-        """A policy for `task`. `scales` has its unit, offset and discount."""
-        unit, offset, discount = (scales[name] for name in ("unit", "offset", "discount"))
+        """The policy of weights that were learned on `task`. `fields` are `learned_by` and the other attributes."""
         function = feature_function(task)
-        return cls(design, weights, task.actions, task.codec, unit, offset, epsilon, function, task, discount)
+        return cls(
+            architecture, weights, task.actions, task.codec, feature_function=function, task=task, **fields
+        )
 
     @property
     def name(self) -> str:
-        return "DQN, exploring" if self.epsilon else "DQN"
+        return f"{self.learned_by}, exploring" if self.epsilon else self.learned_by
 
     @property
     def q(self) -> NetworkQ:
-        """`q[state, action]`."""
+        """The q-values, as ``q[state, action]``."""
         return NetworkQ(self)
 
-    @property
-    def has_mask(self) -> bool:
-        """Whether it asks its problem which actions are allowed."""
-        return self._chooser().reading.sim.has_mask
-
     def q_values(self, state: Any, step: int = 0) -> np.ndarray:
-        """Each action's value, under `discount`. A forbidden action has -inf."""
-        values = self._unmasked(state, step)
+        """Each action's value in a state, under `discount`.
+
+        Parameters
+        ----------
+        state
+            A state of the problem, or an environment's observation.
+        step : int, default 0
+            The step of the episode, which matters only under a horizon.
+
+        Returns
+        -------
+        ndarray
+            A value for each of `actions`, in the problem's units of reward. A forbidden action has -inf.
+
+        Raises
+        ------
+        PlayoutError
+            If the state is not of the form that the network reads, or its q-values are not finite.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> policy = po.learn("cart-pole", po.DQN(), steps=1000, seed=0).policy
+        >>> state = [0.0, 0.0, 0.05, 0.0]
+        >>> int(policy.q_values(state).argmax()) == policy(state)
+        True
+        """
+        values = self._unmasked_values(state, step)
         return np.where(self._allowed(state), values, -np.inf)
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         return self.weights_within(state, step, np.ones(len(self.actions), bool))
 
     def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
-        values, allowed = self._unmasked(state, step), self._allowed(state) & mask
-        allowed = allowed if allowed.any() else mask
-        weights = allowed * (self.epsilon / np.count_nonzero(allowed))
-        weights[np.where(allowed, values, -np.inf).argmax()] += 1 - self.epsilon
-        return weights
+        values = self._unmasked_values(state, step)
+        allowed = self._allowed(state) & mask
+        if not allowed.any():
+            allowed = mask
+        probabilities = allowed * (self.epsilon / np.count_nonzero(allowed))
+        probabilities[np.where(allowed, values, -np.inf).argmax()] += 1 - self.epsilon
+        return probabilities
 
     def bind(self, task: Task) -> NetworkPolicy:
         if task is self.task:
@@ -119,99 +154,126 @@ class NetworkPolicy(Policy):
             raise PlayoutError(
                 f"The network chooses among {self.actions}, and {task.name} has {task.actions}."
             )
-        function = feature_function(task) or self.function
-        if self.design.features.source == "function" and function is None:
+        function = feature_function(task) or self.feature_function
+        if self.architecture.features.source == "function" and function is None:
             raise PlayoutError(
                 f"The network reads a model's features(state), and {task.name} has no such method."
             )
         bound = dataclasses.replace(
-            self, actions=task.actions, codec=task.codec, function=function, task=task
+            self, actions=task.actions, codec=task.codec, feature_function=function, task=task
         )
-        bound.is_python |= bound._chooser().reading.entry.is_python
+        bound.is_python |= bound._thread_actor().reading.entry.is_python
         return bound
 
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
-        return self._looking_at(sim).actor()
+        return self.network_actor(sim).actor()
+
+    def network_actor(self, sim: Simulator) -> NetworkActor:
+        """A copy of the network that observes `sim`, for compiled code that needs its outputs."""
+        features = self.architecture.features
+        if self._reader is None:
+            self._reader = features.reader(self.codec, self.feature_function, self.task)
+        network = self.architecture.build()
+        network.load(self.parameters)
+        return NetworkActor(network, self._reader(sim), features.horizon, self.epsilon)
 
     def _contents(self) -> storage.Contents:
-        return _contents_of(self)
+        return storage.Contents(KIND, self._metadata(), self.parameters)
+
+    def _metadata(self) -> dict[str, Any]:
+        """What the file holds beside the weights. These names belong to the stored format."""
+        architecture = self.architecture
+        codec = self._plain_codec()
+        module_kind = "conv" if architecture.is_convolutional else "module"
+        return {
+            "features": architecture.features.to_json(),
+            "states": None if architecture.features.source == "function" else codec.describe(),
+            "state_width": codec.width,
+            "actions": store_actions(self.actions),
+            "has_mask": self._has_mask(),
+            "body": "perceptron" if architecture.module is None else module_kind,
+            "module": None if architecture.module is None else type(architecture.module).__name__,
+            "signature": architecture.signature,
+            "hidden": architecture.hidden,
+            "dueling": architecture.value_head,
+            "learned_by": self.learned_by,
+            "discount": self.discount,
+            "unit": self.unit,
+            "offset": self.offset,
+            "epsilon": self.epsilon,
+        }
 
     @property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((self.epsilon, self.design.features, self.design.signature)).encode())
-        if any(precision := (self.design.features.origins, self.design.features.bits)):
-            digest.update(repr(precision).encode())
+        # Comparison folders hold this digest, so its text must never change.
+        features = self.architecture.features
+        inputs = (
+            f"Features(source={features.source!r}, shape={features.shape}, categories={features.categories}, "
+            f"horizon={features.horizon!r}, brightest={features.max_pixel!r})"
+        )
+        digest = hashlib.sha256(f"({self.epsilon!r}, {inputs}, {self.architecture.signature})".encode())
+        if features.origins or features.bits:
+            digest.update(repr((features.origins, features.bits)).encode())
         for name in sorted(self.parameters):
             digest.update(self.parameters[name].tobytes())
         return digest.hexdigest()[:32]
 
-    def plain_codec(self) -> Codec:
+    def _plain_codec(self) -> Codec:
         """The codec of the states themselves, rather than of a table's rows."""
-        return (
-            self.codec.plain(np.zeros((1, 1), np.int64))[0] if isinstance(self.codec, Listed) else self.codec
-        )
+        if isinstance(self.codec, Listed):
+            return self.codec.plain(np.zeros((1, 1), np.int64))[0]
+        return self.codec
 
-    def _looking_at(self, sim: Simulator) -> NetworkActor:
-        if self._reader is None:
-            self._reader = self.design.features.reader(self.codec, self.function, self.task)
-        network = self.design.build()
-        network.load(self.parameters)
-        return NetworkActor(network, self._reader(sim), self.design.features.horizon, self.epsilon)
+    def _has_mask(self) -> bool:
+        """Whether it asks its problem which actions are allowed."""
+        return self._thread_actor().reading.sim.has_mask
 
-    def _chooser(self) -> NetworkActor:
-        """This thread's own, for questions from Python."""
-        if not hasattr(self._local, "chooser"):
-            alone = Simulator(self.codec.width, len(self.actions), start=NOTHING, step=NOTHING)
-            self._local.chooser = self._looking_at(self.task.bystander() if self.task else alone)
-        return self._local.chooser
+    def _thread_actor(self) -> NetworkActor:
+        """This thread's own copy of the network, for questions from Python."""
+        if not hasattr(self._local, "actor"):
+            if self.task:
+                sim = self.task.bystander()
+            else:
+                sim = Simulator(self.codec.width, len(self.actions), start=NOTHING, step=NOTHING)
+            self._local.actor = self.network_actor(sim)
+        return self._local.actor
 
-    def _unmasked(self, state: Any, step: int) -> np.ndarray:
-        chooser, codec = self._chooser(), self.codec
-        if isinstance(codec, Boxed) and codec.layout and self.design.features.source != "function":
+    def _unmasked_values(self, state: Any, step: int) -> np.ndarray:
+        actor, codec = self._thread_actor(), self.codec
+        if isinstance(codec, Boxed) and codec.layout and self.architecture.features.source != "function":
             # A boxed codec would take anything, and show the network zeros.
             Packed(codec.layout).encode(state)
-        chooser.reading.sim.state[:] = codec.encode(state)
-        chooser.look(step)
-        chooser.network.inputs[0] = chooser.observation
-        outputs = chooser.network.forward(ONLINE, 1)[0, : len(self.actions)].astype(float)
+        actor.reading.sim.state[:] = codec.encode(state)
+        actor.observe(step)
+        actor.network.inputs[0] = actor.observation
+        outputs = actor.network.action_values(ONLINE, 1)[0, : len(self.actions)].astype(float)
         if not np.isfinite(outputs).all():
             raise PlayoutError(f"The network has no finite q-values for the state {brief(state)}.")
         return self.offset + self.unit * outputs
 
     def _allowed(self, state: Any) -> np.ndarray:
-        """The actions allowed in the state that `_unmasked` was just given."""
-        sim, allowed = self._chooser().reading.sim, np.zeros(len(self.actions), bool)
+        """The actions allowed in the state that `_unmasked_values` was just given. Its own mask comes first."""
+        sim = self._thread_actor().reading.sim
+        allowed = np.zeros(len(self.actions), bool)
         allowed[sim.choices[: sim.list_allowed()]] = True
         given = state.get("action_mask", ()) if isinstance(state, dict) else ()
-        obeyed = getattr(self.task and self.task.problem, "masks", None) is not False
-        return (
-            np.asarray(given, bool)
-            if obeyed and np.shape(given) == allowed.shape and np.any(given)
-            else allowed
-        )
+        obeys_masks = getattr(self.task and self.task.problem, "masks", None) is not False
+        if obeys_masks and np.shape(given) == allowed.shape and np.any(given):
+            return np.asarray(given, bool)
+        return allowed
 
     def __reduce__(self) -> tuple[Any, ...]:
-        problem = self.task.problem if self.task and (self.function or self.has_mask) else None
-        fields = (
-            self.design,
-            self.parameters,
-            self.actions,
-            self.plain_codec(),
-            self.unit,
-            self.offset,
-            self.epsilon,
-        )
-        return _unpickle, (fields, self.function, problem, self.discount)
+        problem = self.task.problem if self.task and (self.feature_function or self._has_mask()) else None
+        fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return _unpickle, (fields | {"codec": self._plain_codec(), "task": None}, problem)
 
     def __repr__(self) -> str:
-        return f"NetworkPolicy({self.design}{f', epsilon={self.epsilon:g}' * (self.epsilon > 0)})"
+        exploring = f", epsilon={self.epsilon:g}" if self.epsilon else ""
+        return f"NetworkPolicy({self.architecture}{exploring})"
 
 
-def _unpickle(
-    fields: tuple[Any, ...], function: Any, problem: Any, discount: float | None = None
-) -> NetworkPolicy:
-    policy = NetworkPolicy(*fields)
-    policy.function, policy.discount = function, discount
+def _unpickle(fields: dict[str, Any], problem: Any) -> NetworkPolicy:
+    policy = NetworkPolicy(**fields)
     return policy if problem is None else policy.bind(prepare(problem))
 
 
@@ -221,94 +283,106 @@ def _same_label(a: Any, b: Any) -> bool:
 
 
 class NetworkQ:
-    """`q[state, action]`, computed on demand. Under a horizon it is for step 0, and `q.at(step)` for the others."""
+    """A network's q-values, as ``q[state, action]``, computed on demand.
+
+    Under a horizon they are those of step 0, and ``q.at(step)`` gives the others.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> run = po.learn("cart-pole", po.DQN(), steps=1000, seed=0)
+    >>> state = (0.0, 0.0, 0.05, 0.0)
+    >>> run.q[state, 1] == run.policy.q_values(state)[1].item()
+    True
+    """
 
     def __init__(self, policy: NetworkPolicy, step: int = 0) -> None:
-        self.policy, self.step, self.actions = policy, step, policy.actions.labels
+        self.policy = policy
+        self.step = step
+        self.actions = policy.actions.labels
 
     def at(self, step: int) -> NetworkQ:
+        """The q-values at this `step` of an episode, from 0."""
         return NetworkQ(self.policy, step)
 
-    def __getitem__(self, pair: Any) -> float:
+    def __getitem__(self, pair: tuple[Any, Any]) -> float:
         if type(pair) is not tuple or len(pair) != 2:
             raise UnknownStateError(f"Look up q[state, action], not q[{brief(pair)}].")
-        return self.policy.q_values(pair[0], self.step)[self.policy.actions.index(pair[1])].item()
+        state, action = pair
+        return self.policy.q_values(state, self.step)[self.policy.actions.index(action)].item()
 
     def __repr__(self) -> str:
-        return f"q[state, action] from a network ({self.policy.design})"
+        return f"q[state, action] from a network ({self.policy.architecture})"
 
 
-KIND = "network policy"
-
-
-def _contents_of(policy: NetworkPolicy) -> storage.Contents:
-    design, reads_state = policy.design, policy.design.features.source != "function"
-    metadata = {
-        "features": dataclasses.asdict(design.features),
-        "states": policy.plain_codec().describe() if reads_state else None,
-        "state_width": policy.plain_codec().width,
-        "actions": store_actions(policy.actions),
-        "has_mask": policy.has_mask,
-        "body": "perceptron" if design.module is None else "conv" if design.is_ready_made else "module",
-        "module": None if design.module is None else type(design.module).__name__,
-        "signature": design.signature,
-        "hidden": design.hidden,
-        "dueling": design.dueling,
-        "discount": policy.discount,
-    }
-    numbers = {"unit": policy.unit, "offset": policy.offset, "epsilon": policy.epsilon}
-    return storage.Contents(KIND, metadata | numbers, policy.parameters)
-
-
-def restore(stored: storage.Stored, task: Task | None, network: Any) -> NetworkPolicy:
-    about, actions = stored.metadata, restore_actions(stored.metadata["actions"])
-    features = _features(stored)
-    if task is None and (about["has_mask"] or features.source == "function"):
+def restore(stored: storage.Stored, task: Task | None, network: ModuleLike | None) -> NetworkPolicy:
+    """The policy that `NetworkPolicy.save` wrote. It may need its problem's `task`, or the user's `network`."""
+    metadata = stored.metadata
+    actions = restore_actions(metadata["actions"])
+    features = _stored_features(stored)
+    if task is None and (metadata["has_mask"] or features.source == "function"):
         needed = "features" if features.source == "function" else "allowed"
         raise PlayoutError(f"{stored.path} needs its problem's {needed}(): call po.load(path, problem).")
-    design = Architecture(features, len(actions), bool(about["dueling"]), tuple(map(int, about["hidden"])))
-    if about["body"] == "perceptron":
-        for i, (inputs, outputs) in enumerate(itertools.pairwise(design.sizes)):
-            stored.array(f"{i}.weight", np.float32, (outputs, inputs))
-            stored.array(f"{i}.bias", np.float32, (outputs,))
-    elif about["body"] == "conv" or network is not None:
-        design = design.with_module("conv" if about["body"] == "conv" else network)
-        saved = np.array(about["signature"], float)
-        if not np.allclose(design.signature, saved, 0, 1e-3 * abs(saved).max(initial=0), equal_nan=True):
-            raise PlayoutError(
-                f"{stored.path} has the weights of another network than the one given: under the same weights, "
-                f"the two give different outputs. Give the {about['module']} that was trained."
-            )
-    else:
-        raise PlayoutError(
-            f"{stored.path} has the weights of a {about['module']} but not its code: call po.load(path, network=...)."
-        )
-    unit, offset, epsilon = (float(about[name]) for name in ("unit", "offset", "epsilon"))
+    architecture = _stored_architecture(stored, features, len(actions), network)
+    unit, offset, epsilon = (float(metadata[name]) for name in ("unit", "offset", "epsilon"))
     stored.require(
         unit > 0 and math.isfinite(unit + offset) and 0 <= epsilon <= 1, "its scales are out of range"
     )
     if task is None:
-        codec = restore_states(stored, about["states"], np.empty((0, about["state_width"]), np.int64)).inner
+        no_states = np.empty((0, metadata["state_width"]), np.int64)
+        codec = restore_states(stored, metadata["states"], no_states).inner
+    else:
+        codec = task.codec
     policy = NetworkPolicy(
-        design, stored.arrays, actions, task.codec if task else codec, unit, offset, epsilon
+        architecture,
+        stored.arrays,
+        actions,
+        codec,
+        learned_by=str(metadata.get("learned_by", "DQN")),  # Files that do not say are from that method.
+        unit=unit,
+        offset=offset,
+        epsilon=epsilon,
+        discount=metadata.get("discount"),
     )
-    policy.discount = about.get("discount")
-    policy = policy.bind(task) if task else policy
-    policy.has_mask  # noqa: B018  Builds the network, so that weights that do not fit are refused now.
+    if task is not None:
+        policy = policy.bind(task)
+    policy._thread_actor()  # Builds the network, so that weights that do not fit are refused now.
     return policy
 
 
-def _features(stored: storage.Stored) -> Features:
-    """The stored features, whose sizes kernels will trust."""
-    features = Features.of(stored.metadata["features"])
+def _stored_features(stored: storage.Stored) -> Features:
+    """The features, checked, as kernels will trust their sizes."""
+    features = Features.from_json(stored.metadata["features"])
     for name in "input.shift", "input.scale":
         stored.array(name, np.float32, (features.size,))
-    read = sum(len(codes or [0]) for codes in features.categories) + (features.horizon > 0)
-    read += BITS * len(features.bits)
-    sound = {"function": True, "bytes": features.horizon == 0, "fields": read == features.size}[
-        features.source
-    ]
-    cells = [*features.bits, *dict(features.origins)]
-    sound &= all(0 <= cell < len(features.categories) for cell in cells)
-    stored.require(sound and features.horizon >= 0 and min(features.shape) > 0, "its inputs do not add up")
+    stored.require(features.is_consistent(), "its inputs do not add up")
     return features
+
+
+def _stored_architecture(
+    stored: storage.Stored, features: Features, n_actions: int, network: ModuleLike | None
+) -> Architecture:
+    metadata = stored.metadata
+    hidden = tuple(map(int, metadata["hidden"]))
+    architecture = Architecture(features, n_actions, bool(metadata["dueling"]), hidden)
+    if metadata["body"] == "perceptron":
+        for i, (inputs, outputs) in enumerate(itertools.pairwise(architecture.sizes)):
+            stored.array(f"{i}.weight", np.float32, (outputs, inputs))
+            stored.array(f"{i}.bias", np.float32, (outputs,))
+        return architecture
+    if metadata["body"] == "conv":
+        network = "conv"
+    if network is None:
+        raise PlayoutError(
+            f"{stored.path} has the weights of a {metadata['module']} but not its code: "
+            "call po.load(path, network=...)."
+        )
+    architecture = architecture.with_module(network)
+    saved = np.array(metadata["signature"], float)
+    tolerance = 1e-3 * abs(saved).max(initial=0)
+    if not np.allclose(architecture.signature, saved, rtol=0, atol=tolerance, equal_nan=True):
+        raise PlayoutError(
+            f"{stored.path} has the weights of another network than the one given: under the same weights, "
+            f"the two give different outputs. Give the {metadata['module']} that was trained."
+        )
+    return architecture

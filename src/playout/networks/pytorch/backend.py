@@ -12,9 +12,9 @@ from torch.optim.adam import adam
 
 from playout.errors import PlayoutError, TooLargeError
 from playout.networks.network import TARGET, TRAINING, Network, Weights
+from playout.networks.pytorch.convolutional import Convolutional
 from playout.networks.pytorch.cuda_graphs import CudaGraphs, is_replayable
 from playout.networks.pytorch.modules import (
-    Convolutional,
     copy_of,
     find_device,
     frozen_layers,
@@ -30,23 +30,24 @@ class TorchBackend:
     def __init__(
         self, module: torch.nn.Module, shape: tuple[int, ...], device: str | None, seed: int
     ) -> None:
-        self.device, self.shape, self.size = find_device(device), shape, math.prod(shape)
+        self.device = find_device(device)
+        self.shape = shape
+        self.size = math.prod(shape)
         self.is_cuda = self.device.type == "cuda"
         self.online = copy_of(module).to(self.device)
         self.frozen = frozen_layers(self.online)
         self.parameters = [weights for weights in self.online.parameters() if weights.requires_grad]
-        self.is_plain = isinstance(module, Convolutional)  # It has no dropout, and no batch statistics.
-        self.luck = torch.Generator().manual_seed(seed).get_state()
-        self.forward, self.descend = (
-            FunctionPointer.python(self._forward),
-            FunctionPointer.python(self._descend),
-        )
-        self.sync = FunctionPointer.python(self._sync)
+        self.is_stateless = isinstance(module, Convolutional)  # It has no dropout, and no batch statistics.
+        self.rng_state = torch.Generator().manual_seed(seed).get_state()
+        self.forward = FunctionPointer.python(self._forward)
+        self.descend = FunctionPointer.python(self._descend)
+        self.update_target = FunctionPointer.python(self._update_target)
         replays = self.is_cuda and (
-            self.is_plain or is_replayable(module, torch.zeros(2, *shape, device=self.device))
+            self.is_stateless or is_replayable(module, torch.zeros(2, *shape, device=self.device))
         )
-        self.graphs, self.rate = CudaGraphs(self.device, replays), self.zeros(1)
-        self.pending: Any = None
+        self.graphs = CudaGraphs(self.device, replays)
+        self.learning_rate = self.zeros(1)
+        self.pending: Any = None  # The outputs of the last training pass, which await the backward pass.
         self.views: dict[int, tuple[torch.Tensor, ...]] = {}
 
     def zeros(self, *shape: int) -> np.ndarray:
@@ -54,7 +55,7 @@ class TorchBackend:
         return torch.zeros(shape, dtype=torch.float32, device="cpu", pin_memory=self.is_cuda).numpy()
 
     @functools.cached_property
-    def lagged(self) -> torch.nn.Module:
+    def target(self) -> torch.nn.Module:
         return copy_of(self.online).requires_grad_(False)
 
     @functools.cached_property
@@ -65,35 +66,35 @@ class TorchBackend:
         return moments | {"steps": [weights.new_zeros(()) for weights in self.parameters]}
 
     def _forward(self, network: Network, rows: int) -> None:
-        which = network.which
-        if self.graphs.enabled and which != TRAINING and rows > 1:
+        mode = network.mode
+        if self.graphs.enabled and mode != TRAINING and rows > 1:
             rows = len(network.inputs)  # Spare rows cost less than a graph for each size.
         try:
-            self.graphs.run((which, rows), lambda: self._pass(network, which, rows))
+            self.graphs.run((mode, rows), lambda: self._pass(network, mode, rows))
         except (RuntimeError, ValueError) as error:
             raise _failure(error, rows) from error
         self.graphs.wait()
 
-    def _pass(self, network: Network, which: int, rows: int) -> None:
+    def _pass(self, network: Network, mode: int, rows: int) -> None:
         *inputs, outputs = self.views.get(rows) or self._view(network, rows)
-        cells, shift, scale = map(self._send, inputs)
-        if which == TRAINING:
+        observations, shift, scale = map(self._send, inputs)
+        if mode == TRAINING:
             with torch.enable_grad(), self._training():
-                self.pending = self.online((cells - shift).mul_(scale))
+                self.pending = self.online((observations - shift).mul_(scale))
             outputs.copy_(self.pending.detach(), non_blocking=self.is_cuda)
         else:
-            module = self.lagged if which == TARGET else self.online
-            with torch.inference_mode() if self.is_plain else torch.no_grad():
-                outputs.copy_(module((cells - shift).mul_(scale)), non_blocking=self.is_cuda)
+            module = self.target if mode == TARGET else self.online
+            with torch.inference_mode() if self.is_stateless else torch.no_grad():
+                outputs.copy_(module((observations - shift).mul_(scale)), non_blocking=self.is_cuda)
 
     def _send(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor if self.device.type == "cpu" else tensor.to(self.device, non_blocking=self.is_cuda)
 
     def _view(self, network: Network, rows: int) -> tuple[torch.Tensor, ...]:
         """Tensors over the network's own arrays, for batches of this size."""
-        cells = (network.input_bytes if network.is_bytes else network.input_floats)[:rows, : self.size]
+        observations = (network.input_bytes if network.is_bytes else network.input_floats)[:rows, : self.size]
         arrays = (
-            cells.reshape(rows, *self.shape),
+            observations.reshape(rows, *self.shape),
             network.shift.reshape(self.shape),
             network.scale.reshape(self.shape),
         )
@@ -103,12 +104,12 @@ class TorchBackend:
     @contextmanager
     def _training(self) -> Iterator[None]:
         """Training mode, in which dropout draws from this run's own stream."""
-        if self.is_plain:
+        if self.is_stateless:
             yield
             return
         with generator_lock:
             theirs = torch.get_rng_state()
-            torch.set_rng_state(self.luck)
+            torch.set_rng_state(self.rng_state)
             try:
                 self.online.train()
                 for layer in self.frozen:
@@ -116,12 +117,12 @@ class TorchBackend:
                 yield
             finally:
                 self.online.eval()
-                self.luck = torch.get_rng_state()
+                self.rng_state = torch.get_rng_state()
                 torch.set_rng_state(theirs)
 
     def _descend(self, network: Network, rows: int) -> None:
-        self.lagged  # noqa: B018  It is copied before the first step.
-        self.rate[0] = network.rate
+        self.target  # noqa: B018  It is copied before the first step.
+        self.learning_rate[0] = network.learning_rate
         try:
             self.graphs.run(("descend", rows), lambda: self._step(network, rows))
         except RuntimeError as error:
@@ -129,36 +130,38 @@ class TorchBackend:
 
     def _step(self, network: Network, rows: int) -> None:
         with on_this_thread():
-            self.pending.backward(self._send(torch.from_numpy(network.slopes[:rows])))
+            self.pending.backward(self._send(torch.from_numpy(network.output_gradients[:rows])))
         self.pending = None
-        rate = self._send(torch.from_numpy(self.rate))[0] if self.is_cuda else network.rate
+        learning_rate = (
+            self._send(torch.from_numpy(self.learning_rate))[0] if self.is_cuda else network.learning_rate
+        )
         used = [i for i, weights in enumerate(self.parameters) if weights.grad is not None]
         parameters, means, squares, steps = (
             [every[i] for i in used] for every in (self.parameters, *self.moments.values())
         )
-        if network.clip < math.inf:
-            torch.nn.utils.clip_grad_norm_(parameters, network.clip)
+        if network.max_gradient_norm < math.inf:
+            torch.nn.utils.clip_grad_norm_(parameters, network.max_gradient_norm)
         with torch.no_grad():
             adam(
                 parameters, [weights.grad for weights in parameters], means, squares, [], steps,
-                fused=True, capturable=self.is_cuda, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate,
+                fused=True, capturable=self.is_cuda, amsgrad=False, beta1=0.9, beta2=0.999, lr=learning_rate,
                 weight_decay=0.0, eps=1e-8, maximize=False,
             )  # fmt: skip
         for weights in parameters:
             weights.grad = None
 
-    def _sync(self, network: Network, _: int) -> None:
-        self.graphs.run(("sync", network.share), lambda: self._blend(network.share))
+    def _update_target(self, network: Network, _: int) -> None:
+        self.graphs.run(("update target", network.tau), lambda: self._blend(network.tau))
 
     @torch.no_grad()
-    def _blend(self, share: float) -> None:
+    def _blend(self, tau: float) -> None:
         # Unlike `state_dict`, these name a tensor once when layers share it.
-        both = ([*module.parameters(), *module.buffers()] for module in (self.lagged, self.online))
-        for lagged, online in zip(*both):
-            if share < 1 and lagged.is_floating_point():
-                lagged.lerp_(online, share)
+        both = ([*module.parameters(), *module.buffers()] for module in (self.target, self.online))
+        for target, online in zip(*both):
+            if tau < 1 and target.is_floating_point():
+                target.lerp_(online, tau)
             else:
-                lagged.copy_(online)
+                target.copy_(online)
 
     def weights(self) -> Weights:
         return _arrays(self.online.state_dict())
@@ -169,15 +172,16 @@ class TorchBackend:
             self.online.load_state_dict(tensors)
         except RuntimeError as error:
             raise PlayoutError(f"The weights belong to another network than the one given. {error}") from None
-        if "lagged" in vars(self):
+        if "target" in vars(self):
             self._blend(1.0)
 
     def _tensors(self) -> dict[str, torch.Tensor]:
-        tensors = self.online.state_dict(prefix="online.") | self.lagged.state_dict(prefix="lagged.")
+        """All that training changes, by its name in a checkpoint."""
+        tensors = self.online.state_dict(prefix="online.") | self.target.state_dict(prefix="lagged.")
         tensors |= {
             f"{name}.{i}": tensor for name, each in self.moments.items() for i, tensor in enumerate(each)
         }
-        return tensors | {"luck": self.luck}
+        return tensors | {"luck": self.rng_state}
 
     def state(self) -> Weights:
         return _arrays(self._tensors())

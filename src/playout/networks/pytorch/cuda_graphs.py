@@ -1,4 +1,4 @@
-"""CUDA graphs. At DQN's batch sizes, launching a pass's kernels one by one takes longer than running them."""
+"""CUDA graphs. On a small batch, launching a pass's kernels one by one takes longer than running them."""
 
 import functools
 import inspect
@@ -18,14 +18,15 @@ from torch.utils._pytree import tree_leaves
 from playout.networks.pytorch.modules import copy_of, generator_lock, on_this_thread
 from playout.runtime.jit import collecting_later
 
-_REHEARSALS = 3  # Plain runs before a recording, in which the libraries set themselves up.
+_WARMUP_RUNS = 3  # Plain runs before a recording, in which the libraries set themselves up.
 
 
 class CudaGraphs:
     """Runs pieces of work on a device. If `enabled`, each is soon recorded, and replayed from then on."""
 
     def __init__(self, device: torch.device, enabled: bool) -> None:
-        self.device, self.enabled = device, enabled
+        self.device = device
+        self.enabled = enabled
         self.runs: Counter[Hashable] = Counter()
         self.recorded: dict[Hashable, torch.cuda.CUDAGraph] = {}
 
@@ -34,7 +35,7 @@ class CudaGraphs:
         if not self.enabled:
             return work()
         self.runs[name] += 1
-        if self.runs[name] <= _REHEARSALS:
+        if self.runs[name] <= _WARMUP_RUNS:
             return work()
         with generator_lock:  # A graph that draws cannot start while another is being recorded.
             if name not in self.recorded:
@@ -68,27 +69,32 @@ _STATELESS = {"torch", "math", "builtins", "_operator"}
 
 
 def is_replayable(module: torch.nn.Module, inputs: torch.Tensor) -> bool:
-    """Try a copy on the device of `inputs`. It may not read a tensor's value, compute elsewhere, draw or keep count."""
-    twin, watch = copy_of(module).to(inputs.device), _Watch(inputs.device)
+    """Whether a module does nothing but launch kernels, so that a CUDA graph, which does no more, can stand for it.
+
+    A copy is tried on the device of `inputs`. It may not read a tensor's value, compute elsewhere, draw or keep count.
+    """
+    duplicate = copy_of(module).to(inputs.device)
+    watcher = _OperationWatcher(inputs.device)
 
     def passes() -> None:
-        twin.train()(inputs).sum().backward()
-        twin.eval()(inputs)
+        duplicate.train()(inputs).sum().backward()
+        duplicate.eval()(inputs)
 
     try:
         with generator_lock, torch.random.fork_rng([]), torch.enable_grad(), on_this_thread():
-            before = _state(twin)
-            with watch:
+            before = _state(duplicate)
+            with watcher:
                 passes()
-            return watch.is_static and _reads(passes) == _reads(passes) and _state(twin) == before
+            return watcher.is_static and _reads(passes) == _reads(passes) and _state(duplicate) == before
     except Exception:  # What cannot be compared is not replayed.
         return False
 
 
-class _Watch(TorchDispatchMode):
+class _OperationWatcher(TorchDispatchMode):
     def __init__(self, device: torch.device) -> None:
         super().__init__()
-        self.device, self.is_static = device, True
+        self.device = device
+        self.is_static = True
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = operation(*args, **(kwargs or {}))

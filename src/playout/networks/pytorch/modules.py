@@ -1,4 +1,4 @@
-"""PyTorch modules: the ready convolutional network, and checks of the user's."""
+"""Making, copying and checking the PyTorch module that a user gives."""
 
 import copy
 import threading
@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from playout.errors import PlayoutError
-from playout.networks.pytorch.convolutional import Product
+from playout.networks.pytorch.convolutional import Convolutional
 
 generator_lock = threading.RLock()
 """Held while PyTorch's one global generator is borrowed."""
@@ -19,66 +19,16 @@ generator_lock = threading.RLock()
 _FROZEN = "_playout_frozen"
 
 
-class Convolutional(nn.Module):
-    """For images, channels first or last, or stacks of them.
-
-    From 36 pixels a side it is the network of Mnih et al. 2015, and below that MinAtar's (Young and Tian 2019).
-    """
-
-    def __init__(self, shape: tuple[int, ...], n_outputs: int) -> None:
-        super().__init__()
-        if len(shape) not in (2, 3, 4):
-            raise PlayoutError(f'network="conv" is for images, and observations here have shape {shape}.')
-        self.channels_last = len(shape) == 4 or (len(shape) == 3 and shape[2] <= shape[0])
-        sample = self.arrange(torch.zeros(1, *shape))
-        _, channels, *sides = sample.shape
-        self.is_large = min(sides) >= 36
-        small = [(16, min(3, *sides), 1)]
-        self.filters = nn.ModuleList()
-        for filters, side, stride in [(32, 8, 4), (64, 4, 2), (64, 3, 1)] if self.is_large else small:
-            self.filters.append(
-                nn.Conv2d(channels, filters, side, stride).to(memory_format=torch.channels_last)
-            )
-            channels, sample = filters, self.filters[-1](sample)
-        dense = nn.Linear(sample.numel(), 512 if self.is_large else 128)
-        self.weights, self.biases = nn.Parameter(dense.weight.detach().T.contiguous()), dense.bias
-        self.head = nn.Linear(dense.out_features, n_outputs)
-        self._list_parameters()
-
-    def _apply(self, *arguments: Any, **options: Any) -> nn.Module:
-        """PyTorch's hook for a change of device or type, which may replace the parameters."""
-        super()._apply(*arguments, **options)
-        self._list_parameters()
-        return self
-
-    def _list_parameters(self) -> None:
-        """Keep them at hand, as finding each through its module takes a microsecond."""
-        self.convolutions = [(layer.weight, layer.bias, layer.stride) for layer in self.filters]
-        self.dense = self.weights, self.biases, self.head.weight, self.head.bias
-
-    def arrange(self, images: torch.Tensor) -> torch.Tensor:
-        """The batch with one axis of channels, before those of the rows and the columns."""
-        if self.channels_last:
-            images = images.movedim(-1, -3)
-        return images if images.ndim == 4 else images.reshape(len(images), -1, *images.shape[-2:])
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        x, (weights, biases, *head) = self.arrange(images), self.dense
-        for convolution in self.convolutions:
-            x = torch.conv2d(x, *convolution).relu_()
-        x = x.permute(0, 2, 3, 1).flatten(1)  # Channels come last in memory, so this copies nothing.
-        if x.is_cpu and x.shape[0] > 1 and not self.is_large:
-            x = Product.apply(x, weights).add_(biases)
-        else:
-            x = torch.addmm(biases, x, weights)
-        return nn.functional.linear(x.relu_(), *head)
-
-
 def make_module(
-    network: Any, shape: tuple[int, ...], n_actions: int, dueling: bool, seed: int, device: str | None = None
+    network: Any,
+    shape: tuple[int, ...],
+    n_actions: int,
+    value_head: bool,
+    seed: int,
+    device: str | None = None,
 ) -> nn.Module:
-    """A module of playout's own on the CPU, from `DQN.network`, that is seen to give a q-value for each action."""
-    outputs = n_actions + dueling
+    """Our own copy of the module that `network` is or makes, on the CPU, checked to give the right outputs."""
+    outputs = n_actions + value_head
     with _seeded(seed):
         if isinstance(network, nn.Module):
             module = copy_of(network)
@@ -98,7 +48,7 @@ def make_module(
         _mark_frozen(module)
         given = _try_out(module.float().eval(), torch.zeros(2, *shape), device)
     if getattr(given, "shape", None) != (2, outputs):
-        meaning = "the advantage of each action, then the state's value" if dueling else "one for each action"
+        meaning = "one for each action, then the state's value" if value_head else "one for each action"
         found = f"shape {tuple(given.shape)}" if torch.is_tensor(given) else f"a {type(given).__name__}"
         raise PlayoutError(
             f"The network must give {outputs} outputs ({meaning}), but for 2 inputs it gave {found}."
@@ -131,25 +81,25 @@ def frozen_layers(module: nn.Module) -> list[nn.Module]:
 def copy_of(module: nn.Module) -> nn.Module:
     """A deep copy, even if a layer keeps a tensor that was computed from its weights, as `weight_norm` does."""
     kept = (value for layer in module.modules() for value in vars(layer).values())
-    return copy.deepcopy(
-        module, {id(x): x.detach().clone() for x in kept if torch.is_tensor(x) and not x.is_leaf}
-    )
+    detached = {id(x): x.detach().clone() for x in kept if torch.is_tensor(x) and not x.is_leaf}
+    return copy.deepcopy(module, detached)
 
 
 def signature(module: nn.Module, shape: tuple[int, ...], device: str | None) -> tuple[float, ...]:
     """Some outputs under fixed weights and inputs. They tell apart modules that differ in code, not in shapes."""
-    twin, rng = copy_of(module), np.random.RandomState(0)  # Its stream is the same in every version.
+    duplicate = copy_of(module)
+    rng = np.random.RandomState(0)  # Its stream is the same in every version.
     with _seeded(0):
-        for _, tensor in sorted(twin.state_dict().items()):
+        for _, tensor in sorted(duplicate.state_dict().items()):
             if tensor.is_floating_point() and tensor.numel():
                 # A vector may be of variances, so it is positive.
                 low, fan_in = (-2, tensor[0].numel()) if tensor.ndim > 1 else (0, 16)
                 tensor.copy_(torch.tensor(rng.uniform(low, 2, tuple(tensor.shape))) / fan_in**0.5)
-        given = _try_out(twin, torch.tensor(rng.uniform(-2, 2, (2, *shape))), device)
+        given = _try_out(duplicate, torch.tensor(rng.uniform(-2, 2, (2, *shape))), device)
     return tuple(given[:, :2].flatten().tolist())
 
 
-def cells_per_row(module: nn.Module, shape: tuple[int, ...]) -> int:
+def activations_per_row(module: nn.Module, shape: tuple[int, ...]) -> int:
     """How many numbers each row of a batch leaves for the backward pass."""
 
     def kept(rows: int) -> int:

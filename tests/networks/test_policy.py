@@ -7,9 +7,13 @@ import pytest
 
 import playout as po
 from playout.io import storage
+from playout.networks.architecture import Architecture
+from playout.networks.features import features_of
+from playout.networks.network import TRAINING
+from playout.networks.policy import NetworkPolicy
 from tests.dqn.worlds import Ladder, Sighted, small
 
-STORED = Path(__file__).parent / "stored" / "cart_pole_1.policy"
+STORED = Path(__file__).parents[1] / "dqn" / "stored" / "cart_pole_1.policy"
 
 
 def test_a_version_1_file_opens_and_plays():
@@ -21,6 +25,30 @@ def test_a_version_1_file_opens_and_plays():
         policy.q_values(state), stored.arrays["1.weight"] @ x + stored.arrays["1.bias"], 1e-5
     )
     assert po.evaluate(po.problem("CartPole-v1", route="step"), policy, episodes=3, seed=0).mean > 400
+
+
+def test_it_keeps_the_fingerprint_that_version_1_comparisons_hold():
+    assert po.load(STORED).fingerprint == "172bf96f5d05db8c25256b590ec8595e"
+
+
+def test_a_network_fitted_to_any_loss_makes_a_policy_that_saves(tmp_path):
+    task = po.prepare(Ladder())
+    architecture = Architecture(features_of(task), n_actions=3, value_head=True).with_hidden((32,))
+    network = architecture.build(rows=6, seed=0)
+    rungs = np.arange(6.0)
+    network.input_floats[:, 0] = rungs
+    wanted = np.column_stack([rungs - 2.5, 2.5 - rungs, np.full(6, -9), rungs / 2])
+    for _ in range(2000):
+        network.output_gradients[:] = (network.forward(TRAINING, 6) - wanted) / 6
+        network.descend(6, 0.003)
+    np.testing.assert_allclose(network.outputs, wanted, atol=0.2)
+
+    NetworkPolicy.for_task(task, architecture, network.weights(), learned_by="Regression").save(
+        tmp_path / "p"
+    )
+    policy = po.load(tmp_path / "p", Ladder())
+    assert policy.name == "Regression"
+    assert [policy(rung) for rung in range(6)] == 3 * ["climb"] + 3 * ["rest"]
 
 
 @pytest.mark.parametrize(("model", "needed"), [(Ladder(), "allowed"), (Sighted(), "features")])
