@@ -94,8 +94,8 @@ def test_a_function_may_be_named_in_a_script(tmp_path):
 
 
 @pytest.mark.parametrize("as_table", [False, True])
-def test_a_table_that_was_read_without_its_problem_acts_in_the_problems_own_classes(as_table, tmp_path):
-    solution = po.solve("cliff-walking")
+def test_a_table_that_was_read_without_its_problem_acts_in_states_that_are_plain_tuples(as_table, tmp_path):
+    solution = po.solve(Solo())
     solution.policy.to_csv(tmp_path / "best.csv")
-    problem = po.tabulate("cliff-walking") if as_table else "cliff-walking"
-    assert po.predict(problem, po.load(tmp_path / "best.csv")).value == pytest.approx(-13)
+    problem = po.tabulate(Solo()) if as_table else Solo()
+    assert po.predict(problem, po.load(tmp_path / "best.csv")).value == pytest.approx(0.9**3)
