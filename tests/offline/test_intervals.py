@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize
 
 import playout as po
-from playout.stats.empirical_likelihood import Likelihood
+from playout.stats.empirical_likelihood import EmpiricalLikelihood
 from tests.offline.coverage_study import scenario
 from tests.offline.worlds import random_world, worlds
 
@@ -24,13 +24,13 @@ def test_the_bound_solves_the_primal_problem(seed, heaviest):
     )
     likely = {"type": "ineq", "fun": lambda q: np.log(q[:12]).sum() + best.fun + 2}
     least = optimize.minimize(lambda q: q[:12] @ x, best.x, constraints=[*fixed, likely], **options)
-    assert Likelihood(w, heaviest).lower(x, 2.0) == pytest.approx(least.fun, abs=1e-5)
+    assert EmpiricalLikelihood(w, heaviest).lower(x, 2.0) == pytest.approx(least.fun, abs=1e-5)
 
 
 def test_weights_that_are_all_but_zero_count_as_zero():
     w, x = np.r_[300.0, np.zeros(299)], np.r_[300.0, np.arange(299) % 5 == 0]
-    expected = Likelihood(w).lower(x, 2.0)
-    assert expected > 0.2 and Likelihood(w + 1e-12).lower(x + 1e-12, 2.0) == pytest.approx(expected)
+    expected = EmpiricalLikelihood(w).lower(x, 2.0)
+    assert expected > 0.2 and EmpiricalLikelihood(w + 1e-12).lower(x + 1e-12, 2.0) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("world", worlds(), ids=lambda world: world.name)

@@ -1,1 +1,1 @@
-"""Off-policy evaluation: judging a policy from logged decisions."""
+"""Off-policy evaluation: judging a policy from logged decisions. `evaluate.judge` puts the parts together."""

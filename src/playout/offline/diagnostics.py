@@ -9,36 +9,56 @@ from typing import Any
 import numpy as np
 
 from playout.io.policy_file import ROUNDING
+from playout.offline.importance_sampling import Trajectories, WeightedReturns
 from playout.offline.support import Support
 from playout.problems.log import Log
 from playout.results import plain
 from playout.runtime.jit import compiler
-from playout.stats.empirical_likelihood import Likelihood
+from playout.stats.empirical_likelihood import EmpiricalLikelihood
 
-SUSPICIOUS, EVIDENT = 2.0, 3.5
-"""Values of the mean-weight test's z that earn a warning, and that rule out chance."""
+# The values of the mean-weight test's z that earn a warning, and that rule out chance.
+SUSPICIOUS = 2.0
+EVIDENT = 3.5
 
-_LISTED = 1000
+_MAX_LISTED_STATES = 1000
 _LEAST = 1e-100
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Diagnostics:
+    """How far a log can be trusted to speak for a new policy. It prints as its messages.
+
+    Attributes
+    ----------
+    effective_sample_size : float
+        How many equally weighted episodes the log is worth.
+    largest_weight : float
+        The largest of the episodes' importance weights.
+    mean_weight : float
+        The mean of those weights. Its expected value is 1.
+    mean_ratio : float
+        The mean of the single steps' ratios. Its expected value is 1 too, and it varies far less.
+    z : float
+        The mean-weight test: how many standard errors `mean_ratio` is above 1.
+    unsupported : dict
+        The states in which the new policy takes actions that the log never tries, with its probability of doing so.
+    probabilities_wrong : bool
+        Whether the log contradicts its own probabilities beyond doubt.
+    messages : list of str
+        The findings in words.
+    """
+
     effective_sample_size: float
-    """How many equally weighted episodes the log is worth."""
     largest_weight: float
     mean_weight: float
-    """The mean of the episodes' weights. Its expected value is 1."""
     mean_ratio: float
-    """The mean of the single steps' ratios. Its expected value is 1 too, and it varies far less."""
     z: float
-    """The mean-weight test: how many standard errors `mean_ratio` is above 1."""
     unsupported: dict[Any, float]
-    """States in which the new policy takes actions that the log never tries, with its chance of doing so."""
     probabilities_wrong: bool
     messages: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """The attributes as plain JSON values."""
         return {field.name: plain(getattr(self, field.name)) for field in dataclasses.fields(self)}
 
     def __repr__(self) -> str:
@@ -46,28 +66,26 @@ class Diagnostics:
 
 
 def diagnose(
-    log: Log,
-    target: np.ndarray,
-    behavior: np.ndarray,
-    weights: np.ndarray,
-    shares: np.ndarray,
-    support: Support | None,
+    log: Log, trajectories: Trajectories, episodes: WeightedReturns, support: Support | None
 ) -> Diagnostics:
-    effective = float(1 / np.square(shares).sum()) if shares.any() else 0.0
-    largest, mean_weight = float(weights.max()), float((weights / len(weights)).sum())
+    """Check the importance weights, the log's coverage of the target policy, and the logged probabilities."""
+    target, behavior = trajectories.target, trajectories.behavior
+    weights, normalized = episodes.weights, episodes.normalized_weights
+    effective = float(1 / np.square(normalized).sum()) if normalized.any() else 0.0
+    largest = float(weights.max())
+    mean_weight = float((weights / len(weights)).sum())
     mean_ratio, z = _mean_weight_test(target, behavior)
     messages = [
         f"The effective sample size is {effective:,.0f} of {log.n_episodes:,} episodes. The largest weight is "
-        f"{largest:.3g}, or {100 * shares.max():.3g}% of all weight."
+        f"{largest:.3g}, or {100 * normalized.max():.3g}% of all weight."
     ]
     if not effective:
         messages.append("The new policy would not have played any logged episode to its end.")
     elif effective < min(30, log.n_episodes / 2):
         messages.append("So few episodes resemble the new policy's that only the interval can be trusted.")
 
-    unsupported, fault = _unsupported(log, support), None
-    if log.probability is not None:
-        fault = _contradiction(log, support, target)
+    unsupported = _unsupported(log, support)
+    fault = None if log.probability is None else _contradiction(log, support, target)
     test = f"the steps' weights average {mean_ratio:#.4g} where 1 is expected (z = {z:.1f})"
     # Probabilities rounded to three digits fail the test in a large enough log, and do no harm.
     if abs(z) < SUSPICIOUS or abs(mean_ratio - 1) < 0.002:
@@ -84,12 +102,7 @@ def diagnose(
             "tries, or the logged probabilities are too large. The interval allows for the worst of those actions."
         )
     if unsupported:
-        shown = ", ".join(f"{state!r} ({chance:.0%})" for state, chance in list(unsupported.items())[:5])
-        count = f"{len(unsupported):,}{' or more' * (len(unsupported) == _LISTED)} state{'s' * (len(unsupported) > 1)}"
-        messages.append(
-            f"In {count} the new policy takes actions that the log never tries there: "
-            f"{shown}{', ...' * (len(unsupported) > 5)}."
-        )
+        messages.append(_describe_unsupported(unsupported))
     if fault:
         messages.append(
             f"The logged probabilities are evidently wrong: {fault}. Trust none of these figures."
@@ -103,7 +116,7 @@ def _mean_weight_test(target: np.ndarray, behavior: np.ndarray) -> tuple[float, 
     excess, squares = _excess(target, behavior)
     z = excess / max(math.sqrt(squares), 1e-6)
     if z > SUSPICIOUS:  # The likelihood ratio allows for low ratios that are too rare to have been seen.
-        z = math.sqrt(2 * max(Likelihood(target / np.maximum(behavior, _LEAST)).gain, 0))
+        z = math.sqrt(2 * max(EmpiricalLikelihood(target / np.maximum(behavior, _LEAST)).log_ratio, 0))
     return 1 + excess / len(target), z
 
 
@@ -112,7 +125,8 @@ def _excess(target: np.ndarray, behavior: np.ndarray) -> tuple[float, float]:
     total = squares = 0.0
     for row in range(len(target)):
         excess = target[row] / max(behavior[row], _LEAST) - 1
-        total, squares = total + excess, squares + excess * excess
+        total += excess
+        squares += excess * excess
     return total, squares
 
 
@@ -123,8 +137,21 @@ def _unsupported(log: Log, support: Support | None) -> dict[Any, float]:
     seen = support.visits()
     mass = np.bincount(support.origin, np.where(support.untried > ROUNDING, support.untried, 0) * seen)
     visits = np.bincount(support.origin, seen)
-    worst = np.argsort(-mass, kind="stable")[: min(np.count_nonzero(mass), _LISTED)]
+    worst = np.argsort(-mass, kind="stable")[: min(np.count_nonzero(mass), _MAX_LISTED_STATES)]
     return {log.states[state]: float(mass[state] / visits[state]) for state in worst}
+
+
+def _describe_unsupported(unsupported: dict[Any, float]) -> str:
+    count = f"{len(unsupported):,}"
+    if len(unsupported) == _MAX_LISTED_STATES:
+        count += " or more"
+    noun = "state" if len(unsupported) == 1 else "states"
+    shown = [f"{state!r} ({probability:.0%})" for state, probability in list(unsupported.items())[:5]]
+    if len(unsupported) > len(shown):
+        shown.append("...")
+    return (
+        f"In {count} {noun} the new policy takes actions that the log never tries there: {', '.join(shown)}."
+    )
 
 
 def _contradiction(log: Log, support: Support | None, target: np.ndarray) -> str | None:
@@ -134,8 +161,10 @@ def _contradiction(log: Log, support: Support | None, target: np.ndarray) -> str
         return "they are all 1, as if no decision could have gone another way"
     if support is None or support.behavior is None or log.state is None or log.action is None:
         return None
-    pairs, stated = support.pairs, np.clip(support.behavior, _LEAST, 1 - 1e-12)
-    total, visits = np.bincount(pairs.state, stated)[pairs.state], support.visits()[pairs.state]
+    pairs = support.pairs
+    stated = np.clip(support.behavior, _LEAST, 1 - 1e-12)
+    total = np.bincount(pairs.state, stated)[pairs.state]
+    visits = support.visits()[pairs.state]
     # Chernoff's bound on each pair's count. One visit is set aside, since only pairs with one are looked at.
     seen = pairs.visits / visits
     seen = np.clip(np.where(seen > stated, np.maximum(seen - 1 / visits, stated), seen), 1e-12, 1 - 1e-12)
@@ -161,9 +190,9 @@ def _remarks(log: Log) -> list[str]:
     remarks = []
     if log.split_by:
         remarks.append(f"The rows were split into episodes by {' and '.join(map(repr, log.split_by))}.")
-    if log.done is not None and (cut := ~log.done[log.first[1:] - 1]).any():
+    if log.done is not None and (truncated := ~log.done[log.first[1:] - 1]).any():
         remarks.append(
-            f"{cut.mean():.1%} of the episodes were cut short; their returns count as far as they go."
+            f"{truncated.mean():.1%} of the episodes were truncated; their returns count as far as they go."
         )
     if log.longest > 1 and not log.names["step"]:
         remarks.append(

@@ -1,4 +1,7 @@
-"""Importance sampling over a log's episodes (Sutton & Barto, sections 5.5 and 5.9)."""
+"""The four importance-sampling estimates of a policy's value (Sutton & Barto, sections 5.5 and 5.9).
+
+A product of many ratios can leave the range of a float, so weights are kept as `stats.importance.Weight` pairs.
+"""
 
 from typing import NamedTuple
 
@@ -7,20 +10,27 @@ import numpy as np
 from playout.runtime.jit import inlined, routine
 from playout.stats.importance import ONE, ZERO, as_float, plus, share, times_ratio
 
-HEAVIEST = 1e50
-"""The interval counts a heavier weight as this. By then its episode outweighs any log."""
+
+class Trajectories(NamedTuple):
+    """A log's episodes, with a row for each step."""
+
+    first: np.ndarray
+    """Each episode's first row, and then the number of rows."""
+    reward: np.ndarray
+    target: np.ndarray
+    """The target policy's probability of each row's action."""
+    behavior: np.ndarray
+    """The behavior policy's probability of each row's action."""
+    discounts: np.ndarray
+    """The discount to the power t, for each step t of the longest episode."""
 
 
-class Bounds(NamedTuple):
-    """What is taken as known about an episode that has not been played out."""
+class WeightedReturns(NamedTuple):
+    """Each episode's return, its importance weight, and that weight's fraction of the total."""
 
-    least_reward: float
-    most_reward: float
-    low: float
-    """The least possible return."""
-    high: float
-    later: np.ndarray
-    """For each step, the sum of the discounts of the steps that may follow it."""
+    returns: np.ndarray
+    weights: np.ndarray
+    normalized_weights: np.ndarray
 
 
 @inlined
@@ -30,81 +40,76 @@ def rows_of(first: np.ndarray, episode: int) -> range:
 
 
 @routine
-def least_ratio(target: np.ndarray, behavior: np.ndarray) -> float:
-    least = 1.0
-    for row in range(len(target)):
-        least = min(least, target[row] / behavior[row])
-    return least
+def weighted_returns(log: Trajectories) -> WeightedReturns:
+    """An episode's weight is the product of its steps' ratios (equation 5.3)."""
+    n = len(log.first) - 1
+    returns, weights, exponents = np.empty(n), np.empty(n), np.empty(n)
+    total_weight = ZERO
+    for episode in range(n):
+        weight = ONE
+        episode_return = 0.0
+        for t, row in enumerate(rows_of(log.first, episode)):
+            weight = times_ratio(weight, log.target[row], log.behavior[row])
+            episode_return += log.discounts[t] * log.reward[row]
+        returns[episode] = episode_return
+        weights[episode], exponents[episode] = weight
+        total_weight = plus(total_weight, weight)
+
+    normalized = exponents  # Each is overwritten once it has been read.
+    for episode in range(n):
+        weight = weights[episode], exponents[episode]
+        weights[episode] = as_float(weight)
+        normalized[episode] = share(weight, total_weight)
+    return WeightedReturns(returns, weights, normalized)
 
 
 @routine
-def weigh(
-    first: np.ndarray, reward: np.ndarray, target: np.ndarray, behavior: np.ndarray, discounts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each episode's return, weight and share of all weight, and the four importance-sampling estimates.
+def ordinary(episodes: WeightedReturns) -> float:
+    """The mean of weight times return (equation 5.5)."""
+    n = len(episodes.returns)
+    estimate = 0.0
+    for i in range(n):
+        estimate += episodes.weights[i] * (1 / n) * episodes.returns[i]
+    return estimate
 
-    They are the ordinary, weighted, per-decision and weighted per-decision ones. In the last, an episode
-    that has ended keeps its weight and earns nothing.
+
+@routine
+def weighted(episodes: WeightedReturns) -> float:
+    """The weighted mean of the returns (equation 5.6)."""
+    estimate = 0.0
+    for i in range(len(episodes.returns)):
+        estimate += episodes.normalized_weights[i] * episodes.returns[i]
+    return estimate
+
+
+@routine
+def per_decision(log: Trajectories) -> tuple[float, float]:
+    """The ordinary and the weighted per-decision estimates, which share one pass over the log.
+
+    Each reward counts with the product of the ratios up to its own step (equation 5.15). The weighted estimate
+    sums each step's weighted mean reward (Thomas 2015), where an ended episode keeps its weight and earns nothing.
     """
-    n, longest = len(first) - 1, len(discounts)
-    returns, weights, shares = np.empty(n), np.empty(n), np.empty(n)
-    running, ended, mean_reward = np.zeros((longest, 2)), np.zeros((longest, 2)), np.zeros(longest)
-    total, ordinary, per_decision = ZERO, 0.0, 0.0
+    n = len(log.first) - 1
+    longest = len(log.discounts)
+    mean_reward = np.zeros(longest)
+    reaching = np.zeros((longest, 2))  # The total weight of the episodes that reach each step.
+    ending = np.zeros((longest, 2))  # The total weight of those that end with it.
+    ordinary_estimate = 0.0
     for episode in range(n):
-        weight, gain, t = ONE, 0.0, 0
-        for t, row in enumerate(rows_of(first, episode)):
-            weight = times_ratio(weight, target[row], behavior[row])
-            gain += discounts[t] * reward[row]
-            per_decision += as_float(weight) * (1 / n) * discounts[t] * reward[row]
-            running[t, 0], running[t, 1] = so_far = plus((running[t, 0], running[t, 1]), weight)
-            mean_reward[t] += share(weight, so_far) * (reward[row] - mean_reward[t])
-        ended[t, 0], ended[t, 1] = plus((ended[t, 0], ended[t, 1]), weight)
-        total = plus(total, weight)
-        ordinary += as_float(weight) * (1 / n) * gain
-        returns[episode], (weights[episode], shares[episode]) = gain, weight
+        weight = ONE
+        t = 0
+        for t, row in enumerate(rows_of(log.first, episode)):
+            weight = times_ratio(weight, log.target[row], log.behavior[row])
+            ordinary_estimate += as_float(weight) * (1 / n) * log.discounts[t] * log.reward[row]
+            total = plus((reaching[t, 0], reaching[t, 1]), weight)
+            reaching[t, 0], reaching[t, 1] = total
+            mean_reward[t] += share(weight, total) * (log.reward[row] - mean_reward[t])
+        ending[t, 0], ending[t, 1] = plus((ending[t, 0], ending[t, 1]), weight)
 
-    weighted = 0.0
-    for episode in range(n):
-        weight = weights[episode], shares[episode]
-        weights[episode], shares[episode] = as_float(weight), share(weight, total)
-        weighted += shares[episode] * returns[episode]
-
-    over, weighted_per_decision = ZERO, 0.0
+    weighted_estimate = 0.0
+    ended = ZERO
     for t in range(longest):
-        alive = running[t, 0], running[t, 1]
-        weighted_per_decision += discounts[t] * mean_reward[t] * share(alive, plus(alive, over))
-        over = plus(over, (ended[t, 0], ended[t, 1]))
-    return returns, weights, shares, np.array([ordinary, weighted, per_decision, weighted_per_decision])
-
-
-@routine
-def narrowings(
-    first: np.ndarray,
-    reward: np.ndarray,
-    target: np.ndarray,
-    behavior: np.ndarray,
-    discounts: np.ndarray,
-    bounds: Bounds,
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each episode, the weighted rise of the floor under its return, and the fall of the ceiling.
-
-    Floor and ceiling start at `bounds.low` and `bounds.high`, close in with each reward, and meet at the
-    return. Each move counts with the weight of its own step, as a share of the whole range. So neither sum
-    is ever negative, the first has the target's scaled value as its mean, and their total has mean 1.
-    """
-    n, scale = len(first) - 1, 1 / (bounds.high - bounds.low)
-    rises, falls = np.empty(n), np.empty(n)
-    for episode in range(n):
-        weight, gain, rise, fall = ONE, 0.0, 0.0, 0.0
-        floor, ceiling = bounds.low, bounds.high
-        for t, row in enumerate(rows_of(first, episode)):
-            weight = times_ratio(weight, target[row], behavior[row])
-            gain += discounts[t] * reward[row]
-            later = bounds.later[t] if t + 1 < first[episode + 1] - first[episode] else 0.0
-            new_floor = max(floor, gain + bounds.least_reward * later)
-            new_ceiling = min(ceiling, gain + bounds.most_reward * later)
-            rise += min(as_float(weight), HEAVIEST) * (new_floor - floor)
-            fall += min(as_float(weight), HEAVIEST) * (ceiling - new_ceiling)
-            floor, ceiling = new_floor, new_ceiling
-        rises[episode], falls[episode] = rise * scale, fall * scale
-    return rises, falls
+        ongoing = reaching[t, 0], reaching[t, 1]
+        weighted_estimate += log.discounts[t] * mean_reward[t] * share(ongoing, plus(ongoing, ended))
+        ended = plus(ended, (ending[t, 0], ending[t, 1]))
+    return ordinary_estimate, weighted_estimate

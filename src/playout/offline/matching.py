@@ -66,14 +66,18 @@ def finder(table: Mapping[Any, Any]) -> Callable[[Any], Any]:
 
     @functools.cache
     def shortened() -> dict[Any, Any]:
-        counts = collections.Counter(map(_unqualified, table))
-        return {short: value for form, value in table.items() if counts[short := _unqualified(form)] == 1}
+        """The table by unqualified names, for those that are not ambiguous."""
+        names = [_unqualified(form) for form in table]
+        counts = collections.Counter(names)
+        return {name: value for name, value in zip(names, table.values()) if counts[name] == 1}
 
     def find(form: Any) -> Any:
         found = table.get(form)
         if found is None:
             found = table.get(_unqualified(form))
-        return shortened().get(form) if found is None else found
+        if found is None:
+            found = shortened().get(form)
+        return found
 
     return find
 
@@ -81,16 +85,19 @@ def finder(table: Mapping[Any, Any]) -> Callable[[Any], Any]:
 def _unqualified(form: Any) -> Any:
     if isinstance(form, tuple):
         return tuple(map(_unqualified, form))
-    return member[1] if isinstance(form, str) and (member := _MEMBER.fullmatch(form)) else form
+    member = _MEMBER.fullmatch(form) if isinstance(form, str) else None
+    return member[1] if member else form
 
 
 def named_values(state: Any, name: str = "") -> dict[str, Any]:
     """A state's plain values, under the names that `to_frame()` gives their columns."""
     state = state.original if isinstance(state, Hashed) else state
-    if not isinstance(items := _items(state), tuple):
+    items = _items(state)
+    if not isinstance(items, tuple):
         return {name or "state": state}
     names = list(state) if isinstance(state, dict) else field_names(type(state))
-    prefix = f"{name}_" if name else "" if names else "state_"
+    top_prefix = "" if names else "state_"
+    prefix = f"{name}_" if name else top_prefix
     found: dict[str, Any] = {}
     for label, item in zip(names or range(len(items)), items):
         found |= named_values(item, f"{prefix}{label}")
@@ -139,7 +146,9 @@ def check_actions(offered: Mapping[Any, int], known: Collection[Any], log: Log) 
     spelled = {spelling(action): action for action in own}
     untried = {spelling(key(action)): key(action) for action, code in offered.items() if code < 0}
     for code, action in enumerate(map(key, log.actions)):
-        others = spelled if action not in own else {} if action in known else untried
+        if action in own and action in known:
+            continue
+        others = untried if action in own else spelled
         if spelling(action) in others:
             message = (
                 f"the log has {action!r} where the policy has {others[spelling(action)]!r}. Spell them alike, or, "

@@ -10,9 +10,10 @@ from playout.runtime.jit import routine
 
 
 class Support(NamedTuple):
-    """`state` is the log's own, or that joined with the step if the target depends on the step."""
+    """The target and the behavior policy on the pairs that the log shows."""
 
     state: np.ndarray
+    """Each row's state, joined with its step if the target depends on the step."""
     origin: np.ndarray
     """The log's state that each of these states stands for."""
     pairs: Pairs
@@ -41,14 +42,14 @@ def support_of(log: Log, target: np.ndarray, behavior: np.ndarray) -> Support | 
 def _tabulated(
     state: np.ndarray, origin: np.ndarray, pairs: Pairs, target: np.ndarray, behavior: np.ndarray
 ) -> Support | None:
-    chances = by_pair(pairs, target)
-    if chances is None:
+    probabilities = by_pair(pairs, target)
+    if probabilities is None:
         return None
-    untried = 1 - np.bincount(pairs.state, chances)
+    untried = 1 - np.bincount(pairs.state, probabilities)
     if untried.min() < -4 * ROUNDING:
         return None
     untried[(untried < 1e-9) | (np.bincount(pairs.state) == 0)] = 0
-    return Support(state, origin, pairs, chances, by_pair(pairs, behavior), untried)
+    return Support(state, origin, pairs, probabilities, by_pair(pairs, behavior), untried)
 
 
 def by_pair(pairs: Pairs, values: np.ndarray) -> np.ndarray | None:

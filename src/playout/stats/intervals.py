@@ -31,7 +31,8 @@ class Moments(NamedTuple):
         mean = means[0] + np.sum(sizes * (means - means[0])) / sizes.sum()
         gaps = means - mean
         with np.errstate(over="ignore", invalid="ignore"):
-            second, third = squares + sizes * gaps**2, cubes + 3 * squares * gaps + sizes * gaps**3
+            second = squares + sizes * gaps**2
+            third = cubes + 3 * squares * gaps + sizes * gaps**3
             return cls(float(sizes.sum()), float(mean), float(second.sum()), float(third.sum()))
 
     @property
@@ -64,10 +65,12 @@ def student_interval(sample: Moments, confidence: float) -> tuple[float, float]:
     if sample.size < 2:
         return -math.inf, math.inf
     t = t_quantile(confidence, sample.size - 1)
-    reach = t * sample.standard_error
-    lean = t * t * sample.cubes / sample.squares / (2 * sample.size) if sample.squares > 0 else 0.0
-    longer = abs(lean) + math.hypot(lean, reach)
-    return sample.mean - (longer if lean < 0 else reach), sample.mean + (longer if lean > 0 else reach)
+    half_width = t * sample.standard_error
+    skew_shift = t * t * sample.cubes / sample.squares / (2 * sample.size) if sample.squares > 0 else 0.0
+    longer = abs(skew_shift) + math.hypot(skew_shift, half_width)
+    return sample.mean - (longer if skew_shift < 0 else half_width), sample.mean + (
+        longer if skew_shift > 0 else half_width
+    )
 
 
 def bounded_interval(sample: Moments, confidence: float, least: float, most: float) -> tuple[float, float]:
