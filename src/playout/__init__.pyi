@@ -38,9 +38,9 @@ from .problems.tables.table import Table as Table
 from .runtime.distribution import Distribution as Distribution
 from .runtime.random import Random as Random
 from .stats.estimate import Estimate as Estimate
-from .tabular.methods import TD as TD
-from .tabular.methods import MonteCarlo as MonteCarlo
-from .tabular.methods import QLearning as QLearning
-from .tabular.methods import Sarsa as Sarsa
+from .tabular.monte_carlo import MonteCarlo as MonteCarlo
+from .tabular.q_learning import QLearning as QLearning
+from .tabular.sarsa import Sarsa as Sarsa
+from .tabular.td import TD as TD
 from .training.schedules import Linear as Linear
 from .training.schedules import PerVisit as PerVisit

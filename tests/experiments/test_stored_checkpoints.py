@@ -79,11 +79,11 @@ def test_an_unfinished_tabular_run_goes_on_from_all_that_it_learned(name, tmp_pa
     clock, budget = make_clock(method, task, None, 3000)
     learner = method.learner(task, clock, 7)
     Checkpoint(path).resume(learner, budget)
-    np.testing.assert_allclose(learner.table.pairs["value"][:3], q, atol=1e-4)
-    assert learner.table.pairs["visits"].sum() == updates
+    np.testing.assert_allclose(learner.table.q["value"][:3], q, atol=1e-4)
+    assert learner.table.q["visits"].sum() == updates
 
     run = po.learn(lane(), method, steps=3000, checkpoint=path)
-    assert (run.resumed_at, run.steps) == (2001, 3000) and run.learner.table.pairs["visits"].sum() > updates
+    assert (run.resumed_at, run.steps) == (2001, 3000) and run.learner.table.q["visits"].sum() > updates
     assert po.learn(lane(), method, steps=3000, checkpoint=path).q[2, 1] == run.q[2, 1]
 
 

@@ -69,7 +69,7 @@ def test_a_cut_return_is_completed_with_the_current_estimate():
             gain, counts[step.state] = step.reward + 0.9 * gain, counts[step.state] + 1
             values[step.state] += (gain - values[step.state]) / counts[step.state]
     assert_allclose(grid(found.values, 4), values)
-    assert "were cut" in repr(found)
+    assert "were truncated" in repr(found)
 
 
 def test_prediction_runs_past_the_time_limit():

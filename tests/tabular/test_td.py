@@ -155,7 +155,7 @@ def test_a_huge_n_is_every_visit_monte_carlo():
 def test_ties_are_broken_at_random_among_the_allowed_actions(method):
     allowed = np.array([[True, False, True, True], [True] * 4])
     bandit = po.Table(np.eye(2)[np.ones((2, 4), int)], np.zeros((2, 4)), [1, 0], allowed, terminal=[1])
-    pulls = po.learn(bandit, method, episodes=3000, seed=0).learner.table.pairs["visits"][0]
+    pulls = po.learn(bandit, method, episodes=3000, seed=0).learner.table.q["visits"][0]
     assert_allclose(pulls, [1000, 0, 1000, 1000], rtol=0.1)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import playout as po
-from playout.tabular.ties import leave_circles
+from playout.tabular.ties import leave_cycles
 
 TD = po.QLearning(), po.QLearning(n=3), po.QLearning(double=True), po.Sarsa()
 
@@ -71,4 +71,4 @@ def test_the_lakes_have_their_own_values(name, method):
 def test_a_certain_circle_is_left_by_its_best_way_out():
     # States 0 and 1 lead to each other by action 0. State 2 stays put, and rightly: its way out is a loss.
     q, successors = np.array([[5, 1.0], [5, 4], [0, -1]]), np.array([[2, -1], [1, -1], [3, -1]])
-    assert leave_circles(np.zeros(3, int), q, successors).tolist() == [0, 1, 0]
+    assert leave_cycles(np.zeros(3, int), q, successors).tolist() == [0, 1, 0]

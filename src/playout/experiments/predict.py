@@ -13,12 +13,12 @@ from playout.loading import as_policy
 from playout.parallel import run, stop_if_interrupted
 from playout.problems.load import prepare
 from playout.runtime.random import settle_seed
-from playout.tabular.methods import TabularMethod
+from playout.tabular.method import TabularMethod
 from playout.util.options import whole
 
 if TYPE_CHECKING:
     from playout.policies.prediction import Prediction
-    from playout.tabular.learner import TabularLearner
+    from playout.tabular.prediction import Predictor
     from playout.typing import MethodLike, PolicyLike, ProblemLike
 
 
@@ -90,7 +90,6 @@ def predict(
         prediction = predict_exactly(problem, policy, start=start, **exact)
         prediction.options = {**prediction.options, "start": start}
         return prediction
-    from playout.tabular.predictions import prediction_of
 
     method = as_method(method)
     task = prepare(problem)
@@ -108,12 +107,11 @@ def predict(
     options = task.settings() | {"method": method, **budget, "start": start, "seed": learner.seed}
     history = _history(learner, marks, options) if marks else {}
     drive(learner)
-    return replace(prediction_of(learner, options), history=history)
+    return replace(learner.prediction(options), history=history)
 
 
-def _history(learner: TabularLearner, marks: list[int], options: dict[str, Any]) -> dict[int, Prediction]:
+def _history(learner: Predictor, marks: list[int], options: dict[str, Any]) -> dict[int, Prediction]:
     """Stop at each number of episodes. One thread serves them all, since starting one can outlast a short slice."""
-    from playout.tabular.predictions import prediction_of
 
     clock = learner.clock
     history = {}
@@ -124,7 +122,7 @@ def _history(learner: TabularLearner, marks: list[int], options: dict[str, Any])
             clock.max_episodes = mark
             drive(learner, stop_if_interrupted)
             if clock.episodes == mark:
-                history[mark] = prediction_of(learner, options, frozen=True)
+                history[mark] = learner.prediction(options, frozen=True)
         clock.max_episodes = last
 
     run(work, here=learner.runs_here)

@@ -12,9 +12,9 @@ from playout.errors import TooLargeError
 from playout.policies.table import UNKNOWN, TablePolicy
 from playout.policies.values import QValues, Values
 from playout.runtime.codec import Listed
-from playout.tabular.estimates import FORBIDDEN
-from playout.tabular.exploring import ExploringPolicy
-from playout.tabular.ties import leave_circles
+from playout.tabular.epsilon_greedy import EpsilonGreedyPolicy
+from playout.tabular.q_table import FORBIDDEN
+from playout.tabular.ties import leave_cycles
 from playout.training.schedules import ramp_at
 from playout.util.memory import available_bytes
 
@@ -22,17 +22,19 @@ if TYPE_CHECKING:
     from playout.policies.policy import Policy
     from playout.problems.task import Task
     from playout.runtime.index import StateIndex
-    from playout.tabular.estimates import Estimates
+    from playout.tabular.q_table import QTable
 
 
 class Answers:
     """A table's rows as they stand, or a `frozen` copy of them. Under a horizon they make a layer for each step."""
 
-    def __init__(self, task: Task, index: StateIndex, table: Estimates, frozen: bool = False) -> None:
-        self.task, self.horizon, self.epsilon = task, task.objective.horizon, table.epsilon
+    def __init__(self, task: Task, index: StateIndex, table: QTable, frozen: bool = False) -> None:
+        self.task = task
+        self.horizon = task.objective.horizon
+        self.epsilon = table.epsilon
         self.index = None if frozen and not index.dense else index
-        rows = (array[: index.size] for array in (index.keys, table.states, table.pairs))
-        self.keys, self.states, self.pairs = (array.copy() if frozen else array for array in rows)
+        rows = (array[: index.size] for array in (index.keys, table.states, table.q))
+        self.keys, self.states, self.entries = (array.copy() if frozen else array for array in rows)
         self.tolls = table.ties.tolls[: index.size] if table.ties.found else 0.0
         self.successors = table.ties.successors[: index.size] if table.ties.found else None
 
@@ -43,14 +45,15 @@ class Answers:
         if not self.horizon:
             return Listed(self.task.codec, keys, self.index), None, None
         distinct, places = np.unique(keys[:, :-1], axis=0, return_inverse=True)
-        steps, earliest = keys[:, -1], np.full(len(distinct), self.horizon)
+        steps = keys[:, -1]
+        earliest = np.full(len(distinct), self.horizon)
         np.minimum.at(earliest, places.ravel(), steps)
         order = earliest.argsort(kind="stable")  # So that those with a value at step 0 come first.
         return Listed(self.task.codec, distinct[order]), steps, order.argsort()[places.ravel()]
 
     @cached_property
     def _sorted(self) -> tuple[Listed, Any]:
-        """The states in an order that does not depend on the luck of the run, and their places in `_places`."""
+        """The states in an order that does not depend on the order of meeting them, and their places in `_places`."""
         if self.horizon or self.task.n_states:
             return self._places[0], slice(None)
         order = np.lexsort(self.keys.T[::-1])
@@ -58,7 +61,8 @@ class Answers:
 
     def _layers(self, make: Callable[[], np.ndarray], missing: float) -> Layers:
         """The numbers that `make` gives for each row, by step and then by state in `_sorted`."""
-        (listed, steps, places), order = self._places, self._sorted[1]
+        listed, steps, places = self._places
+        _, order = self._sorted
 
         def layer(step: int) -> np.ndarray:
             by_row = make()
@@ -87,10 +91,10 @@ class Answers:
         return Values(self._sorted[0], self._layers(make, missing), name, missing)
 
     def _q(self, tried_only: bool, shift: float = 0.0) -> np.ndarray:
-        value, visits = self.pairs["value"], self.pairs["visits"]
-        unknown = (self.states["n_allowed"] == 0)[:, None] | (
-            tried_only & (visits == 0) & (value != FORBIDDEN)
-        )
+        value = self.entries["value"]
+        is_unmet = self.states["n_allowed"] == 0
+        is_untried = (self.entries["visits"] == 0) & (value != FORBIDDEN)
+        unknown = is_unmet[:, None] | (tried_only & is_untried)
         return np.where(unknown, np.nan, value - shift)
 
     def q(self, tried_only: bool, shift: float = 0.0) -> QValues:
@@ -100,34 +104,39 @@ class Answers:
 
     def greedy(self, tried_only: bool) -> TablePolicy:
         """The best action by `q`, net of any tolls. Among equals it is the one that the learner had settled on."""
-        q, held = self._q(tried_only), self.states["greedy"].astype(np.int64)
+        q = self._q(tried_only)
+        held = self.states["greedy"].astype(np.int64)
         q[np.isnan(q)] = FORBIDDEN
         top = q.max(axis=1)
         choices = np.where(q[np.arange(len(q)), held] == top, held, q.argmax(axis=1))
         if self.successors is not None:
-            choices = leave_circles(choices, q, self.successors)
+            choices = leave_cycles(choices, q, self.successors)
         return self._policy(np.where(top == FORBIDDEN, UNKNOWN, choices))
 
     def _policy(self, choices: np.ndarray) -> TablePolicy:
         layers = self._by_step(choices.astype(np.int32), UNKNOWN)
         return TablePolicy(self._places[0], self.task.actions, choices=layers, guesses=True, task=self.task)
 
-    def exploring(self, progress: float) -> Policy:
+    def epsilon_greedy(self, progress: float) -> Policy:
         """The epsilon-greedy policy at this point of the run."""
-        rate, states = self.epsilon, self.states
+        rate = self.epsilon
+        states = self.states
         decay = rate.delay / (rate.delay + np.maximum(states["visits"], 1) - 1)
         epsilon = ramp_at(rate.ramp, progress) * decay**rate.power
         met = states["n_allowed"] > 0
         if self.horizon and self.horizon > 1:
             greedy = self._policy(np.where(met, states["greedy"].astype(np.int64), UNKNOWN))
-            return ExploringPolicy(greedy, self._places[0], self._by_step(epsilon, 1.0), self.task)
-        shares = (self.pairs["value"] != FORBIDDEN) * (met * epsilon / np.maximum(states["n_allowed"], 1))[
-            :, None
-        ]
-        shares[np.arange(len(shares)), states["greedy"]] += met * (1 - epsilon)
-        shares = self._layers(lambda: shares, 0.0)[0]
+            return EpsilonGreedyPolicy(greedy, self._places[0], self._by_step(epsilon, 1.0), self.task)
+        per_action = met * epsilon / np.maximum(states["n_allowed"], 1)
+        by_row = (self.entries["value"] != FORBIDDEN) * per_action[:, None]
+        by_row[np.arange(len(by_row)), states["greedy"]] += met * (1 - epsilon)
+        probabilities = self._layers(lambda: by_row, 0.0)[0]
         return TablePolicy(
-            self._sorted[0], self.task.actions, action_probabilities=shares, guesses=True, task=self.task
+            self._sorted[0],
+            self.task.actions,
+            action_probabilities=probabilities,
+            guesses=True,
+            task=self.task,
         )
 
 
@@ -135,7 +144,8 @@ class Layers:
     """A sequence of arrays that are made when asked for."""
 
     def __init__(self, count: int, make: Callable[[int], np.ndarray]) -> None:
-        self.count, self.make = count, make
+        self.count = count
+        self.make = make
 
     def __len__(self) -> int:
         return self.count

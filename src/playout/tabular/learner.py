@@ -1,56 +1,74 @@
-"""A tabular method at work: its structs set up, grown as states are met, saved and restored."""
+"""One run of a tabular method: its structs are set up, grown as states are met, saved and restored.
+
+docs/learning.md has the measurements behind the defaults, here and in each method's file.
+"""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from playout.loading import as_policy
 from playout.parallel import run
+from playout.policies.policy import Policy
 from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
+from playout.policies.values import QValues
 from playout.problems.objective import steps_until
-from playout.tabular import defaults, limits
+from playout.problems.task import Task
+from playout.runtime.simulator import Actor
+from playout.tabular import checkpoint, limits
 from playout.tabular.answers import Answers
-from playout.tabular.directed import DirectedExploration
-from playout.tabular.estimates import CELL, TD_CELL, Estimates
-from playout.tabular.migration import migrate
-from playout.tabular.rates import Rate
+from playout.tabular.directed_exploration import PATIENCE, DirectedExploration
+from playout.tabular.environment_loop import LONGEST_EPISODE, SPARE_ROWS, EnvironmentLoop
+from playout.tabular.n_step import NStepBuffer
+from playout.tabular.q_table import ADAPTIVE_ENTRY, ENTRY, FORBIDDEN, QTable
+from playout.tabular.rates import SAMPLE_AVERAGE, ZERO, Rate, as_rate
 from playout.tabular.ties import TieBreaker
-from playout.tabular.walk import SPARE_ROWS, Walk
-from playout.tabular.window import Window
-from playout.training.clock import ENDLESS
+from playout.training.clock import ENDLESS, Clock
 from playout.training.learner import Learner
-from playout.training.snapshot import refill, snapshot
+from playout.training.snapshot import Fields, read_fields, restore_fields
 from playout.training.world import World
-from playout.util.arrays import lengthen
 
-if TYPE_CHECKING:
-    from playout.policies.policy import Policy
-    from playout.policies.values import QValues
-    from playout.problems.task import Task
-    from playout.runtime.struct import Struct
-    from playout.training.clock import Clock
+_LONG_WEIGHT = 1e-6
+"""A long episode is truncated where the discount has fallen to this weight, but not before `_LEAST_LONG_LIMIT`."""
+
+_LEAST_LONG_LIMIT = 1000
+
+_SHORT_WEIGHT = 0.005
+"""The same for a short one. Most episodes of control are short, so that experience goes where it counts."""
+
+_EXPLORING_START_WEIGHT = 0.1
+"""An exploring start tries just one new action, so its episodes are shorter still."""
+
+_CONTROL_RESTARTS = 1000
+_PREDICTION_RESTARTS = 50
+"""Into how many episodes a run under the average reward is cut. Each start biases it until the values settle."""
 
 
 class TabularLearner(Learner):
-    """It predicts `policy` if given one, from the encoded state `start` if given that, and otherwise learns its own."""
+    """What the tabular learners share. A subclass gives its kernel, its fields and its defaults.
+
+    Given a `target_policy`, it predicts that policy's values, from the encoded state `start` if there is one.
+    Otherwise it learns a policy of its own.
+    """
 
     method: Any
-    row, cell = CELL, TD_CELL
+
+    state_fields = ENTRY
+    entry_fields = ADAPTIVE_ENTRY
     """The fields of a state, and of each of its actions."""
 
     is_off_policy = False
     """Whether the book's update holds whatever actions are taken."""
 
-    memory: Any
+    buffer: Any
     """The steps that await their updates."""
 
-    halfway: float | None = None
-    """A prediction's value when half of its budget was spent, where that is the only sign of its error."""
+    buffer_fields = checkpoint.N_STEP_FIELDS
 
     def __init__(
         self,
@@ -58,188 +76,220 @@ class TabularLearner(Learner):
         task: Task,
         clock: Clock,
         seed: int,
-        policy: Policy | None = None,
+        target_policy: Policy | None = None,
         start: Any = None,
     ) -> None:
         super().__init__(method, task, clock, seed)
-        options, objective = vars(method), task.objective
-        limits.refuse_unsuited(task, options.get("discount"))
-        self.world, self.target = World(task, seed), policy
+        self.own_discount = self.option("discount") is not None
+        self.discount = method.discount if self.own_discount else task.objective.discount
+        self.average = task.objective.average and not self.own_discount
+        limits.refuse_unsuited(task, self.option("discount"))
+
+        self.world = World(task, seed)
         if start is not None:
             self.world.sim.fix_start(start)
-        self.given = None if options.get("behavior") is None else as_policy(method.behavior, task)
-        self.steered = options.get("discount") is not None
-        self.discount = method.discount if self.steered else objective.discount
-        self.average = objective.average and not self.steered
-        limit = self.episode_limit()
-        self.walk = Walk(task, self.world.sim, clock, self.curve, limit, min(limit, self.short_limit()), seed)
-        if objective.discount < 1 and not (objective.horizon or self.time_limit() or self.steered):
-            self.walk.longest = defaults.LONGEST_EPISODE
-        self.table, self.actors = self.blank_table(), self.prepare()
+        self.target_policy = target_policy
+        self.behavior_policy = None if self.option("behavior") is None else as_policy(method.behavior, task)
+        self.loop = self._make_loop()
+        self.table = self._make_table()
+        self.prepare()
+        self.target_actor = self.actor(target_policy) if target_policy else None
+        self.behavior_actor = self.actor(self.behavior_policy) if self.behavior_policy else None
 
-        policies = list(filter(None, (self.given, policy)))
-        is_python = self.world.sim.is_python or any(each.is_python for each in policies)
-        cannot_hang = task.route == "table" and all(
-            isinstance(p, TablePolicy | RandomPolicy) for p in policies
-        )
-        self.runs_here = is_python or cannot_hang  # Otherwise Ctrl-C needs the kernel on a thread of its own.
+        policies = [policy for policy in (self.behavior_policy, target_policy) if policy]
+        is_python = self.world.sim.is_python or any(policy.is_python for policy in policies)
+        only_tables = all(isinstance(policy, TablePolicy | RandomPolicy) for policy in policies)
+        # Compiled user code may hang, and then Ctrl-C needs the kernel to be on a thread of its own.
+        self.runs_here = is_python or (task.route == "table" and only_tables)
         if not is_python:
-            self.first_slice = max(20_000 // max((int(each.cost) for each in policies), default=1), 1)
+            cost = max((int(policy.cost) for policy in policies), default=1)
+            self.first_slice = max(20_000 // cost, 1)
 
-    def blank_table(self) -> Estimates:
-        method, task, untuned = self.method, self.task, self.method.step_size is None
-        epsilon = defaults.rate(vars(method).get("epsilon"), self.epsilon())
-        return Estimates(
-            self.row,
-            self.cell,
-            len(task.actions),
-            initial=self.initial(),
-            discount=self.discount,
-            average=self.average,
-            step_size=defaults.rate(method.step_size, self.step_size()),
-            adapts=untuned and self.cell is TD_CELL,
-            epsilon=defaults.NEVER if self.given else epsilon,
-            ties=self.tie_breaker(),
-            directed=self.directed_exploration(),
-            double=vars(method).get("double", False),
-            checks_masks=self.world.sim.has_mask and not task.can_set_state,
-            seed=self.seed,
-        )
+    def option(self, name: str) -> Any:
+        """One of the method's options, or None if it has no such option."""
+        return getattr(self.method, name, None)
 
-    def tie_breaker(self) -> TieBreaker:
-        can_circle = self.discount == 1 and not (self.average or self.task.objective.horizon or self.target)
-        enabled = can_circle and self.method.step_size is None
-        return TieBreaker(len(self.task.actions), enabled, bootstraps=self.cell is TD_CELL)
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the tuned defaults apply. A given `step_size` asks for the book's plain update."""
+        return self.method.step_size is None
 
-    def directed_exploration(self) -> DirectedExploration:
-        """It is on unless the user has said how to explore, or has asked for the book's on-policy update."""
-        options = vars(self.method)
-        is_given = (
-            self.target or self.given or options.get("exploring_starts") or options.get("epsilon") is not None
-        )
-        enabled = not is_given and (self.is_off_policy or self.method.step_size is None)
-        is_uncut = self.walk.limit == defaults.LONGEST_EPISODE and not self.average
-        return DirectedExploration(
-            len(self.task.actions), enabled, defaults.PATIENCE if is_uncut else ENDLESS
-        )
-
-    @cached_property
-    def answers(self) -> Answers:
-        return Answers(self.task, self.walk.index, self.table)
-
-    def time_limit(self) -> int | None:
-        """The problem's own, unless it has a horizon: a cut would then leave later steps unknown."""
-        return None if self.task.objective.horizon else self.task.objective.time_limit
-
-    def episode_limit(self) -> int:
-        steps = 0 if self.clock.max_steps == ENDLESS else self.clock.max_steps
-        stretches = defaults.PREDICTION_STRETCHES if self.target else defaults.STRETCHES
-        return self.time_limit() or defaults.episode_limit(
-            self.task.objective, self.discount, steps // stretches
-        )
-
-    def short_limit(self) -> int:
-        """The age at which control cuts most episodes, unless the user has said what an episode is or how many."""
-        objective, counted = self.task.objective, self.clock.max_episodes != ENDLESS
-        is_set = objective.time_limit or objective.horizon or counted or self.method.step_size is not None
-        if is_set or self.target or objective.discount == 1 or self.discount == 1:
-            return ENDLESS
-        weight = defaults.SHORT_EXPLORING if vars(self.method).get("exploring_starts") else defaults.SHORT
-        return steps_until(weight, max(self.discount, objective.discount))
-
-    def step_size(self) -> Rate:
-        return defaults.SAMPLE_AVERAGE
-
-    def epsilon(self) -> Rate:
-        return defaults.NEVER
-
-    def initial(self) -> float:
-        return self.method.initial or 0.0
-
-    def window_size(self) -> int:
-        return self.method.n
-
-    def prepare(self) -> dict[str, Any]:
-        """Set `memory`, and return the actors that the kernel needs."""
-        self.memory = Window(min(self.window_size(), self.walk.limit, self.clock.max_steps))
-        return {
-            name: p.actor(self.world.sim)
-            for name, p in [("policy", self.target), ("behavior", self.given)]
-            if p
-        }
+    # What a method gives
 
     @abstractmethod
     def run_kernel(self) -> None:
-        """Learn until `walk.stop`."""
+        """Learn until `loop.stop`."""
 
-    def call(self, kernel: Any, *more: Any, most_episodes: int = ENDLESS) -> None:
-        """Run a kernel until `walk.stop`, or until the clock shows `most_episodes`."""
-        self.walk.last_episode = min(self.clock.max_episodes, most_episodes)
-        run(kernel, self.walk, self.table, *more, here=self.runs_here)
+    def default_step_size(self) -> Rate:
+        return SAMPLE_AVERAGE
+
+    def default_epsilon(self) -> Rate:
+        return ZERO
+
+    def initial_value(self) -> float:
+        return self.method.initial or 0.0
+
+    def prepare(self) -> None:
+        """Set `buffer`, and whatever else the kernel needs."""
+        self.buffer = self.n_step_buffer(self.method.n)
+
+    def actor(self, policy: Policy) -> Actor:
+        return policy.actor(self.world.sim)
+
+    def time_limit(self) -> int | None:
+        """The problem's own, unless it has a horizon: truncating would then leave later steps unknown."""
+        return None if self.task.objective.horizon else self.task.objective.time_limit
+
+    # Setting up
+
+    def n_step_buffer(self, n: int) -> NStepBuffer:
+        return NStepBuffer(min(n, self.loop.long_limit, self.clock.max_steps))
+
+    def _make_loop(self) -> EnvironmentLoop:
+        return EnvironmentLoop(
+            self.task,
+            self.world.sim,
+            self.clock,
+            self.curve,
+            long_limit=self._long_limit(),
+            short_limit=self._short_limit(),
+            follows_growth=not (self.task.objective.horizon or self.time_limit() or self.own_discount),
+            seed=self.seed,
+        )
+
+    def _long_limit(self) -> int:
+        """The length at which to truncate an episode that may never terminate."""
+        objective = self.task.objective
+        given_limit = objective.horizon or self.time_limit()
+        if given_limit:
+            return given_limit
+        if self.discount == 1 and not objective.average:
+            return LONGEST_EPISODE
+        limit = _LEAST_LONG_LIMIT
+        if self.discount < 1:
+            limit = max(limit, steps_until(_LONG_WEIGHT, self.discount))
+        if objective.average and self.clock.max_steps != ENDLESS:
+            restarts = _PREDICTION_RESTARTS if self.target_policy else _CONTROL_RESTARTS
+            limit = max(limit, self.clock.max_steps // restarts)
+        return min(limit, LONGEST_EPISODE)
+
+    def _short_limit(self) -> int:
+        """The length at which control truncates most episodes, unless the user has said what or how many they are."""
+        objective = self.task.objective
+        discount = max(self.discount, objective.discount)
+        episodes_are_given = objective.step_limit or self.clock.max_episodes != ENDLESS
+        if episodes_are_given or self.target_policy or discount == 1 or not self.is_tuned:
+            return ENDLESS
+        weight = _EXPLORING_START_WEIGHT if self.option("exploring_starts") else _SHORT_WEIGHT
+        return steps_until(weight, discount)
+
+    def _make_table(self) -> QTable:
+        n_actions = len(self.task.actions)
+        is_td_control = self.entry_fields is ADAPTIVE_ENTRY
+        can_cycle = self.discount == 1 and not (self.average or self.task.objective.horizon)
+        breaks_ties = can_cycle and self.is_tuned and not self.target_policy
+        return QTable(
+            self.state_fields,
+            self.entry_fields,
+            n_actions,
+            initial=self.initial_value(),
+            discount=self.discount,
+            average=self.average,
+            step_size=as_rate(self.method.step_size, self.default_step_size()),
+            is_adaptive=self.is_tuned and is_td_control,
+            epsilon=ZERO if self.behavior_policy else as_rate(self.option("epsilon"), self.default_epsilon()),
+            ties=TieBreaker(n_actions, breaks_ties, bootstraps=is_td_control),
+            directed=self._make_directed_exploration(),
+            double=bool(self.option("double")),
+            checks_masks=self.world.sim.has_mask and not self.task.can_set_state,
+            seed=self.seed,
+        )
+
+    def _make_directed_exploration(self) -> DirectedExploration:
+        """It is on unless the user has said how to explore, or has asked for the book's on-policy update."""
+        exploration_is_given = (
+            self.target_policy
+            or self.behavior_policy
+            or self.option("exploring_starts")
+            or self.option("epsilon") is not None
+        )
+        enabled = not exploration_is_given and (self.is_off_policy or self.is_tuned)
+        patience = PATIENCE if self._waits_for_termination else ENDLESS
+        return DirectedExploration(len(self.task.actions), enabled, patience)
+
+    @property
+    def _waits_for_termination(self) -> bool:
+        return self.loop.long_limit == LONGEST_EPISODE and not self.average
+
+    # Running
+
+    def call(self, kernel: Any, *arguments: Any, last_episode: int = ENDLESS) -> None:
+        """Run `kernel(loop, table, *arguments)` until `loop.stop`, or until the clock shows `last_episode`."""
+        self.loop.last_episode = min(self.clock.max_episodes, last_episode)
+        run(kernel, self.loop, self.table, *arguments, here=self.runs_here)
 
     def advance(self) -> None:
         self.make_room()
-        self.walk.stop = self.clock.pause_at
+        self.loop.stop = self.clock.pause_at
         self.run_kernel()
-        if self.discount == 1 and not self.average and self.walk.limit == defaults.LONGEST_EPISODE:
-            limits.refuse_endless(self.task, self.walk, predicts=self.target is not None)
+        if self.discount == 1 and self._waits_for_termination:
+            limits.refuse_endless(self.task, self.loop, predicts=self.target_policy is not None)
         if self.clock.finished:
-            limits.refuse_continuous(self.task, self.walk)
+            limits.refuse_continuous(self.task, self.loop)
             limits.refuse_overflow(self.table)
 
     def make_room(self) -> None:
-        index, table = self.walk.index, self.table
+        """Grow whatever the next step could overflow."""
+        index = self.loop.index
         rows = len(index.keys)
         if index.size + SPARE_ROWS > rows and not index.dense:
-            limits.refuse_continuous(self.task, self.walk)
+            limits.refuse_continuous(self.task, self.loop)
             rows *= 4 if rows < 100_000 else 2
-        if rows > len(table.states):
-            limits.require_memory(self.task, index, table, rows)
+        if rows > len(self.table.states):
+            limits.require_memory(self.task, index, self.table, rows)
             index.grow(rows)
-            lengthen(table, rows, "states", "pairs", "halves")
-            lengthen(table.ties, rows, "tolls", "states", "successors")
-            lengthen(table.directed, rows, "distance")
+            self.table.grow(rows)
 
-    def _structs(self) -> dict[str, Struct]:
-        streams = {name: actor.rng for name, actor in self.actors.items()}
-        return {"walk": self.walk, "table": self.table, "memory": self.memory, **streams}
+    # Checkpoints
+
+    def _stored_fields(self) -> Fields:
+        behavior = checkpoint.BEHAVIOR_FIELDS if self.behavior_policy else {}
+        return {**checkpoint.LEARNER_FIELDS, **self.buffer_fields, **behavior}
 
     def state(self) -> dict[str, Any]:
-        return self.world.state() | snapshot(**self._structs())
+        return self.world.state() | read_fields(self, self._stored_fields())
 
     def restore(self, state: dict[str, Any]) -> None:
-        refill(migrate(state, self.state()), **self._structs())
+        restore_fields(self, self._stored_fields(), checkpoint.migrate(state, self.state()))
         if not self.clock.finished and not self.world.restore(state):
-            self.walk.age = 0
-            self.memory.clear()
+            self.loop.length = 0
+            self.buffer.clear()
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | ({"behavior": self.given.fingerprint} if self.given else {})
+        identity = super().identity()
+        if self.behavior_policy:
+            identity["behavior"] = self.behavior_policy.fingerprint
+        return identity
 
-    def start_value(self) -> float:
-        """A prediction's mean over the first states."""
-        states = self.table.states[: self.walk.index.size]
-        starts = states["starts"] * (states["visits"] > 0)
-        return float(starts @ states["value"] / starts.sum()) if starts.any() else np.nan
+    # Results
 
-    def value(self) -> float:
-        return self.table.gain if self.average else self.start_value()
+    @cached_property
+    def answers(self) -> Answers:
+        return Answers(self.task, self.loop.index, self.table)
 
     def policy(self) -> Policy:
-        return self.answers.greedy(self.method.initial is None)
+        return self.answers.greedy(tried_only=self.method.initial is None)
 
     def behavior(self) -> Policy:
-        return self.given or self.answers.exploring(self.clock.progress())
+        return self.behavior_policy or self.answers.epsilon_greedy(self.clock.progress())
 
     def q(self) -> QValues:
-        return self.answers.q(self.method.initial is None)
-
-    def chosen(self) -> dict[str, str]:
-        """What a predictor has settled for itself, as lines for the summary."""
-        return {}
+        return self.answers.q(tried_only=self.method.initial is None)
 
     def facts(self) -> dict[str, str]:
-        pairs = self.answers.pairs[self.answers.states["n_allowed"] > 0]
-        untried = np.count_nonzero((pairs["visits"] == 0) & (pairs["value"] > -np.inf))
-        met = f"{self.table.met:,}" + f", with {untried:,} of their actions untried" * bool(untried)
+        entries = self.answers.entries[self.answers.states["n_allowed"] > 0]
+        untried = np.count_nonzero((entries["visits"] == 0) & (entries["value"] > FORBIDDEN))
+        met = f"{self.table.states_met:,}"
+        if untried:
+            met += f", with {untried:,} of their actions untried"
         return {"states met": met}

@@ -34,5 +34,5 @@ class Clock(Struct):
         return self.steps < self.pause_at and self.episodes < self.max_episodes
 
     def progress(self) -> float:
-        """The share of the budget that is spent."""
+        """The fraction of the budget that is spent."""
         return max(self.steps * self.per_step, self.episodes * self.per_episode)

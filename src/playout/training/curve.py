@@ -20,23 +20,26 @@ class Curve(Struct):
         super().__init__(sums=np.zeros((bins, 2)), used=0, per_bin=1, in_last=1)
 
     @inlined
-    def add(self, length: int, gain: float) -> None:
-        """Record an episode that ended or was cut. `gain` is its return in the problem's own objective."""
+    def add(self, length: int, episode_return: float) -> None:
+        """Record an episode that is over, with its return in the problem's own objective."""
         if self.in_last == self.per_bin:
             self.open_bin()
         last = self.sums[np.uint64(self.used - 1)]
-        last[0], last[1] = last[0] + length, last[1] + gain
+        last[0] += length
+        last[1] += episode_return
         self.in_last += 1
 
     def open_bin(self) -> None:
         seldom_called()
         if self.used == len(self.sums):
-            self.used, self.per_bin = self.used // 2, self.per_bin * 2
+            self.used //= 2
+            self.per_bin *= 2
             for row in range(self.used):
                 for column in range(2):
                     self.sums[row, column] = self.sums[2 * row, column] + self.sums[2 * row + 1, column]
         self.sums[self.used, 0] = self.sums[self.used, 1] = 0.0
-        self.used, self.in_last = self.used + 1, 0
+        self.used += 1
+        self.in_last = 0
 
     def counts(self) -> np.ndarray:
         counts = np.full(self.used, self.per_bin)
@@ -48,11 +51,12 @@ class Curve(Struct):
 
         Under `average` the return is the reward per step.
         """
-        (lengths, gains), counts = self.sums[: self.used].T, self.counts()
+        lengths, returns = self.sums[: self.used].T
+        counts = self.counts()
         return {
             "step": lengths.cumsum().astype(np.int64),
             "episode": counts.cumsum(),
-            "return": gains / (lengths if average else counts),
+            "return": returns / (lengths if average else counts),
             "length": lengths / counts,
         }
 
@@ -61,5 +65,5 @@ class Curve(Struct):
         if not self.used:
             return None
         bins = max(self.used // 20, 1)
-        length, gain = self.sums[self.used - bins : self.used].sum(axis=0)
-        return float(gain / (length if average else self.counts()[-bins:].sum()))
+        length, episode_return = self.sums[self.used - bins : self.used].sum(axis=0)
+        return float(episode_return / (length if average else self.counts()[-bins:].sum()))

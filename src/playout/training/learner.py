@@ -46,7 +46,10 @@ class Learner(ABC):
     """The steps in the first slice, before any has been timed."""
 
     def __init__(self, method: Method, task: Task, clock: Clock, seed: int) -> None:
-        self.method, self.task, self.clock, self.seed = method, task, clock, seed
+        self.method = method
+        self.task = task
+        self.clock = clock
+        self.seed = seed
         self.curve = Curve(min(clock.max_episodes, clock.max_steps))
 
     @abstractmethod

@@ -10,7 +10,26 @@ from playout.util.options import real
 
 @dataclass(frozen=True)
 class Linear:
-    """Move evenly from `start` to `end` over the first `fraction` of the run, and stay there."""
+    """Move evenly from `start` to `end` over the first `fraction` of the run, and stay there.
+
+    Parameters
+    ----------
+    start, end : float
+        The first and the last rate. Neither may be negative.
+    fraction : float, default 1.0
+        The part of the run's budget, from 0 to 1, over which the rate moves.
+
+    Raises
+    ------
+    PlayoutError
+        If a number is out of range.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> po.QLearning(epsilon=po.Linear(1.0, 0.1, fraction=0.5)).epsilon
+    Linear(start=1.0, end=0.1, fraction=0.5)
+    """
 
     start: float
     end: float
@@ -24,7 +43,24 @@ class Linear:
 
 @dataclass(frozen=True)
 class PerVisit:
-    """`1 / N ** power` at the Nth visit: of the state for exploration, of the estimate for a step size."""
+    """`1 / N ** power` at the Nth visit: of the state for exploration, of the estimate for a step size.
+
+    Parameters
+    ----------
+    power : float, default 1.0
+        How fast the rate falls, from 0 to 1. As a step size, 1 gives the sample average.
+
+    Raises
+    ------
+    PlayoutError
+        If `power` is out of range.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> po.Sarsa(step_size=po.PerVisit(0.7)).step_size
+    PerVisit(power=0.7)
+    """
 
     power: float = 1.0
 
@@ -58,6 +94,6 @@ def ramp(schedule: float | Linear) -> Ramp:
 
 @inlined
 def ramp_at(ramp: Ramp, progress: float) -> float:
-    """The rate once the share `progress` of the run is done."""
+    """The rate once the fraction `progress` of the run is done."""
     end, distance, speed = ramp
     return end + distance * max(1 - progress * speed, 0.0)

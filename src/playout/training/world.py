@@ -1,4 +1,4 @@
-"""The simulator that a learner practises on, which can be saved and restored at any step."""
+"""The simulator that a learner trains on, which can be saved and restored at any step."""
 
 from __future__ import annotations
 
@@ -16,39 +16,38 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 _RESET = -1
-_MOVES_PER_SEED = 1000  # Seeding an environment costs as much as several steps.
+_ACTIONS_PER_SEED = 1000  # Seeding an environment costs as much as several steps.
 
 
 class World:
     """`sim`, seeded once for the whole run: a learner never restarts `sim.rng`.
 
     An environment's insides cannot be saved. So it is seeded afresh at an episode's start now and then, the
-    moves since then are noted, and restoring it plays them again.
+    actions since then are logged, and restoring it plays them again.
     """
 
     def __init__(self, task: Task, seed: int) -> None:
         self.sim = sim = task.simulator()
         sim.rng.restart(seed, MODEL, -1)  # No scored episode has this number.
-        self.notes: Notes | None = None
+        self.log: ActionLog | None = None
         if not task.can_set_state:
-            self.notes = notes = Notes(sim)
-            sim.start_pointer, sim.step_pointer = (
-                FunctionPointer(_start, notes),
-                FunctionPointer(_step, notes),
-            )
+            self.log = log = ActionLog(sim)
+            sim.start_pointer = FunctionPointer(_start, log)
+            sim.step_pointer = FunctionPointer(_step, log)
 
     def state(self) -> dict[str, Any]:
         state = {"world.state": self.sim.state, "world.position": self.sim.rng.position}
-        if self.notes is not None:
-            moves = self.notes.moves[: self.notes.count]
-            state |= {"world.moves": moves, "world.position": self.notes.seeded_at}
+        if self.log is not None:
+            moves = self.log.moves[: self.log.count]
+            state |= {"world.moves": moves, "world.position": self.log.seeded_at}
         return state
 
     def restore(self, state: dict[str, Any]) -> bool:
         """Go back to `state`. False if an environment ignores its seed: then begin a new episode."""
         sim = self.sim
-        if self.notes is None:
-            sim.state[:], sim.rng.position = state["world.state"], state["world.position"]
+        if self.log is None:
+            sim.state[:] = state["world.state"]
+            sim.rng.position = state["world.position"]
             return True
         over = False
         if len(state["world.moves"]):
@@ -64,16 +63,16 @@ class World:
         return bool((sim.state == state["world.state"]).all())
 
 
-class Notes(Struct):
-    """The moves since an environment was last seeded. `real` has its own entries."""
+class ActionLog(Struct):
+    """The actions and resets, as `moves`, since an environment was last seeded. `real` has its function pointers."""
 
     moves: np.ndarray
 
     def __init__(self, sim: Simulator) -> None:
         real = Simulator(0, 0, start=sim.start_pointer, step=sim.step_pointer)
-        moves = np.empty(2 * _MOVES_PER_SEED, np.int32)
+        moves = np.empty(2 * _ACTIONS_PER_SEED, np.int32)
         super().__init__(
-            real=real, moves=moves, count=0, seeded_at=0, make_room=FunctionPointer.python(Notes.grow)
+            real=real, moves=moves, count=0, seeded_at=0, make_room=FunctionPointer.python(ActionLog.grow)
         )
 
     def grow(self, _: int) -> None:
@@ -87,15 +86,16 @@ class Notes(Struct):
 
 
 @compiler()
-def _start(notes: Notes, sim: Simulator, _: int) -> int:
-    if notes.count == 0 or notes.count >= _MOVES_PER_SEED:
-        notes.count, notes.seeded_at = 0, sim.rng.position
+def _start(log: ActionLog, sim: Simulator, _: int) -> int:
+    if log.count == 0 or log.count >= _ACTIONS_PER_SEED:
+        log.count = 0
+        log.seeded_at = sim.rng.position
         sim.rng.position = np.int64(sim.rng.bits())  # An environment is seeded whenever its stream has moved.
-    notes.add(_RESET)
-    return call(notes.real.start_pointer, sim, 0)
+    log.add(_RESET)
+    return call(log.real.start_pointer, sim, 0)
 
 
 @compiler()
-def _step(notes: Notes, sim: Simulator, action: int) -> int:
-    notes.add(action)
-    return call(notes.real.step_pointer, sim, action)
+def _step(log: ActionLog, sim: Simulator, action: int) -> int:
+    log.add(action)
+    return call(log.real.step_pointer, sim, action)

@@ -12,18 +12,21 @@ from playout.runtime.jit import inlined
 from playout.runtime.struct import Struct
 
 if TYPE_CHECKING:
-    from playout.tabular.walk import Walk
+    from playout.tabular.environment_loop import EnvironmentLoop
 
-_FIRST_SHARE = 0.3  # Of the steps. It falls evenly to 0 over the run.
+PATIENCE = 1000
+"""The length from which an episode that nothing would truncate may become a directed one."""
+
+_FIRST_FRACTION = 0.3  # Of the steps. It falls evenly to 0 over the run.
 _STEPS_PER_PAIR = 50  # A smaller budget cannot go over the table often enough for values to spread.
 _STEP_SIZE = 0.5
-_NO_ROW = -1
+_NO_STATE = -1
 
 
 class DirectedExploration(Struct):
     """Q-learning with a cost of 1 for every step, in a table of its own (Koenig and Simmons 1993).
 
-    `distance[row, action]` starts at 0 and rises as the action is taken, so the least one leads towards what has been
+    `distance[state, action]` starts at 0 and rises as the action is taken, so the least one leads towards what has been
     neglected. That crosses a chain or opens a combination lock in polynomial time, where random actions need
     exponential time. Rewards play no part, so neither do their scale and offset. The end of an episode leads to the
     start of the next, so it is neither sought nor shunned.
@@ -36,60 +39,63 @@ class DirectedExploration(Struct):
     in_episode: bool
     steps: int
     counted_at: int
-    last_row: int | np.uint64
+    last_state: int | np.uint64
 
     def __init__(self, n_actions: int, enabled: bool, patience: int) -> None:
         super().__init__(
-            distance=np.zeros((0, n_actions * enabled)),
+            distance=np.zeros((0, n_actions if enabled else 0)),
             enabled=enabled,
             patience=patience,
             in_episode=False,
             steps=0,
             counted_at=0,
-            last_row=_NO_ROW,
+            last_state=_NO_STATE,
             last_action=0,
         )
 
     @inlined
-    def schedule(self, walk: Walk, states_met: int) -> None:
+    def schedule(self, loop: EnvironmentLoop, states_met: int) -> None:
         """Decide whether the coming steps are directed."""
-        steps, progress = walk.clock.steps, walk.clock.progress()
+        steps = loop.clock.steps
+        progress = loop.clock.progress()
         if self.in_episode:
             self.steps += steps - self.counted_at
         self.counted_at = steps
-        is_due = self.steps < _FIRST_SHARE * steps * (1 - progress / 2)
-        if walk.age == 0:
+        is_due = self.steps < _FIRST_FRACTION * steps * (1 - progress / 2)
+        if loop.length == 0:
             self.in_episode = is_due
-        elif walk.age >= self.patience:
+        elif loop.length >= self.patience:
             self.in_episode |= is_due
         pairs_met = states_met * self.distance.shape[1]
         self.in_episode &= _STEPS_PER_PAIR * pairs_met * progress < steps
 
     @inlined
-    def act(self, row: np.uint64, q: np.ndarray) -> int:
-        """The action to take in the state that has this row and these estimates."""
-        action = self.arrive(row, q)
-        self.last_row, self.last_action = row, action
+    def act(self, state: np.uint64, q: np.ndarray) -> int:
+        """The action to take in this state, whose entries in the Q-table are `q`."""
+        action = self.arrive(state, q)
+        self.last_state = state
+        self.last_action = action
         return action
 
     @inlined
-    def arrive(self, row: np.uint64, q: np.ndarray) -> int:
+    def arrive(self, state: np.uint64, q: np.ndarray) -> int:
         """Learn that the last directed action led to this state, and return the state's most neglected action."""
-        action, least = self.nearest(row, q)
-        if self.last_row != _NO_ROW:
-            pair = np.uint64(self.last_row), np.uint64(self.last_action)
+        action, least = self.nearest(state, q)
+        if self.last_state != _NO_STATE:
+            pair = np.uint64(self.last_state), np.uint64(self.last_action)
             self.distance[pair] += _STEP_SIZE * (1 + least - self.distance[pair])
-            self.last_row = _NO_ROW
+            self.last_state = _NO_STATE
         return action
 
     @inlined
-    def nearest(self, row: np.uint64, q: np.ndarray) -> tuple[int, float]:
+    def nearest(self, state: np.uint64, q: np.ndarray) -> tuple[int, float]:
         """The allowed action with the least distance, and that distance."""
         short_loops()
-        best, least = 0, math.inf
+        best = 0
+        least = math.inf
         for action in range(len(q)):
             is_allowed = q[np.uint64(action)].value > -math.inf
-            distance = self.distance[row, np.uint64(action)] if is_allowed else math.inf
+            distance = self.distance[state, np.uint64(action)] if is_allowed else math.inf
             best = action if distance < least else best
             least = distance if distance < least else least
         return best, least

@@ -18,26 +18,32 @@ if TYPE_CHECKING:
     from playout.problems.task import Task
 
 
-class ExploringPolicy(Policy):
-    """`greedy`, but a random allowed action with the chance `epsilon[step, row of states]`."""
+class EpsilonGreedyPolicy(Policy):
+    """`greedy`, but a random allowed action with the probability `epsilon[step, row of states]`."""
 
-    name, uses_step = "epsilon-greedy", True
+    name = "epsilon-greedy"
+    uses_step = True
 
     def __init__(self, greedy: Policy, states: Listed, epsilon: np.ndarray, task: Task) -> None:
-        self.greedy, self.states, self.epsilon = greedy, states, np.ascontiguousarray(epsilon)
-        self.task, self.actions = task, task.actions
+        self.greedy = greedy
+        self.states = states
+        self.epsilon = np.ascontiguousarray(epsilon)
+        self.task = task
+        self.actions = task.actions
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.greedy, self.states, self.epsilon, self.task.problem)
 
     def weights(self, state: Any, step: int) -> np.ndarray:
-        greedy, row, allowed = self.greedy.weights(state, step), self.states.row(state), self.task.mask(state)
+        greedy = self.greedy.weights(state, step)
+        allowed = self.task.mask(state)
+        row = self.states.row(state)
         epsilon = self.epsilon[step, row] if row >= 0 else 1.0
         return (1 - epsilon) * greedy + epsilon * allowed / allowed.sum()
 
     def bind(self, task: Task) -> Policy:
         keys, held = task.codec.adopt(self.states.inner, self.states.keys)
-        return ExploringPolicy(
+        return EpsilonGreedyPolicy(
             self.greedy.bind(task), Listed(task.codec, keys[held]), self.epsilon[:, held], task
         )
 
@@ -48,13 +54,14 @@ class ExploringPolicy(Policy):
 
 def _unpickle(greedy: Policy, states: Listed, epsilon: np.ndarray, problem: Any) -> Policy:
     task = prepare(problem)
-    return ExploringPolicy(greedy, states, epsilon, task).bind(task)
+    return EpsilonGreedyPolicy(greedy, states, epsilon, task).bind(task)
 
 
 @compiler()
 def _fill_probabilities(data: Struct, actor: Actor, step: int) -> int:
     data.greedy.fill_probabilities(step)  # It refuses a step past the horizon.
-    row, count = data.index.find(actor.sim.state), actor.sim.list_allowed()
+    row = data.index.find(actor.sim.state)
+    count = actor.sim.list_allowed()
     epsilon = data.epsilon[step, row] if row >= 0 else 1.0
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = (1 - epsilon) * data.greedy.probabilities[action]
