@@ -1,4 +1,4 @@
-"""What a given policy is worth, exactly."""
+"""Exact policy evaluation, and the best score that any policy could get in it."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,10 +8,10 @@ import numpy as np
 
 from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
 from playout.dp.enumeration.tails import TailCut
-from playout.dp.forward import score_within_limit, steady, walk
-from playout.dp.labels import chosen, labelled
-from playout.dp.policy_weights import PolicyWeights, Sides
-from playout.dp.score import TOLERANCE, Score, from_start, with_enough_tail
+from playout.dp.forward import score_within_limit, state_distributions, stationary
+from playout.dp.labels import labelled_policy, labelled_values
+from playout.dp.policy_weights import JointPolicy, PolicyWeights
+from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solvers import reshape
 from playout.dp.solvers.backward_induction import require_memory, solve_horizon
 from playout.dp.solvers.bellman import ROUNDOFF, Bellman, Optimum
@@ -25,37 +25,42 @@ from playout.problems.load import prepare
 from playout.problems.objective import Objective
 from playout.problems.tables.transitions import Transitions, signs
 from playout.problems.task import Task
+from playout.typing import PolicyLike, ProblemLike
 from playout.util.options import one_of, real
 from playout.util.progress import progress
 
-WORTH_LISTING = 50_000  # States, when a prediction lists those that its policy does not reach.
+WORTH_LISTING = (
+    50_000  # Up to this many states, a prediction also covers those that its policy does not reach.
+)
 
 
 def predict_exactly(
-    problem: Any,
-    policy: Any,
+    problem: ProblemLike,
+    policy: PolicyLike,
     *,
     start: Any = None,
     tolerance: float = TOLERANCE,
     max_states: int | None = None,
 ) -> Prediction:
-    """A policy's values under the problem's objective, of which a time limit is no part.
+    """Find a policy's values under the problem's objective, of which a time limit is no part.
 
     They cover every state if the policy has an answer in each and there are at most `max_states` (for a table, any
     number), and otherwise the states that the policy reaches.
     """
-    task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
-    bound, horizon = _listable(policy, task), task.objective.horizon
+    task = prepare(problem)
+    tolerance = real("tolerance", tolerance, 0, strict=True)
+    bound = _listable(policy, task)
+    horizon = task.objective.horizon
     if bound.uses_step and not horizon:
         raise _needs_an_end("a horizon")
-    words = None if start is None else task.place(start)
+    encoded_start = None if start is None else task.place(start)
 
-    def predict(follows: Policy | None, most: int) -> Prediction:
+    def predict(follows: Policy | None, state_limit: int) -> Prediction:
         def attempt(tail: float) -> tuple[Prediction, Score]:
-            found = enumerate_table(
-                task, start=words, policy=follows, steps=horizon, max_states=most, tail=tail
+            enumerated = enumerate_table(
+                task, start=encoded_start, policy=follows, steps=horizon, max_states=state_limit, tail=tail
             )
-            return _predict(task, bound, found, follows is None, tolerance)
+            return _predict(task, bound, enumerated, follows is None, tolerance)
 
         prediction, score = with_enough_tail(attempt, tolerance)
         return replace(prediction, error_bound=score.error_bound)
@@ -68,37 +73,46 @@ def predict_exactly(
 
 
 def evaluate_exactly(
-    problem: Any,
-    policy: Any,
+    problem: ProblemLike,
+    policy: PolicyLike,
     *,
     start: Any = None,
-    opponent: Any = None,
+    opponent: PolicyLike | None = None,
     side: int | None = None,
     tolerance: float = TOLERANCE,
     max_states: int = MAX_STATES,
 ) -> Score:
-    """What simulating a policy would show, time limit included, from the problem's start or the state `start`.
+    """Find what simulating a policy would show, time limit included, from the problem's start or the state `start`.
 
     In a game it is the first mover's score in self-play; or, given an `opponent`, the policy's score as the player
     `side`, by default its mean over both sides.
     """
-    task, tolerance = prepare(problem), real("tolerance", tolerance, 0, strict=True)
-    bound, words = _listable(policy, task), None if start is None else task.place(start)
+    task = prepare(problem)
+    tolerance = real("tolerance", tolerance, 0, strict=True)
+    bound = _listable(policy, task)
+    encoded_start = None if start is None else task.place(start)
     one_of("side", side, (None, 0, 1))
     if not task.is_game and (opponent is not None or side):
         raise PlayoutError(f"{task.name} has one player, so it takes no opponent and no side.")
     if opponent is None:
-        return _score(task, bound, side, words, tolerance, max_states)
+        return _score(task, bound, side, encoded_start, tolerance, max_states)
     other = _listable(opponent, task)
-    seatings = Sides(task, bound, other), Sides(task, other, bound)
-    scores = [_score(task, seatings[s], s, words, tolerance, max_states) for s in (0, 1) if side in (None, s)]
+    scores = []
+    if side != 1:
+        scores.append(_score(task, JointPolicy(task, bound, other), 0, encoded_start, tolerance, max_states))
+    if side != 0:
+        scores.append(_score(task, JointPolicy(task, other, bound), 1, encoded_start, tolerance, max_states))
     return Score(*(sum(figures) / len(scores) for figures in zip(*scores)))
 
 
 def best_possible(
-    problem: Any, *, opponent: Any = None, tolerance: float = TOLERANCE, max_states: int = MAX_STATES
+    problem: ProblemLike,
+    *,
+    opponent: PolicyLike | None = None,
+    tolerance: float = TOLERANCE,
+    max_states: int = MAX_STATES,
 ) -> Score:
-    """The most that `evaluate_exactly` can give for any policy, one that watches the clock included."""
+    """Find the most that `evaluate_exactly` can give for any policy, even one that depends on the step."""
     task = prepare(problem)
     other = None if opponent is None else _listable(opponent, task)
     if other is not None and (other.uses_step or task.objective.average):
@@ -107,70 +121,90 @@ def best_possible(
         )
 
     def attempt(tail: float) -> tuple[None, Score]:
-        found = enumerate_table(task, steps=task.objective.step_limit, max_states=max_states, tail=tail)
+        enumerated = enumerate_table(task, steps=task.objective.step_limit, max_states=max_states, tail=tail)
         if other is None:
-            return None, _best(found.transitions, task.objective, tolerance, found.cut)
-        return None, _best_reply(task, found, other, tolerance)
+            return None, _best_score(enumerated.transitions, task.objective, tolerance, enumerated.cut)
+        return None, _best_response(task, enumerated, other, tolerance)
 
     return with_enough_tail(attempt, tolerance)[1]
 
 
-def _best_reply(task: Task, found: EnumeratedTable, other: Policy, tolerance: float) -> Score:
-    table = found.transitions
-    acting = np.ones(table.n_states, bool) if found.depth is None else found.depth < task.objective.step_limit
-    weight = PolicyWeights(task, found, other).weights(acting)
-    seats = (
-        reshape.as_one_player(reshape.mix(table, weight, ~acting | (table.player == s)), s) for s in (0, 1)
+def _best_response(task: Task, enumerated: EnumeratedTable, other: Policy, tolerance: float) -> Score:
+    """Find the score of the best response to `other`, averaged over the two sides."""
+    table = enumerated.transitions
+    acting = (
+        np.ones(table.n_states, bool)
+        if enumerated.depth is None
+        else enumerated.depth < task.objective.step_limit
     )
-    first, second = (_best(seat, task.objective, tolerance, found.cut) for seat in seats)
+    weight = PolicyWeights(task, enumerated, other).weights(acting)
+
+    def respond_as(player: int) -> Score:
+        against_other = reshape.mix(table, weight, free=~acting | (table.player == player))
+        return _best_score(
+            reshape.as_one_player(against_other, player), task.objective, tolerance, enumerated.cut
+        )
+
+    first = respond_as(0)
+    second = respond_as(1)
     error = max(first.error_bound, second.error_bound) + _mixing_error(table, weight) * table.n_states
     return Score((first.mean + second.mean) / 2, error, tail_error=max(first.tail_error, second.tail_error))
 
 
 def best_within_limit(task: Task) -> Policy:
-    """The policy that earns `best_possible` under a time limit, by watching the clock."""
-    objective, limit = task.objective, task.objective.step_limit or 0
+    """Find the policy that earns `best_possible` under a time limit. It depends on the step."""
+    objective = task.objective
+    limit = objective.step_limit or 0
 
     def attempt(tail: float) -> tuple[Policy, Score]:
-        table = (found := enumerate_table(task, steps=limit, tail=tail)).transitions
+        enumerated = enumerate_table(task, steps=limit, tail=tail)
+        table = enumerated.transitions
         if objective.average:
-            table = table._replace(reward=table.reward - _best(table, objective, TOLERANCE, found.cut).mean)
+            table = table._replace(
+                reward=table.reward - _best_score(table, objective, TOLERANCE, enumerated.cut).mean
+            )
         with progress("Solving") as update:
             best = solve_horizon(table, objective.discount, limit, SolverOptions(update=update))
         mean = float(table.start @ best.values[0])
-        return chosen(task, found, best), Score(
-            mean, best.error_bound, tail_error=found.cut.error(table, best)
-        )
+        score = Score(mean, best.error_bound, tail_error=enumerated.cut.error(table, best))
+        return labelled_policy(task, enumerated, best), score
 
     return with_enough_tail(attempt, TOLERANCE)[0]
 
 
-def _best(table: Transitions, objective: Objective, tolerance: float, cut: TailCut) -> Score:
+def _best_score(table: Transitions, objective: Objective, tolerance: float, cut: TailCut) -> Score:
+    """Find the best score of a table when episodes stop at the step limit, if there is one."""
     limit = objective.step_limit
     with progress("Solving") as update:
-        effort = SolverOptions(update=update)
+        options = SolverOptions(update=update)
 
         def best(charge: float = 0.0) -> Score:
             if limit:
                 charged = table._replace(reward=table.reward - charge)
-                optimum = solve_horizon(charged, objective.discount, limit, effort, every_step=False)
+                optimum = solve_horizon(charged, objective.discount, limit, options, every_step=False)
             else:
-                optimum = optimise(table, objective, 0.8 * tolerance, effort)
-            score = from_start(table.start, optimum, tolerance, signs(table))
+                optimum = optimise(table, objective, 0.8 * tolerance, options)
+            score = score_of_start(table.start, optimum, tolerance, signs(table))
             return score._replace(tail_error=cut.error(table, optimum))
 
         if not (limit and objective.average):
             return best()
-        # The gain is the charge per step at which the best episode breaks even. Secants find it from below.
-        previous, charge = float(table.reward.min()) - 1, float(table.reward.min())
-        before, now = best(previous), best(charge)
+        # The gain is the charge per step at which the best episode breaks even. The secant method finds it.
+        charge = float(table.reward.min())
+        previous = charge - 1
+        before = best(previous)
+        now = best(charge)
         while abs(now.mean) > max(tolerance / 2, now.error_bound):
-            previous, charge = charge, charge + now.mean * (charge - previous) / (before.mean - now.mean)
-            before, now = now, best(charge)
+            step = now.mean * (charge - previous) / (before.mean - now.mean)
+            previous = charge
+            before = now
+            charge += step
+            now = best(charge)
         return Score(charge, abs(now.mean) + now.error_bound, tail_error=now.tail_error)
 
 
-def _listable(policy: Any, task: Task) -> Policy:
+def _listable(policy: PolicyLike, task: Task) -> Policy:
+    """Bind a policy to the task, and refuse one whose probabilities cannot be listed."""
     bound = as_policy(policy, task)
     if getattr(bound, "has_memory", False):
         raise NotEnumerableError(
@@ -182,51 +216,58 @@ def _listable(policy: Any, task: Task) -> Policy:
 def _score(
     task: Task, policy: Policy, side: int | None, start: np.ndarray | None, tolerance: float, max_states: int
 ) -> Score:
-    """The score of the player `side`, or of whoever moves first."""
-    objective, limit = task.objective, task.objective.step_limit
+    """Find the score of the player `side`, or of whoever moves first."""
+    objective = task.objective
+    limit = objective.step_limit
     if policy.uses_step and not limit:
         raise _needs_an_end("a horizon or a time limit")
 
     def attempt(tail: float) -> tuple[None, Score]:
-        found = enumerate_table(
+        enumerated = enumerate_table(
             task, start=start, policy=policy, steps=limit, max_states=max_states, tail=tail
         )
-        follower = PolicyWeights(task, found, policy)
+        policy_weights = PolicyWeights(task, enumerated, policy)
         if not policy.uses_step:
-            found = follower.reached()
-        table = found.transitions
+            enumerated = policy_weights.reached()
+        table = enumerated.transitions
         if limit:
-            weights = follower.weights if policy.uses_step else steady(_weight(found))
+            weights = policy_weights.weights if policy.uses_step else stationary(_weight(enumerated))
             score = score_within_limit(table, objective, weights, side)
-            return None, score._replace(tail_error=found.cut.error_over(table, limit))
-        best = _values(table, _weight(found), objective, tolerance)
-        score = from_start(table.start, best, tolerance, signs(table) if side is None else 1.0 - 2 * side)
-        return None, score._replace(tail_error=found.cut.error(table, best))
+            return None, score._replace(tail_error=enumerated.cut.error_over(table, limit))
+        best = _values(table, _weight(enumerated), objective, tolerance)
+        score = score_of_start(table.start, best, tolerance, signs(table) if side is None else 1.0 - 2 * side)
+        return None, score._replace(tail_error=enumerated.cut.error(table, best))
 
     return with_enough_tail(attempt, tolerance)[1]
 
 
-def _weight(found: EnumeratedTable) -> np.ndarray:
-    assert found.weight is not None
-    return found.weight
+def _weight(enumerated: EnumeratedTable) -> np.ndarray:
+    assert enumerated.weight is not None
+    return enumerated.weight
 
 
 def _predict(
-    task: Task, policy: Policy, found: EnumeratedTable, everywhere: bool, tolerance: float
+    task: Task, policy: Policy, enumerated: EnumeratedTable, everywhere: bool, tolerance: float
 ) -> tuple[Prediction, Score]:
-    follower, objective = PolicyWeights(task, found, policy), task.objective
+    """Evaluate a policy in all of the table's states if `everywhere`, or else in those that it reaches."""
+    policy_weights = PolicyWeights(task, enumerated, policy)
+    objective = task.objective
     if policy.uses_step:
-        best = _values_by_step(follower, objective, everywhere)
+        best = _values_by_step(policy_weights, objective, everywhere)
     elif everywhere:
-        acting = np.ones(len(found.states), bool) if found.depth is None else found.depth < objective.horizon
-        weight = follower.weights(acting)
-        weight[found.transitions.first_pair[:-1][~acting]] = 1.0
-        best = _values(found.transitions, weight, objective, tolerance)
+        acting = (
+            np.ones(len(enumerated.states), bool)
+            if enumerated.depth is None
+            else enumerated.depth < objective.horizon
+        )
+        weight = policy_weights.weights(acting)
+        weight[enumerated.transitions.first_pair[:-1][~acting]] = 1.0
+        best = _values(enumerated.transitions, weight, objective, tolerance)
     else:
-        found = follower.reached()
-        best = _values(found.transitions, _weight(found), objective, tolerance)
-    score = from_start(found.transitions.start, best, tolerance, signs(found.transitions))
-    values, q = labelled(task, found, best)
+        enumerated = policy_weights.reached()
+        best = _values(enumerated.transitions, _weight(enumerated), objective, tolerance)
+    score = score_of_start(enumerated.transitions.start, best, tolerance, signs(enumerated.transitions))
+    values, q = labelled_values(task, enumerated, best)
     prediction = Prediction(
         value=score.mean,
         error_bound=score.error_bound,
@@ -234,43 +275,52 @@ def _predict(
         q=q,
         options=task.settings() | {"method": "exact", "tolerance": tolerance},
         facts={"objective": str(objective), "method": "exact"},
-        notes=["Only the states and actions that the policy reaches have values."] * (not everywhere),
+        notes=[] if everywhere else ["Only the states and actions that the policy reaches have values."],
     )
-    return prediction, score._replace(tail_error=found.cut.error(found.transitions, best))
+    return prediction, score._replace(tail_error=enumerated.cut.error(enumerated.transitions, best))
 
 
 def _values(table: Transitions, weight: np.ndarray, objective: Objective, tolerance: float) -> Optimum:
-    """Player 0's values under a policy that ignores the step."""
+    """Find player 0's values under a policy that ignores the step, by solving its Markov chain."""
     chain = reshape.as_one_player(reshape.mix(table, weight))
     with progress("Evaluating") as update:
         best = optimise(chain, objective, 0.8 * tolerance, SolverOptions(update=update))
     return replace(best, error_bound=best.error_bound + best.sensitivity * _mixing_error(table, weight))
 
 
-def _values_by_step(follower: PolicyWeights, objective: Objective, everywhere: bool) -> Optimum:
-    table, depth, horizon = follower.table, follower.found.depth, objective.horizon or 0
+def _values_by_step(policy_weights: PolicyWeights, objective: Objective, everywhere: bool) -> Optimum:
+    """Find player 0's values under a policy that depends on the step, by backward induction."""
+    table = policy_weights.table
+    depth = policy_weights.enumerated.depth
+    horizon = objective.horizon or 0
     require_memory(9 * horizon * table.n_states, horizon, table.n_states)
-    met = np.zeros((horizon, table.n_states), bool)
+    reached = np.zeros((horizon, table.n_states), bool)
     if everywhere:
-        met[:] = True if depth is None else depth <= np.arange(horizon)[:, None]
+        reached[:] = True if depth is None else depth <= np.arange(horizon)[:, None]
     else:
-        for number, step in enumerate(walk(table, table.start, follower.weights, horizon)):
-            met[number] = step.before > 0
-    bellman, values, error = Bellman(table, objective.discount), np.zeros((horizon + 1, table.n_states)), 0.0
+        for number, step in enumerate(
+            state_distributions(table, table.start, policy_weights.weights, horizon)
+        ):
+            reached[number] = step.before > 0
+    bellman = Bellman(table, objective.discount)
+    values = np.zeros((horizon + 1, table.n_states))
+    error = 0.0
     for number in reversed(range(horizon)):
-        weight, q = follower.weights(met[number], number), bellman.q(values[number + 1])
+        weight = policy_weights.weights(reached[number], number)
+        q = bellman.q(values[number + 1])
         values[number] = signs(table) * np.add.reduceat(weight * q, table.first_pair[:-1])
-        error += bellman.rounding(values[number : number + 2]) + 2 * _mixing_error(
-            table._replace(reward=q), weight
-        )
-    values[:-1][~met] = np.nan
+        mixing_error = _mixing_error(table._replace(reward=q), weight)
+        error += bellman.rounding(values[number : number + 2]) + 2 * mixing_error
+    values[:-1][~reached] = np.nan
     return Optimum(values, bellman.choice, error, horizon)
 
 
 def _mixing_error(table: Transitions, weight: np.ndarray) -> float:
-    """The rounding in a state's average reward, which matters where large rewards cancel."""
+    """Bound the rounding in a state's average reward, which matters where large rewards cancel."""
     terms = int(np.add.reduceat(weight > 0, table.first_pair[:-1], dtype=np.int64).max())
-    return (terms > 1) * (terms + 2) * ROUNDOFF * float(np.abs(weight * table.reward).max()) * terms
+    if terms <= 1:
+        return 0.0
+    return (terms + 2) * ROUNDOFF * float(np.abs(weight * table.reward).max()) * terms
 
 
 def _needs_an_end(what: str) -> PlayoutError:

@@ -11,27 +11,30 @@ from playout.policies.values import Values
 from playout.results import Grid
 from playout.runtime.interpreter import brief
 
-ROWS, WIDTH, MAP_ROWS = 16, 100, 32
+LIST_ROWS = 16
+MAP_ROWS = 32
+WIDTH = 100  # In characters.
 
 
 def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable[[], np.ndarray]) -> Grid:
-    """A map if states are two small numbers; otherwise a list of them all, or of the most visited."""
+    """Show a map if a state is two small numbers. Otherwise list all the states, or the most visited."""
     rows = np.flatnonzero(policy.choices[0] != UNKNOWN)
-    when = " at step 0" * policy.uses_step
+    when = " at step 0" if policy.uses_step else ""
     if len(rows) <= WIDTH * MAP_ROWS and (grid := _map(policy, rows, when)):
         return grid
     caption = f"Policy{when}"
-    if len(rows) > ROWS:
-        often = visits()
-        rows = np.argpartition(-often, ROWS)[:ROWS]
-        rows = rows[often[rows] > 0]
+    if len(rows) > LIST_ROWS:
+        occupancy = visits()
+        rows = np.argpartition(-occupancy, LIST_ROWS)[:LIST_ROWS]
+        rows = rows[occupancy[rows] > 0]
         caption += f", in the {'states' if len(rows) > 1 else 'state'} that it visits most"
     fields = _fields(policy, rows)
     if len(fields) > 10:
         fields = {"state": np.array([brief(policy.states.decode(np.array([row]))) for row in rows])}
-    order = np.lexsort(
-        [np.array([*map(str, field)]) if field.dtype == object else field for field in fields.values()][::-1]
-    )
+    sort_keys = [
+        np.array([*map(str, field)]) if field.dtype == object else field for field in fields.values()
+    ]
+    order = np.lexsort(sort_keys[::-1])
     lines = [
         [
             *(_text(field[i]) for field in fields.values()),

@@ -1,4 +1,4 @@
-"""Any policy as a weight on each pair of a table."""
+"""Any policy as a weight on each pair of a table: the probability of taking that action in that state."""
 
 from __future__ import annotations
 
@@ -24,18 +24,22 @@ if TYPE_CHECKING:
 class PolicyWeights:
     """Asks a bound policy about the states of a table, and only about those that matter."""
 
-    def __init__(self, task: Task, found: EnumeratedTable, policy: Policy) -> None:
-        self.found, self.table = found, found.transitions
+    def __init__(self, task: Task, enumerated: EnumeratedTable, policy: Policy) -> None:
+        self.enumerated = enumerated
+        self.table = enumerated.transitions
         self.actor = policy.actor(task.bystander(), with_probabilities=True)
-        self.is_python, self.pace = policy.is_python or task.is_python, Pace(256)
+        self.is_python = policy.is_python or task.is_python
+        self.pace = Pace(256)
         self.is_over = np.zeros(self.table.n_states, bool) if task.table is None else task.table.idle
 
     def weights(self, states: np.ndarray, step: int = 0, spread: bool = False) -> np.ndarray:
-        """Each pair's probability in `states` (a mask), which with `spread` gains all the states that follow."""
-        weight, queue = np.zeros(len(self.table.reward)), np.empty(len(states), np.int64)
-        head, tail = 0, int(np.count_nonzero(states))
+        """Return each pair's probability in `states`, a mask. With `spread`, the states that follow are added to it."""
+        weight = np.zeros(len(self.table.reward))
+        queue = np.empty(len(states), np.int64)
+        head = 0
+        tail = int(np.count_nonzero(states))
         queue[:tail] = np.flatnonzero(states)
-        given = self.actor, self.table, self.found.states.keys, self.is_over, step
+        given = self.actor, self.table, self.enumerated.states.keys, self.is_over, step
         work = *given, weight, queue, states, spread
         while head < tail:
             with self.pace.slice() as size:
@@ -43,18 +47,18 @@ class PolicyWeights:
         return weight
 
     def reached(self) -> EnumeratedTable:
-        """The part of the table that a policy which ignores the step reaches from the start."""
-        if self.found.weight is not None:
-            return self.found
+        """Return the part of the table that a policy which ignores the step reaches from the start."""
+        if self.enumerated.weight is not None:
+            return self.enumerated
         seen = self.table.start > 0
         weight = self.weights(seen, spread=True)
         part = reshape.keep(self.table, weight > 0, np.flatnonzero(seen))
-        states = Listed(self.found.states.inner, self.found.states.keys[seen])
+        states = Listed(self.enumerated.states.inner, self.enumerated.states.keys[seen])
         return EnumeratedTable(
             part._replace(action=self.table.action[part.action]),
             states,
             weight[part.action],
-            cut=self.found.cut,
+            cut=self.enumerated.cut,
         )
 
 
@@ -73,6 +77,7 @@ def _fill_probabilities(
     tail: int,
     stop: int,
 ) -> tuple[int, int]:
+    """Ask the policy about the queued states from `head` up to `stop`, and return the new `head` and `tail`."""
     while head < min(tail, stop):
         state = queue[head]
         head += 1
@@ -84,24 +89,24 @@ def _fill_probabilities(
         for pair in range(table.first_pair[state], table.first_pair[state + 1]):
             weight[pair] = actor.probabilities[table.action[pair]]
             if spread and weight[pair] > 0:
-                for successor in table.successor[
-                    table.first_successor[pair] : table.first_successor[pair + 1]
-                ]:
+                for i in range(table.first_successor[pair], table.first_successor[pair + 1]):
+                    successor = table.successor[i]
                     if not seen[successor]:
-                        seen[successor], queue[tail] = True, successor
+                        seen[successor] = True
+                        queue[tail] = successor
                         tail += 1
     return head, tail
 
 
-class Sides(Policy):
+class JointPolicy(Policy):
     """Two bound policies as one, each moving for its own player."""
 
     def __init__(self, task: Task, first: Policy, second: Policy) -> None:
-        self.task, self.actions, self.sides = task, task.actions, (first, second)
-        self.uses_step, self.is_python = (
-            first.uses_step or second.uses_step,
-            first.is_python or second.is_python,
-        )
+        self.task = task
+        self.actions = task.actions
+        self.sides = first, second
+        self.uses_step = first.uses_step or second.uses_step
+        self.is_python = first.is_python or second.is_python
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         sim = self.task.bystander()
@@ -109,14 +114,16 @@ class Sides(Policy):
         return self.sides[sim.player()].weights(state, step)
 
     def bind(self, task: Task) -> Policy:
-        return Sides(task, *(side.bind(task) for side in self.sides))
+        return JointPolicy(task, *(side.bind(task) for side in self.sides))
 
     def actor(self, sim: Simulator, with_probabilities: bool = False) -> Actor:
         both = Struct(
             first=self.sides[0].actor(sim, with_probabilities),
             second=self.sides[1].actor(sim, with_probabilities),
         )
-        return Actor(sim, FunctionPointer(_act_in_turn, both), FunctionPointer(_weigh_in_turn, both))
+        return Actor(
+            sim, FunctionPointer(_act_in_turn, both), FunctionPointer(_fill_probabilities_in_turn, both)
+        )
 
 
 @compiler()
@@ -125,7 +132,7 @@ def _act_in_turn(both: Struct, actor: Actor, step: int) -> int:
 
 
 @compiler()
-def _weigh_in_turn(both: Struct, actor: Actor, step: int) -> int:
+def _fill_probabilities_in_turn(both: Struct, actor: Actor, step: int) -> int:
     mover = both.second if actor.sim.player() else both.first
     mover.fill_probabilities(step)
     for action in range(len(actor.probabilities)):

@@ -12,15 +12,19 @@ from playout.runtime.tape import TAIL
 
 T = TypeVar("T")
 
-_LONGER_TAILS = 1e-16, 1e-24, 1e-48, 1e-96, 1e-200
-
-
+_LONGER_TAILS = (
+    1e-16,
+    1e-24,
+    1e-48,
+    1e-96,
+    1e-200,
+)  # The probabilities to leave out of a draw, in the order tried.
 TOLERANCE = 1e-6
-LAST_DIGITS = 1e-9  # The share of the largest value that rounding may claim.
+LAST_DIGITS = 1e-9  # The fraction of the largest value that rounding may claim.
 
 
 class Score(NamedTuple):
-    """What simulation would show in the limit: the mean, and the share of episodes cut by the time limit."""
+    """What simulation would show in the limit: the mean, and the fraction of episodes that are truncated."""
 
     mean: float
     error_bound: float
@@ -29,18 +33,23 @@ class Score(NamedTuple):
     """What the cut tails of draws may add to `error_bound`."""
 
 
-def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndarray | float = 1.0) -> Score:
-    """The value of the start, times `sign`, once it is known to be finite and accurate enough."""
-    first = np.flatnonzero(start)
-    values = (sign * (np.atleast_2d(best.values)[0] if best.gain is None else best.gain))[first]
+def score_of_start(
+    start: np.ndarray, optimum: Optimum, tolerance: float, sign: np.ndarray | float = 1.0
+) -> Score:
+    """Return the value of the start, times `sign`, after checking that it is finite and accurate enough."""
+    starts = np.flatnonzero(start)
+    by_state = np.atleast_2d(optimum.values)[0] if optimum.gain is None else optimum.gain
+    values = (sign * by_state)[starts]
     if np.isinf(values).any():
         raise UnboundedError(
             f"The total reward is unbounded: an episode may never end, and keep losing. {MAKE_IT_FINITE}"
         )
-    terms = start[first] * values
-    bound = best.error_bound + (len(first) > 1) * 64 * ROUNDOFF * float(np.abs(terms).sum())
+    terms = start[starts] * values
+    bound = optimum.error_bound
+    if len(starts) > 1:
+        bound += 64 * ROUNDOFF * float(np.abs(terms).sum())
     # Floats cannot hold six decimals of a huge value; nine digits then do, unless more were asked for.
-    if bound > tolerance and (tolerance < TOLERANCE or bound > LAST_DIGITS * _largest(best)):
+    if bound > tolerance and (tolerance < TOLERANCE or bound > LAST_DIGITS * _largest_value(optimum)):
         raise NotConvergedError(
             f"Rounding keeps the error bound at {bound:.1e}, above the tolerance of {tolerance:g}. "
             f"Pass tolerance={2 * bound:.0e}, or discount more."
@@ -48,19 +57,22 @@ def from_start(start: np.ndarray, best: Optimum, tolerance: float, sign: np.ndar
     return Score(float(terms.sum()) + 0.0, float(bound))
 
 
-def _largest(best: Optimum) -> float:
-    values = best.values if best.gain is None else best.gain
+def _largest_value(optimum: Optimum) -> float:
+    values = optimum.values if optimum.gain is None else optimum.gain
     return float(np.abs(values[np.isfinite(values)]).max())
 
 
 def with_enough_tail(attempt: Callable[[float], tuple[T, Score]], tolerance: float) -> tuple[T, Score]:
-    """What `attempt(tail)` gives once the `tail_error` of its score is small, with that added to the error bound."""
-    first = attempt(TAIL)
-    score = first[1]
+    """Call `attempt(tail)` with ever longer tails of draws, until the rest of them fits within the tolerance.
+
+    Returns the attempt's answer, and its score with the `tail_error` added to the error bound.
+    """
+    first_answer, score = attempt(TAIL)
     accepted = tolerance if score.error_bound <= tolerance else 2 * score.error_bound
     if score.error_bound + score.tail_error <= accepted:
-        return first[0], _widened(score)
-    cause, change = "", 0.0
+        return first_answer, _with_tail_error(score)
+    cause = ""
+    change = 0.0
     for tail in _LONGER_TAILS:
         try:
             answer, later = attempt(tail)
@@ -69,17 +81,17 @@ def with_enough_tail(attempt: Callable[[float], tuple[T, Score]], tolerance: flo
             change = max(change, score.tail_error - 1e-9 * abs(score.mean))
             break
         if later.error_bound + later.tail_error <= accepted:
-            return answer, _widened(later)
+            return answer, _with_tail_error(later)
         change = max(abs(later.mean - score.mean), later.tail_error if tail == _LONGER_TAILS[-1] else 0.0)
         if later.error_bound > accepted:  # The far states' values are so large that rounding swamps the rest.
             break
     if change <= accepted:
-        return first[0], _widened(score)
+        return first_answer, _with_tail_error(score)
     raise NotConvergedError(
         "Rewards or values grow so fast along the tail of a draw that its rarest outcomes decide the value, "
         f"which may be infinite.{cause}\nCap the draw, as in min(rng.geometric(p), 100)."
     )
 
 
-def _widened(score: Score) -> Score:
+def _with_tail_error(score: Score) -> Score:
     return score._replace(error_bound=score.error_bound + score.tail_error, tail_error=0.0)

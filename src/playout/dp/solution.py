@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.dp.forward import certain, score_within_limit, walk
+from playout.dp.forward import deterministic, score_within_limit, state_distributions
 from playout.dp.policy_grid import policy_grid
 from playout.dp.score import Score
 from playout.dp.solvers.bellman import Optimum
@@ -27,10 +27,40 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Solution(Result):
-    """An optimal `policy`, and its `value` from the start, which is within `error_bound` of the optimum.
+    """An optimal policy and its values, as `solve` returns them.
 
-    For totals the bound also holds for each of `values` and `q`. Under `average`, `value` is the gain and `values` the
-    bias, zero at the start. In a game, each number is that of the player to move.
+    In a game, each number is that of the player to move.
+
+    Attributes
+    ----------
+    value : float
+        The optimal value from the start. Under `average` it is the gain, the reward per step.
+    error_bound : float
+        A bound on the distance from `value` to the optimum, and to what `policy` earns. For totals it also holds
+        for each entry of `values` and `q`.
+    policy : TablePolicy
+        An optimal policy. Under a horizon it depends on the step.
+    values : Values
+        The value of each state. Under `average` it is the bias, which is zero at the start.
+    q : QValues
+        The value of each action in each state.
+    iterations : int
+        The number of sweeps of policy improvement, or of steps of backward induction.
+    seconds : float
+        The time taken, enumeration included.
+    options : Mapping
+        The problem's settings, the method and the tolerance.
+    objective : Objective
+        What was maximised.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> solution = po.solve("gambler")
+    >>> solution.policy(50)
+    50
+    >>> round(solution.values[50], 6)
+    0.4
     """
 
     value: float
@@ -43,44 +73,54 @@ class Solution(Result):
     options: Mapping[str, Any]
     objective: Objective
     _table: Transitions
-    _best: Optimum
+    _optimum: Optimum
 
     exported = "value", "error_bound", "value_under_limit", "truncated", "n_states", "iterations", "seconds"
 
     @property
     def n_states(self) -> int:
+        """The number of states that have a value."""
         return len(self.values)
 
     @property
     def value_under_limit(self) -> float:
-        """What the policy earns when the time limit cuts its episodes; `value` if there is no limit."""
-        return self._limited.mean
+        """What the policy earns when the time limit truncates its episodes, or `value` if there is no limit."""
+        return self._score_under_limit.mean
 
     @property
     def truncated(self) -> float:
-        """The share of the policy's episodes that the time limit cuts."""
-        return self._limited.truncated
+        """The fraction of the policy's episodes that the time limit truncates."""
+        return self._score_under_limit.truncated
 
     @functools.cached_property
-    def _limited(self) -> Score:
-        table, objective = self._table, self.objective
+    def _score_under_limit(self) -> Score:
+        table = self._table
+        objective = self.objective
         if objective.step_limit == objective.horizon:
             return Score(self.value, self.error_bound)
-        return score_within_limit(table, objective, certain(table, self._best.choice))
+        return score_within_limit(table, objective, deterministic(table, self._optimum.choice))
 
     def summary(self) -> Summary:
-        table, objective, notes = self._table, self.objective, []
+        """Describe the solution in words, as `print` shows it.
+
+        Returns
+        -------
+        Summary
+            A title, the main facts, a small table of the policy, and any warnings.
+        """
+        objective = self.objective
+        whose = ", for the player to move" if self._table.player.any() else ""
         method = "backward induction" if objective.horizon else self.options["method"]
+        unit = "iteration" if self.iterations == 1 else "iterations"
         facts = {
-            "objective": str(objective) + ", for the player to move" * bool(table.player.any()),
+            "objective": f"{objective}{whose}",
             "value": bounded(self.value, self.error_bound),
-            "size": f"{self.n_states:,} states, {len(table.reward):,} allowed actions in all",
-            "method": f"{method}: {self.iterations:,} iteration{'s' * (self.iterations != 1)}, {self.seconds:.2f} s",
+            "size": f"{self.n_states:,} states, {len(self._table.reward):,} allowed actions in all",
+            "method": f"{method}: {self.iterations:,} {unit}, {self.seconds:.2f} s",
         }
-        if (
-            abs(self.value_under_limit - self.value)
-            > max(2 * self.error_bound, 1e-6) + self._limited.error_bound
-        ):
+        notes = []
+        noise = max(2 * self.error_bound, 1e-6) + self._score_under_limit.error_bound
+        if abs(self.value_under_limit - self.value) > noise:
             facts["under the limit"] = f"{self.value_under_limit:,.6f}"
             notes.append(
                 f"The time limit of {objective.time_limit:,} steps cuts {100 * self.truncated:.3g}% of this policy's "
@@ -88,8 +128,8 @@ class Solution(Result):
             )
         if self.error_bound > self.options["tolerance"]:
             notes.append("The values are so large that rounding keeps the bound above the tolerance.")
-        if self._best.gain is not None and np.ptp(self._best.gain) > 2 * self.error_bound:
-            low, high = self._best.gain.min(), self._best.gain.max()
+        if self._optimum.gain is not None and np.ptp(self._optimum.gain) > 2 * self.error_bound:
+            low, high = self._optimum.gain.min(), self._optimum.gain.max()
             notes.append(
                 f"The gain depends on the state, from {low:.6g} to {high:.6g}; the value is the start's."
             )
@@ -97,18 +137,49 @@ class Solution(Result):
         return Summary(f"Optimal policy for {self.options['problem']}", facts, [grid], notes)
 
     def occupancy(self) -> np.ndarray:
-        """Roughly how often the policy is in each state: at step 0 under a horizon, and late on under `average`."""
+        """Estimate how often the policy is in each state, from its first 10 to 100 steps.
+
+        Under a horizon only step 0 counts. Under `average`, if episodes never end, the later steps count most.
+
+        Returns
+        -------
+        ndarray of shape (n_states,)
+            A weight for each state, in the order of `values`. Only the ratios mean anything.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> solution = po.solve("gambler")
+        >>> solution.occupancy().shape == (solution.n_states,)
+        True
+        """
+        table = self._table
         length = 1 if self.objective.horizon else int(np.clip(4_000_000 // self.n_states, 10, 100))
-        steps = walk(self._table, self._table.start, certain(self._table, self._best.choice), length)
-        fading = 0.7 if self.objective.average and not self._table.ending.any() else 1.0
-        return functools.reduce(
-            lambda seen, step: fading * seen + step.before, steps, np.zeros(self.n_states)
-        )
+        decay = 0.7 if self.objective.average and not table.ending.any() else 1.0
+        visits = np.zeros(self.n_states)
+        for step in state_distributions(
+            table, table.start, deterministic(table, self._optimum.choice), length
+        ):
+            visits = decay * visits + step.before
+        return visits
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each state, and each step under a horizon: the action to take, and the value."""
+        """List the policy and the values as a data frame.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each state, and under a horizon for each step, with the state's fields, `action` and `value`.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> list(po.solve("gambler").to_frame().columns[-2:])
+        ['action', 'value']
+        """
         frame = self.policy.to_frame()
-        listed, states = self.policy.choices >= 0, self.policy.states.inner
+        listed = self.policy.choices >= 0
+        states = self.policy.states.inner
         if isinstance(states, Listed) and states.repeats:  # Only the row that a look-up finds.
             listed &= states.index.rows(states.keys) == range(len(states))
         values = self.values.layers[: len(listed)][listed]

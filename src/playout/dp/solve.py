@@ -1,33 +1,77 @@
-"""`po.solve`."""
+"""`po.solve`: enumerate a problem, solve its table, and report in the problem's own terms."""
 
 import time
-from typing import Any
 
 from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
-from playout.dp.labels import chosen, labelled
-from playout.dp.score import TOLERANCE, Score, from_start, with_enough_tail
+from playout.dp.labels import labelled_policy, labelled_values
+from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solution import Solution
 from playout.dp.solvers.bellman import Optimum
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import METHODS, SolverOptions
 from playout.problems.load import prepare
 from playout.problems.tables.transitions import signs
+from playout.typing import ProblemLike
 from playout.util.options import one_of, real, whole
 from playout.util.progress import progress
 
 
 def solve(
-    problem: Any,
+    problem: ProblemLike,
     method: str = "auto",
     tolerance: float = TOLERANCE,
     *,
     max_states: int = MAX_STATES,
     max_iterations: int = SolverOptions.max_iterations,
 ) -> Solution:
-    """An optimal policy and its value, with a bound of at most `tolerance` on the error.
+    """Find an optimal policy and its value by dynamic programming, with a bound on the error.
 
-    `method` is "value-iteration" or "policy-iteration" as the textbook has them, or "auto", the fastest sound one.
-    Games are solved by minimax. A time limit is no part of the objective; a horizon is.
+    The problem's objective says what is maximised. A horizon is part of it, and a time limit is not. Two-player
+    games are solved by minimax.
+
+    Parameters
+    ----------
+    problem : ProblemLike
+        A table, or a model whose reachable states and random outcomes can be listed.
+    method : {"auto", "value-iteration", "policy-iteration"}, default "auto"
+        "auto" combines several methods for speed. The others are as in Sutton and Barto, chapter 4. A problem with
+        a horizon is always solved by backward induction.
+    tolerance : float, default 1e-6
+        The largest error bound to accept.
+    max_states : int, default 20,000,000
+        The most reachable states that a model may have.
+    max_iterations : int, default 1,000,000
+        The most sweeps of policy improvement.
+
+    Returns
+    -------
+    Solution
+        The policy, its value from the start, the error bound, and the values of all states and actions.
+
+    Raises
+    ------
+    NotEnumerableError
+        If the outcomes of a step cannot be listed, as with a continuous draw.
+    TooLargeError
+        If there are more than `max_states` states, or the table does not fit in memory.
+    UnboundedError
+        If the total reward is infinite or undefined.
+    NotConvergedError
+        If no bound within `tolerance` can be proved.
+
+    See Also
+    --------
+    tabulate : List a model's transitions without solving them.
+    predict : Find the values of a given policy.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> solution = po.solve("gambler")
+    >>> round(solution.values[50], 6)
+    0.4
+    >>> solution.error_bound <= 1e-6
+    True
     """
     began = time.perf_counter()
     one_of("method", method, METHODS)
@@ -35,27 +79,31 @@ def solve(
     max_iterations = whole("max_iterations", max_iterations)
     task = prepare(problem)
 
-    def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, SolverOptions], Score]:
-        found = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
-        table, share = found.transitions, 0.8 if found.cut.mass else 0.99
+    def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, int], Score]:
+        enumerated = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
+        table = enumerated.transitions
+        # The rest of the tolerance is left for rounding, and for the tails of draws if any were cut.
+        solver_tolerance = (0.8 if enumerated.cut.mass else 0.99) * tolerance
         with progress("Solving") as update:
-            effort = SolverOptions(method, max_iterations, update)
-            best = optimise(table, task.objective, share * tolerance, effort)
-        score = from_start(table.start, best, tolerance, signs(table))
-        return (found, best, effort), score._replace(tail_error=found.cut.error(table, best))
+            options = SolverOptions(method, max_iterations, update)
+            optimum = optimise(table, task.objective, solver_tolerance, options)
+        score = score_of_start(table.start, optimum, tolerance, signs(table))
+        return (enumerated, optimum, options.iterations), score._replace(
+            tail_error=enumerated.cut.error(table, optimum)
+        )
 
-    (found, best, effort), score = with_enough_tail(attempt, tolerance)
-    values, q = labelled(task, found, best)
+    (enumerated, optimum, iterations), score = with_enough_tail(attempt, tolerance)
+    values, q = labelled_values(task, enumerated, optimum)
     return Solution(
         value=score.mean,
         error_bound=score.error_bound,
-        policy=chosen(task, found, best),
+        policy=labelled_policy(task, enumerated, optimum),
         values=values,
         q=q,
-        iterations=effort.iterations,
+        iterations=iterations,
         seconds=time.perf_counter() - began,
         options=task.settings() | {"method": method, "tolerance": tolerance},
         objective=task.objective,
-        _table=found.transitions,
-        _best=best,
+        _table=enumerated.transitions,
+        _optimum=optimum,
     )

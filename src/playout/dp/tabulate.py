@@ -1,38 +1,65 @@
-"""The exact table of a problem that was written as a simulator."""
-
-from typing import Any
+"""`po.tabulate`: the exact table of a problem that was written as a simulator."""
 
 from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
 from playout.dp.score import TOLERANCE, Score, with_enough_tail
 from playout.dp.solvers.reshape import unshared
 from playout.problems.load import prepare
 from playout.problems.tables.table import Table
+from playout.typing import ProblemLike
 
 
-def tabulate(problem: Any, *, max_states: int = MAX_STATES) -> Table:
-    """The problem's exact `Table`: its reachable states, found by rerunning `step` for each outcome of its draws.
+def tabulate(problem: ProblemLike, *, max_states: int = MAX_STATES) -> Table:
+    """List a model's reachable states and transitions as an exact table.
 
-    The table keeps the problem's states and actions as labels, and each pair's expected reward.
+    `step` is run once for each outcome of its random draws, so the probabilities are exact and nothing is sampled.
+
+    Parameters
+    ----------
+    problem : ProblemLike
+        A model whose reachable states and random outcomes can be listed. A table is returned as it is.
+    max_states : int, default 20,000,000
+        The most reachable states that the model may have.
+
+    Returns
+    -------
+    Table
+        It has the problem's objective, its states and actions as labels, and each action's expected reward.
+
+    Raises
+    ------
+    NotEnumerableError
+        If the outcomes of a step cannot be listed, as with a continuous draw.
+    TooLargeError
+        If there are more than `max_states` states, or the table does not fit in memory.
+    NotConvergedError
+        If rewards grow so fast along the tail of a draw that it cannot be cut off.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> table = po.tabulate("gambler")
+    >>> round(po.solve(table).values[50], 6)
+    0.4
     """
     task = prepare(problem)
     if task.table is not None:
         return task.table
 
     def attempt(tail: float) -> tuple[EnumeratedTable, Score]:
-        found = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
-        table = found.transitions
-        first = float(table.start @ table.reward[table.first_pair[:-1]])
-        return found, Score(first, 0.0, tail_error=found.cut.error_over(table, 1))
+        enumerated = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
+        table = enumerated.transitions
+        first_reward = float(table.start @ table.reward[table.first_pair[:-1]])
+        return enumerated, Score(first_reward, 0.0, tail_error=enumerated.cut.error_over(table, 1))
 
-    found, _ = with_enough_tail(attempt, TOLERANCE)
+    enumerated, _ = with_enough_tail(attempt, TOLERANCE)
     table = Table.from_transitions(
-        unshared(found.transitions),
+        unshared(enumerated.transitions),
         actions=task.actions.labels,
         codec=task.codec,
-        keys=found.states.keys,
+        keys=enumerated.states.keys,
         objective=task.objective,
         name=task.name,
         is_game=task.is_game,
     )
-    table.depth = found.depth
+    table.depth = enumerated.depth
     return table

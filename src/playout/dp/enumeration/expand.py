@@ -19,11 +19,11 @@ FINISHED, NEEDS_ROOM, TOO_MANY_OUTCOMES = range(3)
 
 
 class Expander(Struct):
-    """One thread's share of a round: it expands the states from `next_row` up to `stop`.
+    """One thread's part of a round: it expands the states from `next_row` up to `stop`.
 
     `known` is shared and only read. A state that it lacks goes into this thread's `fresh`, and has the number
     `known.size` plus its row there until the round is merged. Only pairs that `actor` may take are listed,
-    if `follows` is set.
+    if `follows_policy` is set.
     """
 
     next_row: int
@@ -35,12 +35,12 @@ class Expander(Struct):
     n_choices: int
     most_contrast: float
 
-    def __init__(self, sim: Simulator, actor: Actor, follows: bool, known: StateIndex) -> None:
+    def __init__(self, sim: Simulator, actor: Actor, follows_policy: bool, known: StateIndex) -> None:
         width = known.keys.shape[1]
         super().__init__(
             sim=sim,
             actor=actor,
-            follows=follows,
+            follows_policy=follows_policy,
             known=known,
             fresh=StateIndex(width),
             next_row=0,
@@ -49,15 +49,15 @@ class Expander(Struct):
             state=np.zeros(width, np.int64),
             choice=0,
             n_choices=0,
-            runs=0,  # Of the last pair; 0 once it has had them all.
+            runs=0,  # How many outcomes of the last pair have been begun, or 0 once it has had them all.
             contrast=0.0,  # The last pair's expectation of the tape's `contrast` times the reward.
             most_contrast=0.0,
             # The batch of outcomes.
             count=0,
-            words=np.zeros((BATCH, width), np.int64),
-            chances=np.zeros(BATCH),
+            next_states=np.zeros((BATCH, width), np.int64),
+            outcome_probabilities=np.zeros(BATCH),
             pairs=np.zeros(BATCH, np.uint64),
-            homes=np.zeros(BATCH, np.uint64),
+            homes=np.zeros(BATCH, np.uint64),  # Each outcome's first slot in the hash table `known`.
             place=np.zeros(0, np.int32),  # By state: where it last stood among the successors.
             # The round's part of the table. `last_pair` is where a state's pairs end.
             n_rows=0,
@@ -76,16 +76,22 @@ class Expander(Struct):
         )
 
     def open_pair(self, action: int) -> None:
+        """Begin the row of `action` in the current state."""
         pair = uint64(self.n_pairs)
-        self.action[pair], self.reward[pair], self.ending[pair], self.length[pair] = action, 0.0, 0.0, 0
-        self.n_pairs, self.runs = self.n_pairs + 1, 1
+        self.action[pair] = action
+        self.reward[pair] = 0.0
+        self.ending[pair] = 0.0
+        self.length[pair] = 0
+        self.n_pairs += 1
+        self.runs = 1
         self.contrast = 0.0
         self.sim.tape.rewind()
 
     @inlined
     def open_next_pair(self) -> bool:
         """Go on to the next action, or else the next state, unless there is none."""
-        sim, known = self.sim, self.known
+        sim = self.sim
+        known = self.known
         while True:
             if self.choice == self.n_choices:
                 row = self.next_row
@@ -96,14 +102,17 @@ class Expander(Struct):
                 )
                 sim.set_state(self.state)
                 self.player[self.n_rows] = sim.player()
-                if self.follows:
+                if self.follows_policy:
                     self.actor.fill_probabilities(0)
-                self.choice, self.n_choices = 0, sim.list_allowed()
-                self.next_row, self.n_rows = row + 1, self.n_rows + 1
+                self.choice = 0
+                self.n_choices = sim.list_allowed()
+                self.next_row = row + 1
+                self.n_rows += 1
             action = sim.choices[uint64(self.choice)]
             self.choice += 1
-            self.weight[uint64(self.n_pairs)] = weight = self.actor.probabilities[uint64(action)]
-            if weight > 0 or not self.follows:
+            weight = self.actor.probabilities[uint64(action)]
+            self.weight[uint64(self.n_pairs)] = weight
+            if weight > 0 or not self.follows_policy:
                 self.open_pair(action)
                 self.last_pair[uint64(self.n_rows - 1)] = self.n_pairs
                 return True
@@ -111,32 +120,46 @@ class Expander(Struct):
     @inlined
     def fill_batch(self) -> None:
         """Run the model until the batch is full or the states run out."""
-        sim, tape, words, chances = self.sim, self.sim.tape, self.words, self.chances
+        sim = self.sim
+        tape = sim.tape
+        next_states = self.next_states
+        outcome_probabilities = self.outcome_probabilities
         count = self.count
         while count < BATCH and self.runs <= MAX_RUNS and (self.runs > 0 or self.open_next_pair()):
-            pair, runs, contrast = uint64(self.n_pairs - 1), self.runs, self.contrast
-            action, reward, ending = self.action[pair], self.reward[pair], self.ending[pair]
+            pair = uint64(self.n_pairs - 1)
+            action = self.action[pair]
+            # The sums are kept in local variables while the model runs, which is faster.
+            runs = self.runs
+            contrast = self.contrast
+            expected_reward = self.reward[pair]
+            termination = self.ending[pair]
             while count < BATCH and 0 < runs <= MAX_RUNS:
-                gain, done = 0.0, False
+                reward, done = 0.0, False
                 if action == START:
                     sim.start()
                 else:
                     sim.set_state(self.state)
-                    gain, done = sim.step(action)
-                chance, at, last = tape.probability(), uint64(count), uint64(count - 1)
-                reward += chance * gain
-                contrast += chance * tape.contrast * gain
+                    reward, done = sim.step(action)
+                p = tape.probability()
+                at = uint64(count)
+                last = uint64(count - 1)
+                expected_reward += p * reward
+                contrast += p * tape.contrast * reward
                 if done:
-                    ending += chance
-                elif count > 0 and self.pairs[last] == pair and same_words(sim.state, words[last]):
-                    chances[last] += chance
-                elif chance > 0:
-                    copy_words(words[at], sim.state)
-                    chances[at], self.pairs[at], self.homes[at] = chance, pair, self.known.home(sim.state)
+                    termination += p
+                elif count > 0 and self.pairs[last] == pair and same_words(sim.state, next_states[last]):
+                    outcome_probabilities[last] += p
+                elif p > 0:
+                    copy_words(next_states[at], sim.state)
+                    outcome_probabilities[at] = p
+                    self.pairs[at] = pair
+                    self.homes[at] = self.known.home(sim.state)
                     prefetch(self.known.slots, np.int64(self.homes[at]))
                     count += 1
                 runs = runs + 1 if tape.advance() else 0
-            self.reward[pair], self.ending[pair], self.runs = reward, ending, runs
+            self.reward[pair] = expected_reward
+            self.ending[pair] = termination
+            self.runs = runs
             self.contrast = contrast
             if runs == 0:
                 self.most_contrast = max(self.most_contrast, abs(contrast))
@@ -146,45 +169,48 @@ class Expander(Struct):
     def add_batch(self) -> None:
         """Number the batch's states, and list each once among its pair's successors.
 
-        The last of a full batch waits for the next, since its chance may still grow: so no sum depends on where
+        The last of a full batch waits for the next, since its probability may still grow: so no sum depends on where
         a batch ends.
         """
         count = min(self.count, BATCH - 1)
-        known, words, homes, places = self.known, self.words, self.homes, self.place
-        successor, probability, end, width = (
-            self.successor,
-            self.probability,
-            self.n_successors,
-            words.shape[1],
-        )
+        known = self.known
+        next_states = self.next_states
+        homes = self.homes
+        places = self.place
+        successor = self.successor
+        probability = self.probability
+        end = self.n_successors
+        width = next_states.shape[1]
         for i in range(uint64(count)):
             row = known.slots[homes[i]] - 1
             prefetch(known.keys, row * width)
             prefetch(known.keys, (row + 1) * width - 1)
             prefetch(places, row)
         for i in range(uint64(count)):
-            state = known.slots[known.probe(words[i], homes[i])] - 1
+            state = known.slots[known.probe(next_states[i], homes[i])] - 1
             if state < 0:
-                state = known.size + self.fresh.add(words[i])
-            pair, place = self.pairs[i], places[uint64(state)]
+                state = known.size + self.fresh.add(next_states[i])
+            pair = self.pairs[i]
+            place = places[uint64(state)]
             if end - self.length[pair] <= place < end and successor[uint64(place)] == state:
-                probability[uint64(place)] += self.chances[i]
+                probability[uint64(place)] += self.outcome_probabilities[i]
             else:
-                places[uint64(state)], successor[uint64(end)], probability[uint64(end)] = (
-                    end,
-                    state,
-                    self.chances[i],
-                )
+                places[uint64(state)] = end
+                successor[uint64(end)] = state
+                probability[uint64(end)] = self.outcome_probabilities[i]
                 self.length[pair] += 1
                 end += 1
-        self.n_successors, self.count = end, self.count - count
-        copy_words(words[0], words[-1])
-        self.chances[0], self.pairs[0], homes[0] = self.chances[-1], self.pairs[-1], homes[-1]
+        self.n_successors = end
+        self.count -= count
+        copy_words(next_states[0], next_states[-1])
+        self.outcome_probabilities[0] = self.outcome_probabilities[-1]
+        self.pairs[0] = self.pairs[-1]
+        homes[0] = homes[-1]
 
 
 @kernel
 def expand(expander: Expander) -> int:
-    """Work until finished, or until a batch might not fit."""
+    """Expand states until there are none left or a batch might not fit, and return which it was."""
     while min(expander.fresh.room(), len(expander.successor) - expander.n_successors) >= BATCH:
         expander.fill_batch()
         if expander.runs > MAX_RUNS:
@@ -206,18 +232,22 @@ def share_probabilities(
     """
     begin = kept = uint64(0)
     for pair in range(len(length)):
-        count, code = uint64(length[pair]), 0.0
+        count = uint64(length[pair])
+        row_hash = 0.0
         for i in range(count):
-            probability[kept + i] = chance = probability[begin + i]
-            code += chance * (i + 1.618)
-        slot = uint64(code * 2.0**38) % uint64(len(seen))
+            p = probability[begin + i]
+            probability[kept + i] = p
+            row_hash += p * (i + 1.618)
+        slot = uint64(row_hash * 2.0**38) % uint64(len(seen))
         other = uint64(seen[slot])
         same = other < uint64(pair) and length[other] == length[pair]
         if same:
             for i in range(count):
                 same &= probability[uint64(shared[other]) + i] == probability[kept + i]
-        shared[pair], seen[slot] = shared[other] if same else np.int64(kept), pair
-        begin, kept = begin + count, kept if same else kept + count
+        shared[pair] = shared[other] if same else np.int64(kept)
+        seen[slot] = pair
+        begin += count
+        kept = kept if same else kept + count
     return int(kept)
 
 

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from playout.dp.enumeration.state_count import StateCounter, meet, wander
+from playout.dp.enumeration.state_count import StateCounter, count_states, take_random_walks
 from playout.dp.errors import MAKE_ROOM, OR_SAMPLE
 from playout.errors import TooLargeError, TooManyStatesError
 from playout.parallel import Pace, run
@@ -13,7 +13,7 @@ from playout.policies.policy import Policy
 from playout.problems.task import Task
 from playout.util.memory import available_bytes, fits
 
-_LEAST_BYTES = 60  # What a state takes besides its words, with one action and one successor.
+_LEAST_BYTES = 60  # The bytes that a state takes besides its encoding, with one action and one successor.
 _MANY = 100  # A field with fewer values is not what makes a problem large.
 
 
@@ -32,16 +32,20 @@ class Limits:
             self.refuse_memory(keys)
 
     def look_ahead(self, policy: Policy, keys: np.ndarray, successors: float) -> None:
-        """Refuse now if sampling meets too many states. Listing one takes about this many `successors`."""
-        held = len(keys) + available_bytes() // (8 * keys.shape[1] + _LEAST_BYTES)
-        sim, pace, going = self.task.simulator(), Pace(), True
-        scout = StateCounter(sim, policy.actor(sim), min(self.max_states, held), min(20, 2 + successors / 2))
-        meet(scout, keys)
+        """Refuse now if random walks meet too many states. A state has about this many `successors`."""
+        states_that_fit = len(keys) + available_bytes() // (8 * keys.shape[1] + _LEAST_BYTES)
+        sim = self.task.simulator()
+        counter = StateCounter(
+            sim, policy.actor(sim), min(self.max_states, states_that_fit), min(20, 2 + successors / 2)
+        )
+        count_states(counter, keys)
+        pace = Pace()
+        going = True
         while going:
-            with pace.slice() as legs:
-                going = run(wander, scout, legs)
-        if scout.count > scout.limit:
-            self._refuse_count(scout.sample, scout.limit)
+            with pace.slice() as n_walks:
+                going = run(take_random_walks, counter, n_walks)
+        if counter.count > counter.limit:
+            self._refuse_count(counter.sample, counter.limit)
 
     def refuse_memory(self, keys: np.ndarray) -> NoReturn:
         raise TooLargeError(
@@ -52,22 +56,25 @@ class Limits:
     def _refuse_count(self, keys: np.ndarray, limit: int) -> NoReturn:
         fields = self._fields(keys)
         name, values = next(iter(fields.items()))
-        cause, way_out = _widest(fields), "Give the fields fewer values"
+        cause = _widest(fields)
+        way_out = "Give the fields fewer values"
         if _keeps_growing(values):
             cause = f"The field that keeps growing is {_described(name, values)}."
             way_out = "Bound it in allowed() or step()"
         elif _keeps_changing(values):
             cause = f"The field that keeps taking new values is {_described(name, values)}."
             way_out = "Round it in step()" if values.dtype.kind == "f" else "Bound it in allowed() or step()"
-        beyond, more = ", more than the free memory holds", "free some memory"
+        beyond = ", more than the free memory holds"
+        more = "free some memory"
         if limit == self.max_states:
-            beyond, more = "", "raise max_states"
+            beyond = ""
+            more = "raise max_states"
         raise TooManyStatesError(
             f"More than {limit:,} states are reachable{beyond}. {cause}\n{way_out}, {more}, {OR_SAMPLE}"
         )
 
     def _fields(self, keys: np.ndarray) -> dict[str, np.ndarray]:
-        """The fields of a sample of the states, those with the most values first."""
+        """Return the fields of a sample of the states, those with the most values first."""
         sample = keys[np.linspace(0, len(keys) - 1, min(len(keys), 20_000)).astype(int)]
         return dict(sorted(self.task.codec.columns(sample).items(), key=lambda field: -_count(field[1])))
 

@@ -19,6 +19,7 @@ from playout.runtime.faults import place_of
 from playout.runtime.index import StateIndex
 from playout.runtime.interpreter import brief
 from playout.runtime.tape import MAX_RUNS
+from playout.util.arrays import lengthen
 from playout.util.memory import Growing
 from playout.util.progress import progress
 
@@ -50,12 +51,17 @@ class Enumeration:
     def __init__(
         self, task: Task, start: np.ndarray | None, policy: Policy | None, max_states: int, tail: float
     ) -> None:
-        self.task, self.policy, self.limits = task, policy or RandomPolicy(task), Limits(task, max_states)
-        self.known, self.pace = StateIndex(task.codec.width), Pace()
+        self.task = task
+        self.policy = policy or RandomPolicy(task)
+        self.limits = Limits(task, max_states)
+        self.known = StateIndex(task.codec.width)
+        self.pace = Pace()
         self.columns = {name: Growing(dtype) for name, dtype in _COLUMNS.items()}
         self.columns["first_pair"].lengthen(1)
         self.columns["first_successor"].lengthen(1)
-        self.expanded, self._looked_ahead, self.expanders = 0, False, []
+        self.expanded = 0
+        self._looked_ahead = False
+        self.expanders = []
         for _ in range(1 if task.is_python or self.policy.is_python else thread_count()):
             sim = task.enumerator()
             sim.tape.tail = tail
@@ -65,12 +71,13 @@ class Enumeration:
             self.expanders.append(Expander(sim, actor, policy is not None, self.known))
         first = self.expanders[0]
         first.open_pair(START)
-        run_together([functools.partial(self._list, first)])
+        run_together([functools.partial(self._run_expander, first)])
         self._merge(first)
         self.start = first.probability[: first.n_successors].copy()
 
     @property
     def cut(self) -> TailCut:
+        """What has been left out of the tails of draws."""
         return TailCut(
             self.expanders[0].sim.tape.tail,
             max(expander.sim.tape.absorbed for expander in self.expanders),
@@ -81,33 +88,38 @@ class Enumeration:
         """Expand the states before `stop`, or every state that can be reached."""
         self._looked_ahead |= stop is not None  # Looking ahead knows no horizon.
         stop = self.limits.max_states if stop is None else stop
+        largest_block = -(-_BLOCK_PAIRS // len(self.task.actions))
         with progress("Finding states") as update:
             while self.expanded < min(stop, self.known.size):
                 try:
                     with self.pace.slice() as size:
-                        self._round(self._blocks(min(size, -(-_BLOCK_PAIRS // len(self.task.actions))), stop))
+                        self._expand_blocks(self._blocks(min(size, largest_block), stop))
                 except MemoryError:
                     self.limits.refuse_memory(self.known.keys[: self.known.size])
                 self._check_size()
                 update(self.expanded, f"{self.known.size:,} found")
 
     def _blocks(self, size: int, stop: int) -> list[tuple[int, int]]:
-        """Each thread's rows. A lone thread may go on to the states that it finds itself."""
-        first, threads = self.expanded, len(self.expanders)
+        """Choose each thread's range of rows. A lone thread may go on to the states that it finds itself."""
+        first = self.expanded
+        threads = len(self.expanders)
         waiting = min(self.known.size, stop) - first
         if threads == 1 or waiting < size / 16:
             return [(first, min(first + (size if threads == 1 else size // 8), stop))]
         edges = [first + min(waiting, size * threads) * i // threads for i in range(threads + 1)]
         return list(itertools.pairwise(edges))
 
-    def _round(self, blocks: list[tuple[int, int]]) -> None:
-        working, before = self.expanders[: len(blocks)], self.known.size
+    def _expand_blocks(self, blocks: list[tuple[int, int]]) -> None:
+        """Expand each block of states on its own thread, and add the results to the table in the blocks' order."""
+        working = self.expanders[: len(blocks)]
+        before = self.known.size
         for expander, (first, stop) in zip(working, blocks):
-            expander.next_row, expander.stop = first, stop
+            expander.next_row = first
+            expander.stop = stop
             expander.n_rows = expander.n_pairs = expander.n_successors = 0
             _reserve(expander, _BY_STATE, stop - first)
             _reserve(expander, _BY_PAIR, (stop - first) * len(self.task.actions))
-        parts = run_together([functools.partial(self._part, expander) for expander in working])
+        parts = run_together([functools.partial(self._expand_block, expander) for expander in working])
         jobs = []
         for expander, part in zip(working, parts):
             rows = self._merge(expander)
@@ -119,7 +131,8 @@ class Enumeration:
             jobs[0]()
         self.expanded += sum(expander.n_rows for expander in working)
 
-    def _list(self, expander: Expander) -> None:
+    def _run_expander(self, expander: Expander) -> None:
+        """Run one thread's kernel to its end, making room whenever it asks."""
         fresh = expander.fresh
         while True:
             _reserve(expander, ("place",), self.known.size + len(fresh.keys))
@@ -133,13 +146,18 @@ class Enumeration:
                 self.limits.check(fresh.keys[: fresh.size], 4 * fresh.keys.nbytes)
                 fresh.grow()
 
-    def _part(self, expander: Expander) -> dict[str, np.ndarray]:
-        """The entries that one thread adds to the columns, with places counted from its own first."""
-        self._list(expander)
-        rows, pairs = slice(expander.n_rows), slice(expander.n_pairs)
-        length, shared, seen = expander.length[pairs], expander.shared[pairs], np.zeros(4093, np.int64)
+    def _expand_block(self, expander: Expander) -> dict[str, np.ndarray]:
+        """Return the entries that one thread adds to the columns, with places counted from its own first."""
+        self._run_expander(expander)
+        rows = slice(expander.n_rows)
+        pairs = slice(expander.n_pairs)
+        length = expander.length[pairs]
+        shared = expander.shared[pairs]
+        seen = np.zeros(4093, np.int64)
         distinct = expand.share_probabilities(length, expander.probability, shared, seen)
-        by_pair = ["action", "reward", "ending", "shared"] + ["weight"] * expander.follows
+        by_pair = ["action", "reward", "ending", "shared"]
+        if expander.follows_policy:
+            by_pair.append("weight")
         return {name: getattr(expander, name)[pairs] for name in by_pair} | {
             "player": expander.player[rows],
             "first_pair": expander.last_pair[rows],
@@ -157,6 +175,7 @@ class Enumeration:
     def _store(
         self, part: dict[str, np.ndarray], places: dict[str, int], before: int, rows: np.ndarray
     ) -> None:
+        """Write one thread's entries into the columns, at the given `places`."""
         expand.renumber(part["successor"], before, rows)
         part["first_pair"] += places["action"]
         part["first_successor"] += places["successor"]
@@ -166,7 +185,8 @@ class Enumeration:
                 self.columns[name].view()[places[name] :][: len(entries)] = entries
 
     def _check_size(self) -> None:
-        keys, successors = self.known.keys[: self.known.size], self.columns["successor"].size
+        keys = self.known.keys[: self.known.size]
+        successors = self.columns["successor"].size
         if successors > _LARGE and not self._looked_ahead:
             self._looked_ahead = True
             self.limits.look_ahead(self.policy, keys, successors / self.expanded)
@@ -174,9 +194,11 @@ class Enumeration:
         self.limits.check(keys, sum(column.nbytes for column in self.columns.values()) + 3 * keys.nbytes)
 
     def _refuse_outcomes(self, expander: Expander) -> NoReturn:
-        action, method, where = expander.action[expander.n_pairs - 1], "start", "start"
+        action = expander.action[expander.n_pairs - 1]
+        method = where = "start"
         if action != START:
-            state, method = self.task.codec.decode(expander.state), "step"
+            state = self.task.codec.decode(expander.state)
+            method = "step"
             where = f"step, in state {brief(state)} with action {self.task.actions[action]!r},"
         message = (
             f"{where} has more than {MAX_RUNS:,} outcomes, too many to list.\n"
@@ -188,9 +210,8 @@ class Enumeration:
 
 
 def _reserve(expander: Expander, names: tuple[str, ...], size: int) -> None:
+    """Make the named arrays hold at least `size` entries."""
     for name in names:
-        old = getattr(expander, name)
-        if len(old) < size:
-            new = np.zeros(max(size, 2 * len(old)), old.dtype)
-            new[: len(old)] = old
-            setattr(expander, name, new)
+        length = len(getattr(expander, name))
+        if length < size:
+            lengthen(expander, max(size, 2 * length), name)

@@ -1,4 +1,4 @@
-"""The exact table of a problem that was written as a simulator."""
+"""The transitions of a problem, enumerated from its model unless it is a table already."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class EnumeratedTable(NamedTuple):
 
     transitions: Transitions
     states: Listed
-    """In the words of the task's codec."""
+    """The state of each row, as the task's codec encodes it."""
 
     weight: np.ndarray | None = None
     """If a policy was followed, its probability for each pair; the pairs that it never takes are left out."""
@@ -37,6 +37,7 @@ class EnumeratedTable(NamedTuple):
     """
 
     cut: TailCut = TailCut()
+    """What was left out of the tails of draws."""
 
 
 def enumerate_table(
@@ -48,48 +49,58 @@ def enumerate_table(
     max_states: int = MAX_STATES,
     tail: float = TAIL,
 ) -> EnumeratedTable:
-    """The transitions from the problem's start, or from the encoded state `start`.
+    """List the transitions that can be reached from the problem's start, or from the encoded state `start`.
 
-    A bound `policy` and a number of `steps` are leave to list less, which a ready table has no use for.
+    Given a bound `policy` or a number of `steps`, it may leave out what they cannot reach. An unbounded draw is cut
+    off where the probability `tail` is left.
     """
     max_states = min(whole("max_states", max_states), 2**31 - 2)
     if task.table is not None:
-        transitions, index = task.table.transitions, task.new_index()
+        transitions = task.table.transitions
+        index = task.new_index()
         if start is not None:
             transitions = transitions._replace(start=1.0 * (np.arange(index.size) == start[0]))
         return EnumeratedTable(transitions, Listed(task.codec, index.keys, index), depth=task.table.depth)
-    follows = policy is not None and not policy.uses_step
-    reach = Enumeration(task, start, policy if follows else None, max_states, tail)
+    follows_policy = policy is not None and not policy.uses_step
+    enumeration = Enumeration(task, start, policy if follows_policy else None, max_states, tail)
     if steps is None:
-        reach.extend()
-        return _finish(reach, follows, None)
-    levels = [reach.known.size]  # How many states can be met by each step.
-    while len(levels) <= steps and reach.expanded < levels[-1]:
-        reach.extend(levels[-1])
-        levels.append(reach.known.size)
+        enumeration.extend()
+        return _assemble(enumeration, follows_policy, None)
+    levels = [enumeration.known.size]  # How many states can be met by each step.
+    while len(levels) <= steps and enumeration.expanded < levels[-1]:
+        enumeration.extend(levels[-1])
+        levels.append(enumeration.known.size)
     try:
-        reach.extend(levels[-1] + min(_SPARE_STATES // (100 if task.is_python else 1), max_states))
-    except PlayoutError:  # No run gets this far.
-        return _finish(reach, follows, levels)
-    return _finish(reach, follows, levels if reach.expanded < reach.known.size else None)
+        enumeration.extend(levels[-1] + min(_SPARE_STATES // (100 if task.is_python else 1), max_states))
+    except PlayoutError:  # No episode gets this far, so a fault here does not matter.
+        return _assemble(enumeration, follows_policy, levels)
+    return _assemble(
+        enumeration, follows_policy, levels if enumeration.expanded < enumeration.known.size else None
+    )
 
 
-def _finish(reach: Enumeration, follows: bool, levels: list[int] | None) -> EnumeratedTable:
-    columns = {name: column.finished() for name, column in reach.columns.items()}
-    size, depth = reach.known.size, None
+def _assemble(enumeration: Enumeration, follows_policy: bool, levels: list[int] | None) -> EnumeratedTable:
+    columns = {name: column.finished() for name, column in enumeration.columns.items()}
+    size = enumeration.known.size
+    depth = None
     if levels is not None:
         inner, size = levels[-2:]
-        columns, depth = _close(columns, inner, size), np.searchsorted(levels, np.arange(size), side="right")
+        columns = _close_frontier(columns, inner, size)
+        depth = np.searchsorted(levels, np.arange(size), side="right")
     weight = columns.pop("weight")
-    transitions = Transitions(start=np.pad(reach.start, (0, size - len(reach.start))), **columns)
-    states = Listed(reach.task.codec, reach.known.keys[:size], reach.known if levels is None else None)
-    return EnumeratedTable(transitions, states, weight if follows else None, depth, reach.cut)
+    transitions = Transitions(start=np.pad(enumeration.start, (0, size - len(enumeration.start))), **columns)
+    states = Listed(
+        enumeration.task.codec, enumeration.known.keys[:size], enumeration.known if levels is None else None
+    )
+    return EnumeratedTable(transitions, states, weight if follows_policy else None, depth, enumeration.cut)
 
 
-def _close(columns: dict[str, np.ndarray], inner: int, size: int) -> dict[str, np.ndarray]:
+def _close_frontier(columns: dict[str, np.ndarray], inner: int, size: int) -> dict[str, np.ndarray]:
     """Keep the rows of the first `inner` states, and let each of the rest, up to `size`, loop on itself."""
     pairs = columns["first_pair"][inner]
-    successors, outer = columns["first_successor"][pairs], np.arange(size - inner)
+    successors = columns["first_successor"][pairs]
+    outer = np.arange(size - inner)
+    # For each column: how many entries to keep, and what to append for the outer states.
     parts = {
         "player": (inner, 0),
         "first_pair": (inner + 1, pairs + 1 + outer),

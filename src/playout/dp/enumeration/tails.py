@@ -1,7 +1,7 @@
-"""Cutting the infinite tail of a draw by what the rest of it can contribute.
+"""The error from cutting off the infinite tail of a draw.
 
 A tail is first cut where 1e-12 of its probability is left. Rewards and values that grow along it can make that rest
-matter, so the table is listed again with longer tails until the rest fits within the tolerance.
+matter, so `score.with_enough_tail` lists the table again with longer tails until it fits within the tolerance.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from playout.runtime.tape import LAST_OUTCOME, TAIL
 
 
 class TailCut(NamedTuple):
-    """What a listing left out of its draws' tails, in the worst of its steps."""
+    """What an enumeration left out of its draws' tails, in the worst of its steps."""
 
     tail: float = TAIL
     mass: float = 0.0
@@ -25,20 +25,21 @@ class TailCut(NamedTuple):
     reward: float = 0.0
     """That probability times the change in the reward over the last quarter of the tail that was listed."""
 
-    def error(self, table: Transitions, best: Optimum) -> float:
-        """How far the rest of the tails may move the values in `best`."""
+    def error(self, table: Transitions, optimum: Optimum) -> float:
+        """Estimate how far the rest of the tails may move the values in `optimum`."""
         if not self.mass:
             return 0.0
-        layers = np.atleast_2d(best.values)
-        slices, rare = Slices(table.first_successor[table.first_pair]), 2 * LAST_OUTCOME * self.tail
+        layers = np.atleast_2d(optimum.values)
+        slices = Slices(table.first_successor[table.first_pair])
+        rare = 2 * LAST_OUTCOME * self.tail
         gap = max(
             max(slices.in_parallel(_widest_gap, table, layers[step], rare))
             for step in {0, max(len(layers) - 2, 0)}
         )
-        return best.sensitivity * self._step_error(table, gap, layers[0])
+        return optimum.sensitivity * self._step_error(table, gap, layers[0])
 
     def error_over(self, table: Transitions, steps: int) -> float:
-        """The same for a total over some `steps`, where the states' values are unknown."""
+        """Estimate the same for a total over some `steps`, where the states' values are unknown."""
         if not self.mass:
             return 0.0
         return steps * self._step_error(
@@ -46,7 +47,7 @@ class TailCut(NamedTuple):
         )
 
     def _step_error(self, table: Transitions, gap: float, values: np.ndarray) -> float:
-        """The error in one step, if the last outcomes' states are worth up to `gap` more or less than usual."""
+        """Estimate one step's error, if the last outcomes' states are worth up to `gap` more or less than usual."""
         usual_reward = float(max(table.reward.max(), -table.reward.min()))
         usual_value = float(np.abs(values[table.start > 0]).max())
         rewards = _beyond(self.reward / self.mass, usual_reward)
@@ -54,7 +55,7 @@ class TailCut(NamedTuple):
 
 
 def _beyond(change: float, usual: float) -> float:
-    """An allowance for the mean change beyond a cut, from the `change` before it.
+    """Allow for the mean change beyond a cut, from the `change` before it.
 
     Steady growth adds less than it did before the cut. A change that dwarfs the `usual` size may be compounding, which
     adds up to about 25 times as much if the longest tail is to bring it within the tolerance at all.
@@ -64,21 +65,22 @@ def _beyond(change: float, usual: float) -> float:
 
 @kernel
 def _widest_gap(first: int, end: int, table: Transitions, values: np.ndarray, rare: float) -> float:
-    """The furthest that the value of a `rare` successor lies from that of its pair's likeliest one."""
+    """Find the furthest that the value of a `rare` successor lies from that of its pair's likeliest one."""
     widest = 0.0
     for pair in range(table.first_pair[first], table.first_pair[end]):
         begin, stop = table.first_successor[pair], table.first_successor[pair + 1]
         place = table.shared[pair] if len(table.shared) else begin
-        chances, successors = table.probability[place : place + stop - begin], table.successor[begin:stop]
+        probabilities = table.probability[place : place + stop - begin]
+        successors = table.successor[begin:stop]
         likeliest = 0
-        for i in range(len(chances)):
-            if chances[i] > chances[likeliest]:
+        for i in range(len(probabilities)):
+            if probabilities[i] > probabilities[likeliest]:
                 likeliest = i
-        # An episode's end is worth 0.
-        is_ending = len(chances) == 0 or table.ending[pair] > chances[likeliest]
-        usual = 0.0 if is_ending else values[successors[likeliest]]
-        for i in range(len(chances)):
-            if chances[i] <= rare:
+        # Termination is worth 0.
+        usually_terminates = len(probabilities) == 0 or table.ending[pair] > probabilities[likeliest]
+        usual = 0.0 if usually_terminates else values[successors[likeliest]]
+        for i in range(len(probabilities)):
+            if probabilities[i] <= rare:
                 gap = abs(values[successors[i]] - usual)
                 if widest < gap < np.inf:
                     widest = gap
