@@ -10,6 +10,8 @@ from scipy import stats
 
 import playout as po
 from playout.dp.enumeration.table import enumerate_table
+from playout.dp.solvers.optimise import optimise
+from playout.dp.solvers.options import SolverOptions
 from playout.problems.load import prepare
 from playout.util import memory
 
@@ -141,9 +143,13 @@ def test_sharing_probabilities_changes_no_answer(objective):
     problem = po.problem(po.zoo.LostSales(lead_time=3), **objective)
     listed = enumerate_table(prepare(problem)).transitions
     assert len(listed.probability) < len(listed.successor) / 10
-    shared, apart = po.solve(problem), po.solve(po.tabulate(problem))
-    assert shared.value == apart.value
-    assert np.array_equal(shared.q.array, apart.q.array, equal_nan=True)
+    # The same tolerance for both: `solve` keeps part of a model's back for the tails of its draws.
+    goal = prepare(problem).objective
+    shared = optimise(listed, goal, 1e-6, SolverOptions())
+    apart = optimise(po.tabulate(problem).transitions, goal, 1e-6, SolverOptions())
+    assert np.array_equal(shared.values, apart.values)
+    assert np.array_equal(shared.choice, apart.choice)
+    assert shared.error_bound == apart.error_bound
 
 
 def test_too_many_outcomes_names_the_call():
