@@ -11,6 +11,7 @@ from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.random import MODEL
 from playout.runtime.simulator import Simulator
 from playout.runtime.struct import Struct
+from playout.util.arrays import lengthened
 
 if TYPE_CHECKING:
     from playout.problems.task import Task
@@ -76,7 +77,7 @@ class ActionLog(Struct):
         )
 
     def grow(self, _: int) -> None:
-        self.moves = np.concatenate([self.moves, self.moves])
+        self.moves = lengthened(self.moves, 2 * len(self.moves))
 
     def add(self, move: int) -> None:
         if self.count == len(self.moves):
