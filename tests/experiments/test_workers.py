@@ -193,7 +193,7 @@ def test_helper_processes(fatal, tmp_path, monkeypatch):
 def test_helper_processes_serve_later_calls_from_any_thread():
     def helper():
         with futures.ThreadPoolExecutor(1) as thread:
-            return thread.submit(processes._pool.get, 1).result().submit(os.getpid).result()
+            return thread.submit(processes._pool.get, 1, []).result().submit(os.getpid).result()
 
     assert helper() == helper() != os.getpid()
 
@@ -227,7 +227,7 @@ def test_helpers_do_not_outlive_a_killed_parent():
         import os, time
         from playout.parallel import processes
 
-        pool = processes._pool.get(1)
+        pool = processes._pool.get(1, [])
         print(pool.submit(os.getpid).result(), flush=True)
         pool.submit(time.sleep, 40).result()
     """) as process:
