@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import playout
+from playout.runtime import cache
 
 PROGRAM = """
 from playout.scaled import scaled
@@ -52,3 +53,11 @@ def test_code_is_reused_until_any_source_changes_or_its_file_is_damaged(package,
 def test_no_writable_cache_is_needed(package, tmp_path):
     (tmp_path / "file").touch()
     assert answer(package, tmp_path / "file" / "cache") == ["6", "0"]
+
+
+def test_an_entry_that_names_a_class_which_has_gone_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLAYOUT_CACHE", str(tmp_path))
+    cache.save("key", playout.errors.ModelError)
+    assert cache.load("key") is playout.errors.ModelError
+    monkeypatch.delattr(playout.errors, "ModelError")
+    assert cache.load("key") is None

@@ -66,12 +66,13 @@ def _platform() -> str:
 
 
 def load(key: str) -> Any:
-    """What `save` stored under `key`, or None if it is missing or damaged."""
+    """What `save` stored under `key`, or None if it is missing, damaged, or names a class that has since gone."""
     try:
         stored = _path(key).read_bytes()
-    except OSError:
+        checksum, pickled = stored[:4], stored[4:]
+        return pickle.loads(pickled) if pickled and checksum == _checksum(pickled) else None
+    except (OSError, AttributeError, ImportError):
         return None
-    return pickle.loads(stored[4:]) if stored[4:] and stored[:4] == _checksum(stored[4:]) else None
 
 
 def save(key: str, value: Any) -> None:
