@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test test-engine lint
+.PHONY: run test test-compiler lint
 
 run: $(VENV)/installed
 	$(BIN)/python examples/inventory.py
@@ -11,7 +11,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n auto
 
 # What depends most on the version of Python. It needs no PyTorch.
-test-engine: $(VENV)/installed-test
+test-compiler: $(VENV)/installed-test
 	$(BIN)/pytest -q -n auto tests/runtime tests/compiler tests/test_docs.py
 
 lint: $(VENV)/installed-dev
