@@ -28,12 +28,13 @@ from before it existed. A method with no line here has all of its options stored
 
 
 def objective_settings(objective: Objective) -> dict[str, Any]:
-    return {
+    settings = {
         "discount": objective.discount,
         "horizon": objective.horizon,
         "average": objective.average,
         "time_limit": objective.time_limit,
     }
+    return settings | {"minimize": True} if objective.minimize else settings
 
 
 def learner_settings(learner: Learner) -> dict[str, Any]:

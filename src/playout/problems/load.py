@@ -144,7 +144,7 @@ def _prepare_environment(environment: Environment) -> Task:
         from playout.problems.gym.task import EnvironmentTask
 
         return EnvironmentTask(environment, str(reason))
-    task = prepare(problem(twin, **vars(Objective.of(environment))))
+    task = prepare(problem(twin, **{name: getattr(environment, name) for name in OBJECTIVE}))
     task.name = environment.name
     return task
 

@@ -1,4 +1,4 @@
-"""What a problem asks to be maximised."""
+"""What a problem asks to be maximised or minimised."""
 
 import math
 from dataclasses import dataclass
@@ -18,12 +18,16 @@ class Objective:
     """The discounted total reward, over `horizon` steps if set, or the long-run `average` reward per step.
 
     `time_limit` is no part of the objective: it only truncates simulated episodes.
+
+    Under `minimize` the problem's numbers are costs. Simulators and tables then give the negated cost as the reward,
+    so every algorithm maximises, and `sign` converts back wherever a result is made for the user.
     """
 
     discount: float = 1.0
     horizon: int | None = None
     average: bool = False
     time_limit: int | None = None
+    minimize: bool = False
 
     @classmethod
     def of(cls, problem: Any) -> Self:
@@ -33,10 +37,21 @@ class Objective:
             None if problem.horizon is None else whole("horizon", problem.horizon),
             bool(one_of("average", problem.average, (False, True))),
             None if problem.time_limit is None else whole("time_limit", problem.time_limit),
+            bool(one_of("minimize", getattr(problem, "minimize", False), (False, True))),
         )
         if objective.average and (objective.discount < 1 or objective.horizon):
             raise PlayoutError("average=True cannot be combined with a discount or a horizon: choose one.")
         return objective
+
+    @property
+    def sign(self) -> float:
+        """What turns a reward into the user's own number, and back: -1.0 for costs, else 1.0."""
+        return -1.0 if self.minimize else 1.0
+
+    @property
+    def noun(self) -> str:
+        """What the user calls a step's number: "cost" or "reward"."""
+        return "cost" if self.minimize else "reward"
 
     @property
     def step_limit(self) -> int | None:
@@ -45,6 +60,6 @@ class Objective:
 
     def __str__(self) -> str:
         if self.average:
-            return "average reward per step"
-        total = "total reward" if self.discount == 1 else f"total reward, discount {self.discount:g}"
+            return f"average {self.noun} per step"
+        total = f"total {self.noun}" if self.discount == 1 else f"total {self.noun}, discount {self.discount:g}"
         return f"{total}, over {self.horizon:,} steps" if self.horizon else total

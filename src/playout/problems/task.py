@@ -129,4 +129,7 @@ class Task(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The problem and its objective, for a result's `options`."""
-        return {"problem": self.name, **vars(self.objective)}
+        settings = {"problem": self.name, **vars(self.objective)}
+        if not self.objective.minimize:
+            del settings["minimize"]
+        return settings
