@@ -17,6 +17,27 @@ def test_the_budget_is_whichever_runs_out_first():
     assert po.learn(loopy(), po.MonteCarlo(), episodes=1e6, steps=777).steps == 777
 
 
+@pytest.mark.parametrize("method", [po.QLearning(), po.MonteCarlo(), po.DQN(hidden=(8,), warmup=10)])
+def test_a_budget_of_seconds_is_spent_once_however_often_the_call_is_repeated(method, tmp_path):
+    run, again = (po.learn(BANDIT, method, seconds=0.3, checkpoint=tmp_path / "run") for _ in range(2))
+    assert run.learner.clock.seconds >= 0.3 and run.learner.clock.progress() == 1
+    assert again.resumed_at == again.steps == run.steps
+    assert run.options["seconds"] == 0.3 and run.options["steps"] is None
+    with pytest.raises(po.PlayoutError, match=r"seconds was 0\.3, and is now 1"):
+        po.learn(BANDIT, method, seconds=1, checkpoint=tmp_path / "run")
+
+
+def test_schedules_follow_a_budget_of_seconds():
+    run = po.learn(BANDIT, po.QLearning(epsilon=po.Linear(1, 0, 0.5)), seconds=0.3, seed=0)
+    assert run.curve["return"].iloc[0] < 0.7 and run.behavior.probabilities(0)[1] == 1
+
+
+def test_steps_may_run_out_before_seconds():
+    assert po.learn(BANDIT, steps=50, seconds=1000).steps == 50
+    with pytest.raises(po.PlayoutError, match="seconds must be"):
+        po.learn(BANDIT, seconds=0)
+
+
 def test_the_curve_has_each_episode_of_a_short_run_and_stays_small_in_a_long_one():
     short, long = (
         po.learn(BANDIT, po.Sarsa(epsilon=1), episodes=count, seed=0).curve for count in (999, 1_000_001)

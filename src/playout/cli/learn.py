@@ -38,6 +38,7 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
 @method_option
 @click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")
+@click.option("--seconds", type=float, help="Learn for this long.")
 @click.option("--checkpoint", type=OutputPath(), help="Save the run here as it goes, and resume from it.")
 @click.option("--checkpoint-every", type=float, metavar="SECONDS", help="How often to save.  [default: 30]")
 @click.option(

@@ -45,6 +45,7 @@ _LEARNING_RATE = 2e-3
 _WEIGHTS_AT_FULL_RATE = 150_000
 _MAX_REPORTS = 200  # At a report, a run pauses to refit its scales, log its progress and perhaps evaluate.
 _STEPS_PER_REPORT = 500  # At least.
+_REPORTS_PER_SECOND = 20  # At most, under a budget of seconds.
 _SETTLED = 0.75  # The progress after which the scales and the discount stay as they are.
 
 
@@ -332,6 +333,7 @@ class DQNLearner(Learner):
 
         self.slice_steps = self.first_slice
         self.n_reports = min(_MAX_REPORTS, max(clock.max_steps // _STEPS_PER_REPORT, 1), clock.max_episodes)
+        self.n_reports = math.ceil(min(self.n_reports, clock.max_seconds * _REPORTS_PER_SECOND))
         self.reported = _Totals()
         self.is_python = self.evaluator.is_python or self.actor.reading.entry.is_python
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import shutil
 import time
 import warnings
@@ -21,7 +22,7 @@ from playout.policies.function import FunctionPolicy
 from playout.problems.identity.version_1 import former_function_digest, former_identity
 from playout.results import plain
 from playout.runtime.codec import Boxed, Codec, Overflowing, Packed, codec_from_description
-from playout.training.snapshot import CLOCK_AND_CURVE, read_fields, restore_fields
+from playout.training.snapshot import CLOCK_AND_CURVE, TIME_BUDGET, Fields, read_fields, restore_fields
 from playout.util.files import HeldOpen, PathLike, move_over, newer_copy
 
 if TYPE_CHECKING:
@@ -83,12 +84,12 @@ class Checkpoint:
             with storage.Stored(self.path, "checkpoint", self.header, {}).checking():
                 if state["codec"]:
                     _relearn(task.codec, state["codec"])
-                restore_fields(learner, CLOCK_AND_CURVE, state)
+                restore_fields(learner, _common_fields(learner), state)
                 learner.restore(state)
 
     def save(self, learner: Learner) -> None:
         codec = learner.task.codec
-        state = learner.state() | read_fields(learner, CLOCK_AND_CURVE)
+        state = learner.state() | read_fields(learner, _common_fields(learner))
         state["codec"] = codec.describe() if isinstance(codec, Packed | Boxed) else None
         arrays = {name: x for name, x in state.items() if isinstance(x, np.ndarray)}
         rest = {name: value for name, value in state.items() if name not in arrays}
@@ -202,6 +203,11 @@ class Checkpoint:
             f"{self.path} is the checkpoint of another run: {reason}. "
             "Repeat that call to resume it, or choose another path to start afresh."
         )
+
+
+def _common_fields(learner: Learner) -> Fields:
+    is_timed = learner.clock.max_seconds < math.inf
+    return {**CLOCK_AND_CURVE, **TIME_BUDGET} if is_timed else CLOCK_AND_CURVE
 
 
 def _relearn(codec: Codec, description: dict[str, Any]) -> None:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import time
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from numba.core.event import install_timer
+
 from playout.experiments.methods import as_method
-from playout.parallel import Pace
+from playout.parallel import SLICE_SECONDS, Pace
 from playout.problems.load import prepare
 from playout.problems.load import problem as changed_problem
 from playout.results import Result, Summary
@@ -17,7 +20,7 @@ from playout.util.options import real, whole
 from playout.util.progress import progress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
     import pandas as pd
 
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
 
 
 _SCORING_STREAM = 0x5C0BE  # Mixed into the seed, so that the scored episodes are not those of training.
+_LEAST_SLICES = 100  # In a budget of seconds, so that schedules move in small steps and the run ends on time.
 
 
 def learn(
@@ -38,6 +42,7 @@ def learn(
     *,
     episodes: int | None = None,
     steps: int | None = None,
+    seconds: float | None = None,
     seed: int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = 30.0,
@@ -52,7 +57,9 @@ def learn(
     method : MethodLike, default "q-learning"
         A method such as `po.Sarsa(n=4)`, its class, or text such as "sarsa(n=4)".
     episodes, steps : int, optional
-        The budget, whichever runs out first. With neither, the method chooses a number of steps.
+        The budget, whichever runs out first. With no budget, the method chooses a number of steps.
+    seconds : float, optional
+        A budget of time, alone or beside those. Compiling does not count. A seed does not fix such a run's result.
     seed : int, optional
         Fixes the result. By default it is the checkpoint's, or else a new one.
     checkpoint : path, optional
@@ -87,7 +94,8 @@ def learn(
     """
     method = as_method(method)
     task = prepare(problem)
-    clock, budget = make_clock(method, task, episodes, steps)
+    clock, budget = make_clock(method, task, episodes, steps, seconds)
+    budget["seconds"] = seconds
     every = real("checkpoint_every", checkpoint_every, 0)
     store = None
     if checkpoint is not None:
@@ -114,25 +122,26 @@ def learn(
 
 
 def make_clock(
-    method: Method, task: Task, episodes: int | None, steps: int | None
-) -> tuple[Clock, dict[str, int | None]]:
-    """The clock for a user's budget, and that budget by name."""
+    method: Method, task: Task, episodes: int | None, steps: int | None, seconds: float | None = None
+) -> tuple[Clock, dict[str, float | None]]:
+    """The clock for a user's budget, and its steps and episodes by name."""
+    seconds = None if seconds is None else real("seconds", seconds, 0, strict=True)
     episodes = None if episodes is None else whole("episodes", episodes)
     if steps is not None:
         steps = whole("steps", steps)
-    elif episodes is None:
+    elif episodes is None and seconds is None:
         steps = method.default_steps(task)
-    return Clock(steps, episodes), {"episodes": episodes, "steps": steps}
+    return Clock(steps, episodes, seconds), {"episodes": episodes, "steps": steps}
 
 
 def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
     """Spend the learner's budget in short slices, calling `between` after each."""
     clock = learner.clock
     average = learner.task.objective.average
-    pace = Pace(learner.first_slice)
+    pace = Pace(learner.first_slice, min(SLICE_SECONDS, clock.max_seconds / _LEAST_SLICES))
     with progress(learner.method.name, 1.0) as update:
         while not clock.finished:
-            with pace.slice() as steps:
+            with _timed(clock), pace.slice() as steps:
                 clock.allow(steps)
                 while clock.steps < clock.pause_at and not clock.finished:
                     learner.advance()
@@ -140,6 +149,16 @@ def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
             if not clock.finished:
                 recent = learner.curve.recent(average)
                 update(clock.progress(), "" if recent is None else f"return {recent:.4g}")
+
+
+@contextmanager
+def _timed(clock: Clock) -> Iterator[None]:
+    """Count the time inside the block on the clock, apart from any that goes to compiling."""
+    compiling: list[float] = []
+    began = time.perf_counter()
+    with install_timer("numba:compiler_lock", compiling.append):
+        yield
+    clock.spend(max(time.perf_counter() - began - sum(compiling), 0.0))
 
 
 class Run(Result):

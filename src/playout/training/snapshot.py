@@ -22,6 +22,13 @@ CLOCK_AND_CURVE: Fields = {
 }
 """What every learner has."""
 
+TIME_BUDGET: Fields = {
+    "clock.seconds": "clock.seconds",
+    "clock.time_used": "clock.time_used",
+    "clock.max_steps": "clock.max_steps",
+}
+"""What a run with a budget of seconds has too."""
+
 
 def read_fields(root: object, fields: Fields) -> dict[str, Any]:
     """The numbers and arrays of `root` that `fields` lists, uncopied, by their stored names."""
