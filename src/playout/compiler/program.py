@@ -21,8 +21,10 @@ from playout.compiler.encoding import (
 )
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.maths import SUBSTITUTES
-from playout.compiler.language.operations import helper, present
+from playout.compiler.language.operations import compiled_lambda, helper, present
 from playout.compiler.language.strings import spell
+from playout.compiler.legal_actions import label_lookup, legal_action_entries
+from playout.compiler.metrics import metric_functions
 from playout.compiler.purity import MutationWatch, refuse_assignments, refuse_changes, refuse_samplers
 from playout.compiler.scan import Scan
 from playout.compiler.trial_run import trial_of
@@ -35,10 +37,10 @@ from playout.runtime.faults import HIDDEN_STATE, place_of
 from playout.runtime.hints import only_reads
 from playout.runtime.interpreter import Interpreter, brief, python_entries
 from playout.runtime.layout import Layout, Number, Text, classes_in, is_record
-from playout.runtime.members import DYNAMICS, POINTERS
+from playout.runtime.members import POINTERS, dynamics_of
 from playout.runtime.numba_internals import cpu_target
 from playout.runtime.pointer import NOTHING, FunctionPointer
-from playout.runtime.simulator import Simulator
+from playout.runtime.simulator import LegalActions, Simulator
 from playout.runtime.tape import Tape
 
 MAX_STATE_WORDS = 8192  # Compiled code copies a state to its stack.
@@ -61,12 +63,13 @@ class Program:
         self.place = place_of(model.step)
         self._labels = encode_actions(actions)
         classes = classes_in(self._labels.layout) if self._labels else ()
-        self._scan = Scan(model, DYNAMICS, classes)
+        self._scan = Scan(model, dynamics_of(model), classes)
         refuse_assignments(model, self._scan.codes)
         reached = [value for _, value in self._scan.seen.values()]
         refuse_samplers(reached, self._scan.names.get("sample"))
         self.fingerprint = self._scan.fingerprint
         self.trial = trial_of(self.interpreter, self._scan, horizon)
+        self.interpreter.metric_names = self.trial.metric_names
         self.is_compiled = True
         try:
             self._sampling: dict[str, Any] = self._compile_sampling()
@@ -85,11 +88,17 @@ class Program:
         self._sampling = self._interpret("rng")
 
     def simulator(self) -> Simulator:
-        return Simulator(self.codec.width, len(self.actions), **self._sampling)
+        return self._simulator(self._sampling)
 
     def enumerator(self) -> Simulator:
         """A simulator that draws from its tape."""
-        return Simulator(self.codec.width, len(self.actions), **self._enumerating, tape=Tape())
+        return self._simulator(self._enumerating, Tape())
+
+    def _simulator(self, entries: dict[str, Any], tape: Tape | None = None) -> Simulator:
+        sim = Simulator(self.codec.width, len(self.actions), **entries, tape=tape)
+        if self.interpreter.lists_actions and self.is_compiled:
+            sim.legal = LegalActions(self.codec.width, len(self.actions), self.actions.codec.width)
+        return sim
 
     def _compile_sampling(self) -> dict[str, FunctionPointer]:
         layout = self.trial.layout
@@ -107,14 +116,14 @@ class Program:
         if Exactness(layout, self.trial.shows).can_share and self._reaches_shared_parts(layout):
             raise Uncompilable("a parameter or a global has one list or array twice, as in [[0] * 3] * 3.")
         if any(is_record(cls) and cls not in self._scan.records for cls in classes_in(layout)):
-            self._scan = Scan(self.model, DYNAMICS, [*self._scan.others, *classes_in(layout)])
+            self._scan = Scan(self.model, self._scan.methods, [*self._scan.others, *classes_in(layout)])
         entries = self._compile(layout, "rng")
         assert isinstance(self.codec, Packed)
         self._share_strings(self.codec.layout, self._labels.layout)
         if not self.trial.agrees:
             data = entries["step"].data
             data.failures = 0
-            sim = Simulator(self.codec.width, len(self.actions), **entries)
+            sim = self._simulator(entries)
             if disagreement := run(self.trial.disagreement, self.interpreter, sim, self.codec):
                 raise Uncompilable(f"{disagreement}.")
             if data.failures:
@@ -168,7 +177,7 @@ class Program:
 
         return {
             name: FunctionPointer.python(
-                functools.partial(watched, entry, getattr(self.model, POINTERS[name].name))
+                functools.partial(watched, entry, getattr(self.model, self.interpreter.methods[name].name))
             )
             for name, entry in python_entries(self.interpreter, lambda: self.codec, source).items()
         }
@@ -179,20 +188,23 @@ class Program:
         assert labels
         python = python_entries(self.interpreter, lambda: self.codec, source)
         names = [name for name in python if source == "rng" or POINTERS[name].draws]
-        data = InterpreterFallback(self._scan, python, self.place, self.name, actions=labels.keys)
+        interpreter = self.interpreter
+        lookup, labels_key = label_lookup(self.actions) if interpreter.lists_actions else ({}, None)
+        data = InterpreterFallback(self._scan, python, self.place, self.name, actions=labels.keys, **lookup)
         data.oddity = self._oddity
         shows = self.trial.shows
         sim = Simulator(1, 1, start=NOTHING, step=NOTHING)
 
         def define(copies: Copies) -> tuple[dict[str, Any], Any]:
             kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
-            findings = _widenings(copies, layout, *kinds) if source == "rng" else []
+            findings = _widenings(copies, interpreter, layout, *kinds) if source == "rng" else []
             settled = functools.reduce(widen, findings, layout)
-            entries = _entries(copies, settled, shows, labels.reader(), source)
+            entries = _entries(copies, interpreter, settled, shows, labels.reader(), source)
             return {name: entries[name] for name in names}, findings
 
+        members = names, sorted(interpreter.taking_step), interpreter.metric_names, labels_key
         built = build(
-            (type_key(layout), type_key(labels.layout), labels.form, names, shows.value),
+            (type_key(layout), type_key(labels.layout), labels.form, members, shows.value),
             data,
             sim,
             source,
@@ -217,79 +229,108 @@ def _is_float(leaf: Layout) -> bool:
     return isinstance(leaf, Number) and leaf.kind is float
 
 
-def _widenings(copies: Copies, layout: Layout, model: Any, action: Any, rng: Any) -> list[Any]:
+def _caller(copies: Copies, interpreter: Interpreter, name: str, arguments: str) -> Any:
+    """`call(model, *arguments, step)`, which passes the step on if the method takes it."""
+    if name in interpreter.taking_step:
+        return copies.caller(name, ("step",))
+    return compiled_lambda(f"model, {arguments}, step", f"f(model, {arguments})", f=copies.caller(name))
+
+
+def _widenings(
+    copies: Copies, interpreter: Interpreter, layout: Layout, model: Any, action: Any, rng: Any
+) -> list[Any]:
     """The widenings after which the layout holds every state that `start` and `step` can return."""
 
     def returned(name: str, *kinds: Any) -> Any:
-        method = typeof(copies.caller(name))
+        takes_step = name in interpreter.taking_step
+        method = typeof(copies.caller(name, ("step",)) if takes_step else copies.caller(name))
+        kinds += (types.int64,) * takes_step
         return cpu_target.typing_context.resolve_function_type(method, (model, *kinds), {}).return_type
 
     findings = [needs(present(returned("start", rng)), of_arrays=False)]
     while True:
         layout = widen(layout, findings[-1])
         outcome = returned("step", numba_type(layout), action, rng)
-        if not (isinstance(outcome, types.BaseTuple) and len(outcome) == 3):
+        if not (isinstance(outcome, types.BaseTuple) and len(outcome) in (3, 4)):
             raise TypingError("step does not always return (next_state, reward, done)")
         findings.append(None if outcome[0] == types.none else needs(present(outcome[0])))
         if widen(layout, findings[-1]).signature() == layout.signature():
             return findings
 
 
-def _entries(copies: Copies, layout: Layout, shows: Shows, label: Any, source: str) -> dict[str, Any]:
+def _entries(
+    copies: Copies, interpreter: Interpreter, layout: Layout, shows: Shows, label: Any, source: str
+) -> dict[str, Any]:
     """The compiled entries, in which `label(keys, action)` is what the model gets. The interpreter words any fault."""
     read = state_reader(layout)
     write = writer(layout, shows)
     draws = _DRAWS[source]
     number = SUBSTITUTES[float]
     model_start = copies.caller("start")
-    model_step = copies.caller("step")
-    model_allowed = copies.caller("allowed")
+    model_step = _caller(copies, interpreter, "step", "state, action, rng")
+    model_allowed = _caller(copies, interpreter, "allowed", "state, action")
     model_player = copies.caller("player")
+    model_terminal_value = copies.caller("terminal_value")
+    are_metrics_sound, add_metrics = metric_functions(copies, interpreter.metric_names or ())
 
     borrow = state_reader(layout, lends=True)
     holds_arrays = has_arrays(layout)
     promise_unchanged = only_reads("words", layout.width) if holds_arrays else _nothing
 
     @inline_jit
-    def is_allowed(model: Any, words: np.ndarray, action: Any) -> bool:
+    def is_allowed(model: Any, words: np.ndarray, action: Any, step: int) -> bool:
         promise_unchanged()
-        return number(model_allowed(model, read(words), action)) != 0
+        return number(model_allowed(model, read(words), action, step)) != 0
 
     def start(data: Any, sim: Any, _: int) -> int:
         return 0 if write(sim.state, model_start(data.subject, draws(sim))) else -1
 
     def step(data: Any, sim: Any, action: int) -> int:
-        after, reward, done = model_step(
-            data.subject, borrow(sim.state), label(data.actions, action), draws(sim)
+        outcome = model_step(
+            data.subject, borrow(sim.state), label(data.actions, action), draws(sim), sim.step_number
         )
-        sim.reward = number(reward)
-        ended = number(done) != 0
-        if not abs(sim.reward) < math.inf:
+        after = outcome[0]
+        sim.reward = number(outcome[1])
+        ended = number(outcome[2]) != 0
+        if not (abs(sim.reward) < math.inf and are_metrics_sound(outcome, sim)):
             return -1
         if write(sim.state, after):
+            add_metrics(outcome, sim)
             return 1 if ended else 0
-        return UNDONE if ended and after is None else -1
+        if ended and after is None:
+            add_metrics(outcome, sim)
+            return UNDONE
+        return -1
 
     step.borrows = layout.width if holds_arrays else 0  # type: ignore[attr-defined]
 
     def allowed(data: Any, sim: Any, action: int) -> int:
-        return 1 if is_allowed(data.subject, sim.state, label(data.actions, action)) else 0
+        return 1 if is_allowed(data.subject, sim.state, label(data.actions, action), sim.step_number) else 0
 
     def choices(data: Any, sim: Any, _: int) -> int:
         count = 0
         listed = sim.choices
         keys = data.actions
         model = data.subject
+        step = sim.step_number
         for action in range(len(keys)):
             listed[np.uint64(count)] = action
-            count += is_allowed(model, sim.state, label(keys, action))
+            count += is_allowed(model, sim.state, label(keys, action), step)
         return count if count else -1
 
     def player(data: Any, sim: Any, _: int) -> int:
         mover = number(model_player(data.subject, read(sim.state)))
         return 0 if mover == 0 else 1 if mover == 1 else -1
 
-    return {entry.__name__: entry for entry in (start, step, allowed, choices, player)}
+    def terminal_value(data: Any, sim: Any, _: int) -> int:
+        sim.reward = number(model_terminal_value(data.subject, read(sim.state)))
+        return 0 if abs(sim.reward) < math.inf else -1
+
+    entries = {entry.__name__: entry for entry in (start, step, allowed, choices, player, terminal_value)}
+    if interpreter.lists_actions:
+        model_legal_actions = _caller(copies, interpreter, "legal_actions", "state")
+        entries |= legal_action_entries(model_legal_actions, read, interpreter.actions)
+    return entries
 
 
 @helper

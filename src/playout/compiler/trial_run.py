@@ -47,6 +47,13 @@ class Call(NamedTuple):
     after: Any
     reward: float = 0.0
     done: bool = False
+    metrics: tuple[float, ...] = ()
+    step: int = 0
+
+    @property
+    def outcome(self) -> tuple[Any, ...]:
+        """What the method returned."""
+        return self[3:7] if self.metrics else self[3:6]
 
 
 class TrialRun:
@@ -55,7 +62,7 @@ class TrialRun:
     def __init__(self, interpreter: Interpreter, horizon: int | None, shows: Shows, seed: int = 0) -> None:
         self.shows = shows
         self.calls: list[Call] = []
-        self.refused: list[tuple[Any, int]] = []  # States, each with an action that is not allowed there.
+        self.refused: list[tuple[Any, int, int]] = []  # States and steps, with an action not allowed there.
         self.fault: PlayoutError | None = None
         self.layout: Layout | None = None
         self.misfit: Misfit | None = None
@@ -69,6 +76,7 @@ class TrialRun:
             if len(self.calls) < 2:
                 raise
             self.fault = fault
+        self.metric_names = interpreter.metric_names or ()
         if self.layout:
             self.layout = self._with_lasting_dtypes(self.layout)
 
@@ -87,15 +95,15 @@ class TrialRun:
                 started = len(calls)
                 continue
             state = copier(calls[-1].after)
-            for _ in range(count):
-                if interpreter.allowed(state, action := chooser.below(count)):
+            step = len(calls) - started
+            for _ in range(1 if interpreter.lists_actions else count):
+                if interpreter.allowed(state, action := chooser.below(count), step):
                     break
-                self.refused.append((calls[-1].after, action))
+                self.refused.append((calls[-1].after, step, action))
             else:
-                action = chooser.choice(interpreter.choices(state))
-            calls.append(
-                Call(position, calls[-1].after, action, *interpreter.step(state, action, rng, self._note))
-            )
+                action = chooser.choice(interpreter.choices(state, step))
+            outcome = interpreter.step(state, action, rng, self._note, step)
+            calls.append(Call(position, calls[-1].after, action, *outcome)._replace(step=step))
             spent += min(time.thread_time() - began, SECONDS / 8)  # A first draw may have had to compile.
 
     def _with_lasting_dtypes(self, layout: Layout) -> Layout:
@@ -132,10 +140,11 @@ class TrialRun:
             self._exactness = Exactness(layout, self.shows)
         self.layout = layout
 
-    def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, float, bool]:
+    def _repeat(self, interpreter: Interpreter, call: Call, rng: Any) -> tuple[Any, ...]:
         if call.action is None:
             return interpreter.start(rng, own_copy), 0.0, False
-        return interpreter.step(copier(call.state), call.action, rng, own_copy)
+        outcome = interpreter.step(copier(call.state), call.action, rng, own_copy, call.step)
+        return outcome[: len(call.outcome)]
 
     def misfit_place(self, interpreter: Interpreter) -> Place:
         """The line that returned the first state without a layout."""
@@ -147,12 +156,16 @@ class TrialRun:
 
     def disagreement(self, interpreter: Interpreter, sim: Simulator, codec: Packed) -> str | None:
         """How a compiled simulator first departs from the walk, if it does."""
-        for state, action in self.refused[:STEPS]:
+        sim.metrics = np.zeros(len(self.metric_names))
+        for state, step, action in self.refused[:STEPS]:
+            sim.step_number = step
             sim.state[:] = np.frombuffer(codec.keep(state), np.int64)
             if sim.allowed(action):
                 return f"compiled, it allows an action that Python forbids in state {brief(state)}"
         for i, call in enumerate(self.calls):
             sim.rng.position = call.position
+            sim.step_number = call.step
+            sim.metrics[:] = 0.0
             if call.action is None:
                 sim.start()
                 reward = 0.0
@@ -165,10 +178,9 @@ class TrialRun:
                     return f"compiled, it names another player than Python in state {brief(call.state)}"
                 reward, done = sim.step(call.action)
             after = None if call.after is None else codec.decode(sim.state)
-            if not is_close((after, reward, done), call[3:]):
-                return (
-                    f"compiled, it gives {brief((after, reward, done))} where Python gives {brief(call[3:])}"
-                )
+            outcome = (after, reward, done, tuple(sim.metrics.tolist()))[: len(call.outcome)]
+            if not is_close(outcome, call.outcome):
+                return f"compiled, it gives {brief(outcome)} where Python gives {brief(call.outcome)}"
         return None
 
     def refuse_continuous_draws(self, interpreter: Interpreter) -> None:
@@ -200,9 +212,9 @@ class TrialRun:
         for call in self.calls:
             rng.position = call.position
             again = self._repeat(interpreter, call, rng)
-            if not is_close(again, call[3:]) and fingerprint(again) != fingerprint(call[3:]):
+            if not is_close(again, call.outcome) and fingerprint(again) != fingerprint(call.outcome):
                 message = (
-                    f"the same call with the same draws gave {brief(call[3:])} and then {brief(again)}.\n"
+                    f"the same call with the same draws gave {brief(call.outcome)} and then {brief(again)}.\n"
                     "Take all randomness from the rng argument, and keep all that changes in the state."
                 )
                 if call.after is not None and (cls := type(call.after)).__eq__ is object.__eq__:

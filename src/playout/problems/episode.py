@@ -105,13 +105,17 @@ class Episode(Struct):
 
     @inlined
     def take(self, sim: Simulator, action: int) -> float:
-        """Take an action, and return its reward."""
+        """Take an action, and return its reward. That of the horizon's last step includes the terminal value."""
         return self.take_signed(sim, action, 1.0)
 
     @inlined
     def take_signed(self, sim: Simulator, action: int, sign: float) -> float:
         """`take`, with the reward multiplied by `sign`, which is -1 for an opponent's move."""
-        reward, done = sim.step(action)
+        sim.step_number = self.step
+        if sim.has_terminal_value and self.step + 1 == self.horizon:
+            reward, done = sim.last_step(action, self.discount)
+        else:
+            reward, done = sim.step(action)
         return self.record(sign * reward, done, sim.truncated)
 
     @inlined

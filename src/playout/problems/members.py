@@ -9,7 +9,7 @@ from playout.problems.identity.description import Description
 from playout.problems.model import Model
 from playout.problems.parameters import read_by_body
 from playout.runtime.faults import place_of
-from playout.runtime.members import MEMBERS
+from playout.runtime.members import MODEL_METHODS, OBJECTIVE, dynamics_of
 
 _CONSTRUCTORS = "__init__", "__post_init__"
 
@@ -19,8 +19,8 @@ class Foreign(NamedTuple):
 
     names: tuple[str, ...]
     advice: str
-    replaced_by: str | None = None
-    """A model that has this member has already said it in playout's way."""
+    replaced_by: tuple[str, ...] = ()
+    """A model that has one of these members has already said it in playout's way."""
     only_methods: bool = False
     """Whether a plain value of this name is just a parameter."""
     harmless: tuple[Any, ...] = (None,)
@@ -55,7 +55,7 @@ FOREIGN = (
         )
         + ("final_cost", "salvage_value", "scrap_value", "v_term")
         + ("salvage", "terminal_payoff", "terminal_utility", "final_payoff", "end_reward"),
-        "Keep the period in the state, and let step add that amount to the last period's reward.",
+        "Give the model a horizon, and a method terminal_value(self, state) for what a state is worth there.",
         harmless=(None, 0),
     ),
     Foreign(
@@ -89,39 +89,41 @@ FOREIGN = (
         ("legal_actions", "valid_actions", "available_actions", "allowed_actions", "feasible_actions")
         + ("possible_actions", "get_legal_actions", "get_possible_actions", "legal_moves", "action_mask")
         + ("action_masks", "is_allowed", "is_legal", "legal", "is_feasible"),
-        "Add allowed(self, state, action), which says whether the action may be taken in the state.",
-        "allowed",
+        "Add legal_actions(self, state), which lists the actions that may be taken, "
+        "or allowed(self, state, action).",
+        ("allowed", "legal_actions"),
     ),
     Foreign(
         ("current_player", "to_move", "to_play", "get_current_player", "whose_turn"),
         "Add player(self, state), which gives 0 or 1.",
-        "player",
+        ("player",),
         only_methods=True,
     ),
     Foreign(
         ("initial_state", "initialstate", "start_state", "new_initial_state", "initial_distribution"),
         "An episode begins in the state that start returns, so use it there.",
     ),
-    Foreign(("gamma", "discount_factor", "discount_rate"), "Set discount.", "discount", harmless=(None, 1)),
-    Foreign(("average_reward",), "Set average = True.", "average", harmless=(None, False)),
-    Foreign(("max_episode_steps", "max_steps"), "Set time_limit, or horizon.", "time_limit"),
+    Foreign(("gamma", "discount_factor", "discount_rate"), "Set discount.", ("discount",), harmless=(None, 1)),
+    Foreign(("average_reward",), "Set average = True.", ("average",), harmless=(None, False)),
+    Foreign(("max_episode_steps", "max_steps"), "Set time_limit, or horizon.", ("time_limit",)),
 )
 
 
 def refuse_ignored_members(model: Model) -> None:
     """Raise if the model has a `FOREIGN` member that none of its own code reaches."""
     defined = defined_members(model)
+    obeyed = (*dynamics_of(model), "features", "actions", *OBJECTIVE)
     suspects = [
         (name, foreign)
         for foreign in FOREIGN
         for name in foreign.names
         if name in defined
-        and foreign.replaced_by not in defined
+        and not any(other in defined and other in obeyed for other in foreign.replaced_by)
         and _asks_for_something(defined[name], foreign)
     ]
     if not suspects:
         return
-    reached = Description([model], MEMBERS).names | _read_when_made(model)
+    reached = Description([model], obeyed).names | _read_when_made(model)
     for name, foreign in suspects:
         if name not in reached:
             member = defined[name]
@@ -131,6 +133,17 @@ def refuse_ignored_members(model: Model) -> None:
                 f"{foreign.advice.format(ended=ended)} If it is meant for something else, rename it."
             )
             raise ModelError(place_of(member).say(message) if inspect.isfunction(member) else message)
+
+
+def refuse_step_without_horizon(model: Model) -> None:
+    """Raise if a method asks for the step's number, and nothing bounds it."""
+    for method in MODEL_METHODS:
+        if method.takes_step(model) and model.horizon is None:
+            message = (
+                f"{type(model).__name__}.{method.name} has a parameter named step, which needs a horizon.\n"
+                "Set horizon, or keep the period in the state."
+            )
+            raise ModelError(place_of(getattr(model, method.name)).say(message))
 
 
 def defined_members(model: Model) -> dict[str, Any]:

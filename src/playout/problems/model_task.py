@@ -10,13 +10,13 @@ import numpy as np
 from playout.compiler.program import Program
 from playout.errors import ModelError
 from playout.problems.identity.description import Description, describe_value, digest_of
-from playout.problems.members import refuse_ignored_members
+from playout.problems.members import refuse_ignored_members, refuse_step_without_horizon
 from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.task import Identity, Task
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
-from playout.runtime.members import DYNAMICS, MODEL_METHODS, OBJECTIVE
+from playout.runtime.members import MODEL_METHODS, OBJECTIVE, dynamics_of
 from playout.runtime.simulator import Simulator
 
 
@@ -32,17 +32,21 @@ class ModelTask(Task):
         if callable(model.actions) and not isinstance(model.actions, type):
             raise ModelError(
                 f"{self.name}.actions must be a sequence or a property, not a method. "
-                "To forbid actions in some states, add allowed(self, state, action)."
+                "To forbid actions in some states, add legal_actions(self, state)."
             )
         refuse_ignored_members(model)
+        refuse_step_without_horizon(model)
         self.objective, self.actions = Objective.of(model), Actions(model.actions)
         self.program = Program(self.problem, self.actions, self.objective.horizon)
         self.codec, self.is_game = self.program.codec, self.program.interpreter.is_game
+        self.uses_step = bool(self.program.interpreter.taking_step)
+        self.has_terminal_value = "terminal_value" in self.program.interpreter.methods
+        self.metric_names = self.program.trial.metric_names
         self.route = "compiled" if self.program.is_compiled else "interpreted"
 
     @cached_property
     def identity(self) -> Identity:
-        model = Description([self.problem], DYNAMICS, ignored=OBJECTIVE)
+        model = Description([self.problem], dynamics_of(self.problem), ignored=OBJECTIVE)
         tree = {
             "model": model.trees[0],
             "actions": describe_value(self.actions.labels),

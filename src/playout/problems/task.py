@@ -45,6 +45,15 @@ class Task(ABC):
 
     is_game = False
 
+    uses_step = False
+    """Whether a step's outcomes, or the actions allowed, depend on `sim.step_number`. There is then a horizon."""
+
+    has_terminal_value = False
+    """Whether its simulators have a `terminal_value`."""
+
+    metric_names: tuple[str, ...] = ()
+    """The names of what `sim.metrics` sums, in its order."""
+
     can_set_state = True
     """Whether `sim.state` is the whole state, so that writing it moves the simulator there."""
 
@@ -89,11 +98,12 @@ class Task(ABC):
         idle = FunctionPointer.python(lambda sim, number: None)
         return Simulator(self.codec.width, len(self.actions), start=idle, step=idle)
 
-    def mask(self, state: Any) -> np.ndarray:
+    def mask(self, state: Any, step: int = 0) -> np.ndarray:
         """For each action, whether it is allowed in `state`, as far as a bystander knows."""
         sim = self.bystander()
         allowed = np.zeros(len(self.actions), bool)
         sim.state[:] = self.codec.encode(state)
+        sim.step_number = step
         allowed[sim.choices[: sim.list_allowed()]] = True
         return allowed
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from playout.parallel import run
-from playout.runtime.hints import named
+from playout.runtime.hints import named, seldom_called
 from playout.runtime.index import copy_words
 from playout.runtime.jit import compiler, inlined
 from playout.runtime.members import POINTERS
@@ -27,6 +27,29 @@ def private(size: int, dtype: Any = np.int64) -> np.ndarray:
     return np.zeros(size + 128, dtype)[64 : 64 + size]
 
 
+class LegalActions(Struct):
+    """What a model's `legal_actions` last returned, so that it is called once for a state.
+
+    That was in `state` at `step_number`, and gave the first `count` of `actions`. Calls are numbered, and an action
+    is among those if its entry of `listed_in` is the number of the last, `calls`.
+    """
+
+    def __init__(self, width: int, n_actions: int, label_width: int) -> None:
+        super().__init__(
+            state=private(width),
+            step_number=-1,
+            count=0,
+            actions=private(n_actions),
+            calls=0,
+            listed_in=private(n_actions),
+            label=private(label_width),  # Where the words of one action's label are put, to look it up.
+        )
+
+
+_NO_LEGAL_ACTIONS = LegalActions(0, 0, 0)
+_NO_METRICS = np.zeros(0)
+
+
 class Simulator(Struct):
     """One running copy of a problem. Its Numba type is the same for every problem; actions are indices.
 
@@ -38,10 +61,19 @@ class Simulator(Struct):
     - `allowed(action)` returns 0 or 1. `choices` fills `sim.choices` with the allowed actions, in rising
       order, and returns their number, at least 1. Give both or neither.
     - `player` returns 0 or 1.
+    - `terminal_value` writes to `sim.reward` what the state is worth at the horizon, to the player to move.
+
+    `step_number` is the number of the next step, which a model may read. `start`, `step` and an `Actor` keep it;
+    whoever sets the state sets it too. `metrics` is empty until a reader gives it a place for each of the task's
+    metrics. Each step then adds its own to them, and the reader clears them.
 
     The functions draw from `sim.rng`, or from `sim.tape` in a simulator made for enumeration. Horizons and time
     limits are the kernel's to keep.
     """
+
+    step_number: int
+    metrics: np.ndarray
+    legal: LegalActions
 
     def __init__(
         self, width: int, n_actions: int, *, tape: Tape | None = None, **pointers: FunctionPointer | None
@@ -54,13 +86,17 @@ class Simulator(Struct):
             state=private(width),
             reward=0.0,
             truncated=False,
+            step_number=0,
             rng=Random(0),
             n_actions=n_actions,
             choices=private(n_actions),
             has_mask="allowed" in given,
             is_game="player" in given,
+            has_terminal_value="terminal_value" in given,
             **{f"{name}_pointer": given.get(name, NOTHING) for name in POINTERS},
             tape=tape or _NO_TAPE,
+            metrics=_NO_METRICS,
+            legal=_NO_LEGAL_ACTIONS,
         )
         self.choices[:] = np.arange(n_actions)
         self.is_python = given["step"].is_python
@@ -79,13 +115,34 @@ class Simulator(Struct):
 
     @inlined
     def start(self) -> None:
+        self.step_number = 0
         named(call(self.start_pointer, self, 0), "start")
 
     @inlined
     def step(self, action: int) -> tuple[float, bool]:
         """Take an allowed action; return the reward, which is finite, and whether the episode is done."""
         done = named(call(self.step_pointer, self, action), "step")
+        self.step_number += 1
         return self.reward, done != 0
+
+    @compiler(_nrt=False)
+    def last_step(self, action: int, discount: float) -> tuple[float, bool]:
+        """`step`, where that reaches the horizon: unless it is done, the reward includes the terminal value."""
+        seldom_called()
+        mover = self.player()
+        reward, done = self.step(action)
+        if not done:
+            sign = 1.0 if self.player() == mover else -1.0
+            reward += discount * sign * self.terminal_value()
+        return reward, done
+
+    @inlined
+    def terminal_value(self) -> float:
+        """What the state is worth at the horizon, to the player to move."""
+        if not self.has_terminal_value:
+            return 0.0
+        call(self.terminal_value_pointer, self, 0)
+        return self.reward
 
     @inlined
     def set_state(self, state: np.ndarray) -> None:
@@ -159,11 +216,13 @@ class Actor(Struct):
 
     @inlined
     def act(self, step: int) -> int:
+        self.sim.step_number = step
         return named(call(self.act_pointer, self, step), "act")
 
     @inlined
     def fill_probabilities(self, step: int) -> None:
         """Fill `probabilities` with each action's probability in the simulator's state."""
+        self.sim.step_number = step
         call(self.probabilities_pointer, self, step)
 
 
@@ -183,4 +242,4 @@ class Reading(Struct):
 
     @inlined
     def read(self) -> None:
-        call(self.entry, self, 0)
+        call(self.entry, self, self.sim.step_number)
