@@ -66,8 +66,12 @@ class PlannedEpisode:
             raise UnknownStateError(f"{name_of(action)} is not allowed after the end.")
         if not self.sim.allowed(index):
             raise UnknownStateError(f"{name_of(action)} is not allowed.")
-        reward, self.done = self.sim.step(index)
-        self.total += sign * self.task.objective.discount**self.step * reward
+        objective = self.task.objective
+        if self.step + 1 == objective.horizon:
+            reward, self.done = self.sim.last_step(index, objective.discount)
+        else:
+            reward, self.done = self.sim.step(index)
+        self.total += sign * objective.discount**self.step * reward
         self.step += 1
         self.done |= self.step == self.task.objective.horizon
         if self.done and self.task.objective.average:

@@ -35,7 +35,7 @@ from playout.problems.model import Model
 from playout.runtime.faults import explain, place_of
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.interpreter import brief
-from playout.runtime.members import MEMBERS
+from playout.runtime.members import FEATURES, MEMBERS
 from playout.runtime.random import MODEL, POLICY, Random
 
 # Random play stops at whichever of these it reaches first.
@@ -225,6 +225,7 @@ class Play(NamedTuple):
     done: np.ndarray
     episodes: int
     ever_allowed: np.ndarray
+    step_numbers: np.ndarray
 
 
 def play(task: Task, seed: int, steps: int = MAX_STEPS) -> Play:
@@ -235,7 +236,7 @@ def play(task: Task, seed: int, steps: int = MAX_STEPS) -> Play:
     steps = max(2, min(steps, MAX_STORED_INTEGERS // task.codec.width))
 
     def walk() -> Play:
-        taken: list[tuple[np.ndarray, int, float, bool]] = []
+        taken: list[tuple[np.ndarray, int, float, bool, int]] = []
         ever_allowed = np.zeros(len(task.actions), bool)
         episodes = 0
         step = 0
@@ -250,12 +251,14 @@ def play(task: Task, seed: int, steps: int = MAX_STEPS) -> Play:
             action = int(choices[chooser.below(len(choices))])
             state = sim.state.copy()
             reward, done = sim.step(action)
-            taken.append((state, action, reward, done))
+            taken.append((state, action, reward, done, step))
             step += 1
+            if step == task.objective.horizon and not done:
+                sim.terminal_value()  # Called for its faults.
             if done or sim.truncated or step == task.objective.step_limit:
                 step = 0
-        keys, actions, rewards, dones = map(np.array, zip(*taken))
-        return Play(keys, actions, rewards, dones, episodes, ever_allowed)
+        keys, actions, rewards, dones, step_numbers = map(np.array, zip(*taken))
+        return Play(keys, actions, rewards, dones, episodes, ever_allowed, step_numbers)
 
     return run(walk, here=task.is_python)
 
@@ -300,9 +303,10 @@ def _check_features(task: Task, seen: Play) -> None:
     if (features := getattr(task.problem, "features", None)) is None:
         return
     shapes = set()
-    for state in map(task.codec.decode, seen.keys[:200]):
+    takes_step = FEATURES.takes_step(task.problem)
+    for state, step in zip(map(task.codec.decode, seen.keys[:200]), seen.step_numbers.tolist()):
         try:
-            numbers = np.asarray(features(state), np.float32)
+            numbers = np.asarray(features(state, step=step) if takes_step else features(state), np.float32)
         except Exception as error:
             raise explain(error, features, f"In state {brief(state)}.") from error
         shapes.add(numbers.shape)
@@ -318,7 +322,7 @@ def _misnamed_members(model: Model) -> Iterator[str]:
     defined = {name: member for name, member in defined_members(model).items() if not name.startswith("__")}
     read = {name for member in defined.values() for name in _names(getattr(member, "fget", member))}
     meanings = {
-        name: foreign.replaced_by for foreign in FOREIGN for name in foreign.names if foreign.replaced_by
+        name: foreign.replaced_by[0] for foreign in FOREIGN for name in foreign.names if foreign.replaced_by
     }
     meanings |= {name: name for name in MEMBERS}
     for name in sorted(defined.keys() - read - meanings.keys()):

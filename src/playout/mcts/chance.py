@@ -68,6 +68,7 @@ def _replay_step(searcher: Searcher, action: int, rng_position: int) -> None:
     resume_at = sim.rng.position
     sim.rng.position = rng_position
     sim.set_state(searcher.state_before)
+    sim.step_number -= 1
     advance(sim, action, searcher.average)
     sim.rng.position = resume_at
 

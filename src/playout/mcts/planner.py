@@ -227,6 +227,7 @@ class MCTS(Policy):
                         env, encoded, mask
                     )  # Its copies are to follow this planner's seed.
             else:
+                sim.step_number = step
                 self._refuse_finished(state, encoded, sim)
             self._root_search = (
                 None  # A fault or Ctrl-C leaves a tree half updated, and perhaps a thread in it.

@@ -166,6 +166,7 @@ class Searcher(Struct):
             self.sim.set_state(self.root)
         else:
             call(self.rewind, self, 0)
+        self.sim.step_number = self.step
 
     @inlined
     def vary_lookahead(self, visit: int) -> None:

@@ -93,6 +93,8 @@ def ends_game(task: Task, sim: Simulator, before: Any, action: Any, state: Any) 
 
     A last step may return anything, such as the first position, so a state that is also met in play is not terminal.
     """
+    if task.uses_step:  # The same position may go on at another step.
+        return False
     root, encoded = task.codec.encode(before), task.codec.encode(state)
     moves = _deterministic_steps(sim, root)
     after, done = moves.get(task.actions.index(action), (root, True))

@@ -168,7 +168,7 @@ def follow_rollout_policy(sim: Simulator, searcher: Searcher, depth: int) -> int
 def _leaf_value(searcher: Searcher, depth: int) -> float:
     """What the rest is worth to the player to move, or NaN to go on towards a state that has a leaf value."""
     if searcher.step + depth >= searcher.horizon:
-        return 0.0
+        return searcher.sim.terminal_value()
     if searcher.has_leaf:
         call(searcher.leaf.entry, searcher.leaf, searcher.step + depth)
         if depth < searcher.steps_left or not math.isnan(searcher.leaf.numbers[0]):
@@ -240,6 +240,7 @@ def _catch_up(searcher: Searcher, depth: int) -> None:
         start -= 1
     if start == 0:
         searcher.return_to_root()
+    sim.step_number = searcher.step + start
     if simulator_depth == 0:
         _use_common_random_numbers(searcher)
     for level in range(start, depth):

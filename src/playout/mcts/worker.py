@@ -106,6 +106,7 @@ def _begin_search(worker: Worker) -> None:
     tree = searcher.tree
     searcher.stream_seed = np.int64(searcher.rng.bits())
     node = _reusable_node(searcher, worker.step - searcher.step)
+    searcher.step = worker.step
     if node == NOWHERE:
         tree.size = 0
         searcher.return_to_root()
@@ -113,7 +114,6 @@ def _begin_search(worker: Worker) -> None:
     elif node != ROOT:
         keep_subtree(tree, node)
 
-    searcher.step = worker.step
     searcher.steps_left = max(1, min(searcher.lookahead, searcher.horizon - searcher.step))
     searcher.truncations = searcher.tree_steps = 0
     searcher.actor.begin(searcher.stream_seed, 0)

@@ -36,6 +36,7 @@ class NetworkActor(Struct):
     @inlined
     def observe(self, step: int) -> None:
         """Fill `observation` from the simulator's state, at this `step` of the episode."""
+        self.reading.sim.step_number = step
         self.reading.read()
         observation, state_features = self.observation, self.state_features
         for i in range(len(state_features)):

@@ -118,7 +118,7 @@ class TablePolicy(Policy, Summarised):
             return weights
         if not self.guesses:
             raise UnknownStateError(f"The policy has no action for state {brief(state)}.")
-        allowed = self.allowed(state)
+        allowed = self.allowed(state, step)
         return allowed / allowed.sum()
 
     def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
@@ -126,12 +126,12 @@ class TablePolicy(Policy, Summarised):
             return 1.0 * mask
         return super().weights_within(state, step, mask)
 
-    def allowed(self, state: Any) -> np.ndarray:
+    def allowed(self, state: Any, step: int = 0) -> np.ndarray:
         """The actions among which it guesses in a state that it never saw."""
         if not self.masked:
             return np.ones(len(self.actions), bool)
         if self.task and self.task.can_set_state:
-            return self.task.mask(state)
+            return self.task.mask(state, step)
         advice = "Call" if self.task else "Load it with po.load(path, problem), which has allowed(), or call"
         raise UnknownStateError(
             f"The policy never saw state {brief(state)}, and does not know which actions are allowed there. "

@@ -18,9 +18,10 @@ class RandomPolicy(Policy):
     def __init__(self, task: Task) -> None:
         self.task = task
         self.actions = task.actions
+        self.uses_step = task.uses_step
 
     def weights(self, state: Any, step: int) -> np.ndarray:
-        allowed = self.task.mask(state)
+        allowed = self.task.mask(state, step)
         return allowed / allowed.sum()
 
     def bind(self, task: Task) -> Policy:

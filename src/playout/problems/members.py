@@ -103,7 +103,9 @@ FOREIGN = (
         ("initial_state", "initialstate", "start_state", "new_initial_state", "initial_distribution"),
         "An episode begins in the state that start returns, so use it there.",
     ),
-    Foreign(("gamma", "discount_factor", "discount_rate"), "Set discount.", ("discount",), harmless=(None, 1)),
+    Foreign(
+        ("gamma", "discount_factor", "discount_rate"), "Set discount.", ("discount",), harmless=(None, 1)
+    ),
     Foreign(("average_reward",), "Set average = True.", ("average",), harmless=(None, False)),
     Foreign(("max_episode_steps", "max_steps"), "Set time_limit, or horizon.", ("time_limit",)),
 )

@@ -17,9 +17,14 @@ class Model(Generic[State, Action]):
     A subclass gives `actions`, `start` and `step`, and may add:
 
     - `allowed(self, state, action)`: whether the action can be taken in the state.
+    - `legal_actions(self, state)`: in place of `allowed`, those of `actions` that can be taken.
+    - `terminal_value(self, state)`: what the state is worth when the horizon is reached.
     - `player(self, state)`: 0 or 1, for a turn-taking zero-sum game. A reward goes to the player who
       acted and its negative to the other.
     - `features(self, state)`: the numbers that a network sees; by default, the state's own.
+
+    Under a horizon, `step`, `allowed`, `legal_actions` and `features` may have a further parameter named `step`, for
+    the step's number from 0. `step` may return a fourth value, `{name: number}`, for `Estimate.metrics`.
 
     A member that other libraries obey, such as `is_terminal` or `gamma`, is an error unless these methods use it.
     Derive from `Model[State, Action]` to have a type checker compare the methods' types.

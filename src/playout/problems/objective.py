@@ -61,5 +61,7 @@ class Objective:
     def __str__(self) -> str:
         if self.average:
             return f"average {self.noun} per step"
-        total = f"total {self.noun}" if self.discount == 1 else f"total {self.noun}, discount {self.discount:g}"
+        total = (
+            f"total {self.noun}" if self.discount == 1 else f"total {self.noun}, discount {self.discount:g}"
+        )
         return f"{total}, over {self.horizon:,} steps" if self.horizon else total

@@ -154,7 +154,9 @@ class Interpreter:
             try:
                 action = self.actions.index(label)
             except UnknownStateError:
-                raise Misfit(f"legal_actions gave {brief(label)}, which is not one of {self.actions}") from None
+                raise Misfit(
+                    f"legal_actions gave {brief(label)}, which is not one of {self.actions}"
+                ) from None
             if isinstance(label, bool | np.bool_) and not isinstance(self.actions[action], bool):
                 raise Misfit("legal_actions must return the actions themselves, not True or False for each")
             found.add(action)
@@ -245,6 +247,7 @@ def python_entries(
         return interpreter.allowed(state_of(sim), action, sim.step_number)
 
     def choices(sim: Simulator, _: int) -> int:
+        legal_actions.cache_clear()  # A search may have renumbered the states.
         found = legal_actions(sim.state.tobytes(), sim.step_number)
         sim.choices[: len(found)] = found
         return len(found)

@@ -44,6 +44,8 @@ class ModelMethod(NamedTuple):
         return "step" in names[len(self.parameters) :]
 
 
+FEATURES = ModelMethod("features", ("state",), may_take_step=True)
+
 MODEL_METHODS = (
     ModelMethod("start", ("rng",), pointers=("start",), is_required=True),
     ModelMethod("step", ("state", "action", "rng"), pointers=("step",), is_required=True, may_take_step=True),
@@ -51,7 +53,7 @@ MODEL_METHODS = (
     ModelMethod("legal_actions", ("state",), pointers=("allowed", "choices"), may_take_step=True),
     ModelMethod("player", ("state",), pointers=("player",)),
     ModelMethod("terminal_value", ("state",), pointers=("terminal_value",), needs_horizon=True),
-    ModelMethod("features", ("state",), may_take_step=True),
+    FEATURES,
 )
 """Of two methods behind one pointer, the first that a model has is used."""
 

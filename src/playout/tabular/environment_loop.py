@@ -110,6 +110,7 @@ class EnvironmentLoop(Struct):
         is_long = may_lead_far | (self.clock.episodes % _LONG_EVERY == 0)
         self.limit = self.long_limit if is_long else self.short_limit
         self.episode.begin_at(step)
+        self.sim.step_number = step
         self.truncate_at(LONGEST_EPISODE if self.episode.may_fade else self.limit)
 
     @inlined

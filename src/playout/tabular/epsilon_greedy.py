@@ -36,7 +36,7 @@ class EpsilonGreedyPolicy(Policy):
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         greedy = self.greedy.weights(state, step)
-        allowed = self.task.mask(state)
+        allowed = self.task.mask(state, step)
         row = self.states.row(state)
         epsilon = self.epsilon[step, row] if row >= 0 else 1.0
         return (1 - epsilon) * greedy + epsilon * allowed / allowed.sum()

@@ -38,6 +38,7 @@ class World:
 
     def state(self) -> dict[str, Any]:
         state = {"world.state": self.sim.state, "world.position": self.sim.rng.position}
+        state["world.step"] = self.sim.step_number
         if self.log is not None:
             moves = self.log.moves[: self.log.count]
             state |= {"world.moves": moves, "world.position": self.log.seeded_at}
@@ -48,6 +49,7 @@ class World:
         sim = self.sim
         if self.log is None:
             sim.state[:] = state["world.state"]
+            sim.step_number = state.get("world.step", 0)
             sim.rng.position = state["world.position"]
             return True
         over = False

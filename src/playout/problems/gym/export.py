@@ -16,6 +16,7 @@ from playout.problems.task import Task
 from playout.runtime.codec import Packed
 from playout.runtime.faults import explain
 from playout.runtime.layout import Maybe
+from playout.runtime.members import FEATURES
 from playout.runtime.random import MODEL
 from playout.typing import ProblemLike
 from playout.util.options import one_of
@@ -101,6 +102,7 @@ class Exported(gymnasium.Env):
             raise PlayoutError(f"{task.name} has two players, and a Gymnasium environment has only one.")
         self.forbidden = forbidden
         self.sim = task.simulator()
+        self.sim.metrics = np.zeros(len(task.metric_names))
         self.steps = 0
         self.running = False
         self.actions = task.actions
@@ -124,7 +126,7 @@ class Exported(gymnasium.Env):
             self.sim.state[:] = self.task.place(options["state"])
         else:
             self.sim.start()
-        self.steps = 0
+        self.steps = self.sim.step_number = 0
         self.running = True
         self.mask = self._list_allowed()
         return self._observe({})
@@ -134,15 +136,24 @@ class Exported(gymnasium.Env):
             raise PlayoutError("Call reset() before the first step, and after each episode's end.")
         task = self.task
         index = self._choose(action)
-        reward, done = self.sim.step(index)
+        self.sim.step_number = self.steps
         self.steps += 1
+        if self.steps == task.objective.horizon:
+            reward, done = self.sim.last_step(index, task.objective.discount)
+            self.sim.step_number -= 1  # A model need not know any step past its last.
+            done |= task.uses_step
+        else:
+            reward, done = self.sim.step(index)
         terminated = done or self.steps == task.objective.horizon
         truncated = not terminated and self.steps == task.objective.time_limit
         self.running = not (terminated or truncated)
+        metrics = dict(zip(task.metric_names, self.sim.metrics.tolist()))
+        self.sim.metrics[:] = 0.0
         if not done:  # A finished state may allow nothing, yet some libraries sample from its mask.
             self.mask = self._list_allowed()
         taken = task.actions[index]
         observation, info = self._observe({"action": _untyped(taken) if self.mixed_actions else taken})
+        info = metrics | info
         return observation, reward, terminated, truncated, info
 
     def action_masks(self) -> np.ndarray:
@@ -183,7 +194,8 @@ class Exported(gymnasium.Env):
             encoded = codec.fitted(self.sim.state.tobytes())
             state = [leaf.unpack(encoded, at) for leaf, at in codec.layout.leaves()]
         try:
-            seen = state if features is None else features(state)
+            named = {"step": self.sim.step_number} if FEATURES.takes_step(self.task.problem) else {}
+            seen = state if features is None else features(state, **named)
         except Exception as error:
             raise explain(error, features, f"In state {state!r}.") from error
         if isinstance(seen, np.ndarray) and features is not None:
@@ -198,6 +210,7 @@ class Exported(gymnasium.Env):
         problem, state, position, plain = saved
         vars(self).update(plain, task=load.prepare(problem))
         self.sim = self.task.simulator()
+        self.sim.metrics = np.zeros(len(self.task.metric_names))
         self.actions = self.task.actions
         self.sim.state[:] = self.task.codec.encode(state)
         self.sim.rng.position = position
