@@ -22,7 +22,7 @@ class Walk(po.Model):
         ({"is_terminal": lambda self, place: place == 2}, r"reward, self\.is_terminal\(next_state\)"),
         ({"terminal_states": {2}}, r"next_state in self\.terminal_states"),
         ({"terminal_reward": lambda self, place: 9}, "method terminal_value"),
-        ({"terminal_value": lambda self, place: 9}, "method terminal_value"),
+        ({"terminal_value": lambda self, place: 9, "horizon": None}, "method terminal_value"),
         ({"salvage": lambda self, place: 9}, "method terminal_value"),
         ({"is_terminal_state": lambda self, place: place == 2}, "step returns done"),
         ({"get_obs": lambda self, place: 0}, "sees the whole state"),
