@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
 from playout.runtime.alias import alias_table
-from playout.runtime.draws import SUM_TOLERANCE
+from playout.runtime.draw_arguments import SUM_TOLERANCE
 from playout.runtime.tape import MAX_BRANCHES, TAIL
 
 _LONGEST_TAIL = 100_000

@@ -1,254 +1,162 @@
-"""The draws that users call, with NumPy's names and meanings.
+"""The draws that users call, with NumPy's names and meanings: the discrete ones, and `continuous_draws` by inheritance.
 
 Each is written once, on a few primitives that `Random` samples and `Tape` enumerates. The methods are plain
 Python: the interpreter runs them as they are, and compiled models get them compiled.
 """
 
-from collections.abc import Callable
+import difflib
+import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import overload, register_jitable
 
 from playout.errors import ModelError
-from playout.runtime.jit import inlined
-from playout.runtime.struct import Struct
+from playout.runtime.continuous_draws import ContinuousDraws
+from playout.runtime.draw_arguments import (
+    as_shape,
+    at,
+    by_size,
+    check_probabilities,
+    elementwise,
+    floats,
+    is_array,
+    item,
+    items,
+    probability,
+    result_shape,
+    spread,
+    taken,
+    whole,
+    with_dtype,
+)
+from playout.runtime.jit import compiler, inlined
 
-SUM_TOLERANCE = 1e-8
-_INLINE = {"forceinline": True}
+_IN_PLACE_OF = {
+    "randint": "rng.integers(low, high), with endpoint=True if high may be drawn",
+    "randrange": "rng.integers(low, high)",
+    "random_integers": "rng.integers(low, high, endpoint=True)",
+    "getrandbits": "rng.integers(2**bits)",
+    "bytes": "rng.integers(256, size=length)",
+    "rand": "rng.random(size)",
+    "random_sample": "rng.random(size)",
+    "randn": "rng.standard_normal(size)",
+    "gauss": "rng.normal(mean, deviation)",
+    "normalvariate": "rng.normal(mean, deviation)",
+    "expovariate": "rng.exponential(1 / rate)",
+    "choices": "rng.choice(items, size, p=probabilities)",
+    "categorical": "rng.choice(len(p), p=p)",
+    "sample": "rng.choice(items, size, replace=False)",
+    "permuted": "rng.permutation(x), for each row",
+    "f": "rng.chisquare(m) / m / (rng.chisquare(n) / n)",
+    "noncentral_chisquare": "rng.chisquare(df + 2 * rng.poisson(nonc / 2))",
+    "vonmises": "rng.normal(mu, kappa**-0.5), which is close to it for a large kappa",
+    "zipf": "rng.draw(d), with d = po.Distribution(scipy.stats.zipfian(a, n))",
+    "logseries": "rng.draw(d), with d = po.Distribution(scipy.stats.logser(p))",
+}
+"""What to write for draws that NumPy, its older generator or Python's `random` has, and `rng` has not."""
 
-
-def _shape(a: Any, b: Any, size: Any) -> Any:
-    return np.broadcast_shapes(np.shape(a), np.shape(b)) if size is None else size
-
-
-def _at(parameter: Any, shape: Any, i: Any) -> Any:
-    return np.broadcast_to(parameter, shape)[i]
-
-
-@overload(_shape, strict=False)
-def _compile_shape(a: Any, b: Any, size: Any) -> Any:
-    if isinstance(size, types.NoneType):
-        return lambda a, b, size: (np.asarray(a) + np.asarray(b)).shape
-    return lambda a, b, size: size
-
-
-@overload(_at, jit_options=_INLINE, strict=False)
-def _compile_at(parameter: Any, shape: Any, i: Any) -> Any:
-    if isinstance(parameter, types.Number | types.Boolean):
-        return lambda parameter, shape, i: parameter
-    return lambda parameter, shape, i: np.broadcast_to(np.asarray(parameter), shape)[i]
-
-
-def _elementwise(dtype: type) -> Callable[[Any], Any]:
-    """Extend `draw(rng, a, b)` to `(rng, a, b, size)`, broadcasting arrays of parameters as NumPy does."""
-
-    def decorate(draw: Any) -> Any:
-        register_jitable(**_INLINE)(draw)
-
-        def one(rng, a, b, size):  # type: ignore[no-untyped-def]
-            return draw(rng, a, b)
-
-        def many(rng, a, b, size):  # type: ignore[no-untyped-def]
-            out = np.empty(_shape(a, b, size), dtype)
-            for i in np.ndindex(out.shape):
-                out[i] = draw(rng, _at(a, out.shape, i), _at(b, out.shape, i))
-            return out
-
-        def either(rng, a, b, size):  # type: ignore[no-untyped-def]
-            return (one if size is None and np.isscalar(a) and np.isscalar(b) else many)(rng, a, b, size)
-
-        @overload(either, jit_options=_INLINE)
-        def _(rng, a, b, size):  # type: ignore[no-untyped-def]
-            single = all(isinstance(x, types.Number | types.Boolean) for x in (a, b))
-            return one if single and isinstance(size, types.NoneType) else many
-
-        one.__qualname__ = f"{draw.__name__}_one"
-        many.__qualname__ = f"{draw.__name__}_many"
-        return either
-
-    return decorate
+_GREATEST = 2**63 - 1
+_WIDEST = -(2**63)  # 2**63, wrapped around.
 
 
 @inlined
-def _whole(number: float) -> int:
-    if number != np.int64(number):
-        raise ModelError("this draw needs a whole number")
-    return np.int64(number)  # type: ignore[return-value]
-
-
-@inlined
-def _real(number: float) -> float:
-    """One of NumPy's small numbers would make the arithmetic that follows as narrow as itself."""
-    return np.float64(number)
-
-
-@inlined
-def _probability(p: float) -> float:
-    if not 0 <= p <= 1:
-        raise ModelError("a probability must lie between 0 and 1")
-    return 1.0 * p
-
-
-@inlined
-def _checked(p: np.ndarray, count: int) -> np.ndarray:
-    if len(p) != count:
-        raise ModelError("p must have one probability for each item")
-    total = 0.0
-    for probability in p:
-        total += _probability(probability)
-    if abs(total - 1) > max(SUM_TOLERANCE, 4 * np.finfo(p.dtype).eps):
-        raise ModelError("the probabilities do not sum to 1")
-    return p
-
-
-@inlined
-def _span(low: int, high: int) -> int:
-    count = _whole(high) - _whole(low)
-    if count <= 0:
-        raise ModelError("rng.integers needs fewer than 2**63 numbers to choose from")
+def _span(low: int, high: int, endpoint: bool) -> int:
+    """How many numbers there are to draw from."""
+    if high < low or (high == low and not endpoint):
+        raise ModelError("rng.integers needs low < high")
+    count = whole(high) - whole(low) + np.int64(endpoint)
+    if count <= 0 and count != _WIDEST:
+        raise ModelError("rng.integers needs at most 2**63 numbers to choose from")
     return count
 
 
-@_elementwise(np.int64)
-def _integers(rng: Any, low: Any, high: Any) -> int:
-    if high <= low:
-        raise ModelError("rng.integers needs low < high")
-    return _whole(low) + rng.below(_span(low, high))
+@elementwise(np.int64)
+def _integers(rng: Any, low: Any, high: Any, endpoint: bool) -> int:
+    ends_int64 = high > _GREATEST and high - 1 == _GREATEST and not endpoint
+    count = _span(low, _GREATEST, True) if ends_int64 else _span(low, high, endpoint)
+    if count == _WIDEST:
+        return whole(low) + (rng.below(2) << 62) + rng.below(1 << 62)
+    return whole(low) + rng.below(count)
 
 
-@_elementwise(np.bool_)
-def _bernoulli(rng: Any, p: float, _: int) -> bool:
-    return rng.flip(_probability(p))
+@elementwise(np.bool_)
+def _bernoulli(rng: Any, p: float) -> bool:
+    return rng.flip(probability(p))
 
 
-@_elementwise(np.int64)
+@elementwise(np.int64)
 def _binomial(rng: Any, n: int, p: float) -> int:
     if n < 0:
         raise ModelError("rng.binomial needs n >= 0")
-    return rng._count_successes(_whole(n), _probability(p))
+    return rng._count_successes(whole(n), probability(p))
 
 
-@_elementwise(np.int64)
-def _poisson(rng: Any, lam: float, _: int) -> int:
+@elementwise(np.int64)
+def _poisson(rng: Any, lam: float) -> int:
     if not 0 <= lam < 1e15:
         raise ModelError("rng.poisson needs a mean from 0 to 1e15")
     return rng._count_arrivals(1.0 * lam)
 
 
-@_elementwise(np.int64)
+@elementwise(np.int64)
 def _negative_binomial(rng: Any, n: float, p: float) -> int:
     if not (0 < p <= 1 and 0 < n < 1e14 * p):
         raise ModelError("this draw needs 0 < p <= 1, and a positive n with n / p below 1e14")
     return rng._count_failures(1.0 * n, 1.0 * p)
 
 
-@_elementwise(np.float64)
-def _uniform(rng: Any, low: float, high: float) -> float:
-    return _real(low) + (_real(high) - _real(low)) * rng.unit()
+@elementwise(np.int64)
+def _hypergeometric(rng: Any, ngood: int, nbad: int, nsample: int) -> int:
+    least, weights = _hypergeometric_weights(whole(ngood), whole(nbad), whole(nsample))
+    return least + rng.pick(weights)
 
 
-@_elementwise(np.float64)
-def _normal(rng: Any, loc: float, scale: float) -> float:
-    if not scale >= 0:
-        raise ModelError("rng.normal needs scale >= 0")
-    return _real(loc) + _real(scale) * rng._gaussian()
+@compiler()
+def _hypergeometric_weights(good: int, bad: int, sample: int) -> tuple[int, np.ndarray]:
+    """The least count whose probability does not underflow, and numbers in proportion to those from there on."""
+    if not (0 <= good < 1e9 and 0 <= bad < 1e9 and 0 <= sample <= good + bad):
+        raise ModelError("this draw needs counts from 0 to 1e9, and a sample no larger than their sum")
+    mode = (sample + 1) * (good + 1) // (good + bad + 2)
+    reach = int(200 + 40 * math.sqrt(mode))
+    least = max(0, sample - bad, mode - reach)
+    most = min(good, sample, mode + reach)
+    weights = np.ones(most - least + 1)
+    for k in range(mode, most):
+        weights[k + 1 - least] = weights[k - least] * ((good - k) * (sample - k) / ((k + 1) * (bad - sample + k + 1)))
+    for k in range(mode, least, -1):
+        weights[k - 1 - least] = weights[k - least] * (k * (bad - sample + k) / ((good - k + 1) * (sample - k + 1)))
+    return least, weights
 
 
-@_elementwise(np.float64)
-def _exponential(rng: Any, scale: float, _: int) -> float:
-    if not scale >= 0:
-        raise ModelError("rng.exponential needs scale >= 0")
-    return _real(scale) * rng._waiting_time()
+def _one_choice(rng: Any, size: None, a: Any, replace: bool, p: Any, axis: int, shuffle: bool) -> Any:
+    population = items(a, axis)
+    return item(population, rng._choose_position(len(population), p))
 
 
-@register_jitable(**_INLINE)
-def _past(high: Any, endpoint: bool) -> Any:
-    """The first number that is not drawn, in 64 bits, as it may not fit the dtype of `high`."""
-    return high + np.int64(endpoint)
+def _many_choices(rng: Any, size: Any, a: Any, replace: bool, p: Any, axis: int, shuffle: bool) -> np.ndarray:
+    positions = np.empty(size, np.int64)
+    rng._choose_positions(len(items(a, axis)), replace, p, shuffle, positions.reshape(-1))
+    return taken(a, positions, axis)
 
 
-def _items(a: Any) -> Any:
-    """The population that `a` stands for: an int n means 0 to n - 1."""
-    return range(a) if isinstance(a, int | np.integer) else a
+_choice = by_size(_one_choice, _many_choices)
 
 
-def _item(a: Any, i: int) -> Any:
-    return _items(a)[i]
-
-
-def _floats(p: Any) -> np.ndarray:
-    return p if isinstance(p, np.ndarray) and p.dtype.kind == "f" else np.array(p, np.float64)
-
-
-def _as_array(a: Any) -> np.ndarray:
-    return np.array(_items(a))
-
-
-@overload(_items, jit_options=_INLINE, strict=False)
-def _compile_items(a: Any) -> Any:
-    return (lambda a: range(a)) if isinstance(a, types.Integer) else (lambda a: a)
-
-
-@overload(_item, jit_options=_INLINE, strict=False)
-def _compile_item(a: Any, i: Any) -> Any:
-    if isinstance(a, types.RangeType):
-        return lambda a, i: a.start + i * a.step
-    return (lambda a, i: i) if isinstance(a, types.Integer) else (lambda a, i: a[i])
-
-
-@overload(_floats, jit_options=_INLINE, strict=False)
-def _compile_floats(p: Any) -> Any:
-    if not isinstance(p, types.Array):
-        return lambda p: np.array(p, np.float64)
-    return (lambda p: p) if isinstance(p.dtype, types.Float) else (lambda p: p.astype(np.float64))
-
-
-@overload(_as_array, strict=False)
-def _compile_as_array(a: Any) -> Any:
-    if isinstance(a, types.Integer | types.RangeType):
-        return lambda a: np.array(list(_items(a)))
-    return (lambda a: a.copy()) if isinstance(a, types.Array) else (lambda a: np.array(a))
-
-
-def _by_size(one: Any, many: Any) -> Any:
-    """`one(rng, size, *args)` if `size` is None, else `many`. Numba would want one type for the two results."""
-
-    def either(rng: Any, size: Any, *args: Any) -> Any:
-        return (one if size is None else many)(rng, size, *args)
-
-    @overload(either, jit_options=_INLINE, strict=False)
-    def _(rng: Any, size: Any, *args: Any) -> Any:
-        return one if isinstance(size, types.NoneType) else many
-
-    return either
-
-
-def _one_choice(rng: Any, size: None, a: Any, replace: bool, p: Any) -> Any:
-    return _item(a, rng._choose_position(len(_items(a)), p))
-
-
-def _many_choices(rng: Any, size: Any, a: Any, replace: bool, p: Any) -> np.ndarray:
-    return _as_array(a)[rng._choose_positions(len(_items(a)), size, replace, p)]
-
-
-def _one_random(rng: Any, size: None) -> Any:
-    return rng._comparable()
-
-
-def _many_randoms(rng: Any, size: Any) -> np.ndarray:
-    return _uniform(rng, 0.0, 1.0, size)
-
-
-_choice = _by_size(_one_choice, _many_choices)
-_random = _by_size(_one_random, _many_randoms)
-
-
-class Draws(Struct):
+class Draws(ContinuousDraws):
     """What a model's `rng` offers. `size=` gives an array of draws."""
 
-    def integers(self, low: Any, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("_"):
+                raise
+        draws = [draw for kind in (Draws, ContinuousDraws) for draw in vars(kind) if not draw.startswith("_")]
+        [nearest] = difflib.get_close_matches(name, draws, 1, 0)
+        advice = f"Write {_IN_PLACE_OF[name]}." if name in _IN_PLACE_OF else f"The nearest name is rng.{nearest}."
+        raise AttributeError(f"rng has no {name}. {advice}")
+
+    def integers(self, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: bool = False) -> Any:
         """A whole number from `low` up to but without `high`, or from 0 up to but without `low`.
 
         Parameters
@@ -259,6 +167,8 @@ class Draws(Struct):
             The bound above.
         size : int or tuple of int, optional
             The shape of an array of independent draws. By default it is that of the parameters.
+        dtype : dtype, optional
+            That of an array of draws; `np.int64` by default. A single draw is always a Python int.
         endpoint : bool, default False
             Whether the bound above may be drawn too.
 
@@ -269,7 +179,7 @@ class Draws(Struct):
         Raises
         ------
         ModelError
-            If the bounds are not whole numbers, or leave nothing to draw.
+            If the bounds are not whole numbers, leave nothing to draw, or do not fit `dtype`.
 
         Examples
         --------
@@ -279,8 +189,17 @@ class Draws(Struct):
         [1, 2, 3, 4, 5, 6]
         """
         if high is None:
-            return _integers(self, 0, _past(low, endpoint), size)
-        return _integers(self, low, _past(high, endpoint), size)
+            return self._between(0, low, size, dtype, endpoint)
+        return self._between(low, high, size, dtype, endpoint)
+
+    def _between(self, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool) -> Any:
+        drawn = _integers(self, (low, high, endpoint), size)
+        if dtype is not None:
+            least = np.asarray(low).astype(np.int64).ravel()
+            most = np.asarray(high).astype(np.int64).ravel() - (0 if endpoint else 1)
+            if (least.astype(dtype) != least).any() or (most.astype(dtype) != most).any():
+                raise ModelError("the bounds of rng.integers do not fit its dtype")
+        return with_dtype(drawn, dtype)
 
     def bernoulli(self, p: Any, size: Any = None) -> Any:
         """True with probability `p`.
@@ -308,7 +227,7 @@ class Draws(Struct):
         >>> rng.bernoulli([0.0, 1.0]).tolist()
         [False, True]
         """
-        return _bernoulli(self, p, 0, size)
+        return _bernoulli(self, (p,), size)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         """The number of successes in `n` trials.
@@ -338,7 +257,7 @@ class Draws(Struct):
         >>> round(rng.binomial(10, 0.3, size=1000).mean())
         3
         """
-        return _binomial(self, n, p, size)
+        return _binomial(self, (n, p), size)
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         """A Poisson count with mean `lam`.
@@ -366,7 +285,7 @@ class Draws(Struct):
         >>> round(rng.poisson(5, size=1000).mean())
         5
         """
-        return _poisson(self, lam, 0, size)
+        return _poisson(self, (lam,), size)
 
     def geometric(self, p: Any, size: Any = None) -> Any:
         """The number of trials up to and including the first success.
@@ -394,7 +313,7 @@ class Draws(Struct):
         >>> round(rng.geometric(0.5, size=1000).mean())
         2
         """
-        return _negative_binomial(self, 1.0, p, size) + 1
+        return _negative_binomial(self, (1.0, p), size) + 1
 
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         """The number of failures before `n` successes.
@@ -424,109 +343,37 @@ class Draws(Struct):
         >>> round(rng.negative_binomial(3, 0.5, size=1000).mean())
         3
         """
-        return _negative_binomial(self, n, p, size)
+        return _negative_binomial(self, (n, p), size)
 
-    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-        """A real number between `low` and `high`. Exact methods refuse it.
+    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
+        """The number of good items in a sample that is drawn without replacement.
 
         Parameters
         ----------
-        low, high : float or array_like, default 0 and 1
-            The ends of the interval.
+        ngood, nbad : int or array_like
+            The numbers of good and bad items.
+        nsample : int or array_like
+            The size of the sample.
         size : int or tuple of int, optional
             The shape of an array of independent draws. By default it is that of the parameters.
 
         Returns
         -------
-        float or ndarray
-
-        Examples
-        --------
-        >>> import playout as po
-        >>> rng = po.Random(0)
-        >>> bool(2 <= rng.uniform(2, 5) < 5)
-        True
-        """
-        return _uniform(self, low, high, size)
-
-    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
-        """A normal number with standard deviation `scale`. Exact methods refuse it.
-
-        Parameters
-        ----------
-        loc : float or array_like, default 0
-            The mean.
-        scale : float or array_like, default 1
-            The standard deviation.
-        size : int or tuple of int, optional
-            The shape of an array of independent draws. By default it is that of the parameters.
-
-        Returns
-        -------
-        float or ndarray
+        int or ndarray
 
         Raises
         ------
         ModelError
-            If `scale` is negative.
+            If a number is negative, not whole or 1e9 or more, or the sample is larger than the population.
 
         Examples
         --------
         >>> import playout as po
         >>> rng = po.Random(0)
-        >>> round(rng.normal(10, 2, size=1000).std())
-        2
+        >>> round(rng.hypergeometric(30, 20, 5, size=1000).mean())
+        3
         """
-        return _normal(self, loc, scale, size)
-
-    def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
-        """An exponential number with mean `scale`. Exact methods refuse it.
-
-        Parameters
-        ----------
-        scale : float or array_like, default 1
-            The mean, which is one over the rate.
-        size : int or tuple of int, optional
-            The shape of an array of independent draws. By default it is that of the parameters.
-
-        Returns
-        -------
-        float or ndarray
-
-        Raises
-        ------
-        ModelError
-            If `scale` is negative.
-
-        Examples
-        --------
-        >>> import playout as po
-        >>> rng = po.Random(0)
-        >>> round(rng.exponential(2, size=1000).mean())
-        2
-        """
-        return _exponential(self, scale, 0, size)
-
-    def random(self, size: Any = None) -> Any:
-        """A real number in [0, 1). Exact methods accept it as long as it is only compared.
-
-        Parameters
-        ----------
-        size : int or tuple of int, optional
-            The shape of an array of draws. By default there is one draw. Exact methods refuse an array.
-
-        Returns
-        -------
-        float or ndarray
-
-        Examples
-        --------
-        >>> import playout as po
-        >>> rng = po.Random(0)
-        >>> 0 <= rng.random() < 1
-        True
-        """
-        return _random(self, size)
+        return _hypergeometric(self, (ngood, nbad, nsample), size)
 
     def draw(self, distribution: Any) -> Any:
         """One of the values of a `po.Distribution`, in constant time.
@@ -552,7 +399,7 @@ class Draws(Struct):
         table = distribution.table
         return distribution.outcomes[self.pick_from(table)]
 
-    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
+    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True) -> Any:
         """An item of the sequence `a`, or a number below the int `a`, with probabilities `p`.
 
         Parameters
@@ -565,6 +412,10 @@ class Draws(Struct):
             Whether an item may be drawn more than once.
         p : sequence of float, optional
             The probability of each item. By default all are equally likely.
+        axis : int, default 0
+            The axis along which the items of an array lie.
+        shuffle : bool, default True
+            Whether equally likely items that are drawn without replacement must come in random order.
 
         Returns
         -------
@@ -582,35 +433,51 @@ class Draws(Struct):
         >>> rng.choice(["left", "right"], p=[0, 1])
         'right'
         """
-        return _choice(self, size, a, replace, p)
+        return _choice(self, size, a, replace, p, axis, shuffle)
 
     def _choose_position(self, count: int, p: Any) -> int:
         if count == 0:
             raise ModelError("rng.choice has nothing to choose from")
         if p is None:
             return self.below(count)
-        return self.pick(_checked(_floats(p), count))
+        probabilities = floats(p)
+        if probabilities.shape != (count,):
+            raise ModelError("p must have one probability for each item")
+        return self._pick_checked(probabilities)
 
-    def _choose_positions(self, count: int, size: Any, replace: bool, p: Any) -> np.ndarray:
-        weights = np.ones(count) if p is None else _checked(_floats(p), count).astype(np.float64)
-        positions = np.empty(size, np.int64)
-        if np.count_nonzero(weights) < (min(positions.size, 1) if replace else positions.size):
+    def _choose_positions(self, count: int, replace: bool, p: Any, shuffle: bool, positions: np.ndarray) -> None:
+        """Fill `positions` with draws from 0 to `count - 1`."""
+        if replace:
+            for i in range(len(positions)):
+                positions[i] = self._choose_position(count, p)
+            return
+        weights = np.ones(count) if p is None else floats(p).astype(np.float64)
+        if p is not None:
+            check_probabilities(floats(p))
+        if weights.shape != (count,):
+            raise ModelError("p must have one probability for each item")
+        if np.count_nonzero(weights) < len(positions):
             raise ModelError("rng.choice has too few items to choose from")
-        for i in np.ndindex(positions.shape):
-            positions[i] = self.pick(weights)
-            if not replace:
-                weights[positions[i]] = 0.0
-        return positions
+        for i in range(len(positions)):
+            if p is None and not shuffle:  # Floyd's algorithm, as in NumPy.
+                last = count - len(positions) + i
+                position = self.below(last + 1)
+                positions[i] = position if weights[position] else last
+            else:
+                positions[i] = self.pick(weights)
+            weights[positions[i]] = 0.0
 
-    def multinomial(self, n: int, pvals: Any) -> np.ndarray:
+    def multinomial(self, n: Any, pvals: Any, size: Any = None) -> np.ndarray:
         """How many of `n` trials fall in each class.
 
         Parameters
         ----------
-        n : int
+        n : int or array_like
             The number of trials.
         pvals : sequence of float
-            The probability of each class.
+            The probability of each class. The last is read too, where NumPy takes what the others leave.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws, each of which lies along one more, last axis.
 
         Returns
         -------
@@ -629,14 +496,58 @@ class Draws(Struct):
         >>> int(rng.multinomial(10, [0.2, 0.5, 0.3]).sum())
         10
         """
-        probabilities = _checked(_floats(pvals), len(pvals))
-        counts = np.zeros(len(probabilities), np.int64)
-        left = _whole(n)
-        for i in range(len(probabilities)):
-            if probabilities[i] > 0:
-                counts[i] = _binomial(self, left, min(probabilities[i] / probabilities[i:].sum(), 1.0), None)
+        p = floats(pvals)
+        check_probabilities(p)
+        shape = result_shape((n,), size)
+        trials = spread((n,), shape)
+        drawn = np.zeros(shape + (len(p),), np.int64)
+        for draw, counts in enumerate(drawn.reshape(-1, len(p))):
+            left = whole(at(trials, draw)[0])
+            for i in range(len(p)):
+                if p[i] > 0:
+                    counts[i] = _binomial(self, (left, min(p[i] / p[i:].sum(), 1.0)), None)
+                    left -= counts[i]
+        return drawn
+
+    def multivariate_hypergeometric(self, colors: Any, nsample: int, size: Any = None) -> np.ndarray:
+        """How many items of each kind are in a sample that is drawn without replacement.
+
+        Parameters
+        ----------
+        colors : sequence of int
+            The number of items of each kind.
+        nsample : int
+            The size of the sample.
+        size : int or tuple of int, optional
+            The shape of an array of independent draws, each of which lies along one more, last axis.
+
+        Returns
+        -------
+        ndarray
+            A count for each kind.
+
+        Raises
+        ------
+        ModelError
+            As `hypergeometric` does.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> rng = po.Random(0)
+        >>> rng.multivariate_hypergeometric([2, 0, 3], 5).tolist()
+        [2, 0, 3]
+        """
+        urn = floats(colors)
+        if len(urn) == 0:
+            raise ModelError("rng.multivariate_hypergeometric has nothing to choose from")
+        drawn = np.zeros(as_shape(size) + (len(urn),), np.int64)
+        for counts in drawn.reshape(-1, len(urn)):
+            left = whole(nsample)
+            for i in range(len(urn)):
+                counts[i] = _hypergeometric(self, (urn[i], urn[i + 1 :].sum(), left), None)
                 left -= counts[i]
-        return counts
+        return drawn
 
     def _order(self, count: int) -> np.ndarray:
         positions = np.arange(count)
@@ -645,13 +556,15 @@ class Draws(Struct):
             positions[i], positions[j] = positions[j], positions[i]
         return positions
 
-    def permutation(self, x: Any) -> np.ndarray:
+    def permutation(self, x: Any, axis: int = 0) -> np.ndarray:
         """The items of `x`, or the numbers below the int `x`, as an array in random order.
 
         Parameters
         ----------
         x : sequence or int
             The items, which are left as they are. An int stands for `range(x)`.
+        axis : int, default 0
+            The axis along which the items of an array lie.
 
         Returns
         -------
@@ -664,15 +577,17 @@ class Draws(Struct):
         >>> sorted(rng.permutation(4).tolist())
         [0, 1, 2, 3]
         """
-        return _as_array(x)[self._order(len(_items(x)))]
+        return taken(x, self._order(len(items(x, axis))), axis)
 
-    def shuffle(self, x: Any) -> None:
+    def shuffle(self, x: Any, axis: int = 0) -> None:
         """Put a list or an array in random order, in place.
 
         Parameters
         ----------
         x : list or ndarray
-            The items. An array is shuffled along its first axis.
+            The items.
+        axis : int, default 0
+            The axis along which the items of an array lie.
 
         Examples
         --------
@@ -683,6 +598,9 @@ class Draws(Struct):
         >>> sorted(cards)
         [1, 2, 3]
         """
-        before = x.copy()
-        for i, j in enumerate(self._order(len(x))):
-            x[i] = before[j]
+        if axis != 0 and not is_array(x):
+            raise ModelError("rng.shuffle takes axis= only for an array")
+        population = items(x, axis)
+        before = population.copy()
+        for i, j in enumerate(self._order(len(population))):
+            population[i] = before[j]

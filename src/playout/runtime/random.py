@@ -8,6 +8,7 @@ import numpy as np
 
 from playout.runtime.alias import AliasTable
 from playout.runtime.bits import advance, mix, multiply_high
+from playout.runtime.draw_arguments import check_probabilities
 from playout.runtime.draws import Draws
 from playout.runtime.hints import seldom_called
 from playout.runtime.jit import compiler, inlined
@@ -35,8 +36,11 @@ class Random(Draws):
     Its draws have NumPy's names and meanings, and give the same numbers in compiled code and in the interpreter:
 
     - Discrete: `integers`, `bernoulli`, `binomial`, `poisson`, `geometric`, `negative_binomial`, `multinomial`,
-      `choice`, `permutation`, `shuffle`, and `draw` for a `Distribution`.
-    - Continuous: `random`, `uniform`, `normal` and `exponential`.
+      `hypergeometric`, `multivariate_hypergeometric`, `choice`, `permutation`, `shuffle`, and `draw` for a
+      `Distribution`.
+    - Continuous: `random`, `uniform`, `normal`, `exponential`, `gamma`, their `standard_` forms, `lognormal`, `beta`,
+      `triangular`, `weibull`, `gumbel`, `logistic`, `laplace`, `pareto`, `power`, `rayleigh`, `wald`, `chisquare`,
+      `standard_t`, `standard_cauchy`, `dirichlet` and `multivariate_normal`.
 
     Make one yourself to call a model's methods by hand. The other methods are primitives for playout's own kernels.
 
@@ -112,13 +116,16 @@ class Random(Draws):
         total = 0.0
         for weight in weights:
             total += weight
-        target = self.unit() * total
-        reached = 0.0
-        position = 0
-        for weight in weights:
-            reached += weight
-            position += reached <= target
-        return position
+        return _passed(weights, self.unit() * total)[0]
+
+    @inlined
+    def _pick_checked(self, p: np.ndarray) -> int:
+        """`pick`, for a user's probabilities. One pass both checks them and draws, unless their sum is a little off."""
+        u = self.unit()
+        position, total, least = _passed(p, u)
+        if least >= 0 and max(u, 1 - 1e-12) < total < 1 + 1e-12:
+            return position
+        return _passed_rescaled(p, u * total)
 
     @inlined
     def pick_from(self, table: AliasTable) -> int:
@@ -150,6 +157,16 @@ class Random(Draws):
             v = (1 + x / math.sqrt(9 * d)) ** 3
             if v > 0 and -self._waiting_time() < x * x / 2 + d * (1 - v + math.log(v)):
                 return d * v * boost
+
+    @_not_inlined
+    def _standard_beta(self, a: float, b: float) -> float:
+        """A beta number, as one gamma number's share of two. Logarithms keep small shapes from underflowing."""
+        if min(a, b) >= 1:
+            first = self._standard_gamma(a)
+            return first / (first + self._standard_gamma(b))
+        log_first = math.log(self._standard_gamma(a + 1)) - self._waiting_time() / a
+        log_second = math.log(self._standard_gamma(b + 1)) - self._waiting_time() / b
+        return 1 / (1 + math.exp(log_second - log_first))
 
     @inlined
     def _count_arrivals(self, mean: float) -> int:
@@ -219,6 +236,27 @@ class Random(Draws):
 @inlined
 def _to_unit(bits: Any) -> float:
     return np.int64(bits >> np.uint64(11)) * 2.0**-53
+
+
+@inlined
+def _passed(weights: np.ndarray, target: float) -> tuple[int, float, float]:
+    """How many of the running sums of `weights` do not exceed `target`; the last sum; and the least weight or 0."""
+    total = 0.0
+    least = 0.0
+    count = 0
+    for i in range(len(weights)):
+        weight = np.float64(weights[i])
+        total += weight
+        least = weight if weight < least else least
+        count += total <= target
+    return count, total, least
+
+
+@_not_inlined
+def _passed_rescaled(p: np.ndarray, target: float) -> int:
+    seldom_called()
+    check_probabilities(p)
+    return _passed(p, target)[0]
 
 
 @_not_inlined

@@ -9,6 +9,7 @@ from numba.extending import overload
 
 from playout.errors import NotEnumerableError, TooLargeError
 from playout.runtime.alias import AliasTable
+from playout.runtime.draw_arguments import check_probabilities
 from playout.runtime.draws import Draws
 from playout.runtime.jit import compiler, inlined
 
@@ -23,11 +24,10 @@ _WAY_OUT = (
 )
 _LISTED = "exact methods need draws that can be listed, and "
 _UNIFORM = (
-    f"{_LISTED}rng.uniform() and rng.random(size) are continuous.\n"
+    f"{_LISTED}this draw is continuous.\n"
     f"For rng.random(size) < p, write rng.bernoulli(p, size).{_WAY_OUT}"
 )
-_NORMAL = f"{_LISTED}rng.normal() is continuous.{_WAY_OUT}"
-_EXPONENTIAL = f"{_LISTED}rng.exponential() is continuous.{_WAY_OUT}"
+_CONTINUOUS = f"{_LISTED}this draw is continuous.{_WAY_OUT}"
 _ARITHMETIC = f"{_LISTED}rng.random() is continuous unless it is only compared with numbers.{_WAY_OUT}"
 _TOO_DEEP = (
     f"one call can make more than {MAX_DRAWS:,} draws, too many to list. A loop that draws again until it likes the "
@@ -163,6 +163,12 @@ class Tape(Draws):
         return self.take()
 
     @inlined
+    def _pick_checked(self, p: np.ndarray) -> int:
+        if self.position == self.length:  # On a rerun they have been checked.
+            check_probabilities(p)
+        return self.pick(p)
+
+    @inlined
     def pick_from(self, table: AliasTable) -> int:
         if self.is_new():
             self.offer_table(table.probabilities, len(table.cutoffs))
@@ -278,9 +284,7 @@ class Tape(Draws):
         if kind == 0:
             raise NotEnumerableError(_UNIFORM)
         if kind == 1:
-            raise NotEnumerableError(_NORMAL)
-        if kind == 2:
-            raise NotEnumerableError(_EXPONENTIAL)
+            raise NotEnumerableError(_CONTINUOUS)
         return np.nan  # Gives the continuous draws a type, so that a model which never reaches one compiles.
 
     def unit(self) -> float:
@@ -290,7 +294,13 @@ class Tape(Draws):
         return self.refuse(1)
 
     def _waiting_time(self) -> float:
-        return self.refuse(2)
+        return self.refuse(1)
+
+    def _standard_gamma(self, shape: float) -> float:
+        return self.refuse(1)
+
+    def _standard_beta(self, a: float, b: float) -> float:
+        return self.refuse(1)
 
 
 def _refuse(*args: Any) -> NoReturn:

@@ -84,7 +84,7 @@ PYTHON = {
             (lambda v: v + a)($int) ; self.rule($int)
             rng.integers(1 + $count) ; rng.integers($int, 12) ; rng.integers(-3, $count, endpoint=True)
             rng.choice($list) ; rng.choice(3, p=[0.2, 0.5, 0.3]) ; rng.binomial($count, 0.3) ; rng.poisson(1 + $count)
-            rng.geometric(0.4) ; rng.negative_binomial(2, 0.5) ; rng.draw(DEMAND)
+            rng.geometric(0.4) ; rng.negative_binomial(2, 0.5) ; rng.draw(DEMAND) ; rng.hypergeometric($count, 4, 3)
         """),
     ],
     "float": [
@@ -107,7 +107,11 @@ PYTHON = {
         *each("math.@($float, $float)", "atan2 hypot"),
         *pieces("""
             (abs($float) ** $float) ; ($float ** $count) ; (2.0 ** $int) ; math.pow($float, $int) ; math.log($count, 3)
-            rng.normal($float, 2) ; rng.exponential(1 + $count)
+            rng.normal($float, 2) ; rng.exponential(1 + $count) ; rng.standard_normal() ; rng.gamma($count, 2)
+            rng.beta(0.5, 1 + $count) ; rng.lognormal(0, $count) ; rng.weibull(1 + $count) ; rng.gumbel($float)
+            rng.triangular(-1, 0, $count) ; rng.logistic($int) ; rng.laplace($float, 2) ; rng.pareto(2 + $count)
+            rng.rayleigh($count) ; rng.wald(2, 1 + $count) ; rng.chisquare(1 + $count) ; rng.standard_t(3)
+            rng.dirichlet([1, $count])[1] ; rng.multivariate_normal([0, $int], [[2, 1], [1, 2]])[$index % 2]
         """),
     ],
     "bool": [
@@ -254,6 +258,7 @@ NUMPY = {
             np.concatenate(($ints[1:], $ints[:1])) ; $floats.astype(np.int64) ; $small.astype(int) ; $flags.astype(int)
             $matrix[$index] ; $matrix[:, $index] ; np.diag($matrix) ; $matrix.diagonal() ; $matrix.flatten()[2:5]
             rng.permutation(3) ; rng.integers(0, 5, size=3) ; rng.multinomial(5, [0.2, 0.3, 0.5])
+            rng.multivariate_hypergeometric([2, $count, 3], 4) ; rng.poisson([1, $count, 2]) ; rng.choice(7, 3, False)
         """),
     ],
     "floats": [

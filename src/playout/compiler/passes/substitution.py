@@ -280,6 +280,8 @@ class Rewriter(Editor):
         if function is np.ndindex:
             for shape in filter(None, [*args, expr.vararg]):
                 self.new(self.call(numerics.require_sizes, shape))
+        if attribute_name(source) and "dtype" in named:
+            named["dtype"] = self.dtype(named["dtype"])
         if attribute_name(source) == "choice":  # Spare the draw its allocations.
             args[:1] = map(self.fixed, args[:1])
             if "p" in named:
