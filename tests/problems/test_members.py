@@ -29,7 +29,7 @@ class Walk(po.Model):
         ({"duration": lambda self, place, stride: 2}, "one period"),
         ({"observation": lambda self, place: 0}, "sees the whole state"),
         ({"valid_actions": lambda self, place: [1]}, "Add legal_actions"),
-        ({"minimize": True}, "negated cost"),
+        ({"minimise": True}, "Set minimize"),
         ({"gamma": 0.5}, "Set discount"),
         ({"gamma": 0.5, "describe": lambda self: self.gamma}, "Set discount"),
     ],

@@ -24,7 +24,7 @@ def test_model_declares_or_documents_each_method(method):
 
 
 def test_the_objective_has_the_listed_attributes():
-    assert {field.name for field in dataclasses.fields(Objective)} == {*OBJECTIVE, "minimize"}
+    assert tuple(field.name for field in dataclasses.fields(Objective)) == OBJECTIVE
 
 
 @pytest.mark.parametrize("names", [["start"], ["start", "step", "alowed"]])

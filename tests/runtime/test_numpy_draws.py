@@ -42,7 +42,9 @@ def function(call):
 @pytest.mark.parametrize("call", calls(CONTINUOUS + DISCRETE.lstrip("\n")) + ["rng.integers(2**63)"])
 def test_a_draw_has_numpys_shape_dtype_and_distribution(call):
     draw = function(call)
-    ours, numpys = (np.array([draw(rng) for _ in range(1500)]) for rng in (po.Random(0), np.random.default_rng(0)))
+    ours, numpys = (
+        np.array([draw(rng) for _ in range(1500)]) for rng in (po.Random(0), np.random.default_rng(0))
+    )
     assert (ours.shape, ours.dtype) == (numpys.shape, numpys.dtype)
     columns = (sample.reshape(1500, -1).astype(float) for sample in (ours, numpys))
     assert stats.ks_2samp(*columns, method="asymp").pvalue.min() > 1e-4
@@ -57,7 +59,9 @@ def test_a_continuous_draw_is_not_listed(call):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("text", [CONTINUOUS, DISCRETE], ids=["continuous", "discrete"])
 def test_compiled_draws_are_the_interpreters(text):
-    lines = "".join(f"    total += np.sum(np.asarray({call}) * 1.0) * {i + 1}\n" for i, call in enumerate(calls(text)))
+    lines = "".join(
+        f"    total += np.sum(np.asarray({call}) * 1.0) * {i + 1}\n" for i, call in enumerate(calls(text))
+    )
     scope = {"np": np, "MATRIX": MATRIX, "SOFTMAX": SOFTMAX, "__name__": __name__}
     lines = lines.replace("np.asarray(", "(").replace("np.sum(", "np.sum(np.zeros(1) + ")
     exec(f"def step(self, state, action, rng):\n    total = 0.0\n{lines}    return 0, total, True", scope)
@@ -90,7 +94,9 @@ def test_parameters_may_be_lists_and_have_the_names_of_draws():
         def step(self, state, action, rng):
             board = np.arange(6).reshape(2, 3)
             rng.shuffle(board, axis=1)
-            total = rng.beta(1, self.beta) + rng.gamma(self.gamma).sum() + rng.power(self.power()) + board[1, 0]
+            total = (
+                rng.beta(1, self.beta) + rng.gamma(self.gamma).sum() + rng.power(self.power()) + board[1, 0]
+            )
             total += rng.multivariate_normal(self.gamma, self.cov)[1] + rng.dirichlet(self.gamma)[0]
             return 0, total, True
 
@@ -146,7 +152,9 @@ def test_bad_arguments_are_named(call, message):
         function(f"rng.{call}")(po.Random(0))
 
 
-@pytest.mark.parametrize(("name", "advice"), [("randint", "integers"), ("poison", "poisson"), ("zipf", "draw")])
+@pytest.mark.parametrize(
+    ("name", "advice"), [("randint", "integers"), ("poison", "poisson"), ("zipf", "draw")]
+)
 def test_an_unknown_draw_names_the_nearest(name, advice):
     with pytest.raises(AttributeError, match=rf"rng has no {name}\. .*rng\.{advice}"):
         getattr(po.Random(0), name)

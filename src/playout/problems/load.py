@@ -44,6 +44,7 @@ def problem(x: ProblemLike, /, *, masks: bool | str | None = None, **changes: An
         space. By default every mask is obeyed but Taxi's, which is only advice.
     **changes
         `discount`, `horizon`, `average` and `time_limit` set the objective. `None` removes a horizon or a limit.
+        `minimize=True` reads the problem's own numbers as costs; it does not negate them.
         A discount or a horizon turns `average` off, and `average=True` removes both.
 
         For a Gymnasium environment, `route="step"` always steps the environment itself, `"table"` trusts its `P`,

@@ -71,13 +71,15 @@ FOREIGN = (
         "If these are just the numbers for a network, name the method features.",
     ),
     Foreign(
-        ("minimize", "minimise"),
-        "playout maximises, so let step return the negated cost.",
+        ("minimise",),
+        "Set minimize = True.",
+        "minimize",
         harmless=(None, False),
     ),
     Foreign(
         ("maximize", "maximise"),
-        "playout maximises, so let step return the negated cost.",
+        "Set minimize = True.",
+        "minimize",
         harmless=(None, True),
     ),
     Foreign(

@@ -41,6 +41,9 @@ class Model(Generic[State, Action]):
         Whether the objective is the long-run reward per step instead. It rules out a discount and a horizon.
     time_limit : int, optional
         The number of steps after which a simulated episode is truncated. It is no part of the objective.
+    minimize : bool, default False
+        Whether the numbers that `step` and `terminal_value` return are costs. Every result is then in costs, and the
+        best is the least.
 
     Examples
     --------
@@ -65,6 +68,7 @@ class Model(Generic[State, Action]):
     horizon: int | None = None
     average: bool = False
     time_limit: int | None = None
+    minimize: bool = False
 
     def start(self, rng: Random) -> State:
         """Draw the first state of an episode.

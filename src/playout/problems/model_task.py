@@ -67,10 +67,14 @@ class ModelTask(Task):
             self.program.interpret_with(self.codec)
 
     def simulator(self) -> Simulator:
-        return self.program.simulator()
+        return self._signed(self.program.simulator())
 
     def enumerator(self) -> Simulator:
-        return self.program.enumerator()
+        return self._signed(self.program.enumerator())
+
+    def _signed(self, sim: Simulator) -> Simulator:
+        sim.sign = self.objective.sign
+        return sim
 
     def examples(self) -> np.ndarray:
         states = [call.state for call in self.program.trial.calls if call.state is not None][:50]

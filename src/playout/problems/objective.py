@@ -37,7 +37,7 @@ class Objective:
             None if problem.horizon is None else whole("horizon", problem.horizon),
             bool(one_of("average", problem.average, (False, True))),
             None if problem.time_limit is None else whole("time_limit", problem.time_limit),
-            bool(one_of("minimize", getattr(problem, "minimize", False), (False, True))),
+            bool(one_of("minimize", problem.minimize, (False, True))),
         )
         if objective.average and (objective.discount < 1 or objective.horizon):
             raise PlayoutError("average=True cannot be combined with a discount or a horizon: choose one.")
@@ -47,6 +47,10 @@ class Objective:
     def sign(self) -> float:
         """What turns a reward into the user's own number, and back: -1.0 for costs, else 1.0."""
         return -1.0 if self.minimize else 1.0
+
+    def convert(self, number: Any) -> Any:
+        """`sign * number`, for an array too. It never gives -0.0, and leaves a reward as it is."""
+        return 0.0 - number if self.minimize else number
 
     @property
     def noun(self) -> str:

@@ -109,7 +109,9 @@ def _compile_spread(parameters: Any, shape: Any) -> Any:
         return lambda parameters, shape: parameters
     if _is_number(parameters[0]):
         return lambda parameters, shape: parameters[:1] + spread(parameters[1:], shape)
-    return lambda parameters, shape: (_cells(np.asarray(parameters[0]), shape),) + spread(parameters[1:], shape)
+    return lambda parameters, shape: (
+        (_cells(np.asarray(parameters[0]), shape),) + spread(parameters[1:], shape)
+    )
 
 
 @register_jitable(**INLINE)

@@ -122,9 +122,13 @@ def _hypergeometric_weights(good: int, bad: int, sample: int) -> tuple[int, np.n
     most = min(good, sample, mode + reach)
     weights = np.ones(most - least + 1)
     for k in range(mode, most):
-        weights[k + 1 - least] = weights[k - least] * ((good - k) * (sample - k) / ((k + 1) * (bad - sample + k + 1)))
+        weights[k + 1 - least] = weights[k - least] * (
+            (good - k) * (sample - k) / ((k + 1) * (bad - sample + k + 1))
+        )
     for k in range(mode, least, -1):
-        weights[k - 1 - least] = weights[k - least] * (k * (bad - sample + k) / ((good - k + 1) * (sample - k + 1)))
+        weights[k - 1 - least] = weights[k - least] * (
+            k * (bad - sample + k) / ((good - k + 1) * (sample - k + 1))
+        )
     return least, weights
 
 
@@ -153,10 +157,14 @@ class Draws(ContinuousDraws):
                 raise
         draws = [draw for kind in (Draws, ContinuousDraws) for draw in vars(kind) if not draw.startswith("_")]
         [nearest] = difflib.get_close_matches(name, draws, 1, 0)
-        advice = f"Write {_IN_PLACE_OF[name]}." if name in _IN_PLACE_OF else f"The nearest name is rng.{nearest}."
+        advice = (
+            f"Write {_IN_PLACE_OF[name]}." if name in _IN_PLACE_OF else f"The nearest name is rng.{nearest}."
+        )
         raise AttributeError(f"rng has no {name}. {advice}")
 
-    def integers(self, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: bool = False) -> Any:
+    def integers(
+        self, low: Any, high: Any = None, size: Any = None, dtype: Any = None, endpoint: bool = False
+    ) -> Any:
         """A whole number from `low` up to but without `high`, or from 0 up to but without `low`.
 
         Parameters
@@ -399,7 +407,15 @@ class Draws(ContinuousDraws):
         table = distribution.table
         return distribution.outcomes[self.pick_from(table)]
 
-    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, shuffle: bool = True) -> Any:
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any:
         """An item of the sequence `a`, or a number below the int `a`, with probabilities `p`.
 
         Parameters
@@ -445,7 +461,9 @@ class Draws(ContinuousDraws):
             raise ModelError("p must have one probability for each item")
         return self._pick_checked(probabilities)
 
-    def _choose_positions(self, count: int, replace: bool, p: Any, shuffle: bool, positions: np.ndarray) -> None:
+    def _choose_positions(
+        self, count: int, replace: bool, p: Any, shuffle: bool, positions: np.ndarray
+    ) -> None:
         """Fill `positions` with draws from 0 to `count - 1`."""
         if replace:
             for i in range(len(positions)):

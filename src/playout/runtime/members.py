@@ -57,8 +57,8 @@ MODEL_METHODS = (
 )
 """Of two methods behind one pointer, the first that a model has is used."""
 
-OBJECTIVE = "discount", "horizon", "average", "time_limit"
-"""The attributes that say what is maximised, and for how long an episode is simulated."""
+OBJECTIVE = "discount", "horizon", "average", "time_limit", "minimize"
+"""The attributes that say what is maximised or minimised, and for how long an episode is simulated."""
 
 DYNAMICS = "start", "step", "allowed", "player"
 """The names on which every problem's identity rests, whether or not it has those methods."""

@@ -63,6 +63,8 @@ class Simulator(Struct):
     - `player` returns 0 or 1.
     - `terminal_value` writes to `sim.reward` what the state is worth at the horizon, to the player to move.
 
+    Those write the problem's own number. The methods multiply it by `sign`, -1.0 if it is a cost, to give a reward.
+
     `step_number` is the number of the next step, which a model may read. `start`, `step` and an `Actor` keep it;
     whoever sets the state sets it too. `metrics` is empty until a reader gives it a place for each of the task's
     metrics. Each step then adds its own to them, and the reader clears them.
@@ -71,6 +73,7 @@ class Simulator(Struct):
     limits are the kernel's to keep.
     """
 
+    sign: float
     step_number: int
     metrics: np.ndarray
     legal: LegalActions
@@ -85,6 +88,7 @@ class Simulator(Struct):
         super().__init__(
             state=private(width),
             reward=0.0,
+            sign=1.0,
             truncated=False,
             step_number=0,
             rng=Random(0),
@@ -123,7 +127,7 @@ class Simulator(Struct):
         """Take an allowed action; return the reward, which is finite, and whether the episode is done."""
         done = named(call(self.step_pointer, self, action), "step")
         self.step_number += 1
-        return self.reward, done != 0
+        return self.sign * self.reward, done != 0
 
     @compiler(_nrt=False)
     def last_step(self, action: int, discount: float) -> tuple[float, bool]:
@@ -142,7 +146,7 @@ class Simulator(Struct):
         if not self.has_terminal_value:
             return 0.0
         call(self.terminal_value_pointer, self, 0)
-        return self.reward
+        return self.sign * self.reward
 
     @inlined
     def set_state(self, state: np.ndarray) -> None:

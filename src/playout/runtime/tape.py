@@ -24,8 +24,7 @@ _WAY_OUT = (
 )
 _LISTED = "exact methods need draws that can be listed, and "
 _UNIFORM = (
-    f"{_LISTED}this draw is continuous.\n"
-    f"For rng.random(size) < p, write rng.bernoulli(p, size).{_WAY_OUT}"
+    f"{_LISTED}this draw is continuous.\nFor rng.random(size) < p, write rng.bernoulli(p, size).{_WAY_OUT}"
 )
 _CONTINUOUS = f"{_LISTED}this draw is continuous.{_WAY_OUT}"
 _ARITHMETIC = f"{_LISTED}rng.random() is continuous unless it is only compared with numbers.{_WAY_OUT}"

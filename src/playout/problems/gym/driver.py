@@ -64,6 +64,7 @@ class Driver:
                 "choices": FunctionPointer(_choices, data),
             }
         sim = Simulator(self.codec.width, len(self.actions), tape=None, **pointers)
+        sim.sign = -1.0 if self.problem.minimize else 1.0
         self.write = writer(self.problem.env.observation_space, self.codec, sim.state)
         self.reward = sim._numbers["reward"]  # Five times as fast as assigning to `sim.reward`.
         self.rng = sim.rng

@@ -38,6 +38,7 @@ class Environment:
     average: bool = False
     time_limit: int | None = None
     limit_was_given: bool = False
+    minimize: bool = False
 
     @property
     def keeps_own_limit(self) -> bool:

@@ -61,6 +61,8 @@ class Table:
         The number of steps after which a simulated episode is truncated.
     name : str, default "table"
         What results call the problem.
+    minimize : bool, default False
+        Whether `rewards` holds costs. Every result is then in costs, and the best is the least.
 
     Attributes
     ----------
@@ -91,6 +93,7 @@ class Table:
     horizon: int | None
     average: bool
     time_limit: int | None
+    minimize: bool
 
     depth: np.ndarray | None = None
     """Set if `po.tabulate` stopped at the horizon: the first step at which each state can be met."""
@@ -107,8 +110,10 @@ class Table:
         average: bool = False,
         time_limit: int | None = None,
         name: str = "table",
+        *,
+        minimize: bool = False,
     ) -> None:
-        objective = Objective.of(Objective(discount, horizon, average, time_limit))
+        objective = Objective.of(Objective(discount, horizon, average, time_limit, minimize))
         parts, n_actions = from_arrays(transitions, rewards, start, allowed, terminal)
         self._hold(parts, None, range(n_actions), objective, name)
 
@@ -125,9 +130,10 @@ class Table:
         name: str = "table",
         is_game: bool = False,
     ) -> Self:
-        """Hold `transitions` as they are, unchecked. The states are `states`, or `keys` under `codec`."""
+        """Hold `transitions` as the solvers read them, unchecked. The states are `states`, or `keys` under `codec`."""
         table = cls.__new__(cls)
-        table._hold(Parts(transitions), states, actions, objective, name)
+        stated = transitions._replace(reward=objective.convert(transitions.reward))
+        table._hold(Parts(stated), states, actions, objective, name)
         table.codec = codec
         table.keys = keys
         table.is_game = is_game
@@ -290,14 +296,14 @@ class Table:
 
     @property
     def transitions(self) -> Transitions:
-        """The table as the solvers read it."""
-        stated = self._parts.transitions
-        terminal = self.terminal
-        if not terminal.any():
-            return stated
-        return self.derived("transitions", lambda: terminating_at(stated, terminal))._replace(
-            start=self.start
-        )
+        """The table as the solvers read it, in which a cost is a negative reward."""
+
+        def make() -> Transitions:
+            stated = self._parts.transitions
+            table = terminating_at(stated, self.terminal) if self.terminal.any() else stated
+            return table._replace(reward=Objective.of(self).convert(table.reward))
+
+        return self.derived("transitions", make)._replace(start=self.start)
 
     @property
     def idle(self) -> np.ndarray:
@@ -309,8 +315,9 @@ class Table:
 
     @property
     def outcomes(self) -> Outcomes:
-        """What each pair of `transitions` can bring, as it was stated, for sampling."""
-        return list_outcomes(self._parts, self.terminal)
+        """What each pair of `transitions` can bring, unmerged, for sampling."""
+        outcomes = list_outcomes(self._parts, self.terminal)
+        return outcomes._replace(reward=Objective.of(self).convert(outcomes.reward))
 
     def to_frame(self) -> pd.DataFrame:
         """List the outcomes, in the form that `po.problem` reads from a frame or a file.
@@ -318,7 +325,7 @@ class Table:
         Returns
         -------
         pandas.DataFrame
-            The columns state, action, next_state, probability, reward, done and start.
+            The columns state, action, next_state, probability, reward (or cost), done and start.
 
         Examples
         --------
@@ -329,6 +336,7 @@ class Table:
         import pandas as pd
 
         table = self._parts.transitions
+        objective = Objective.of(self)
         outcomes = self.outcomes
         pair = segments(outcomes.first)
         state = owners(table)[pair]
@@ -339,7 +347,7 @@ class Table:
                 "action": actions[table.action[pair]],
                 "next_state": states[outcomes.next_state],
                 "probability": outcomes.probability,
-                "reward": outcomes.reward,
+                objective.noun: objective.convert(outcomes.reward),
                 "done": outcomes.done,
                 "start": self.start[state],
             }
@@ -347,7 +355,7 @@ class Table:
 
     def derived(self, name: str, make: Callable[[], Any]) -> Any:
         """What `make` builds from the transitions: made once, and shared with this table's copies."""
-        key = name, bool(self.average)
+        key = name, bool(self.average), bool(self.minimize)
         if key not in self._derived:
             self._derived[key] = make()
         return self._derived[key]
