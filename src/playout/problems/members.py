@@ -73,13 +73,13 @@ FOREIGN = (
     Foreign(
         ("minimise",),
         "Set minimize = True.",
-        "minimize",
+        ("minimize",),
         harmless=(None, False),
     ),
     Foreign(
         ("maximize", "maximise"),
         "Set minimize = True.",
-        "minimize",
+        ("minimize",),
         harmless=(None, True),
     ),
     Foreign(

@@ -64,7 +64,7 @@ def _span(low: int, high: int, endpoint: bool) -> int:
     """How many numbers there are to draw from."""
     if high < low or (high == low and not endpoint):
         raise ModelError("rng.integers needs low < high")
-    count = whole(high) - whole(low) + np.int64(endpoint)
+    count = whole(high) - whole(low) + (1 if endpoint else 0)
     if count <= 0 and count != _WIDEST:
         raise ModelError("rng.integers needs at most 2**63 numbers to choose from")
     return count

@@ -248,7 +248,7 @@ def _passed(weights: np.ndarray, target: float) -> tuple[int, float, float]:
         weight = np.float64(weights[i])
         total += weight
         least = weight if weight < least else least
-        count += total <= target
+        count += 1 if total <= target else 0
     return count, total, least
 
 

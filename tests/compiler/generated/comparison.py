@@ -76,7 +76,7 @@ def _verdict(task, action, seed):
 
     def interpreted():
         state = sim.state.tobytes()
-        after, reward, _ = reference.step(lambda: codec.unpack(state), action, sim.rng, codec.keep)
+        after, reward, *_ = reference.step(lambda: codec.unpack(state), action, sim.rng, codec.keep)
         return after, reward
 
     def compiled():
