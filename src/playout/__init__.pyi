@@ -13,6 +13,7 @@ from .errors import NotConvergedError as NotConvergedError
 from .errors import NotEnumerableError as NotEnumerableError
 from .errors import PlayoutError as PlayoutError
 from .errors import TooLargeError as TooLargeError
+from .errors import TooManyStatesError as TooManyStatesError
 from .errors import UnboundedError as UnboundedError
 from .errors import UnknownStateError as UnknownStateError
 from .experiments.check import check as check
