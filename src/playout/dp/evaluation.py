@@ -10,6 +10,7 @@ from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_
 from playout.dp.enumeration.tails import TailCut
 from playout.dp.forward import score_within_limit, state_distributions, stationary
 from playout.dp.labels import labelled_policy, labelled_values
+from playout.dp.measuring import Measured
 from playout.dp.policy_weights import JointPolicy, PolicyWeights
 from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solvers import reshape
@@ -17,6 +18,8 @@ from playout.dp.solvers.backward_induction import require_memory, solve_horizon
 from playout.dp.solvers.bellman import ROUNDOFF, Bellman, Optimum
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import SolverOptions
+from playout.dp.terminal_values import terminal_values
+from playout.dp.unrolling import enumerate_every_step, unrolled, unrolled_policy
 from playout.errors import NotEnumerableError, PlayoutError
 from playout.loading import as_policy
 from playout.policies.policy import Policy
@@ -53,14 +56,16 @@ def predict_exactly(
     horizon = task.objective.horizon
     if bound.uses_step and not horizon:
         raise _needs_an_end("a horizon")
-    encoded_start = None if start is None else task.place(start)
+    listed = unrolled(task)
+    bound = unrolled_policy(bound, listed)
+    encoded_start = None if start is None else listed.place(start)
 
     def predict(follows: Policy | None, state_limit: int) -> Prediction:
         def attempt(tail: float) -> tuple[Prediction, Score]:
-            enumerated = enumerate_table(
-                task, start=encoded_start, policy=follows, steps=horizon, max_states=state_limit, tail=tail
+            enumerated = enumerate_every_step(
+                listed, start=encoded_start, policy=follows, max_states=state_limit, tail=tail
             )
-            return _predict(task, bound, enumerated, follows is None, tolerance)
+            return _predict(task, listed, bound, enumerated, follows is None, tolerance)
 
         prediction, score = with_enough_tail(attempt, tolerance)
         return replace(prediction, error_bound=score.error_bound)
@@ -81,27 +86,36 @@ def evaluate_exactly(
     side: int | None = None,
     tolerance: float = TOLERANCE,
     max_states: int = MAX_STATES,
+    metric: str | None = None,
 ) -> Score:
     """Find what simulating a policy would show, time limit included, from the problem's start or the state `start`.
 
     In a game it is the first mover's score in self-play; or, given an `opponent`, the policy's score as the player
-    `side`, by default its mean over both sides.
+    `side`, by default its mean over both sides. Given the name of a `metric`, it is that metric's total instead.
     """
     task = prepare(problem)
     tolerance = real("tolerance", tolerance, 0, strict=True)
     bound = _listable(policy, task)
-    encoded_start = None if start is None else task.place(start)
+    listed = unrolled(task if metric is None else Measured(task, metric))
+    encoded_start = None if start is None else listed.place(start)
+
+    def score(players: Policy, side: int | None) -> Score:
+        scoring_side = side if metric is None else 0
+        return _score(
+            listed, unrolled_policy(players, listed), scoring_side, encoded_start, tolerance, max_states
+        )
+
     one_of("side", side, (None, 0, 1))
     if not task.is_game and (opponent is not None or side):
         raise PlayoutError(f"{task.name} has one player, so it takes no opponent and no side.")
     if opponent is None:
-        return _score(task, bound, side, encoded_start, tolerance, max_states)
+        return score(bound, side)
     other = _listable(opponent, task)
     scores = []
     if side != 1:
-        scores.append(_score(task, JointPolicy(task, bound, other), 0, encoded_start, tolerance, max_states))
+        scores.append(score(JointPolicy(task, bound, other), 0))
     if side != 0:
-        scores.append(_score(task, JointPolicy(task, other, bound), 1, encoded_start, tolerance, max_states))
+        scores.append(score(JointPolicy(task, other, bound), 1))
     return Score(*(sum(figures) / len(scores) for figures in zip(*scores)))
 
 
@@ -115,6 +129,8 @@ def best_possible(
     """Find the most that `evaluate_exactly` can give for any policy, even one that depends on the step."""
     task = prepare(problem)
     other = None if opponent is None else _listable(opponent, task)
+    task = unrolled(task)
+    other = other and unrolled_policy(other, task)
     if other is not None and (other.uses_step or task.objective.average):
         raise NotEnumerableError(
             "No best reply is known under average, or to an opponent that uses the step."
@@ -122,14 +138,17 @@ def best_possible(
 
     def attempt(tail: float) -> tuple[None, Score]:
         enumerated = enumerate_table(task, steps=task.objective.step_limit, max_states=max_states, tail=tail)
+        final = terminal_values(task, enumerated.states.keys, task.objective.step_limit)
         if other is None:
-            return None, _best_score(enumerated.transitions, task.objective, tolerance, enumerated.cut)
-        return None, _best_response(task, enumerated, other, tolerance)
+            return None, _best_score(enumerated.transitions, task.objective, tolerance, enumerated.cut, final)
+        return None, _best_response(task, enumerated, other, tolerance, final)
 
     return with_enough_tail(attempt, tolerance)[1]
 
 
-def _best_response(task: Task, enumerated: EnumeratedTable, other: Policy, tolerance: float) -> Score:
+def _best_response(
+    task: Task, enumerated: EnumeratedTable, other: Policy, tolerance: float, final: np.ndarray | None
+) -> Score:
     """Find the score of the best response to `other`, averaged over the two sides."""
     table = enumerated.transitions
     acting = (
@@ -142,7 +161,11 @@ def _best_response(task: Task, enumerated: EnumeratedTable, other: Policy, toler
     def respond_as(player: int) -> Score:
         against_other = reshape.mix(table, weight, free=~acting | (table.player == player))
         return _best_score(
-            reshape.as_one_player(against_other, player), task.objective, tolerance, enumerated.cut
+            reshape.as_one_player(against_other, player),
+            task.objective,
+            tolerance,
+            enumerated.cut,
+            None if final is None else (1 - 2 * player) * final,
         )
 
     first = respond_as(0)
@@ -155,6 +178,7 @@ def best_within_limit(task: Task) -> Policy:
     """Find the policy that earns `best_possible` under a time limit. It depends on the step."""
     objective = task.objective
     limit = objective.step_limit or 0
+    task = unrolled(task)
 
     def attempt(tail: float) -> tuple[Policy, Score]:
         enumerated = enumerate_table(task, steps=limit, tail=tail)
@@ -164,7 +188,8 @@ def best_within_limit(task: Task) -> Policy:
                 reward=table.reward - _best_score(table, objective, TOLERANCE, enumerated.cut).mean
             )
         with progress("Solving") as update:
-            best = solve_horizon(table, objective.discount, limit, SolverOptions(update=update))
+            final = terminal_values(task, enumerated.states.keys, limit)
+            best = solve_horizon(table, objective.discount, limit, SolverOptions(update=update), final=final)
         mean = float(table.start @ best.values[0])
         score = Score(mean, best.error_bound, tail_error=enumerated.cut.error(table, best))
         return labelled_policy(task, enumerated, best), score
@@ -172,7 +197,9 @@ def best_within_limit(task: Task) -> Policy:
     return with_enough_tail(attempt, TOLERANCE)[0]
 
 
-def _best_score(table: Transitions, objective: Objective, tolerance: float, cut: TailCut) -> Score:
+def _best_score(
+    table: Transitions, objective: Objective, tolerance: float, cut: TailCut, final: np.ndarray | None = None
+) -> Score:
     """Find the best score of a table when episodes stop at the step limit, if there is one."""
     limit = objective.step_limit
     with progress("Solving") as update:
@@ -181,7 +208,9 @@ def _best_score(table: Transitions, objective: Objective, tolerance: float, cut:
         def best(charge: float = 0.0) -> Score:
             if limit:
                 charged = table._replace(reward=table.reward - charge)
-                optimum = solve_horizon(charged, objective.discount, limit, options, every_step=False)
+                optimum = solve_horizon(
+                    charged, objective.discount, limit, options, every_step=False, final=final
+                )
             else:
                 optimum = optimise(table, objective, 0.8 * tolerance, options)
             score = score_of_start(table.start, optimum, tolerance, signs(table))
@@ -232,8 +261,9 @@ def _score(
         table = enumerated.transitions
         if limit:
             weights = policy_weights.weights if policy.uses_step else stationary(_weight(enumerated))
-            score = score_within_limit(table, objective, weights, side)
-            return None, score._replace(tail_error=enumerated.cut.error_over(table, limit))
+            final = terminal_values(task, enumerated.states.keys, limit)
+            score = score_within_limit(table, objective, weights, side, final)
+            return None, score._replace(tail_error=enumerated.cut.error_over(table, limit, final))
         best = _values(table, _weight(enumerated), objective, tolerance)
         score = score_of_start(table.start, best, tolerance, signs(table) if side is None else 1.0 - 2 * side)
         return None, score._replace(tail_error=enumerated.cut.error(table, best))
@@ -247,13 +277,19 @@ def _weight(enumerated: EnumeratedTable) -> np.ndarray:
 
 
 def _predict(
-    task: Task, policy: Policy, enumerated: EnumeratedTable, everywhere: bool, tolerance: float
+    task: Task, listed: Task, policy: Policy, enumerated: EnumeratedTable, everywhere: bool, tolerance: float
 ) -> tuple[Prediction, Score]:
-    """Evaluate a policy in all of the table's states if `everywhere`, or else in those that it reaches."""
-    policy_weights = PolicyWeights(task, enumerated, policy)
-    objective = task.objective
+    """Evaluate a policy in all of the table's states if `everywhere`, or else in those that it reaches.
+
+    The table and the policy are those of `listed`, which `unrolled` made of the task.
+    """
+    policy_weights = PolicyWeights(listed, enumerated, policy)
+    objective = listed.objective
+    if not (policy.uses_step or everywhere):
+        enumerated = policy_weights.reached()
+    final = terminal_values(listed, enumerated.states.keys)
     if policy.uses_step:
-        best = _values_by_step(policy_weights, objective, everywhere)
+        best = _values_by_step(policy_weights, objective, everywhere, final)
     elif everywhere:
         acting = (
             np.ones(len(enumerated.states), bool)
@@ -262,33 +298,40 @@ def _predict(
         )
         weight = policy_weights.weights(acting)
         weight[enumerated.transitions.first_pair[:-1][~acting]] = 1.0
-        best = _values(enumerated.transitions, weight, objective, tolerance)
+        best = _values(enumerated.transitions, weight, objective, tolerance, final)
     else:
-        enumerated = policy_weights.reached()
-        best = _values(enumerated.transitions, _weight(enumerated), objective, tolerance)
+        best = _values(enumerated.transitions, _weight(enumerated), objective, tolerance, final)
     score = score_of_start(enumerated.transitions.start, best, tolerance, signs(enumerated.transitions))
-    values, q = labelled_values(task, enumerated, best)
+    values, q = labelled_values(listed, enumerated, best)
     prediction = Prediction(
         value=score.mean,
         error_bound=score.error_bound,
         values=values,
         q=q,
         options=task.settings() | {"method": "exact", "tolerance": tolerance},
-        facts={"objective": str(objective), "method": "exact"},
+        facts={"objective": str(task.objective), "method": "exact"},
         notes=[] if everywhere else ["Only the states and actions that the policy reaches have values."],
     )
     return prediction, score._replace(tail_error=enumerated.cut.error(enumerated.transitions, best))
 
 
-def _values(table: Transitions, weight: np.ndarray, objective: Objective, tolerance: float) -> Optimum:
+def _values(
+    table: Transitions,
+    weight: np.ndarray,
+    objective: Objective,
+    tolerance: float,
+    final: np.ndarray | None = None,
+) -> Optimum:
     """Find player 0's values under a policy that ignores the step, by solving its Markov chain."""
     chain = reshape.as_one_player(reshape.mix(table, weight))
     with progress("Evaluating") as update:
-        best = optimise(chain, objective, 0.8 * tolerance, SolverOptions(update=update))
+        best = optimise(chain, objective, 0.8 * tolerance, SolverOptions(update=update), final)
     return replace(best, error_bound=best.error_bound + best.sensitivity * _mixing_error(table, weight))
 
 
-def _values_by_step(policy_weights: PolicyWeights, objective: Objective, everywhere: bool) -> Optimum:
+def _values_by_step(
+    policy_weights: PolicyWeights, objective: Objective, everywhere: bool, final: np.ndarray | None
+) -> Optimum:
     """Find player 0's values under a policy that depends on the step, by backward induction."""
     table = policy_weights.table
     depth = policy_weights.enumerated.depth
@@ -304,6 +347,8 @@ def _values_by_step(policy_weights: PolicyWeights, objective: Objective, everywh
             reached[number] = step.before > 0
     bellman = Bellman(table, objective.discount)
     values = np.zeros((horizon + 1, table.n_states))
+    if final is not None:
+        values[-1] = final
     error = 0.0
     for number in reversed(range(horizon)):
         weight = policy_weights.weights(reached[number], number)

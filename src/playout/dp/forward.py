@@ -43,19 +43,26 @@ def state_distributions(
 
 
 def score_within_limit(
-    table: Transitions, objective: Objective, weights: Weights, side: int | None = None
+    table: Transitions,
+    objective: Objective,
+    weights: Weights,
+    side: int | None = None,
+    final: np.ndarray | None = None,
 ) -> Score:
-    """Find the score of the player `side`, or of whoever moves first, when episodes stop at the step limit."""
+    """Find the score of the player `side`, or of whoever moves first, when episodes stop at the step limit.
+
+    Player 0 then gets the `final` value of the state that they stop in.
+    """
     scoring_player = table.player if side is None else np.full(table.n_states, side)
     parts = []
     for player in 0, 1:
         if (start := table.start * (scoring_player == player)).any():
-            mean, *rest = _score(table._replace(start=start), objective, weights)
+            mean, *rest = _score(table._replace(start=start), objective, weights, final)
             parts.append(((1 - 2 * player) * mean + 0.0, *rest))
     return Score(*map(sum, zip(*parts)))
 
 
-def _score(table: Transitions, objective: Objective, weights: Weights) -> Score:
+def _score(table: Transitions, objective: Objective, weights: Weights, final: np.ndarray | None) -> Score:
     """Find player 0's score. Under `average` each episode is followed by another, so it is reward over length."""
     limit = objective.step_limit or 0
     most_arrivals = int(np.bincount(table.successor).max(initial=0)) + 8
@@ -73,6 +80,11 @@ def _score(table: Transitions, objective: Objective, weights: Weights) -> Score:
             if surviving * limit < 1e-18:
                 error += surviving * limit * largest_reward
                 break
+    if final is not None and number + 1 == limit:
+        total += objective.discount**limit * float(step.after @ final)
+        error += precision * objective.discount**limit * float(step.after @ np.abs(final))
+    elif final is not None:
+        error += surviving * float(np.abs(final).max())
     truncated = 0.0 if objective.horizon == limit or number + 1 < limit else min(surviving, 1.0)
     if objective.average:
         length /= float(table.start.sum())

@@ -160,7 +160,9 @@ class Solution(Result):
         for step in state_distributions(
             table, table.start, deterministic(table, self._optimum.choice), length
         ):
-            visits = decay * visits + step.before
+            visits = (
+                decay * visits + step.before[: self.n_states]
+            )  # An unrolled table begins with the same rows.
         return visits
 
     def to_frame(self) -> pd.DataFrame:

@@ -2,13 +2,15 @@
 
 import time
 
-from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
+from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable
 from playout.dp.labels import labelled_policy, labelled_values
 from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solution import Solution
 from playout.dp.solvers.bellman import Optimum
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import METHODS, SolverOptions
+from playout.dp.terminal_values import terminal_values
+from playout.dp.unrolling import Unrolled, enumerate_every_step, unrolled
 from playout.problems.load import prepare
 from playout.problems.tables.transitions import signs
 from playout.typing import ProblemLike
@@ -78,29 +80,31 @@ def solve(
     tolerance = real("tolerance", tolerance, 0, strict=True)
     max_iterations = whole("max_iterations", max_iterations)
     task = prepare(problem)
+    listed = unrolled(task)
 
     def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, int], Score]:
-        enumerated = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
+        enumerated = enumerate_every_step(listed, max_states=max_states, tail=tail)
+        final = terminal_values(listed, enumerated.states.keys)
         table = enumerated.transitions
         # The rest of the tolerance is left for rounding, and for the tails of draws if any were cut.
         solver_tolerance = (0.8 if enumerated.cut.mass else 0.99) * tolerance
         with progress("Solving") as update:
-            options = SolverOptions(method, max_iterations, update)
-            optimum = optimise(table, task.objective, solver_tolerance, options)
+            options = SolverOptions("auto" if task.uses_step else method, max_iterations, update)
+            optimum = optimise(table, listed.objective, solver_tolerance, options, final)
         score = score_of_start(table.start, optimum, tolerance, signs(table))
         return (enumerated, optimum, options.iterations), score._replace(
             tail_error=enumerated.cut.error(table, optimum)
         )
 
     (enumerated, optimum, iterations), score = with_enough_tail(attempt, tolerance)
-    values, q = labelled_values(task, enumerated, optimum)
+    values, q = labelled_values(listed, enumerated, optimum)
     return Solution(
         value=score.mean,
         error_bound=score.error_bound,
-        policy=labelled_policy(task, enumerated, optimum),
+        policy=labelled_policy(listed, enumerated, optimum),
         values=values,
         q=q,
-        iterations=iterations,
+        iterations=listed.horizon if isinstance(listed, Unrolled) else iterations,
         seconds=time.perf_counter() - began,
         options=task.settings() | {"method": method, "tolerance": tolerance},
         objective=task.objective,

@@ -3,6 +3,8 @@
 from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
 from playout.dp.score import TOLERANCE, Score, with_enough_tail
 from playout.dp.solvers.reshape import unshared
+from playout.dp.unrolling import Unrolled, unrolled
+from playout.errors import PlayoutError
 from playout.problems.load import prepare
 from playout.problems.tables.table import Table
 from playout.typing import ProblemLike
@@ -24,6 +26,7 @@ def tabulate(problem: ProblemLike, *, max_states: int = MAX_STATES) -> Table:
     -------
     Table
         It has the problem's objective, its states and actions as labels, and each action's expected reward.
+        If the model has a parameter named `step`, the states are pairs `(state, step)`, and there is no horizon.
 
     Raises
     ------
@@ -44,6 +47,7 @@ def tabulate(problem: ProblemLike, *, max_states: int = MAX_STATES) -> Table:
     task = prepare(problem)
     if task.table is not None:
         return task.table
+    task = unrolled(task)
 
     def attempt(tail: float) -> tuple[EnumeratedTable, Score]:
         enumerated = enumerate_table(task, steps=task.objective.horizon, max_states=max_states, tail=tail)
@@ -52,14 +56,18 @@ def tabulate(problem: ProblemLike, *, max_states: int = MAX_STATES) -> Table:
         return enumerated, Score(first_reward, 0.0, tail_error=enumerated.cut.error_over(table, 1))
 
     enumerated, _ = with_enough_tail(attempt, TOLERANCE)
+    keys = enumerated.states.keys
+    codec, keys = task.codec.plain(keys) if isinstance(task, Unrolled) else (task.codec, keys)
     table = Table.from_transitions(
         unshared(enumerated.transitions),
         actions=task.actions.labels,
-        codec=task.codec,
-        keys=enumerated.states.keys,
+        codec=codec,
+        keys=keys,
         objective=task.objective,
         name=task.name,
         is_game=task.is_game,
     )
     table.depth = enumerated.depth
+    if task.has_terminal_value:
+        raise PlayoutError(f"{task.name} has a terminal value, which a table cannot hold. Solve the model.")
     return table

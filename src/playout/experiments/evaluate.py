@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError
 from playout.experiments.scoring.averages import Averages, play_averages
 from playout.experiments.scoring.contest import Contest
+from playout.experiments.scoring.episodes import metric_names_of
+from playout.experiments.scoring.metrics import ExactMetrics, SampledMetrics
 from playout.experiments.scoring.runner import EpisodeRunner
 from playout.experiments.scoring.totals import Totals, play_totals
 from playout.runtime.random import settle_seed
 from playout.stats.estimate import Estimate
 from playout.stats.intervals import bounded_interval, student_interval
+from playout.stats.metrics import Metrics
 from playout.util.options import real, span, whole
 
 if TYPE_CHECKING:
@@ -69,7 +73,7 @@ def evaluate(
     Returns
     -------
     Estimate
-        The mean return, or the reward per step under `average`, with its interval.
+        The mean return, or the reward per step under `average`, with its interval. It has the model's `metrics` too.
 
     Raises
     ------
@@ -118,8 +122,13 @@ def exact_estimate(contest: Contest) -> Estimate:
     from playout.dp.evaluation import evaluate_exactly
 
     _, _, _, side, start = contest.arguments()
-    score = evaluate_exactly(contest.task, contest.policy, start=start, opponent=contest.opponent, side=side)
-    return bounded_estimate(score)
+    score = functools.partial(
+        evaluate_exactly, contest.task, contest.policy, start=start, opponent=contest.opponent, side=side
+    )
+    estimate = bounded_estimate(score())
+    if names := contest.task.metric_names:
+        estimate.metrics = ExactMetrics(names, lambda name: bounded_estimate(score(metric=name)))
+    return estimate
 
 
 def bounded_estimate(score: Score) -> Estimate:
@@ -195,4 +204,11 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         truncated=sample.truncated,
         facts={sample.unit: f"{count:,} ({steps:,} steps)"},
         notes=notes,
+        metrics=_metrics_of(sample, confidence),
     )
+
+
+def _metrics_of(sample: Sample, confidence: float) -> Metrics:
+    if not metric_names_of(sample.groups):
+        return Metrics()
+    return SampledMetrics(sample, functools.partial(estimate_from, confidence=confidence, return_range=None))

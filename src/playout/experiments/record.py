@@ -9,6 +9,7 @@ import numpy as np
 from playout.errors import ModelError, TooLargeError
 from playout.experiments.scoring.contest import Contest
 from playout.experiments.scoring.episodes import Match
+from playout.io import usual_names
 from playout.io.cells import none_as_text
 from playout.parallel import Pace, run
 from playout.problems.episode import NEVER
@@ -17,6 +18,7 @@ from playout.runtime.index import StateIndex
 from playout.runtime.jit import kernel
 from playout.runtime.random import settle_seed
 from playout.runtime.simulator import Simulator
+from playout.stats.metrics import column_name
 from playout.util.memory import available_bytes
 from playout.util.options import whole
 from playout.util.progress import progress
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 DEFAULT_EPISODES = 1000
 _LONGEST_EPISODE = 2_000_000
 _BLOCK = 1 << 16  # The most rows in one slice of work.
+_READ_FROM_LOGS = "reward", "cost", "player", *usual_names.DONE, *usual_names.LAST, *usual_names.FIRST
+"""A metric's column may not have these names, which would mean something else to whoever reads the log."""
 _ROW = np.dtype(
     [(name, "i8") for name in ("episode", "step", "state", "action", "next_state", "player")]
     + [("reward", "f8"), ("probability", "f8"), ("done", "?")],
@@ -66,7 +70,7 @@ def record(
     pandas.DataFrame
         A row for each step, with the columns `episode, step, state, action, reward, probability, next_state, done`.
         `probability` is the policy's for the action taken. An episode whose last row is not `done` was truncated. In a
-        game there is also `player`, and rewards are the first mover's.
+        game there is also `player`, and rewards are the first mover's. Each of the model's metrics has a column.
 
     Raises
     ------
@@ -93,7 +97,7 @@ def record(
     contest = Contest.of(problem, policy, start=start)
     task = contest.task
     seed = settle_seed(seed)
-    rows, keys = _play(contest, seed, episodes, steps)
+    rows, metrics, keys = _play(contest, seed, episodes, steps)
     states = _column(task.codec, keys)
     actions = none_as_text(_column(task.actions.codec, task.actions.keys))
     columns = {
@@ -109,6 +113,8 @@ def record(
     }
     if not task.is_game:
         del columns["player"]
+    taken = [*columns, *_READ_FROM_LOGS]
+    columns |= {column_name(name, taken): column for name, column in zip(task.metric_names, metrics.T)}
     log = pd.DataFrame(columns)
     budget = {"episodes": episodes, "steps": steps}
     log.attrs["options"] = task.settings() | {"policy": contest.policy.name, **budget, "seed": seed}
@@ -117,10 +123,11 @@ def record(
 
 def _play(
     contest: Contest, seed: int, episodes: int | None, steps: int | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The log's rows, and the encoded states that they refer to by number."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The log's rows, their metrics, and the encoded states that the rows refer to by number."""
     match = contest.match(seed, with_probabilities=True)
     sim = match.actor.sim
+    sim.metrics = np.zeros(len(contest.task.metric_names))
     if contest.task.objective.average and not contest.task.objective.time_limit:
         match.limit_is_fault = True
     if match.limit_is_fault:
@@ -131,6 +138,7 @@ def _play(
     memory = available_bytes()
     pace = Pace(1)
     blocks = []
+    measured = []
     count = 0
     with progress("Recording", 1.0) as update:
         while match.row < episodes and count < steps:
@@ -139,9 +147,11 @@ def _play(
                 index.grow()
             with pace.slice() as size:
                 block = np.empty(size, _ROW)
-                filled = run(_record, sim, match, index, block, episodes, here=contest.is_python)
+                metrics = np.empty((size, len(sim.metrics)))
+                filled = run(_record, sim, match, index, block, metrics, episodes, here=contest.is_python)
             block = block[:filled]
             blocks.append(block)
+            measured.append(metrics[:filled])
             count += len(block)
             if (
                 match.limit_is_fault
@@ -154,25 +164,28 @@ def _play(
                     f"{contest.policy.name} gave two answers in one state, so its probabilities are unknown. "
                     "Let it draw from a parameter named rng, and keep no memory."
                 )
-            if 4 * (count * _ROW.itemsize + index.keys.nbytes) > memory:
+            if 4 * (count * (_ROW.itemsize + sim.metrics.nbytes) + index.keys.nbytes) > memory:
                 raise TooLargeError(
                     f"A log of more than {count:,} steps does not fit in memory. Record fewer."
                 )
             update(max(match.row / episodes, count / steps))
     rows = np.concatenate(blocks)
+    metrics = np.concatenate(measured)
     if not index.dense:
-        return rows, index.keys[: index.size]
+        return rows, metrics, index.keys[: index.size]
     met = np.zeros(index.size, bool)
     met[rows["state"]] = met[rows["next_state"]] = True
     numbers = met.cumsum() - 1
     rows["state"] = numbers[rows["state"]]
     rows["next_state"] = numbers[rows["next_state"]]
-    return rows, index.keys[met]
+    return rows, metrics, index.keys[met]
 
 
 @kernel
-def _record(sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, episodes: int) -> int:
-    """Fill `rows`, and return how many were filled. `match.row` counts the episodes."""
+def _record(
+    sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, metrics: np.ndarray, episodes: int
+) -> int:
+    """Fill `rows` and `metrics`, and return how many were filled. `match.row` counts the episodes."""
     episode = match.episode
     for count in range(len(rows)):
         if not episode.under_way:
@@ -189,6 +202,9 @@ def _record(sim: Simulator, match: Match, index: StateIndex, rows: np.ndarray, e
         row.reward = match.reward
         row.next_state = index.add(sim.state)
         row.done = episode.terminated
+        for metric in range(len(sim.metrics)):
+            metrics[count, metric] = sim.metrics[metric]
+            sim.metrics[metric] = 0.0
         if not episode.under_way:
             match.row += 1
         if match.row == episodes or match.is_endless(sim):

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from playout.results import Result, Summary
+from playout.results import Grid, Result, Summary, plain
+from playout.stats.metrics import Metrics
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +44,9 @@ class Estimate(Result):
         What a reader should know before relying on it.
     options : mapping
         What is needed to repeat the call that made it.
+    metrics : mapping of str to Estimate
+        For each metric that the model's `step` returns, its undiscounted total for an episode, or under the average
+        objective for a step.
 
     Examples
     --------
@@ -67,6 +71,7 @@ class Estimate(Result):
     facts: Mapping[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=Metrics)
 
     exported: ClassVar[tuple[str, ...]] = (
         *("mean", "low", "high", "confidence", "standard_error"),
@@ -80,6 +85,42 @@ class Estimate(Result):
 
     def __float__(self) -> float:
         return float(self.mean)
+
+    def ratio(self, numerator: str, denominator: str) -> Estimate:
+        """Divide one metric's mean by another's, as for a fill rate.
+
+        Parameters
+        ----------
+        numerator, denominator : str
+            Names in `metrics`.
+
+        Returns
+        -------
+        Estimate
+            The ratio. Its interval allows for the two having been measured on the same episodes.
+
+        Raises
+        ------
+        UnknownStateError
+            If there is no such metric.
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> class Stall(po.Model):
+        ...     actions = [2]
+        ...
+        ...     def start(self, rng):
+        ...         return 0
+        ...
+        ...     def step(self, state, stock, rng):
+        ...         demand = rng.integers(1, 4)
+        ...         sold = min(demand, stock)
+        ...         return state, sold, True, {"sold": sold, "demand": demand}
+        >>> round(po.evaluate(Stall(), "random", exact=True).ratio("sold", "demand").mean, 4)
+        0.8333
+        """
+        return self.metrics.ratio(numerator, denominator)
 
     def figures(self) -> tuple[str, str, str]:
         """The mean and the interval's ends as text, to as many digits as the interval supports.
@@ -131,7 +172,25 @@ class Estimate(Result):
             facts["truncated"] = f"{100 * self.truncated:.3g}% of episodes"
         if self.seed is not None:
             facts["seed"] = str(self.seed)
-        return Summary(self.title, facts, notes=self.notes)
+        rows = [[name, estimate.brief()] for name, estimate in self.metrics.items()]
+        grids = [Grid("", ["metric", "mean"], rows)] if rows else []
+        notes = [f"{name}: {note}" for name, metric in self.metrics.items() for note in metric.notes]
+        return Summary(self.title, facts, grids, [*self.notes, *notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The estimate as plain JSON values, with its `metrics` if it has any.
+
+        Returns
+        -------
+        dict
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.Estimate(10, 8, 12).to_dict()["high"]
+        12
+        """
+        return super().to_dict() | ({"metrics": plain(dict(self.metrics))} if self.metrics else {})
 
     def to_frame(self) -> pd.DataFrame:
         """The estimate as a table.
@@ -139,7 +198,7 @@ class Estimate(Result):
         Returns
         -------
         pandas.DataFrame
-            One row, with a column for each attribute from `mean` to `exact`.
+            One row, with a column for each attribute from `mean` to `exact`, and three for each metric.
 
         Examples
         --------
@@ -149,4 +208,5 @@ class Estimate(Result):
         """
         import pandas as pd
 
-        return pd.DataFrame([{name: getattr(self, name) for name in Estimate.exported if name != "notes"}])
+        figures = {name: getattr(self, name) for name in Estimate.exported if name != "notes"}
+        return pd.DataFrame([figures | self.metrics.columns(list(figures))])

@@ -1,5 +1,6 @@
 """The transitions of a problem, enumerated from its model unless it is a table already."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,11 +49,12 @@ def enumerate_table(
     steps: int | None = None,
     max_states: int = MAX_STATES,
     tail: float = TAIL,
+    spare: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> EnumeratedTable:
     """List the transitions that can be reached from the problem's start, or from the encoded state `start`.
 
     Given a bound `policy` or a number of `steps`, it may leave out what they cannot reach. An unbounded draw is cut
-    off where the probability `tail` is left.
+    off where the probability `tail` is left. Given the encoded states that can be reached, `spare` adds others.
     """
     max_states = min(whole("max_states", max_states), 2**31 - 2)
     if task.table is not None:
@@ -65,6 +67,9 @@ def enumerate_table(
     enumeration = Enumeration(task, start, policy if follows_policy else None, max_states, tail)
     if steps is None:
         enumeration.extend()
+        if spare:
+            enumeration.known.extend(spare(enumeration.known.keys[: enumeration.known.size]))
+            enumeration.extend()
         return _assemble(enumeration, follows_policy, None)
     levels = [enumeration.known.size]  # How many states can be met by each step.
     while len(levels) <= steps and enumeration.expanded < levels[-1]:

@@ -34,17 +34,16 @@ class TailCut(NamedTuple):
         rare = 2 * LAST_OUTCOME * self.tail
         gap = max(
             max(slices.in_parallel(_widest_gap, table, layers[step], rare))
-            for step in {0, max(len(layers) - 2, 0)}
+            for step in {0, max(len(layers) - 2, 0), len(layers) - 1 if layers[-1].any() else 0}
         )
         return optimum.sensitivity * self._step_error(table, gap, layers[0])
 
-    def error_over(self, table: Transitions, steps: int) -> float:
-        """Estimate the same for a total over some `steps`, where the states' values are unknown."""
+    def error_over(self, table: Transitions, steps: int, final: np.ndarray | None = None) -> float:
+        """Estimate the same for a total over some `steps`, where only the `final` values are known."""
         if not self.mass:
             return 0.0
-        return steps * self._step_error(
-            table, float(np.ptp(table.reward)), table.reward[table.first_pair[:-1]]
-        )
+        gap = float(np.ptp(table.reward) + (0.0 if final is None else np.ptp(final)))
+        return steps * self._step_error(table, gap, table.reward[table.first_pair[:-1]])
 
     def _step_error(self, table: Transitions, gap: float, values: np.ndarray) -> float:
         """Estimate one step's error, if the last outcomes' states are worth up to `gap` more or less than usual."""

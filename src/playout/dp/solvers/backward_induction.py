@@ -25,9 +25,18 @@ class Stage(NamedTuple):
 
 
 def solve_horizon(
-    table: Transitions, discount: float, horizon: int, options: SolverOptions, *, every_step: bool = True
+    table: Transitions,
+    discount: float,
+    horizon: int,
+    options: SolverOptions,
+    *,
+    every_step: bool = True,
+    final: np.ndarray | None = None,
 ) -> Optimum:
-    """Find the best total over `horizon` steps. Without `every_step`, keep only the values and choice of step 0."""
+    """Find the best total over `horizon` steps. Without `every_step`, keep only the values and choice of step 0.
+
+    `final` is player 0's value of each state at the horizon, by default 0.
+    """
     bellman = Bellman(table, discount)
     n_states = table.n_states
     n_kept = horizon if every_step else 1
@@ -40,6 +49,9 @@ def solve_horizon(
     next_stage = Stage(np.zeros(n_states), np.zeros(n_lengths))
     order = np.arange(n_states, dtype=np.int32)
     rounding = 0.0
+    if final is not None:
+        stage.values[:] = values[-1] = final
+        rounding = bellman.rounding(final)
     offset = 0.0  # What all values have in common is kept apart, so that it adds no rounding.
     for step in reversed(range(horizon)):
         stage, next_stage = next_stage, stage

@@ -1,5 +1,7 @@
 """The optimum of a table under any objective."""
 
+import numpy as np
+
 from playout.dp.errors import within_memory
 from playout.dp.solvers import graph, reshape
 from playout.dp.solvers.average import solve_average
@@ -15,12 +17,21 @@ from playout.problems.tables.transitions import Transitions
 
 
 @within_memory()
-def optimise(table: Transitions, objective: Objective, tolerance: float, options: SolverOptions) -> Optimum:
-    """Find the optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part."""
+def optimise(
+    table: Transitions,
+    objective: Objective,
+    tolerance: float,
+    options: SolverOptions,
+    final: np.ndarray | None = None,
+) -> Optimum:
+    """Find the optimum to within `tolerance`, or as near as rounding allows. The time limit plays no part.
+
+    `final` is player 0's value of each state at the horizon, by default 0.
+    """
     is_game = table.player.any()
     discount = objective.discount
     if objective.horizon:
-        return solve_horizon(table, discount, objective.horizon, options)
+        return solve_horizon(table, discount, objective.horizon, options, final=final)
     if options.method == "auto":
         tolerance = _scaled_to_rewards(tolerance, table)
     if objective.average:

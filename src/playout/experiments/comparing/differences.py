@@ -11,6 +11,7 @@ from playout.experiments.scoring.averages import Averages
 from playout.experiments.scoring.episodes import SEGMENTS
 from playout.stats.estimate import Estimate
 from playout.stats.intervals import Moments, bounded_interval, student_interval, t_quantile
+from playout.stats.metrics import Metrics
 
 
 def across_seeds(scores: Sequence[Estimate]) -> Estimate:
@@ -41,7 +42,27 @@ def across_seeds(scores: Sequence[Estimate]) -> Estimate:
         truncated=float(truncated.mean()),
         facts={"seeds": f"{len(scores)}, which scored from {means.min():.6g} to {means.max():.6g}"},
         notes=list(dict.fromkeys(note for score in scores for note in score.notes)),
+        metrics=_MetricsAcrossSeeds([score.metrics for score in scores]),
     )
+
+
+class _MetricsAcrossSeeds(Metrics):
+    """The mean of each metric, and of each ratio, over a method's seeds."""
+
+    def __init__(self, by_seed: Sequence[Metrics]) -> None:
+        super().__init__(by_seed[0].names)
+        self._by_seed = by_seed
+
+    def _estimate(self, name: str) -> Estimate:
+        return self._mean([metrics[name] for metrics in self._by_seed])
+
+    def _ratio(self, numerator: str, denominator: str) -> Estimate:
+        return self._mean([metrics.ratio(numerator, denominator) for metrics in self._by_seed])
+
+    @staticmethod
+    def _mean(estimates: Sequence[Estimate]) -> Estimate:
+        undefined = [estimate for estimate in estimates if math.isnan(estimate.mean)]
+        return undefined[0] if undefined else across_seeds(estimates)
 
 
 def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confidence: float) -> Estimate:

@@ -89,6 +89,8 @@ class Row:
             for part, suffix in ("mean", ""), ("low", "_low"), ("high", "_high"):
                 figures[name + suffix] = getattr(getattr(self, name), part, None)
         rest = {name: getattr(self, name) for name in ("tied", "seconds", "error")}
+        if self.estimate:
+            figures |= self.estimate.metrics.columns([*figures, *rest, "name", "parameters", "seeds"])
         return {
             "name": self.name,
             **figures,
@@ -221,9 +223,12 @@ class Comparison(Result):
         header = ["", "value", f"{100 * self.options['confidence']:g}% interval", "against the best"]
         if self.optimum:
             header.append("gap to optimum")
-        header.append("seconds")
+        header += [*self._metric_names, "seconds"]
         width = max(len(row.label) for row in self.rows)
-        lines = [[row.label.ljust(width), *self._cells(row), f"{row.seconds:.2f}"] for row in self.rows]
+        lines = [
+            [row.label.ljust(width), *self._cells(row), *self._metric_cells(row), f"{row.seconds:.2f}"]
+            for row in self.rows
+        ]
         grids = [
             Grid("", header, lines),
             *(_sweep_grid(row) for row in self.rows if row.sweep and row.estimate),
@@ -245,6 +250,15 @@ class Comparison(Result):
             share = f" ({row.gap.mean / size:.1%})" if row.gap.low > 0 and row.gap.mean < 10 * size else ""
             cells.append(_give_or_take(row.gap) + share)
         return cells
+
+    @property
+    def _metric_names(self) -> list[str]:
+        return list(self.rows[0].estimate.metrics) if self.rows[0].estimate else []
+
+    def _metric_cells(self, row: Row) -> list[str]:
+        return [
+            _give_or_take(row.estimate.metrics[name]) if row.estimate else "" for name in self._metric_names
+        ]
 
     def _verdicts(self) -> Iterator[str]:
         if tied := [row.label for row in self.rows[1:] if row.tied]:

@@ -15,7 +15,7 @@ from playout.errors import PlayoutError
 from playout.experiments.comparing.trials import Outcome, Trial
 from playout.experiments.learn import make_clock
 from playout.experiments.scoring.averages import Averages
-from playout.experiments.scoring.episodes import ALTERNATE, BOTH, GROUP, RUN
+from playout.experiments.scoring.episodes import ALTERNATE, BOTH, GROUP, RUN, sheet_dtype
 from playout.experiments.scoring.totals import Totals
 from playout.experiments.stored_settings import learner_settings, objective_settings
 from playout.io import storage
@@ -134,6 +134,9 @@ class ResultCache:
         groups = outcome.sample.groups
         fields = _STORED_GROUP if isinstance(outcome.sample, Totals) else _STORED_RUN
         arrays = {stored: groups[field] for stored, field in fields.items()}
+        for number, name in enumerate(self._task.metric_names):
+            metric = groups["metrics"][name]
+            arrays |= {f"metric/{number}/{stored}": metric[field] for stored, field in fields.items()}
         arrays |= {f"curve/{name}": column for name, column in outcome.curve.items()}
         arrays["policy"] = np.frombuffer(outcome.saved_policy or b"", np.uint8)
         facts = {
@@ -149,9 +152,12 @@ class ResultCache:
             facts = stored.metadata
             arrays = stored.arrays
             is_totals = "powers" in arrays
-            groups = np.zeros(len(arrays["size"]), GROUP if is_totals else RUN)
+            metric_names = self._task.metric_names
+            groups = np.zeros(len(arrays["size"]), sheet_dtype(GROUP if is_totals else RUN, metric_names))
             for name, field in (_STORED_GROUP if is_totals else _STORED_RUN).items():
                 groups[field] = arrays[name]
+                for number, metric in enumerate(metric_names):
+                    groups["metrics"][metric][field] = arrays[f"metric/{number}/{name}"]
             sample = Totals(groups, facts["slack"]) if is_totals else Averages(groups)
             curve = {name: arrays[f"curve/{name}"] for name in facts["curve"]}
             return Outcome(sample, facts["seconds"], curve, arrays["policy"].tobytes() or None)

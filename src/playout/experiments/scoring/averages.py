@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
-from playout.experiments.scoring.episodes import RUN, SEGMENTS
+from playout.experiments.scoring.episodes import RUN, SEGMENTS, sheet_dtype
 from playout.experiments.scoring.totals import DEFAULT_STEPS
 from playout.stats.intervals import Moments, t_quantile
 from playout.util.progress import progress
@@ -191,7 +191,7 @@ def play_averages(runner: EpisodeRunner, runs: int | None, steps: int | None) ->
 
 
 def _play(runner: EpisodeRunner, count: int, length: int) -> Averages:
-    sheet = np.zeros(count, RUN)
+    sheet = np.zeros(count, sheet_dtype(RUN, runner.contest.task.metric_names))
     sheet["first"] = np.arange(count)
     sheet["size"] = length // SEGMENTS
     with progress("Evaluating", count * length) as update:

@@ -18,6 +18,7 @@ from playout.problems.load import prepare
 from playout.problems.task import Task
 from playout.runtime.interpreter import brief
 from playout.runtime.pointer import FunctionPointer
+from playout.runtime.simulator import private
 from playout.runtime.struct import Struct
 from playout.util.options import one_of
 
@@ -126,8 +127,9 @@ class Contest:
         """Fill in portions of a score sheet, in short slices. Work that `is_long` repays fusing the loop."""
         pace = Pace(max(int(100 / self.cost), 1))
         sheet = None
-        for rows in portions:
+        for rows in map(episodes.as_records, portions):
             if sheet is None:
+                match.actor.sim.metrics = private(rows.shape[1] - 1, np.float64)
                 function = episodes.play_runs if rows.dtype == episodes.RUN else episodes.play_episodes
                 loop = FunctionPointer(function, match)
                 sheet = Struct(loop=loop, rows=rows)

@@ -2,7 +2,11 @@
 
 They fill in a score sheet: an array with a record for each group of episodes (`GROUP`), or under the average
 objective for each long run (`RUN`). A record's contents depend only on the seed and on its episodes' numbers.
+If the model has metrics, each record is followed by one of the same kind for each metric: see `sheet_dtype`.
 """
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -59,6 +63,39 @@ RUN = np.dtype(
         ("lengths", "i8", SEGMENTS),
     ]
 )
+
+
+def sheet_dtype(kind: np.dtype, metric_names: Sequence[str]) -> np.dtype:
+    """`GROUP` or `RUN`, with a field `metrics` that has such a record by each name, if there are any."""
+    if not metric_names:
+        return kind
+    return np.dtype([*kind.descr, ("metrics", [(name, kind) for name in metric_names])])
+
+
+def metric_names_of(sheet: np.ndarray) -> tuple[str, ...]:
+    return sheet.dtype["metrics"].names or () if "metrics" in (sheet.dtype.names or ()) else ()
+
+
+def as_records(sheet: np.ndarray) -> np.ndarray:
+    """The sheet as the kernels see it. Each row has the record of the rewards, and then those of the metrics."""
+    kind = RUN if "rewards" in (sheet.dtype.names or ()) else GROUP
+    return sheet.view(kind).reshape(len(sheet), sheet.itemsize // kind.itemsize)
+
+
+def metric_sheet(sheet: np.ndarray, name: str) -> np.ndarray:
+    """The sheet that would have been filled if this metric were the reward, and nothing were discounted."""
+    own = sheet["metrics"][name].copy()
+    is_run = own.dtype == RUN
+    for field in (
+        "first",
+        "size",
+        "played",
+        "steps",
+        "is_random",
+        *(("truncated", "episodes", "lengths") * is_run),
+    ):
+        own[field] = sheet[field]
+    return own
 
 
 class Match(Struct):
@@ -188,7 +225,7 @@ def play_episodes(match: Match, sheet: Struct, budget: int) -> int:
     episode = match.episode
     groups = sheet.rows
     while budget > 0 and match.row < len(groups):
-        group = groups[match.row]
+        group = groups[match.row, 0]
         if not episode.under_way:
             match.begin(sim, group.first + group.played)
         budget -= match.advance(sim, budget)
@@ -197,16 +234,12 @@ def play_episodes(match: Match, sheet: Struct, budget: int) -> int:
         if match.is_endless(sim):
             return 1
         total = episode.total
-        if group.played == 0:
-            group.origin = total
-            group.lowest = total
-            group.highest = total
-        deviation = total - group.origin
-        group.power_sums[0] += deviation
-        group.power_sums[1] += deviation * deviation
-        group.power_sums[2] += deviation * deviation * deviation
-        group.lowest = min(group.lowest, total)
-        group.highest = max(group.highest, total)
+        _add_total(group, total, group.played == 0)
+        for metric in range(len(sim.metrics)):
+            measured = groups[match.row, 1 + metric]
+            _add_total(measured, sim.metrics[metric], group.played == 0)
+            measured.truncated += not episode.terminated
+            sim.metrics[metric] = 0.0
         group.remainder = max(group.remainder, match.remainder())
         group.wins += total > 0
         group.losses += total < 0
@@ -219,6 +252,21 @@ def play_episodes(match: Match, sheet: Struct, budget: int) -> int:
     return 0
 
 
+@inlined
+def _add_total(group: Any, total: float, is_first: bool) -> None:
+    """Count an episode's total in its group's record."""
+    if is_first:
+        group.origin = total
+        group.lowest = total
+        group.highest = total
+    deviation = total - group.origin
+    group.power_sums[0] += deviation
+    group.power_sums[1] += deviation * deviation
+    group.power_sums[2] += deviation * deviation * deviation
+    group.lowest = min(group.lowest, total)
+    group.highest = max(group.highest, total)
+
+
 @compiler(_nrt=False)
 def play_runs(match: Match, sheet: Struct, budget: int) -> int:
     """The loop for long runs, in which each episode that ends is followed by another."""
@@ -226,7 +274,7 @@ def play_runs(match: Match, sheet: Struct, budget: int) -> int:
     episode = match.episode
     runs = sheet.rows
     while budget > 0 and match.row < len(runs):
-        run = runs[match.row]
+        run = runs[match.row, 0]
         if run.steps == 0:
             # Segments of uneven lengths share no phase of a periodic problem.
             sim.rng.restart(match.seed, _SEGMENT_STREAM, run.first)
@@ -246,6 +294,9 @@ def play_runs(match: Match, sheet: Struct, budget: int) -> int:
         run.steps_left -= taken
         budget -= taken
         if run.steps_left == 0:
+            for metric in range(len(sim.metrics)):
+                runs[match.row, 1 + metric].rewards[run.played] = sim.metrics[metric]
+                sim.metrics[metric] = 0.0
             run.played += 1
             if run.played == SEGMENTS:
                 match.row += 1

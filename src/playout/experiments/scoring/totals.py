@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.errors import PlayoutError
-from playout.experiments.scoring.episodes import GROUP
+from playout.experiments.scoring.episodes import GROUP, sheet_dtype
 from playout.stats.intervals import Moments
 from playout.util.progress import progress
 
@@ -90,7 +90,7 @@ def play_totals(runner: EpisodeRunner, episodes: int | None, steps: int | None) 
         fewest = FEWEST_EPISODES
         steps = max(int(DEFAULT_STEPS / contest.cost), 1)
     most = episodes or 1 << 61
-    groups = np.zeros(0, GROUP)
+    groups = np.zeros(0, sheet_dtype(GROUP, contest.task.metric_names))
     # The first stage is short wherever the length of an episode decides what follows.
     if steps:
         goal = min(fewest, most)
@@ -106,7 +106,7 @@ def play_totals(runner: EpisodeRunner, episodes: int | None, steps: int | None) 
         while (played := int(groups["size"].sum())) < goal:
             length = groups["steps"].sum() / played if played else 1.0
             known = len(groups)
-            groups = np.append(groups, _groups(played, goal, most))
+            groups = np.append(groups, _groups(played, goal, most, groups.dtype))
             runner.fill(
                 groups[known:], functools.partial(report, groups), min(length * most, steps or math.inf)
             )
@@ -121,12 +121,12 @@ def play_totals(runner: EpisodeRunner, episodes: int | None, steps: int | None) 
     return Totals(groups, float(groups["remainder"].max()))
 
 
-def _groups(first: int, goal: int, most: int) -> np.ndarray:
+def _groups(first: int, goal: int, most: int, dtype: np.dtype) -> np.ndarray:
     """Empty groups from episode `first` to at least `goal`, but not past `most`. They grow as they go."""
     edges: list[Any] = [first]
     while edges[-1] < goal:
         size = 1 << max((edges[-1] // _GROUPS_PER_DOUBLING).bit_length() - 1, 0)
         edges += range(edges[-1] + size, min(goal, 2 * size * _GROUPS_PER_DOUBLING) + size, size)
-    groups = np.zeros(len(edges) - 1, GROUP)
+    groups = np.zeros(len(edges) - 1, dtype)
     groups["first"], groups["size"] = edges[:-1], np.diff(np.minimum(edges, most))
     return groups
