@@ -35,7 +35,7 @@ from playout.problems.model import Model
 from playout.runtime.faults import explain, place_of
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.interpreter import brief
-from playout.runtime.members import FEATURES, MEMBERS
+from playout.runtime.members import FEATURES, MEMBERS, POINTERS
 from playout.runtime.random import MODEL, POLICY, Random
 
 # Random play stops at whichever of these it reaches first.
@@ -280,13 +280,15 @@ def _mistakes(task: Task, seen: Play, seed: int) -> Iterator[str]:
 def _check_markov_property(task: Task, seen: Play, seed: int) -> None:
     """Every method assumes that the state, the action and `rng` fix the outcome of a step."""
     model = copy.copy(task.problem)
-    for encoded, action in zip(seen.keys[:200], seen.actions):
+    takes_step = POINTERS["step"].takes_step(model)
+    for encoded, action, step in zip(seen.keys[:200], seen.actions, seen.step_numbers.tolist()):
+        named = {"step": step} if takes_step else {}
         outcomes = []
         for _ in range(2):
             state = task.codec.decode(encoded)
             label = task.actions[action]
             try:
-                outcomes.append(model.step(state, label, Random(seed)))
+                outcomes.append(model.step(state, label, Random(seed), **named))
             except Exception as error:
                 raise explain(
                     error, model.step, f"In state {brief(state)}, with action {label!r}."
