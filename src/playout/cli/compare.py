@@ -23,7 +23,7 @@ from playout.cli.outputs import result_options
 from playout.errors import PlayoutError
 from playout.experiments.registry import offered_to
 
-METHOD_HELP = f'{offered_to("compare")}, perhaps with options: "sarsa(n=4)".'
+METHOD_HELP = f'{offered_to("compare")}, or an agent as FILE.py:CLASS; perhaps with options: "sarsa(n=4)".'
 
 
 @click.command("compare")

@@ -43,6 +43,9 @@ class Scan:
     Globals are constants of the machine code, so their values enter `code`. Of attributes, only the types do.
     """
 
+    own: Any = None
+    """The `OwnMembers` of a subject that may change itself."""
+
     def __init__(self, subject: Any, methods: Iterable[str] = (), others: Iterable[Any] = ()) -> None:
         self.subject = subject
         self.methods = tuple(methods)

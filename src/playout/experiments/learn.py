@@ -172,6 +172,8 @@ class Run(Result):
         The learned policy, and the exploring one as it was at the end.
     q
         The learned action values, as `q[state, action]`.
+    agent : Agent or None
+        If the method is an `Agent`: a copy as the run left it, with `table[state]` or `table[state, action]`.
     score : Estimate
         The learned policy's value, from fresh episodes. They are played when it is first read.
     curve : pandas.DataFrame
@@ -227,6 +229,11 @@ class Run(Result):
         return self.learner.q()
 
     @cached_property
+    def agent(self) -> Any:
+        """The `Agent` as the run left it, with its tables by the problem's own labels. None for another method."""
+        return self.learner.agent()
+
+    @cached_property
     def curve(self) -> pd.DataFrame:
         """The exploring policy's `return` and `length`, by `step` and `episode`.
 
@@ -262,7 +269,7 @@ class Run(Result):
         return self._summary
 
     def __getstate__(self) -> dict[str, Any]:
-        results = {name: getattr(self, name) for name in ("policy", "q", "curve", "score", "_summary")}
+        results = {name: getattr(self, name) for name in ("policy", "q", "agent", "curve", "score", "_summary")}
         state = vars(self) | results | {"behavior": self.behavior}
         if state.pop("learner", None):
             state["behavior"] = self.behavior.portable()

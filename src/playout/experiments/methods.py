@@ -8,7 +8,7 @@ from typing import Any
 
 from playout.errors import PlayoutError
 from playout.experiments import registry
-from playout.problems.scripts import suggestion
+from playout.problems.scripts import blaming, is_script, load_script, suggestion
 from playout.training.learner import Method
 from playout.training.schedules import Linear, PerVisit
 from playout.util.options import WORDS
@@ -19,7 +19,10 @@ _SCHEDULES: dict[str, Callable[..., Any]] = {"linear": Linear, "pervisit": PerVi
 def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
     """A method, its class or its text, as a method with `options` changed. An option's value may be text too."""
     changes: dict[str, Any] = {}
-    if isinstance(method, str):
+    if isinstance(method, str) and is_script(reference := method.partition("(")[0].strip()):
+        changes = _options_in(method)
+        method = _method_in(reference)
+    elif isinstance(method, str):
         name = name_in(method)
         registered = registry.find(name)
         if registered is None or registered.is_planner:
@@ -30,7 +33,10 @@ def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
         changes = _options_in(method)
         method = registered.load()
     if isinstance(method, type) and issubclass(method, Method):
-        method = method()
+        changes |= {name: _read(value) for name, value in (options or {}).items()}
+        required = {name: changes[name] for name in _required(method) if name in changes}
+        with blaming(f"making {method.__name__}()", None):
+            method = method(**required)
     if not isinstance(method, Method):
         raise PlayoutError(f"Expected a method, such as po.QLearning() or po.DQN(), not {method!r}.")
     changes |= {name: _read(value) for name, value in (options or {}).items()}
@@ -41,7 +47,28 @@ def as_method(method: Any, options: Mapping[str, Any] | None = None) -> Method:
         raise PlayoutError(
             f"{method.name} has no option {name!r}.{suggestion(name, known)} It has {', '.join(known)}."
         )
-    return dataclasses.replace(method, **changes)  # type: ignore[type-var]
+    if dataclasses.is_dataclass(method):
+        return dataclasses.replace(method, **changes)
+    return type(method)(**{name: getattr(method, name) for name in known} | changes)
+
+
+def _required(cls: type[Method]) -> list[str]:
+    """The options that have no default."""
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+    return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+
+
+def _method_in(reference: str) -> Any:
+    """What "file.py:Name" names, or the one method that "file.py" defines."""
+    module, found = load_script(reference)
+    if found is not None:
+        return found
+    classes = [x for x in vars(module).values() if isinstance(x, type) and issubclass(x, Method)]
+    own = [cls for cls in classes if cls.__module__ == module.__name__]
+    if len(own) != 1:
+        defined = ", ".join(cls.__name__ for cls in own) or "no subclass of po.Agent"
+        raise PlayoutError(f"Name the method, as in {reference}:MyAgent. The file defines {defined}.")
+    return own[0]
 
 
 def as_method_or_planner(text: str, problem: Any) -> Any:
@@ -65,6 +92,8 @@ def name_in(text: str) -> str:
 
 
 def option_names(method: Any) -> list[str]:
+    if not dataclasses.is_dataclass(method):
+        return [name for name in method.settings() if name != "method"]
     return [field.name for field in dataclasses.fields(method)]
 
 

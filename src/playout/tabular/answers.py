@@ -25,18 +25,14 @@ if TYPE_CHECKING:
     from playout.tabular.q_table import QTable
 
 
-class Answers:
-    """A table's rows as they stand, or a `frozen` copy of them. Under a horizon they make a layer for each step."""
+class Rows:
+    """The states of an index as they stand, or a `frozen` copy. Under a horizon they make a layer for each step."""
 
-    def __init__(self, task: Task, index: StateIndex, table: QTable, frozen: bool = False) -> None:
+    def __init__(self, task: Task, index: StateIndex, frozen: bool = False) -> None:
         self.task = task
         self.horizon = task.objective.horizon
-        self.epsilon = table.epsilon
         self.index = None if frozen and not index.dense else index
-        rows = (array[: index.size] for array in (index.keys, table.states, table.q))
-        self.keys, self.states, self.entries = (array.copy() if frozen else array for array in rows)
-        self.tolls = table.ties.tolls[: index.size] if table.ties.found else 0.0
-        self.successors = table.ties.successors[: index.size] if table.ties.found else None
+        self.keys = index.keys[: index.size].copy() if frozen else index.keys[: index.size]
 
     @cached_property
     def _places(self) -> tuple[Listed, Any, Any]:
@@ -87,6 +83,22 @@ class Answers:
         numbers[steps, places] = by_row
         return numbers
 
+    def _policy(self, choices: np.ndarray) -> TablePolicy:
+        layers = self._by_step(choices.astype(np.int32), UNKNOWN)
+        return TablePolicy(self._places[0], self.task.actions, choices=layers, guesses=True, task=self.task)
+
+
+class Answers(Rows):
+    """A table's rows as they stand, or a `frozen` copy of them."""
+
+    def __init__(self, task: Task, index: StateIndex, table: QTable, frozen: bool = False) -> None:
+        super().__init__(task, index, frozen)
+        self.epsilon = table.epsilon
+        rows = (array[: index.size] for array in (table.states, table.q))
+        self.states, self.entries = (array.copy() if frozen else array for array in rows)
+        self.tolls = table.ties.tolls[: index.size] if table.ties.found else 0.0
+        self.successors = table.ties.successors[: index.size] if table.ties.found else None
+
     def values(self, make: Callable[[], np.ndarray], name: str, missing: float = np.nan) -> Values:
         return Values(self._sorted[0], self._layers(make, missing), name, missing)
 
@@ -112,10 +124,6 @@ class Answers:
         if self.successors is not None:
             choices = leave_cycles(choices, q, self.successors)
         return self._policy(np.where(top == FORBIDDEN, UNKNOWN, choices))
-
-    def _policy(self, choices: np.ndarray) -> TablePolicy:
-        layers = self._by_step(choices.astype(np.int32), UNKNOWN)
-        return TablePolicy(self._places[0], self.task.actions, choices=layers, guesses=True, task=self.task)
 
     def epsilon_greedy(self, progress: float) -> Policy:
         """The epsilon-greedy policy at this point of the run."""

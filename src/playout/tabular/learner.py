@@ -33,20 +33,12 @@ from playout.training.learner import Learner
 from playout.training.snapshot import Fields, read_fields, restore_fields
 from playout.training.world import World
 
-_LONG_WEIGHT = 1e-6
-"""A long episode is truncated where the discount has fallen to this weight, but not before `_LEAST_LONG_LIMIT`."""
-
-_LEAST_LONG_LIMIT = 1000
-
 _SHORT_WEIGHT = 0.005
-"""The same for a short one. Most episodes of control are short, so that experience goes where it counts."""
+"""A short episode is truncated where the discount has fallen to this weight. Most episodes of control are short, so
+that experience goes where it counts."""
 
 _EXPLORING_START_WEIGHT = 0.1
 """An exploring start tries just one new action, so its episodes are shorter still."""
-
-_CONTROL_RESTARTS = 1000
-_PREDICTION_RESTARTS = 50
-"""Into how many episodes a run under the average reward is cut. Each start biases it until the values settle."""
 
 
 class TabularLearner(Learner):
@@ -151,27 +143,11 @@ class TabularLearner(Learner):
             self.world.sim,
             self.clock,
             self.curve,
-            long_limit=self._long_limit(),
+            long_limit=limits.long_limit(self.task.objective, self.time_limit(), self.discount, self.clock, predicts=self.target_policy is not None),
             short_limit=self._short_limit(),
             follows_growth=not (self.task.objective.horizon or self.time_limit() or self.own_discount),
             seed=self.seed,
         )
-
-    def _long_limit(self) -> int:
-        """The length at which to truncate an episode that may never terminate."""
-        objective = self.task.objective
-        given_limit = objective.horizon or self.time_limit()
-        if given_limit:
-            return given_limit
-        if self.discount == 1 and not objective.average:
-            return LONGEST_EPISODE
-        limit = _LEAST_LONG_LIMIT
-        if self.discount < 1:
-            limit = max(limit, steps_until(_LONG_WEIGHT, self.discount))
-        if objective.average and self.clock.max_steps != ENDLESS:
-            restarts = _PREDICTION_RESTARTS if self.target_policy else _CONTROL_RESTARTS
-            limit = max(limit, self.clock.max_steps // restarts)
-        return min(limit, LONGEST_EPISODE)
 
     def _short_limit(self) -> int:
         """The length at which control truncates most episodes, unless the user has said what or how many they are."""
@@ -246,7 +222,7 @@ class TabularLearner(Learner):
             limits.refuse_continuous(self.task, self.loop)
             rows *= 4 if rows < 100_000 else 2
         if rows > len(self.table.states):
-            limits.require_memory(self.task, index, self.table, rows)
+            limits.require_memory(self.task, index, self.table.bytes_per_state(), rows)
             index.grow(rows)
             self.table.grow(rows)
 

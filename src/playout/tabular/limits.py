@@ -1,4 +1,4 @@
-"""The problems that a table cannot learn, each refused with the method to use instead."""
+"""How long an episode may be, and the problems that a table cannot learn, each refused with a method that can."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError
+from playout.problems.objective import Objective, steps_until
 from playout.tabular.environment_loop import LONGEST_EPISODE
+from playout.training.clock import ENDLESS, Clock
 from playout.util.memory import fits
 
 if TYPE_CHECKING:
@@ -17,6 +19,31 @@ if TYPE_CHECKING:
     from playout.tabular.q_table import QTable
 
 _USE_A_NETWORK = "Use po.DQN() (--method dqn), or make the states coarser."
+
+_LONG_WEIGHT = 1e-6
+"""A long episode is truncated where the discount has fallen to this weight, but not before `_LEAST_LONG_LIMIT`."""
+
+_LEAST_LONG_LIMIT = 1000
+
+_CONTROL_RESTARTS = 1000
+_PREDICTION_RESTARTS = 50
+"""Into how many episodes a run under the average reward is cut. Each start biases it until the values settle."""
+
+
+def long_limit(objective: Objective, time_limit: int | None, discount: float, clock: Clock, *, predicts: bool) -> int:
+    """The length at which to truncate an episode that may never terminate."""
+    given_limit = objective.horizon or time_limit
+    if given_limit:
+        return given_limit
+    if discount == 1 and not objective.average:
+        return LONGEST_EPISODE
+    limit = _LEAST_LONG_LIMIT
+    if discount < 1:
+        limit = max(limit, steps_until(_LONG_WEIGHT, discount))
+    if objective.average and clock.max_steps != ENDLESS:
+        restarts = _PREDICTION_RESTARTS if predicts else _CONTROL_RESTARTS
+        limit = max(limit, clock.max_steps // restarts)
+    return min(limit, LONGEST_EPISODE)
 
 
 def refuse_unsuited(task: Task, discount: float | None) -> None:
@@ -47,9 +74,9 @@ def refuse_continuous(task: Task, loop: EnvironmentLoop) -> None:
         )
 
 
-def require_memory(task: Task, index: StateIndex, table: QTable, rows: int) -> None:
+def require_memory(task: Task, index: StateIndex, row_bytes: int, rows: int) -> None:
     index_bytes = 8 * index.keys.shape[1] + 16  # A key, and its slots in the hash table.
-    needed = rows * (table.bytes_per_state() + index_bytes)
+    needed = rows * (row_bytes + index_bytes)
     if not fits(needed):
         raise TooLargeError(
             f"A table of {rows:,} states and {len(task.actions):,} actions needs {needed / 2**30:.1f} GiB, "

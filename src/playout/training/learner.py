@@ -76,6 +76,10 @@ class Learner(ABC):
     def q(self) -> Any:
         """The action values, as `q[state, action]`."""
 
+    def agent(self) -> Any:
+        """The user's `Agent` as it is now, if the method is one."""
+        return None
+
     def identity(self) -> dict[str, Any]:
         """The options as JSON that is the same in every process. A checkpoint with another identity is refused."""
         return self.method.settings()

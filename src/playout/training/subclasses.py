@@ -37,7 +37,7 @@ def refuse_ignored_members(subclass: type) -> None:
             raise PlayoutError(
                 f"Nothing calls {subclass.__name__}.{name}: po.{parent.__name__} runs a compiled loop, which a "
                 f"subclass cannot change. Set its options instead ({', '.join(options)}). For an update rule of your "
-                "own, write the loop yourself around po.to_gymnasium(problem). Make a mere helper a plain function."
+                "own, subclass po.Agent. Make a mere helper a plain function."
             )
 
 

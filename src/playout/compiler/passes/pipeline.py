@@ -20,6 +20,7 @@ from playout.compiler.numba_internals import (
     ir,
     register_pass,
 )
+from playout.compiler.passes.attributes import OwnAttributes
 from playout.compiler.passes.checking import CatalogueCheck
 from playout.compiler.passes.editing import PlainSubscripts, global_name
 from playout.compiler.passes.lowering import UserLowering
@@ -104,7 +105,7 @@ class _Rewrite(FunctionPass):
                     ir.Arg(CAPTURED, 0, first.loc), ir.Var(first.scope, CAPTURED, first.loc), first.loc
                 ),
             )
-        for editor in PlainSubscripts, FieldAssignments, Rewriter, AssignedChecks:
+        for editor in PlainSubscripts, OwnAttributes, FieldAssignments, Rewriter, AssignedChecks:
             editor(state).run()
         state.func_ir._definitions = build_definitions(blocks)
         state.targetctx.refresh()

@@ -22,7 +22,7 @@ from playout.experiments.check import check
 from playout.experiments.methods import as_method, as_method_or_planner, name_in, option_names
 from playout.loading import as_policy
 from playout.policies.policy import Policy
-from playout.problems.scripts import suggestion
+from playout.problems.scripts import is_script, load_script, suggestion
 from playout.training.learner import Method
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ def _resolve(entry: Any, task: Task) -> Any:
         return as_method(entry)
     if not isinstance(entry, str):
         return entry
-    if registry.find(name_in(entry)):
+    if registry.find(name_in(entry)) or _names_a_method(entry):
         return as_method_or_planner(entry, task)
     if entry == "optimal":
         return best_within_limit(task) if task.objective.time_limit else solve(task).policy
@@ -170,11 +170,18 @@ def _resolve(entry: Any, task: Task) -> Any:
     return entry
 
 
+def _names_a_method(text: str) -> bool:
+    """Whether this is "file.py:Name", perhaps with options, for a method rather than a policy."""
+    reference = text.partition("(")[0].strip()
+    found = load_script(reference)[1] if is_script(reference) else None
+    return isinstance(found, Method) or (isinstance(found, type) and issubclass(found, Method))
+
+
 def _options(entry: Any) -> list[str]:
     """The names that a grid can set: a planner's or a method's options, or a rule's parameters."""
     if isinstance(entry, Policy):
         return list(vars(entry.settings)) if hasattr(entry, "settings") else []
-    if dataclasses.is_dataclass(entry):
+    if isinstance(entry, Method) or dataclasses.is_dataclass(entry):
         return option_names(entry)
     with suppress(TypeError, ValueError):
         return [name for name in list(inspect.signature(entry).parameters)[1:] if name not in ("rng", "step")]

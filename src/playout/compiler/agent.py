@@ -1,0 +1,161 @@
+"""The scan of an agent, which unlike a model may change its own numbers and arrays."""
+
+import ast
+import functools
+import inspect
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from playout.compiler.build import Uncompilable
+from playout.compiler.freeze import Freezer, Unsupported
+from playout.compiler.language.kinds import stand_in
+from playout.compiler.passes.attributes import MISSING, NONE, PRESENT, OwnMembers, flag_field, value_field
+from playout.compiler.scan import Scan
+from playout.compiler.user_code import located_instructions, reached_functions, source_of
+from playout.runtime.faults import Place
+from playout.runtime.struct import Struct
+
+_WIDENING = bool, int, float
+_NONE = type(None)
+_CHANGING_ACCESS = "__setattr__", "__getattr__", "__getattribute__"
+
+
+class AgentScan(Scan):
+    """All that an agent's `methods` reach. `classes` are those of the values that each attribute has been seen to hold.
+
+    In `data`, the agent's `arrays` are the very ones that it has, and writable. The numbers that it assigns are fields
+    of the widest of their `number_classes`. Its properties are called, not read once.
+    """
+
+    def __init__(self, subject: Any, methods: Iterable[str], classes: Mapping[str, Collection[type]]) -> None:
+        self.classes = classes
+        self.arrays = {name: x for name, x in vars(subject).items() if _is_writable_array(x)}
+        self.properties = _properties(subject, methods)
+        super().__init__(subject, methods, [np.ndarray, *self.properties.values()])
+        self.assigned = {
+            name: Place(code.co_filename, line)
+            for code in self.codes
+            for operation, name, line in located_instructions(code)
+            if operation == "STORE_ATTR"
+        }
+        self.number_classes = {
+            name: found for name in self.assigned if (found := self._number_class(name)) is not None
+        }
+        self.own = OwnMembers(self.number_classes, self.arrays.keys(), self.properties)
+
+    def again(self) -> Scan:
+        return AgentScan(self.subject, self.methods, self.classes)
+
+    def _read_attribute(self, owner: Any, constant: bool, name: str) -> None:
+        """An array may be too large to digest, and only its type matters. Reading a property may change the agent."""
+        is_computed = isinstance(inspect.getattr_static(owner, name, None), property | functools.cached_property)
+        if owner is not self.subject or not (name in self.arrays or is_computed):
+            super()._read_attribute(owner, constant, name)
+
+    def _number_class(self, name: str) -> tuple[type, bool] | None:
+        """The class that holds all of an attribute's numbers, and whether it may be None or missing too."""
+        value = inspect.getattr_static(self.subject, name, None)
+        seen = {*self.classes.get(name, ()), type(value), type(getattr(type(self.subject), name, value))}
+        if not seen <= {*_WIDENING, _NONE} or (type(value) is int and not -(2**63) <= value < 2**63):
+            return None
+        widest = max(seen - {_NONE}, key=_WIDENING.index, default=int)
+        return (widest, _NONE in seen) if value is None or widest(value) == value or value != value else None
+
+    def require_compilable(self) -> None:
+        """Raise `Uncompilable` for what compiled code would do otherwise than Python without noticing."""
+        for name, place in self.assigned.items():
+            if any(getattr(type(self.subject), hook, None) != getattr(object, hook, None) for hook in _CHANGING_ACCESS):
+                raise Uncompilable("its class is frozen, or defines how attributes are assigned.", place)
+            if name in self.arrays and (kept := self._replaced_while_kept(name)):
+                raise Uncompilable(f"self.{name} is replaced while a variable may hold the old one.", kept)
+
+    def _replaced_while_kept(self, name: str) -> Place | None:
+        """Where an array is assigned, if some variable also takes it or a view of it. Compiled code would fill it."""
+        replaced = None
+        is_kept = False
+        for code in self.codes:
+            for node in ast.walk(source_of(code) or ast.Pass()):
+                if not isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+                    continue
+                targets = [*getattr(node, "targets", [getattr(node, "target", None)])]
+                if any(_is_attribute(part, name) for target in targets for part in _items(target)):
+                    replaced = Place(code.co_filename, node.lineno)
+                    is_kept |= len(targets) > 1 or isinstance(node.value, ast.Name | ast.Tuple)
+                is_kept |= any(_may_be_view(part, name, self.arrays[name].ndim) for part in _items(node.value))
+        return replaced if is_kept else None
+
+    @functools.cached_property
+    def _frozen(self) -> tuple[Any, list[Any]]:
+        freezer = _AgentFreezer(self)
+        members = self.members[id(self.subject)]
+        fields = freezer._fields({name: x for name, x in members.items() if name not in self.number_classes})
+        for name, (cls, is_optional) in self.number_classes.items():
+            value = getattr(self.subject, name, None)
+            fields[value_field(name)] = cls(0 if value is None else value)
+            if is_optional:
+                is_missing = not hasattr(self.subject, name)
+                fields[flag_field(name)] = MISSING if is_missing else NONE if value is None else PRESENT
+        cls: Any = type(self.subject)
+        shapes = [*freezer.shapes, list(self.properties)]
+        return stand_in(Struct, cls, ())(**fields, **self.arrays), shapes
+
+    def read_numbers(self) -> dict[str, Any]:
+        """The agent's numbers, as compiled code has left them."""
+        numbers = {}
+        for name in self.number_classes:
+            flag = getattr(self.data, flag_field(name), PRESENT)
+            if flag != MISSING:
+                numbers[name] = None if flag == NONE else getattr(self.data, value_field(name))
+        return numbers
+
+    def length_words(self, arrays: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The memory of `data`, and the places in it that hold the lengths of these arrays."""
+        return self.data._words, np.array([self.data._layout[name][1] + 1 for name in arrays], np.int64)
+
+
+class _AgentFreezer(Freezer):
+    """A frozen copy of what may change would go stale, so none is made."""
+
+    def __init__(self, scan: AgentScan) -> None:
+        super().__init__(scan.members.get, scan.records)
+        self.scan = scan
+
+    def freeze(self, value: Any) -> Any:
+        arrays = self.scan.arrays.values() if isinstance(value, np.ndarray) else ()
+        if value is self.scan.subject or any(np.may_share_memory(value, array) for array in arrays):
+            raise Unsupported
+        return super().freeze(value)
+
+
+def _is_writable_array(value: Any) -> bool:
+    is_numeric = type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf" and value.dtype.isnative
+    return bool(is_numeric and value.flags.c_contiguous and value.flags.writeable)
+
+
+def _properties(agent: Any, methods: Iterable[str]) -> dict[str, Any]:
+    """The function of each property that the methods reach."""
+    reached = reached_functions(agent, methods)
+    members = ((name, inspect.getattr_static(type(agent), name, None)) for name in dir(type(agent)))
+    return {name: member.fget for name, member in members if isinstance(member, property) and member.fget in reached}
+
+
+def _items(node: Any) -> list[Any]:
+    """An expression, or the parts of one that is a tuple or a choice."""
+    if isinstance(node, ast.IfExp):
+        return _items(node.body) + _items(node.orelse)
+    return [part for item in node.elts for part in _items(item)] if isinstance(node, ast.Tuple) else [node]
+
+
+def _is_attribute(node: Any, name: str) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == name
+
+
+def _may_be_view(node: Any, name: str, dimensions: int) -> bool:
+    """Whether an expression is the array of this name, or a subscript that leaves some of its axes."""
+    indices: list[Any] = []
+    while isinstance(node, ast.Subscript):
+        indices += _items(node.slice)
+        node = node.value
+    return _is_attribute(node, name) and sum(not isinstance(index, ast.Slice) for index in indices) < dimensions
