@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 def example(monkeypatch, tmp_path):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
-    for folder in EXAMPLES, EXAMPLES / "textbook":
+    for folder in EXAMPLES, EXAMPLES / "textbook", EXAMPLES / "agents":
         monkeypatch.syspath_prepend(folder)
     yield importlib.import_module
     importlib.import_module("matplotlib.pyplot").close("all")
@@ -102,3 +102,25 @@ def test_figure_7_2(example):
     assert min(errors[4]) == pytest.approx(0.27, abs=0.03)
     assert min(errors[1]) == pytest.approx(0.35, abs=0.03)
     assert min(errors[64]) > min(errors[1])
+
+
+def test_agent_sarsa_lambda(example):
+    errors = example("sarsa_lambda").main(runs=12)
+    assert errors[0.0] == pytest.approx(0.35, abs=0.04)
+    assert errors[0.8] == pytest.approx(0.26, abs=0.04)
+
+
+def test_agent_dyna_q(example):
+    """The book's agents need about 25, 5 and 3 episodes, and the shortest path has 14 steps."""
+    _, lengths = example("dyna_q").main()
+    needed = {n: 1 + np.argmax(curve < 30) for n, curve in lengths.items()}
+    assert 18 <= needed[0] <= 32 and 4 <= needed[5] <= 7 and needed[50] <= 3
+    assert 14 < lengths[50][10:].mean() < 19
+
+
+def test_agent_count_bonus(example):
+    """The bonus tries each arm once, so its eleventh step is the spike in the book's figure."""
+    ucb, greedy = example("count_bonus").main(runs=150)[1].values()
+    assert ucb[:10].mean() == pytest.approx(0, abs=0.1) and ucb[10] == pytest.approx(1.1, abs=0.25)
+    assert ucb[900:].mean() == pytest.approx(1.5, abs=0.12)
+    assert ucb[900:].mean() > greedy[900:].mean() + 0.05

@@ -25,7 +25,7 @@ FIELDS: Fields = {
 
 _SEQUENCES = {"list": list, "tuple": tuple}
 _MAPPINGS = {"dict": dict, "Counter": Counter}
-_FACTORIES = {cls.__name__: cls for cls in (int, float, bool, list, dict)}
+_FACTORIES = {cls.__name__: cls for cls in (int, float, bool, list, dict, set)}
 
 
 class _Unstorable(Exception):
@@ -48,7 +48,7 @@ def agent_state(run: InterpretedAgent) -> dict[str, Any]:
             if describe_value(value) != describe_value(getattr(run.original, name, None)):
                 raise PlayoutError(
                     f"A checkpoint cannot hold {run.agent.name}.{name}, which has {reason} that the run has changed. "
-                    "It can hold tables, numbers, text, arrays, and lists, tuples, deques and dicts of those."
+                    "It can hold tables, numbers, text, arrays, and lists, tuples, deques, sets and dicts of those."
                 ) from None
     return state
 
@@ -80,6 +80,8 @@ def _encode(value: Any, seen: set[int]) -> Any:
         return ["array", value.dtype.str, value.tobytes().hex(), value.shape]
     if kind in _SEQUENCES.values():
         return [kind.__name__, [_encode(item, seen) for item in value]]
+    if kind is set:  # Its order depends on its history, so code that repeats must sort it anyway.
+        return ["set", [_encode(item, seen) for item in value]]
     if kind is deque:
         return ["deque", [_encode(item, seen) for item in value], value.maxlen]
     if kind in _MAPPINGS.values() or (kind is defaultdict and value.default_factory in _FACTORIES.values()):
@@ -98,6 +100,8 @@ def _decode(stored: Any) -> Any:
             return np.frombuffer(bytes.fromhex(text), dtype).reshape(shape).copy()
         case ["deque", items, longest]:
             return deque(map(_decode, items), longest)
+        case ["set", items]:
+            return set(map(_decode, items))
         case [kind, items]:
             return _SEQUENCES[kind](map(_decode, items))
         case [kind, items, factory]:
