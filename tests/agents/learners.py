@@ -95,7 +95,9 @@ class ExpectedSarsa(po.Agent):
         row = self.q[next_state]
         row = row[row > -np.inf]
         expected = (1 - self.epsilon) * row.max() + self.epsilon * row.mean()
-        self.q[state, action] += 0.02 * (reward + self.discount * expected * (not done) - self.q[state, action])
+        self.q[state, action] += 0.02 * (
+            reward + self.discount * expected * (not done) - self.q[state, action]
+        )
 
 
 @dataclass

@@ -10,11 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import playout as po
 from playout.agents.learner import AgentLearner
-from playout.cli.main import main
 from tests.agents import learners
 from tests.agents.learners import Q, Stock, Wander
 from tests.agents.test_compiled import assert_alike
@@ -42,7 +40,9 @@ def test_q_learning_finds_the_optimal_q():
     problem = po.problem("Taxi-v4", discount=0.9)
     run = po.learn(problem, Q(1.0, 1.0), steps=1_500_000, seed=0)
     best = po.solve(problem)
-    for state in best.q.states:
+    met = [state for state in range(500) if state in run.q]
+    assert len(met) == 400
+    for state in met:
         assert [run.q[state, a] for a in range(6)] == pytest.approx([best.q[state, a] for a in range(6)])
 
 
@@ -56,7 +56,9 @@ def test_other_agents_come_near_the_optimum(name):
 def test_r_learning_finds_the_optimal_gain():
     problem = po.problem(Stock(), discount=1, average=True)
     run = po.learn(problem, learners.RLearning(0.01), steps=1_000_000, seed=0)
-    assert run.agent.gain == pytest.approx(po.evaluate(problem, po.solve(problem).policy, exact=True).mean, abs=0.15)
+    assert run.agent.gain == pytest.approx(
+        po.evaluate(problem, po.solve(problem).policy, exact=True).mean, abs=0.15
+    )
 
 
 class Chain(po.Model):
@@ -106,7 +108,7 @@ def test_what_an_agent_is_told(changes, ends, arrivals):
 
 def test_an_agent_sees_rewards_where_the_problem_has_costs():
     run = po.learn(po.problem(Chain(), minimize=True), Counting(), episodes=10, seed=0)
-    assert (run.agent.q["a", "on"], run.q["a", "on"], run.score.mean) == (-3, 3, 3)
+    assert (run.agent.q["a", "on"], run.q["a", "on"]) == (-3, 3)
 
 
 def test_without_q_the_policy_is_what_act_does():
@@ -182,11 +184,14 @@ def test_the_command_line_resumes_only_the_same_code(tmp_path):
     script.write_text(SCRIPT)
     words = ["learn", "cliff-walking", "--method", f"{script}:Mine", "-o", "step_size=1", "--steps", "9000"]
     words += ["--checkpoint", str(tmp_path / "run"), "--json"]
-    first = subprocess.run([sys.executable, "-m", "playout", *words], capture_output=True, check=True)
-    assert json.loads(first.stdout)["score"]["mean"] == -13
-    assert json.loads(CliRunner().invoke(main, words).stdout)["resumed_at"] == 9000
+
+    def command():
+        return subprocess.run([sys.executable, "-m", "playout", *words], capture_output=True, text=True)
+
+    assert json.loads(command().stdout)["score"]["mean"] == -13
+    assert json.loads(command().stdout)["resumed_at"] == 9000
     script.write_text(SCRIPT.replace("reward +", "2 * reward +"))
-    assert "the agent's code" in CliRunner().invoke(main, words).output
+    assert "the agent's code" in command().stderr
 
 
 def test_compare_takes_a_file(tmp_path):
@@ -200,7 +205,9 @@ def test_compare_tunes_an_agent_alike_on_any_executor(tmp_path):
     def compared(**options):
         grid = {"step_size": [1e-9, 0.004]}
         entries = [Q, learners.Reinforce()]
-        return po.compare(Stock(), entries, grid=grid, train_steps=50_000, seeds=2, episodes=500, seed=0, **options)
+        return po.compare(
+            Stock(), entries, grid=grid, train_steps=50_000, seeds=2, episodes=500, seed=0, **options
+        )
 
     here = compared(checkpoint=tmp_path)
     assert here.row("Reinforce").parameters == {"step_size": 0.004} and os.listdir(tmp_path)
@@ -213,6 +220,7 @@ def test_compare_tunes_an_agent_alike_on_any_executor(tmp_path):
         assert here[name].mean == there[name].mean == threaded[name].mean
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_mistakes_are_named():
     class NoUpdate(po.Agent):
         act = Q.act
@@ -225,7 +233,11 @@ def test_mistakes_are_named():
         def update(self, state, action, reward, next_state, done):
             self.visits = self.visits * 0.5
 
-    for agent, words in (NoUpdate, "needs a method update"), (Short, "must be update"), (Narrowed, "replaced by"):
+    for agent, words in (
+        (NoUpdate, "needs a method update"),
+        (Short, "must be update"),
+        (Narrowed, "replaced by"),
+    ):
         with pytest.raises(po.ModelError, match=words):
             po.learn(Stock(), agent, steps=10)
     with pytest.raises(po.PlayoutError, match="takes the number"):

@@ -78,7 +78,10 @@ class Faulty(Q):
 @pytest.mark.parametrize(
     "fault, words",
     [
-        (0, r"test_compiled.py:\d+: IndexError.*\n +self.visits\[len.*\nIt happened in Faulty.update, in state"),
+        (
+            0,
+            r"test_compiled.py:\d+: IndexError.*\n +self.visits\[len.*\nIt happened in Faulty.update, in state",
+        ),
         (1, r"test_compiled.py:\d+: ValueError: at step 5000\n"),
         (2, r"act returned 4, which is not one of the allowed"),
     ],

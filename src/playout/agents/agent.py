@@ -90,8 +90,8 @@ class Agent(Method):
       time limit cut the episode. Where it is true, `next_state` is a row that stands for every end.
     - `begin(self)`, if something is to be done before each episode.
 
-    `update` and `begin` may also name `rng`. The methods may change the agent's tables and its other attributes. Each run
-    works on a copy of the agent, which becomes `run.agent`. `run.policy` is greedy in the table named `q`.
+    `update` and `begin` may also name `rng`. The methods may change the agent's tables and its other attributes.
+    Each run works on a copy of the agent, which becomes `run.agent`. `run.policy` is greedy in the table named `q`.
 
     Attributes
     ----------

@@ -34,7 +34,9 @@ class AgentAnswers(Rows):
         calls = run.calls
         self.rows = slice(calls.first_row, calls.first_row + index.size)
         self.is_met = calls.is_open[self.rows]
-        self.is_allowed = self.is_met[:, None] & (calls.is_allowed[self.rows] if calls.has_mask else calls.is_allowed)
+        self.is_allowed = self.is_met[:, None] & (
+            calls.is_allowed[self.rows] if calls.has_mask else calls.is_allowed
+        )
 
     def agent(self) -> Agent:
         agent = object.__new__(type(self.run.agent))
@@ -83,7 +85,11 @@ class AgentAnswers(Rows):
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         probabilities = self._layers(lambda: shares, 0.0)[0]
         return TablePolicy(
-            self._sorted[0], self.task.actions, action_probabilities=probabilities, guesses=True, task=self.task
+            self._sorted[0],
+            self.task.actions,
+            action_probabilities=probabilities,
+            guesses=True,
+            task=self.task,
         )
 
     def _count_actions(self) -> np.ndarray:

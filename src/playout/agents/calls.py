@@ -83,7 +83,9 @@ class Calls(Struct):
         )
 
     def grow(self, capacity: int) -> None:
-        lengthen(self, capacity, "is_open", "n_allowed", *(("allowed", "is_allowed") if self.has_mask else ()))
+        lengthen(
+            self, capacity, "is_open", "n_allowed", *(("allowed", "is_allowed") if self.has_mask else ())
+        )
         self.readonly_allowed = _readonly(self.allowed)
 
     def point_to(self, pointers: dict[str, FunctionPointer]) -> None:
@@ -213,13 +215,13 @@ def replay(calls: Calls, last_call: int) -> None:
         calls.count = count
         step = calls.journal[count]
         stop = last_call if count == last_step else UPDATE + 1
-        state = np.int64(step.state)
+        state: Any = np.int64(step.state)
         calls.open_row(state)
         if step.is_first and stop > BEGIN:
             calls.begin(state)
         if stop > ACT:
             calls.act(state)
-            calls.open_row(np.int64(step.next_state))
+            calls.open_row(int(step.next_state))
         if stop > UPDATE:
             calls.update(state)
 

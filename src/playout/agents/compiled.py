@@ -59,7 +59,9 @@ class CompiledAgent:
         entries = {name: self._recovering(name, entry) for name, entry in interpreted.entries().items()}
         self.data = _Fallback(self.scan, entries, place_of(agent.update), agent.name)
         built = build(rng_names, self.data, calls, None, lambda copies: (_entries(copies, rng_names), None))
-        self.pointers = {name: FunctionPointer(address, self.data) for name, address in built.addresses.items()}
+        self.pointers = {
+            name: FunctionPointer(address, self.data) for name, address in built.addresses.items()
+        }
         calls.words, calls.length_words = self.scan.length_words(interpreted.tables)
         self._parts: list[np.ndarray] = []
         self._copies: list[np.ndarray] = []
@@ -75,7 +77,12 @@ class CompiledAgent:
         rows = calls.n_rows
         tables = self.interpreted.tables
         arrays = [array for name, array in self.scan.arrays.items() if name not in tables]
-        self._parts = [*(table[:rows] for table in tables.values()), calls.is_open[:rows], calls.words, *arrays]
+        self._parts = [
+            *(table[:rows] for table in tables.values()),
+            calls.is_open[:rows],
+            calls.words,
+            *arrays,
+        ]
         if [part.shape for part in self._parts] != [kept.shape for kept in self._copies]:
             self._copies = []  # Freed first.
             self._copies = [np.empty_like(part) for part in self._parts]
@@ -155,7 +162,9 @@ def _entries(copies: Copies, rng_names: dict[str, str | None]) -> dict[str, Any]
         step = calls.journal[np.uint64(calls.count)]
         action = np.int64(np.uint32(step.action))  # So that the optimiser knows that neither is negative.
         next_state = np.int64(np.uint32(step.next_state))
-        agent_update(data.subject, calls.rng, state, action, step.reward, next_state, next_state == calls.end_row)
+        agent_update(
+            data.subject, calls.rng, state, action, step.reward, next_state, next_state == calls.end_row
+        )
         return 0
 
     return {entry.__name__: entry for entry in (begin, act, update) if entry.__name__ in rng_names}

@@ -42,7 +42,9 @@ class InterpretedAgent:
         For each attribute, the classes of the values that it has had between calls.
     """
 
-    def __init__(self, original: Agent, discount: float, calls: Calls, describe: Callable[[int], str]) -> None:
+    def __init__(
+        self, original: Agent, discount: float, calls: Calls, describe: Callable[[int], str]
+    ) -> None:
         self.calls = calls
         self.describe = describe
         self.original = original
@@ -52,7 +54,7 @@ class InterpretedAgent:
         if getattr(original, "discount", None) is None:
             self.attributes["discount"] = discount
         self.declared = _declarations(self.agent)
-        self.tables = {
+        self.tables: dict[str, np.ndarray] = {
             name: np.zeros(
                 (0, calls.n_actions) if isinstance(table, ByAction) else 0, _dtype(name, table.initial)
             )
@@ -171,7 +173,9 @@ def _own_copy(agent: Agent) -> Any:
     try:
         vars(twin).update(copy.deepcopy(own | vars(agent), {id(agent): twin}))
     except Exception as error:
-        raise PlayoutError(f"Each run needs a copy of {agent.name}, which cannot be copied: {error}") from error
+        raise PlayoutError(
+            f"Each run needs a copy of {agent.name}, which cannot be copied: {error}"
+        ) from error
     return twin
 
 

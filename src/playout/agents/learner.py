@@ -1,8 +1,8 @@
 """One run of an agent.
 
-It begins in the interpreter, which shows what the agent keeps in its attributes, and is then compiled for those. After a
-compiled call has failed it goes on in the interpreter for a while. Both give the same numbers, so neither shows in the
-result.
+It begins in the interpreter, which shows what the agent keeps in its attributes, and is then compiled for those.
+After a compiled call has failed it goes on in the interpreter for a while. NumPy's `exp` and its like may round
+otherwise than compiled code, so which steps are interpreted never depends on slices or checkpoints.
 """
 
 from __future__ import annotations
@@ -221,7 +221,6 @@ class AgentLearner(Learner):
         self.interpreted.grow(rows)
         restore_fields(self, stored.FIELDS, state)
         stored.restore_agent(self.interpreted, state)
-        self.compile_at = self.clock.steps + _FIRST_STEPS
         if not self.clock.finished and not self.world.restore(state):
             self.loop.length = 0
 
@@ -230,7 +229,8 @@ class AgentLearner(Learner):
         described = Description([self.method], self.interpreted.rng_names)
         if described.unreadable:
             raise PlayoutError(
-                f"A run of {self.method.name} cannot be checkpointed: playout cannot see into {described.unreadable[0]}."
+                f"A run of {self.method.name} cannot be checkpointed: "
+                f"playout cannot see into {described.unreadable[0]}."
             )
         options = {name: x for name, x in self.method.settings().items() if isinstance(x, int | float | str)}
         digest = digest_of({"agent": described.trees[0], "files": described.files()})

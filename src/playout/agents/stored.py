@@ -15,6 +15,7 @@ from playout.training.snapshot import Fields
 
 FIELDS: Fields = {
     **{name: path for name, path in LEARNER_FIELDS.items() if path.startswith("loop.")},
+    "compile_at": "compile_at",
     "calls.position": "calls.rng.position",
     "calls.n_rows": "calls.n_rows",
     "calls.is_open": "calls.is_open",
@@ -25,6 +26,7 @@ FIELDS: Fields = {
 
 _SEQUENCES = {"list": list, "tuple": tuple}
 _MAPPINGS = {"dict": dict, "Counter": Counter}
+_NUMBERS = {cls.__name__: cls for cls in (bool, int, float, type(None))}
 _FACTORIES = {cls.__name__: cls for cls in (int, float, bool, list, dict, set)}
 
 
@@ -35,6 +37,7 @@ class _Unstorable(Exception):
 def agent_state(run: InterpretedAgent) -> dict[str, Any]:
     """The tables and the other attributes. One that has no stored form must be as it was at the start."""
     state: dict[str, Any] = {f"table.{name}": run.attributes[name] for name in run.tables}
+    state["classes"] = {name: sorted(cls.__name__ for cls in seen) for name, seen in run.classes.items()}
     state["attributes"] = attributes = {}
     for name, value in run.attributes.items():
         if name in run.tables:
@@ -59,8 +62,10 @@ def restore_agent(run: InterpretedAgent, state: dict[str, Any]) -> None:
     run.attributes.update({name: _decode(value) for name, value in state["attributes"].items()})
     arrays = (name for name in state if name.startswith("array."))
     run.attributes.update({name.removeprefix("array."): np.array(state[name]) for name in arrays})
+    run.classes = {
+        name: {_NUMBERS.get(cls, object) for cls in seen} for name, seen in state["classes"].items()
+    }
     run.show_tables()
-    run.note_attributes()
 
 
 def _encode(value: Any, seen: set[int]) -> Any:

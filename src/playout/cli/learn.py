@@ -34,7 +34,12 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
 @click.command("learn")
 @result_options("save", "csv", "report")
 @problem_options
-@click.option("--method", default="q-learning", show_default=True, help=f"{offered_to('learn')}, or an agent as FILE.py:CLASS.")
+@click.option(
+    "--method",
+    default="q-learning",
+    show_default=True,
+    help=f"{offered_to('learn')}, or an agent as FILE.py:CLASS.",
+)
 @method_option
 @click.option("--episodes", type=COUNT, help="Learn from this many episodes.")
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")

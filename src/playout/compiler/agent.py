@@ -50,7 +50,9 @@ class AgentScan(Scan):
 
     def _read_attribute(self, owner: Any, constant: bool, name: str) -> None:
         """An array may be too large to digest, and only its type matters. Reading a property may change the agent."""
-        is_computed = isinstance(inspect.getattr_static(owner, name, None), property | functools.cached_property)
+        is_computed = isinstance(
+            inspect.getattr_static(owner, name, None), property | functools.cached_property
+        )
         if owner is not self.subject or not (name in self.arrays or is_computed):
             super()._read_attribute(owner, constant, name)
 
@@ -66,7 +68,10 @@ class AgentScan(Scan):
     def require_compilable(self) -> None:
         """Raise `Uncompilable` for what compiled code would do otherwise than Python without noticing."""
         for name, place in self.assigned.items():
-            if any(getattr(type(self.subject), hook, None) != getattr(object, hook, None) for hook in _CHANGING_ACCESS):
+            if any(
+                getattr(type(self.subject), hook, None) != getattr(object, hook, None)
+                for hook in _CHANGING_ACCESS
+            ):
                 raise Uncompilable("its class is frozen, or defines how attributes are assigned.", place)
             if name in self.arrays and (kept := self._replaced_while_kept(name)):
                 raise Uncompilable(f"self.{name} is replaced while a variable may hold the old one.", kept)
@@ -83,7 +88,9 @@ class AgentScan(Scan):
                 if any(_is_attribute(part, name) for target in targets for part in _items(target)):
                     replaced = Place(code.co_filename, node.lineno)
                     is_kept |= len(targets) > 1 or isinstance(node.value, ast.Name | ast.Tuple)
-                is_kept |= any(_may_be_view(part, name, self.arrays[name].ndim) for part in _items(node.value))
+                is_kept |= any(
+                    _may_be_view(part, name, self.arrays[name].ndim) for part in _items(node.value)
+                )
         return replaced if is_kept else None
 
     @functools.cached_property
@@ -97,9 +104,9 @@ class AgentScan(Scan):
             if is_optional:
                 is_missing = not hasattr(self.subject, name)
                 fields[flag_field(name)] = MISSING if is_missing else NONE if value is None else PRESENT
-        cls: Any = type(self.subject)
+        original: Any = type(self.subject)
         shapes = [*freezer.shapes, list(self.properties)]
-        return stand_in(Struct, cls, ())(**fields, **self.arrays), shapes
+        return stand_in(Struct, original, ())(**fields, **self.arrays), shapes
 
     def read_numbers(self) -> dict[str, Any]:
         """The agent's numbers, as compiled code has left them."""
@@ -130,7 +137,9 @@ class _AgentFreezer(Freezer):
 
 
 def _is_writable_array(value: Any) -> bool:
-    is_numeric = type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf" and value.dtype.isnative
+    is_numeric = (
+        type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf" and value.dtype.isnative
+    )
     return bool(is_numeric and value.flags.c_contiguous and value.flags.writeable)
 
 
@@ -138,7 +147,11 @@ def _properties(agent: Any, methods: Iterable[str]) -> dict[str, Any]:
     """The function of each property that the methods reach."""
     reached = reached_functions(agent, methods)
     members = ((name, inspect.getattr_static(type(agent), name, None)) for name in dir(type(agent)))
-    return {name: member.fget for name, member in members if isinstance(member, property) and member.fget in reached}
+    return {
+        name: member.fget
+        for name, member in members
+        if isinstance(member, property) and member.fget in reached
+    }
 
 
 def _items(node: Any) -> list[Any]:
@@ -158,4 +171,6 @@ def _may_be_view(node: Any, name: str, dimensions: int) -> bool:
     while isinstance(node, ast.Subscript):
         indices += _items(node.slice)
         node = node.value
-    return _is_attribute(node, name) and sum(not isinstance(index, ast.Slice) for index in indices) < dimensions
+    return (
+        _is_attribute(node, name) and sum(not isinstance(index, ast.Slice) for index in indices) < dimensions
+    )

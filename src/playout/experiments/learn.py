@@ -269,7 +269,9 @@ class Run(Result):
         return self._summary
 
     def __getstate__(self) -> dict[str, Any]:
-        results = {name: getattr(self, name) for name in ("policy", "q", "agent", "curve", "score", "_summary")}
+        results = {
+            name: getattr(self, name) for name in ("policy", "q", "agent", "curve", "score", "_summary")
+        }
         state = vars(self) | results | {"behavior": self.behavior}
         if state.pop("learner", None):
             state["behavior"] = self.behavior.portable()

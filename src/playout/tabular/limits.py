@@ -30,7 +30,9 @@ _PREDICTION_RESTARTS = 50
 """Into how many episodes a run under the average reward is cut. Each start biases it until the values settle."""
 
 
-def long_limit(objective: Objective, time_limit: int | None, discount: float, clock: Clock, *, predicts: bool) -> int:
+def long_limit(
+    objective: Objective, time_limit: int | None, discount: float, clock: Clock, *, predicts: bool
+) -> int:
     """The length at which to truncate an episode that may never terminate."""
     given_limit = objective.horizon or time_limit
     if given_limit:

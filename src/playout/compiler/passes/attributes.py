@@ -15,7 +15,15 @@ from playout.compiler.language.containers import unwrap
 from playout.compiler.language.forms import is_ndarray
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import class_of, is_number
-from playout.compiler.language.operations import FLOAT, INT, Operation, as_float, compiled_lambda, fall_back_if, present
+from playout.compiler.language.operations import (
+    FLOAT,
+    INT,
+    Operation,
+    as_float,
+    compiled_lambda,
+    fall_back_if,
+    present,
+)
 from playout.compiler.numba_internals import ir
 from playout.compiler.passes.editing import Editor, attribute_name
 from playout.runtime.faults import Differs
@@ -60,7 +68,9 @@ class OwnAttributes(Editor):
         if isinstance(statement, ir.SetAttr) and self.is_agent(statement.target):
             name = statement.attr
             if name not in own.numbers and name not in own.arrays:
-                raise TypingError(f"compiled code assigns only numbers and arrays, unlike {name}", loc=self.loc)
+                raise TypingError(
+                    f"compiled code assigns only numbers and arrays, unlike {name}", loc=self.loc
+                )
             assign = _number_assignment(name) if name in own.numbers else _array_assignment(name)
             self.new(self.call(assign, statement.target, statement.value))
             return
