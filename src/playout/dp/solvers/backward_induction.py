@@ -1,4 +1,4 @@
-"""Backward induction (Puterman, 1994, section 4.5), over the steps of a horizon or the states of an acyclic table.
+"""Backward induction (Puterman, 1994, section 4.5), over the steps of a horizon.
 
 Of tied actions, the one with the shortest expected episode is chosen. Each step can therefore lose its rounding
 error twice: in the backup, and in such a tie.
@@ -11,7 +11,6 @@ import numpy as np
 from playout.dp.solvers.backups import action_value, expected_value, sweep_kernel
 from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.dp.solvers.options import SolverOptions
-from playout.dp.solvers.refinement import refine
 from playout.errors import TooLargeError
 from playout.problems.tables.transitions import Transitions
 from playout.util.memory import fits
@@ -47,7 +46,6 @@ def solve_horizon(
     n_lengths = 0 if bellman.never_terminates else n_states
     stage = Stage(np.zeros(n_states), np.zeros(n_lengths))
     next_stage = Stage(np.zeros(n_states), np.zeros(n_lengths))
-    order = np.arange(n_states, dtype=np.int32)
     rounding = 0.0
     if final is not None:
         stage.values[:] = values[-1] = final
@@ -59,7 +57,6 @@ def solve_horizon(
             _induction_sweep,
             table,
             bellman.discount,
-            order,
             stage,
             next_stage,
             bellman.choice,
@@ -85,29 +82,6 @@ def solve_horizon(
     return Optimum(values, choice, 2 * sensitivity * rounding + bellman.rounding(values), sensitivity)
 
 
-def solve_acyclic(
-    table: Transitions,
-    discount: float,
-    order: np.ndarray,
-    longest_episode: int,
-    tolerance: float,
-    options: SolverOptions,
-) -> Optimum:
-    """Back each state up once, in an `order` that puts it after its successors."""
-
-    def backward_pass(table: Transitions) -> Optimum:
-        bellman = Bellman(table, discount)
-        stage = Stage(np.zeros(table.n_states), np.zeros(table.n_states))
-        bellman.slices.in_turn(
-            _induction_sweep, table, bellman.discount, order, stage, stage, bellman.choice, bellman.precision
-        )
-        bound = 2 * longest_episode * bellman.rounding(stage.values)
-        return Optimum(stage.values, bellman.choice, bound, float(longest_episode))
-
-    options.count_iteration(0.0)
-    return refine(table, discount, backward_pass(table), tolerance, lambda shaped, _: backward_pass(shaped))
-
-
 def require_memory(n_bytes: int, horizon: int, n_states: int) -> None:
     """Refuse a horizon whose values, of `n_bytes` in all, would not fit in memory twice over."""
     if not fits(2 * n_bytes):
@@ -123,14 +97,13 @@ def _induction_sweep(
     last: int,
     table: Transitions,
     discount: float,
-    order: np.ndarray,
     stage: Stage,
     next_stage: Stage,
     choice: np.ndarray,
     slack: float,
 ) -> None:
     """Fill in `stage` from `next_stage`. Actions tie if they differ by at most `slack`, relative to their value."""
-    for state in order[first:last]:
+    for state in range(first, last):
         sign = 1.0 - 2.0 * table.player[state]
         pairs = range(table.first_pair[state], table.first_pair[state + 1])
         greedy = 0

@@ -4,11 +4,15 @@ import numpy as np
 
 from playout.dp.solvers import reshape
 from playout.dp.solvers.bellman import Optimum
+from playout.dp.solvers.components.solve import solve_by_components
 from playout.dp.solvers.converge import converge_values
 from playout.dp.solvers.iterates import TotalIterate
 from playout.dp.solvers.options import SolverOptions
 from playout.dp.solvers.refinement import refine
 from playout.problems.tables.transitions import Transitions
+
+MIN_COMPONENTS = 100  # A table is solved by components if none has more than one in this many of its states,
+PATIENCE = 100  # and that takes no more work than this many sweeps.
 
 
 def solve_discounted(
@@ -19,6 +23,14 @@ def solve_discounted(
     def solve_shaped(shaped: Transitions, potential: np.ndarray) -> Optimum:
         return _iterate(shaped, discount, tolerance / 2, options.for_subproblem())
 
+    if options.method == "auto":
+        # Sweeps of the whole table do well on large components, and looking for small ones must cost next to nothing.
+        max_size = max(1, table.n_states // MIN_COMPONENTS)
+        optimum = solve_by_components(
+            table, discount, tolerance, options, max_size=max_size, patience=PATIENCE
+        )
+        if optimum:
+            return optimum
     table = reshape.absorbing_as_terminal(table)
     optimum = _iterate(table, discount, tolerance, options)
     return refine(table, discount, optimum, tolerance, solve_shaped)

@@ -7,6 +7,7 @@ import numpy as np
 from playout.dp.errors import MAKE_IT_FINITE
 from playout.dp.solvers import graph, reshape
 from playout.dp.solvers.bellman import Bellman, Optimum
+from playout.dp.solvers.components.solve import solve_by_components
 from playout.dp.solvers.gauss_seidel import GaussSeidel
 from playout.dp.solvers.options import SolverOptions
 from playout.dp.solvers.total import solve_total
@@ -18,6 +19,9 @@ PATIENCE = 20_000  # The residual must halve within this many sweeps.
 
 def solve_game(table: Transitions, tolerance: float, options: SolverOptions) -> Optimum:
     """Find a strategy for each player by value iteration. The best responses to the two bound the value."""
+    if options.method == "auto" and (optimum := solve_by_components(table, 1.0, tolerance, options)):
+        return optimum
+    table = reshape.absorbing_as_terminal(table)
     # Successors come first. Within a component, the positions that were found later tend to be the successors.
     order = np.argsort(-graph.strong_components(table), kind="stable")[::-1]
     game = reshape.reorder(table, order)

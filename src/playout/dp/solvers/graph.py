@@ -13,25 +13,48 @@ from playout.dp.solvers.slices import interruptibly
 from playout.problems.tables.transitions import Transitions, owners
 from playout.runtime.jit import kernel
 
+FINISHED = 2**31 - 1
+
+
+class Components(NamedTuple):
+    """The strongly connected components. No edge leads to a later one."""
+
+    order: np.ndarray  # int32 (S,): the states by component, and within one in post-order.
+    first: np.ndarray  # int32: where each component begins in `order`, and where the last one ends.
+    component: np.ndarray  # int32 (S,): each state's.
+
+
+class ComponentSearch(NamedTuple):
+    """The arrays that `search_components` fills, as in `Components`, and its stacks."""
+
+    order: np.ndarray
+    first: np.ndarray
+    component: np.ndarray
+    path: np.ndarray  # int64 (S, 3): for each state from the root on, itself, its rank and its next edge.
+    waiting: np.ndarray  # int32 (S,): the states that the search has left, and that have no component yet.
+
+    @classmethod
+    def with_room(cls, size: int) -> ComponentSearch:
+        order, first, component, waiting = np.empty((4, size + 1), np.int32)
+        return cls(order[:size], first, component[:size], np.empty((size, 3), np.int64), waiting)
+
+
+def ordered_components(table: Transitions, max_size: int | None = None) -> Components | None:
+    """Find the components, or return None as soon as one is seen to have more than `max_size` states."""
+    search = ComponentSearch.with_room(table.n_states)
+    first_edge = table.first_successor[table.first_pair]
+    edges = first_edge[:-1], first_edge[1:], table.successor
+    count = interruptibly(table, search_components, *edges, search, max_size or table.n_states)
+    return Components(search.order, search.first[: count + 1], search.component) if count >= 0 else None
+
 
 def strong_components(table: Transitions, usable: np.ndarray | None = None) -> np.ndarray:
     """Number each state's strongly connected component under the usable pairs. No successor's number is higher."""
     if usable is not None and not usable.all():
         table = keep(table, usable)
-    component = np.full(table.n_states, -1, np.int32)
-    scratch = np.zeros((5, table.n_states), np.int64)
-    first_edge = table.first_successor[table.first_pair]
-    interruptibly(table, _label_components, first_edge, table.successor, component, scratch)
-    return component
-
-
-def reverse_topological_order(table: Transitions) -> tuple[np.ndarray, int] | None:
-    """List the states, each after all its successors, with the longest episode. Return None if there is a cycle."""
-    depth, order = np.zeros((2, table.n_states), np.int32)
-    scratch = np.empty((2, table.n_states), np.int64)
-    first_edge = table.first_successor[table.first_pair]
-    is_acyclic = interruptibly(table, _order_backward, first_edge, table.successor, depth, order, scratch)
-    return (order, int(depth.max())) if is_acyclic else None
+    components = ordered_components(table)
+    assert components is not None
+    return components.component
 
 
 def pairs_within(table: Transitions, group: np.ndarray, usable: np.ndarray) -> np.ndarray:
@@ -131,85 +154,69 @@ def can_surely_terminate(table: Transitions) -> np.ndarray:
 
 
 @kernel
-def _label_components(
-    first_edge: np.ndarray, target: np.ndarray, component: np.ndarray, scratch: np.ndarray
-) -> None:
-    """Run Tarjan's algorithm without recursion. No edge leads to a component with a higher number."""
-    found = scratch[0]  # When the search first met each state, counted from 1.
-    low = scratch[1]  # The low-link.
-    cursor = scratch[2]  # Each state's next edge.
-    path = scratch[3]  # The states from the root to the current one.
-    waiting = scratch[4]  # The stack of states that have no component yet.
-    n_found = n_waiting = n_components = 0
-    for root in range(len(component)):
-        depth = 0 if found[root] == 0 else -1
-        path[0] = root
-        while depth >= 0:
-            state = path[depth]
-            if found[state] == 0:
-                n_found += 1
-                found[state] = n_found
-                low[state] = n_found
-                cursor[state] = first_edge[state]
-                waiting[n_waiting] = state
-                n_waiting += 1
-            edge = cursor[state]
-            lowest = low[state]
-            while edge < first_edge[state + 1] and found[uint32(target[edge])] != 0:
-                lowest = min(lowest, low[uint32(target[edge])])
-                edge += 1
-            cursor[state] = edge
-            low[state] = lowest
-            if edge < first_edge[state + 1]:
-                depth += 1
-                path[depth] = target[edge]
-                continue
-            depth -= 1
-            if lowest == found[state]:
-                while component[state] < 0:
-                    n_waiting -= 1
-                    component[waiting[n_waiting]] = n_components
-                    low[waiting[n_waiting]] = len(component) + 1
-                n_components += 1
+def search_components(
+    begin: np.ndarray, end: np.ndarray, target: np.ndarray, search: ComponentSearch, max_size: int
+) -> int:
+    """Run Tarjan's algorithm, in the form of Pearce (2016), on the edges `target[begin[state]:end[state]]`.
 
-
-@kernel
-def _order_backward(
-    first_edge: np.ndarray, target: np.ndarray, depth: np.ndarray, order: np.ndarray, scratch: np.ndarray
-) -> bool:
-    """List each state after its successors, by depth-first search, unless there is a cycle.
-
-    `depth` starts at 0, is negative on the search's path, and ends as the most steps that an episode can take.
+    Returns the number of components, or -1 as soon as one has more than `max_size` states.
     """
-    path = scratch[0]
-    cursor = scratch[1]
-    n_listed = 0
-    for root in range(len(depth)):
-        top = 0 if depth[root] == 0 else -1
-        path[0] = root
-        cursor[0] = first_edge[root]
-        while top >= 0:
-            state = path[top]
-            edge = uint64(cursor[top])
-            deepest = max(-1 - depth[state], 0)
-            last = uint64(first_edge[state + 1])
-            while edge < last and depth[uint32(target[edge])] > 0:
-                deepest = max(deepest, depth[uint32(target[edge])])
-                edge += uint64(1)
-            if edge == last:
-                depth[state] = deepest + 1
-                order[n_listed] = state
-                n_listed += 1
-                top -= 1
+    # This is 0 until a state is met, then its low-link, and at last FINISHED less its component's number.
+    rank = search.component[: len(begin)]
+    rank[:] = 0
+    path = search.path
+    n_open = n_waiting = n_placed = n_components = 0
+    search.first[0] = 0
+    for root in range(len(begin)):
+        if rank[root]:
+            continue
+        depth = 0
+        state = uint32(root)
+        n_open = own_rank = low = 1
+        rank[state] = 1
+        edge = begin[state]
+        while True:
+            last_edge = end[state]
+            while edge < last_edge and rank[uint32(target[uint64(edge)])]:
+                low = min(low, rank[uint32(target[uint64(edge)])])
+                edge += 1
+            rank[state] = low
+            if n_open - low >= max_size:  # All the open states from rank `low` on are in one component.
+                return -1
+            if edge < last_edge:
+                path[uint64(depth), 0], path[uint64(depth), 1], path[uint64(depth), 2] = state, own_rank, edge
+                depth += 1
+                state = uint32(target[uint64(edge)])
+                n_open += 1
+                rank[state] = own_rank = low = n_open
+                edge = begin[state]
                 continue
-            depth[state] = -1 - deepest
-            cursor[top] = edge
-            if depth[target[edge]] < 0:
-                return False
-            top += 1
-            path[top] = target[edge]
-            cursor[top] = first_edge[target[edge]]
-    return True
+
+            search.waiting[uint64(n_waiting)] = state
+            n_waiting += 1
+            if low == own_rank:
+                size = n_open - own_rank + 1
+                n_open -= size
+                n_waiting -= size
+                for i in range(size):
+                    member = search.waiting[uint64(n_waiting + i)]
+                    search.order[uint64(n_placed + i)] = member
+                    rank[uint32(member)] = FINISHED - n_components
+                n_placed += size
+                n_components += 1
+                search.first[uint64(n_components)] = n_placed
+            if depth == 0:
+                break
+            depth -= 1
+            state, own_rank, edge = (
+                uint32(path[uint64(depth), 0]),
+                path[uint64(depth), 1],
+                path[uint64(depth), 2],
+            )
+            low = rank[state]
+    for i in range(len(rank)):
+        rank[i] = FINISHED - rank[i]
+    return n_components
 
 
 @kernel

@@ -3,10 +3,10 @@
 import numpy as np
 
 from playout.dp.errors import within_memory
-from playout.dp.solvers import graph, reshape
 from playout.dp.solvers.average import solve_average
-from playout.dp.solvers.backward_induction import solve_acyclic, solve_horizon
+from playout.dp.solvers.backward_induction import solve_horizon
 from playout.dp.solvers.bellman import Optimum
+from playout.dp.solvers.components.solve import solve_by_components
 from playout.dp.solvers.discounted import solve_discounted
 from playout.dp.solvers.games import solve_game
 from playout.dp.solvers.options import SolverOptions
@@ -38,13 +38,13 @@ def optimise(
         if is_game:
             raise PlayoutError("A game cannot be solved under average=True. Give it a discount or a horizon.")
         return solve_average(table, tolerance, options)
-    if is_game or (discount == 1 and options.method == "auto"):
-        table = reshape.absorbing_as_terminal(table)
-        if acyclic := graph.reverse_topological_order(table):
-            order, longest_episode = acyclic
-            return solve_acyclic(table, discount, order, longest_episode, tolerance, options)
-    if is_game and options.method == "policy-iteration":
-        raise PlayoutError('Policy iteration can cycle in a game whose positions recur. Use method="auto".')
+    if is_game and options.method != "auto":
+        if acyclic := solve_by_components(table, discount, tolerance, options, max_size=1):
+            return acyclic
+        if options.method == "policy-iteration":
+            raise PlayoutError(
+                'Policy iteration can cycle in a game whose positions recur. Use method="auto".'
+            )
     if discount < 1:
         return solve_discounted(table, discount, tolerance, options)
     if is_game:

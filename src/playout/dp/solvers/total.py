@@ -16,6 +16,7 @@ import numpy as np
 from playout.dp.errors import MAKE_IT_FINITE
 from playout.dp.solvers import graph, reshape
 from playout.dp.solvers.bellman import Bellman, Optimum
+from playout.dp.solvers.components.solve import solve_by_components
 from playout.dp.solvers.converge import converge_gains, converge_values
 from playout.dp.solvers.episode_lengths import longest_near_greedy_episode, shortest_greedy_policy
 from playout.dp.solvers.iterates import RelativeIterate, TotalIterate
@@ -41,6 +42,8 @@ def solve_total(
     slower ways to a bound. With `upper_bound_only` no policy is found, and the bound only caps the optimum.
     """
     if may_idle:
+        if options.method == "auto" and (optimum := solve_by_components(table, 1.0, tolerance, options)):
+            return optimum
         table = reshape.absorbing_as_terminal(table)
     component, idle_pairs = graph.end_components(table, table.reward == 0)
     merged = table

@@ -1,0 +1,182 @@
+"""Bounds on a subproblem's values, by Gauss-Seidel sweeps that prove them (after Hartmanns & Kaminski, 2020).
+
+For an upper bound u, a sweep reads each value that it has yet to update as `slack` too high, and rounds upwards. If
+no value then moves by `slack`, a backup cannot raise u, and it lowers u round every loop. So no policy earns more than
+u, and every endless one loses without bound. In the mirror image, the greedy policy is sure to leave the component
+and earns at least the lower bound. The slack is a few roundings, so the two lie close together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint32, uint64
+
+from playout.dp.solvers.backups import row_kernel, sweep_kernel
+from playout.dp.solvers.bellman import ROUNDOFF
+from playout.dp.solvers.components.elimination import EVALUATED, FILLS_IN, NEVER_LEAVES, TOLL, eliminate
+from playout.dp.solvers.components.loops import make_policy_proper
+from playout.dp.solvers.components.subproblem import (
+    BACKWARD,
+    ERROR,
+    LARGEST_VALUE,
+    LENGTH,
+    ROUNDING,
+    VALUE,
+    Subproblem,
+    links_of,
+    rows_of,
+    sweep_work,
+)
+from playout.dp.solvers.components.workspace import Workspace
+
+UPPER, LOWER = 1.0, -1.0
+SLACK = 16 * ROUNDOFF  # At first, as a fraction of the largest value.
+FAST = 0.1  # While each sweep shrinks the change to this fraction, elimination is not worth its cost.
+LENGTH_ACCURACY = 1e-3
+
+
+class Settings(NamedTuple):
+    """What is the same for all components."""
+
+    discount: float
+    is_game: bool
+    step_cost: float  # What one step less is worth, where actions tie.
+    max_sweeps: int
+
+
+class Scale(NamedTuple):
+    """What a sweep allows for errors."""
+
+    size: float  # No value is larger.
+    slack: float  # As a fraction of `size`.
+
+
+@sweep_kernel
+def find_bound(
+    part: Subproblem, n_nodes: int, side: float, scale: Scale, settings: Settings, space: Workspace
+) -> tuple[int, Scale]:
+    """Turn `part.nodes` into proved bounds on one `side`. Return the number of sweeps, or 0 on giving up.
+
+    Behind a lower bound stands `part.policy`, which of tied rows takes those with the shortest episode.
+    """
+    work = sweep_work(part, n_nodes)
+    breaks_ties = side == LOWER and not settings.is_game
+    previous = np.inf
+    next_jump = wait = 2
+    n_jumps = n_endless = 0
+    for n_sweeps in range(1, settings.max_sweeps + 1):
+        step_cost = _step_cost(settings, scale.size) if breaks_ties else 0.0
+        change, length_change, largest = _sweep(part, n_nodes, side, scale, step_cost)
+        space.work_left[0] -= work
+        if not (space.work_left[0] > 0 and largest < LARGEST_VALUE):
+            break
+        # The distance from a proof, which is 1 or less.
+        distance = change / (0.99 * scale.slack * scale.size)
+        if breaks_ties:
+            distance = max(
+                distance, length_change / (LENGTH_ACCURACY + 8 * ROUNDOFF * scale.size / step_cost)
+            )
+        if distance <= 1 and largest <= scale.size * (1 - scale.slack):
+            return n_sweeps, scale
+        scale = _fitted(scale, largest, settings)
+
+        if n_sweeps >= next_jump and distance > FAST * previous:
+            if n_jumps and distance < 64:  # Rounding alone keeps the values moving.
+                scale = Scale(scale.size, 4 * scale.slack)
+            work_before = space.work_left[0]
+            outcome = eliminate(part, n_nodes, scale.slack, space)
+            n_endless += outcome == NEVER_LEAVES
+            if outcome == NEVER_LEAVES and n_endless > 1 and not settings.is_game:
+                make_policy_proper(part, n_nodes, space)
+                outcome = eliminate(part, n_nodes, scale.slack, space)
+            cost = int((work_before - space.work_left[0]) / work)  # In sweeps.
+            if outcome == EVALUATED:
+                scale = _jump(part, n_nodes, side, scale, settings, space)
+                n_jumps += 1
+                wait = 2 + cost // 2
+            else:
+                wait = 2 * wait + cost // 2
+            if outcome == FILLS_IN and n_sweeps > 2 and _is_hopeless(distance, previous, work, space):
+                break
+            next_jump = n_sweeps + wait
+        previous = distance
+    return 0, scale
+
+
+@row_kernel
+def first_scale(largest: float, settings: Settings) -> Scale:
+    return _fitted(Scale(0.0, SLACK), largest, settings)
+
+
+@row_kernel
+def _fitted(scale: Scale, largest: float, settings: Settings) -> Scale:
+    """Keep the size just above the largest value, and change it seldom, since each change moves the bounds."""
+    largest = max(largest, 1e-3 * settings.step_cost)
+    return scale if 1.001 * largest <= scale.size <= 1.2 * largest else Scale(1.02 * largest, scale.slack)
+
+
+@row_kernel
+def _step_cost(settings: Settings, size: float) -> float:
+    """Keep the cost of a step well above the rounding of the values, and far below the values themselves."""
+    return min(max(settings.step_cost, 2**10 * ROUNDOFF * size), 2**16 * ROUNDOFF * size)
+
+
+@row_kernel
+def _is_hopeless(distance: float, previous: float, work: int, space: Workspace) -> bool:
+    """Say whether sweeps at the present rate would need more work than is left."""
+    return distance < previous and work * np.log(distance) > space.work_left[0] * np.log(previous / distance)
+
+
+@row_kernel
+def _sweep(
+    part: Subproblem, n_nodes: int, side: float, scale: Scale, step_cost: float
+) -> tuple[float, float, float]:
+    """Back up each node in place. Return the greatest change of a value and of a length, and the largest value."""
+    nodes, rows = part.nodes, part.rows
+    change = length_change = largest = 0.0
+    for node in range(uint64(n_nodes)):
+        best_merit = -np.inf
+        best_value = best_length = best_error = 0.0
+        greedy = uint64(0)
+        for row in rows_of(part, node):
+            error = rows[row, ERROR] + scale.size * (rows[row, ROUNDING] + scale.slack * rows[row, BACKWARD])
+            value = rows[row, VALUE] + side * error
+            length = rows[row, LENGTH]
+            for link in links_of(part, row):
+                target = uint32(part.target[link])
+                probability = part.probability[link]
+                value += probability * nodes[target, VALUE]
+                length += probability * nodes[target, LENGTH]
+                error += probability * nodes[target, ERROR]
+            merit = part.sign[node] * value - step_cost * length
+            if merit > best_merit:
+                best_merit, best_value, best_length, best_error, greedy = merit, value, length, error, row
+        change = max(change, abs(best_value - nodes[node, VALUE]))
+        length_change = max(length_change, abs(best_length - nodes[node, LENGTH]) - 1e-13 * best_length)
+        largest = max(largest, abs(best_value))
+        nodes[node, VALUE] = best_value
+        nodes[node, LENGTH] = best_length
+        nodes[node, ERROR] = best_error
+        part.policy[node] = greedy
+    return change, length_change, largest
+
+
+@row_kernel
+def _jump(
+    part: Subproblem, n_nodes: int, side: float, scale: Scale, settings: Settings, space: Workspace
+) -> Scale:
+    """Move to the bound that the policy would give, from the sums that `eliminate` found."""
+    sums = space.sums
+    largest = 0.0
+    for place in range(n_nodes):
+        largest = max(largest, abs(sums[place, VALUE]))
+    if not largest < LARGEST_VALUE:
+        return scale
+    scale = _fitted(scale, largest, settings)
+    for node in range(n_nodes):
+        place = uint32(space.place[node])
+        error = sums[place, ERROR] + scale.size * sums[place, TOLL]
+        part.nodes[node, VALUE] = sums[place, VALUE] + side * error
+        part.nodes[node, LENGTH] = sums[place, LENGTH]
+        part.nodes[node, ERROR] = error
+    return scale
