@@ -30,13 +30,13 @@ class ComponentSearch(NamedTuple):
     order: np.ndarray
     first: np.ndarray
     component: np.ndarray
-    path: np.ndarray  # int64 (S, 3): for each state from the root on, itself, its rank and its next edge.
+    path: np.ndarray  # int32 (S, 3): for each state from the root on, itself, its rank and its edges to go.
     waiting: np.ndarray  # int32 (S,): the states that the search has left, and that have no component yet.
 
     @classmethod
     def with_room(cls, size: int) -> ComponentSearch:
         order, first, component, waiting = np.empty((4, size + 1), np.int32)
-        return cls(order[:size], first, component[:size], np.empty((size, 3), np.int64), waiting)
+        return cls(order[:size], first, component[:size], np.empty((size, 3), np.int32), waiting)
 
 
 def ordered_components(table: Transitions, max_size: int | None = None) -> Components | None:
@@ -184,7 +184,9 @@ def search_components(
             if n_open - low >= max_size:  # All the open states from rank `low` on are in one component.
                 return -1
             if edge < last_edge:
-                path[uint64(depth), 0], path[uint64(depth), 1], path[uint64(depth), 2] = state, own_rank, edge
+                path[uint64(depth), 0] = state
+                path[uint64(depth), 1] = own_rank
+                path[uint64(depth), 2] = last_edge - edge
                 depth += 1
                 state = uint32(target[uint64(edge)])
                 n_open += 1
@@ -208,11 +210,9 @@ def search_components(
             if depth == 0:
                 break
             depth -= 1
-            state, own_rank, edge = (
-                uint32(path[uint64(depth), 0]),
-                path[uint64(depth), 1],
-                path[uint64(depth), 2],
-            )
+            state = uint32(path[uint64(depth), 0])
+            own_rank = path[uint64(depth), 1]
+            edge = end[state] - path[uint64(depth), 2]
             low = rank[state]
     for i in range(len(rank)):
         rank[i] = FINISHED - rank[i]

@@ -77,13 +77,18 @@ def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
     if start is None:
         return np.full(len(states), 1 / len(states))
     if isinstance(start, Mapping) or np.isscalar(start) or (isinstance(start, tuple) and start in states):
-        rows = {state: row for row, state in enumerate(states)}
         given = start if isinstance(start, Mapping) else {start: 1.0}
-        start = [0.0] * len(states)
-        for state, given_probability in given.items():
-            if state not in rows:
-                raise PlayoutError(f"start names the state {state!r}, which the table does not have.")
-            start[rows[state]] = given_probability
+        row_of = (
+            states.index if len(given) == 1 else {state: row for row, state in enumerate(states)}.__getitem__
+        )
+        start = np.zeros(len(states))
+        for state, probability in zip(given, numbers("start", list(given.values()))):
+            try:
+                start[row_of(state)] = probability
+            except (KeyError, ValueError):
+                raise PlayoutError(
+                    f"start names the state {state!r}, which the table does not have."
+                ) from None
     probabilities = numbers("start", start)
     if probabilities.shape != (len(states),):
         raise PlayoutError(

@@ -31,7 +31,11 @@ from playout.dp.solvers.components.workspace import Workspace
 
 UPPER, LOWER = 1.0, -1.0
 SLACK = 16 * ROUNDOFF  # At first, as a fraction of the largest value.
-FAST = 0.1  # While each sweep shrinks the change to this fraction, elimination is not worth its cost.
+JUMP_COST = 8  # Elimination is tried if more sweeps than this seem to remain.
+FEW_SWEEPS = (
+    40  # The methods for whole tables take about as long as this many sweeps, if the table mixes well.
+)
+WELL_CONNECTED = 0.25  # A subproblem is, if its policy's steps are BACKWARD this often.
 LENGTH_ACCURACY = 1e-3
 
 
@@ -42,6 +46,7 @@ class Settings(NamedTuple):
     is_game: bool
     step_cost: float  # What one step less is worth, where actions tie.
     max_sweeps: int
+    table_work: int  # The pairs and successors of the whole table.
 
 
 class Scale(NamedTuple):
@@ -80,7 +85,8 @@ def find_bound(
             return n_sweeps, scale
         scale = _fitted(scale, largest, settings)
 
-        if n_sweeps >= next_jump and distance > FAST * previous:
+        remaining = np.log(distance) / np.log(previous / distance) if distance < previous else np.inf
+        if n_sweeps >= next_jump and remaining > JUMP_COST:
             if n_jumps and distance < 64:  # Rounding alone keeps the values moving.
                 scale = Scale(scale.size, 4 * scale.slack)
             work_before = space.work_left[0]
@@ -96,7 +102,7 @@ def find_bound(
                 wait = 2 + cost // 2
             else:
                 wait = 2 * wait + cost // 2
-            if outcome == FILLS_IN and n_sweeps > 2 and _is_hopeless(distance, previous, work, space):
+            if outcome == FILLS_IN and _is_hopeless(part, n_nodes, remaining, settings, space):
                 break
             next_jump = n_sweeps + wait
         previous = distance
@@ -122,9 +128,17 @@ def _step_cost(settings: Settings, size: float) -> float:
 
 
 @row_kernel
-def _is_hopeless(distance: float, previous: float, work: int, space: Workspace) -> bool:
-    """Say whether sweeps at the present rate would need more work than is left."""
-    return distance < previous and work * np.log(distance) > space.work_left[0] * np.log(previous / distance)
+def _is_hopeless(
+    part: Subproblem, n_nodes: int, n_sweeps: float, settings: Settings, space: Workspace
+) -> bool:
+    """Say whether the methods for whole tables would beat the `n_sweeps` that seem to remain."""
+    work = sweep_work(part, n_nodes)
+    backward = 0.0
+    for node in range(n_nodes):
+        backward += part.rows[part.policy[node], BACKWARD] / n_nodes
+    if 2 * work > settings.table_work and backward > WELL_CONNECTED and not settings.is_game:
+        return n_sweeps > FEW_SWEEPS
+    return space.work_left[0] < n_sweeps * work < np.inf
 
 
 @row_kernel
@@ -137,7 +151,7 @@ def _sweep(
     for node in range(uint64(n_nodes)):
         best_merit = -np.inf
         best_value = best_length = best_error = 0.0
-        greedy = uint64(0)
+        greedy = part.first_row[node]
         for row in rows_of(part, node):
             error = rows[row, ERROR] + scale.size * (rows[row, ROUNDING] + scale.slack * rows[row, BACKWARD])
             value = rows[row, VALUE] + side * error
@@ -168,8 +182,8 @@ def _jump(
     """Move to the bound that the policy would give, from the sums that `eliminate` found."""
     sums = space.sums
     largest = 0.0
-    for place in range(n_nodes):
-        largest = max(largest, abs(sums[place, VALUE]))
+    for turn in range(n_nodes):
+        largest = max(largest, abs(sums[turn, VALUE]))
     if not largest < LARGEST_VALUE:
         return scale
     scale = _fitted(scale, largest, settings)

@@ -20,12 +20,14 @@ from playout.dp.solvers.components.subproblem import (
     links_of,
     sweep_work,
 )
-from playout.dp.solvers.components.workspace import FILL, SMALL_FILL, Workspace
+from playout.dp.solvers.components.workspace import Workspace
 from playout.dp.solvers.graph import search_components
 
 TOLL = 4  # The column of `Workspace.sums` for the error that is a fraction of the largest value.
 SMALLEST_PIVOT = 1e-13
-MAX_WORK = 4  # Elimination gives up after this many operations for each entry that it has room for.
+# Elimination gives up once its operations pass this many for each row and link, in proportion to the nodes done.
+MAX_WORK = 48
+HEAD_START = 300_000
 
 EVALUATED, NEVER_LEAVES, FILLS_IN = range(3)
 
@@ -44,9 +46,9 @@ def eliminate(part: Subproblem, n_nodes: int, slack: float, space: Workspace) ->
     for turn in range(n_nodes):
         space.place[uint32(search.order[turn])] = turn
 
-    room = FILL * sweep_work(part, n_nodes) + SMALL_FILL
-    max_entries = min(room, len(space.entry_node) - n_nodes)
-    work_limit = space.work_left[0] - MAX_WORK * room - 64 * SMALL_FILL
+    max_entries = len(space.entry_node) - n_nodes
+    work_per_node = MAX_WORK * sweep_work(part, n_nodes) / n_nodes
+    work_limit = space.work_left[0] - HEAD_START - work_per_node * n_nodes / 20
     for component in range(n_components):
         first, last = search.first[component], search.first[component + 1]
         space.first_entry[first] = 0
@@ -54,6 +56,7 @@ def eliminate(part: Subproblem, n_nodes: int, slack: float, space: Workspace) ->
             row = part.policy[uint32(search.order[uint32(turn)])]
             if not _reduce_equation(part, row, slack, first, turn, space):
                 return NEVER_LEAVES
+            work_limit -= work_per_node
             if space.first_entry[uint32(turn + 1)] > max_entries or space.work_left[0] < work_limit:
                 return FILLS_IN
         for turn in range(last - 2, first - 1, -1):

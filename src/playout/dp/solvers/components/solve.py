@@ -25,6 +25,7 @@ from playout.dp.solvers.components.subproblem import (
     UNBOUNDED,
     VALUE,
     Answers,
+    Index,
     Subproblem,
     fold,
     load,
@@ -41,7 +42,7 @@ PATIENCE = 1000  # The work after which the methods for whole tables take over, 
 STEP_COST = 1e-5  # What one step less is worth where actions tie, as a fraction of the tolerance.
 LAST_DIGITS = 1e-13  # No method gets the error far below this fraction of the largest value.
 DETOUR = 1000.0  # Until a sweep finds the way out of a free loop, it counts as this many steps.
-QUICK = 50_000  # With no more successors than this, even giving up is too quick to need Ctrl-C.
+QUICK = 200_000  # With no more successors than this, even giving up is too quick to need Ctrl-C.
 
 
 class Outcome(NamedTuple):
@@ -69,7 +70,11 @@ def solve_by_components(
     if components is None:
         return None
     settings = Settings(
-        float(discount), bool(table.player.any()), STEP_COST * tolerance, options.max_iterations
+        discount=float(discount),
+        is_game=bool(table.player.any()),
+        step_cost=STEP_COST * tolerance,
+        max_sweeps=options.max_iterations,
+        table_work=len(table.reward) + len(table.successor),
     )
 
     def solve_shaped(shaped: Transitions, potential: np.ndarray) -> Optimum:
@@ -97,7 +102,7 @@ def _solve(
     table: Transitions, components: Components, settings: Settings, patience: float
 ) -> tuple[Optimum | None, Outcome]:
     n_nodes, n_rows, n_links = _largest_sizes(table, components)
-    work = patience * (len(table.reward) + len(table.successor) + 1000)
+    work = patience * (settings.table_work + 1000)
     with within_memory(40 * table.n_states + 160 * n_nodes + 70 * n_rows + 24 * n_links):
         answers = Answers(np.empty((table.n_states, 4)), np.empty(table.n_states, np.int64))
         part = Subproblem.with_room(n_nodes, n_rows, n_links)
@@ -158,7 +163,7 @@ def _solve_state(
             q = sign * row.value
             advantage = q - best_q
             saving = (settings.step_cost + 2**10 * ROUNDOFF * abs(q)) * (best_length - row.length)
-            noise = row.error + best_error
+            noise = row.error + best_error + 1e-300  # Exact zeros tie too.
             if advantage + max(-noise, min(saving, noise)) > 0:
                 excess = max(excess - advantage, row.error)
                 best_q, best_length, best_error, greedy = q, row.length, row.error, pair
@@ -312,7 +317,7 @@ def _best_exit(part: Subproblem, n_nodes: int) -> float:
 
 
 @row_kernel
-def _record(answers: Answers, state: int, value: float, length: float, error: float) -> None:
+def _record(answers: Answers, state: Index, value: float, length: float, error: float) -> None:
     answers.states[uint32(state), VALUE] = value
     answers.states[uint32(state), LENGTH] = length
     answers.states[uint32(state), ERROR] = error

@@ -15,6 +15,8 @@ from playout.dp.solvers.backups import row_kernel, row_span, sweep_kernel
 from playout.dp.solvers.bellman import ROUNDOFF
 from playout.problems.tables.transitions import Transitions
 
+Index = int | np.integer
+
 # The columns of `Answers.states`, of `Subproblem.rows` and of `Subproblem.nodes` begin alike.
 VALUE = 0  # Player 0's.
 LENGTH = 1  # The expected number of steps.
@@ -76,7 +78,7 @@ class Row(NamedTuple):
     leaves: float
     backward: float
     rounding: float
-    last_link: int
+    last_link: Index
 
 
 class Survey(NamedTuple):
@@ -208,12 +210,12 @@ def load(
 
 
 @row_kernel
-def rows_of(part: Subproblem, node: int) -> range:
+def rows_of(part: Subproblem, node: Index) -> range:
     return range(uint64(part.first_row[uint64(node)]), uint64(part.first_row[uint64(node) + uint64(1)]))
 
 
 @row_kernel
-def links_of(part: Subproblem, row: int) -> range:
+def links_of(part: Subproblem, row: Index) -> range:
     return range(uint64(part.first_link[uint64(row)]), uint64(part.first_link[uint64(row) + uint64(1)]))
 
 
