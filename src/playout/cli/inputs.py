@@ -76,14 +76,15 @@ def problem_options(command: Command) -> Command:
 
     @click.argument("problem")
     @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a parameter.")
-    @click.option("--discount", type=float, help="Maximise the discounted total reward.")
+    @click.option("--discount", type=float, help="Optimise the discounted total.")
     @click.option("--horizon", metavar="N|none", help="Count this many steps only.")
-    @click.option("--average/--no-average", default=None, help="Maximise the long-run reward per step.")
+    @click.option("--average/--no-average", default=None, help="Optimise the long-run mean per step.")
     @click.option("--time-limit", metavar="N|none", help="Cut simulated episodes after this many steps.")
+    @click.option("--minimize/--no-minimize", default=None, help="Read the problem's numbers as costs.")
     @functools.wraps(command)
     def with_problem(problem: str, settings: tuple[str, ...], **options: Any) -> Any:
         changes = assignments(settings, "--set")
-        for name in "discount", "horizon", "average", "time_limit":
+        for name in "discount", "horizon", "average", "time_limit", "minimize":
             if (value := options.pop(name)) is not None:
                 changes[name] = literal(str(value))
         return command(problem=po.problem(problem, **changes), **options)

@@ -25,8 +25,12 @@ def _column(name: str, help: str, several: bool = False) -> Any:
 @_column("target", "In place of --policy: the new policy's probability of each logged action.")
 @click.option("--improve", is_flag=True, help="Learn a policy from some episodes and judge it on the others.")
 @click.option("--discount", type=float)
-@click.option("--reward-range", type=(float, float), metavar="LOW HIGH", help="What one step can pay.")
-@click.option("--return-range", type=(float, float), metavar="LOW HIGH", help="What one episode can pay.")
+@click.option(
+    "--reward-range", type=(float, float), metavar="LOW HIGH", help="What one step can pay, or cost."
+)
+@click.option(
+    "--return-range", type=(float, float), metavar="LOW HIGH", help="What one episode can pay, or cost."
+)
 @click.option("--confidence", type=float, help="The intervals' coverage.  [default: 0.95]")
 @click.option("--estimate-probabilities", is_flag=True, help="Count the logging probabilities from the log.")
 @_column("episode", "Which episode a row is of. Without one, a done flag or the steps split the rows.")
@@ -34,6 +38,7 @@ def _column(name: str, help: str, several: bool = False) -> Any:
 @_column("state", "The state; several are separated by commas.", several=True)
 @_column("action", "The action taken.", several=True)
 @_column("reward", "The reward.")
+@_column("cost", "In place of --reward: the cost, of which less is better.")
 @_column("probability", "The logging policy's probability of the action taken.")
 @_column("next-state", "The state that followed.", several=True)
 @_column("done", "Whether the episode ended.")

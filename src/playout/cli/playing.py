@@ -116,9 +116,10 @@ class Play(Result):
             [str(number), f"{total:.6g}", f"{steps:,}" if finished else f"{steps:,} (cut)"]
             for number, (total, steps, finished) in enumerate(zip(self.returns, self.steps, self.finished), 1)
         ]
-        facts = {"mean return": f"{self.mean:.6g}"} if len(rows) > 1 else {}
+        total = "cost" if self.options.get("minimize") else "return"
+        facts = {f"mean {total}": f"{self.mean:.6g}"} if len(rows) > 1 else {}
         return Summary(
-            f"Played {self.options['problem']}", facts, [Grid("", ["episode", "return", "steps"], rows)]
+            f"Played {self.options['problem']}", facts, [Grid("", ["episode", total, "steps"], rows)]
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -138,7 +139,9 @@ def play_episodes(begin: Callable[[int], PlannedEpisode], count: int, steps: int
         may_never_end = objective.average or (objective.discount < 1 and not task.is_game)
         limit = steps or objective.step_limit or (ENDLESS_STEPS if may_never_end else MOST_STEPS)
         _play(episode, limit, user, is_shown=count == 1 or user is not None)
-        returns.append(episode.total / episode.step if objective.average else episode.total)
+        returns.append(
+            objective.convert(episode.total / episode.step if objective.average else episode.total)
+        )
         lengths.append(episode.step)
         finished.append(episode.done)
     return Play(returns, lengths, finished, episode.planner.options)
@@ -155,7 +158,9 @@ def _play(episode: PlannedEpisode, limit: int, user: str | None, is_shown: bool)
         found = episode.search()
         reward = episode.take(found.action)
         if is_shown:
-            click.echo(f"playout takes {name_of(found.action)}: q {found.value:.4g}, reward {reward:.6g}")
+            objective = episode.task.objective
+            paid = f"{objective.noun} {objective.convert(reward):.6g}"
+            click.echo(f"playout takes {name_of(found.action)}: q {found.value:.4g}, {paid}")
     if is_shown and episode.done and hasattr(episode.task.problem, "render"):
         episode.show()
     if user and episode.done:

@@ -86,7 +86,7 @@ def tuning_panel(row: Row, options: Mapping[str, Any]) -> Panel:
     title = f"Tuning {label(row.name, 36)}"
     option, *others = row.parameters
     if others or not all(type(parameters[option]) in (int, float) for parameters, _ in scored):
-        best = sorted(scored, key=lambda pair: -pair[1].mean)[:10]
+        best = sorted(scored, key=lambda pair: -row.sign * pair[1].mean)[:10]
         lines = [Line.of(values_text(parameters), estimate) for parameters, estimate in best]
         remark = f"the best {len(best)} of {len(row.sweep):,} settings"
         return interval_panel("tuning", title, lines, quantity(options), remark)
@@ -96,7 +96,8 @@ def tuning_panel(row: Row, options: Mapping[str, Any]) -> Panel:
         tried, mean, low, high = np.array(points).T
         ax.fill_between(tried, low, high, color=BLUE, alpha=0.2, linewidth=0)
         ax.plot(tried, mean, "o-", color=BLUE, markersize=4 if len(tried) <= 60 else 0)
-        ax.plot(tried[mean.argmax()], mean.max(), "o", color=ORANGE, markersize=9)
+        best = (row.sign * mean).argmax()
+        ax.plot(tried[best], mean[best], "o", color=ORANGE, markersize=9)
         if tried[0] > 0 and np.median(tried) < tried[-1] / 8:
             ax.set_xscale("log")
             ax.xaxis.set_major_formatter("{x:g}")

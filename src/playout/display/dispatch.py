@@ -42,7 +42,7 @@ def panels_of(result: Any, view: View) -> list[Panel]:
 
 @panels_of.register
 def _solution(result: Solution, view: View) -> list[Panel]:
-    name = "bias" if result.objective.average else "value"
+    name = "bias" if result.objective.average else "cost" if result.values.minimize else "value"
     visits = (
         result.occupancy()
         if len(result.policy.states.inner.columns(result.policy.states.keys[:1])) > 2
@@ -55,7 +55,7 @@ def _solution(result: Solution, view: View) -> list[Panel]:
 
 @panels_of.register
 def _prediction(result: Prediction, view: View) -> list[Panel]:
-    name = "bias" if result.options.get("average") else "value"
+    name = "bias" if result.options.get("average") else "cost" if result.values.minimize else "value"
     visits = None if result.visits is None else result.visits.array
     return state_panels(view, values=result.values, errors=result.errors, visits=visits, name=name)
 
@@ -68,7 +68,8 @@ def _policy(result: TablePolicy, view: View) -> list[Panel]:
 @panels_of.register
 def _values(result: Values, view: View) -> list[Panel]:
     is_best = isinstance(result, QValues) and view.action is None
-    return state_panels(view, values=result, name=f"greatest {result.name}" if is_best else result.name)
+    best = "least" if result.minimize else "greatest"
+    return state_panels(view, values=result, name=f"{best} {result.name}" if is_best else result.name)
 
 
 @panels_of.register
@@ -118,7 +119,8 @@ def _comparison(result: Comparison, view: View) -> list[Panel]:
     level = _level(result.options["confidence"])
     optimum = {"best possible": result.optimum.mean} if result.optimum else {}
     lines = [Line.of(row.label, row.estimate, BLUE if row.tied else ORANGE) for row in rows]
-    panels = [interval_panel("intervals", "Value", lines, axis, f"{level}s; right is better", optimum)]
+    side = "left" if result.options.get("minimize") else "right"
+    panels = [interval_panel("intervals", "Value", lines, axis, f"{level}s; {side} is better", optimum)]
     if others := [row for row in rows[1:] if row.difference]:
         lines = [Line.of(row.label, row.difference, BLUE if row.tied else ORANGE) for row in others]
         title = f"Against {label(rows[0].label, 36)}"

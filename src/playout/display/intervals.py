@@ -73,9 +73,11 @@ def interval_panel(
 
 def _contenders(lines: Sequence[Line]) -> Sequence[Line]:
     """The differences from the best, short of those so far behind that they would squeeze the rest to a point."""
+    are_costs = any(line.mean > 0 for line in lines)  # Behind the best is then above it.
+    ends = [(-line.high, -line.low) if are_costs else (line.low, line.high) for line in lines]
     for count in range(len(lines) - 1, 0, -1):
-        near = min(line.low for line in lines[:count])
-        if near < -1e-6 * abs(lines[count].high) and all(line.high < 10 * near for line in lines[count:]):
+        near = min(low for low, _ in ends[:count])
+        if near < -1e-6 * abs(ends[count][1]) and all(high < 10 * near for _, high in ends[count:]):
             return lines[:count]
     return lines
 

@@ -100,6 +100,9 @@ def legend(ax: Axes, handles: Sequence[Any], names: Sequence[str], gap: float = 
 
 def quantity(options: Any) -> str:
     """What a result's numbers measure."""
+    is_cost = options.get("minimize")
     if options.get("average"):
-        return "reward per step"
-    return "discounted return" if options.get("discount", 1) < 1 else "return"
+        return "cost per step" if is_cost else "reward per step"
+    if options.get("discount", 1) < 1:
+        return "discounted cost" if is_cost else "discounted return"
+    return "total cost" if is_cost else "return"

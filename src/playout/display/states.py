@@ -125,13 +125,13 @@ def _steps(horizon: int, columns: dict[str, np.ndarray], view: View) -> tuple[ra
 
 
 def _numbers(values: Values, action: Any) -> np.ndarray:
-    """A number for each state. For q it is that of `action`, or else the greatest."""
+    """A number for each state. For q it is that of `action`, or else the best."""
     if not isinstance(values, QValues):
         if action is not None:
             raise PlayoutError("action= chooses a column of q: plot result.q.")
         return values.array
     if action is None:
-        return np.fmax.reduce(values.array, axis=1)
+        return values.best()
     if action not in values.actions:
         raise PlayoutError(f"{action!r} is not one of the actions, {label(values.actions, 200)}.")
     return values.array[:, values.actions.index(action)]

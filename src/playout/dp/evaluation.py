@@ -304,7 +304,7 @@ def _predict(
     score = score_of_start(enumerated.transitions.start, best, tolerance, signs(enumerated.transitions))
     values, q = labelled_values(listed, enumerated, best)
     prediction = Prediction(
-        value=score.mean,
+        value=objective.convert(score.mean),
         error_bound=score.error_bound,
         values=values,
         q=q,

@@ -35,7 +35,7 @@ def labelled_policy(task: Task, enumerated: EnumeratedTable, optimum: Optimum) -
 
 
 def labelled_values(task: Task, enumerated: EnumeratedTable, optimum: Optimum) -> tuple[Values, QValues]:
-    """Return the state values and the action values, both for the player to move."""
+    """Return the state values and the action values, both for the player to move, and in costs under `minimize`."""
     layers = np.atleast_2d(optimum.values)
     if enumerated.depth is not None:
         layers = np.where(enumerated.depth <= np.arange(len(layers))[:, None], layers, np.nan)
@@ -45,8 +45,13 @@ def labelled_values(task: Task, enumerated: EnumeratedTable, optimum: Optimum) -
     if isinstance(task, Unrolled):
         steps = _Steps(task, enumerated)
         layers = np.vstack([steps.spread(layers[0], np.nan), _final_layer(task.original, enumerated, steps)])
-        return Values(steps.states, layers), QValues(steps.states, task.actions, _ByStep(steps, q))
-    return Values(enumerated.states, layers), QValues(enumerated.states, task.actions, q)
+        values, action_values = (
+            Values(steps.states, layers),
+            QValues(steps.states, task.actions, _ByStep(steps, q)),
+        )
+    else:
+        values, action_values = Values(enumerated.states, layers), QValues(enumerated.states, task.actions, q)
+    return values.signed(task.objective.sign), action_values.signed(task.objective.sign)
 
 
 @dataclass

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class Solution(Result):
     """An optimal policy and its values, as `solve` returns them.
 
-    In a game, each number is that of the player to move.
+    In a game, each number is that of the player to move. Under `minimize` it is a cost.
 
     Attributes
     ----------
@@ -51,7 +51,7 @@ class Solution(Result):
     options : Mapping
         The problem's settings, the method and the tolerance.
     objective : Objective
-        What was maximised.
+        What was maximised or minimised.
 
     Examples
     --------
@@ -85,7 +85,7 @@ class Solution(Result):
     @property
     def value_under_limit(self) -> float:
         """What the policy earns when the time limit truncates its episodes, or `value` if there is no limit."""
-        return self._score_under_limit.mean
+        return self.objective.convert(self._score_under_limit.mean)
 
     @property
     def truncated(self) -> float:
@@ -97,7 +97,7 @@ class Solution(Result):
         table = self._table
         objective = self.objective
         if objective.step_limit == objective.horizon:
-            return Score(self.value, self.error_bound)
+            return Score(objective.convert(self.value), self.error_bound)
         return score_within_limit(table, objective, deterministic(table, self._optimum.choice))
 
     def summary(self) -> Summary:
@@ -129,7 +129,8 @@ class Solution(Result):
         if self.error_bound > self.options["tolerance"]:
             notes.append("The values are so large that rounding keeps the bound above the tolerance.")
         if self._optimum.gain is not None and np.ptp(self._optimum.gain) > 2 * self.error_bound:
-            low, high = self._optimum.gain.min(), self._optimum.gain.max()
+            gain = objective.convert(self._optimum.gain)
+            low, high = gain.min(), gain.max()
             notes.append(
                 f"The gain depends on the state, from {low:.6g} to {high:.6g}; the value is the start's."
             )

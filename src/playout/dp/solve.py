@@ -28,8 +28,8 @@ def solve(
 ) -> Solution:
     """Find an optimal policy and its value by dynamic programming, with a bound on the error.
 
-    The problem's objective says what is maximised. A horizon is part of it, and a time limit is not. Two-player
-    games are solved by minimax.
+    The problem's objective says what is maximised or minimised. A horizon is part of it, and a time limit is not.
+    Two-player games are solved by minimax.
 
     Parameters
     ----------
@@ -99,7 +99,7 @@ def solve(
     (enumerated, optimum, iterations), score = with_enough_tail(attempt, tolerance)
     values, q = labelled_values(listed, enumerated, optimum)
     return Solution(
-        value=score.mean,
+        value=task.objective.convert(score.mean),
         error_bound=score.error_bound,
         policy=labelled_policy(listed, enumerated, optimum),
         values=values,

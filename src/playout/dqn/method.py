@@ -456,7 +456,8 @@ class DQNLearner(Learner):
         mean_return = (now.returns - before.returns) / (count or math.nan)
         mean_loss = trainer.loss / (now.updates - before.updates or math.nan)
         evaluation = math.nan if score is None else score
-        self.history.add(clock.steps, clock.episodes, mean_return, evaluation, mean_loss, self._epsilon())
+        scores = map(self.task.objective.convert, (mean_return, evaluation))
+        self.history.add(clock.steps, clock.episodes, *scores, mean_loss, self._epsilon())
         self.reported = now
         trainer.loss = 0.0
 

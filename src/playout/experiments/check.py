@@ -143,14 +143,15 @@ def check(problem: ProblemLike, *, max_states: int = 300_000, seed: int | None =
     table, exact = _try_exact(task, max(1, max_states // 100) if task.is_python else max_states)
     warnings += _suspicious_signs(task, seen, table)
     ended = f"{seen.done.sum():,} of {seen.episodes:,} episodes ended"
-    low, high = seen.rewards.min() + 0, seen.rewards.max() + 0  # Adding 0 drops the sign of -0.
+    paid = task.objective.convert(seen.rewards)
+    low, high = paid.min() + 0, paid.max() + 0  # Adding 0 drops the sign of -0.
     example = " ".join(repr(task.codec.decode(seen.keys[-1])).split())[:120]
     facts = {
         "objective": f"{task.objective}, for two players" if task.is_game else str(task.objective),
         "runs": ROUTES[task.route],
         "states": f"{table.n_states:,}, such as {example}" if table else f"such as {example}",
         "actions": f"{len(task.actions):,}: {task.actions}",
-        "random play": f"{len(seen.done):,} steps; {ended}; rewards {low:g} to {high:g}",
+        "random play": f"{len(seen.done):,} steps; {ended}; {task.objective.noun}s {low:g} to {high:g}",
     }
     options = task.settings() | {"max_states": max_states, "seed": seed}
     methods = {"solve": exact} | _sampling_methods(task, seen, table)
@@ -188,9 +189,9 @@ def _suspicious_signs(task: Task, seen: Play, table: Table | None) -> Iterator[s
         where = ""
     ends = _can_terminate(seen, table)
     if not pays:
-        yield f"Every reward is 0{where}, so there is nothing to learn from."
+        yield f"Every {objective.noun} is 0{where}, so there is nothing to learn from."
     if not ends and objective.discount == 1 and not (objective.horizon or objective.average):
-        yield f"No episode ends{where}, so the total reward may be endless. Set discount, horizon or average."
+        yield f"No episode ends{where}, so the total {objective.noun} may be endless. Set discount, horizon or average."
     if not allowed.all():
         never = [repr(task.actions[action]) for action in np.flatnonzero(~allowed).tolist()]
         shown = never if len(never) <= 8 else [*never[:8], "..."]

@@ -188,7 +188,7 @@ def _optimum(contest: Contest, max_states: int) -> tuple[Estimate | None, list[s
         limit = max(max_states // 100, 1) if contest.is_python else max_states
         notes = ["The optimum is the best response to this opponent, which may earn more than minimax."]
         best = best_possible(task, opponent=opponent, max_states=limit)
-        return bounded_estimate(best), notes if opponent else []
+        return bounded_estimate(best).signed(task.objective.sign), notes if opponent else []
     except ModelError as error:
         return None, [f"The optimum is unknown, because of a fault: {error}"]
     except PlayoutError as error:

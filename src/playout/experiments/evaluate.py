@@ -13,6 +13,7 @@ from playout.experiments.scoring.episodes import metric_names_of
 from playout.experiments.scoring.metrics import ExactMetrics, SampledMetrics
 from playout.experiments.scoring.runner import EpisodeRunner
 from playout.experiments.scoring.totals import Totals, play_totals
+from playout.problems.objective import Objective
 from playout.runtime.random import settle_seed
 from playout.stats.estimate import Estimate
 from playout.stats.intervals import bounded_interval, student_interval
@@ -61,8 +62,8 @@ def evaluate(
     side : {0, 1}, optional
         The policy's side against the opponent. By default the two change sides each episode.
     return_range : (float, float), optional
-        The least and the most that an episode can earn (under `average`, a step). The interval then allows for rewards
-        too rare to have been seen.
+        The least and the most that an episode can earn or cost (under `average`, a step). The interval then allows for
+        rewards too rare to have been seen.
     confidence : float, default 0.95
         The interval's coverage.
     seed : int, optional
@@ -109,7 +110,7 @@ def evaluate(
     else:
         seed = settle_seed(seed)
         sample = simulate(EpisodeRunner(contest, seed, executor), episodes, steps)
-        estimate = estimate_from(sample, confidence, return_range)
+        estimate = estimate_from(sample, confidence, return_range, contest.task.objective)
         options["seed"] = seed
         if contest.task.is_game and isinstance(sample, Totals):
             estimate.facts = {**estimate.facts, "games": _outcomes(sample)}
@@ -125,7 +126,7 @@ def exact_estimate(contest: Contest) -> Estimate:
     score = functools.partial(
         evaluate_exactly, contest.task, contest.policy, start=start, opponent=contest.opponent, side=side
     )
-    estimate = bounded_estimate(score())
+    estimate = bounded_estimate(score()).signed(contest.task.objective.sign)
     if names := contest.task.metric_names:
         estimate.metrics = ExactMetrics(names, lambda name: bounded_estimate(score(metric=name)))
     return estimate
@@ -157,8 +158,14 @@ def simulate(runner: EpisodeRunner, episodes: int | None, steps: int | None) -> 
     return play(runner, episodes, steps)
 
 
-def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, float] | None) -> Estimate:
-    """The sample's mean, with the interval that suits what was seen and what is known."""
+def estimate_from(
+    sample: Sample, confidence: float, given_range: tuple[float, float] | None, objective: Objective
+) -> Estimate:
+    """The sample's mean, with the interval that suits what was seen and what is known.
+
+    The sample holds rewards. The range and the estimate are in the objective's own terms.
+    """
+    return_range = objective.convert_range(given_range)
     moments = sample.moments
     least, most = sample.extremes
     notes = list(sample.notes)
@@ -168,7 +175,7 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
     if return_range and (least < return_range[0] - rounding or most > return_range[1] + rounding):
         outside = least if least < return_range[0] - rounding else most
         raise PlayoutError(
-            f"A return of {outside:g} was seen, outside return_range={return_range}. Widen it."
+            f"A return of {objective.convert(outside):g} was seen, outside return_range={given_range}. Widen it."
         )
     if not sample.is_settled:
         low, high = return_range or (-math.inf, math.inf)
@@ -205,10 +212,13 @@ def estimate_from(sample: Sample, confidence: float, return_range: tuple[float, 
         facts={sample.unit: f"{count:,} ({steps:,} steps)"},
         notes=notes,
         metrics=_metrics_of(sample, confidence),
-    )
+    ).signed(objective.sign)
 
 
 def _metrics_of(sample: Sample, confidence: float) -> Metrics:
     if not metric_names_of(sample.groups):
         return Metrics()
-    return SampledMetrics(sample, functools.partial(estimate_from, confidence=confidence, return_range=None))
+    return SampledMetrics(
+        sample,
+        functools.partial(estimate_from, confidence=confidence, given_range=None, objective=Objective()),
+    )

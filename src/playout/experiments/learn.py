@@ -22,6 +22,7 @@ from playout.util.progress import progress
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
+    import numpy as np
     import pandas as pd
 
     from playout.policies.policy import Policy
@@ -137,7 +138,7 @@ def make_clock(
 def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
     """Spend the learner's budget in short slices, calling `between` after each."""
     clock = learner.clock
-    average = learner.task.objective.average
+    objective = learner.task.objective
     pace = Pace(learner.first_slice, min(SLICE_SECONDS, clock.max_seconds / _LEAST_SLICES))
     with progress(learner.method.name, 1.0) as update:
         while not clock.finished:
@@ -147,8 +148,16 @@ def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
                     learner.advance()
             between()
             if not clock.finished:
-                recent = learner.curve.recent(average)
-                update(clock.progress(), "" if recent is None else f"return {recent:.4g}")
+                recent = learner.curve.recent(objective.average)
+                name = "cost" if objective.minimize else "return"
+                update(clock.progress(), "" if recent is None else f"{name} {objective.convert(recent):.4g}")
+
+
+def learning_curve(learner: Learner) -> dict[str, np.ndarray]:
+    """The columns of `Run.curve`, whose returns are costs under `minimize`."""
+    objective = learner.task.objective
+    columns = learner.curve.columns(objective.average)
+    return columns | {"return": objective.convert(columns["return"])}
 
 
 @contextmanager
@@ -241,7 +250,7 @@ class Run(Result):
         """
         import pandas as pd
 
-        return pd.DataFrame(self.learner.curve.columns(self.learner.task.objective.average), copy=False)
+        return pd.DataFrame(learning_curve(self.learner), copy=False)
 
     @cached_property
     def score(self) -> Estimate:
@@ -287,7 +296,7 @@ class Run(Result):
         }
         recent = self.learner.curve.recent(task.objective.average)
         if recent is not None:
-            facts["while exploring"] = f"{recent:.6g} at the end"
+            facts["while exploring"] = f"{task.objective.convert(recent):.6g} at the end"
         facts["experience"] = f"{self.steps:,} steps, {self.episodes:,} episodes, {self.seconds:.3g} s"
         if self.resumed_at:
             facts["resumed at"] = f"step {self.resumed_at:,}"

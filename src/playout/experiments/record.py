@@ -71,6 +71,7 @@ def record(
         A row for each step, with the columns `episode, step, state, action, reward, probability, next_state, done`.
         `probability` is the policy's for the action taken. An episode whose last row is not `done` was truncated. In a
         game there is also `player`, and rewards are the first mover's. Each of the model's metrics has a column.
+        Under `minimize`, `cost` takes the place of `reward`.
 
     Raises
     ------
@@ -106,7 +107,7 @@ def record(
         "state": states[rows["state"]],
         "player": rows["player"],
         "action": actions[rows["action"]],
-        "reward": rows["reward"],
+        task.objective.noun: task.objective.convert(rows["reward"]),
         "probability": rows["probability"],
         "next_state": states[rows["next_state"]],
         "done": rows["done"],

@@ -15,34 +15,35 @@ from playout.runtime.codec import Listed
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.index import StateIndex
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import FunctionPointer
+from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.simulator import Reading, Simulator
 from playout.runtime.struct import Struct
 from playout.util.options import real
 
 
 class Leaf(NamedTuple):
-    """A leaf value bound to a task. Its function takes the step as its integer argument."""
+    """A leaf value bound to a task. Its function takes the step as its integer argument, and reads a reward."""
 
     entry: FunctionPointer
     fingerprint: str
-
-    @property
-    def is_python(self) -> bool:
-        return self.entry.is_python
+    is_python: bool = False
 
     def reading(self, sim: Simulator) -> Reading:
         return Reading(sim, self.entry, 1)
 
 
 def as_leaf(leaf_value: Any, task: Task) -> Leaf:
-    """Bind a function, a dict, an array, or a result's values or q to the task."""
+    """Bind a function, a dict, an array, or a result's values or q to the task.
+
+    Plain numbers are in the problem's own terms. A result knows whether it holds costs.
+    """
+    convert = task.objective.convert
     if isinstance(leaf_value, Mapping):
         numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
-        leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), numbers)
+        leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), convert(numbers))
     if isinstance(leaf_value, np.ndarray) and leaf_value.shape == (task.n_states,):
         rows = np.arange(len(leaf_value)).reshape(-1, 1)
-        leaf_value = Values(Listed(task.codec, rows), leaf_value[None].astype(float))
+        leaf_value = Values(Listed(task.codec, rows), convert(leaf_value[None].astype(float)))
     if isinstance(leaf_value, Values):
         table = _table(leaf_value, task)
         return Leaf(FunctionPointer(_look_up, table), digest(fingerprint((table.index.keys, table.layers))))
@@ -59,7 +60,18 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
         raise PlayoutError(
             function.place.say(f"a leaf value makes no draws, so {function.name} cannot take rng.")
         )
-    return Leaf(NumericFunction(function, 1, task.bystander(), task.examples()).entry, function.fingerprint)
+    entry = NumericFunction(function, 1, task.bystander(), task.examples()).entry
+    reward = (
+        FunctionPointer(_negate, Reading(task.bystander(), entry, 1)) if task.objective.minimize else entry
+    )
+    return Leaf(reward, function.fingerprint, entry.is_python)
+
+
+@compiler()
+def _negate(cost: Reading, reading: Reading, step: int) -> int:
+    call(cost.entry, reading, step)
+    reading.numbers[0] = -reading.numbers[0]
+    return 0
 
 
 def _table(values: Values, task: Task) -> Struct:
@@ -71,10 +83,9 @@ def _table(values: Values, task: Task) -> Struct:
     steps = len(values.layers) if task.objective.horizon else 1
     layers = np.empty((steps, len(keys)))
     for step in range(steps):
-        layer = values.layers[step] if steps > 1 else values.array
-        if isinstance(values, QValues):
-            layer = np.fmax.reduce(layer, axis=1)
-        layers[step] = layer[is_known][rows]
+        present = values.at(step) if steps > 1 else values
+        layer = present.best() if isinstance(present, QValues) else present.array
+        layers[step] = (0.0 - layer if values.minimize else layer)[is_known][rows]
     layers[~np.isfinite(layers)] = np.nan
     return Struct(index=StateIndex.of(keys), layers=layers)
 
@@ -88,14 +99,15 @@ def _look_up(table: Struct, reading: Reading, step: int) -> int:
 
 
 def _best_of(q: Any, task: Task) -> Leaf:
-    """The highest `q[state, action]` over the allowed actions, for a q that is not a table."""
+    """The best `q[state, action]` over the allowed actions, for a q that is not a table."""
+    sign = -1.0 if getattr(q, "minimize", task.objective.minimize) else 1.0
 
     def read(reading: Reading, _: int) -> None:
         sim = reading.sim
         state = task.codec.decode(sim.state)
         reading.numbers[0] = max(
-            q[state, task.actions[action]] for action in sim.choices[: sim.list_allowed()]
+            sign * q[state, task.actions[action]] for action in sim.choices[: sim.list_allowed()]
         )
 
     probes = [q[task.codec.decode(encoded), task.actions[0]] for encoded in task.examples()]
-    return Leaf(FunctionPointer.python(read), digest(probes))
+    return Leaf(FunctionPointer.python(read), digest(probes), is_python=True)

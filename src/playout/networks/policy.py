@@ -48,6 +48,8 @@ class NetworkPolicy(Policy):
         The probability of a random action.
     discount : float or None
         The discount under which the q-values were learned. None if the policy's file does not say.
+    minimize : bool
+        Whether the q-values are shown as costs, which are the negatives of those that the network gives.
     learned_by : str
         The method's name, for titles.
 
@@ -71,6 +73,7 @@ class NetworkPolicy(Policy):
     offset: float = 0.0
     epsilon: float = 0.0
     discount: float | None = None
+    minimize: bool = False
     feature_function: Callable[[Any], Any] | None = None
     """The model's `features`, if the network reads those."""
     task: Task | None = None
@@ -91,6 +94,7 @@ class NetworkPolicy(Policy):
     ) -> NetworkPolicy:
         """The policy of weights that were learned on `task`. `fields` are `learned_by` and the other attributes."""
         function = feature_function(task)
+        fields.setdefault("minimize", task.objective.minimize)
         return cls(
             architecture, weights, task.actions, task.codec, feature_function=function, task=task, **fields
         )
@@ -117,7 +121,7 @@ class NetworkPolicy(Policy):
         Returns
         -------
         ndarray
-            A value for each of `actions`, in the problem's units of reward. A forbidden action has -inf.
+            A value for each of `actions`, in the problem's units. A forbidden action has -inf, or +inf among costs.
 
         Raises
         ------
@@ -133,7 +137,8 @@ class NetworkPolicy(Policy):
         True
         """
         values = self._unmasked_values(state, step)
-        return np.where(self._allowed(state), values, -np.inf)
+        masked = np.where(self._allowed(state), values, -np.inf)
+        return -masked if self.minimize else masked
 
     def weights(self, state: Any, step: int) -> np.ndarray:
         return self.weights_within(state, step, np.ones(len(self.actions), bool))
@@ -201,6 +206,7 @@ class NetworkPolicy(Policy):
             "unit": self.unit,
             "offset": self.offset,
             "epsilon": self.epsilon,
+            **({"minimize": True} if self.minimize else {}),
         }
 
     @property
@@ -300,6 +306,7 @@ class NetworkQ:
         self.policy = policy
         self.step = step
         self.actions = policy.actions.labels
+        self.minimize = policy.minimize
 
     def at(self, step: int) -> NetworkQ:
         """The q-values at this `step` of an episode, from 0."""
@@ -343,6 +350,7 @@ def restore(stored: storage.Stored, task: Task | None, network: ModuleLike | Non
         offset=offset,
         epsilon=epsilon,
         discount=metadata.get("discount"),
+        minimize=bool(metadata.get("minimize")),
     )
     if task is not None:
         policy = policy.bind(task)

@@ -29,6 +29,7 @@ from playout.offline.targets import target_probabilities
 from playout.parallel import run_together
 from playout.problems.log import Log, listed
 from playout.problems.log_file import Names, read_log
+from playout.problems.objective import Objective
 from playout.stats.estimate import Estimate
 from playout.stats.importance import LARGEST
 from playout.util.options import real, span
@@ -58,6 +59,7 @@ def evaluate_log(
     state: Names = None,
     action: Names = None,
     reward: str | None = None,
+    cost: str | None = None,
     probability: str | None = None,
     next_state: Names = None,
     done: str | None = None,
@@ -98,6 +100,8 @@ def evaluate_log(
         The column or columns of the action. It is not needed with `target`.
     reward : str, optional
         The column of the rewards. More is better.
+    cost : str, optional
+        In place of `reward`, the column of the costs. Less is then better, and the ranges and results are of costs.
     probability : str, optional
         The column of the logging policy's probability of the action taken.
     next_state : str or list of str, optional
@@ -149,7 +153,14 @@ def evaluate_log(
     else:
         needs = ["reward", "probability"]
     ignored = ["probability"] if estimate_probabilities else []
-    columns = {"episode": episode, "step": step, "state": state, "action": action, "reward": reward}
+    columns = {
+        "episode": episode,
+        "step": step,
+        "state": state,
+        "action": action,
+        "reward": reward,
+        "cost": cost,
+    }
     columns |= {"probability": probability, "next_state": next_state, "done": done, "target": target}
     policy = open_form(policy, listed(state))
     offered = state_columns(policy) if isinstance(policy, Sheet) else []
@@ -215,6 +226,9 @@ def judge(
         "estimate_probabilities": is_estimated,
         **{role: name for role, name in log.names.items() if name is not None},
     }
+    terms = Objective(minimize=log.minimize)
+    if log.minimize:
+        options |= {"cost": options.pop("reward"), "minimize": True}
     truncated = 0.0 if log.done is None else float(1 - log.done[log.first[1:] - 1].mean())
     shared: dict[str, Any] = {
         "confidence": confidence,
@@ -227,19 +241,21 @@ def judge(
     return LogEstimate(
         **value._asdict(),
         **shared,
-        title=f"Return per episode{discounted} from {log.n_episodes:,} logged episodes",
+        title=f"{'Cost' if log.minimize else 'Return'} per episode{discounted} from {log.n_episodes:,} logged episodes",
         notes=[
             *diagnostics.messages,
             *_notes_on_assumptions(assumed.provisos, bool(reward_range or return_range)),
         ],
-        logged=float(episodes.returns.mean()),
-        difference=Estimate(**difference._asdict(), **shared, title="New policy less logging policy"),
+        logged=terms.convert(float(episodes.returns.mean())),
+        difference=Estimate(**difference._asdict(), **shared, title="New policy less logging policy").signed(
+            terms.sign
+        ),
         verdict=_verdict(difference, assumed, diagnostics.probabilities_wrong),
         provisos=assumed.provisos,
-        estimates=estimates,
+        estimates={name: terms.convert(estimate) for name, estimate in estimates.items()},
         diagnostics=diagnostics,
         weights=episodes.weights,
-    )
+    ).signed(terms.sign)
 
 
 def _point_estimates(

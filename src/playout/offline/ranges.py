@@ -1,6 +1,7 @@
 """The range of returns on which the interval rests: stated by the user, or else taken from the log."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.offline.importance_sampling import Trajectories
 from playout.problems.log import Log
+from playout.problems.objective import Objective
 from playout.runtime.jit import routine
 
 _UNBOUNDED = 1e150  # Finite, so that its product with 0 is 0.
@@ -43,10 +45,12 @@ class Assumptions(NamedTuple):
 
 
 def check_rewards(log: Log, span: Range | None) -> None:
-    """Refuse a log that has a reward outside the stated range."""
-    if span and _outside(np.array([log.reward.min(), log.reward.max()]), span).any():
-        message = f"the reward {{:g}} is outside reward_range {_text(span)}."
-        log.refuse(_outside(log.reward, span), "reward", message, log.reward)
+    """Refuse a log that has a reward outside the stated range, which is in the file's own terms."""
+    terms = Objective(minimize=log.minimize)
+    if span and _outside(terms.convert(np.array([log.reward.min(), log.reward.max()])), span).any():
+        stated = terms.convert(log.reward)
+        message = f"the {terms.noun} {{:g}} is outside reward_range {_text(span)}."
+        log.refuse(_outside(stated, span), "reward", message, stated)
 
 
 def assume_bounds(
@@ -57,14 +61,20 @@ def assume_bounds(
     reward_range: Range | None,
     return_range: Range | None,
 ) -> Assumptions:
-    """Check the log against the stated ranges, and work out the bounds of an episode's return."""
+    """Check the log against the stated ranges, and work out the bounds of an episode's return.
+
+    The stated ranges are of costs if the log has those. `returns` and the bounds are always rewards.
+    """
+    terms = Objective(minimize=log.minimize)
     check_rewards(log, reward_range)
-    _check_returns(log, returns, return_range)
+    _check_returns(log, terms.convert(returns), return_range)
+    reward_range = terms.convert_range(reward_range)
+    return_range = terms.convert_range(return_range)
     provisos: list[str] = []
     remarks: list[str] = []
     if not reward_range and not return_range:
         reward_range = _observed_range(log)
-        provisos.append(f"no reward lies outside {_text(reward_range)}")
+        provisos.append(f"no {terms.noun} lies outside {_text(sorted(map(terms.convert, reward_range)))}")
         if _pays_only_at_the_end(log):
             return_range = reward_range
             provisos.append("none comes before an episode's last step")
@@ -95,6 +105,7 @@ def assume_bounds(
     low, high = return_range or (-np.inf, np.inf)
     low, high = max(low, least * total_discount), min(high, most * total_discount)
     if not 0 < high - low < _UNBOUNDED:
+        low, high = terms.convert_range((low, high)) or (low, high)
         raise PlayoutError(f"The ranges leave returns from {low:g} to {high:g}, which is no usable range.")
     return Assumptions(Bounds(float(least), float(most), float(low), float(high), later), provisos, remarks)
 
@@ -150,5 +161,5 @@ def _outside(values: np.ndarray, span: Range) -> np.ndarray:
     return (values < span[0] - slack) | (values > span[1] + slack)
 
 
-def _text(span: Range) -> str:
+def _text(span: Sequence[float]) -> str:
     return f"[{span[0]:.7g}, {span[1]:.7g}]"

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class LogEstimate(Estimate):
     """A new policy's mean return per episode, as `evaluate_log` judges it. It has all that an `Estimate` has.
 
+    If the log holds costs, so does every figure here, and "better" means less.
+
     Attributes
     ----------
     logged : float
@@ -80,7 +82,8 @@ class LogEstimate(Estimate):
             "difference": span(self.difference, "+"),
         }
         others = [[name, figure(value)] for name, value in self.estimates.items()]
-        grid = Grid("Other estimates, with no guarantee", ["estimator", "return"], others)
+        total = "cost" if self.options.get("minimize") else "return"
+        grid = Grid("Other estimates, with no guarantee", ["estimator", total], others)
         return Summary(self.title, facts, [grid], self.notes)
 
     def to_frame(self) -> pd.DataFrame:

@@ -25,6 +25,19 @@ def side_by_side(fields: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[
     return {name: none_as_text(column) for name, column in {**named, **columns}.items()}
 
 
+class _Negated:
+    """Layers that are computed on demand, with the other sign."""
+
+    def __init__(self, layers: Any) -> None:
+        self.layers = layers
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def __getitem__(self, step: int) -> np.ndarray:
+        return 0.0 - self.layers[step]
+
+
 class Values:
     """A number for each state, looked up as `values[state]`.
 
@@ -37,6 +50,8 @@ class Values:
         The states, as the problem gives them.
     array : numpy.ndarray
         The numbers, in the order of `states`.
+    minimize : bool
+        Whether they are costs.
 
     Examples
     --------
@@ -45,6 +60,8 @@ class Values:
     >>> values[0], list(values.items())
     (0.5, [(0, 0.5)])
     """
+
+    minimize = False
 
     def __init__(
         self, listed: Listed, layers: Any, name: str = "value", missing: float | None = None
@@ -104,6 +121,33 @@ class Values:
         later._step = step
         later._array = None
         return later
+
+    def signed(self, sign: float) -> Self:
+        """Give values that are rewards as costs, if `sign` is -1. Those that are costs already stay so.
+
+        Parameters
+        ----------
+        sign : {1, -1}
+            The `sign` of the problem's objective.
+
+        Returns
+        -------
+        Values or QValues
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.solve("gamble").values.signed(-1)[0]
+        -0.5
+        """
+        if sign > 0 or self.minimize:
+            return self
+        costs = copy.copy(self)
+        costs.minimize = True
+        costs.layers = 0.0 - self.layers if isinstance(self.layers, np.ndarray) else _Negated(self.layers)
+        costs.missing = None if self.missing is None else 0.0 - self.missing
+        costs._array = None
+        return costs
 
     def _row(self, state: Any) -> Any:
         if (row := self.listed.row(state)) >= 0:
@@ -169,7 +213,8 @@ class Values:
 class QValues(Values):
     """A number for each state and action, looked up as `q[state, action]`.
 
-    A forbidden action has -inf, and one whose value is unknown has NaN. It has the methods of `Values`.
+    A forbidden action has -inf, or +inf among costs, and one whose value is unknown has NaN. It has the methods of
+    `Values`.
 
     Attributes
     ----------
@@ -196,6 +241,21 @@ class QValues(Values):
     @property
     def actions(self) -> tuple[Any, ...]:
         return self._actions.labels
+
+    def best(self) -> np.ndarray:
+        """Each state's greatest known number, or its least among costs.
+
+        Returns
+        -------
+        numpy.ndarray
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.solve("gamble").q.best().tolist()
+        [0.5]
+        """
+        return (np.fmin if self.minimize else np.fmax).reduce(self.array, axis=1)
 
     def __getitem__(self, pair: Any) -> Any:
         if type(pair) is not tuple or len(pair) != 2:

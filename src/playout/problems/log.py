@@ -66,6 +66,8 @@ class Log:
     actions: list[Any] = field(default_factory=list)
     split_by: list[str] = field(default_factory=list)
     """The columns that showed where episodes begin and end, if none names them."""
+    minimize: bool = False
+    """Whether the file holds costs. `reward` is then the negated cost, and `names["reward"]` the costs' column."""
 
     @property
     def n_episodes(self) -> int:

@@ -29,7 +29,6 @@ from playout.problems.log import Log, listed
 ROLES = "episode", "step", "state", "action", "reward", "probability", "next_state", "done", "target"
 
 _COST = re.compile(r"((total|step|unit|daily|holding)?costs?|loss|losses|penalty|regret)(usd|eur|gbp|\W.*)?")
-_NEGATE = "playout takes more as better, so add a column named reward that holds minus the cost."
 _SPANNING = "state", "next_state", "action"
 _ALSO_STATE = (
     "episode",
@@ -51,10 +50,15 @@ def read_log(
     if none is given and none has the usual name. With "episode" among `skips`, rows that have their next states
     need not form episodes.
     """
-    if unknown := given.keys() - set(ROLES):
-        raise PlayoutError(f"Unknown option {min(unknown)!r}. Columns are named by {', '.join(ROLES)}.")
+    if unknown := given.keys() - {*ROLES, "cost"}:
+        raise PlayoutError(
+            f"Unknown option {min(unknown)!r}. Columns are named by {', '.join(ROLES)} and cost."
+        )
     named = [name for names in given.values() for name in listed(names)]
-    sheet = read_sheet(source, [*named, *ROLES, "episode_id", "time_step", "time", "timestamp"])
+    sheet = read_sheet(source, [*named, *ROLES, "cost", "episode_id", "time_step", "time", "timestamp"])
+    cost = _cost_column(sheet, given.get("reward"), given.get("cost"))
+    if cost is not None:
+        given["reward"] = cost
     if (
         fields
         and not given.get("state")
@@ -71,8 +75,13 @@ def read_log(
         role: _probabilities(sheet, names[role], role) for role in ("probability", "target") if names[role]
     }
     columns["reward"] = sheet.numbers(names["reward"])
-    if _COST.fullmatch(column_key(names["reward"])) and columns["reward"].max() > 0:
-        raise PlayoutError(f"The column {names['reward']!r} of {sheet.title} holds costs. {_NEGATE}")
+    if cost is not None:
+        columns |= {"reward": 0.0 - columns["reward"], "minimize": True}
+    elif _COST.fullmatch(column_key(names["reward"])) and columns["reward"].max() > 0:
+        raise PlayoutError(
+            f"The column {names['reward']!r} of {sheet.title} holds costs, and a reward is better the more it is. "
+            f"Name it with cost={names['reward']!r}."
+        )
     if names["done"] is not None:
         columns["done"] = sheet.flags(names["done"])
     labelled = [*listed(names["state"]), *listed(names["action"])]
@@ -87,6 +96,22 @@ def read_log(
             raise
     columns.setdefault("done", columns["next_state"] < 0)
     return Log(sheet, names, np.arange(len(sheet) + 1), **columns)
+
+
+def _cost_column(sheet: Sheet, reward: Names, cost: Names) -> Names:
+    """The column of costs that takes the place of rewards, if any, given the user's names for the two."""
+    if reward is not None and cost is not None:
+        raise PlayoutError("Give reward= or cost=, not both.")
+    if cost is not None and len(listed(cost)) != 1:
+        raise PlayoutError(f"cost= names one column, not {cost!r}.")
+    if reward is not None or cost is not None:
+        return cost
+    if sheet.usual("cost") and sheet.usual("reward"):
+        raise PlayoutError(
+            f"{sheet.title} has both a reward and a cost column. Say which counts, with "
+            f"reward={sheet.usual('reward')!r} or cost={sheet.usual('cost')!r}."
+        )
+    return sheet.usual("cost")
 
 
 def _in_episodes(sheet: Sheet, names: dict[str, Any], columns: dict[str, Any], step_is_named: bool) -> Log:
@@ -179,7 +204,10 @@ def _find(sheet: Sheet, role: str, given: Names, needed: bool) -> Any:
     if needed and not found:
         costs = [name for name in sheet.names if _COST.fullmatch(column_key(name))]
         if role == "reward" and costs:
-            raise PlayoutError(f"{sheet.title} has the column {costs[0]!r} and no column 'reward'. {_NEGATE}")
+            raise PlayoutError(
+                f"{sheet.title} has the column {costs[0]!r} and no column 'reward' or 'cost'. "
+                f"If less of it is better, name it with cost={costs[0]!r}."
+            )
         advice = f"Name it with {role}="
         if role == "probability":
             advice += ", or, if none was logged and states are discrete, ask for estimate_probabilities=True"

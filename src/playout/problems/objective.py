@@ -52,6 +52,10 @@ class Objective:
         """`sign * number`, for an array too. It never gives -0.0, and leaves a reward as it is."""
         return 0.0 - number if self.minimize else number
 
+    def convert_range(self, span: tuple[float, float] | None) -> tuple[float, float] | None:
+        """`convert`, for the least and the most of something, which change places."""
+        return (0.0 - span[1], 0.0 - span[0]) if span and self.minimize else span
+
     @property
     def noun(self) -> str:
         """What the user calls a step's number: "cost" or "reward"."""

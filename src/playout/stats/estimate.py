@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from playout.results import Grid, Result, Summary, plain
 from playout.stats.metrics import Metrics
@@ -121,6 +121,28 @@ class Estimate(Result):
         0.8333
         """
         return self.metrics.ratio(numerator, denominator)
+
+    def signed(self, sign: float) -> Self:
+        """This estimate times 1 or -1, as from rewards to costs. Any metrics stay as they are.
+
+        Parameters
+        ----------
+        sign : {1, -1}
+            The factor.
+
+        Returns
+        -------
+        Estimate
+
+        Examples
+        --------
+        >>> import playout as po
+        >>> po.Estimate(10, 9, 12).signed(-1).brief()
+        '-10.00 (95% interval -12.00 to -9.00)'
+        """
+        if sign > 0:
+            return self
+        return replace(self, mean=0.0 - self.mean, low=0.0 - self.high, high=0.0 - self.low)
 
     def figures(self) -> tuple[str, str, str]:
         """The mean and the interval's ends as text, to as many digits as the interval supports.

@@ -112,7 +112,9 @@ class Answers(Rows):
     def q(self, tried_only: bool, shift: float = 0.0) -> QValues:
         """With `tried_only`, an action that was never updated is unknown rather than at its initial value."""
         layers = self._layers(lambda: self._q(tried_only, shift) + self.tolls, np.nan)
-        return QValues(self._sorted[0], self.task.actions, layers, missing=np.nan)
+        return QValues(self._sorted[0], self.task.actions, layers, missing=np.nan).signed(
+            self.task.objective.sign
+        )
 
     def greedy(self, tried_only: bool) -> TablePolicy:
         """The best action by `q`, net of any tolls. Among equals it is the one that the learner had settled on."""

@@ -119,7 +119,7 @@ class TabularLearner(Learner):
         return ZERO
 
     def initial_value(self) -> float:
-        return self.method.initial or 0.0
+        return self.task.objective.convert(self.method.initial or 0.0)
 
     def prepare(self) -> None:
         """Set `buffer`, and whatever else the kernel needs."""

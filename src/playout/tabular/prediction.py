@@ -60,11 +60,11 @@ class Predictor(TabularLearner):
         if not states["visits"].all():
             notes.append("A state without an estimate is unknown, and shows as nan.")
         return Prediction(
-            value=self.value(),
+            value=self.task.objective.convert(self.value()),
             standard_error=error,
             values=answers.values(
                 lambda: np.where(states["visits"] > 0, states["value"] - shift, np.nan), "value"
-            ),
+            ).signed(self.task.objective.sign),
             q=answers.q(tried_only=True, shift=shift),
             visits=answers.values(lambda: states["visits"].astype(np.int64), "visits", missing=0),
             errors=errors,

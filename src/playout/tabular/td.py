@@ -173,7 +173,7 @@ class TDPredictor(Predictor):
     def findings(self) -> dict[str, str]:
         findings = {}
         if self.halfway is not None:
-            findings["value halfway"] = f"{self.halfway:.6g}"
+            findings["value halfway"] = f"{self.task.objective.convert(self.halfway):.6g}"
         if self.chooses_n and self.buffer.n > 1:
             findings["rewards in a return"] = str(self.buffer.n)
         return findings

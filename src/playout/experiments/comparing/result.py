@@ -41,7 +41,7 @@ class Row:
     """Its value minus the best entry's, under common random numbers."""
 
     gap: Estimate | None = None
-    """The optimum minus its value."""
+    """How far it falls short: the optimum minus its value, or its cost minus the optimum."""
 
     tied: bool = False
     """Whether it is the best entry, or cannot be told apart from it."""
@@ -61,6 +61,8 @@ class Row:
     """Why, for each seed whose policy could not be scored, as when it goes round in circles. Its score is NaN."""
 
     find_policy: Callable[[], Policy] | None = field(default=None, repr=False)
+    sign: float = 1.0
+    """-1.0 if its figures are costs."""
 
     @property
     def label(self) -> str:
@@ -70,7 +72,9 @@ class Row:
     @property
     def standing(self) -> tuple[int, float]:
         """Sorts the best first. A mean over some of the seeds ranks below every mean over all of them."""
-        return (2, 0.0) if self.estimate is None else (int(bool(self.unscored)), -self.estimate.mean)
+        return (
+            (2, 0.0) if self.estimate is None else (int(bool(self.unscored)), -self.sign * self.estimate.mean)
+        )
 
     @cached_property
     def policy(self) -> Policy:
@@ -110,7 +114,7 @@ class Comparison(Result):
         The entries, the best first. Each has its `estimate`, its paired `difference` from the best and its `gap` to the
         optimum, or else an `error`.
     best : str or None
-        The name of the entry with the highest mean, unless all failed.
+        The name of the entry with the highest mean, or the least cost, unless all failed.
     tied : list of str
         The other entries that cannot be told apart from the best.
     policy : Policy
@@ -172,7 +176,7 @@ class Comparison(Result):
 
     @property
     def best(self) -> str | None:
-        """The name of the entry with the highest mean, unless all failed."""
+        """The name of the entry with the highest mean, or the least cost, unless all failed."""
         return self.rows[0].name if self.rows[0].estimate else None
 
     @property
@@ -286,7 +290,8 @@ def _give_or_take(estimate: Estimate) -> str:
 
 def _sweep_grid(row: Row) -> Grid:
     scored = sorted(
-        ((p.estimate, p.parameters) for p in row.sweep if p.estimate), key=lambda pair: -pair[0].mean
+        ((p.estimate, p.parameters) for p in row.sweep if p.estimate),
+        key=lambda pair: -row.sign * pair[0].mean,
     )
     caption = f"Tuning {row.name}: the best {len(scored[:_SHOWN_SETTINGS])} of {len(row.sweep):,} settings"
     if failed := len(row.sweep) - len(scored):

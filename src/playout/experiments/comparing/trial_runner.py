@@ -109,7 +109,13 @@ class TrialRunner:
 
     def _row(self, entry: Entry, outcomes: list[Outcome], seed: int, training: Sequence[int]) -> Row:
         seconds = sum(outcome.seconds for outcome in outcomes)
-        row = Row(entry.name, seconds=seconds, parameters=entry.parameters, seeds=training)
+        row = Row(
+            entry.name,
+            seconds=seconds,
+            parameters=entry.parameters,
+            seeds=training,
+            sign=self.task.objective.sign,
+        )
         curves = [outcome.curve for outcome in outcomes if outcome.curve]
         is_trained = 0 < len(curves) == len(outcomes)
         if is_trained:
@@ -136,7 +142,7 @@ class TrialRunner:
     def _score(self, outcome: Outcome) -> Estimate:
         if outcome.sample is None:
             return Estimate(math.nan, -math.inf, math.inf, self.confidence, notes=[str(outcome.error)])
-        return estimate_from(outcome.sample, self.confidence, self.return_range)
+        return estimate_from(outcome.sample, self.confidence, self.return_range, self.task.objective)
 
     def rank(self, rows: list[Row], optimum: Estimate | None) -> list[Row]:
         """The rows from the best down, each with its difference from the best and its gap to the optimum."""
@@ -154,8 +160,10 @@ class TrialRunner:
                 if row.unscored or rows[0].unscored:
                     row.difference.low, row.difference.high = -math.inf, math.inf
             row.tied = row.difference.high >= 0 and bool(row.unscored) == bool(rows[0].unscored)
+            row.difference = row.difference.signed(row.sign)  # The samples hold rewards.
             if optimum:
-                ends = optimum.mean - value.mean, optimum.low - value.high, optimum.high - value.low
+                best, own = optimum.signed(row.sign), value.signed(row.sign)
+                ends = best.mean - own.mean, best.low - own.high, best.high - own.low
                 row.gap = Estimate(*ends, self.confidence, value.standard_error, title="Gap to the optimum")
         return rows
 

@@ -17,7 +17,7 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.experiments.comparing.entries import describe
 from playout.experiments.evaluate import Sample, simulate
-from playout.experiments.learn import drive, make_clock
+from playout.experiments.learn import drive, learning_curve, make_clock
 from playout.experiments.scoring.episodes import RUN
 from playout.experiments.scoring.payload import Payload, own_modules
 from playout.experiments.scoring.runner import EpisodeRunner, play_rows, replays
@@ -92,7 +92,7 @@ def attempt(
             with closing(policy.learner(contest.task, clock, trial.training_seed)) as learner:
                 drive(learner, between)
             policy = learner.policy()
-            outcome.curve = learner.curve.columns(contest.task.objective.average)
+            outcome.curve = learning_curve(learner)
             outcome.policy = policy if trial.keeps_policy else None
         contest = dataclasses.replace(contest, policy=as_policy(policy, contest.task))
         runner = EpisodeRunner(contest, trial.scoring_seed, executor, cores, between)

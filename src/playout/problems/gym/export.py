@@ -66,6 +66,8 @@ def to_gymnasium(
             f'{problem.name} comes back as itself, so forbidden="raise" cannot be applied to it.'
         )
     env = stripped(problem.remake(), problem.keeps_own_limit)
+    if problem.minimize:
+        env = gymnasium.wrappers.TransformReward(env, lambda cost: -float(cost))
     if problem.time_limit and not (problem.horizon and problem.horizon <= problem.time_limit):
         return gymnasium.wrappers.TimeLimit(env, problem.time_limit)
     return Horizon(env, problem.horizon) if problem.horizon else env

@@ -9,24 +9,31 @@ from playout.errors import PlayoutError
 from playout.io import usual_names
 from playout.io.labels import Labels, read_labels, tally
 from playout.io.sheet import Sheet, read_sheet
+from playout.problems.objective import Objective
 from playout.problems.tables.table import Table
 
 COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "start"
 
 
 def read_table(source: Any) -> Table:
-    """Read the columns `state, action, next_state, probability, reward`, and `done` and `start` if there."""
-    sheet = read_sheet(source, [*COLUMNS, *usual_names.DONE])
+    """Read the columns `state, action, next_state, probability, reward` (or `cost`), and any `done` and `start`."""
+    sheet = read_sheet(source, [*COLUMNS, "cost", *usual_names.DONE])
     if logged := sheet.usual(*usual_names.EPISODE, *usual_names.STEP):
         raise PlayoutError(
             f"{sheet.title} has the column {logged!r}, so it looks like a log, whose probabilities are those of "
             "actions. A table's are those of next states, and are the same at every step. To estimate a table from "
             "a log, use po.Table.from_log. If this is a table, rename that column."
         )
-    for name in COLUMNS[:5]:
+    if sheet.usual("cost") and sheet.usual("reward"):
+        raise PlayoutError(
+            f"{sheet.title} has both a reward and a cost column. Rename the one that does not count."
+        )
+    objective = Objective(minimize=sheet.usual("cost") is not None)
+    noun = objective.noun
+    for name in (*COLUMNS[:4], noun):
         sheet.index(sheet.usual(name) or name)
     probability = sheet.numbers("probability", small=True)
-    reward = sheet.numbers("reward")
+    reward = sheet.numbers(noun)
     flags = next(sheet.usual_flags(*usual_names.DONE), None)
     done = sheet.flags(flags) if flags else np.zeros(len(sheet), bool)
     for name in sheet.usual_flags(*usual_names.NOT_DONE):
@@ -39,8 +46,8 @@ def read_table(source: Any) -> Table:
         is_end = _end_states(state, next_state, done, len(states)) & (True if start is None else start == 0)
         sheet.refuse(
             is_end[state] & (reward != 0),
-            "reward",
-            "this state is entered only when the episode is done, so the reward in its own row would never be paid. "
+            noun,
+            f"this state is entered only when the episode is done, so the {noun} in its own row would never be paid. "
             "If that is what ending there is worth, add it to the rows that enter the state. Either way, make it 0.",
         )
     return Table.from_outcomes(
@@ -53,6 +60,7 @@ def read_table(source: Any) -> Table:
         states=states,
         actions=actions,
         start=start,
+        objective=objective,
         name=Path(sheet.title).name,
         where=sheet.where,
     )

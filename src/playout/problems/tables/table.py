@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -165,7 +165,7 @@ class Table:
         state, action, next_state : array_like of int
             Positions in `states` and `actions`.
         probability, reward : array_like of float
-            The outcome's probability, given its state and action, and its reward.
+            The outcome's probability, given its state and action, and its reward, or its cost under `minimize`.
         done : array_like of bool
             Whether the outcome terminates the episode.
         states, actions : sequence
@@ -243,7 +243,7 @@ class Table:
         rows.require_discrete("A table")
         if discount == 1 and rows.longest > 1 and rows.cut.any():
             objective = Objective(horizon=rows.longest)
-        return counted_table(rows, objective, min_visits)
+        return counted_table(rows, replace(objective, minimize=rows.minimize), min_visits)
 
     def _hold(
         self,
@@ -385,8 +385,14 @@ def counted_table(log: Log, objective: Objective, min_visits: int, *, keep_rare:
 
     assert log.state is not None
     first_states = log.state[log.first[:-1]]
+    state, action, next_state, probability, reward, done = counted_outcomes(log, min_visits, keep_rare)
     return Table.from_outcomes(
-        *counted_outcomes(log, min_visits, keep_rare),
+        state,
+        action,
+        next_state,
+        probability,
+        objective.convert(reward),
+        done,
         states=log.states,
         actions=log.actions,
         start=np.bincount(first_states, minlength=len(log.states)) / log.n_episodes,
