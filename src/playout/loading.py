@@ -58,7 +58,7 @@ def form_of(policy: Any) -> Form:
         return Form.SHEET
     if isinstance(policy, Mapping):
         return Form.MAPPING
-    if isinstance(policy, np.ndarray | list):
+    if isinstance(policy, np.ndarray | list | tuple):
         return Form.ARRAY
     if callable(policy):
         return Form.FUNCTION

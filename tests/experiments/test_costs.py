@@ -89,6 +89,7 @@ PAIRS = {
     "terminal value": lambda: pair(Scrapped),
     "step": lambda: pair(Ageing),
     "table": tables,
+    "table with terminal values": lambda: map(po.tabulate, pair(Scrapped)),
     "file": lambda: [po.problem(table.to_frame(), discount=0.9) for table in tables()],
     "game": lambda: pair(Sticks),
 }

@@ -76,10 +76,10 @@ def solve(
     True
     """
     began = time.perf_counter()
+    task = prepare(problem)
     one_of("method", method, METHODS)
     tolerance = real("tolerance", tolerance, 0, strict=True)
     max_iterations = whole("max_iterations", max_iterations)
-    task = prepare(problem)
     listed = unrolled(task)
 
     def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, int], Score]:

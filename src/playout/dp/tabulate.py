@@ -3,10 +3,11 @@
 from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
 from playout.dp.score import TOLERANCE, Score, with_enough_tail
 from playout.dp.solvers.reshape import unshared
+from playout.dp.terminal_values import terminal_values
 from playout.dp.unrolling import Unrolled, unrolled
-from playout.errors import PlayoutError
 from playout.problems.load import prepare
 from playout.problems.tables.table import Table
+from playout.problems.tables.transitions import signs
 from playout.typing import ProblemLike
 
 
@@ -68,6 +69,6 @@ def tabulate(problem: ProblemLike, *, max_states: int = MAX_STATES) -> Table:
         is_game=task.is_game,
     )
     table.depth = enumerated.depth
-    if task.has_terminal_value:
-        raise PlayoutError(f"{task.name} has a terminal value, which a table cannot hold. Solve the model.")
+    if (final := terminal_values(task, enumerated.states.keys)) is not None:
+        table.terminal_values = task.objective.convert(final * signs(enumerated.transitions))
     return table

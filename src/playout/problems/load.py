@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, overload
@@ -38,7 +39,7 @@ def problem(x: ProblemLike, /, *, masks: bool | str | None = None, **changes: An
     ----------
     x : ProblemLike
         A `Model` or its class, a `Table`, a Gymnasium environment, id or factory, a zoo name, "file.py",
-        "file.py:name", or a table's file or data frame. It is never changed.
+        "file.py:name", a table's file or data frame, or Gymnasium's dict `P`. It is never changed.
     masks : bool or {"by-action", "by-part"}, optional
         For a Gymnasium environment, whether to obey its action mask, or how to read the mask of a composite action
         space. By default every mask is obeyed but Taxi's, which is only advice.
@@ -51,7 +52,7 @@ def problem(x: ProblemLike, /, *, masks: bool | str | None = None, **changes: An
         and `"auto"` swaps in a table or a compiled model only where that is known to be the same problem.
 
         Any other keyword is a parameter: of the model, whose `__init__` runs again, of `gymnasium.make`, of the
-        factory, or a table's `start`.
+        factory, or a table's `start` or `terminal_values`.
 
     Returns
     -------
@@ -181,6 +182,12 @@ def _with_parameters(
         from playout.problems.tables.file import read_table
 
         x = read_table(x)
+    elif isinstance(x, Mapping):
+        x = Table(x)
+    elif isinstance(x, list | tuple) or hasattr(x, "shape"):
+        raise PlayoutError(
+            "Arrays are not a problem by themselves. Make one with po.Table(transitions, rewards, discount=...)."
+        )
     if isinstance(x, Table):
         return _table_with(x, parameters)
     if isinstance(x, Environment) and not parameters and masks is None:
@@ -210,12 +217,14 @@ def _with_parameters(
 
 
 def _table_with(table: Table, parameters: dict[str, Any]) -> Table:
-    if unknown := sorted(parameters.keys() - {"start"}):
-        known = "start", *OBJECTIVE
+    if unknown := sorted(parameters.keys() - {"start", "terminal_values"}):
+        known = "start", "terminal_values", *OBJECTIVE
         raise PlayoutError(
             f"A table has no parameter {unknown[0]!r}.{suggestion(unknown[0], known)} It has {', '.join(known)}."
         )
-    return table.starting(parameters["start"]) if parameters else copy.copy(table)
+    if "terminal_values" in parameters:
+        table = table.valued(parameters["terminal_values"])
+    return table.starting(parameters["start"]) if "start" in parameters else copy.copy(table)
 
 
 def _call_factory(factory: Any, parameters: dict[str, Any]) -> Any:

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from playout.errors import PlayoutError, TooLargeError
+from playout.errors import PlayoutError
 from playout.parallel import run_together, thread_count
+from playout.problems.tables.layouts import TOLERANCE, Arrays, SparseRows, flags, numbers
 from playout.problems.tables.transitions import Transitions, absorbing, offsets, owners, segments
 from playout.runtime.hints import prefetch
 from playout.runtime.jit import kernel
-
-TOLERANCE = 1e-5
-"""How far from 1 a pair's probabilities may sum, to allow for rounding. They are then rescaled."""
 
 _ENDS = np.iinfo(np.int64).max
 _PER_THREAD = 2_000_000
@@ -72,6 +70,24 @@ def list_outcomes(parts: Parts, ends: np.ndarray) -> Outcomes:
     return Outcomes(outcomes.first + offsets(unlisted), *columns)
 
 
+def with_end_states(parts: Parts) -> Parts:
+    """`parts`, in which a state also counts as terminal if its outcomes are all done there for nothing."""
+    if parts.outcomes is None or parts.terminal is None:
+        return parts
+    outcomes = parts.outcomes
+    state = owners(parts.transitions)[segments(outcomes.first)]
+    acts = ~outcomes.done | (outcomes.next_state != state) | (outcomes.reward != 0)
+    return parts._replace(terminal=parts.terminal | (np.bincount(state, acts, len(parts.terminal)) == 0))
+
+
+def terminal_payments(
+    table: Transitions, outcomes: Outcomes, ends: np.ndarray, values: np.ndarray, discount: float
+) -> np.ndarray:
+    """For each outcome, the terminal value that it brings: discounted, unless the episode began in that end state."""
+    began_there = ends[owners(table)[segments(outcomes.first)]]
+    return np.where(began_there, 1.0, discount) * (values * ends)[outcomes.next_state]
+
+
 def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
     """A probability for each state, from None (uniform), an array, one state, or {state: probability}."""
     if start is None:
@@ -103,24 +119,22 @@ def start_distribution(start: Any, states: Sequence[Any]) -> np.ndarray:
     return probabilities / probabilities.sum()
 
 
-def numbers(name: str, values: Any) -> np.ndarray:
-    """`values` as a dense array of floats. Errors call it `name`."""
-    try:
-        array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
-        if array.dtype.kind in "biufO":
-            return np.asarray(array, float, order="C")
-    except (TypeError, ValueError):
-        pass
-    raise PlayoutError(f"{name} must be one rectangular array of real numbers.")
-
-
-class SparseRows(NamedTuple):
-    """Each pair's entries `begin:end` of `probabilities`. Without `columns`, each has one for every state."""
-
-    begin: np.ndarray
-    end: np.ndarray
-    columns: np.ndarray | None
-    probabilities: np.ndarray
+def by_state(name: str, values: Any, states: Sequence[Any]) -> np.ndarray:
+    """A finite number for each state, from an array or from `{state: number}`, in which the others have 0."""
+    if isinstance(values, Mapping):
+        if unknown := values.keys() - set(states):
+            raise PlayoutError(f"{name} names the state {unknown.pop()!r}, which the table does not have.")
+        values = [values.get(state, 0.0) for state in states]
+    array = numbers(name, values).copy()
+    if array.shape != (len(states),):
+        raise PlayoutError(
+            f"{name} must have a number for each of the {len(states):,} states, not shape {array.shape}."
+        )
+    if not (finite := np.isfinite(array)).all():
+        raise PlayoutError(
+            f"{name} gives state {states[finite.argmin()]!r} {array[finite.argmin()]}, which is not finite."
+        )
+    return array
 
 
 def gather_rows(
@@ -134,7 +148,7 @@ def gather_rows(
     threads = min(thread_count(), 1 + len(rows.probabilities) // _PER_THREAD)
     edges = sorted({n_pairs * i // threads for i in range(threads + 1)})
     parts = list(map(slice, edges, edges[1:]))
-    spans = [(rows.begin[part][0], rows.end[part][-1]) for part in parts]
+    spans = [(rows.begin[part].min(), rows.end[part].max()) for part in parts]
     sizes = [np.count_nonzero(rows.probabilities[a:b]) if dense else b - a for a, b in spans]
     places = [0, *accumulate(map(int, sizes))]
     first = np.zeros(n_pairs + 1, np.int64)
@@ -238,12 +252,11 @@ def _gather(
     return -1
 
 
-def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, terminal: Any) -> tuple[Parts, int]:
-    """The table, sharing no memory with the arguments, and its number of actions."""
-    rows, n_states, n_actions = _matrix_rows(transitions)
-    shape = n_states, n_actions
+def from_arrays(arrays: Arrays, start: Any, terminal: Any, noun: str) -> Parts:
+    """The table, sharing no memory with the arguments. Errors call a step's number `noun`."""
+    rows, allowed, rewards, row = arrays
+    n_states, n_actions = allowed.shape
     terminal = _terminal_mask(terminal, n_states)
-    allowed = np.ones(shape, bool) if allowed is None else _flags("allowed", allowed, shape)
     counts = np.count_nonzero(allowed, axis=1) if not allowed.all() else np.full(n_states, n_actions)
     if (stuck := (counts == 0) & ~terminal).any():
         raise PlayoutError(
@@ -267,36 +280,38 @@ def from_arrays(transitions: Any, rewards: Any, start: Any, allowed: Any, termin
 
     ending = is_terminal_pair.astype(float)
     first, successor, probability = gather_rows(rows, np.zeros(n_states, bool), ending, name)
-    rewards = numbers("rewards", rewards)
     outcomes = None
-    if rewards.shape == (*shape, n_states):
+    if rewards.ndim == 2:
         pair = segments(first)
-        paid = rewards.reshape(-1, n_states)[np.arange(allowed.size)[pairs][pair], successor]
+        own_row = (np.arange(allowed.size) if row is None else row)[pairs]
+        paid = np.asarray(rewards[own_row[pair], successor], float) if len(pair) else np.zeros(0)
         outcomes = Outcomes(first, successor, probability, paid, np.zeros(len(paid), bool))
         reward = np.bincount(pair, probability * paid, len(action)).astype(float, copy=False)
         pays = np.bincount(pair, paid != 0, len(action)) > 0
-    elif rewards.shape in (shape, (allowed.size,)):
-        reward = np.where(is_terminal_pair, 0.0, rewards.reshape(-1)[pairs])
-        pays = reward != 0
     else:
-        raise PlayoutError(
-            f"rewards must have shape (states, actions) = {shape}, or {(*shape, n_states)} to depend on the "
-            f"next state, not {rewards.shape}."
-        )
+        reward = np.where(is_terminal_pair, 0.0, rewards[pairs if row is None else row[pairs]])
+        pays = reward != 0
     if terminal.any():
-        _refuse_terminal_rewards(rewards.reshape(*shape, -1), stated, terminal)
+        by_pair = rewards if row is None else rewards[row]
+        if not isinstance(by_pair, np.ndarray):  # A sparse row is judged by its two extremes.
+            by_pair = np.column_stack(
+                [extreme(axis=1).toarray().ravel() for extreme in (by_pair.min, by_pair.max)]
+            )
+        _refuse_terminal_rewards(by_pair.reshape(n_states, n_actions, -1), stated, terminal, noun)
     if not (finite := np.isfinite(reward)).all():
         bad = finite.argmin()
-        hint = " Use allowed= to rule an action out." if reward[bad] == -np.inf else ""
-        raise PlayoutError(f"The reward of {name(bad)} is {reward[bad]}: rewards must be finite.{hint}")
+        hint = " Use allowed= to rule an action out." if np.isinf(reward[bad]) else ""
+        raise PlayoutError(f"The {noun} of {name(bad)} is {reward[bad]}: {noun}s must be finite.{hint}")
     start = start_distribution(start, range(n_states))
     table = Transitions(
         first_pair, action, reward, ending, first, successor, probability, start, np.zeros(n_states, np.int8)
     )
-    return Parts(table, outcomes, terminal, absorbing(table, ~pays & (ending == 0))), n_actions
+    return Parts(table, outcomes, terminal, absorbing(table, ~pays & (ending == 0)))
 
 
-def _refuse_terminal_rewards(rewards: np.ndarray, allowed: np.ndarray, terminal: np.ndarray) -> None:
+def _refuse_terminal_rewards(
+    rewards: np.ndarray, allowed: np.ndarray, terminal: np.ndarray, noun: str
+) -> None:
     """No step starts from a terminal state, so a reward in its row would never be paid.
 
     A reward that stands in every row, such as a cost of 1 for each step, says nothing about that state.
@@ -312,72 +327,10 @@ def _refuse_terminal_rewards(rewards: np.ndarray, allowed: np.ndarray, terminal:
     if lost.any():
         first = tuple(np.argwhere(lost)[0])
         raise PlayoutError(
-            f"State {np.flatnonzero(terminal)[first[0]]} is terminal, so the reward of {own[first]:g} in its own row "
-            "would never be paid. If that is what ending there is worth, add it to the rewards of the steps that "
-            "enter the state: rewards[s, a] += discount * transitions[s, a, end] * worth. "
+            f"State {np.flatnonzero(terminal)[first[0]]} is terminal, so the {noun} of {own[first]:g} in its own row "
+            "would never be paid. If that is what ending there is worth, give it in terminal_values=. "
             "Either way, set rewards[terminal] = 0."
         )
-
-
-def _stacked(matrices: Any) -> Any:
-    """One sparse matrix with a row for each pair, from an (S, S) matrix for each action."""
-    from scipy import sparse
-
-    parts = [part if hasattr(part, "tocsr") else numbers("transitions", part) for part in matrices]
-    shapes = sorted({part.shape for part in parts})
-    if len(shapes) > 1 or len(shapes[0]) != 2 or shapes[0][0] != shapes[0][1]:
-        raise PlayoutError(
-            f"Each action's transitions must have the same shape (states, states), not {shapes}."
-        )
-    return sparse.hstack([sparse.coo_array(part) for part in parts]).reshape(-1, shapes[0][0])
-
-
-def _matrix_rows(transitions: Any) -> tuple[SparseRows, int, int]:
-    """The rows of a dense or sparse array, and its numbers of states and actions."""
-    is_list = isinstance(transitions, list | tuple) or getattr(transitions, "dtype", None) == np.dtype(object)
-    if is_list and any(hasattr(part, "tocsr") for part in transitions):
-        transitions = _stacked(transitions)
-    sparse = hasattr(transitions, "tocsr")
-    matrix: Any = transitions if sparse else numbers("transitions", transitions)
-    shape = matrix.shape
-    n_states = shape[-1] if shape else 0
-    n_pairs = int(np.prod(shape[:-1]))
-    if not (n_states and n_pairs) or not (
-        (len(shape) == 3 and shape[0] == n_states) or (len(shape) == 2 and n_pairs % n_states == 0)
-    ):
-        swapped = len(shape) == 3 and shape[1] == shape[2]
-        raise PlayoutError(
-            "transitions must have shape (states, actions, states), or (states * actions, states) if sparse, "
-            f"not {shape}.{' If actions come first, pass transitions.swapaxes(0, 1).' if swapped else ''}"
-        )
-    if n_states >= 2**31 - 1:
-        raise TooLargeError(f"A table holds fewer than {2**31 - 1:,} states, not {n_states:,}.")
-    if sparse:
-        matrix = matrix.reshape(n_pairs, n_states).tocsr()
-        bounds = matrix.indptr.astype(np.int64)
-        columns = np.ascontiguousarray(matrix.indices)
-        probabilities = numbers("transitions", matrix.data)
-        if (
-            bounds[0] < 0
-            or bounds[-1] > min(len(columns), len(probabilities))
-            or (bounds[1:] < bounds[:-1]).any()
-        ):
-            raise PlayoutError("transitions is not a well-formed sparse matrix: its indptr is out of order.")
-    else:
-        bounds = np.arange(n_pairs + 1) * n_states
-        columns = None
-        probabilities = matrix.reshape(-1)
-    return SparseRows(bounds[:-1], bounds[1:], columns, probabilities), n_states, n_pairs // n_states
-
-
-def _flags(name: str, values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    array = values if getattr(values, "dtype", None) == np.dtype(bool) else numbers(name, values)
-    array = np.asarray(array)
-    if array.shape != shape:
-        raise PlayoutError(f"{name} must have shape {shape}, not {array.shape}.")
-    if not ((array == 0) | (array == 1)).all():
-        raise PlayoutError(f"{name} must hold only True and False.")
-    return array.astype(bool, order="C")
 
 
 def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
@@ -387,7 +340,7 @@ def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
         return mask
     given = np.atleast_1d(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
     if given.dtype == bool or given.ndim > 1 or (len(given) == n_states and np.isin(given, (0, 1)).all()):
-        return _flags("terminal", given, (n_states,))
+        return flags("terminal", given, (n_states,))
     if not (known := np.isin(numbers("terminal", given), np.arange(n_states))).all():
         raise PlayoutError(f"terminal names {given[known.argmin()]}, but the states are 0 to {n_states - 1}.")
     mask[given.astype(int)] = True
@@ -414,12 +367,12 @@ def from_outcomes(
 
     if not len(state):
         raise PlayoutError("A table needs at least one outcome.")
-    for what, numbers, count in (
+    for what, given, count in (
         ("state", state, n_states),
         ("action", action, n_actions),
         ("next state", next_state, n_states),
     ):
-        refuse((numbers < 0) | (numbers >= count), lambda _, what=what: f"the table has no such {what}.")  # type: ignore[misc]
+        refuse((given < 0) | (given >= count), lambda _, what=what: f"the table has no such {what}.")  # type: ignore[misc]
     refuse(
         ~((probability >= 0) & (probability <= 1 + TOLERANCE)),
         lambda row: f"the probability is {probability[row]:g}, but must be from 0 to 1.",

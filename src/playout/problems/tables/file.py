@@ -16,8 +16,8 @@ COLUMNS = "state", "action", "next_state", "probability", "reward", "done", "sta
 
 
 def read_table(source: Any) -> Table:
-    """Read the columns `state, action, next_state, probability, reward` (or `cost`), and any `done` and `start`."""
-    sheet = read_sheet(source, [*COLUMNS, "cost", *usual_names.DONE])
+    """Read the columns `state, action, next_state, probability, reward` (or `cost`), and the optional ones."""
+    sheet = read_sheet(source, [*COLUMNS, "cost", "terminal_value", *usual_names.DONE])
     if logged := sheet.usual(*usual_names.EPISODE, *usual_names.STEP):
         raise PlayoutError(
             f"{sheet.title} has the column {logged!r}, so it looks like a log, whose probabilities are those of "
@@ -50,7 +50,7 @@ def read_table(source: Any) -> Table:
             f"this state is entered only when the episode is done, so the {noun} in its own row would never be paid. "
             "If that is what ending there is worth, add it to the rows that enter the state. Either way, make it 0.",
         )
-    return Table.from_outcomes(
+    table = Table.from_outcomes(
         state,
         action,
         next_state,
@@ -64,6 +64,20 @@ def read_table(source: Any) -> Table:
         name=Path(sheet.title).name,
         where=sheet.where,
     )
+    return (
+        table.valued(_terminal_values(sheet, state, len(states))) if sheet.usual("terminal_value") else table
+    )
+
+
+def _terminal_values(sheet: Sheet, state: np.ndarray, n_states: int) -> np.ndarray:
+    """Each state's terminal value, which is the same on all of its rows."""
+    given = sheet.numbers("terminal_value")
+    values = np.zeros(n_states)
+    values[state] = given
+    sheet.refuse(
+        given != values[state], "terminal_value", "another row gives this state another terminal value."
+    )
+    return values
 
 
 def _end_states(state: np.ndarray, next_state: np.ndarray, done: np.ndarray, n_states: int) -> np.ndarray:

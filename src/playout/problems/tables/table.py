@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from playout.errors import PlayoutError
 from playout.problems.objective import Objective
 from playout.problems.tables.build import (
     Outcomes,
     Parts,
+    by_state,
     from_arrays,
     from_outcomes,
     list_outcomes,
     start_distribution,
+    terminal_payments,
     terminating_at,
+    with_end_states,
 )
+from playout.problems.tables.layouts import nested_outcomes, other_layout, read_arrays
 from playout.problems.tables.transitions import Transitions, owners, segments
 from playout.util.options import whole
 
@@ -39,18 +44,20 @@ class Table:
 
     Parameters
     ----------
-    transitions : array_like or sparse matrix
+    transitions : array_like, sparse matrix or dict
         The probability of each next state: dense `(S, A, S)`, SciPy sparse `(S * A, S)` with row `s * A + a` for
-        each pair, or a list of one sparse `(S, S)` matrix for each action.
-    rewards : array_like
-        `(S, A)`, or `(S, A, S)` if they depend on the next state.
+        each pair, a list of one `(S, S)` matrix for each action, or with `allowed` a row for each allowed pair. Or
+        Gymnasium's `P[state][action] = [(probability, next_state, reward, done), ...]`, which has its own rewards.
+    rewards : array_like or sparse matrix
+        `(S, A)`, `(S,)`, or the shape of `transitions` if they depend on the next state. A reward of -inf, or a cost
+        of inf, forbids the action.
     start : array_like, int or dict, optional
         A distribution, one state, or `{state: probability}`. It is uniform by default.
     allowed : array_like of bool, optional
         `(S, A)` flags. The transitions and rewards of the other pairs are not read.
     terminal : array_like, optional
         `(S,)` flags or a list of states. Entering one terminates the episode. No step starts from it, so a reward
-        of its own is refused.
+        of its own is refused: see `terminal_values`.
     discount : float, default 1.0
         The discount factor, gamma.
     horizon : int, optional
@@ -63,6 +70,11 @@ class Table:
         What results call the problem.
     minimize : bool, default False
         Whether `rewards` holds costs. Every result is then in costs, and the best is the least.
+    terminal_values : array_like or dict, optional
+        `(S,)` or `{state: value}`: what a state is worth, or costs, if it is terminal or the horizon is reached in it.
+        It is discounted like a reward at the following step.
+    axes : tuple of str, optional
+        The order of "state", "action" and "next_state" in `transitions`, and in rewards of the same shape.
 
     Attributes
     ----------
@@ -95,13 +107,16 @@ class Table:
     time_limit: int | None
     minimize: bool
 
+    terminal_values: np.ndarray | None = None
+    """For each state, as they were stated: costs under `minimize`, and in a game those of the player to move."""
+
     depth: np.ndarray | None = None
     """Set if `po.tabulate` stopped at the horizon: the first step at which each state can be met."""
 
     def __init__(
         self,
         transitions: Any,
-        rewards: Any,
+        rewards: Any = None,
         start: Any = None,
         allowed: ArrayLike | None = None,
         terminal: ArrayLike | None = None,
@@ -112,10 +127,29 @@ class Table:
         name: str = "table",
         *,
         minimize: bool = False,
+        terminal_values: Any = None,
+        axes: Sequence[str] | None = None,
     ) -> None:
         objective = Objective.of(Objective(discount, horizon, average, time_limit, minimize))
-        parts, n_actions = from_arrays(transitions, rewards, start, allowed, terminal)
-        self._hold(parts, None, range(n_actions), objective, name)
+        if isinstance(transitions, Mapping):
+            if any(option is not None for option in (rewards, allowed, terminal, axes)):
+                raise PlayoutError(
+                    "A dict of transitions says it all, so it takes no rewards, allowed, terminal or axes."
+                )
+            columns, states, actions = nested_outcomes(transitions)
+            self._hold(from_outcomes(columns, states, actions, start, None), states, actions, objective, name)
+        elif rewards is None:
+            raise PlayoutError("A table needs rewards: po.Table(transitions, rewards).")
+        else:
+            arrays = read_arrays(transitions, rewards, allowed, axes, -objective.sign * np.inf)
+            try:
+                parts = from_arrays(arrays, start, terminal, objective.noun)
+            except PlayoutError as error:
+                is_about_sums = "sum to" in str(error) and axes is None
+                raise PlayoutError(f"{error}{other_layout(transitions) if is_about_sums else ''}") from None
+            self._hold(parts, None, range(arrays.allowed.shape[1]), objective, name)
+        if terminal_values is not None:
+            vars(self).update(vars(self.valued(terminal_values)))
 
     @classmethod
     def from_transitions(
@@ -292,6 +326,10 @@ class Table:
         absorbing = self._parts.absorbing
         if terminal is None or absorbing is None:
             return np.zeros(self.n_states, bool)
+        if self.horizon and self.terminal_values is not None:
+            absorbing = absorbing & (
+                self.terminal_values == 0
+            )  # The others wait for the horizon to pay them.
         return terminal if self.average else terminal | absorbing
 
     @property
@@ -301,15 +339,19 @@ class Table:
         def make() -> Transitions:
             stated = self._parts.transitions
             table = terminating_at(stated, self.terminal) if self.terminal.any() else stated
+            if self.terminal_values is not None and self.terminal.any():
+                outcomes = self.outcomes
+                expected = np.bincount(segments(outcomes.first), outcomes.probability * outcomes.reward)
+                return table._replace(reward=expected)
             return table._replace(reward=Objective.of(self).convert(table.reward))
 
         return self.derived("transitions", make)._replace(start=self.start)
 
     @property
     def idle(self) -> np.ndarray:
-        """For each of `states`, whether every action ends the episode for nothing, so a policy needs none there."""
+        """For each of `states`, whether every action ends the episode alike, so a policy needs none there."""
         table = self.transitions
-        return np.logical_and.reduceat(
+        return self.terminal | np.logical_and.reduceat(
             (np.diff(table.first_successor) == 0) & (table.reward == 0), table.first_pair[:-1]
         )
 
@@ -317,7 +359,13 @@ class Table:
     def outcomes(self) -> Outcomes:
         """What each pair of `transitions` can bring, unmerged, for sampling."""
         outcomes = list_outcomes(self._parts, self.terminal)
-        return outcomes._replace(reward=Objective.of(self).convert(outcomes.reward))
+        paid = outcomes.reward
+        if self.terminal_values is not None:
+            table = self._parts.transitions
+            paid = paid + terminal_payments(
+                table, outcomes, self.terminal, self.terminal_values, self.discount
+            )
+        return outcomes._replace(reward=Objective.of(self).convert(paid))
 
     def to_frame(self) -> pd.DataFrame:
         """List the outcomes, in the form that `po.problem` reads from a frame or a file.
@@ -325,7 +373,7 @@ class Table:
         Returns
         -------
         pandas.DataFrame
-            The columns state, action, next_state, probability, reward (or cost), done and start.
+            The columns state, action, next_state, probability, reward (or cost), done, start and any terminal_value.
 
         Examples
         --------
@@ -336,26 +384,31 @@ class Table:
         import pandas as pd
 
         table = self._parts.transitions
-        objective = Objective.of(self)
-        outcomes = self.outcomes
+        outcomes = list_outcomes(self._parts, self.terminal)
         pair = segments(outcomes.first)
         state = owners(table)[pair]
         states, actions = (pd.Series(list(labels)).to_numpy() for labels in (self.states, self.actions))
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {
                 "state": states[state],
                 "action": actions[table.action[pair]],
                 "next_state": states[outcomes.next_state],
                 "probability": outcomes.probability,
-                objective.noun: objective.convert(outcomes.reward),
+                Objective.of(self).noun: outcomes.reward,
                 "done": outcomes.done,
                 "start": self.start[state],
             }
         )
+        return (
+            frame
+            if self.terminal_values is None
+            else frame.assign(terminal_value=self.terminal_values[state])
+        )
 
     def derived(self, name: str, make: Callable[[], Any]) -> Any:
         """What `make` builds from the transitions: made once, and shared with this table's copies."""
-        key = name, bool(self.average), bool(self.minimize)
+        paying = None if self.terminal_values is None else (self.discount, bool(self.horizon))
+        key = name, bool(self.average), bool(self.minimize), paying
         if key not in self._derived:
             self._derived[key] = make()
         return self._derived[key]
@@ -365,6 +418,14 @@ class Table:
         table = copy.copy(self)
         stated = self._parts.transitions._replace(start=start_distribution(start, self.states))
         table._parts = self._parts._replace(transitions=stated)
+        return table
+
+    def valued(self, terminal_values: Any) -> Self:
+        """This table with other terminal values: one for each state, or `{state: value}`."""
+        table = copy.copy(self)
+        table.terminal_values = by_state("terminal_values", terminal_values, self.states)
+        table._parts = with_end_states(self._parts)
+        table._derived = {}
         return table
 
     def __getstate__(self) -> dict[str, Any]:

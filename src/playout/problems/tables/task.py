@@ -16,6 +16,7 @@ from playout.runtime.actions import Actions
 from playout.runtime.alias import alias_table
 from playout.runtime.codec import Listed, Packed
 from playout.runtime.index import StateIndex
+from playout.runtime.jit import compiler
 from playout.runtime.layout import Number
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Simulator
@@ -40,6 +41,12 @@ class TableTask(Task):
         self.actions = Actions(table.actions)
         self.codec = table.derived("codec", self._codec)
         self._check_depth(table.start > 0)
+        if table.terminal_values is not None:
+            self.has_terminal_value = self.objective.horizon is not None
+            if table.terminal_values.any() and not (self.has_terminal_value or table.terminal.any()):
+                raise PlayoutError(
+                    "terminal_values would never be paid: the table has no horizon and no terminal state."
+                )
 
     def place(self, state: Any) -> np.ndarray:
         encoded = super().place(state)
@@ -81,6 +88,10 @@ class TableTask(Task):
             "sampler", lambda: table_sampler.Sampler(table.transitions, table.outcomes, n_actions)
         )
         has_mask = len(sampler.action) < table.n_states * n_actions
+        terminal_value = None
+        if self.has_terminal_value:
+            rewards = Struct(values=self.objective.convert(table.terminal_values))
+            terminal_value = FunctionPointer(_terminal_value, rewards)
         return Simulator(
             1,
             n_actions,
@@ -89,7 +100,14 @@ class TableTask(Task):
             allowed=FunctionPointer(table_sampler.allowed, sampler) if has_mask else None,
             choices=FunctionPointer(table_sampler.choices, sampler) if has_mask else None,
             player=FunctionPointer(table_sampler.player, sampler) if self.is_game else None,
+            terminal_value=terminal_value,
         )
+
+
+@compiler(_nrt=False)
+def _terminal_value(terminal: Struct, sim: Simulator, _: int) -> int:
+    sim.reward = terminal.values[sim.state[0]]
+    return 0
 
 
 def defining_parts(table: Table) -> list[Any]:
@@ -100,4 +118,5 @@ def defining_parts(table: Table) -> list[Any]:
     pairs = exact.first_pair, exact.action, exact.reward, exact.ending
     successors = exact.first_successor, exact.successor, exact.probability
     sampled = outcomes.first, outcomes.next_state, outcomes.probability, outcomes.reward, outcomes.done
-    return [*labels, *pairs, *successors, exact.start, exact.player, *sampled]
+    at_the_end = [] if table.terminal_values is None else [table.terminal_values]
+    return [*labels, *pairs, *successors, exact.start, exact.player, *sampled, *at_the_end]
