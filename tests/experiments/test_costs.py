@@ -123,7 +123,7 @@ def test_exact_methods(twins):
     costs, rewards = twins()
     cost, reward = po.solve(costs), po.solve(rewards)
     mirrors([cost.value, cost.value_under_limit], [reward.value, reward.value_under_limit])
-    mirrors(cost.values, reward.values)
+    mirrors(cost.values.layers, reward.values.layers)
     mirrors(cost.q, reward.q)
     mirrors(cost.to_frame()["value"], reward.to_frame()["value"])
     assert cost.policy.to_frame().equals(reward.policy.to_frame())
@@ -168,6 +168,23 @@ def test_tabular_learning(method, twins, initial):
     mirrors(cost.curve["return"], reward.curve["return"])
     estimates_mirror(cost.score, reward.score)
     assert reward.summary().facts["while exploring"] == f"-{cost.summary().facts['while exploring']}"
+
+
+class Plodder(po.Agent):
+    q = po.ByAction(0.0)
+
+    def act(self, state, allowed, rng):
+        return rng.choice(allowed)
+
+    def update(self, state, action, reward, next_state, done):
+        self.q[state, action] += 0.1 * (reward - self.q[state, action])
+
+
+def test_an_agent_sees_rewards_and_its_run_gives_costs():
+    cost, reward = (po.learn(each, Plodder(), steps=2000, seed=0) for each in pair())
+    np.testing.assert_array_equal(cost.agent.q, reward.agent.q)
+    mirrors(cost.q, reward.q)
+    mirrors(cost.q.best(), reward.q.best())
 
 
 @pytest.mark.parametrize("method", [po.TD(), po.MonteCarlo()], ids=repr)

@@ -57,9 +57,10 @@ class AgentAnswers(Rows):
         return np.where(self.is_allowed, self.run.tables["q"][self.rows], -np.inf)
 
     def q(self) -> QValues:
-        sign = self.task.objective.sign
-        layers = self._layers(lambda: np.where(self.is_met[:, None], sign * self._q() + 0.0, np.nan), np.nan)
-        return QValues(self._sorted[0], self.task.actions, layers, missing=np.nan)
+        layers = self._layers(lambda: np.where(self.is_met[:, None], self._q(), np.nan), np.nan)
+        return QValues(self._sorted[0], self.task.actions, layers, missing=np.nan).signed(
+            self.task.objective.sign
+        )
 
     def greedy(self) -> TablePolicy:
         """The first of the best allowed actions."""

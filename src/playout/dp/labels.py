@@ -102,7 +102,7 @@ def _final_layer(task: Task, enumerated: EnumeratedTable, steps: _Steps) -> np.n
     sign[steps.row] = signs(enumerated.transitions)
     with suppress(ModelError):  # Those of the states that are met there have been asked already.
         final = terminal_values(task, steps.states.keys)
-        return np.zeros_like(sign) if final is None else task.objective.sign * sign * final + 0.0
+        return np.zeros_like(sign) if final is None else sign * final + 0.0
     return np.full_like(sign, np.nan)
 
 
