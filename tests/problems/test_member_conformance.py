@@ -287,6 +287,10 @@ def test_a_total_without_end_is_not_passed_off_as_finite():
     assert "covers only" in po.evaluate(endless, "random", episodes=10, seed=0).metrics["busy"].notes[0]
 
 
+def pay_at_the_end(model, clock, action, rng):
+    return clock + 1, model.terminal_value(clock) if clock == 2 else 0, False
+
+
 class Plain(po.Model):
     actions = (0, 1)
     horizon = 3
@@ -306,6 +310,7 @@ class Plain(po.Model):
         ({"legal_actions": lambda self, s: [0, 7]}, "gave 7, which is not one of"),
         ({"legal_actions": lambda self, s: [True, False]}, "not True or False"),
         ({"legal_actions": lambda self, s: range(2 - s)}, "no action is allowed in state 2"),
+        ({"terminal_value": lambda self, s: 1, "step": pay_at_the_end}, "count twice"),
         ({"terminal_value": lambda self, s: math.inf}, "terminal value is inf"),
         ({"step": lambda self, s, a, rng: (s, 0, False, 5)}, "dict of metrics"),
         ({"step": lambda self, s, a, rng: (s, 0, False, {"x": "5"})}, "metric 'x' is '5'"),

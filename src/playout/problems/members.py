@@ -1,15 +1,20 @@
 """Members of a model that other libraries obey and playout does not. Ignoring one would give a wrong answer."""
 
+import copy
 import inspect
 from typing import Any, NamedTuple
 
+from playout.compiler.trial_run import TrialRun, copier
 from playout.compiler.user_code import instructions, reached_functions
 from playout.errors import ModelError
 from playout.problems.identity.description import Description
 from playout.problems.model import Model
 from playout.problems.parameters import read_by_body
+from playout.runtime.actions import Actions
 from playout.runtime.faults import place_of
+from playout.runtime.interpreter import Interpreter
 from playout.runtime.members import MODEL_METHODS, OBJECTIVE, dynamics_of
+from playout.runtime.random import Random
 
 _CONSTRUCTORS = "__init__", "__post_init__"
 
@@ -148,6 +153,37 @@ def refuse_step_without_horizon(model: Model) -> None:
                 "Set horizon, or keep the period in the state."
             )
             raise ModelError(place_of(getattr(model, method.name)).say(message))
+
+
+def refuse_paying_twice(model: Any, actions: Actions, trial: TrialRun) -> None:
+    """Raise if each step of the trial that reaches the horizon calls `terminal_value` itself."""
+    last_steps = [
+        call
+        for call in trial.calls
+        if call.action is not None and call.step == model.horizon - 1 and not call.done
+    ]
+    watched = copy.copy(model)
+    asked = []
+
+    def terminal_value(*args: Any, **named: Any) -> Any:
+        asked.append(args)
+        return model.terminal_value(*args, **named)
+
+    vars(watched)["terminal_value"] = terminal_value
+    interpreter = Interpreter(watched, actions)
+    rng = Random(0)
+    for call in last_steps:
+        asked.clear()
+        rng.position = call.position
+        interpreter.step(copier(call.state), call.action or 0, rng, lambda state: state, call.step)
+        if not asked:
+            return
+    if last_steps:
+        message = (
+            "playout pays terminal_value at the horizon, and the last step calls it too, so it would count twice.\n"
+            "Take it out of step, or rename the method."
+        )
+        raise ModelError(place_of(model.terminal_value).say(message))
 
 
 def defined_members(model: Model) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from playout.compiler.program import Program
 from playout.errors import ModelError
 from playout.problems.identity.description import Description, describe_value, digest_of
-from playout.problems.members import refuse_ignored_members, refuse_step_without_horizon
+from playout.problems.members import refuse_ignored_members, refuse_paying_twice, refuse_step_without_horizon
 from playout.problems.model import Model
 from playout.problems.objective import Objective
 from playout.problems.task import Identity, Task
@@ -41,6 +41,8 @@ class ModelTask(Task):
         self.codec, self.is_game = self.program.codec, self.program.interpreter.is_game
         self.uses_step = bool(self.program.interpreter.taking_step)
         self.has_terminal_value = "terminal_value" in self.program.interpreter.methods
+        if self.has_terminal_value:
+            refuse_paying_twice(self.problem, self.actions, self.program.trial)
         self.metric_names = self.program.trial.metric_names
         self.route = "compiled" if self.program.is_compiled else "interpreted"
 
