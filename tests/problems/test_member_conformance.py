@@ -326,3 +326,80 @@ def test_a_misused_member_is_refused(members, message):
 def test_allowed_decides_where_a_model_has_both():
     members = {"allowed": lambda self, s, a: a == 1, "legal_actions": lambda self, s: [0]}
     assert set(po.record(type("Both", (Plain,), members)(), "random", episodes=5, seed=0)["action"]) == {1}
+
+
+class Stairs(po.Model):
+    """`allowed` says what each subclass says with `legal_actions`."""
+
+    actions = range(5)
+    horizon = 6
+
+    def start(self, rng):
+        return rng.integers(4)
+
+    def step(self, level, action, rng):
+        return (level + action) % 4, action - 1.5 * level, False
+
+
+class Allowing(Stairs):
+    def allowed(self, level, action):
+        return action == 4 if level == 0 else action <= level
+
+
+class Branching(Stairs):
+    def legal_actions(self, level):
+        if level == 3:
+            return np.arange(4)[::-1]
+        if level == 2:
+            return (2, *range(2), 2)
+        return range(2) if level else [4]
+
+
+class Joining(Stairs):
+    def legal_actions(self, level):
+        return [action for action in range(1, level + 1)] + ([0] if level else []) or [4]  # noqa: C416
+
+
+class Yielding(Stairs):
+    def legal_actions(self, level):
+        if level == 0:
+            yield 4
+            return
+        yield from (action for action in self.actions if action <= level)
+
+
+class Static(Stairs):
+    @staticmethod
+    def legal_actions(level):
+        return range(level + 1) if level else range(4, 5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [Branching, Joining, Yielding, Static])
+def test_legal_actions_compiles_and_equals_allowed(model):
+    ours, wanted = (po.record(each(), "random", episodes=30, seed=0) for each in (model, Allowing))
+    assert ours.equals(wanted)
+    assert po.solve(model()).value == po.solve(Allowing()).value
+
+
+class Costly(Shop):
+    minimize = True
+
+    def step(self, stock, order, rng, step):
+        left, reward, closed, metrics = super().step(stock, order, rng, step)
+        return left, -reward, closed, metrics
+
+    def terminal_value(self, stock):
+        return -super().terminal_value(stock)
+
+
+@pytest.mark.parametrize("options", [{"exact": True}, {"episodes": 200, "seed": 0}])
+def test_costs_mirror_the_terminal_value_and_leave_the_metrics(options):
+    costs, rewards = po.solve(Costly()), po.solve(Shop())
+    for step in 0, 2, HORIZON:
+        np.testing.assert_allclose(costs.values.at(step).array, -rewards.values.at(step).array)
+    assert costs.q.at(2)[1, 1] == -rewards.q.at(2)[1, 1]
+    ours, wanted = (po.evaluate(model, refill, **options) for model in (Costly(), Shop()))
+    assert ours.mean == pytest.approx(-wanted.mean)
+    assert ours.metrics["sold"].mean == pytest.approx(wanted.metrics["sold"].mean)
+    assert ours.ratio("sold", "demand").low == pytest.approx(wanted.ratio("sold", "demand").low)

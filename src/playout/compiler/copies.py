@@ -27,10 +27,11 @@ from playout.compiler.language.reductions import sort
 from playout.compiler.numba_internals import import_array_functions
 from playout.compiler.passes.number_classes import Findings
 from playout.compiler.passes.pipeline import UserPipeline
+from playout.compiler.passes.streaming import SINK
 from playout.compiler.passes.substitution import CAPTURED
 from playout.compiler.passes.syntax import HELPERS, rewrite
 from playout.compiler.scan import Scan
-from playout.compiler.user_code import unwrapped
+from playout.compiler.user_code import source_of, unwrapped
 from playout.runtime.layout import field_names, is_written
 from playout.runtime.struct import StructType
 from playout.runtime.symbols import SymbolType
@@ -108,11 +109,25 @@ class Copies:
         """The compilable copy. If the function `is_data`, it first takes the record of what it captures."""
         if (original, is_data) in self._functions:
             return self._functions[original, is_data]
+        self._functions[original, is_data] = self._copy(original, is_data, {})
+        return self._functions[original, is_data]
+
+    def streamed(self, name: str, add: Operation, has_items: Operation) -> Any:
+        """The copy of the subject's method as `streaming` rewrites it, or None if it has no plain source."""
+        subject = self.scan.subject
+        method: Any = unwrapped(inspect.getattr_static(subject, name))
+        if name in vars(subject) or not (self.is_followed(method) and source_of(method.__code__)):
+            return None
+        return self._copy(method, False, {"po_add": add, "po_has_items": has_items})
+
+    def _copy(self, original: FunctionType, is_data: bool, sink_helpers: dict[str, Any]) -> Any:
         captured = self.scan.members[id(original)] if is_data else {}
-        scope = {**original.__globals__, **HELPERS}
+        scope = {**original.__globals__, **HELPERS, **sink_helpers}
         variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
         methods = {code.co_name for code in self.scan.codes}
-        code, lifted = rewrite(original.__code__, original.__globals__, variables, methods)
+        code, lifted = rewrite(
+            original.__code__, original.__globals__, variables, methods, bool(sink_helpers)
+        )
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
         scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}
         copy: Any = FunctionType(
@@ -129,10 +144,11 @@ class Copies:
                 else given.kind
             )
             parameters.append(inspect.Parameter(given.name, kind, default=default))
+        if sink_helpers:
+            parameters.append(inspect.Parameter(SINK, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None))
         copy.__signature__ = inspect.Signature(parameters, __validate_parameters__=False)
         home = cells["__class__"].cell_contents if "__class__" in cells else None
-        self._functions[original, is_data] = self._compile(copy, home, variables)
-        return self._functions[original, is_data]
+        return self._compile(copy, home, variables)
 
     def _compile(self, copy: Any, home: type | None, variables: set[str]) -> Any:
         copy.copies = self

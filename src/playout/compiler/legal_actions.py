@@ -5,12 +5,16 @@ from typing import Any
 import numpy as np
 
 from playout.compiler.build import Uncompilable
+from playout.compiler.copies import Copies
 from playout.compiler.encoding import type_key, writer
 from playout.compiler.language.containers import iterable
 from playout.compiler.language.inlining import inline_jit
+from playout.compiler.language.operations import Operation, compiled_lambda
+from playout.compiler.passes.streaming import SINK
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Packed
 from playout.runtime.index import StateIndex, copy_words, same_words
+from playout.runtime.interpreter import Interpreter
 
 
 def label_lookup(actions: Actions) -> tuple[dict[str, Any], Any]:
@@ -23,18 +27,43 @@ def label_lookup(actions: Actions) -> tuple[dict[str, Any], Any]:
     return fields, type_key(actions.codec.layout)
 
 
-def legal_action_entries(legal_actions: Any, read: Any, actions: Actions) -> dict[str, Any]:
-    """The entries around `legal_actions(model, state, step)`, where `read(words)` gives the state."""
-    assert isinstance(actions.codec, Packed)
-    write_label = writer(actions.codec.layout)
+def legal_action_entries(copies: Copies, interpreter: Interpreter, whole: Any, read: Any) -> dict[str, Any]:
+    """The entries, where `read(words)` gives the state, and `whole(model, state, step)` calls the method as it is."""
+    codec = interpreter.actions.codec
+    assert isinstance(codec, Packed)
+    write_label = writer(codec.layout)
 
     @inline_jit
-    def index_of(data: Any, words: np.ndarray, label: Any) -> int:
-        """The index of the action, or a negative number if it is none of the model's."""
-        if not write_label(words, label):
-            return -1
-        action = words[0] - data.first
-        return action if np.uint64(action) < np.uint64(data.counted) else data.labels.find(words)
+    def add(sink: Any, label: Any) -> bool:
+        """List the action, unless it is listed already. False if it is none of the model's."""
+        data, legal = sink
+        if not write_label(legal.label, label):
+            return False
+        action = legal.label[0] - data.first
+        if np.uint64(action) >= np.uint64(data.counted):
+            action = data.labels.find(legal.label)
+        if action >= 0 and legal.listed_in[np.uint64(action)] != legal.calls:
+            legal.listed_in[np.uint64(action)] = legal.calls
+            legal.actions[np.uint64(legal.count)] = action
+            legal.count += 1
+        return action >= 0
+
+    @inline_jit
+    def add_whole(model: Any, state: Any, step: int, sink: Any) -> bool:
+        is_sound = True
+        for label in iterable(whole(model, state, step)):
+            is_sound &= add(sink, label)
+        return is_sound
+
+    has_items = inline_jit(lambda sink: sink[1].count > 0)
+    add_all = add_whole
+    if streamed := copies.streamed(
+        "legal_actions", Operation(lambda *_: add), Operation(lambda _: has_items)
+    ):
+        step = "step=step, " if "legal_actions" in interpreter.taking_step else ""
+        add_all = compiled_lambda(
+            "model, state, step, sink", f"f(model, state, {step}{SINK}=sink)", f=streamed
+        )
 
     @inline_jit
     def refresh(data: Any, sim: Any) -> bool:
@@ -44,30 +73,9 @@ def legal_action_entries(legal_actions: Any, read: Any, actions: Actions) -> dic
             return True
         legal.step_number = -1
         legal.calls += 1
-        this_call = legal.calls
-        listed = legal.actions
-        listed_in = legal.listed_in
-        count = 0
-        previous = -1
-        is_rising = True
-        for label in iterable(legal_actions(data.subject, read(sim.state), sim.step_number)):
-            action = index_of(data, legal.label, label)
-            if action < 0:
-                return False
-            if listed_in[np.uint64(action)] != this_call:
-                listed_in[np.uint64(action)] = this_call
-                listed[np.uint64(count)] = action
-                count += 1
-                is_rising &= action > previous
-                previous = action
-        if count == 0:
+        legal.count = 0
+        if not (add_all(data.subject, read(sim.state), sim.step_number, (data, legal)) and legal.count):
             return False
-        if not is_rising:
-            count = 0
-            for action in range(len(listed_in)):
-                listed[np.uint64(count)] = action
-                count += listed_in[action] == this_call
-        legal.count = count
         legal.step_number = sim.step_number
         copy_words(legal.state, sim.state)
         return True
@@ -81,8 +89,18 @@ def legal_action_entries(legal_actions: Any, read: Any, actions: Actions) -> dic
         if not refresh(data, sim):
             return -1
         legal = sim.legal
+        listed = sim.choices
+        is_rising = True
+        previous = -1
         for i in range(legal.count):
-            sim.choices[i] = legal.actions[i]
+            listed[i] = legal.actions[i]
+            is_rising &= listed[i] > previous
+            previous = listed[i]
+        if not is_rising:
+            count = 0
+            for action in range(len(listed)):
+                listed[np.uint64(count)] = action
+                count += legal.listed_in[action] == legal.calls
         return legal.count
 
     return {"allowed": allowed, "choices": choices}

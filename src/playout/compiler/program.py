@@ -328,8 +328,8 @@ def _entries(
 
     entries = {entry.__name__: entry for entry in (start, step, allowed, choices, player, terminal_value)}
     if interpreter.lists_actions:
-        model_legal_actions = _caller(copies, interpreter, "legal_actions", "state")
-        entries |= legal_action_entries(model_legal_actions, read, interpreter.actions)
+        whole = _caller(copies, interpreter, "legal_actions", "state")
+        entries |= legal_action_entries(copies, interpreter, whole, read)
     return entries
 
 

@@ -132,7 +132,9 @@ def refuse_ignored_members(model: Model) -> None:
     ]
     if not suspects:
         return
-    reached = Description([model], obeyed).names | _read_when_made(model)
+    reached = Description([model], obeyed).names
+    if any(name not in reached for name, _ in suspects):  # Reading the classes' source is slow.
+        reached = reached | _read_when_made(model)
     for name, foreign in suspects:
         if name not in reached:
             member = defined[name]

@@ -10,6 +10,7 @@ from typing import Any
 from playout.compiler.language import containers, dicts, kinds, operators, records, reductions
 from playout.compiler.language.operations import Operation
 from playout.compiler.language.reductions import IS_COMPENSATED
+from playout.compiler.passes.streaming import streaming
 from playout.compiler.user_code import inner_codes, source_of
 
 
@@ -404,15 +405,17 @@ HELPERS = {
 
 
 def rewrite(
-    code: CodeType, scope: dict[str, Any], variables: set[str], methods: set[str]
+    code: CodeType, scope: dict[str, Any], variables: set[str], methods: set[str], streams: bool = False
 ) -> tuple[CodeType, list[CodeType]]:
     """Code that does the same, and the code of the global functions that it then calls.
 
     `variables` are the globals that are not constants, and `methods` the names of the user's own functions.
-    Without the very source of `code`, it is left as it is.
+    Without the very source of `code`, it is left as it is. If it `streams`, see `streaming`.
     """
     if (node := source_of(code)) is None:
         return code, []
+    if streams:
+        node = streaming(node, {*scope, *code.co_varnames, *code.co_cellvars, *code.co_freevars})
     rewriter = _Rewriter(code, scope, variables, methods)
     body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
     function = defined("po_function", [], [])
@@ -422,7 +425,7 @@ def rewrite(
     function.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     before = ast.dump(function)
     function = ast.copy_location(rewriter.visit(function), node)
-    if ast.dump(function) == before:
+    if ast.dump(function) == before and not streams:
         return code, []
     module = ast.Module([defined("po_outer", code.co_freevars, [function]), *rewriter.lifted], [])
     outer, *lifted = inner_codes(
