@@ -60,6 +60,7 @@ NESTED = {
         (by_action(P, sparse.csr_matrix), by_action(PAID, sparse.csr_matrix), {}),
         (sparse.csr_matrix(P.reshape(12, 4)), sparse.csr_matrix(PAID.reshape(12, 4)), {}),
         (P, sparse.coo_array(R), {}),
+        (sparse.dok_array(P.reshape(12, 4)), sparse.dok_array(PAID.reshape(12, 4)), {}),
         (STACKED, R, {"axes": BY_ACTION}),
         (STACKED, R.T.ravel(), {"axes": BY_ACTION}),
         (STACKED, by_action(PAID, sparse.csr_array), {"axes": BY_ACTION}),

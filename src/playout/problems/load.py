@@ -182,12 +182,12 @@ def _with_parameters(
         from playout.problems.tables.file import read_table
 
         x = read_table(x)
-    elif isinstance(x, Mapping):
-        x = Table(x)
     elif isinstance(x, list | tuple) or hasattr(x, "shape"):
         raise PlayoutError(
             "Arrays are not a problem by themselves. Make one with po.Table(transitions, rewards, discount=...)."
         )
+    elif isinstance(x, Mapping):
+        x = Table(x)
     if isinstance(x, Table):
         return _table_with(x, parameters)
     if isinstance(x, Environment) and not parameters and masks is None:

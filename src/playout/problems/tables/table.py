@@ -131,7 +131,9 @@ class Table:
         axes: Sequence[str] | None = None,
     ) -> None:
         objective = Objective.of(Objective(discount, horizon, average, time_limit, minimize))
-        if isinstance(transitions, Mapping):
+        if isinstance(transitions, Mapping) and not hasattr(
+            transitions, "tocsr"
+        ):  # SciPy's DOK format is a dict.
             if any(option is not None for option in (rewards, allowed, terminal, axes)):
                 raise PlayoutError(
                     "A dict of transitions says it all, so it takes no rewards, allowed, terminal or axes."
