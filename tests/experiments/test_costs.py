@@ -244,6 +244,7 @@ def test_search_under_a_mask_falls_back_on_the_next_least_cost():
     assert po.MCTS(table, 100, seed=0).predict(0, action_masks=[False, True, True])[0] == 2
 
 
+@pytest.mark.filterwarnings("error:constrained_layout")
 def test_comparison_and_its_report(tmp_path):
     entries = {"random": "random", "rule": mend_when_worn, "learned": po.QLearning()}
     options = {"grid": {"level": [0, 1, 2, 4]}, "seeds": 2, "train_steps": 300, "episodes": 300, "seed": 0}

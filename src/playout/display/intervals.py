@@ -50,8 +50,10 @@ def interval_panel(
             span = np.clip([line.low, line.high], left, right)  # An unbounded interval runs off the edge.
             ax.plot(span, [row, row], color=line.color, linewidth=2.5, alpha=0.55, solid_capstyle="butt")
             ax.plot([line.low, line.high], [row, row], "|", color=line.color, markersize=9)
-            marker = "<" if line.mean < left else "o"
-            ax.plot(max(line.mean, left), row, marker, color=line.color, markersize=6, clip_on=False)
+            marker = "<" if line.mean < left else ">" if line.mean > right else "o"
+            ax.plot(
+                np.clip(line.mean, left, right), row, marker, color=line.color, markersize=6, clip_on=False
+            )
             style = {"xycoords": ax.get_yaxis_transform(), "color": INK}
             note(ax, label(line.name, 46), (0, row), (0, 7), va="bottom", bbox=_BACKING, **style)
             note(ax, line.text, (1, row), (6, 0), va="center", weight="bold", **style)
