@@ -19,6 +19,7 @@ from playout.dp.solvers.components.subproblem import (
     BACKWARD,
     ERROR,
     LARGEST_VALUE,
+    LEAVES,
     LENGTH,
     ROUNDING,
     VALUE,
@@ -37,6 +38,7 @@ FEW_SWEEPS = (
 )
 WELL_CONNECTED = 0.25  # A subproblem is, if its policy's steps are BACKWARD this often.
 LENGTH_ACCURACY = 1e-3
+FLAT = 1e-11  # Exits that differ by no more than this fraction count as equally good.
 
 
 class Settings(NamedTuple):
@@ -54,6 +56,21 @@ class Scale(NamedTuple):
 
     size: float  # No value is larger.
     slack: float  # As a fraction of `size`.
+
+
+@row_kernel
+def find_upper_bound(
+    part: Subproblem, n_nodes: int, settings: Settings, space: Workspace
+) -> tuple[int, Scale]:
+    """Do `find_bound` from a first guess. Where success or failure is certain, the best exit is the bound."""
+    guess = _best_exit(part, n_nodes, 0.0)
+    is_flat = not settings.is_game and abs(guess) < LARGEST_VALUE and _is_flat(part, n_nodes, guess)
+    if not is_flat:  # A rare exit would make a wild guess.
+        guess = _best_exit(part, n_nodes, 0.01)
+    for node in range(n_nodes):
+        part.nodes[node, VALUE], part.nodes[node, LENGTH], part.nodes[node, ERROR] = guess, 0.0, 0.0
+    scale = _fitted(Scale(0.0, SLACK), abs(guess), settings)
+    return (1, scale) if is_flat else find_bound(part, n_nodes, UPPER, scale, settings, space)
 
 
 @sweep_kernel
@@ -110,8 +127,33 @@ def find_bound(
 
 
 @row_kernel
-def first_scale(largest: float, settings: Settings) -> Scale:
-    return _fitted(Scale(0.0, SLACK), largest, settings)
+def _best_exit(part: Subproblem, n_nodes: int, least_chance: float) -> float:
+    """Return the most that a row may be worth for each time that it leaves, among those with more than `least_chance`."""
+    best = -np.inf
+    for row in range(part.first_row[n_nodes]):
+        if part.rows[row, LEAVES] > least_chance:
+            best = max(best, (part.rows[row, VALUE] + part.rows[row, ERROR]) / part.rows[row, LEAVES])
+    return best + 4 * ROUNDOFF * abs(best) if best > -np.inf else 0.0
+
+
+@row_kernel
+def _is_flat(part: Subproblem, n_nodes: int, best: float) -> bool:
+    """Say whether every node is worth the `best` exit, and if so take rows that earn it.
+
+    It is, if nothing is earned inside and each node has a row that loses nothing, since no free loop is left.
+    """
+    for node in range(n_nodes):
+        is_level = False
+        for row in rows_of(part, node):
+            value, leaves = part.rows[row, VALUE], part.rows[row, LEAVES]
+            if leaves == 0 and value > 0:
+                return False
+            if not is_level and value + part.rows[row, ERROR] >= leaves * (best - FLAT * abs(best)):
+                is_level = True
+                part.policy[node] = row
+        if not is_level:
+            return False
+    return True
 
 
 @row_kernel

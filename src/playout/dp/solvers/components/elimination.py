@@ -81,7 +81,12 @@ def _reduce_equation(
     end = begin
     for link in links_of(part, row):
         other = space.place[uint32(part.target[link])]
-        n_earlier, end = _add_term(space, other, part.probability[link], turn, n_earlier, end)
+        share = part.probability[link]
+        if other < first:
+            value, length, error, toll = _plus(value, length, error, toll, share, sums, uint32(other))
+            leaves += share
+        else:
+            n_earlier, end = _add_term(space, other, share, turn, n_earlier, end)
 
     work = 4
     while n_earlier:
@@ -89,13 +94,7 @@ def _reduce_equation(
         n_earlier -= 1
         share = weight[other]
         weight[other] = 0.0
-        value += share * sums[other, VALUE]
-        length += share * sums[other, LENGTH]
-        error += share * sums[other, ERROR]
-        toll += share * sums[other, TOLL]
-        if other < first:
-            leaves += share
-            continue
+        value, length, error, toll = _plus(value, length, error, toll, share, sums, other)
         leaves += share * sums[other, LEAVES]
         for entry in range(uint64(space.first_entry[other]), uint64(space.first_entry[other + uint32(1)])):
             term = share * space.entry_weight[entry]
@@ -118,6 +117,18 @@ def _reduce_equation(
     sums[place, LEAVES] = leaves / pivot
     sums[place, TOLL] = toll / pivot
     return pivot >= SMALLEST_PIVOT
+
+
+@row_kernel
+def _plus(
+    value: float, length: float, error: float, toll: float, share: float, sums: np.ndarray, other: np.uint32
+) -> tuple[float, float, float, float]:
+    return (
+        value + share * sums[other, VALUE],
+        length + share * sums[other, LENGTH],
+        error + share * sums[other, ERROR],
+        toll + share * sums[other, TOLL],
+    )
 
 
 @row_kernel

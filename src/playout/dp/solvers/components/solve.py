@@ -12,12 +12,11 @@ from playout.dp.errors import within_memory
 from playout.dp.solvers import graph
 from playout.dp.solvers.backups import row_kernel, sweep_kernel
 from playout.dp.solvers.bellman import ROUNDOFF, Optimum
-from playout.dp.solvers.components.bounds import LOWER, UPPER, Settings, find_bound, first_scale
+from playout.dp.solvers.components.bounds import LOWER, Settings, find_bound, find_upper_bound
 from playout.dp.solvers.components.loops import find_free_loops, find_safe_nodes
 from playout.dp.solvers.components.subproblem import (
     ERROR,
     IDLES,
-    LEAVES,
     LENGTH,
     MOVES,
     NODE,
@@ -218,11 +217,7 @@ def _solve_component(
     if survey.is_unbounded:
         return gave_up
 
-    guess = _best_exit(part, survey.n_nodes)
-    for node in range(survey.n_nodes):
-        nodes[node, VALUE], nodes[node, LENGTH], nodes[node, ERROR] = guess, 0.0, 0.0
-    scale = first_scale(abs(guess), settings)
-    n_sweeps, scale = find_bound(part, survey.n_nodes, UPPER, scale, settings, space)
+    n_sweeps, scale = find_upper_bound(part, survey.n_nodes, settings, space)
     if not n_sweeps:
         return gave_up
 
@@ -304,16 +299,6 @@ def _keep_upper_bounds(
         members[n_kept] = state
         n_kept += 1
     return n_kept
-
-
-@row_kernel
-def _best_exit(part: Subproblem, n_nodes: int) -> float:
-    """Return the most that a row is worth for each time that it leaves, as a first guess at the values."""
-    best = -np.inf
-    for row in range(part.first_row[n_nodes]):
-        if part.rows[row, LEAVES] > 0.01:
-            best = max(best, part.rows[row, VALUE] / part.rows[row, LEAVES])
-    return best if best > -np.inf else 0.0
 
 
 @row_kernel
