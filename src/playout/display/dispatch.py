@@ -1,6 +1,6 @@
 """Which panels show each kind of result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import singledispatch
 from typing import Any
@@ -11,7 +11,7 @@ from playout.display.panel import BLUE, GREY, ORANGE, Panel, label, quantity
 from playout.display.slices import View
 from playout.display.states import rule_panels, state_panels
 from playout.display.trees import tree_panel
-from playout.dp.solution import Solution
+from playout.dp.solution import Iteration, Solution
 from playout.errors import PlayoutError
 from playout.experiments.comparing.result import Comparison
 from playout.experiments.learn import Run
@@ -25,12 +25,15 @@ from playout.results import Result
 from playout.stats.estimate import Estimate
 
 SHOWN_ACTIONS = 12
+SHOWN_ITERATES = 0, 1, 2, 3, 10, -1  # Of a longer list, as in Sutton and Barto's figure 4.1.
 
 
 @singledispatch
 def panels_of(result: Any, view: View) -> list[Panel]:
     if isinstance(result, Result):
         return []
+    if isinstance(result, list | tuple) and result and all(isinstance(item, Iteration) for item in result):
+        return _iterates(result, view)
     if view.problem is not None or isinstance(result, Policy) or callable(result):
         return rule_panels(result, view)
     if isinstance(result, Mapping | list | tuple):
@@ -51,6 +54,27 @@ def _solution(result: Solution, view: View) -> list[Panel]:
     if result.policy.states is result.values.listed:
         return state_panels(view, result.policy, result.values, visits=visits, name=name)
     return state_panels(view, result.policy) + state_panels(view, values=result.values, name=name)
+
+
+@panels_of.register
+def _iteration(result: Iteration, view: View) -> list[Panel]:
+    return _iterates([result], view)
+
+
+def _iterates(iterates: Sequence[Iteration], view: View) -> list[Panel]:
+    """A row of the iterations' values, above a row of their policies."""
+    if len(iterates) > len(SHOWN_ITERATES):
+        places = sorted({place % len(iterates) for place in SHOWN_ITERATES if place < len(iterates)})
+        iterates = [iterates[place] for place in places]
+    name = "cost" if iterates[0].values.minimize else "value"
+    columns = [
+        [
+            replace(panel, title=f"{panel.title}, k = {iteration.number}", per_row=len(iterates))
+            for panel in reversed(state_panels(view, iteration.policy, iteration.values, name=name))
+        ]
+        for iteration in iterates
+    ]
+    return [panel for row in zip(*columns) for panel in row]
 
 
 @panels_of.register

@@ -29,6 +29,7 @@ class Panel:
     draw: Callable[[Axes], Any]
     remark: str = ""
     height: float = HEIGHT
+    per_row: int = 2
 
     def paint(self, ax: Axes) -> None:
         ax.spines[["top", "right"]].set_visible(False)
@@ -54,9 +55,10 @@ class Picture(Figure):
 
 
 def compose(panels: Sequence[Panel]) -> Figure:
-    """The panels, two to a row."""
-    columns = min(len(panels), 2)
-    heights = [max(panel.height for panel in panels[i : i + 2]) for i in range(0, len(panels), 2)]
+    """The panels, in rows as long as the first one asks for."""
+    columns = min(len(panels), panels[0].per_row)
+    rows = [panels[i : i + columns] for i in range(0, len(panels), columns)]
+    heights = [max(panel.height for panel in row) for row in rows]
     figure = Picture((WIDTH * columns, sum(heights)), dpi=110, layout="constrained")
     cells = figure.add_gridspec(len(heights), columns, height_ratios=heights, wspace=0.04, hspace=0.04)
     for number, panel in enumerate(panels):

@@ -34,6 +34,7 @@ def plot(
     ----------
     result
         What to draw. Several runs, or several estimates, share their axes if given in a list or by name in a dict.
+        A list of a solution's `iterates` is drawn as a row.
     kind : {"policy", "value", "curve", "intervals", "differences", "tuning", "tree", "weights"}, optional
         Keep only the panels of this kind.
     x, y : str, optional

@@ -25,6 +25,32 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+@dataclass(frozen=True, eq=False)
+class Iteration:
+    """One iteration of value iteration or policy iteration, as `solve(keep_iterates=True)` keeps it.
+
+    Attributes
+    ----------
+    number : int
+        Its place in `Solution.iterates`, from 0.
+    values : Values
+        In value iteration, the values after `number` sweeps from zero. In policy iteration, those of `policy`.
+    policy : TablePolicy
+        In value iteration, a policy that is greedy in `values`. In policy iteration, the one that was evaluated.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> first = po.solve("gambler", "value-iteration", keep_iterates=True).iterates[1]
+    >>> first.values[49], first.values[50]
+    (0.0, 0.4)
+    """
+
+    number: int
+    values: Values
+    policy: TablePolicy
+
+
 @dataclass(repr=False, eq=False, kw_only=True)
 class Solution(Result):
     """An optimal policy and its values, as `solve` returns them.
@@ -46,6 +72,8 @@ class Solution(Result):
         The value of each action in each state.
     iterations : int
         The number of sweeps of policy improvement, or of steps of backward induction.
+    iterates : list of Iteration or None
+        With `keep_iterates`, each iteration's `values` and `policy`.
     seconds : float
         The time taken, enumeration included.
     options : Mapping
@@ -69,6 +97,7 @@ class Solution(Result):
     values: Values
     q: QValues
     iterations: int
+    iterates: list[Iteration] | None = None
     seconds: float
     options: Mapping[str, Any]
     objective: Objective

@@ -1,18 +1,22 @@
 """`po.solve`: enumerate a problem, solve its table, and report in the problem's own terms."""
 
 import time
+from dataclasses import replace
 
 from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable
 from playout.dp.labels import labelled_policy, labelled_values
 from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
-from playout.dp.solution import Solution
+from playout.dp.solution import Iteration, Solution
 from playout.dp.solvers.bellman import Optimum
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import METHODS, SolverOptions
+from playout.dp.solvers.trace import trace
 from playout.dp.terminal_values import terminal_values
 from playout.dp.unrolling import Unrolled, enumerate_every_step, unrolled
+from playout.errors import PlayoutError
 from playout.problems.load import prepare
 from playout.problems.tables.transitions import signs
+from playout.problems.task import Task
 from playout.typing import ProblemLike
 from playout.util.options import one_of, real, whole
 from playout.util.progress import progress
@@ -25,6 +29,7 @@ def solve(
     *,
     max_states: int = MAX_STATES,
     max_iterations: int = SolverOptions.max_iterations,
+    keep_iterates: bool = False,
 ) -> Solution:
     """Find an optimal policy and its value by dynamic programming, with a bound on the error.
 
@@ -44,6 +49,8 @@ def solve(
         The most reachable states that a model may have.
     max_iterations : int, default 1,000,000
         The most sweeps of policy improvement.
+    keep_iterates : bool, default False
+        Keep each iteration's values and policy in `Solution.iterates`. It needs one of the two textbook methods.
 
     Returns
     -------
@@ -81,6 +88,8 @@ def solve(
     tolerance = real("tolerance", tolerance, 0, strict=True)
     max_iterations = whole("max_iterations", max_iterations)
     listed = unrolled(task)
+    if keep_iterates:
+        _require_iterations(task, method)
 
     def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, int], Score]:
         enumerated = enumerate_every_step(listed, max_states=max_states, tail=tail)
@@ -98,6 +107,10 @@ def solve(
 
     (enumerated, optimum, iterations), score = with_enough_tail(attempt, tolerance)
     values, q = labelled_values(listed, enumerated, optimum)
+    iterates = None
+    if keep_iterates:
+        iterates = _iterates(listed, enumerated, optimum, tolerance, SolverOptions(method, max_iterations))
+        iterations = len(iterates)
     return Solution(
         value=task.objective.convert(score.mean),
         error_bound=score.error_bound,
@@ -105,9 +118,32 @@ def solve(
         values=values,
         q=q,
         iterations=listed.horizon if isinstance(listed, Unrolled) else iterations,
+        iterates=iterates,
         seconds=time.perf_counter() - began,
         options=task.settings() | {"method": method, "tolerance": tolerance},
         objective=task.objective,
         _table=enumerated.transitions,
         _optimum=optimum,
     )
+
+
+def _require_iterations(task: Task, method: str) -> None:
+    if task.objective.horizon:
+        raise PlayoutError(
+            "A horizon is solved by backward induction, which has no iterates to keep. "
+            "Its stages are solution.values.at(step) and solution.policy(state, step)."
+        )
+    if method == "auto":
+        raise PlayoutError('keep_iterates needs method="value-iteration" or method="policy-iteration".')
+
+
+def _iterates(
+    task: Task, enumerated: EnumeratedTable, optimum: Optimum, tolerance: float, options: SolverOptions
+) -> list[Iteration]:
+    iterates = []
+    steps = trace(enumerated.transitions, task.objective, optimum, tolerance, options)
+    for number, (values, choice) in enumerate(steps):
+        so_far = replace(optimum, values=values, choice=choice)
+        labelled, _ = labelled_values(task, enumerated, so_far)
+        iterates.append(Iteration(number, labelled, labelled_policy(task, enumerated, so_far)))
+    return iterates
