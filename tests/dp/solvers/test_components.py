@@ -71,7 +71,7 @@ def test_the_components_are_those_of_scipy_and_successors_come_first():
 
 @pytest.mark.parametrize(("kind", "discount"), [("reach", 1.0), ("cost", 1.0), ("cost", 0.99)])
 def test_chains_of_loops(kind, discount):
-    for seed in SEEDS:
+    for seed in *SEEDS, 81, 191, 471, 541:  # The last ones have ties at a value of 0.
         table = chain_of_loops(seed, kind)
         found = solve_by_components(table, discount, 1e-6, SolverOptions())
         textbook = SolverOptions("policy-iteration")

@@ -83,11 +83,12 @@ def find_bound(
     """
     work = sweep_work(part, n_nodes)
     breaks_ties = side == LOWER and not settings.is_game
+    least_step_cost = _above_exit_errors(part, n_nodes, settings) if breaks_ties else 0.0
     previous = np.inf
     next_jump = wait = 2
     n_jumps = n_endless = 0
     for n_sweeps in range(1, settings.max_sweeps + 1):
-        step_cost = _step_cost(settings, scale.size) if breaks_ties else 0.0
+        step_cost = max(_step_cost(settings, scale.size), least_step_cost) if breaks_ties else 0.0
         change, length_change, largest = _sweep(part, n_nodes, side, scale, step_cost)
         space.work_left[0] -= work
         if not (space.work_left[0] > 0 and largest < LARGEST_VALUE):
@@ -128,7 +129,7 @@ def find_bound(
 
 @row_kernel
 def _best_exit(part: Subproblem, n_nodes: int, least_chance: float) -> float:
-    """Return the most that a row may be worth for each time that it leaves, among those with more than `least_chance`."""
+    """Return the most that a row may be worth for each time that it leaves, if it leaves often enough."""
     best = -np.inf
     for row in range(part.first_row[n_nodes]):
         if part.rows[row, LEAVES] > least_chance:
@@ -167,6 +168,15 @@ def _fitted(scale: Scale, largest: float, settings: Settings) -> Scale:
 def _step_cost(settings: Settings, size: float) -> float:
     """Keep the cost of a step well above the rounding of the values, and far below the values themselves."""
     return min(max(settings.step_cost, 2**10 * ROUNDOFF * size), 2**16 * ROUNDOFF * size)
+
+
+@row_kernel
+def _above_exit_errors(part: Subproblem, n_nodes: int, settings: Settings) -> float:
+    """Return a cost of a step that outweighs the errors of solved states, which may dwarf this component's values."""
+    error = 0.0
+    for row in range(part.first_row[n_nodes]):
+        error = max(error, part.rows[row, ERROR])
+    return min(256 * error, 10 * settings.step_cost)
 
 
 @row_kernel

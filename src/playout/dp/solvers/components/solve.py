@@ -40,7 +40,7 @@ from playout.problems.tables.transitions import Transitions
 PATIENCE = 1000  # The work after which the methods for whole tables take over, in sweeps of the table.
 STEP_COST = 1e-5  # What one step less is worth where actions tie, as a fraction of the tolerance.
 LAST_DIGITS = 1e-13  # No method gets the error far below this fraction of the largest value.
-DETOUR = 1000.0  # Until a sweep finds the way out of a free loop, it counts as this many steps.
+ENDLESS = 1000.0  # Where actions tie, a free loop counts as this many steps, unless a way out is known.
 QUICK = 200_000  # With no more successors than this, even giving up is too quick to need Ctrl-C.
 
 
@@ -153,11 +153,13 @@ def _solve_state(
     sign = 1.0 - 2.0 * table.player[state]
     greedy = table.first_pair[state]
     idle_pair = -1
+    can_leave = False  # If not, arriving here is termination in all but name.
     best_q = -np.inf
     best_length = best_error = 0.0
     excess = -np.inf  # The most that any action may be worth beyond `best_q`.
     for pair in range(table.first_pair[state], table.first_pair[state + uint32(1)]):
         row = fold(table, settings.discount, known, part, pair, sign, 0.0, 0)
+        can_leave |= row.kind != IDLES
         if row.kind == MOVES:
             q = sign * row.value
             advantage = q - best_q
@@ -177,7 +179,7 @@ def _solve_state(
     if not has_choice:
         excess = 0.0
     if idle_pair >= 0 and best_q + excess < 0:
-        best_q, best_length, excess, greedy = 0.0, 1.0 * has_choice, 0.0, idle_pair
+        best_q, best_length, excess, greedy = 0.0, ENDLESS * can_leave, 0.0, idle_pair
     _record(answers, state, sign * best_q + 0.0, best_length, excess)
     answers.choice[state] = greedy
     return Outcome(1, idle_pair >= 0 and has_choice)
@@ -226,7 +228,7 @@ def _solve_component(
         load(table, settings.discount, answers, part, members, space.no_group, False)
     for node, state in enumerate(members):
         nodes[node, VALUE] = known[state, VALUE] - 2 * known[state, ERROR]
-        nodes[node, LENGTH] = known[state, LENGTH] + DETOUR * is_merged
+        nodes[node, LENGTH] = known[state, LENGTH] + ENDLESS * is_merged
         nodes[node, ERROR] = known[state, ERROR]
     more_sweeps, scale = find_bound(part, len(members), LOWER, scale, settings, space)
     if not more_sweeps:
@@ -290,7 +292,7 @@ def _keep_upper_bounds(
         node = int(known[state, NODE])
         pair = part.pair[part.policy[node]]
         if pair < 0 and not settings.is_game:
-            _record(answers, state, 0.0, 1.0, 0.0)
+            _record(answers, state, 0.0, ENDLESS, 0.0)
             continue
         for column in VALUE, LENGTH, ERROR:
             known[state, column] = part.nodes[node, column]
