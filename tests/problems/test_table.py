@@ -202,3 +202,20 @@ def test_importing_table_loads_no_heavy_library():
         "import sys, playout; playout.Table; print({'scipy.sparse', 'pandas', 'duckdb'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_terminal_row_that_is_like_the_others_is_not_read():
+    # From 0 a coin leads to the goal 2 or to 1, and from 1 to 0 or to the trap 3.
+    chain = np.array([[0, 0.5, 0.5, 0], [0.5, 0, 0, 0.5], [0, 0, 1, 0], [0, 0, 0, 1]])[:, None]
+    reaching = po.Table(chain, chain @ [0, 0, 1, 0], terminal=[2, 3], start=0)
+    assert po.solve(reaching).value == pytest.approx(2 / 3)
+    timed = po.Table(chain, [[3], [0], [3], [0]], terminal=[2, 3], start=0)
+    assert po.solve(timed).value == pytest.approx(4)
+    with pytest.raises(po.PlayoutError, match="never be paid"):
+        po.Table(chain, [[3], [0], [50], [0]], terminal=[2, 3], start=0)
+
+
+def test_a_goal_worth_as_much_as_another_state_is_refused_where_rewards_are_by_state():
+    moves = np.stack([np.eye(3), np.eye(3)[[1, 2, 2]]], axis=1)
+    with pytest.raises(po.PlayoutError, match="never be paid"):
+        po.Table(moves, [[0, 0], [1, 1], [1, 1]], terminal=[2], discount=0.9)

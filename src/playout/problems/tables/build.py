@@ -291,13 +291,6 @@ def from_arrays(arrays: Arrays, start: Any, terminal: Any, noun: str) -> Parts:
     else:
         reward = np.where(is_terminal_pair, 0.0, rewards[pairs if row is None else row[pairs]])
         pays = reward != 0
-    if terminal.any():
-        by_pair = rewards if row is None else rewards[row]
-        if not isinstance(by_pair, np.ndarray):  # A sparse row is judged by its two extremes.
-            by_pair = np.column_stack(
-                [extreme(axis=1).toarray().ravel() for extreme in (by_pair.min, by_pair.max)]
-            )
-        _refuse_terminal_rewards(by_pair.reshape(n_states, n_actions, -1), stated, terminal, noun)
     if not (finite := np.isfinite(reward)).all():
         bad = finite.argmin()
         hint = " Use allowed= to rule an action out." if np.isinf(reward[bad]) else ""
@@ -306,24 +299,38 @@ def from_arrays(arrays: Arrays, start: Any, terminal: Any, noun: str) -> Parts:
     table = Transitions(
         first_pair, action, reward, ending, first, successor, probability, start, np.zeros(n_states, np.int8)
     )
+    if terminal.any():
+        by_pair = rewards if row is None else rewards[row]
+        if not isinstance(by_pair, np.ndarray):  # A sparse row is judged by its two extremes.
+            by_pair = np.column_stack(
+                [extreme(axis=1).toarray().ravel() for extreme in (by_pair.min, by_pair.max)]
+            )
+        _refuse_terminal_rewards(by_pair.reshape(n_states, n_actions, -1), stated, terminal, table, noun)
     return Parts(table, outcomes, terminal, absorbing(table, ~pays & (ending == 0)))
 
 
 def _refuse_terminal_rewards(
-    rewards: np.ndarray, allowed: np.ndarray, terminal: np.ndarray, noun: str
+    rewards: np.ndarray, allowed: np.ndarray, terminal: np.ndarray, table: Transitions, noun: str
 ) -> None:
-    """No step starts from a terminal state, so a reward in its row would never be paid.
+    """No step starts from a terminal state, so a reward that singles one out would never be paid.
 
-    A reward that stands in every row, such as a cost of 1 for each step, says nothing about that state.
+    A model checker's export, or a table whose goal was named afterwards, has ordinary rows for its terminal states.
+    Their rewards are ones that the table pays elsewhere too, and say nothing of what an ending is worth.
     """
     own = rewards[terminal]
     lost = (own != 0) & ~np.isnan(own) & allowed[terminal, :, None]
-    if lost.any():
+    if not lost.any():
+        return
+    is_by_state = allowed.shape[1] > 1 and allowed[~terminal].all() and (rewards == rewards[:, :1]).all()
+    if is_by_state or rewards.shape[2] > 1:
+        # These are rewards for being in a state, so only one that all states share is no more than a step's.
         others = rewards[~terminal]
         is_read = allowed[~terminal, :, None]
         lowest = others.min(0, where=is_read, initial=np.inf)
         highest = others.max(0, where=is_read, initial=-np.inf)
         lost &= (own != lowest) | (own != highest)
+    else:
+        lost[lost] = ~_is_paid_elsewhere(own[lost], table, terminal)
     if lost.any():
         first = tuple(np.argwhere(lost)[0])
         raise PlayoutError(
@@ -331,6 +338,18 @@ def _refuse_terminal_rewards(
             "would never be paid. If that is what ending there is worth, give it in terminal_values=. "
             "Either way, set rewards[terminal] = 0."
         )
+
+
+def _is_paid_elsewhere(rewards: np.ndarray, table: Transitions, terminal: np.ndarray) -> np.ndarray:
+    """Whether each reward is that of an ordinary step, or what some step pays for entering a terminal state."""
+    is_paid = np.isin(rewards, table.reward)
+    if is_paid.all():
+        return is_paid
+    entries = np.flatnonzero(terminal[table.successor])
+    pairs, pair = np.unique(np.searchsorted(table.first_successor, entries, "right") - 1, return_inverse=True)
+    payments = table.reward[pairs] / np.bincount(pair, table.probability[entries])
+    with np.errstate(over="ignore"):
+        return is_paid | np.isin(rewards.astype(np.float32), payments.astype(np.float32))  # Up to rounding.
 
 
 def _terminal_mask(terminal: Any, n_states: int) -> np.ndarray:
