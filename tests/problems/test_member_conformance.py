@@ -403,3 +403,46 @@ def test_costs_mirror_the_terminal_value_and_leave_the_metrics(options):
     assert ours.mean == pytest.approx(-wanted.mean)
     assert ours.metrics["sold"].mean == pytest.approx(wanted.metrics["sold"].mean)
     assert ours.ratio("sold", "demand").low == pytest.approx(wanted.ratio("sold", "demand").low)
+
+
+class Savings(po.Model):
+    """Has a terminal value and no step, and more states than any horizon reaches."""
+
+    actions = (0, 1)
+    discount = 0.8
+    horizon = 3
+
+    def start(self, rng):
+        return 0
+
+    def step(self, saved, deposit, rng):
+        return saved + deposit * rng.integers(1, 3), 1.0 - deposit, rng.random() < 0.1
+
+    def terminal_value(self, saved):
+        return 4 * math.sqrt(saved)
+
+
+def savings_value(saved, steps, choose):
+    if steps == 0:
+        return 4 * math.sqrt(saved)
+    later = [0.9 * 0.8 * savings_value(saved + gain, steps - 1, choose) for gain in range(3)]
+    return choose([1 + later[0], (later[1] + later[2]) / 2])
+
+
+def test_a_terminal_value_is_discounted_and_not_paid_after_done_or_a_time_limit():
+    best, usual = savings_value(0, 3, max), savings_value(0, 3, np.mean)
+    for problem in Savings(), po.tabulate(Savings()):
+        solution = po.solve(problem)
+        assert solution.value == pytest.approx(best)
+        assert po.evaluate(problem, solution.policy, exact=True).mean == pytest.approx(best)
+        assert po.predict(problem, "random").value == pytest.approx(usual)
+        sampled = po.evaluate(problem, "random", episodes=20_000, seed=0, confidence=0.999)
+        assert sampled.low < usual < sampled.high
+    cut = po.problem(Savings(), time_limit=2)
+    assert po.evaluate(cut, lambda saved: 1, exact=True).mean == 0
+    assert po.evaluate(cut, lambda saved: 1, episodes=10, seed=0).mean == 0
+
+
+def test_a_log_with_metrics_can_be_judged():
+    judged = po.evaluate_log(po.record(Shop(), "random", episodes=3000, seed=0), refill, discount=0.9)
+    assert judged.low < po.evaluate(Shop(), refill, exact=True).mean < judged.high
