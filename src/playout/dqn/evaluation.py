@@ -11,62 +11,13 @@ from playout.networks.architecture import Architecture
 from playout.networks.features import Reader
 from playout.networks.network import Network, Weights
 from playout.parallel import Pace, run
-from playout.problems.episode import Episode
-from playout.problems.objective import steps_until
 from playout.problems.task import Task
-from playout.runtime.jit import kernel
-from playout.runtime.random import MODEL
 from playout.runtime.simulator import Simulator
-from playout.runtime.struct import Struct
+from playout.training.evaluation import Evaluation, evaluation_episode, play
 
-_NEGLIGIBLE_WEIGHT = 1e-4
-_TOLERANCE = (
-    1e-3  # Rewards that grow keep an episode going past that weight, until they count for less than this.
-)
-_STEP_LIMIT = 1000  # An episode with no limit of its own is truncated here, unless the budget is larger.
 # The episodes of a run's score count up from 0, and those of evaluations count down from these.
 _FIRST_EPISODE, _FIRST_FINAL_EPISODE = -2, -(1 << 40)
 _FINAL_LENGTH = 3  # How many times longer the final evaluation is than the others.
-
-
-def effective_horizon(discount: float) -> int | None:
-    """The number of steps after which the discount's weight is negligible, if it ever is."""
-    return None if discount == 1 else steps_until(_NEGLIGIBLE_WEIGHT, discount)
-
-
-class Evaluation(Struct):
-    """An evaluation under way: episodes from number `first` on, until `budget` steps are spent and one has ended."""
-
-    def __init__(self, actor: NetworkActor, episode: Episode, seed: int, first: int, budget: int) -> None:
-        super().__init__(
-            actor=actor,
-            episode=episode,
-            seed=seed,
-            first=first,
-            budget=budget,
-            episodes=0,
-            steps=0,
-            total=0.0,
-        )
-
-
-@kernel
-def _play(sim: Simulator, evaluation: Evaluation, steps: int) -> bool:
-    """Follow the greedy policy for so many more steps, and return whether the evaluation is over."""
-    actor, episode = evaluation.actor, evaluation.episode
-    for _ in range(steps):
-        if not episode.under_way:
-            if evaluation.steps >= evaluation.budget:
-                return True
-            sim.rng.restart(evaluation.seed, MODEL, evaluation.first - evaluation.episodes)
-            episode.start(sim)
-            evaluation.episodes += 1
-        actor.observe(episode.step)
-        episode.take(sim, actor.greedy())
-        evaluation.steps += 1
-        if not episode.under_way:
-            evaluation.total += episode.total
-    return False
 
 
 class Evaluator:
@@ -102,14 +53,16 @@ class Evaluator:
         """Play one slice of an evaluation. Once it is over, return the score in the problem's objective."""
         if self._evaluation is None:
             actor = NetworkActor(network, self.reader(self.sim), self.architecture.features.horizon)
-            self._evaluation = Evaluation(actor, self._episode(budget), self.seed, first, budget)
+            self._evaluation = Evaluation(
+                actor.actor(), evaluation_episode(self.task.objective, budget), self.seed, first, budget
+            )
         evaluation = self._evaluation
         with self._pace.slice() as steps:
-            if not run(_play, self.sim, evaluation, steps, here=self.is_python):
+            if not run(play, evaluation, steps, here=self.is_python):
                 return None
         self._pace.size = steps  # The slice ended early, so its time says nothing.
         self._evaluation = None
-        return evaluation.total / (evaluation.steps if self.task.objective.average else evaluation.episodes)
+        return evaluation.score(self.task.objective.average)
 
     def keep_if_best(self, network: Network, score: float, notes: dict[str, float]) -> None:
         if score >= self.best_notes["score"]:
@@ -128,14 +81,6 @@ class Evaluator:
         score = self._final_score(network, budget)
         self.keep_if_best(network, score, notes)
         return score
-
-    def _episode(self, budget: int) -> Episode:
-        objective = self.task.objective
-        limit = objective.step_limit or (budget if objective.average else max(budget, _STEP_LIMIT))
-        first_check = effective_horizon(objective.discount) or limit
-        return Episode(
-            objective.discount, objective.horizon, limit, tolerance=_TOLERANCE, first_check=first_check
-        )
 
     def _final_score(self, network: Network, budget: int) -> float:
         score = None

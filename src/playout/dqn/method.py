@@ -9,12 +9,10 @@ import os
 import time
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from playout.dqn.acting import EnvironmentLoop, Exploration, train
 from playout.dqn.discount import FIRST_DISCOUNT
 from playout.dqn.divergence import check_divergence, q_limit
-from playout.dqn.evaluation import Evaluator, effective_horizon
+from playout.dqn.evaluation import Evaluator
 from playout.dqn.frame_stack import stack_depth
 from playout.dqn.history import History
 from playout.dqn.normalization import Normalizer
@@ -24,13 +22,14 @@ from playout.errors import PlayoutError
 from playout.networks.actor import NetworkActor
 from playout.networks.architecture import Architecture, ModuleLike
 from playout.networks.features import Features, feature_function, features_of, with_precision
-from playout.networks.network import Weights
+from playout.networks.network import Weights, named_under
 from playout.networks.policy import NetworkPolicy, NetworkQ
 from playout.parallel import SLICE_SECONDS, run
 from playout.problems.episode import Episode
 from playout.problems.identity.description import function_digest
 from playout.problems.task import Task
 from playout.training.clock import Clock
+from playout.training.evaluation import effective_horizon
 from playout.training.learner import Learner, Method
 from playout.training.schedules import Linear, check_schedule, ramp_at
 from playout.training.snapshot import Fields, read_fields, restore_fields
@@ -525,9 +524,9 @@ class DQNLearner(Learner):
 
         restore_fields(self, _STORED_FIELDS, read_fields(self, _STORED_FIELDS) | state)
         self.replay.restore(state)
-        self.network.backend.restore(_arrays_under("body.", state))
+        self.network.backend.restore(named_under("body.", state))
         shapes = self._weight_shapes()
-        best = _arrays_under("best.", state)
+        best = named_under("best.", state)
         self.evaluator.best_weights = {name: array.reshape(shapes[name]) for name, array in best.items()}
         self.evaluator.best_notes = {"discount": self.trainer.discount} | state["notes"]
         self.reported = _Totals(*(state["reported"][name] for name in _STORED_TOTALS))
@@ -586,10 +585,6 @@ class DQNLearner(Learner):
         if self.method.evaluations:
             facts["policy"] = f"the best in evaluation, from step {notes['step']:,}"
         return facts
-
-
-def _arrays_under(prefix: str, state: dict[str, Any]) -> Weights:
-    return {name.removeprefix(prefix): np.array(x) for name, x in state.items() if name.startswith(prefix)}
 
 
 def _architecture(method: DQN, features: Features, n_actions: int, seed: int) -> Architecture:

@@ -36,6 +36,8 @@ class Architecture:
     device: str | None = None
     signature: tuple[float, ...] = ()
     """For the user's module: numbers that depend on its code, and not on its weights."""
+    smooth: bool = False
+    """Whether the perceptron's units are squareplus rather than rectified linear."""
 
     def with_hidden(self, hidden: tuple[int, ...]) -> Architecture:
         """The compiled perceptron with these hidden layers."""
@@ -93,12 +95,12 @@ class Architecture:
             return sum(weights.numel() for weights in self.module.parameters())
         return sum((inputs + 1) * outputs for inputs, outputs in itertools.pairwise(self.sizes))
 
-    def build(self, rows: int = 1, seed: int = 0) -> Network:
-        """A new network with room for a batch of `rows`."""
+    def build(self, rows: int = 1, seed: int = 0, preconditioned: bool = False) -> Network:
+        """A new network with room for a batch of `rows`. A `preconditioned` perceptron learns by `Soap`."""
         features = self.features
         backend: Backend
         if self.module is None:
-            backend = Perceptron(self.sizes, rows, seed)
+            backend = Perceptron(self.sizes, rows, seed, smooth=self.smooth, preconditioned=preconditioned)
         else:
             from playout.networks.pytorch.backend import TorchBackend
 

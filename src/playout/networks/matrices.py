@@ -17,8 +17,11 @@ from playout.runtime.numba_internals import cgutils, cpu_target
 from playout.runtime.struct import WORD, view
 
 PAD = 16
-PLAIN, RELU, RELU_GRADIENT = range(3)
-"""What becomes of a product's cell: nothing; zero if it is negative; zero unless that of `activations` is positive."""
+PLAIN, RELU, RELU_GRADIENT, SQUAREPLUS, SQUAREPLUS_GRADIENT = range(5)
+"""What becomes of a product's cell: nothing; an activation; or a factor of its slope where it gave `activations`.
+
+Squareplus (Barron 2021) is a smooth rectifier, `(x + sqrt(x * x + 1)) / 2`.
+"""
 
 _TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
@@ -139,14 +142,30 @@ def _tile(builder: Any, matrices: list[_Cells], job: Any, corner: Any, height: i
             factor = _shuffle(builder, factor, _ZEROS, [0] * _LANES)
             for j, vector in across.items():
                 builder.store(builder.call(fused, [factor, vector, builder.load(sums[i, j])]), sums[i, j])
-    for mode in RELU, RELU_GRADIENT:
+    for mode in RELU, RELU_GRADIENT, SQUAREPLUS, SQUAREPLUS_GRADIENT:
         with builder.if_then(builder.icmp_signed("==", epilogue, WORD(mode))):
             for place, total in sums.items():
-                value = builder.load(total)
-                test = ("<", value) if mode == RELU else ("<=", activations.load(row, column, *place))
-                builder.store(builder.select(builder.fcmp_ordered(*test, _ZEROS), _ZEROS, value), total)
+                is_gradient = mode in (RELU_GRADIENT, SQUAREPLUS_GRADIENT)
+                activation = activations.load(row, column, *place) if is_gradient else None
+                builder.store(_epilogue(builder, mode, builder.load(total), activation), total)
     for place, total in sums.items():
         out.store(builder.load(total), row, column, *place)
+
+
+def _epilogue(builder: Any, mode: int, value: Any, activation: Any) -> Any:
+    """Emit what this `mode` makes of a vector of a product's cells."""
+    if mode == RELU:
+        return builder.select(builder.fcmp_ordered("<", value, _ZEROS), _ZEROS, value)
+    if mode == RELU_GRADIENT:
+        return builder.select(builder.fcmp_ordered("<=", activation, _ZEROS), _ZEROS, value)
+    one, half, quarter = (ir.Constant(_VECTOR, [number] * _LANES) for number in (1.0, 0.5, 0.25))
+    if mode == SQUAREPLUS:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        sqrt = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{_LANES}f32")
+        root = builder.call(sqrt, [builder.fadd(builder.fmul(value, value), one)])
+        return builder.fmul(builder.fadd(value, root), half)
+    square = builder.fmul(activation, activation)
+    return builder.fmul(value, builder.fdiv(square, builder.fadd(square, quarter)))
 
 
 @intrinsic

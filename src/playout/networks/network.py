@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +19,11 @@ ONLINE, TARGET, TRAINING = range(3)
 """
 
 Weights = dict[str, np.ndarray]
+
+
+def named_under(prefix: str, arrays: Mapping[str, Any]) -> Weights:
+    """Copies of the arrays whose names begin with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): np.array(x) for name, x in arrays.items() if name.startswith(prefix)}
 
 
 class Backend(Protocol):
@@ -55,6 +61,9 @@ class Network(Struct):
     receives `(observation - shift) * scale`. There is an output for each action and, with a `value_head`, a last
     one for the state's value.
     """
+
+    shift: np.ndarray
+    scale: np.ndarray
 
     def __init__(
         self,

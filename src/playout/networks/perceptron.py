@@ -1,4 +1,4 @@
-"""The default backend: a multilayer perceptron of rectified linear units, compiled."""
+"""The default backend: a multilayer perceptron, compiled."""
 
 import itertools
 import math
@@ -7,8 +7,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from playout.networks.adam import Adam
-from playout.networks.matrices import PLAIN, RELU, RELU_GRADIENT, block, multiply, padded, transpose
+from playout.networks.matrices import (
+    PLAIN,
+    RELU,
+    RELU_GRADIENT,
+    SQUAREPLUS,
+    SQUAREPLUS_GRADIENT,
+    block,
+    multiply,
+    padded,
+    transpose,
+)
 from playout.networks.network import TARGET, Network, Weights
+from playout.networks.soap import Soap
 from playout.runtime.jit import inlined, kernel
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.struct import Struct
@@ -26,9 +37,23 @@ class Perceptron(Struct):
 
     A hidden layer's matrix has a row per input. The last layer's has a row per output, as those are few. Hidden
     layers are padded with units whose weights are zero, and stay so.
+
+    The units are rectified linear ones, or if `smooth`, squareplus. Those are not 0 at 0, so their layers must need
+    no padding. The optimiser is Adam, or if `preconditioned`, `Soap`.
     """
 
-    def __init__(self, sizes: Sequence[int], rows: int, seed: int = 0) -> None:
+    online: np.ndarray
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        rows: int,
+        seed: int = 0,
+        *,
+        smooth: bool = False,
+        preconditioned: bool = False,
+    ) -> None:
+        assert not smooth or all(size == padded(size) for size in sizes[1:-1])
         rows = padded(rows)
         layers, n_weights, n_activations = _lay_out(sizes, rows)
         largest_transpose = max([rows * layers["stride"][-1], *(layers["stride"] * layers["fan_out"])[1:-1]])
@@ -38,7 +63,9 @@ class Perceptron(Struct):
             online=aligned_zeros(n_weights, np.float32),
             target=aligned_zeros(n_weights, np.float32),
             gradient=aligned_zeros(n_weights, np.float32),
-            optimiser=Adam(n_weights),
+            optimiser=Soap(_matrix_shapes(layers)) if preconditioned else Adam(n_weights),
+            activation=SQUAREPLUS if smooth else RELU,
+            activation_gradient=SQUAREPLUS_GRADIENT if smooth else RELU_GRADIENT,
             activations=aligned_zeros(n_activations, np.float32),
             deltas=aligned_zeros(
                 n_activations, np.float32
@@ -81,12 +108,7 @@ class Perceptron(Struct):
 
     def _stored_vectors(self) -> Weights:
         """The vectors that a checkpoint holds, by their names there."""
-        return {
-            "online": self.online,
-            "lagged": self.target,
-            "mean": self.optimiser.first_moment,
-            "square": self.optimiser.second_moment,
-        }
+        return {"online": self.online, "lagged": self.target} | self.optimiser.state()
 
     def state(self) -> Weights:
         return self._stored_vectors() | {"updates": np.array([self.optimiser.steps])}
@@ -95,6 +117,19 @@ class Perceptron(Struct):
         for name, vector in self._stored_vectors().items():
             vector[:] = state[name]
         self.optimiser.steps = int(state["updates"][0])
+
+    def precondition(self, output_gradients: np.ndarray, rotate: bool) -> None:
+        """Show `Soap` the last minibatch, which had these gradients, and perhaps have it `rotate` its bases."""
+        factors = []
+        for i, (fan_in, stride, _, _, at) in enumerate(self.layers.tolist()):
+            part = slice(at, at + len(output_gradients) * stride)
+            inputs = self.activations[part].reshape(-1, stride)[:, :fan_in]
+            if i:
+                factors.append(self.deltas[part].reshape(-1, stride)[:, : self.sizes[i]])
+            factors += [output_gradients, inputs] if i == len(self.layers) - 1 else [inputs]
+        self.optimiser.observe(factors)
+        if rotate:
+            self.optimiser.rotate()
 
     @inlined
     def at_input(self, flat: np.ndarray, i: int) -> np.ndarray:
@@ -108,6 +143,19 @@ class Perceptron(Struct):
         if i == len(self.layers) - 1:
             return block(flat, layer.weights_at, layer.fan_out, layer.stride)
         return block(flat, layer.weights_at, layer.fan_in, layer.fan_out)
+
+
+def perceptron_of(network: Network) -> Perceptron:
+    """The backend of a network that is known to be a perceptron."""
+    assert isinstance(network.backend, Perceptron)
+    return network.backend
+
+
+def share_weights(copy: Network, original: Network) -> None:
+    """Have a thread's own copy of a perceptron use the very weights of the original, from now on."""
+    copy.shift = original.shift
+    copy.scale = original.scale
+    perceptron_of(copy).online = perceptron_of(original).online
 
 
 def _lay_out(sizes: Sequence[int], rows: int) -> tuple[np.ndarray, int, int]:
@@ -125,6 +173,12 @@ def _lay_out(sizes: Sequence[int], rows: int) -> tuple[np.ndarray, int, int]:
     return layers, n_weights, n_activations
 
 
+def _matrix_shapes(layers: np.ndarray) -> list[tuple[int, int]]:
+    """The rows and columns of each layer's matrix."""
+    hidden = layers[["fan_in", "fan_out"]][:-1].tolist()
+    return [*hidden, layers[["fan_out", "stride"]][-1].tolist()]
+
+
 @kernel
 def _forward(mlp: Perceptron, network: Network, rows: int) -> int:
     weights = mlp.target if network.mode == TARGET else mlp.online
@@ -137,7 +191,7 @@ def _forward(mlp: Perceptron, network: Network, rows: int) -> int:
     for i in range(last):
         layer = mlp.layers[i]
         y = mlp.at_input(mlp.activations, i + 1)
-        multiply(y, x, False, mlp.matrix(weights, i), (rows, layer.fan_in, layer.fan_out), RELU, y)
+        multiply(y, x, False, mlp.matrix(weights, i), (rows, layer.fan_in, layer.fan_out), mlp.activation, y)
         x = y
 
     # With few outputs, the processor's vectors are best laid along the batch, so the last layer is transposed.
@@ -189,7 +243,9 @@ def _backpropagate(mlp: Perceptron, output_gradients: np.ndarray, rows: int) -> 
                 transpose(transposed, weights, units, layer.fan_out)
                 weights = transposed
             earlier_delta = mlp.at_input(mlp.deltas, i)
-            multiply(earlier_delta, delta, False, weights, (rows, layer.fan_out, units), RELU_GRADIENT, x)
+            multiply(
+                earlier_delta, delta, False, weights, (rows, layer.fan_out, units), mlp.activation_gradient, x
+            )
             delta = earlier_delta
 
 

@@ -101,12 +101,13 @@ def _read_fields(data: Struct, reading: Reading, _: int) -> int:
     numbers = reading.numbers
     at = 0
     first_code = 0
-    for cell in range(len(data.plan)):
-        kind = data.plan[cell, 0]
-        place = data.plan[cell, 1]
-        count = data.plan[cell, 2]
-        if count == 0 and data.int_origins[cell]:
-            numbers[at] = _int_cell(data.views, kind, row, place) - data.int_origins[cell]
+    plan, int_origins, ints = data.plan, data.int_origins, data.views[2][row]
+    for cell in range(len(plan)):
+        kind = plan[cell, 0]
+        place = plan[cell, 1]
+        count = plan[cell, 2]
+        if count == 0 and kind == 2:
+            numbers[np.uint64(at)] = ints[np.uint64(place)] - int_origins[cell]
         elif count == 0:
             numbers[at] = _cell(data.views, kind, row, place) - data.origins[cell]
         else:

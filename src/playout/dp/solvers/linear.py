@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from playout.parallel import run
+from playout.parallel.blas import one_blas_thread
 from playout.problems.tables.transitions import Transitions, segments
 
 MAX_DENSE_STATES = 400  # Up to this many states, NumPy alone solves the equations in a few milliseconds.
@@ -20,7 +19,6 @@ LARGEST_FACTORING = 2e11  # In operations, as estimated from the matrix's bandwi
 TOTAL_SHIFT = 1e-13  # For a policy that almost never terminates.
 GAIN_SHIFT = 1e-11  # For a policy with several recurrent classes.
 
-_blas_lock = threading.Lock()
 Solver = Callable[[np.ndarray], np.ndarray]
 
 
@@ -122,7 +120,7 @@ class PolicyEquations:
 
         self.work += 20
         scale = np.abs(residual).max()  # SciPy's tests for a breakdown are absolute.
-        with _one_thread(), np.errstate(all="ignore"):
+        with one_blas_thread(), np.errstate(all="ignore"):
             step, _ = bicgstab(
                 matrix, residual / scale, rtol=1e-12, atol=goal / scale, maxiter=steps, callback=count
             )
@@ -148,24 +146,10 @@ def _refine(matrix: Any, right_side: np.ndarray, x: np.ndarray, goal: float, sol
 
 def _solve_dense(matrix: np.ndarray, residual: np.ndarray) -> np.ndarray:
     try:
-        with _one_thread() if len(residual) >= 100 else nullcontext():
+        with one_blas_thread() if len(residual) >= 100 else nullcontext():
             return np.linalg.solve(matrix, residual)
     except np.linalg.LinAlgError:
         return np.zeros_like(residual)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """BLAS threads would make sums depend on the number of cores. The setting is shared, hence the lock."""
-    with _blas_lock, _thread_pools().limit(limits=1, user_api="blas"):
-        yield
-
-
-@functools.cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def _factoring_operations(matrix: Any) -> float:
