@@ -179,6 +179,11 @@ def _restore(stored: storage.Stored, task: Task | None, network: Any) -> Policy:
     if stored.kind == network_policy.KIND:
         with stored.checking():
             return network_policy.restore(stored, task, network)
+    from playout.networks import advantage_policy
+
+    if stored.kind == advantage_policy.KIND:
+        with stored.checking():
+            return advantage_policy.restore(stored, task)
     raise PlayoutError(f"{stored.path} holds a {stored.kind}, not a policy that this playout can load.")
 
 

@@ -77,6 +77,12 @@ def _dqn_fit(survey: Survey) -> Fit:
     return _ONE_PLAYER if survey.task.is_game else _unless_refused(features_of, survey.task)
 
 
+def _fitted_fit(survey: Survey) -> Fit:
+    if not survey.task.can_set_state:
+        return Fit(False, "it needs a model, to try several actions from one state; use DQN")
+    return _dqn_fit(survey)
+
+
 def _search_fit(survey: Survey) -> Fit:
     if survey.task.can_set_state:
         return Fit(True)
@@ -152,6 +158,7 @@ METHODS = [
     Registered("sarsa", "Sarsa", _tabular_fit, _always),
     Registered("monte-carlo", "MonteCarlo", _monte_carlo_fit, _always, verbs=("learn", "compare", "predict")),
     Registered("td", "TD", _tabular_fit, verbs=("predict",)),
+    Registered("fitted-policy-iteration", "FittedPolicyIteration", _fitted_fit, _if_too_large_for_a_table),
     Registered("dqn", "DQN", _dqn_fit, _if_too_large_for_a_table),
     Registered(
         "mcts",

@@ -70,11 +70,16 @@ def _act(agent: NetworkActor, actor: Actor, step: int) -> int:
 @kernel
 def _fill_probabilities(agent: NetworkActor, actor: Actor, step: int) -> int:
     agent.observe(step)
-    best = agent.greedy()
+    fill_epsilon_greedy(actor, agent.greedy(), agent.epsilon)
+    return 0
+
+
+@inlined
+def fill_epsilon_greedy(actor: Actor, best: int, epsilon: float) -> None:
+    """Share `epsilon` among the allowed actions, and give the rest of the probability to the `best`."""
     count = actor.sim.list_allowed()
     for action in range(len(actor.probabilities)):
         actor.probabilities[action] = 0.0
     for action in actor.sim.choices[:count]:
-        actor.probabilities[action] = agent.epsilon / count
-    actor.probabilities[best] += 1 - agent.epsilon
-    return 0
+        actor.probabilities[action] = epsilon / count
+    actor.probabilities[best] += 1 - epsilon

@@ -8,7 +8,7 @@ import itertools
 import math
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from playout.runtime.actions import Actions
 from playout.runtime.codec import Boxed, Codec, Listed, Packed
 from playout.runtime.interpreter import brief
 from playout.runtime.pointer import NOTHING
-from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.simulator import Actor, Reading, Simulator
 
 KIND = "network policy"
 
@@ -89,9 +89,7 @@ class NetworkPolicy(Policy):
             self.cost += _STEPS_PER_PYTORCH_PASS
 
     @classmethod
-    def for_task(
-        cls, task: Task, architecture: Architecture, weights: Weights, **fields: Any
-    ) -> NetworkPolicy:
+    def for_task(cls, task: Task, architecture: Architecture, weights: Weights, **fields: Any) -> Self:
         """The policy of weights that were learned on `task`. `fields` are `learned_by` and the other attributes."""
         function = feature_function(task)
         fields.setdefault("minimize", task.objective.minimize)
@@ -175,12 +173,14 @@ class NetworkPolicy(Policy):
 
     def network_actor(self, sim: Simulator) -> NetworkActor:
         """A copy of the network that observes `sim`, for compiled code that needs its outputs."""
-        features = self.architecture.features
-        if self._reader is None:
-            self._reader = features.reader(self.codec, self.feature_function, self.task)
         network = self.architecture.build()
         network.load(self.parameters)
-        return NetworkActor(network, self._reader(sim), features.horizon, self.epsilon)
+        return NetworkActor(network, self._reading(sim), self.architecture.features.horizon, self.epsilon)
+
+    def _reading(self, sim: Simulator) -> Reading:
+        if self._reader is None:
+            self._reader = self.architecture.features.reader(self.codec, self.feature_function, self.task)
+        return self._reader(sim)
 
     def _contents(self) -> storage.Contents:
         return storage.Contents(KIND, self._metadata(), self.parameters)
@@ -244,12 +244,17 @@ class NetworkPolicy(Policy):
             self._local.actor = self.network_actor(sim)
         return self._local.actor
 
-    def _unmasked_values(self, state: Any, step: int) -> np.ndarray:
+    def _actor_in(self, state: Any) -> Any:
+        """This thread's actor, with its simulator in `state`."""
         actor, codec = self._thread_actor(), self.codec
         if isinstance(codec, Boxed) and codec.layout and self.architecture.features.source != "function":
             # A boxed codec would take anything, and show the network zeros.
             Packed(codec.layout).encode(state)
         actor.reading.sim.state[:] = codec.encode(state)
+        return actor
+
+    def _unmasked_values(self, state: Any, step: int) -> np.ndarray:
+        actor = self._actor_in(state)
         actor.observe(step)
         actor.network.inputs[0] = actor.observation
         outputs = actor.network.action_values(ONLINE, 1)[0, : len(self.actions)].astype(float)
@@ -271,15 +276,17 @@ class NetworkPolicy(Policy):
     def __reduce__(self) -> tuple[Any, ...]:
         problem = self.task.problem if self.task and (self.feature_function or self._has_mask()) else None
         fields = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        return _unpickle, (fields | {"codec": self._plain_codec(), "task": None}, problem)
+        return _unpickle, (fields | {"codec": self._plain_codec(), "task": None}, problem, type(self))
 
     def __repr__(self) -> str:
         exploring = f", epsilon={self.epsilon:g}" if self.epsilon else ""
         return f"NetworkPolicy({self.architecture}{exploring})"
 
 
-def _unpickle(fields: dict[str, Any], problem: Any) -> NetworkPolicy:
-    policy = NetworkPolicy(**fields)
+def _unpickle(
+    fields: dict[str, Any], problem: Any, kind: type[NetworkPolicy] = NetworkPolicy
+) -> NetworkPolicy:
+    policy = kind(**fields)
     return policy if problem is None else policy.bind(prepare(problem))
 
 
@@ -324,13 +331,26 @@ class NetworkQ:
 
 def restore(stored: storage.Stored, task: Task | None, network: ModuleLike | None) -> NetworkPolicy:
     """The policy that `NetworkPolicy.save` wrote. It may need its problem's `task`, or the user's `network`."""
-    metadata = stored.metadata
-    actions = restore_actions(metadata["actions"])
-    features = _stored_features(stored)
+    n_actions = len(restore_actions(stored.metadata["actions"]))
+    architecture = _stored_architecture(stored, _stored_features(stored), n_actions, network)
+    discount = stored.metadata.get("discount")
+    return restore_bound(
+        NetworkPolicy, stored, task, architecture, parameters=stored.arrays, discount=discount
+    )
+
+
+def restore_bound(
+    kind: type[NetworkPolicy],
+    stored: storage.Stored,
+    task: Task | None,
+    architecture: Architecture,
+    **fields: Any,
+) -> NetworkPolicy:
+    """A policy of this `kind` with these `fields`, and the others from its file. It is bound to any `task`."""
+    metadata, features = stored.metadata, architecture.features
     if task is None and (metadata["has_mask"] or features.source == "function"):
         needed = "features" if features.source == "function" else "allowed"
         raise PlayoutError(f"{stored.path} needs its problem's {needed}(): call po.load(path, problem).")
-    architecture = _stored_architecture(stored, features, len(actions), network)
     unit, offset, epsilon = (float(metadata[name]) for name in ("unit", "offset", "epsilon"))
     stored.require(
         unit > 0 and math.isfinite(unit + offset) and 0 <= epsilon <= 1, "its scales are out of range"
@@ -340,17 +360,16 @@ def restore(stored: storage.Stored, task: Task | None, network: ModuleLike | Non
         codec = restore_states(stored, metadata["states"], no_states).inner
     else:
         codec = task.codec
-    policy = NetworkPolicy(
+    policy = kind(
         architecture,
-        stored.arrays,
-        actions,
-        codec,
+        actions=restore_actions(metadata["actions"]),
+        codec=codec,
         learned_by=str(metadata.get("learned_by", "DQN")),  # Files that do not say are from that method.
         unit=unit,
         offset=offset,
         epsilon=epsilon,
-        discount=metadata.get("discount"),
         minimize=bool(metadata.get("minimize")),
+        **fields,
     )
     if task is not None:
         policy = policy.bind(task)
@@ -367,6 +386,15 @@ def _stored_features(stored: storage.Stored) -> Features:
     return features
 
 
+def check_layers(stored: storage.Stored, architecture: Architecture, prefix: str = "") -> None:
+    """Refuse a file that lacks a perceptron's arrays, in their right shapes, under names with this `prefix`."""
+    for name in "shift", "scale":
+        stored.array(f"{prefix}input.{name}", np.float32, (architecture.features.size,))
+    for i, (inputs, outputs) in enumerate(itertools.pairwise(architecture.sizes)):
+        stored.array(f"{prefix}{i}.weight", np.float32, (outputs, inputs))
+        stored.array(f"{prefix}{i}.bias", np.float32, (outputs,))
+
+
 def _stored_architecture(
     stored: storage.Stored, features: Features, n_actions: int, network: ModuleLike | None
 ) -> Architecture:
@@ -374,9 +402,7 @@ def _stored_architecture(
     hidden = tuple(map(int, metadata["hidden"]))
     architecture = Architecture(features, n_actions, bool(metadata["dueling"]), hidden)
     if metadata["body"] == "perceptron":
-        for i, (inputs, outputs) in enumerate(itertools.pairwise(architecture.sizes)):
-            stored.array(f"{i}.weight", np.float32, (outputs, inputs))
-            stored.array(f"{i}.bias", np.float32, (outputs,))
+        check_layers(stored, architecture)
         return architecture
     if metadata["body"] == "conv":
         network = "conv"

@@ -26,8 +26,8 @@ class Method(ABC):
         return super().__new__(cls)
 
     @abstractmethod
-    def default_steps(self, task: Task) -> int:
-        """The budget when the user gives none."""
+    def default_steps(self, task: Task) -> int | None:
+        """The budget when the user gives none. With None, the learner ends the run by lowering `clock.max_steps`."""
 
     @abstractmethod
     def learner(self, task: Task, clock: Clock, seed: int) -> Learner:

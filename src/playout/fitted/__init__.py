@@ -1,0 +1,1 @@
+"""Fitted policy iteration, for models with too many states to list."""
