@@ -53,7 +53,7 @@ def test_a_call_that_fails_midway_is_undone(problem, monkeypatch):
 
 def test_fusing_changes_nothing(monkeypatch):
     plain = po.learn(Wander(), Q(), steps=50_000, seed=0)
-    monkeypatch.setattr(learner, "_FUSED_AFTER", 0)
+    monkeypatch.setattr(learner, "_FUSED_FROM", 0)
     assert_alike(plain, po.learn(Wander(), Q(), steps=50_000, seed=0))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from playout.errors import ModelError
-from playout.runtime.hints import named, seldom_called, short_loops
+from playout.runtime.hints import named, seldom_called
 from playout.runtime.index import StateIndex
 from playout.runtime.jit import compiler, inlined, kernel
 from playout.runtime.pointer import NOTHING, FunctionPointer, call
@@ -176,7 +176,6 @@ def _readonly(array: np.ndarray) -> np.ndarray:
 @compiler(_nrt=False)
 def interact(loop: EnvironmentLoop, calls: Calls, _: int) -> int:
     """Act and update until the loop stops, with each step written in the journal."""
-    short_loops()
     while loop.running():
         step = calls.journal[np.uint64(calls.count)]
         is_first = loop.length == 0

@@ -16,9 +16,10 @@ from numba import TypingError, types
 
 from playout.agents.calls import ACT, BEGIN, UPDATE, Calls, replay
 from playout.agents.interpreted import PARAMETERS, InterpretedAgent
-from playout.compiler.agent import AgentScan
+from playout.compiler.agent import FEW_ACTIONS, AgentScan
 from playout.compiler.build import InterpreterFallback, build
 from playout.compiler.copies import Copies
+from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import same
 from playout.compiler.language.operations import INT, Operation, compiled_lambda, present
 from playout.compiler.passes.diagnosis import FIRST_PLACE, reason_raised
@@ -58,7 +59,12 @@ class CompiledAgent:
         self.scan.require_compilable()
         entries = {name: self._recovering(name, entry) for name, entry in interpreted.entries().items()}
         self.data = _Fallback(self.scan, entries, place_of(agent.update), agent.name)
-        built = build(rng_names, self.data, calls, None, lambda copies: (_entries(copies, rng_names), None))
+        n_allowed = calls.n_actions if calls.n_actions <= FEW_ACTIONS and not calls.has_mask else None
+
+        def define(copies: Copies) -> tuple[dict[str, Any], None]:
+            return _entries(copies, rng_names, n_allowed), None
+
+        built = build((rng_names, n_allowed), self.data, calls, None, define)
         self.pointers = {
             name: FunctionPointer(address, self.data) for name, address in built.addresses.items()
         }
@@ -133,7 +139,15 @@ def _action_number(kind: Any) -> Any:
     return same, INT
 
 
-def _entries(copies: Copies, rng_names: dict[str, str | None]) -> dict[str, Any]:
+@inline_jit
+def _natural(number: int) -> Any:
+    """A row or an action, in a form in which the optimiser sees that it is not negative."""
+    return np.int64(np.uint32(number))
+
+
+def _entries(copies: Copies, rng_names: dict[str, str | None], n_allowed: int | None) -> dict[str, Any]:
+    """Given `n_allowed`, all of so many actions are always allowed."""
+
     def caller(name: str) -> Any:
         """`call(agent, rng, *arguments)`, whether or not the method takes `rng`."""
         rng_name = rng_names.get(name)
@@ -143,6 +157,12 @@ def _entries(copies: Copies, rng_names: dict[str, str | None]) -> dict[str, Any]
         return compiled_lambda(f"agent, rng{arguments}", call, method=method)
 
     agent_begin, agent_act, agent_update = map(caller, ("begin", "act", "update"))
+    if n_allowed:
+        allowed_in = compiled_lambda("calls, state", "actions", actions=np.arange(n_allowed))
+        allows = compiled_lambda("calls, state, action", f"0 <= action < {n_allowed}")
+    else:
+        allowed_in = compiled_lambda("calls, state", "calls.allowed_in(state)")
+        allows = compiled_lambda("calls, state, action", "calls.allows(state, action)")
 
     def begin(data: Any, calls: Calls, state: int) -> int:
         if calls.is_interpreted:
@@ -153,15 +173,17 @@ def _entries(copies: Copies, rng_names: dict[str, str | None]) -> dict[str, Any]
     def act(data: Any, calls: Calls, state: int) -> int:
         if calls.is_interpreted:
             return -1
-        action = _action_number(agent_act(data.subject, calls.rng, state, calls.allowed_in(state)))
-        return action if calls.allows(state, action) else -1
+        state = _natural(state)
+        action = _action_number(agent_act(data.subject, calls.rng, state, allowed_in(calls, state)))
+        return action if allows(calls, state, action) else -1
 
     def update(data: Any, calls: Calls, state: int) -> int:
         if calls.is_interpreted:
             return -1
         step = calls.journal[np.uint64(calls.count)]
-        action = np.int64(np.uint32(step.action))  # So that the optimiser knows that neither is negative.
-        next_state = np.int64(np.uint32(step.next_state))
+        state = _natural(state)
+        action = _natural(step.action)
+        next_state = _natural(step.next_state)
         agent_update(
             data.subject, calls.rng, state, action, step.reward, next_state, next_state == calls.end_row
         )

@@ -47,9 +47,9 @@ _STEPS_AFTER_FAILURE = 256
 _BYTES_COPIED_IN_A_CALL = 16_384
 """After a failure the interpreter goes on for at least about as long as it takes to go back to compiled code."""
 
-_SHORTEST_JOURNAL = 1 << 14
+_SHORTEST_JOURNAL = 1 << 16
 _BYTES_COPIED_FOR_A_STEP = 32
-_FUSED_AFTER = 2_000_000  # Steps. A shorter run would not repay the time that fusing takes.
+_FUSED_FROM = 2_000_000  # Steps. A shorter run would not repay the time that fusing takes.
 
 
 class AgentLearner(Learner):
@@ -79,7 +79,6 @@ class AgentLearner(Learner):
         )
         self.calls = Calls(sim, self.loop.index, sim.has_mask and not task.can_set_state, seed)
         self.interpreted = InterpretedAgent(method, self.discount, self.calls, self._describe)
-        AgentScan(self.interpreted.agent, self.interpreted.rng_names, {})  # It refuses foreign randomness.
         self.compiled: CompiledAgent | None = None
         self.compile_at = _FIRST_STEPS
         self._failure: tuple[CompiledAgent, Any] | None = None
@@ -105,7 +104,8 @@ class AgentLearner(Learner):
             self.calls.count = 0
             self._play(min(clock.pause_at, self.compile_at))
         else:
-            if clock.steps >= _FUSED_AFTER and not self._is_fused:
+            known_steps = clock.max_steps if clock.max_steps != ENDLESS else clock.steps
+            if known_steps >= _FUSED_FROM and not self._is_fused:
                 self._fuse(self.compiled)
             # Compiled user code may hang, and then Ctrl-C needs it to be on a thread of its own.
             run(self._play_compiled, self.compiled, here=self.world.sim.is_python)
@@ -117,6 +117,8 @@ class AgentLearner(Learner):
         if self.discount == 1 and self.loop.long_limit == LONGEST_EPISODE and not self.task.objective.average:
             limits.refuse_endless(self.task, self.loop, predicts=False)
         if clock.finished:
+            if clock.steps <= _FIRST_STEPS:  # The scan refuses foreign randomness, and none has been made.
+                AgentScan(self.interpreted.agent, self.interpreted.rng_names, {})
             limits.refuse_continuous(self.task, self.loop)
 
     def _play(self, stop: int) -> None:

@@ -17,6 +17,9 @@ from playout.compiler.user_code import located_instructions, reached_functions, 
 from playout.runtime.faults import Place
 from playout.runtime.struct import Struct
 
+FEW_ACTIONS = 16
+"""Up to this number of actions, code is compiled for the very number, so that loops over them are unrolled."""
+
 _WIDENING = bool, int, float
 _NONE = type(None)
 _CHANGING_ACCESS = "__setattr__", "__getattr__", "__getattribute__"
@@ -43,7 +46,10 @@ class AgentScan(Scan):
         self.number_classes = {
             name: found for name in self.assigned if (found := self._number_class(name)) is not None
         }
-        self.own = OwnMembers(self.number_classes, self.arrays.keys(), self.properties)
+        widths = {
+            name: x.shape[1] for name, x in self.arrays.items() if x.ndim == 2 and x.shape[1] <= FEW_ACTIONS
+        }
+        self.own = OwnMembers(self.number_classes, self.arrays.keys(), widths, self.properties)
 
     def again(self) -> Scan:
         return AgentScan(self.subject, self.methods, self.classes)
@@ -105,7 +111,7 @@ class AgentScan(Scan):
                 is_missing = not hasattr(self.subject, name)
                 fields[flag_field(name)] = MISSING if is_missing else NONE if value is None else PRESENT
         original: Any = type(self.subject)
-        shapes = [*freezer.shapes, list(self.properties)]
+        shapes = [*freezer.shapes, list(self.properties), self.own.widths]
         return stand_in(Struct, original, ())(**fields, **self.arrays), shapes
 
     def read_numbers(self) -> dict[str, Any]:
@@ -145,13 +151,10 @@ def _is_writable_array(value: Any) -> bool:
 
 def _properties(agent: Any, methods: Iterable[str]) -> dict[str, Any]:
     """The function of each property that the methods reach."""
-    reached = reached_functions(agent, methods)
-    members = ((name, inspect.getattr_static(type(agent), name, None)) for name in dir(type(agent)))
-    return {
-        name: member.fget
-        for name, member in members
-        if isinstance(member, property) and member.fget in reached
-    }
+    members = {name: member for base in type(agent).__mro__[::-1] for name, member in vars(base).items()}
+    properties = {name: member.fget for name, member in members.items() if isinstance(member, property)}
+    reached = reached_functions(agent, methods) if properties else []
+    return {name: function for name, function in properties.items() if function in reached}
 
 
 def _items(node: Any) -> list[Any]:

@@ -25,10 +25,10 @@ from playout.compiler.language.operations import (
     present,
 )
 from playout.compiler.numba_internals import ir
-from playout.compiler.passes.editing import Editor, attribute_name
+from playout.compiler.passes.editing import Editor, attribute_name, operation
 from playout.runtime.faults import Differs
 from playout.runtime.numba_internals import cgutils
-from playout.runtime.struct import WORD, StructType, slot
+from playout.runtime.struct import WORD, StructType, slot, view
 
 PRESENT, NONE, MISSING = range(3)
 """The flag of an attribute that need not hold a number."""
@@ -37,10 +37,14 @@ _RANKS = {types.boolean: 0, INT: 1, FLOAT: 2}
 
 
 class OwnMembers(NamedTuple):
-    """What an agent may assign, and its properties' functions. A number has a class, and may be optional."""
+    """What an agent may assign, and its properties' functions.
+
+    A number has a class, and may be optional. The `widths` of narrow matrices are constants of the machine code.
+    """
 
     numbers: Mapping[str, tuple[type, bool]]
     arrays: Collection[str]
+    widths: Mapping[str, int]
     properties: Mapping[str, Any]
 
 
@@ -71,6 +75,8 @@ class OwnAttributes(Editor):
                 raise TypingError(
                     f"compiled code assigns only numbers and arrays, unlike {name}", loc=self.loc
                 )
+            if name in own.arrays and operation(self.definition(statement.value)) != "inplace_binop":
+                self.function.replaces_arrays = True
             assign = _number_assignment(name) if name in own.numbers else _array_assignment(name)
             self.new(self.call(assign, statement.target, statement.value))
             return
@@ -81,9 +87,28 @@ class OwnAttributes(Editor):
                     statement.value = self.call(_optional_number(read), agent)
                 else:
                     statement.value = ir.Expr.getattr(agent, value_field(read), self.loc)
+            elif read in own.widths and self.is_agent(agent):
+                statement.value = self.call(_with_width(own.widths[read]), self.new(statement.value))
             elif read in own.properties and self.is_agent(agent):
                 statement.value = self.call(self.copies.function(own.properties[read]), agent)
         self.body.append(statement)
+
+
+@functools.cache
+def _with_width(width: int) -> Operation:
+    """The same matrix, whose rows the optimiser now knows the length of."""
+
+    @intrinsic
+    def with_width(typing: Any, matrix: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            held = context.make_array(matrix)(context, builder, args[0])
+            return view(
+                context, builder, matrix, held.data, [builder.extract_value(held.shape, 0), WORD(width)]
+            )
+
+        return matrix(matrix), emit
+
+    return Operation(lambda matrix: with_width)
 
 
 @inline_jit

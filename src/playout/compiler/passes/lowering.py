@@ -1,5 +1,6 @@
 """What is added to the user's functions as Numba turns them into LLVM code."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir as llvm
@@ -11,6 +12,7 @@ from playout.compiler.language.operations import INEXACT, fall_back_if, keep_exa
 from playout.compiler.numba_internals import ir, register_pass
 from playout.compiler.passes.diagnosis import FIRST_PLACE
 from playout.compiler.passes.editing import operation
+from playout.compiler.passes.short_vectors import ShortVectors
 from playout.runtime.faults import Place
 from playout.runtime.numba_internals import cgutils
 
@@ -31,7 +33,12 @@ class _Lower(ListLower):
     def lower_expr(self, kind: Any, expr: Any) -> Any:
         if expr.op == "call" and isinstance(callee := self.typeof(expr.func.name), types.BoundFunction):
             self.check_items(expr.args[-1:], callee.this)
-        return super().lower_expr(kind, expr)
+        value = self.short_vectors and self.short_vectors.emit(kind, expr)
+        return super().lower_expr(kind, expr) if value is None else value
+
+    @functools.cached_property
+    def short_vectors(self) -> ShortVectors | None:
+        return ShortVectors(self) if self.func_ir.func_id.func.copies.scan.own else None
 
     def lower_assign(self, kind: Any, inst: Any) -> Any:
         value = super().lower_assign(kind, inst)
