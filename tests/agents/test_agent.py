@@ -108,7 +108,7 @@ def test_what_an_agent_is_told(changes, ends, arrivals):
 
 def test_an_agent_sees_rewards_where_the_problem_has_costs():
     run = po.learn(po.problem(Chain(), minimize=True), Counting(), episodes=10, seed=0)
-    assert (run.agent.q["a", "on"], run.q["a", "on"]) == (-3, 3)
+    assert (run.agent.q["a", "on"], run.q["a", "on"], run.score.mean) == (-3, 3, 3)
 
 
 def test_without_q_the_policy_is_what_act_does():

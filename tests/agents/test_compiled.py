@@ -121,3 +121,68 @@ def test_foreign_randomness_is_refused():
 
     with pytest.raises(po.ModelError, match="draws random numbers that playout cannot see"):
         po.learn(Stock(), Foreign(), steps=10)
+
+
+def test_a_fraction_stored_in_a_table_of_ints_is_pointed_out():
+    class Truncating(Q):
+        def update(self, state, action, reward, next_state, done):
+            self.visits[state] += 1.5
+
+    with pytest.warns(po.InterpretedWarning, match=r"Declare the table with 0.0.*\n +self.visits\[state\]"):
+        run = po.learn(Stock(), Truncating(), steps=500, seed=0)
+    assert sum(run.agent.visits) == 500
+
+
+class Vectors(po.Agent):
+    """It puts vectors with ties, NaN and infinities through each operation that has a loop of its own."""
+
+    def __init__(self, length):
+        self.length = length
+        self.cells = np.zeros((2, length))
+        self.found = np.zeros((400, 14))
+        self.steps = 0
+
+    def act(self, state, allowed, rng):
+        return allowed[0]
+
+    def scaled(self, row):
+        return row * 2.0
+
+    def update(self, state, action, reward, next_state, done, rng):
+        self.cells[rng.integers(2), rng.integers(self.length)] = rng.choice(
+            (1.0, 2.0, -3.0, -np.inf, np.nan, 0.0)
+        )
+        if self.steps % 20 == 0:
+            self.cells[:] = 0.5
+        picks = rng.integers(-self.length, self.length, size=self.length)
+        row = self.cells[0]
+        taken = self.cells[-1, picks]
+        before = last = row + 1
+        for i in range(3):
+            before, last = last, row - i
+        found = self.found[self.steps]
+        found[0] = self.cells[1, picks].argmax()
+        found[1] = np.min(row[picks])
+        found[2] = taken.argmin() + np.argmax(picks)
+        found[3] = row.max()
+        found[4] = np.flatnonzero(row >= taken).sum()
+        found[5] = np.where(row != 1)[0].sum()
+        found[6] = picks[np.isfinite(taken)].sum()
+        found[7] = (3 / row)[-1] + (picks / 2)[0]
+        found[8] = np.sqrt(row * picks)[0]
+        found[9] = before[0] + 10 * last[0]
+        found[10] = (self.scaled(row) - self.scaled(taken))[0]
+        found[11] = len(picks[picks < 0.5])
+        alias = taken
+        taken += 1.0
+        found[12] = alias[0]
+        found[13] = sum([(row + j)[0] for j in range(2)])
+        self.steps += 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "error::playout.InterpretedWarning")
+@pytest.mark.parametrize("length", [17, 64, 65])
+def test_operations_on_vectors_give_numpys_results(length):
+    run = po.learn(Stock(), Vectors(length), steps=400, seed=0)
+    assert run.learner.compiled
+    assert_alike(run, interpreted(Stock(), Vectors(length), steps=400, seed=0))

@@ -8,10 +8,11 @@ import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import TypingError, types
 from numba.extending import intrinsic
 
-from playout.compiler.language.containers import unwrap
+from playout.compiler.language.containers import second, unwrap
 from playout.compiler.language.forms import is_ndarray
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import class_of, is_number
@@ -80,6 +81,11 @@ class OwnAttributes(Editor):
             assign = _number_assignment(name) if name in own.numbers else _array_assignment(name)
             self.new(self.call(assign, statement.target, statement.value))
             return
+        if (
+            isinstance(statement, ir.SetItem)
+            and attribute_name(self.definition(statement.target)) in own.arrays
+        ):
+            statement.value = self.new(self.call(_uncut, statement.target, statement.value))
         if isinstance(statement, ir.Assign) and (read := attribute_name(statement.value)):
             agent = statement.value.value
             if read in own.numbers and self.is_agent(agent):
@@ -109,6 +115,19 @@ def _with_width(width: int) -> Operation:
         return matrix(matrix), emit
 
     return Operation(lambda matrix: with_width)
+
+
+@inline_jit
+def _whole(array: Any, x: float) -> float:
+    if x != np.floor(x):
+        raise Differs("a fraction is cut off in a table of ints. Declare the table with 0.0, or write int(x)")
+    return x
+
+
+@Operation
+def _uncut(array: Any, x: Any) -> Any:
+    """`x`, on its way into an array. NumPy drops a fraction in silence, which here is worth a warning."""
+    return _whole if x == FLOAT and getattr(array, "dtype", None) == INT else second
 
 
 @inline_jit
