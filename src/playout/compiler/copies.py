@@ -10,6 +10,8 @@ from typing import Any
 from numba import TypingError, njit, types
 
 from playout.compiler.freeze import Freezer, Unsupported
+from playout.compiler.junctions.keys import COMPILED_MARKS
+from playout.compiler.junctions.marking import Marker
 from playout.compiler.language import catalogue, containers, dicts, equality, operators, records
 from playout.compiler.language.inlining import OPTIONS
 from playout.compiler.language.kinds import (
@@ -57,10 +59,12 @@ class Copies:
     """Compilable copies of the functions that `scan` found. `key` makes their names unique for the linker.
 
     `methods` and `attributes` are the names whose meaning it gives, and `members` those of the user's own methods.
+    With a `marker`, the copies report their junctions to a tape.
     """
 
-    def __init__(self, scan: Scan, key: str) -> None:
+    def __init__(self, scan: Scan, key: str, marker: Marker | None = None) -> None:
         self.scan = scan
+        self.marker = marker
         self.key = key
         self.records = scan.records
         self.freezer = Freezer(scan.members.get, self.records)
@@ -122,11 +126,11 @@ class Copies:
 
     def _copy(self, original: FunctionType, is_data: bool, sink_helpers: dict[str, Any]) -> Any:
         captured = self.scan.members[id(original)] if is_data else {}
-        scope = {**original.__globals__, **HELPERS, **sink_helpers}
+        scope = {**original.__globals__, **HELPERS, **COMPILED_MARKS, **sink_helpers}
         variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
         methods = {code.co_name for code in self.scan.codes}
         code, lifted = rewrite(
-            original.__code__, original.__globals__, variables, methods, bool(sink_helpers)
+            original.__code__, original.__globals__, variables, methods, bool(sink_helpers), self.marker
         )
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
         scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}

@@ -1,7 +1,9 @@
 """A user's model made ready to run: compiled if it can be, else interpreted."""
 
+import copy
 import functools
 import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from playout.compiler.encoding import (
     widen,
     writer,
 )
+from playout.compiler.junctions.interpreted import with_junctions
+from playout.compiler.junctions.marking import Marker, junction_kinds
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.maths import SUBSTITUTES
 from playout.compiler.language.operations import compiled_lambda, helper, present
@@ -31,6 +35,7 @@ from playout.compiler.trial_run import trial_of
 from playout.errors import ModelError
 from playout.parallel import run
 from playout.runtime.actions import Actions
+from playout.runtime.cache import digest
 from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
 from playout.runtime.exactness import Exactness, Shows, has_a_part_twice
 from playout.runtime.faults import HIDDEN_STATE, place_of
@@ -71,6 +76,7 @@ class Program:
         self.trial = trial_of(self.interpreter, self._scan, horizon)
         self.interpreter.metric_names = self.trial.metric_names
         self.is_compiled = True
+        self._junction_kinds: frozenset[int] = frozenset()
         try:
             self._sampling: dict[str, Any] = self._compile_sampling()
         except Uncompilable as failure:
@@ -92,7 +98,9 @@ class Program:
 
     def enumerator(self) -> Simulator:
         """A simulator that draws from its tape."""
-        return self._simulator(self._enumerating, Tape())
+        sim = self._simulator(self._enumerating, Tape())
+        sim.tape.junction_kinds = self._junction_kinds
+        return sim
 
     def _simulator(self, entries: dict[str, Any], tape: Tape | None = None) -> Simulator:
         sim = Simulator(self.codec.width, len(self.actions), **entries, tape=tape)
@@ -157,6 +165,8 @@ class Program:
         if not isinstance(self.codec, Packed):
             return self._interpret("tape")
         self.trial.refuse_continuous_draws(self.interpreter)
+        with suppress(Uncompilable):  # A junction may keep a variable that compiled code cannot.
+            return self._sampling | self._compile(self.codec.layout, "tape", marks_junctions=True)
         try:
             return self._sampling | self._compile(self.codec.layout, "tape")
         except Uncompilable as failure:
@@ -175,14 +185,20 @@ class Program:
                 )
             return answer
 
+        interpreter = self.interpreter
+        if source == "tape":
+            marker = Marker(self._scan)
+            interpreter = copy.copy(interpreter)
+            interpreter.model = with_junctions(self._scan, marker)
+            self._junction_kinds = frozenset(marker.kinds)
         return {
             name: FunctionPointer.python(
                 functools.partial(watched, entry, getattr(self.model, self.interpreter.methods[name].name))
             )
-            for name, entry in python_entries(self.interpreter, lambda: self.codec, source).items()
+            for name, entry in python_entries(interpreter, lambda: self.codec, source).items()
         }
 
-    def _compile(self, layout: Layout, source: str) -> dict[str, Any]:
+    def _compile(self, layout: Layout, source: str, marks_junctions: bool = False) -> dict[str, Any]:
         """The entries that draw from `source`. For "rng" that is all of them, and it settles the codec."""
         labels = self._labels
         assert labels
@@ -199,12 +215,15 @@ class Program:
             kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
             findings = _widenings(copies, interpreter, layout, *kinds) if source == "rng" else []
             settled = functools.reduce(widen, findings, layout)
+            junctions = junction_kinds(self._scan) if marks_junctions else frozenset()
+            if junctions:
+                copies = Copies(self._scan, digest(copies.key, "marked"), Marker(self._scan))
             entries = _entries(copies, interpreter, settled, shows, labels.reader(), source)
-            return {name: entries[name] for name in names}, findings
+            return {name: entries[name] for name in names}, findings if source == "rng" else junctions
 
         members = names, sorted(interpreter.taking_step), interpreter.metric_names, labels_key
         built = build(
-            (type_key(layout), type_key(labels.layout), labels.form, members, shows.value),
+            (type_key(layout), type_key(labels.layout), labels.form, members, shows.value, marks_junctions),
             data,
             sim,
             source,
@@ -212,6 +231,8 @@ class Program:
         )
         if source == "rng":
             self.codec = Overflowing(functools.reduce(widen, built.findings, layout), shows)
+        else:
+            self._junction_kinds = built.findings
         return {name: FunctionPointer(address, data) for name, address in built.addresses.items()}
 
     def _oddity(self, sim: Simulator) -> str | None:

@@ -11,6 +11,16 @@ OR_SAMPLE = "or use a method that samples: playout learn, playout plan."
 MAKE_ROOM = f"Free some memory, give the problem fewer states, actions or outcomes, {OR_SAMPLE}"
 
 
+def or_approximate(is_game: bool) -> str:
+    """The end of a sentence that names the method for a model which is too large to list."""
+    if is_game:
+        return "or search the game with po.MCTS() (playout plan)."
+    return (
+        "or learn a policy with po.learn(problem, po.FittedPolicyIteration()) "
+        "(playout learn --method fitted-policy-iteration)."
+    )
+
+
 @contextmanager
 def within_memory(size: int = 0) -> Iterator[None]:
     """Refuse work whose `size` in bytes does not fit in memory, or that runs out of memory all the same."""

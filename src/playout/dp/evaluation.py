@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
+from playout.dp.enumeration.limits import MAX_STATES
+from playout.dp.enumeration.table import EnumeratedTable, enumerate_table
 from playout.dp.enumeration.tails import TailCut
 from playout.dp.forward import score_within_limit, state_distributions, stationary
 from playout.dp.labels import labelled_policy, labelled_values

@@ -3,7 +3,8 @@
 import time
 from dataclasses import replace
 
-from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable
+from playout.dp.enumeration.limits import MAX_STATES
+from playout.dp.enumeration.table import EnumeratedTable
 from playout.dp.labels import labelled_policy, labelled_values
 from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solution import Iteration, Solution

@@ -1,6 +1,7 @@
 """`po.tabulate`: the exact table of a problem that was written as a simulator."""
 
-from playout.dp.enumeration.table import MAX_STATES, EnumeratedTable, enumerate_table
+from playout.dp.enumeration.limits import MAX_STATES
+from playout.dp.enumeration.table import EnumeratedTable, enumerate_table
 from playout.dp.score import TOLERANCE, Score, with_enough_tail
 from playout.dp.solvers.reshape import unshared
 from playout.dp.terminal_values import terminal_values

@@ -9,15 +9,24 @@ from numba.extending import overload
 
 from playout.errors import NotEnumerableError, TooLargeError
 from playout.runtime.alias import AliasTable
+from playout.runtime.bits import advance, mix
 from playout.runtime.draw_arguments import check_probabilities
 from playout.runtime.draws import Draws
 from playout.runtime.jit import compiler, inlined
+from playout.runtime.pointer import NOTHING, call
 
 TAIL = 1e-12  # The probability at which an infinite tail is cut, at first.
 LAST_OUTCOME = 1000  # The outcome that absorbs the rest of a tail is at most this many times as likely.
 MAX_DRAWS = 1000  # In one call.
 MAX_BRANCHES = 2_000_000  # The outcomes of one draw.
 MAX_RUNS = 20_000_000  # The outcomes of one call.
+MAX_SAMPLED = 20_000_000  # The draws of one run that may be sampled.
+MAX_BLOCKS = 64  # The lists and arrays that the key of a junction may hold.
+_SPARE_DRAWS = 100  # Places on the tape beyond `MAX_DRAWS`, for sampled draws.
+
+# The kinds of junction. A junction's `site` is its number times `KINDS`, plus its kind.
+STATEMENT, FOR_LOOP, WHILE_LOOP, KINDS = range(4)
+SITES = 20 * KINDS  # Sites whose numbers differ by this share a bit of `watched_sites`.
 
 _WAY_OUT = (
     "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
@@ -28,11 +37,11 @@ _UNIFORM = (
 )
 _CONTINUOUS = f"{_LISTED}this draw is continuous.{_WAY_OUT}"
 _ARITHMETIC = f"{_LISTED}rng.random() is continuous unless it is only compared with numbers.{_WAY_OUT}"
-_TOO_DEEP = (
-    f"one call can make more than {MAX_DRAWS:,} draws, too many to list. A loop that draws again until it likes the "
-    "result has no end to its outcomes: draw once from the values that it accepts, with rng.choice."
-    f"{_WAY_OUT}"
+TOO_DEEP = (
+    f"one call can make more than {MAX_DRAWS:,} draws, too many to list. In place of a loop that draws again, count "
+    f"the tries with rng.geometric, or draw once from the values that it accepts with rng.choice.{_WAY_OUT}"
 )
+_ENDLESS = f"a loop was still drawing after {MAX_SAMPLED:,} draws, so it may never end."
 _TOO_WIDE = f"a draw has more than {MAX_BRANCHES:,} outcomes, too many to list.{_WAY_OUT}"
 _not_inlined = compiler()
 
@@ -52,12 +61,19 @@ class Tape(Draws):
     An infinite tail is cut where `tail` is left, and the last outcome absorbs that rest. `absorbed` is the most that
     one run's draws have lost so. The expectation of `contrast` times the reward is the rest's probability times the
     change in the reward over the last quarter of the tail.
+
+    After `sample_rest`, the run's new draws each take one outcome at random, and the odometer does not turn them.
+
+    A model's code may report the *junctions* that it passes: places at which a `key` of its variables settles the rest
+    of the run. `junction_pointer` hears of those among `watched_sites` that an earlier run has not passed on the same
+    draws. `compiler/junctions.py` marks them, and `dp/enumeration/merging.py` makes use of them.
     """
 
     absorbed: float
+    junction_kinds: frozenset[int] = frozenset()  # Of those that the model has.
 
     def __init__(self, size: int = MAX_BRANCHES) -> None:
-        depth = min(size, MAX_DRAWS)
+        depth = min(size, MAX_DRAWS + _SPARE_DRAWS)
         super().__init__(
             position=0,
             length=0,
@@ -75,12 +91,26 @@ class Tape(Draws):
             parameters=np.zeros((depth, 3)),
             values=np.empty(size, np.int64),
             masses=np.empty(size),
+            # Sampling.
+            is_sampling=False,
+            stream=0,
+            n_sampled=0,
+            breadth=1.0,  # The product of the sampled draws' numbers of outcomes.
+            # Junctions.
+            watched_sites=0,
+            junction_pointer=NOTHING,
+            n_loops=0,  # How many times this run has entered a marked loop.
+            loop=0,  # What `enter_loop` gave for the junction's loop.
+            key=np.zeros(2, np.int64),
+            n_blocks=0,
+            blocks=np.zeros((MAX_BLOCKS, 2), np.int64),  # The addresses that each noted container spans.
         )
 
     @inlined
     def rewind(self) -> None:
         self.position = self.length = 0
         self.contrast = 0.0
+        self.is_sampling = False
 
     @inlined
     def probability(self) -> float:
@@ -104,12 +134,13 @@ class Tape(Draws):
         """Whether this draw has yet to `offer` its outcomes."""
         if self.position < self.length:
             return False
-        if self.length == len(self.taken):
-            raise TooLargeError(_TOO_DEEP)
-        self.top = self.taken[self.length] = self.ends[self.length]
-        self.parameters[self.length, 0] = np.nan
-        self.intact = self.length + 1
-        self.rests[self.length] = 0.0
+        draw = self.position
+        if draw >= MAX_DRAWS and not self.is_sampling:
+            raise TooLargeError(TOO_DEEP)
+        self.top = self.taken[draw] = self.ends[draw]
+        self.parameters[draw, 0] = np.nan
+        self.intact = draw + 1
+        self.rests[draw] = 0.0
         return True
 
     @inlined
@@ -125,12 +156,45 @@ class Tape(Draws):
     def take(self) -> int:
         draw = np.uint64(self.position)  # Unsigned indices need no test for negative ones.
         after = self.position + 1
-        if self.position == self.length:
+        if self.position >= self.length:
             self.ends[np.uint64(after)] = self.top
+            if self.is_sampling:
+                return self.take_at_random()
             self.length = after
         outcome = np.uint64(self.taken[draw])
         self.position = after
         self.run_probability[np.uint64(after)] = self.run_probability[draw] * self.masses[outcome]
+        return self.values[outcome]
+
+    @inlined
+    def sample_rest(self, seed: int) -> None:
+        """Sample the draws from `length` on. Whoever asks for that turns `is_sampling` off after the run."""
+        self.is_sampling = True
+        self.stream = seed
+        self.n_sampled = 0
+        self.breadth = 1.0
+
+    @inlined
+    def next_fraction(self) -> float:
+        self.stream = advance(self.stream, 1)
+        return np.int64(mix(self.stream) >> np.uint64(11)) * 2.0**-53
+
+    @_not_inlined
+    def take_at_random(self) -> int:
+        draw = self.position
+        outcome = self.ends[draw]
+        self.breadth *= self.top - outcome
+        left = self.next_fraction() - self.masses[outcome]
+        while left >= 0 and outcome + 1 < self.top:
+            outcome += 1
+            left -= self.masses[outcome]
+        self.taken[draw] = outcome
+        self.n_sampled += 1
+        if self.n_sampled > MAX_SAMPLED:
+            raise TooLargeError(_ENDLESS)
+        # A loop may need more draws than the tape holds, and nothing replays them, so they go round.
+        is_full = draw + 1 == len(self.taken) or self.top - self.ends[self.length] > len(self.values) // 4
+        self.position = self.length if is_full else draw + 1
         return self.values[outcome]
 
     @inlined
@@ -142,9 +206,17 @@ class Tape(Draws):
     @inlined
     def below(self, count: int) -> int:
         if self.is_new():
+            self.offer_range(count)
+        return self.take()
+
+    @_not_inlined
+    def offer_range(self, count: int) -> None:
+        if self.is_sampling:
+            self.breadth *= count
+            self.offer(int(self.next_fraction() * count), 1.0)
+        else:
             for value in range(count):
                 self.offer(value, 1 / count)
-        return self.take()
 
     @inlined
     def flip(self, p: float) -> bool:
@@ -163,7 +235,7 @@ class Tape(Draws):
 
     @inlined
     def _pick_checked(self, p: np.ndarray) -> int:
-        if self.position == self.length:  # On a rerun they have been checked.
+        if self.position >= self.length:  # On a rerun they have been checked.
             check_probabilities(p)
         return self.pick(p)
 
@@ -200,7 +272,7 @@ class Tape(Draws):
         """Draw from what `offer_counts` lists, which is often what it listed the last time."""
         draw = self.position
         parameters = self.parameters
-        is_due = self.length == draw < self.intact
+        is_due = self.length <= draw < self.intact
         if is_due and parameters[draw, 0] == a and parameters[draw, 1] == b and parameters[draw, 2] == most:
             self.taken[draw] = self.ends[draw]
             self.top = self.ends[draw + 1]
@@ -230,7 +302,7 @@ class Tape(Draws):
     @_not_inlined
     def normalize(self) -> None:
         """Scale the masses on offer to sum to 1."""
-        masses = self.masses[self.ends[self.length] : self.top]
+        masses = self.masses[self.ends[self.position] : self.top]
         scale = 1 / masses.sum()
         for i in range(len(masses)):
             masses[i] *= scale
@@ -238,7 +310,7 @@ class Tape(Draws):
     @_not_inlined
     def cut_tail(self, is_infinite: bool) -> None:
         """If the outcomes on offer go on for ever, let the last that is kept absorb at most `tail`."""
-        draw = self.length
+        draw = self.position
         masses = self.masses
         last = self.top - 1
         self.contrasts[self.ends[draw] : self.top] = 0.0
@@ -259,9 +331,50 @@ class Tape(Draws):
         self.rests[draw] = rest
         self.absorbed = max(self.absorbed, self.rests[: draw + 1].sum())
 
+    @inlined
+    def enter_loop(self) -> int:
+        """Return a number that tells this pass through a loop from the run's others, and holds the position."""
+        self.n_loops += 1
+        return self.n_loops * len(self.taken) + self.position
+
+    @inlined
+    def begin_junction(self, site: int, loop: int) -> bool:
+        """Whether to `note` this junction's variables and then call `end_junction`."""
+        if self.position < self.length or self.is_sampling or not (self.watched_sites >> (site % SITES)) & 1:
+            return False
+        self.key[0] = self.key[1] = self.n_blocks = 0
+        self.loop = loop
+        self.note(site)
+        return True
+
+    @inlined
+    def note(self, word: int) -> None:
+        """Add a word to `key`, which is a hash of 128 bits."""
+        first = advance(mix(self.key[0] ^ word), 1)
+        self.key[0] = advance(first, self.key[1])
+        self.key[1] = np.int64(mix(advance(self.key[1], first)))
+
+    @_not_inlined
+    def note_block(self, begin: int, end: int) -> None:
+        """Note which containers share these addresses, since a change to one of them is a change to all."""
+        for other in range(min(self.n_blocks, MAX_BLOCKS)):
+            if begin < self.blocks[other, 1] and self.blocks[other, 0] < end:
+                self.note(other)
+                self.note(begin - self.blocks[other, 0])
+        self.note(-1)
+        if self.n_blocks < MAX_BLOCKS:
+            self.blocks[self.n_blocks, 0] = begin
+            self.blocks[self.n_blocks, 1] = end
+        self.n_blocks += 1
+
+    @inlined
+    def end_junction(self, site: int) -> None:
+        if self.n_blocks <= MAX_BLOCKS:
+            call(self.junction_pointer, self, site)
+
     def _comparable(self) -> "Uniform":
+        draw = self.position
         self.flip(1.0)  # Takes a place on the tape, whose interval it then owns.
-        draw = self.position - 1
         self.intervals[draw, 0] = 0.0
         self.intervals[draw, 1] = 1.0
         return Uniform(self, draw)

@@ -26,7 +26,6 @@ class Reservoir(po.Model):
     """Rain fills it, the release drains it, and one day in ten it may burst."""
 
     capacity: int = 4
-    dice: int = 0
     last_level: int = 10**9
 
     actions = (0, 2)
@@ -38,8 +37,6 @@ class Reservoir(po.Model):
         return release <= tank.level
 
     def step(self, tank, release, rng):
-        for _ in range(self.dice):
-            rng.integers(6)
         if tank.level > self.last_level:
             raise ValueError("overflow")
         level = min(tank.level - release + rng.binomial(3, 0.5), self.capacity)
@@ -141,7 +138,7 @@ def test_a_table_that_outgrows_memory_says_so(monkeypatch):
 @pytest.mark.parametrize("objective", [{"average": True}, {"discount": 0.95}, {"horizon": 4}], ids=str)
 def test_sharing_probabilities_changes_no_answer(objective):
     problem = po.problem(po.zoo.LostSales(lead_time=3), **objective)
-    listed = enumerate_table(prepare(problem)).transitions
+    listed = enumerate_table(prepare(problem), steps=objective.get("horizon")).transitions
     assert len(listed.probability) < len(listed.successor) / 10
     # The same tolerance for both: `solve` keeps part of a model's back for the tails of its draws.
     goal = prepare(problem).objective
@@ -150,11 +147,6 @@ def test_sharing_probabilities_changes_no_answer(objective):
     assert np.array_equal(shared.values, apart.values)
     assert np.array_equal(shared.choice, apart.choice)
     assert shared.error_bound == apart.error_bound
-
-
-def test_too_many_outcomes_names_the_call():
-    with pytest.raises(po.PlayoutError, match=r"test_tabulate.py:\d+: step, in state Tank.*outcomes"):
-        po.tabulate(Reservoir(dice=30))
 
 
 def test_a_fault_deep_in_the_search_names_the_line_and_the_state():

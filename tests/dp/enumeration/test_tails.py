@@ -101,17 +101,43 @@ def test_an_ordinary_problem_is_listed_once(monkeypatch):
         assert po.solve(po.problem(po.zoo.LostSales(penalty=39.0), **objective)).error_bound <= 1e-6
 
 
-def test_a_loop_that_draws_again_is_named():
-    class Other(po.Model):
-        actions, discount = (0,), 0.5
+@dataclass
+class Disaster(po.Model):
+    """A wait of more than `limit` costs 1e15, at once or a step later."""
 
-        def start(self, rng):
-            return 0
+    limit: int
+    is_deferred: bool = False
 
+    actions = ("wait",)
+
+    def start(self, rng):
+        return False
+
+    def step(self, is_ruined, action, rng):
+        if is_ruined:
+            return False, -1e15, True
+        is_late = rng.geometric(0.5) > self.limit
+        if is_late and self.is_deferred:
+            return True, 0.0, False
+        return False, -1e15 * is_late, True
+
+
+@pytest.mark.parametrize("limit", [45, 60, 150])
+def test_a_jump_beyond_the_cut_is_found(limit):
+    best = po.solve(Disaster(limit))
+    assert abs(best.value - -1e15 * 0.5**limit) <= best.error_bound + 1e-12 < 1e-6
+
+
+def test_a_jump_into_a_costly_state_beyond_the_cut_is_found():
+    best = po.solve(Disaster(45, is_deferred=True), tolerance=10)
+    assert abs(best.value - -1e15 * 0.5**45) <= best.error_bound < 10
+
+
+def test_a_model_need_not_cope_with_outcomes_far_beyond_the_cut():
+    class Short(Disaster):
         def step(self, state, action, rng):
-            while (after := rng.integers(4)) == state:
-                pass
-            return after, 1.0, False
+            if (wait := rng.geometric(0.5)) > self.limit:
+                raise IndexError
+            return state, wait, True
 
-    with pytest.raises(po.PlayoutError, match="loop that draws again"):
-        po.solve(Other())
+    assert po.solve(Short(50)).value == pytest.approx(2)

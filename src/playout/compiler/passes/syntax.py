@@ -4,6 +4,7 @@
 """
 
 import ast
+from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
@@ -405,12 +406,18 @@ HELPERS = {
 
 
 def rewrite(
-    code: CodeType, scope: dict[str, Any], variables: set[str], methods: set[str], streams: bool = False
+    code: CodeType,
+    scope: dict[str, Any],
+    variables: set[str],
+    methods: set[str],
+    streams: bool = False,
+    mark: Callable[[Any, CodeType | None], None] | None = None,
 ) -> tuple[CodeType, list[CodeType]]:
     """Code that does the same, and the code of the global functions that it then calls.
 
     `variables` are the globals that are not constants, and `methods` the names of the user's own functions.
-    Without the very source of `code`, it is left as it is. If it `streams`, see `streaming`.
+    Without the very source of `code`, it is left as it is. `mark` may edit each function's tree, and is given the
+    code that it came from unless it was lifted out. If it `streams`, see `streaming`.
     """
     if (node := source_of(code)) is None:
         return code, []
@@ -425,13 +432,22 @@ def rewrite(
     function.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     before = ast.dump(function)
     function = ast.copy_location(rewriter.visit(function), node)
+    if mark:
+        mark(function, code)
+        for inner in rewriter.lifted:
+            mark(inner, None)
     if ast.dump(function) == before and not streams:
         return code, []
-    module = ast.Module([defined("po_outer", code.co_freevars, [function]), *rewriter.lifted], [])
+    return recompiled(code, function, rewriter.lifted)
+
+
+def recompiled(code: CodeType, function: Any, others: list[Any]) -> tuple[CodeType, list[CodeType]]:
+    """The code of a tree that stands for `code` and has its free variables, and that of `others` beside it."""
+    module = ast.Module([defined("po_outer", code.co_freevars, [function]), *others], [])
     outer, *lifted = inner_codes(
         compile(ast.fix_missing_locations(module), code.co_filename, "exec", dont_inherit=True)
     )
-    return next(inner for inner in inner_codes(outer) if inner.co_name == "po_function"), lifted
+    return next(inner for inner in inner_codes(outer) if inner.co_name == function.name), lifted
 
 
 def _named(args: list[Any], keywords: list[ast.keyword]) -> dict[str, Any] | None:

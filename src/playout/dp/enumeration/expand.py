@@ -6,16 +6,14 @@ Indices are made unsigned to spare each look-up a test for negative ones.
 import numpy as np
 from numpy import uint64
 
+from playout.dp.enumeration.merging import CONTRAST, ENDING, MAX_FRAMES, REWARD, START, Merger
 from playout.runtime.hints import prefetch
 from playout.runtime.index import StateIndex, copy_words, same_words
 from playout.runtime.jit import inlined, kernel
-from playout.runtime.simulator import Actor, Simulator
+from playout.runtime.simulator import Actor
 from playout.runtime.struct import Struct
-from playout.runtime.tape import MAX_RUNS
 
-START = -1  # Stands for both the state and the action of a call to `start`.
 BATCH = 128  # Outcomes are looked up together, so that their waits for memory overlap.
-FINISHED, NEEDS_ROOM, TOO_MANY_OUTCOMES = range(3)
 
 
 class Expander(Struct):
@@ -23,7 +21,7 @@ class Expander(Struct):
 
     `known` is shared and only read. A state that it lacks goes into this thread's `fresh`, and has the number
     `known.size` plus its row there until the round is merged. Only pairs that `actor` may take are listed,
-    if `follows_policy` is set.
+    if `follows_policy` is set. While the tape watches for junctions, `merger` makes the runs.
     """
 
     next_row: int
@@ -33,23 +31,28 @@ class Expander(Struct):
     count: int
     choice: int
     n_choices: int
+    n_runs: int
     most_contrast: float
 
-    def __init__(self, sim: Simulator, actor: Actor, follows_policy: bool, known: StateIndex) -> None:
+    def __init__(self, merger: Merger, actor: Actor, follows_policy: bool, known: StateIndex) -> None:
         width = known.keys.shape[1]
         super().__init__(
-            sim=sim,
+            sim=merger.sim,
+            merger=merger,
             actor=actor,
             follows_policy=follows_policy,
             known=known,
             fresh=StateIndex(width),
             next_row=0,
             stop=0,
+            n_runs=0,  # Besides the merger's.
+            pause=0,  # The `n_runs` at which the kernel returns.
             # The work in hand.
             state=np.zeros(width, np.int64),
             choice=0,
             n_choices=0,
             runs=0,  # How many outcomes of the last pair have been begun, or 0 once it has had them all.
+            is_merged=False,
             contrast=0.0,  # The last pair's expectation of the tape's `contrast` times the reward.
             most_contrast=0.0,
             # The batch of outcomes.
@@ -85,6 +88,7 @@ class Expander(Struct):
         self.n_pairs += 1
         self.runs = 1
         self.contrast = 0.0
+        self.is_merged = self.sim.tape.watched_sites != 0
         self.sim.tape.rewind()
 
     @inlined
@@ -118,14 +122,49 @@ class Expander(Struct):
                 return True
 
     @inlined
+    def put(self, count: int, pair: int, state: np.ndarray, p: float) -> None:
+        """Put an outcome into the batch, which has `count` so far."""
+        at = uint64(count)
+        copy_words(self.next_states[at], state)
+        self.outcome_probabilities[at] = p
+        self.pairs[at] = pair
+        self.homes[at] = self.known.home(state)
+        prefetch(self.known.slots, np.int64(self.homes[at]))
+
+    @inlined
+    def put_merged(self, count: int) -> int:
+        """Put as many of the last pair's merged outcomes into the batch as fit, and return the batch's new `count`."""
+        merger = self.merger
+        pair = uint64(self.n_pairs - 1)
+        if self.runs == 1:
+            merger.list_outcomes(self.state, self.action[pair])
+            self.reward[pair] = merger.frame_sums[0, REWARD]
+            self.ending[pair] = merger.frame_sums[0, ENDING]
+            self.most_contrast = max(self.most_contrast, abs(merger.frame_sums[0, CONTRAST]))
+        entry = self.runs - 1
+        while count < BATCH and entry < merger.top:
+            if merger.mass[entry] > 0:
+                self.put(
+                    count, pair, merger.states.keys[merger.target[entry] - MAX_FRAMES], merger.mass[entry]
+                )
+                count += 1
+            entry += 1
+        self.runs = entry + 1 if entry < merger.top else 0
+        return count
+
+    @inlined
     def fill_batch(self) -> None:
-        """Run the model until the batch is full or the states run out."""
+        """Run the model until the batch is full, the states run out, or it is time to pause."""
         sim = self.sim
         tape = sim.tape
         next_states = self.next_states
         outcome_probabilities = self.outcome_probabilities
         count = self.count
-        while count < BATCH and self.runs <= MAX_RUNS and (self.runs > 0 or self.open_next_pair()):
+        left = self.pause - self.n_runs
+        while count < BATCH and left > 0 and (self.runs > 0 or self.open_next_pair()):
+            if self.is_merged:
+                count = self.put_merged(count)
+                continue
             pair = uint64(self.n_pairs - 1)
             action = self.action[pair]
             # The sums are kept in local variables while the model runs, which is faster.
@@ -133,7 +172,8 @@ class Expander(Struct):
             contrast = self.contrast
             expected_reward = self.reward[pair]
             termination = self.ending[pair]
-            while count < BATCH and 0 < runs <= MAX_RUNS:
+            while count < BATCH and left > 0 and runs > 0:
+                left -= 1
                 reward, done = 0.0, False
                 if action == START:
                     sim.start()
@@ -141,7 +181,6 @@ class Expander(Struct):
                     sim.set_state(self.state)
                     reward, done = sim.step(action)
                 p = tape.probability()
-                at = uint64(count)
                 last = uint64(count - 1)
                 expected_reward += p * reward
                 contrast += p * tape.contrast * reward
@@ -150,11 +189,7 @@ class Expander(Struct):
                 elif count > 0 and self.pairs[last] == pair and same_words(sim.state, next_states[last]):
                     outcome_probabilities[last] += p
                 elif p > 0:
-                    copy_words(next_states[at], sim.state)
-                    outcome_probabilities[at] = p
-                    self.pairs[at] = pair
-                    self.homes[at] = self.known.home(sim.state)
-                    prefetch(self.known.slots, np.int64(self.homes[at]))
+                    self.put(count, pair, sim.state, p)
                     count += 1
                 runs = runs + 1 if tape.advance() else 0
             self.reward[pair] = expected_reward
@@ -164,6 +199,7 @@ class Expander(Struct):
             if runs == 0:
                 self.most_contrast = max(self.most_contrast, abs(contrast))
         self.count = count
+        self.n_runs = self.pause - left
 
     @inlined
     def add_batch(self) -> None:
@@ -209,16 +245,16 @@ class Expander(Struct):
 
 
 @kernel
-def expand(expander: Expander) -> int:
-    """Expand states until there are none left or a batch might not fit, and return which it was."""
+def expand(expander: Expander) -> bool:
+    """Expand states until a batch might not fit or it is time to pause, or else return True when none is left."""
     while min(expander.fresh.room(), len(expander.successor) - expander.n_successors) >= BATCH:
         expander.fill_batch()
-        if expander.runs > MAX_RUNS:
-            return TOO_MANY_OUTCOMES
+        if expander.n_runs == expander.pause:
+            return False
         if expander.count == 0:
-            return FINISHED
+            return True
         expander.add_batch()
-    return NEEDS_ROOM
+    return False
 
 
 @kernel

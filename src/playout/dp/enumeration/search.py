@@ -2,18 +2,22 @@
 
 import functools
 import itertools
+import time
 from typing import NoReturn
 
 import numpy as np
 
 from playout.dp.enumeration import expand
-from playout.dp.enumeration.expand import BATCH, START, Expander
-from playout.dp.enumeration.limits import Limits
+from playout.dp.enumeration.effort import runs_per_call
+from playout.dp.enumeration.expand import BATCH, Expander
+from playout.dp.enumeration.limits import Limits, Speed
+from playout.dp.enumeration.merging import START, Merger
 from playout.dp.enumeration.tails import TailCut
 from playout.errors import TooLargeError
-from playout.parallel import Pace, run_together, thread_count
+from playout.parallel import Pace, run_together, stop_if_interrupted, thread_count
 from playout.policies.policy import Policy
 from playout.policies.uniform import RandomPolicy
+from playout.problems.model_task import ModelTask
 from playout.problems.task import Task
 from playout.runtime.faults import place_of
 from playout.runtime.index import StateIndex
@@ -28,6 +32,10 @@ _BY_PAIR = ("action", "weight", "reward", "ending", "length", "shared")
 _BY_SUCCESSOR = ("successor", "probability")
 _BLOCK_PAIRS = 1 << 16  # The most that one thread lists in a round.
 _LARGE = 4_000_000  # From this many successors on, it is worth looking ahead for a reason to refuse.
+_FIRST_ESTIMATE = (
+    1.0  # The seconds after which to estimate the whole time; and again at each four times as many.
+)
+_LONG_CALL = 32  # After this many pauses within one call, its number of outcomes is estimated.
 _COLUMNS = {
     "player": np.int8,
     "first_pair": np.int64,
@@ -61,6 +69,11 @@ class Enumeration:
         self.columns["first_successor"].lengthen(1)
         self.expanded = 0
         self._looked_ahead = False
+        self._stop: int | None = None
+        # The first thread's work, from which the whole time is estimated.
+        self._seconds = 0.0
+        self._states = 0
+        self._next_estimate = _FIRST_ESTIMATE
         self.expanders = []
         for _ in range(1 if task.is_python or self.policy.is_python else thread_count()):
             sim = task.enumerator()
@@ -68,7 +81,9 @@ class Enumeration:
             if start is not None:
                 sim.fix_start(start)
             actor = self.policy.actor(sim, with_probabilities=True)
-            self.expanders.append(Expander(sim, actor, policy is not None, self.known))
+            # A task that wraps a model may add to its state, which the keys of junctions would miss.
+            merger = Merger(sim, shares_nodes=isinstance(task, ModelTask))
+            self.expanders.append(Expander(merger, actor, policy is not None, self.known))
         first = self.expanders[0]
         first.open_pair(START)
         run_together([functools.partial(self._run_expander, first)])
@@ -78,15 +93,22 @@ class Enumeration:
     @property
     def cut(self) -> TailCut:
         """What has been left out of the tails of draws."""
+        mergers = [expander.merger for expander in self.expanders]
+        turns = max(
+            merger.most_turns for merger in mergers
+        )  # A loop that rejects outcomes scales up the others.
         return TailCut(
-            self.expanders[0].sim.tape.tail,
-            max(expander.sim.tape.absorbed for expander in self.expanders),
-            max(expander.most_contrast for expander in self.expanders),
+            turns * mergers[0].sim.tape.tail,
+            turns * max(merger.sim.tape.absorbed for merger in mergers)
+            + max(merger.most_cut for merger in mergers),
+            max(expander.most_contrast for expander in self.expanders)
+            + max(merger.most_cut_reward for merger in mergers),
         )
 
     def extend(self, stop: int | None = None) -> None:
         """Expand the states before `stop`, or every state that can be reached."""
         self._looked_ahead |= stop is not None  # Looking ahead knows no horizon.
+        self._stop = stop
         stop = self.limits.max_states if stop is None else stop
         largest_block = -(-_BLOCK_PAIRS // len(self.task.actions))
         with progress("Finding states") as update:
@@ -102,7 +124,8 @@ class Enumeration:
     def _blocks(self, size: int, stop: int) -> list[tuple[int, int]]:
         """Choose each thread's range of rows. A lone thread may go on to the states that it finds itself."""
         first = self.expanded
-        threads = len(self.expanders)
+        # Which junctions pay is settled by one thread, so that it is the same for any number of them.
+        threads = 1 if self.expanders[0].merger.is_on_trial else len(self.expanders)
         waiting = min(self.known.size, stop) - first
         if threads == 1 or waiting < size / 16:
             return [(first, min(first + (size if threads == 1 else size // 8), stop))]
@@ -130,21 +153,67 @@ class Enumeration:
         else:
             jobs[0]()
         self.expanded += sum(expander.n_rows for expander in working)
+        self._states += working[0].n_rows
+        for expander in self.expanders[1:]:
+            expander.merger.follow(working[0].merger)
 
     def _run_expander(self, expander: Expander) -> None:
         """Run one thread's kernel to its end, making room whenever it asks."""
         fresh = expander.fresh
-        while True:
-            _reserve(expander, ("place",), self.known.size + len(fresh.keys))
-            _reserve(expander, _BY_SUCCESSOR, expander.n_successors + BATCH)
-            status = expand.expand(expander)
-            if status == expand.FINISHED:
-                return
-            if status == expand.TOO_MANY_OUTCOMES:
-                self._refuse_outcomes(expander)
-            if fresh.room() < BATCH:
-                self.limits.check(fresh.keys[: fresh.size], 4 * fresh.keys.nbytes)
-                fresh.grow()
+        merger = expander.merger
+        is_timed = expander is self.expanders[0] and self.known.size > 0
+        began = time.thread_time()
+
+        def attend() -> None:
+            stop_if_interrupted()
+            self._check_call(expander)
+            if is_timed:
+                self._check_time(self._seconds + time.thread_time() - began)
+
+        merger.attend = attend
+        try:
+            while True:
+                _reserve(expander, ("place",), self.known.size + len(fresh.keys))
+                _reserve(expander, _BY_SUCCESSOR, expander.n_successors + BATCH)
+                if expander.n_runs == expander.pause:
+                    expander.pause += merger.runs_per_check
+                if expand.expand(expander):
+                    break
+                attend()
+                if fresh.room() < BATCH:
+                    self.limits.check(fresh.keys[: fresh.size], 4 * fresh.keys.nbytes)
+                    fresh.grow()
+        finally:
+            merger.attend = None  # It would keep the table alive.
+        if is_timed:
+            self._seconds += time.thread_time() - began
+
+    def _check_call(self, expander: Expander) -> None:
+        """Refuse the call in hand if it has too many outcomes, or clearly will."""
+        merger = expander.merger
+        runs = merger.runs_in_call if expander.is_merged else expander.runs
+        if runs > MAX_RUNS:
+            self._refuse_outcomes(expander, f"more than {MAX_RUNS:,}")
+        if runs // merger.runs_per_check == _LONG_CALL and not (expander.is_merged and merger.is_paying):
+            estimate = runs_per_call(self.task, expander.state, expander.action[expander.n_pairs - 1])
+            if estimate > 2 * MAX_RUNS:
+                self._refuse_outcomes(expander, f"about {estimate:.1e}")
+
+    def _check_time(self, seconds: float) -> None:
+        """Now and then, refuse if the whole would take too long, at the speed of the first thread's `seconds`."""
+        if seconds < self._next_estimate:
+            return
+        self._next_estimate = 4 * seconds
+        first = self.expanders[0]
+        speed = Speed(
+            seconds,
+            self._states + first.n_rows - 1 + first.choice / first.n_choices,
+            first.n_runs + first.merger.n_runs,
+            len(self.expanders),
+            first.is_merged and first.merger.is_paying,
+        )
+        keys = np.concatenate([index.keys[: index.size] for index in (self.known, first.fresh)])
+        self.limits.check_time(self.policy if self._stop is None else None, keys[: self._stop], speed)
 
     def _expand_block(self, expander: Expander) -> dict[str, np.ndarray]:
         """Return the entries that one thread adds to the columns, with places counted from its own first."""
@@ -193,7 +262,7 @@ class Enumeration:
         # Solving needs about as much again.
         self.limits.check(keys, sum(column.nbytes for column in self.columns.values()) + 3 * keys.nbytes)
 
-    def _refuse_outcomes(self, expander: Expander) -> NoReturn:
+    def _refuse_outcomes(self, expander: Expander, how_many: str) -> NoReturn:
         action = expander.action[expander.n_pairs - 1]
         method = where = "start"
         if action != START:
@@ -201,9 +270,9 @@ class Enumeration:
             method = "step"
             where = f"step, in state {brief(state)} with action {self.task.actions[action]!r},"
         message = (
-            f"{where} has more than {MAX_RUNS:,} outcomes, too many to list.\n"
-            "Make fewer draws in one call (rng.binomial or a po.Distribution can stand for many), or use a method "
-            "that samples: playout learn, playout plan."
+            f"{where} has {how_many} outcomes, too many to list.\n"
+            "Make fewer draws in one call (rng.binomial or a po.Distribution can stand for many), "
+            f"{self.limits.way_out}"
         )
         function = getattr(self.task.problem, method, None)
         raise TooLargeError(place_of(function).say(message) if function else message)

@@ -12,21 +12,22 @@ from playout.runtime.struct import Struct
 
 WALK_LENGTH = 16
 N_NEWEST = 32  # How many of the newest states are kept to start walks from.
-PATIENCE = 500_000  # The most steps that may pass without a new state.
 
 
 class StateCounter(Struct):
     """Each state met marks one bit, chosen by its hash, so there are at least `count` states.
 
-    Counting goes on until that passes `limit`, or until new states cost more than `steps_per_state` steps each.
-    `sample` holds some of them, evenly spaced in the order met.
+    Counting goes on until that passes `limit`, or until new states cost more than `steps_per_state` steps each,
+    with `patience` steps to spare. `sample` holds some of them, evenly spaced in the order met.
     """
 
     count: int
     steps_left: float
     distance: float
 
-    def __init__(self, sim: Simulator, actor: Actor, limit: int, steps_per_state: float) -> None:
+    def __init__(
+        self, sim: Simulator, actor: Actor, limit: int, steps_per_state: float, patience: int
+    ) -> None:
         width = len(sim.state)
         bits = max(4 * limit, 64).bit_length()
         spacing = 1 + limit // min(20_000, 2**21 // max(width, 1))
@@ -36,7 +37,8 @@ class StateCounter(Struct):
             rng=Random(0, 2),
             limit=limit,
             steps_per_state=float(steps_per_state),
-            steps_left=float(PATIENCE),
+            patience=float(patience),
+            steps_left=float(patience),
             count=0,
             marks=np.zeros(1 << bits - 6, np.uint64),
             shift=64 - bits,
@@ -72,7 +74,7 @@ def count_states(counter: StateCounter, states: np.ndarray) -> None:
                 copy_words(counter.farthest, state)
                 counter.distance = distance
             counter.count += 1
-            counter.steps_left = min(counter.steps_left + counter.steps_per_state, PATIENCE)
+            counter.steps_left = min(counter.steps_left + counter.steps_per_state, counter.patience)
 
 
 @kernel

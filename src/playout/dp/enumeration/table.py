@@ -5,19 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from playout.dp.enumeration.limits import MAX_STATES
+from playout.dp.enumeration.probes import reward_beyond_cut
 from playout.dp.enumeration.search import Enumeration
 from playout.dp.enumeration.tails import TailCut
-from playout.errors import PlayoutError
 from playout.policies.policy import Policy
 from playout.problems.tables.transitions import Transitions
 from playout.problems.task import Task
 from playout.runtime.codec import Listed
 from playout.runtime.tape import TAIL
 from playout.util.options import whole
-
-MAX_STATES = 20_000_000
-# How far past a horizon it is worth going, to give every state a value at every step.
-_SPARE_STATES = 100_000
 
 
 class EnumeratedTable(NamedTuple):
@@ -65,23 +62,30 @@ def enumerate_table(
         return EnumeratedTable(transitions, Listed(task.codec, index.keys, index), depth=task.table.depth)
     follows_policy = policy is not None and not policy.uses_step
     enumeration = Enumeration(task, start, policy if follows_policy else None, max_states, tail)
+    levels = None
     if steps is None:
         enumeration.extend()
         if spare:
             enumeration.known.extend(spare(enumeration.known.keys[: enumeration.known.size]))
             enumeration.extend()
-        return _assemble(enumeration, follows_policy, None)
-    levels = [enumeration.known.size]  # How many states can be met by each step.
+    else:
+        levels = _extend_by_steps(enumeration, steps)
+    enumerated = _assemble(enumeration, follows_policy, levels)
+    if not enumerated.cut.mass:
+        return enumerated
+    beyond = reward_beyond_cut(
+        task, enumerated.transitions, enumeration.known, enumeration.expanded, tail, follows=steps is None
+    )
+    return enumerated._replace(cut=enumerated.cut._replace(beyond=beyond))
+
+
+def _extend_by_steps(enumeration: Enumeration, steps: int) -> list[int] | None:
+    """Expand the states that episodes can leave. Return how many are met by each step, or None if all were expanded."""
+    levels = [enumeration.known.size]
     while len(levels) <= steps and enumeration.expanded < levels[-1]:
         enumeration.extend(levels[-1])
         levels.append(enumeration.known.size)
-    try:
-        enumeration.extend(levels[-1] + min(_SPARE_STATES // (100 if task.is_python else 1), max_states))
-    except PlayoutError:  # No episode gets this far, so a fault here does not matter.
-        return _assemble(enumeration, follows_policy, levels)
-    return _assemble(
-        enumeration, follows_policy, levels if enumeration.expanded < enumeration.known.size else None
-    )
+    return levels if enumeration.expanded < enumeration.known.size else None
 
 
 def _assemble(enumeration: Enumeration, follows_policy: bool, levels: list[int] | None) -> EnumeratedTable:
@@ -94,9 +98,7 @@ def _assemble(enumeration: Enumeration, follows_policy: bool, levels: list[int] 
         depth = np.searchsorted(levels, np.arange(size), side="right")
     weight = columns.pop("weight")
     transitions = Transitions(start=np.pad(enumeration.start, (0, size - len(enumeration.start))), **columns)
-    states = Listed(
-        enumeration.task.codec, enumeration.known.keys[:size], enumeration.known if levels is None else None
-    )
+    states = Listed(enumeration.task.codec, enumeration.known.keys[:size], enumeration.known)
     return EnumeratedTable(transitions, states, weight if follows_policy else None, depth, enumeration.cut)
 
 

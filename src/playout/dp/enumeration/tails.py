@@ -25,6 +25,9 @@ class TailCut(NamedTuple):
     reward: float = 0.0
     """That probability times the change in the reward over the last quarter of the tail that was listed."""
 
+    beyond: float = 0.0
+    """The change in the expected reward that probes found beyond the cuts."""
+
     def error(self, table: Transitions, optimum: Optimum) -> float:
         """Estimate how far the rest of the tails may move the values in `optimum`."""
         if not self.mass:
@@ -49,8 +52,8 @@ class TailCut(NamedTuple):
         """Estimate one step's error, if the last outcomes' states are worth up to `gap` more or less than usual."""
         usual_reward = float(max(table.reward.max(), -table.reward.min()))
         usual_value = float(np.abs(values[table.start > 0]).max())
-        rewards = _beyond(self.reward / self.mass, usual_reward)
-        return self.mass * (rewards + _beyond(gap, usual_value))
+        rewards = max(self.mass * _beyond(self.reward / self.mass, usual_reward), 2 * self.beyond)
+        return rewards + self.mass * _beyond(gap, usual_value)
 
 
 def _beyond(change: float, usual: float) -> float:
