@@ -29,7 +29,9 @@ def labelled_policy(task: Task, enumerated: EnumeratedTable, optimum: Optimum) -
             choices[in_time] = layers[steps.step[in_time], in_time]
         choices = steps.spread(choices, UNKNOWN)
         return TablePolicy(steps.states, task.actions, choices=choices, task=task.original)
-    if enumerated.depth is not None:
+    if enumerated.levels and choices.ndim == 1:
+        choices[enumerated.levels[-2] :] = UNKNOWN  # At the horizon.
+    elif enumerated.depth is not None:
         choices[enumerated.depth > np.arange(len(choices))[:, None]] = UNKNOWN
     return TablePolicy(enumerated.states, task.actions, choices=choices, task=task)
 
@@ -37,7 +39,7 @@ def labelled_policy(task: Task, enumerated: EnumeratedTable, optimum: Optimum) -
 def labelled_values(task: Task, enumerated: EnumeratedTable, optimum: Optimum) -> tuple[Values, QValues]:
     """Return the state values and the action values, both for the player to move, and in costs under `minimize`."""
     layers = np.atleast_2d(optimum.values)
-    if enumerated.depth is not None:
+    if enumerated.depth is not None and len(layers) > 1:
         layers = np.where(enumerated.depth <= np.arange(len(layers))[:, None], layers, np.nan)
     q = _ActionValues(enumerated, len(task.actions), task.objective.discount, layers, optimum.gain)
     if enumerated.transitions.player.any():
@@ -76,6 +78,8 @@ class _ActionValues:
         q = np.full((table.n_states, self.n_actions), -np.inf if self.enumerated.weight is None else np.nan)
         q[owner, table.action] = by_pair if self.gain is None else by_pair - (self.gain * signs(table))[owner]
         q[np.isnan(self.values[step])] = np.nan
+        if self.enumerated.levels and len(self.values) == 1:
+            q[self.enumerated.levels[-2] :] = np.nan  # At the horizon.
         return q
 
 

@@ -8,6 +8,7 @@ from playout.dp.enumeration.table import EnumeratedTable
 from playout.dp.labels import labelled_policy, labelled_values
 from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solution import Iteration, Solution
+from playout.dp.solvers.backward_induction import solve_by_levels
 from playout.dp.solvers.bellman import Optimum
 from playout.dp.solvers.optimise import optimise
 from playout.dp.solvers.options import METHODS, SolverOptions
@@ -21,6 +22,10 @@ from playout.problems.task import Task
 from playout.typing import ProblemLike
 from playout.util.options import one_of, real, whole
 from playout.util.progress import progress
+
+_EVERY_STEP = (
+    10_000_000  # Up to this many states times steps, states get values at steps where they cannot be.
+)
 
 
 def solve(
@@ -100,7 +105,10 @@ def solve(
         solver_tolerance = (0.8 if enumerated.cut.mass else 0.99) * tolerance
         with progress("Solving") as update:
             options = SolverOptions("auto" if task.uses_step else method, max_iterations, update)
-            optimum = optimise(table, listed.objective, solver_tolerance, options, final)
+            if enumerated.levels and len(enumerated.levels) * table.n_states > _EVERY_STEP:
+                optimum = solve_by_levels(table, listed.objective.discount, enumerated.levels, options, final)
+            else:
+                optimum = optimise(table, listed.objective, solver_tolerance, options, final)
         score = score_of_start(table.start, optimum, tolerance, signs(table))
         return (enumerated, optimum, options.iterations), score._replace(
             tail_error=enumerated.cut.error(table, optimum)

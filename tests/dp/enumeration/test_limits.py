@@ -1,5 +1,6 @@
 """Models that are out of reach are refused early, and a horizon keeps a model within it."""
 
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -65,3 +66,39 @@ def test_step_is_not_run_beyond_the_horizon():
 
     best = po.solve(Season())
     assert (best.value, best.n_states) == (7, 4)
+
+
+@dataclass
+class Sale(po.Model):
+    """The state holds the day. Stock that is left has a salvage value."""
+
+    last_day: int
+    actions = (1.0, 2.0)
+    horizon = 6
+    discount = 0.9
+
+    def start(self, rng):
+        return 0, 3
+
+    def step(self, state, price, rng):
+        day, stock = state
+        sold = int(rng.random() < 0.9 / price**2)
+        return (day + 1, stock - sold), price * sold, stock == sold or day == self.last_day
+
+    def terminal_value(self, state):
+        return 0.4 * state[1]
+
+
+@pytest.mark.parametrize("last_day", [3, 5, 100])
+def test_a_state_that_holds_the_time_keeps_only_its_own_steps_value(last_day, monkeypatch):
+    every = po.solve(Sale(last_day))
+    monkeypatch.setattr(sys.modules["playout.dp.solve"], "_EVERY_STEP", 0)
+    own = po.solve(Sale(last_day))
+    assert len(own.values.layers) == 1 and str(own)
+    for state, value in own.values.items():
+        day = state[0]
+        assert value == pytest.approx(every.values.at(day)[state], abs=own.error_bound)
+        if day < 6:
+            assert own.policy(state, day) == every.policy(state, day)
+            assert own.q[state, 2.0] == pytest.approx(every.q.at(day)[state, 2.0])
+    assert po.evaluate(Sale(last_day), own.policy, exact=True).mean == pytest.approx(every.value)

@@ -37,6 +37,9 @@ class EnumeratedTable(NamedTuple):
     cut: TailCut = TailCut()
     """What was left out of the tails of draws."""
 
+    levels: list[int] | None = None
+    """If each state can be met at only one of those steps, the number that are met by each step."""
+
 
 def enumerate_table(
     task: Task,
@@ -62,7 +65,7 @@ def enumerate_table(
         return EnumeratedTable(transitions, Listed(task.codec, index.keys, index), depth=task.table.depth)
     follows_policy = policy is not None and not policy.uses_step
     enumeration = Enumeration(task, start, policy if follows_policy else None, max_states, tail)
-    levels = None
+    levels: list[int] = []
     if steps is None:
         enumeration.extend()
         if spare:
@@ -79,27 +82,44 @@ def enumerate_table(
     return enumerated._replace(cut=enumerated.cut._replace(beyond=beyond))
 
 
-def _extend_by_steps(enumeration: Enumeration, steps: int) -> list[int] | None:
-    """Expand the states that episodes can leave. Return how many are met by each step, or None if all were expanded."""
+def _extend_by_steps(enumeration: Enumeration, steps: int) -> list[int]:
+    """Expand the states that episodes can leave. Return how many states are met by each step."""
     levels = [enumeration.known.size]
     while len(levels) <= steps and enumeration.expanded < levels[-1]:
         enumeration.extend(levels[-1])
         levels.append(enumeration.known.size)
-    return levels if enumeration.expanded < enumeration.known.size else None
+    return levels
 
 
-def _assemble(enumeration: Enumeration, follows_policy: bool, levels: list[int] | None) -> EnumeratedTable:
+def _assemble(enumeration: Enumeration, follows_policy: bool, levels: list[int]) -> EnumeratedTable:
     columns = {name: column.finished() for name, column in enumeration.columns.items()}
     size = enumeration.known.size
     depth = None
-    if levels is not None:
+    has_clock = bool(levels) and _each_step_has_its_own_states(columns, levels)
+    if enumeration.expanded < size:
         inner, size = levels[-2:]
         columns = _close_frontier(columns, inner, size)
         depth = np.searchsorted(levels, np.arange(size), side="right")
     weight = columns.pop("weight")
     transitions = Transitions(start=np.pad(enumeration.start, (0, size - len(enumeration.start))), **columns)
     states = Listed(enumeration.task.codec, enumeration.known.keys[:size], enumeration.known)
-    return EnumeratedTable(transitions, states, weight if follows_policy else None, depth, enumeration.cut)
+    return EnumeratedTable(
+        transitions,
+        states,
+        weight if follows_policy else None,
+        depth,
+        enumeration.cut,
+        levels if has_clock else None,
+    )
+
+
+def _each_step_has_its_own_states(columns: dict[str, np.ndarray], levels: list[int]) -> bool:
+    """Whether every successor is first met at the step after its state, as when the state holds the time."""
+    ends = columns["first_successor"][columns["first_pair"][[0, *levels[:-1]]]]
+    return all(
+        columns["successor"][begin:end].min(initial=level) >= level
+        for begin, end, level in zip(ends, ends[1:], levels)
+    )
 
 
 def _close_frontier(columns: dict[str, np.ndarray], inner: int, size: int) -> dict[str, np.ndarray]:

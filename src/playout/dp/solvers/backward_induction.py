@@ -4,6 +4,7 @@ Of tied actions, the one with the shortest expected episode is chosen. Each step
 error twice: in the backup, and in such a tie.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from playout.dp.solvers.backups import action_value, expected_value, sweep_kerne
 from playout.dp.solvers.bellman import Bellman, Optimum
 from playout.dp.solvers.options import SolverOptions
 from playout.errors import TooLargeError
+from playout.parallel import run
 from playout.problems.tables.transitions import Transitions
 from playout.util.memory import fits
 
@@ -80,6 +82,25 @@ def solve_horizon(
 
     sensitivity = min(horizon, 1 / (1 - discount)) if discount < 1 else horizon
     return Optimum(values, choice, 2 * sensitivity * rounding + bellman.rounding(values), sensitivity)
+
+
+def solve_by_levels(
+    table: Transitions, discount: float, levels: list[int], options: SolverOptions, final: np.ndarray | None
+) -> Optimum:
+    """`solve_horizon`, where each state occurs at one step, and gets the value and choice of that step alone.
+
+    The states of step `t` are the rows from `levels[t - 1]` up to `levels[t]`. The last are at the horizon.
+    """
+    bellman = Bellman(table, discount)
+    n_lengths = 0 if bellman.never_terminates else table.n_states
+    stage = Stage(np.zeros(table.n_states) if final is None else final.copy(), np.zeros(n_lengths))
+    choice = table.first_pair[:-1].astype(bellman.choice.dtype)
+    steps = list(itertools.pairwise([0, *levels[:-1]]))
+    for first, last in reversed(steps):
+        run(_induction_sweep, first, last, table, bellman.discount, stage, stage, choice, bellman.precision)
+        options.iterations += 1
+    sensitivity = min(len(steps), 1 / (1 - discount)) if discount < 1 else len(steps)
+    return Optimum(stage.values, choice, (2 * sensitivity + 1) * bellman.rounding(stage.values), sensitivity)
 
 
 def require_memory(n_bytes: int, horizon: int, n_states: int) -> None:
