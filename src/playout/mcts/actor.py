@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from playout.errors import PlayoutError
+from playout.mcts.proofs import choice_in
 from playout.mcts.tree import ROOT
 from playout.mcts.worker import RUNNING, Worker, work
 from playout.parallel import SLICE_SECONDS, stop_if_interrupted
@@ -71,5 +72,5 @@ def _decide(data: Struct, memo: Struct, step: int) -> np.int64:
     while data.worker.status == RUNNING:
         call(data.pause, data, 0)
         work(data.worker, SLICE_SECONDS)
-    tree = data.worker.searcher.tree
-    return np.int64(tree.edges[tree.most_visited_edge(ROOT)].action)
+    searcher = data.worker.searcher
+    return np.int64(searcher.tree.edges[choice_in(searcher, ROOT)].action)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.mcts.proofs import choice_in
 from playout.mcts.searcher import Searcher
 from playout.mcts.tree import ROOT, Tree
 from playout.runtime.jit import inlined, routine
@@ -13,7 +14,7 @@ ROWS = 300
 LINE = 30  # How far the principal line is followed.
 RARE = 100  # A branch with less than one in this many of the visits is not opened.
 
-_INTEGER_FIELDS = "parent", "level", "cell", "action", "player", "visits", "outcomes", "on_line"
+_INTEGER_FIELDS = "parent", "level", "cell", "action", "player", "visits", "outcomes", "plies", "on_line"
 ROW = np.dtype([*((name, "i8") for name in _INTEGER_FIELDS), ("q", "f8"), ("error", "f8")])
 
 
@@ -26,7 +27,7 @@ def outline(searcher: Searcher) -> np.ndarray:
 @routine
 def _fill(searcher: Searcher, rows: np.ndarray) -> int:
     tree = searcher.tree
-    size = _add_edges(tree, ROOT, rows, 0, -1, True) if tree.size else 0
+    size = _add_edges(searcher, ROOT, rows, 0, -1, True) if tree.size else 0
     for i in range(size):
         rows[i].error = searcher.standard_error(rows[i].cell)
     i = 0
@@ -36,17 +37,18 @@ def _fill(searcher: Searcher, rows: np.ndarray) -> int:
         if is_near_top or (row.on_line and row.level < LINE):
             node = _usual_successor(tree, tree.edges[row.cell])
             counts = tree.nodes[node]
-            # Until each action has been tried, the counts say nothing.
-            if node and counts.edges < counts.visits and size + counts.edges <= len(rows):
-                size = _add_edges(tree, node, rows, size, i, row.on_line != 0)
+            is_telling = counts.edges < counts.visits or row.plies  # Counts say nothing until all are tried.
+            if node and is_telling and size + counts.edges <= len(rows):
+                size = _add_edges(searcher, node, rows, size, i, row.on_line != 0)
         i += 1
     return size
 
 
 @inlined
-def _add_edges(tree: Tree, node: int, rows: np.ndarray, size: int, parent: int, on_line: bool) -> int:
+def _add_edges(searcher: Searcher, node: int, rows: np.ndarray, size: int, parent: int, on_line: bool) -> int:
     """Append a row for each of the node's edges, and return the new number of rows."""
-    best = tree.most_visited_edge(node)
+    tree = searcher.tree
+    best = choice_in(searcher, node)
     level = 0 if parent < 0 else rows[parent].level + 1
     for cell in tree.edges_of(node):
         edge, row = tree.edges[cell], rows[size]
@@ -58,6 +60,7 @@ def _add_edges(tree: Tree, node: int, rows: np.ndarray, size: int, parent: int, 
         row.player = edge.sign < 0
         row.visits = edge.visits
         row.q = edge.q
+        row.plies = edge.plies
         row.outcomes = max(edge.outcomes, edge.child != 0)
         size += 1
     return size

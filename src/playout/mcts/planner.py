@@ -309,7 +309,7 @@ class MCTS(Policy):
         Returns
         -------
         object
-            The most visited action.
+            The action that the search chooses.
 
         Raises
         ------

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from playout.mcts.proofs import chosen_edge
+from playout.mcts.tree import EDGE, MAX_VISITS
 from playout.results import Grid, Result, Summary
 
 if TYPE_CHECKING:
-    import numpy as np
     import pandas as pd
 
     from playout.runtime.actions import Actions
@@ -36,7 +40,9 @@ class Branch(NamedTuple):
     outcomes : int
         How many of its successors are in the tree.
     branches : tuple of Branch
-        The actions of its most visited successor, the most visited first.
+        The actions of its most visited successor: the chosen one, then the others by visits.
+    plies : int
+        If `q` is proven, and so exact, the number of steps to the episode's end in the proof. Otherwise 0.
     """
 
     action: Any
@@ -45,6 +51,7 @@ class Branch(NamedTuple):
     q: float
     outcomes: int
     branches: tuple[Branch, ...]
+    plies: int = 0
 
 
 @dataclass(repr=False, eq=False)
@@ -59,8 +66,8 @@ class Search(Result):
         How many simulations were run for this search.
     reused : int
         How many more had passed through this state in earlier searches. The visits add up to the two.
-    stopped_by : {"simulations", "seconds", "tolerance"}
-        The limit that ended the search.
+    stopped_by : {"simulations", "seconds", "tolerance", "proof"}
+        What ended the search. A proof ends only one that has `seconds` or `tolerance`.
     seconds : float
         The time that the search took.
     depth : float
@@ -96,48 +103,72 @@ class Search(Result):
     options: Mapping[str, Any]
     _actions: Actions
     _outlines: Sequence[np.ndarray]  # One for each thread's tree.
+    _win: float
+    _sign: float  # It turns the search's rewards into the problem's rewards or costs.
 
     exported = (
-        *("state", "action", "value", "visits", "q", "errors", "principal_line", "simulations", "reused"),
+        *(
+            "state",
+            "action",
+            "value",
+            "proven",
+            "visits",
+            "q",
+            "errors",
+            "principal_line",
+            "simulations",
+            "reused",
+        ),
         *("stopped_by", "seconds", "depth", "memory", "truncated"),
     )
 
     @property
     def action(self) -> Any:
-        """The most visited action."""
-        return self._ranked[0]
+        """The most visited action, unless a proof shows that another is better."""
+        return self._ranked[0].action
 
     @property
     def value(self) -> float:
-        """The most visited action's mean return."""
+        """That action's q."""
         return self.q[self.action]
+
+    @property
+    def proven(self) -> float | None:
+        """The state's exact value, where the search has proved it; otherwise None."""
+        best = self._ranked[0]
+        is_won = best.plies and self._sign * best.q >= self._win
+        return best.q if is_won or all(branch.plies for branch in self._ranked) else None
 
     @functools.cached_property
     def visits(self) -> dict[Any, int]:
         """How many simulations took each allowed action."""
-        return {action: sum(visits for visits, _, _ in parts) for action, parts in self._root.items()}
+        return {branch.action: branch.visits for branch in self._in_order}
 
     @functools.cached_property
     def q(self) -> dict[Any, float]:
-        """Each action's mean return; NaN for one that was never tried."""
-        return {action: _mean([part[:2] for part in parts]) for action, parts in self._root.items()}
+        """Each action's mean return, or its exact value if it is proven; NaN for one that was never tried."""
+        return {branch.action: branch.q for branch in self._in_order}
 
     @functools.cached_property
     def errors(self) -> dict[Any, float]:
         """Each q's standard error. It measures noise, not how far the play beneath is from the best."""
+        parts = defaultdict(list)
+        for rows in self._outlines:
+            for index, visits, error in rows[rows["parent"] < 0][["action", "visits", "error"]].tolist():
+                parts[self._actions[index]].append(visits * error)
         return {
-            action: math.hypot(*(n * error for n, _, error in parts)) / (self.visits[action] or 1)
-            for action, parts in self._root.items()
+            branch.action: 0.0 if branch.plies else math.hypot(*parts[branch.action]) / (branch.visits or 1)
+            for branch in self._in_order
         }
 
     @functools.cached_property
     def tree(self) -> tuple[Branch, ...]:
-        """The top levels of the tree and the principal line; the most visited branch comes first."""
-        return _merged([self._branches(rows) for rows in self._outlines])
+        """The top levels of the tree and the principal line; the chosen branch comes first."""
+        return _tried(self._merged([self._branches(rows) for rows in self._outlines]))
 
     @property
     def line(self) -> tuple[Branch, ...]:
-        """The most visited branch of the most visited successor, level by level."""
+        """The chosen branch of the most visited successor, level by level."""
         line = []
         branches = self.tree
         while branches:
@@ -151,27 +182,48 @@ class Search(Result):
         return [branch.action for branch in self.line]
 
     @functools.cached_property
-    def _root(self) -> dict[Any, list[tuple[int, float, float]]]:
-        """For each allowed action, its visits, q and standard error in each thread's tree."""
-        parts = defaultdict(list)
-        for rows in self._outlines:
-            for index, *part in rows[rows["parent"] < 0][["action", "visits", "q", "error"]].tolist():
-                parts[index].append(tuple(part))
-        return {self._actions[index]: parts[index] for index in sorted(parts)}
+    def _ranked(self) -> list[Branch]:
+        """The root's branches, without those under them."""
+        return self._merged([self._branches(rows[rows["parent"] < 0]) for rows in self._outlines])
 
-    @functools.cached_property
-    def _ranked(self) -> list[Any]:
-        """The allowed actions by falling visits; among equals, by falling q."""
-        return sorted(self.visits, key=lambda action: (-self.visits[action], -self.q[action]))
+    @property
+    def _in_order(self) -> list[Branch]:
+        return sorted(self._ranked, key=lambda branch: self._actions.index(branch.action))
 
     def _branches(self, rows: np.ndarray) -> tuple[Branch, ...]:
         under: defaultdict[int, list[Branch]] = defaultdict(list)
-        cells = rows[["parent", "action", "player", "visits", "q", "outcomes"]].tolist()
-        for row, (parent, action, player, visits, q, outcomes) in reversed(list(enumerate(cells))):
-            under[parent].append(
-                Branch(self._actions[action], player, visits, q, outcomes, tuple(under[row]))
-            )
+        cells = rows[["parent", "action", "player", "visits", "q", "outcomes", "plies"]].tolist()
+        for row, (parent, action, player, visits, q, outcomes, plies) in reversed(list(enumerate(cells))):
+            value = self._sign * q + 0.0  # Adding 0 turns -0.0 into 0.0.
+            branch = Branch(self._actions[action], player, visits, value, outcomes, tuple(under[row]), plies)
+            under[parent].append(branch)
         return tuple(under[-1])
+
+    def _merged(self, trees: Sequence[Sequence[Branch]]) -> list[Branch]:
+        """The threads' trees as one: the branch to play, then the others by falling visits."""
+        alike = defaultdict(list)
+        for branch in itertools.chain(*trees):
+            alike[branch.action, branch.player].append(branch)
+        branches = []
+        for move, parts in alike.items():
+            proofs = [(part.plies, part.q) for part in parts if part.plies]
+            plies, q = min(proofs) if proofs else (0, _mean([(part.visits, part.q) for part in parts]))
+            under = _tried(self._merged([part.branches for part in parts]))
+            visits = sum(part.visits for part in parts)
+            branches.append(Branch(*move, visits, q, max(part.outcomes for part in parts), under, plies))
+        if not branches:
+            return []
+        chosen = branches.pop(self._choice_among(branches))
+        return [chosen, *sorted(branches, key=lambda branch: (-branch.visits, -self._sign * branch.q))]
+
+    def _choice_among(self, branches: Sequence[Branch]) -> int:
+        """The position of the branch to play, by the rule that compiled code follows."""
+        edges = np.zeros(len(branches), EDGE)
+        edges["action"] = [self._actions.index(branch.action) for branch in branches]
+        edges["visits"] = [min(branch.visits, MAX_VISITS) for branch in branches]
+        edges["q"] = [0.0 if math.isnan(branch.q) else self._sign * branch.q for branch in branches]
+        edges["plies"] = [branch.plies for branch in branches]
+        return chosen_edge(edges, 0, len(edges), self._win)
 
     def to_frame(self) -> pd.DataFrame:
         """The root's actions as a table.
@@ -202,14 +254,19 @@ class Search(Result):
             work += f"; {self.reused:,} more reused"
         facts = {
             "action": name_of(self.action),
-            "value": f"{self.value:.4g}",
+            "value": _figure(self.value, 4) + ("" if self.proven is None else ", proven"),
             "simulations": work,
             "principal line": ", ".join(map(name_of, self.principal_line)),
         }
         rows = [
-            [name_of(a), f"{self.visits[a]:,}", f"{self.visits[a] / total:.1%}"]
-            + [_figure(self.q[a], 4), _figure(self.errors[a], 2)]
-            for a in self._ranked[:SHOWN_ACTIONS]
+            [
+                name_of(branch.action),
+                f"{branch.visits:,}",
+                f"{branch.visits / total:.1%}",
+                _figure(branch.q, 4),
+            ]
+            + ["proven" if branch.plies else _figure(self.errors[branch.action], 2)]
+            for branch in self._ranked[:SHOWN_ACTIONS]
         ]
         caption = ""
         if len(rows) < len(self.visits):
@@ -219,7 +276,7 @@ class Search(Result):
 
     def _notes(self) -> list[str]:
         notes = []
-        if untried := sum(not visits for visits in self.visits.values()):
+        if untried := sum(map(math.isnan, self.q.values())):
             notes.append(f"{untried:,} of the actions were never tried: give the search more simulations.")
         if self.truncated >= 0.01:
             notes.append(
@@ -245,19 +302,6 @@ def _mean(parts: Sequence[tuple[int, float]]) -> float:
     return sum(count / total * mean for count, mean in parts) if total else math.nan
 
 
-def _merged(trees: Sequence[Sequence[Branch]]) -> tuple[Branch, ...]:
-    """The threads' trees as one, in order of visits."""
-    alike = defaultdict(list)
-    for branch in (branch for tree in trees for branch in tree if branch.visits):
-        alike[branch.action, branch.player].append(branch)
-    branches = (
-        Branch(
-            *move,
-            visits=sum(part.visits for part in parts),
-            q=_mean([(part.visits, part.q) for part in parts]),
-            outcomes=max(part.outcomes for part in parts),
-            branches=_merged([part.branches for part in parts]),
-        )
-        for move, parts in alike.items()
-    )
-    return tuple(sorted(branches, key=lambda branch: (-branch.visits, -branch.q)))
+def _tried(branches: Sequence[Branch]) -> tuple[Branch, ...]:
+    """The first branch, and those of the others that have been tried."""
+    return (*branches[:1], *(branch for branch in branches[1:] if branch.visits))

@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from playout.compiler.fusion import fuse
+from playout.mcts import uct
 from playout.mcts.lookahead import measured_limits
 from playout.mcts.outline import outline
+from playout.mcts.proofs import chosen_edge
 from playout.mcts.result import Search
 from playout.mcts.searcher import Limits, Searcher
 from playout.mcts.settings import BoundSettings
+from playout.mcts.stakes import Stakes, survey_stakes
 from playout.mcts.state_store import StateStore
-from playout.mcts.tree import CELL_BYTES, Tree
-from playout.mcts.uct import follow_rollout_policy
-from playout.mcts.worker import RUNNING, STOPPED_BY, Worker, work
+from playout.mcts.tree import CELL_BYTES, EDGE, Tree
+from playout.mcts.worker import PROVEN, RUNNING, STOPPED_BY, Worker, work
 from playout.parallel import SLICE_SECONDS, run, run_together
 from playout.policies.uniform import RandomPolicy
 from playout.problems import load
@@ -33,9 +35,12 @@ class RootParallelSearch:
     """A worker for each thread. It runs one search at a time, and adds up the workers' trees at the root."""
 
     def __init__(self, bound: BoundSettings, seed: int) -> None:
+        given = bound
         has_store = bound.task.route == "interpreted"
         if has_store:  # The store makes the codec forget states, so the search needs a codec of its own.
-            bound = BoundSettings(load.prepare(bound.task.problem), bound.settings, bound.limits)
+            bound = BoundSettings(
+                load.prepare(bound.task.problem), bound.settings, bound.limits, bound.stakes
+            )
         self.bound = bound
         self.task = bound.task
         self.copies: Copies | None = None
@@ -45,7 +50,15 @@ class RootParallelSearch:
             self.copies = copies.Copies(self.task)
         self.workers = [self._new_worker(thread) for thread in range(bound.threads)]
         self.store = StateStore(self.task.codec, self.workers[0].searcher) if has_store else None
+        given.stakes = given.stakes or self._survey_stakes()
+        for worker in self.workers:
+            worker.surveyed_win, worker.searcher.is_sudden = given.stakes
         self.reset(seed, 0)
+
+    def _survey_stakes(self) -> Stakes:
+        if not self.task.is_game or self.task.objective.average or self.copies:
+            return Stakes()
+        return survey_stakes(self.workers[0].searcher, self.task.is_python)
 
     def _new_worker(self, thread: int) -> Worker:
         bound = self.bound
@@ -61,7 +74,8 @@ class RootParallelSearch:
             leaf=bound.leaf.reading(sim) if bound.leaf else None,
             rewind=self.copies.rewind if self.copies else None,
         )
-        searcher.rollout = FunctionPointer(follow_rollout_policy, sim)
+        searcher.simulate = FunctionPointer(uct.simulate, None)
+        searcher.rollout = FunctionPointer(uct.follow_rollout_policy, sim)
         if bound.limits.rollout_depth and not bound.is_python:
             searcher.rollout = _fused_rollout(searcher)
         simulations = (bound.max_simulations + thread) // bound.threads
@@ -81,6 +95,7 @@ class RootParallelSearch:
         worker.request(worker.searcher.root, 0)
         work(worker, 0.0)
         outline(worker.searcher)
+        chosen_edge(np.zeros(1, EDGE), 0, 1, math.inf)
 
     def measure_limits(self) -> Limits:
         """Settle the lookahead by rollouts from the start or, in an environment, from where it now is."""
@@ -109,7 +124,8 @@ class RootParallelSearch:
                     run_together(jobs)
                 else:
                     run(jobs[0], here=self.bound.is_python)
-                running = [worker for worker in running if worker.status == RUNNING]
+                is_proven = any(worker.status == PROVEN for worker in running)
+                running = [worker for worker in running if worker.status == RUNNING and not is_proven]
                 simulations = sum(worker.simulations for worker in self.workers)
                 by_count = simulations / self.bound.max_simulations
                 by_time = (time.perf_counter() - began) / (self.bound.settings.seconds or math.inf)
@@ -120,6 +136,13 @@ class RootParallelSearch:
         searchers = [worker.searcher for worker in self.workers]
         sizes = [searcher.tree.size for searcher in searchers]
         truncations = sum(searcher.truncations for searcher in searchers)
+        win = max(searcher.win for searcher in searchers)
+        outlines = [outline(searcher) for searcher in searchers]
+        for searcher, rows in zip(searchers, outlines):
+            if (
+                searcher.win != win
+            ):  # Another thread has seen a reward that this one's proofs did not allow for.
+                rows["plies"] = 0
         return Search(
             state=state,
             simulations=simulations,
@@ -132,7 +155,9 @@ class RootParallelSearch:
             truncated=truncations / max(simulations, 1) * self.bound.limits.lossy_fraction,
             options=options,
             _actions=self.task.actions,
-            _outlines=[outline(searcher) for searcher in searchers],
+            _outlines=outlines,
+            _win=win,
+            _sign=self.task.objective.sign,
         )
 
 

@@ -48,7 +48,8 @@ class Searcher(Struct):
     - `actor` is the rollout policy. If that `is_random`, only its random numbers are used.
     - `leaf` reads a state's value for the player to move, or NaN if it has none.
     - `rewind` takes a simulator whose state cannot be set back to the root.
-    - `rollout` is to be set to a pointer to `uct.follow_rollout_policy`.
+    - `simulate` is to be set to a pointer to that of `uct` or `puct`, and `rollout` to `uct.follow_rollout_policy`.
+    - `win` is what a win is worth, while the problem looks like a game of wins and losses: see `stakes`.
     - `keep_states` and `forget_states` are those of a `StateStore`, if it `has_store`.
     """
 
@@ -63,6 +64,7 @@ class Searcher(Struct):
     samples: np.ndarray
     horizon: int
     steps_left: int
+    win: float
     depth: int
     shared_deviation: float
 
@@ -90,6 +92,7 @@ class Searcher(Struct):
             has_leaf=leaf is not None,
             rewind=rewind or NOTHING,
             can_set_state=rewind is None,
+            simulate=NOTHING,
             rollout=NOTHING,
             has_store=False,
             keep_states=NOTHING,
@@ -97,6 +100,8 @@ class Searcher(Struct):
             # The objective and the options.
             discount=float(objective.discount),
             average=objective.average,
+            win=math.inf,
+            is_sudden=False,
             horizon=objective.horizon or NO_LIMIT,
             lookahead=0,
             lookahead_jitter=0,  # How many steps more or fewer than `lookahead` a simulation may look.
@@ -109,6 +114,7 @@ class Searcher(Struct):
             step=0,
             steps_left=0,  # How many steps a simulation from this root may take.
             round_robin_until=0,  # Up to this many visits, the root takes its actions in turn.
+            has_news=False,  # Whether a root edge has just been proven, or `win` withdrawn.
             stream_seed=0,  # The seed of its random streams.
             tree_steps=0,  # The sum of the simulations' depths in the tree.
             truncations=0,  # How many simulations were truncated.
@@ -175,6 +181,13 @@ class Searcher(Struct):
         self.steps_left = self.lookahead - self.lookahead_jitter + offset
 
     @inlined
+    def note_reward(self, reward: float, done: bool) -> None:
+        """Withdraw `win` if this reward shows that the game has other stakes."""
+        if self.win < math.inf and reward and not (done and abs(reward) == self.win):
+            self.win = math.inf
+            self.has_news = True
+
+    @inlined
     def keep_tree_states(self) -> None:
         """Have the store keep this simulation's states so far, if the tree now refers to them."""
         if self.has_store and self.tree.size > self.size_before:
@@ -198,6 +211,8 @@ class Searcher(Struct):
         """That of a root edge's q, from the returns of this search. It is NaN with fewer than two of them."""
         edge = self.tree.edges[cell]
         samples = self.samples[edge.action]
+        if edge.plies:
+            return 0.0
         if samples < 2:
             return math.nan
         scatter = self.squared_deviations[edge.action] + max(self.covariances[edge.action], 0.0)
@@ -249,3 +264,15 @@ def advance(sim: Simulator, action: int, average: bool) -> tuple[float, bool]:
             return reward, True
         sim.start()
     return reward, False
+
+
+@inlined
+def step_in_tree(searcher: Searcher, action: int) -> tuple[float, bool]:
+    """`advance`, but a step to the horizon is `done`, and its reward includes the terminal value."""
+    sim = searcher.sim
+    if sim.step_number + 1 == searcher.horizon:
+        reward, done = sim.last_step(action, searcher.discount)[0], True
+    else:
+        reward, done = advance(sim, action, searcher.average)
+    searcher.note_reward(reward, done)
+    return reward, done

@@ -7,6 +7,7 @@ from playout.errors import PlayoutError, TooLargeError
 from playout.loading import as_policy
 from playout.mcts.leaf_values import as_leaf
 from playout.mcts.searcher import NO_LIMIT, Limits
+from playout.mcts.stakes import Stakes
 from playout.mcts.state_store import state_bytes
 from playout.mcts.tree import CELL_BYTES, MAX_CELLS, MAX_VISITS
 from playout.problems.objective import steps_until
@@ -128,7 +129,9 @@ class Settings:
 class BoundSettings:
     """The settings as they apply to one task, with the rollout policy and the leaf value compiled for it."""
 
-    def __init__(self, task: Task, settings: Settings, limits: Limits | None = None) -> None:
+    def __init__(
+        self, task: Task, settings: Settings, limits: Limits | None = None, stakes: Stakes | None = None
+    ) -> None:
         if not task.can_set_state:
             from playout.problems.gym.copies import copyable  # Gymnasium is slow to import.
 
@@ -136,6 +139,7 @@ class BoundSettings:
         self.task = task
         self.settings = settings
         self.limits = limits or settings.limits(task)
+        self.stakes = stakes  # The first search to be made from these settings surveys them.
         self.max_simulations = settings.max_simulations(task)
         self.rollout = as_policy("random" if settings.rollout is None else settings.rollout, task)
         self.leaf = None if settings.leaf_value is None else as_leaf(settings.leaf_value, task)

@@ -25,6 +25,7 @@ ANY_DEPTH = -1
 CELL_BYTES = 32
 MAX_CELLS = 2**31 - 1
 MAX_VISITS = 4_000_000_000  # Counts have 32 bits.
+MAX_PLIES = 2**16 - 1
 _CACHE_LINE_BYTES = 64
 
 
@@ -50,7 +51,8 @@ EDGE = _cell(
     child="u4",
     outcomes="u4",  # How many there are: 0 if the step is deterministic.
     sign="i1",  # 1 if player 0 acts, and -1 if player 1 does.
-    terminates="?",  # Whether the step is known to end the episode without a draw.
+    near_proof="?",  # Whether any edge of its node is proven.
+    plies="u2",  # If the edge is proven, so that q is exact: the steps to the episode's end. Otherwise 0.
 )
 
 OUTCOME = _cell(
@@ -122,9 +124,9 @@ class Tree(Struct):
             edge = edges[np.uint64(cell + 1 + i)]
             edge.action = actions[i]
             edge.sign = sign
-            edge.terminates = False
+            edge.near_proof = False
             edge.q = 0.0
-            edge.visits = edge.child = edge.outcomes = 0
+            edge.visits = edge.child = edge.outcomes = edge.plies = 0
         return cell
 
     def edges_of(self, node: int) -> range:
@@ -148,15 +150,6 @@ class Tree(Struct):
         for cell in self.edges_of(node):
             total += self.edges[cell].q * self.edges[cell].visits
         return self.edges[node + 1].sign * total / self.nodes[node].visits
-
-    def most_visited_edge(self, node: int) -> int:
-        """The node's most visited edge; among equals, the one with the highest q."""
-        edges = self.edges
-        best = node + 1
-        for cell in self.edges_of(node):
-            if (edges[cell].visits, edges[cell].q) > (edges[best].visits, edges[best].q):
-                best = cell
-        return best
 
     def find_outcome(self, edge: Any, key: np.uint64) -> int:
         """The edge's outcome with this key, or 0. Keys are random, so the way down is short."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from playout.mcts.proofs import is_closed
 from playout.mcts.searcher import AUTOMATIC, Searcher
 from playout.mcts.tree import ROOT
 from playout.runtime.jit import inlined
@@ -49,19 +50,22 @@ def put_best_edge_first(searcher: Searcher, cell: int, scale: float) -> None:
     best = first
     highest = -np.inf
     rarest = 0.0  # The 1 / sqrt(n) of the least visited edge.
+    has_proofs = edges[np.uint64(first)].near_proof
     for i in range(first, first + node.edges):  # Conditional expressions keep this loop free of branches.
         edge = edges[np.uint64(i)]
+        if has_proofs and is_closed(edge, cell, searcher.win):
+            continue
         bound = edge.q + weight * edge.inverse_sqrt_visits
         best = i if bound > highest else best
         highest = bound if bound > highest else highest
         rarity = np.float64(edge.inverse_sqrt_visits)
         rarest = rarest if rarest > rarity else rarity
 
-    if is_automatic:
+    if is_automatic and rarest:
         takes_turns = c == 0 or (cell == ROOT and node.visits < searcher.round_robin_until)
         if takes_turns or is_below_visit_floor(np.rint(1 / rarest**2), node, cell == ROOT):
             best = first
-            while edges[np.uint64(best)].inverse_sqrt_visits != rarest:
+            while edges[best].inverse_sqrt_visits != rarest or is_closed(edges[best], cell, searcher.win):
                 best += 1
     searcher.tree.swap(np.uint64(first), np.uint64(best))
 

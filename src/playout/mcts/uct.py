@@ -8,19 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from playout.mcts.chance import follow_outcome, is_too_wide
+from playout.mcts.chance import follow_outcome
+from playout.mcts.proofs import best_proven_edge
 from playout.mcts.searcher import Searcher, advance, sign_of
-from playout.mcts.tree import NOWHERE, ROOT, action_of, key_of
+from playout.mcts.steps import LAST, RANDOM, end_at_proven_edge, take_step
+from playout.mcts.tree import NOWHERE, ROOT, key_of
 from playout.mcts.ucb import best_edge, rank_along_path
 from playout.runtime.bits import multiply_high
-from playout.runtime.index import copy_words
-from playout.runtime.jit import inlined, kernel
+from playout.runtime.jit import compiler, inlined, kernel
 from playout.runtime.pointer import call
-from playout.runtime.random import MODEL, POLICY
 from playout.runtime.simulator import Simulator
-
-# What a step in the tree turned out to be: the last of its path, one that drew nothing, or one that drew.
-_LAST, _DETERMINISTIC, _RANDOM = range(3)
 
 # The random streams that order the untried actions.
 _ORDER_STREAM = 3
@@ -30,22 +27,25 @@ _MULTIPLIER = np.uint64(6364136223846793005)  # Knuth's congruential generator, 
 
 
 @kernel
-def simulate(searcher: Searcher, count: int) -> None:
-    """Run `count` simulations from the root."""
-    for _ in range(count):
+def simulate(_: None, searcher: Searcher, count: int) -> int:
+    """Run `count` simulations from the root, or until the searcher `has_news`. Return how many ran."""
+    for done in range(count):
         searcher.begin_simulation()
         node = select(searcher)
         if node != NOWHERE:
             expand(searcher, node)
         leaf_return = roll_out(searcher)
         back_up(searcher, leaf_return)
+        if searcher.has_news:
+            return done + 1
+    return count
 
 
 @inlined
 def select(searcher: Searcher) -> int:
     """Follow the highest upper confidence bounds from the root, and return the first node with an untried action.
 
-    Return `NOWHERE` if the path stops first: at the episode's end, at the depth limit, or at a new chance outcome.
+    Return `NOWHERE` if the path stops first: at a proof, the episode's end, the depth limit or a new outcome.
     """
     tree = searcher.tree
     depth_limit = searcher.depth_limit
@@ -55,12 +55,10 @@ def select(searcher: Searcher) -> int:
         cell = best_edge(node)
         edge = tree.edges[cell]
         searcher.add_to_path(depth, node, cell)
-        # A step that draws nothing gives what it gave before, so the simulator need not take it again.
-        if edge.terminates:
-            searcher.path_rewards[np.uint64(depth)] = edge.sign * edge.q
-            searcher.depth = depth + 1
-            searcher.has_terminated = True
+        if edge.plies:
+            end_at_proven_edge(searcher, edge, depth)
             return NOWHERE
+        # A step that draws nothing gives what it gave before, so the simulator need not take it again.
         if edge.child and not edge.outcomes and depth + 1 < depth_limit:
             node = edge.child
             searcher.path_rewards[np.uint64(depth)] = edge.sign * tree.nodes[edge.child].reward
@@ -82,7 +80,7 @@ def expand(searcher: Searcher, node: int) -> None:
     cell = _draw_untried_edge(searcher, node)
     edge = searcher.tree.edges[cell]
     searcher.add_to_path(searcher.depth, node, cell)
-    if _take_step(searcher, edge, searcher.depth) == _RANDOM:
+    if take_step(searcher, edge, searcher.depth) == RANDOM:
         searcher.tree.add_outcome(edge, key_of(searcher.sim.state), searcher.rng_before)
 
 
@@ -112,6 +110,10 @@ def back_up(searcher: Searcher, leaf_return: float) -> None:
         node, edge = nodes[path_nodes[level]], edges[path_edges[level]]
         total = rewards[level] + discount * total
         sample = edge.sign * (total / (searcher.steps_left - depth) if is_average else total)
+        if edge.near_proof:
+            sample = edge.q if edge.plies else sample
+            if depth:
+                total = _return_of_node(searcher, np.int64(path_nodes[level]), edge, total)
         error = sample - edge.q
         if edge.visits or node.visits:
             gap = abs(error if edge.visits else sample - edges[path_nodes[level] + 1].q)
@@ -124,6 +126,17 @@ def back_up(searcher: Searcher, leaf_return: float) -> None:
 
     searcher.record_root_sample(edge, sample, error)
     rank_along_path(searcher, length)
+
+
+@compiler(_nrt=False)
+def _return_of_node(searcher: Searcher, node: int, edge: Any, total: float) -> float:
+    """What a simulation through this edge earns for the node: a proven edge's q, if that looked as good beforehand.
+
+    Proven edges are not taken again, so the simulations that they would have had go to the others.
+    """
+    proven = searcher.tree.edges[best_proven_edge(searcher.tree.edges, searcher.tree.edges_of(node))]
+    is_as_good = proven.q >= edge.q and (edge.plies or (edge.visits and proven.q > -searcher.win))
+    return proven.sign * proven.q if is_as_good else total
 
 
 @inlined
@@ -154,6 +167,9 @@ def follow_rollout_policy(sim: Simulator, searcher: Searcher, depth: int) -> int
         else:
             action = actor.act(searcher.step + depth)
         reward, done = advance(sim, action, searcher.average)
+        if done:
+            searcher.note_reward(total, False)
+            searcher.note_reward(reward, True)
         if reward:
             total += weight * sign * reward
         if done:
@@ -168,7 +184,9 @@ def follow_rollout_policy(sim: Simulator, searcher: Searcher, depth: int) -> int
 def _leaf_value(searcher: Searcher, depth: int) -> float:
     """What the rest is worth to the player to move, or NaN to go on towards a state that has a leaf value."""
     if searcher.step + depth >= searcher.horizon:
-        return searcher.sim.terminal_value()
+        value = searcher.sim.terminal_value()
+        searcher.note_reward(value, True)
+        return value
     if searcher.has_leaf:
         call(searcher.leaf.entry, searcher.leaf, searcher.step + depth)
         if depth < searcher.steps_left or not math.isnan(searcher.leaf.numbers[0]):
@@ -194,65 +212,10 @@ def _draw_untried_edge(searcher: Searcher, cell: int) -> np.uint32:
 @inlined
 def _step_to_child(searcher: Searcher, edge: Any, depth: int) -> int:
     """Take a tried edge in the simulator. Return the node of its successor, or 0 if the path stops there."""
-    kind = _take_step(searcher, edge, depth)
-    if kind == _RANDOM:
+    kind = take_step(searcher, edge, depth)
+    if kind == RANDOM:
         return follow_outcome(searcher, edge)
-    if kind == _LAST:
+    if kind == LAST:
         return 0
     edge.child = searcher.add_node(edge.sign * searcher.path_rewards[np.uint64(depth)])
     return edge.child
-
-
-@inlined
-def _take_step(searcher: Searcher, edge: Any, depth: int) -> int:
-    """Take the path's edge at `depth` in the simulator, and return what kind of step it was."""
-    sim = searcher.sim
-    _catch_up(searcher, depth)
-    action = action_of(edge)
-    if not (searcher.can_set_state or sim.allowed(action)):
-        searcher.depth = depth  # An observation hid what decides the mask.
-        return _LAST
-
-    if is_too_wide(edge.outcomes, edge):  # Then the successor may be swapped for an earlier one.
-        copy_words(searcher.state_before, sim.state)
-    searcher.rng_before = sim.rng.position
-    reward, done = advance(sim, action, searcher.average)
-    is_deterministic = searcher.can_set_state and sim.rng.position == searcher.rng_before
-    searcher.path_rewards[np.uint64(depth)] = edge.sign * reward
-    searcher.depth = searcher.simulator_depth = depth + 1
-    if done:
-        edge.terminates = is_deterministic
-        searcher.has_terminated = True
-        return _LAST
-    if depth + 1 >= searcher.depth_limit:
-        return _LAST
-    return _DETERMINISTIC if is_deterministic else _RANDOM
-
-
-@inlined
-def _catch_up(searcher: Searcher, depth: int) -> None:
-    """Move the simulator along the path to `depth`, from the deepest state that it has or that is cached."""
-    sim, cache = searcher.sim, searcher.state_cache
-    nodes, edges = searcher.tree.nodes, searcher.tree.edges
-    simulator_depth = searcher.simulator_depth
-    start = depth
-    while start > simulator_depth and not cache.fetch(nodes[searcher.path_nodes[start]].key, sim.state):
-        start -= 1
-    if start == 0:
-        searcher.return_to_root()
-    sim.step_number = searcher.step + start
-    if simulator_depth == 0:
-        _use_common_random_numbers(searcher)
-    for level in range(start, depth):
-        advance(sim, action_of(edges[searcher.path_edges[np.uint64(level)]]), searcher.average)
-        cache.put(nodes[searcher.path_nodes[np.uint64(level + 1)]].key, sim.state)
-
-
-@inlined
-def _use_common_random_numbers(searcher: Searcher) -> None:
-    """Give the nth simulation of every root action the same random numbers, which sharpens their comparison."""
-    visit = searcher.tree.edges[searcher.path_edges[0]].visits
-    searcher.sim.rng.restart(searcher.stream_seed, MODEL, visit)
-    searcher.actor.rng.restart(searcher.stream_seed, POLICY, visit)
-    if searcher.lookahead_jitter:
-        searcher.vary_lookahead(visit)

@@ -4,22 +4,35 @@ import math
 
 import numpy as np
 
+from playout.mcts.proofs import choice_in, proof_of, prove_edge
+from playout.mcts.quickest import NO_ACTION, WinFinder
 from playout.mcts.searcher import AUTOMATIC, NO_LIMIT, Searcher
 from playout.mcts.tree import ANY_DEPTH, MAX_VISITS, NOWHERE, ROOT, find_state, keep_subtree, key_of
 from playout.mcts.ucb import ROOT_FLOOR
-from playout.mcts.uct import simulate
 from playout.runtime.clock import now
 from playout.runtime.index import copy_words
-from playout.runtime.jit import inlined, kernel
+from playout.runtime.jit import compiler, inlined, kernel
+from playout.runtime.pointer import call
 from playout.runtime.simulator import private
 from playout.runtime.struct import Struct
 
-# A worker's status. The first three are the reasons for which a search stops.
-OUT_OF_SIMULATIONS, OUT_OF_TIME, CONVERGED, RUNNING, REQUESTED = range(5)
-STOPPED_BY = {OUT_OF_SIMULATIONS: "simulations", OUT_OF_TIME: "seconds", CONVERGED: "tolerance"}
+# A worker's status. The first four are the reasons for which a search stops.
+PROVEN, OUT_OF_SIMULATIONS, OUT_OF_TIME, CONVERGED, RUNNING, REQUESTED = range(6)
+STOPPED_BY = {
+    PROVEN: "proof",
+    OUT_OF_SIMULATIONS: "simulations",
+    OUT_OF_TIME: "seconds",
+    CONVERGED: "tolerance",
+}
 
 FIRST_CHECK = 500
 """Convergence is checked after this many simulations, and each time that their number doubles."""
+
+# The steps spent looking for a quicker win: so many for each simulation, within these limits.
+_SHORTENING_STEPS_EACH = 10
+_LEAST_SHORTENING_STEPS = 20_000
+_MOST_SHORTENING_STEPS = 200_000
+_PYTHON_COST = 20
 
 _SEED_STREAM = 2
 _BATCH_SECONDS = 1e-5  # The time between two readings of the clock, within a factor of four.
@@ -33,6 +46,7 @@ class Worker(Struct):
     simulations: int
     reused: int
     elapsed: float
+    win_in: int
 
     def __init__(
         self, searcher: Searcher, max_simulations: int, seconds: float | None, tolerance: float | None
@@ -42,6 +56,12 @@ class Worker(Struct):
             max_simulations=max_simulations,
             seconds=seconds or math.inf,
             tolerance=tolerance or 0.0,
+            stops_at_proof=bool(seconds or tolerance),
+            surveyed_win=math.inf,  # The searcher's `win` before any simulation has told against it.
+            finder=WinFinder(searcher),
+            seeks_quickest_win=True,
+            step_cost=_PYTHON_COST if searcher.sim.is_python else 1,
+            win_in=0,  # The length of the win that the last search proved, if it proved one.
             status=OUT_OF_SIMULATIONS,
             step=0,
             simulations=0,
@@ -56,6 +76,8 @@ class Worker(Struct):
     def reset(self, seed: int, episode: int) -> None:
         """Drop the tree, and move to the random numbers of this seed and episode."""
         self.searcher.tree.size = 0
+        self.searcher.win = self.surveyed_win
+        self.win_in = 0
         self.searcher.rng.restart(seed, _SEED_STREAM, episode)
 
     @inlined
@@ -74,24 +96,34 @@ def work(worker: Worker, slice_seconds: float) -> None:
     pause_at = time + slice_seconds
     if worker.status == REQUESTED and slice_seconds:
         _begin_search(worker)
-    last = min(worker.max_simulations, MAX_VISITS - worker.reused)
+    searcher = worker.searcher
     batch = 1
     while worker.status == RUNNING and time < pause_at:
+        last = min(worker.max_simulations, MAX_VISITS - worker.reused)
         count = min(batch, last - worker.simulations, worker.next_check - worker.simulations)
-        simulate(worker.searcher, count)
+        win = searcher.win
+        count = call(searcher.simulate, searcher, count)
         worker.simulations += count
         batch_began = time
         time = now()
         worker.elapsed = time - worker.began
 
-        if worker.simulations == worker.next_check and _has_converged(worker):
+        searcher.has_news &= worker.stops_at_proof
+        if searcher.has_news and _is_settled(searcher):
+            worker.status = PROVEN
+        elif worker.simulations == worker.next_check and _has_converged(worker):
             worker.status = CONVERGED
         elif worker.simulations == last:
             worker.status = OUT_OF_SIMULATIONS
         elif worker.elapsed >= worker.seconds:
             worker.status = OUT_OF_TIME
         if worker.elapsed * ROOT_FLOOR >= worker.seconds:
-            worker.searcher.round_robin_until = 0
+            searcher.round_robin_until = 0
+        if worker.status != RUNNING and searcher.win < math.inf and worker.seeks_quickest_win:
+            _shorten_win(worker)
+        if searcher.win != win:  # The proofs so far may be wrong, so the search begins again.
+            searcher.tree.size = 0
+            _begin_search(worker)
 
         if time - batch_began < _BATCH_SECONDS:
             batch = 2 * count
@@ -100,6 +132,41 @@ def work(worker: Worker, slice_seconds: float) -> None:
 
 
 @inlined
+def _is_settled(searcher: Searcher) -> bool:
+    """Whether the root is proven, and each of its actions has been tried. Until then that is asked again."""
+    tree = searcher.tree
+    searcher.has_news = proof_of(tree, ROOT, searcher.win) != 0
+    for cell in tree.edges_of(ROOT):
+        if not (tree.edges[cell].visits or tree.edges[cell].plies):
+            return False
+    return searcher.has_news
+
+
+@compiler(_nrt=False)
+def _shorten_win(worker: Worker) -> None:
+    """Look for a quicker win than the one just proven or, failing that, than the one that the last search proved."""
+    searcher = worker.searcher
+    tree = searcher.tree
+    best = tree.edges[choice_in(searcher, ROOT)]
+    is_won = best.plies != 0 and best.q >= searcher.win
+    known = np.int64(best.plies) if is_won else worker.win_in
+    worker.win_in = known if is_won else 0
+    if known <= 1 or searcher.discount < 1:  # Under a discount, the values themselves tell which is quicker.
+        return
+    steps = max(_SHORTENING_STEPS_EACH * worker.simulations, _LEAST_SHORTENING_STEPS // worker.step_cost)
+    deadline = worker.began + worker.seconds
+    action, plies = worker.finder.find(known - 1, min(steps, _MOST_SHORTENING_STEPS), deadline)
+    searcher.forget_other_states()
+    worker.elapsed = now() - worker.began
+    if action == NO_ACTION:
+        return
+    for cell in tree.edges_of(ROOT):
+        if tree.edges[cell].action == action and tree.edges[cell].visits:
+            prove_edge(tree, ROOT, tree.edges[cell], searcher.win, plies)
+            worker.win_in = plies
+
+
+@compiler(_nrt=False)
 def _begin_search(worker: Worker) -> None:
     """Make the requested state the root, keeping what the tree knows of it."""
     searcher = worker.searcher
@@ -116,6 +183,7 @@ def _begin_search(worker: Worker) -> None:
 
     searcher.steps_left = max(1, min(searcher.lookahead, searcher.horizon - searcher.step))
     searcher.truncations = searcher.tree_steps = 0
+    searcher.has_news = True  # The kept tree may hold a proof.
     searcher.actor.begin(searcher.stream_seed, 0)
     for cell in tree.edges_of(ROOT):
         action = tree.edges[cell].action
@@ -154,7 +222,7 @@ def _has_converged(worker: Worker) -> bool:
     """Whether each root q is precise, and has hardly moved since there were half as many simulations."""
     searcher = worker.searcher
     tree = searcher.tree
-    best = tree.edges[tree.most_visited_edge(ROOT)]
+    best = tree.edges[choice_in(searcher, ROOT)]
     has_converged = worker.simulations > FIRST_CHECK
     for cell in tree.edges_of(ROOT):
         edge = tree.edges[cell]
