@@ -42,6 +42,7 @@ from .problems.model import Model as Model
 from .problems.tables.table import Table as Table
 from .runtime.distribution import Distribution as Distribution
 from .runtime.random import Random as Random
+from .selfplay.method import SelfPlay as SelfPlay
 from .stats.estimate import Estimate as Estimate
 from .tabular.monte_carlo import MonteCarlo as MonteCarlo
 from .tabular.q_learning import QLearning as QLearning

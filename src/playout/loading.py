@@ -184,6 +184,11 @@ def _restore(stored: storage.Stored, task: Task | None, network: Any) -> Policy:
     if stored.kind == advantage_policy.KIND:
         with stored.checking():
             return advantage_policy.restore(stored, task)
+    from playout.networks import guide
+
+    if stored.kind == guide.KIND:
+        with stored.checking():
+            return guide.restore(stored, task)
     raise PlayoutError(f"{stored.path} holds a {stored.kind}, not a policy that this playout can load.")
 
 

@@ -60,7 +60,7 @@ def test_the_kept_subtree_is_unchanged_and_the_rest_is_freed(problem, start, fol
     second = planner.search(following)
     assert second.reused > 1_000 and second.memory < 0.9 * first.memory
 
-    # Every visit of an edge but the first of each successor must be found again in the nodes under it.
+    # Every visit of an unproven edge but the first of each successor must be found again in the nodes under it.
     tree = planner._root_search.workers[0].searcher.tree
     cells = []
 
@@ -71,7 +71,7 @@ def test_the_kept_subtree_is_unchanged_and_the_rest_is_freed(problem, start, fol
         assert edges["visits"].sum() == node["visits"]
         for edge in edges[edges["child"] > 0]:
             beneath = (walk_outcome if edge["outcomes"] else walk_node)(int(edge["child"]))
-            assert beneath + max(edge["outcomes"], 1) == edge["visits"]
+            assert beneath + max(edge["outcomes"], 1) == edge["visits"] or edge["plies"]
         return node["visits"]
 
     def walk_outcome(at):

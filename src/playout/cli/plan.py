@@ -32,6 +32,7 @@ from playout.errors import PlayoutError
 @click.option("--exploration", type=float, help="The c of UCB.  [default: follows the returns' scale]")
 @click.option("--rollout", metavar="POLICY", help=f"What acts beyond the tree. {POLICY_HELP}")
 @click.option("--leaf-value", metavar="FILE.py:NAME", help="A function that gives a state's value.")
+@click.option("--guide", metavar="FILE", help="A network that `learn --method self-play` saved.")
 @click.option("--max-depth", type=COUNT, help="The most steps in the tree.")
 @click.option("--rollout-depth", type=Count(0), help="The most steps beyond it.")
 @click.option("--threads", type=COUNT, help="How many threads share each search.  [default: 1]")

@@ -138,7 +138,6 @@ def make_clock(
 def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
     """Spend the learner's budget in short slices, calling `between` after each."""
     clock = learner.clock
-    objective = learner.task.objective
     pace = Pace(learner.first_slice, min(SLICE_SECONDS, clock.max_seconds / _LEAST_SLICES))
     with progress(learner.method.name, 1.0) as update:
         while not clock.finished:
@@ -148,9 +147,7 @@ def drive(learner: Learner, between: Callable[[], None] = lambda: None) -> None:
                     learner.advance()
             between()
             if not clock.finished:
-                recent = learner.curve.recent(objective.average)
-                name = "cost" if objective.minimize else "return"
-                update(clock.progress(), "" if recent is None else f"{name} {objective.convert(recent):.4g}")
+                update(clock.progress(), learner.status())
 
 
 def learning_curve(learner: Learner) -> dict[str, np.ndarray]:
@@ -268,7 +265,9 @@ class Run(Result):
             longest = self.learner.curve.columns(False)["length"].max(initial=0)
             limit = max(10_000 if task.is_python else 1_000_000, 2 * int(longest))
             problem = changed_problem(task.problem, time_limit=limit)
-        return evaluate(problem, self.policy, seed=self.seed ^ _SCORING_STREAM)
+        return evaluate(
+            problem, self.policy, opponent=self.learner.opponent, seed=self.seed ^ _SCORING_STREAM
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """The learning curve."""
@@ -294,6 +293,8 @@ class Run(Result):
             "objective": str(task.objective),
             "score": f"{score.mean:.6g}  (95% interval {score.low:.6g} to {score.high:.6g}, on fresh episodes)",
         }
+        if self.learner.opponent:
+            facts["score"] += f", against {self.learner.opponent} play"
         recent = self.learner.curve.recent(task.objective.average)
         if recent is not None:
             facts["while exploring"] = f"{task.objective.convert(recent):.6g} at the end"

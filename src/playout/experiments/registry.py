@@ -91,6 +91,10 @@ def _search_fit(survey: Survey) -> Fit:
     return _unless_refused(copyable, survey.task)
 
 
+def _self_play_fit(survey: Survey) -> Fit:
+    return Fit(True) if survey.task.can_set_state else Fit(False, "the states cannot be set; use DQN")
+
+
 def _always(task: Task, is_solved: bool) -> bool:
     return True
 
@@ -160,6 +164,7 @@ METHODS = [
     Registered("td", "TD", _tabular_fit, verbs=("predict",)),
     Registered("fitted-policy-iteration", "FittedPolicyIteration", _fitted_fit, _if_too_large_for_a_table),
     Registered("dqn", "DQN", _dqn_fit, _if_too_large_for_a_table),
+    Registered("self-play", "SelfPlay", _self_play_fit),
     Registered(
         "mcts",
         "MCTS",

@@ -23,17 +23,19 @@ def is_too_wide(singletons: int, edge: Any) -> np.bool_:
 
 
 @inlined
-def follow_outcome(searcher: Searcher, edge: Any) -> int:
-    """The node of the successor that the simulator has just drawn, or 0 if that is new and so a leaf."""
+def follow_outcome(searcher: Searcher, edge: Any, adds_leaf: bool) -> int:
+    """The node of the successor that the simulator has just drawn. If that is new it is 0, unless `adds_leaf`."""
     tree = searcher.tree
     key = key_of(searcher.sim.state)
     cell = tree.find_outcome(edge, key)
     if not cell:
         singletons = tree.count_singletons(edge.child)
-        if not is_too_wide(singletons, edge):
-            tree.add_outcome(edge, key, searcher.rng_before)
-            return 0
-        cell = _swap_for_singleton(searcher, edge, singletons)
+        if is_too_wide(singletons, edge):
+            cell = _swap_for_singleton(searcher, edge, singletons)
+        else:
+            cell = tree.add_outcome(edge, key, searcher.rng_before)
+            if not (cell and adds_leaf):
+                return 0
     elif tree.outcomes[cell].rng_position:
         tree.note_repeat(edge, cell)
 

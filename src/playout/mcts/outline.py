@@ -37,7 +37,9 @@ def _fill(searcher: Searcher, rows: np.ndarray) -> int:
         if is_near_top or (row.on_line and row.level < LINE):
             node = _usual_successor(tree, tree.edges[row.cell])
             counts = tree.nodes[node]
-            is_telling = counts.edges < counts.visits or row.plies  # Counts say nothing until all are tried.
+            is_telling = (
+                counts.edges < counts.visits or row.plies or (searcher.has_guide and counts.visits)
+            )  # Counts say nothing until all are tried.
             if node and is_telling and size + counts.edges <= len(rows):
                 size = _add_edges(searcher, node, rows, size, i, row.on_line != 0)
         i += 1

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from playout.policies.values import Values
     from playout.runtime.simulator import Actor, Simulator
     from playout.typing import PolicyLike, ProblemLike
+    from playout.util.files import PathLike
 
 
 class ActionValues(Protocol):
@@ -43,7 +44,8 @@ class MCTS(Policy):
 
     A search stops at the first of `simulations`, `seconds` and `tolerance` that is reached. With none of them, it
     stops after 10,000 simulations, or 1,000 where each step runs in Python. The subtree under the state that is
-    asked about next is kept.
+    asked about next is kept. Where steps draw nothing it also proves exact values, and a proof ends a search that has
+    `seconds` or `tolerance`.
 
     Parameters
     ----------
@@ -63,6 +65,9 @@ class MCTS(Policy):
     leaf_value : callable, mapping, numpy.ndarray, or a result's `values` or `q`, optional
         A state's value for the player to move. It takes the rollout's place, or follows the rollout if `rollout`
         or `rollout_depth` is given.
+    guide : Policy or path, optional
+        The policy that `SelfPlay` learned, or its file. Its priors steer the search (PUCT), and its values take the
+        place of rollouts. `exploration` is then the c in Q + c P sqrt(N) / (1 + n).
     max_depth : int, optional
         The most steps that a simulation takes in the tree.
     rollout_depth : int, optional
@@ -120,6 +125,7 @@ class MCTS(Policy):
         | Values
         | ActionValues
         | None = None,
+        guide: Policy | PathLike | None = None,
         max_depth: int | None = None,
         rollout_depth: int | None = None,
         threads: int = 1,
@@ -137,6 +143,7 @@ class MCTS(Policy):
             rollout_depth=rollout_depth,
             threads=threads,
             max_memory=max_memory,
+            guide=guide,
         )
         self.seed = settle_seed(seed)
         # An unseeded planner leaves the seed of an evaluation to fix its score.
@@ -163,6 +170,7 @@ class MCTS(Policy):
         settings = self.settings
         if isinstance(settings.rollout, Policy):
             settings = dataclasses.replace(settings, rollout=settings.rollout.portable())
+        settings = dataclasses.replace(settings, guide=self._bound_settings.guide)
         return self.problem, settings, self.seed, self._acting_seed
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -280,14 +288,16 @@ class MCTS(Policy):
     def options(self) -> dict[str, Any]:
         """The problem, the options and the seed, as plain values."""
         options = vars(self.settings) | {"seed": self.seed}
-        for name in "rollout", "leaf_value":
-            if options[name] is not None and not isinstance(options[name], str):
+        if options["guide"] is None:  # Fingerprints from before there were guides must still match.
+            del options["guide"]
+        for name in "rollout", "leaf_value", "guide":
+            if options.get(name) is not None and not isinstance(options[name], str):
                 options[name] = getattr(options[name], "__name__", type(options[name]).__name__)
         return self.task.settings() | options
 
     @property
     def fingerprint(self) -> str:
-        leaf = self._bound_settings.leaf
+        leaf = self._bound_settings.leaf or self._bound_settings.guide
         return self._digest(
             self.task.fingerprint, self._bound_settings.rollout.fingerprint, leaf and leaf.fingerprint
         )
@@ -330,9 +340,8 @@ class MCTS(Policy):
     def weights_within(self, state: Any, step: int, mask: np.ndarray) -> np.ndarray:
         found = self.search(state, step, action_masks=None if self.task.can_set_state else mask)
         # The other actions' visits come mostly from forced exploration, so they are ranked by q.
-        tried = sorted(
-            (action for action in found.q if found.visits[action]), key=found.q.__getitem__, reverse=True
-        )
+        tried = [action for action in found.q if found.visits[action]]
+        tried.sort(key=found.q.__getitem__, reverse=not self.task.objective.minimize)
         ranked = [index for index in map(self.actions.index, [found.action, *tried, *found.q]) if mask[index]]
         if not ranked:
             raise PlayoutError(f"action_masks leaves none of the actions that are allowed in {brief(state)}.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from playout.mcts.searcher import Searcher
-from playout.mcts.tree import MAX_PLIES, ROOT, Tree
+from playout.mcts.tree import MAX_PLIES, Tree
 from playout.runtime.jit import compiler, inlined, kernel
 
 
@@ -97,12 +97,3 @@ def choice_in(searcher: Searcher, node: int) -> int:
     """The edge to play in this node."""
     tree = searcher.tree
     return chosen_edge(tree.edges, node + 1, np.int64(tree.nodes[node].edges), searcher.win)
-
-
-@inlined
-def is_closed(edge: Any, node: int, win: float) -> bool:
-    """Whether simulations pass an edge over, as it has nothing more to teach.
-
-    The root's proven edges, losses apart, are still taken, so that their visits can be compared with the others'.
-    """
-    return edge.plies != 0 and (node != ROOT or edge.q <= -win)

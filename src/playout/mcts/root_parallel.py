@@ -16,7 +16,7 @@ from playout.mcts.outline import outline
 from playout.mcts.proofs import chosen_edge
 from playout.mcts.result import Search
 from playout.mcts.searcher import Limits, Searcher
-from playout.mcts.settings import BoundSettings
+from playout.mcts.settings import BoundSettings, guide_discount
 from playout.mcts.stakes import Stakes, survey_stakes
 from playout.mcts.state_store import StateStore
 from playout.mcts.tree import CELL_BYTES, EDGE, Tree
@@ -74,7 +74,10 @@ class RootParallelSearch:
             leaf=bound.leaf.reading(sim) if bound.leaf else None,
             rewind=self.copies.rewind if self.copies else None,
         )
-        searcher.simulate = FunctionPointer(uct.simulate, None)
+        if bound.guide:
+            _attach_guide(searcher, bound)
+        else:
+            searcher.simulate = FunctionPointer(uct.simulate, None)
         searcher.rollout = FunctionPointer(uct.follow_rollout_policy, sim)
         if bound.limits.rollout_depth and not bound.is_python:
             searcher.rollout = _fused_rollout(searcher)
@@ -159,6 +162,17 @@ class RootParallelSearch:
             _win=win,
             _sign=self.task.objective.sign,
         )
+
+
+def _attach_guide(searcher: Searcher, bound: BoundSettings) -> None:
+    from playout.mcts import puct  # A plain search needs no networks.
+
+    assert bound.guide is not None
+    searcher.simulate = FunctionPointer(puct.simulate, bound.guide.network_actor(searcher.sim))
+    searcher.has_guide = True
+    searcher.discount = guide_discount(bound.task.objective)
+    if searcher.average:
+        searcher.reward_weight = 1 - searcher.discount
 
 
 def _fused_rollout(searcher: Searcher) -> FunctionPointer:

@@ -99,9 +99,11 @@ class Searcher(Struct):
             forget_states=NOTHING,
             # The objective and the options.
             discount=float(objective.discount),
+            reward_weight=1.0,  # What a reward counts for in a guided search: see `settings.guide_discount`.
             average=objective.average,
             win=math.inf,
             is_sudden=False,
+            has_guide=False,
             horizon=objective.horizon or NO_LIMIT,
             lookahead=0,
             lookahead_jitter=0,  # How many steps more or fewer than `lookahead` a simulation may look.
@@ -114,6 +116,8 @@ class Searcher(Struct):
             step=0,
             steps_left=0,  # How many steps a simulation from this root may take.
             round_robin_until=0,  # Up to this many visits, the root takes its actions in turn.
+            is_root_new=False,  # Whether the guide has yet to see it.
+            root_tries=0,  # How many more of its actions a guided search is to try, whatever their priors.
             has_news=False,  # Whether a root edge has just been proven, or `win` withdrawn.
             stream_seed=0,  # The seed of its random streams.
             tree_steps=0,  # The sum of the simulations' depths in the tree.

@@ -1,7 +1,10 @@
 """A planner's options: as the user gave them, and as they apply to one problem."""
 
+from __future__ import annotations
+
+import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError, TooLargeError
 from playout.loading import as_policy
@@ -10,10 +13,13 @@ from playout.mcts.searcher import NO_LIMIT, Limits
 from playout.mcts.stakes import Stakes
 from playout.mcts.state_store import state_bytes
 from playout.mcts.tree import CELL_BYTES, MAX_CELLS, MAX_VISITS
-from playout.problems.objective import steps_until
+from playout.problems.objective import Objective, steps_until
 from playout.problems.task import Task
 from playout.util.memory import available_bytes
 from playout.util.options import real, whole
+
+if TYPE_CHECKING:
+    from playout.networks.guide import GuidePolicy
 
 DEFAULT_SIMULATIONS = 10_000
 DEFAULT_PYTHON_SIMULATIONS = 1_000
@@ -31,22 +37,24 @@ NEGLIGIBLE = 1e-3  # The discount weight at which it ends.
 UNDISCOUNTED_STEPS = 1_000
 LONGEST_STEPS = 10_000
 AVERAGE_STEPS = 20
+AVERAGE_DISCOUNT = 0.99
 
 
 @dataclass
 class Settings:
     """The options of `MCTS`, checked."""
 
-    simulations: int | None
-    seconds: float | None
-    tolerance: float | None
-    exploration: float | None
-    rollout: Any
-    leaf_value: Any
-    max_depth: int | None
-    rollout_depth: int | None
-    threads: int
-    max_memory: int
+    simulations: int | None = None
+    seconds: float | None = None
+    tolerance: float | None = None
+    exploration: float | None = None
+    rollout: Any = None
+    leaf_value: Any = None
+    max_depth: int | None = None
+    rollout_depth: int | None = None
+    threads: int = 1
+    max_memory: int = DEFAULT_MEMORY
+    guide: Any = None
 
     def __post_init__(self) -> None:
         for name, least in ("simulations", 1), ("max_depth", 1), ("rollout_depth", 0):
@@ -60,6 +68,9 @@ class Settings:
         for name, most in ("simulations", MAX_VISITS), ("threads", MAX_THREADS):
             if (getattr(self, name) or 0) > most:
                 raise TooLargeError(f"{name} must be at most {most:,}, not {getattr(self, name):,}.")
+        for name in "rollout", "leaf_value", "rollout_depth":
+            if self.guide is not None and getattr(self, name) is not None:
+                raise PlayoutError(f"A guide values the leaves itself, so it cannot be combined with {name}.")
 
     def max_simulations(self, task: Task) -> int:
         """The most simulations in one search."""
@@ -84,6 +95,8 @@ class Settings:
         elif self.leaf_value is not None and self.rollout is None:
             rollout_depth = 0
         max_depth = min(self.max_depth or MAX_DEPTH, MAX_DEPTH)
+        if self.guide is not None:
+            return Limits(task.objective.horizon or LONGEST_STEPS, max_depth, rollout_depth=0)
         if task.objective.average:
             return self._average_limits(max_depth, rollout_depth)
         return self._episodic_limits(task, max_depth, rollout_depth)
@@ -126,8 +139,25 @@ class Settings:
         return Limits(lookahead, max_depth, rollout_depth, rollout_end)
 
 
+def guide_discount(objective: Objective) -> float:
+    """The discount in a guide's values. For an average they are means of the rewards, with weights that fall so."""
+    return AVERAGE_DISCOUNT if objective.average else float(objective.discount)
+
+
+def _as_guide(guide: Any, task: Task) -> GuidePolicy:
+    from playout.networks.guide import GuidePolicy  # A plain search needs no networks.
+
+    policy = as_policy(guide, task) if isinstance(guide, GuidePolicy | str | os.PathLike) else guide
+    if not isinstance(policy, GuidePolicy):
+        hint = "Pass its .policy." if hasattr(guide, "policy") else "Other policies can be a rollout."
+        raise PlayoutError(
+            f"guide is the policy that po.SelfPlay learned, or its file, not a {type(policy).__name__}. {hint}"
+        )
+    return policy
+
+
 class BoundSettings:
-    """The settings as they apply to one task, with the rollout policy and the leaf value compiled for it."""
+    """The settings as they apply to one task, with the rollout policy, the leaf value and the guide compiled for it."""
 
     def __init__(
         self, task: Task, settings: Settings, limits: Limits | None = None, stakes: Stakes | None = None
@@ -143,7 +173,8 @@ class BoundSettings:
         self.max_simulations = settings.max_simulations(task)
         self.rollout = as_policy("random" if settings.rollout is None else settings.rollout, task)
         self.leaf = None if settings.leaf_value is None else as_leaf(settings.leaf_value, task)
-        self.is_python = task.is_python or self.rollout.is_python or bool(self.leaf and self.leaf.is_python)
+        self.guide = None if settings.guide is None else _as_guide(settings.guide, task)
+        self.is_python = any(part and part.is_python for part in (task, self.rollout, self.leaf, self.guide))
         self.threads = 1 if self.is_python else min(settings.threads, self.max_simulations)
         self.capacity = self._cells_per_tree()
 

@@ -35,6 +35,16 @@ def _cell(**fields: str) -> np.dtype:
     )
 
 
+def _with_overlay(cell: np.dtype, host: str, *names: str) -> np.dtype:
+    """A cell with these float32 fields in the bytes of `host`. A guided search uses them, and a plain one `host`."""
+    fields: dict[str, Any] = dict(cell.fields or {})
+    fields |= {name: (np.float32, fields[host][1] + 4 * i) for i, name in enumerate(names)}
+    formats, offsets = zip(*fields.values())
+    return np.dtype(
+        {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": CELL_BYTES}, align=True
+    )
+
+
 NODE = _cell(
     key="u8",
     reward="f8",  # That of the step to here, if it is deterministic.
@@ -42,6 +52,8 @@ NODE = _cell(
     visits="u4",
     edges="u4",  # How many there are.
 )
+# The guide's estimate of the state, and the value that the search has made of it; both for the player to move.
+NODE = _with_overlay(NODE, "spread", "estimate", "value")
 
 EDGE = _cell(
     q="f8",  # The mean return, for the player who acts.
@@ -54,6 +66,7 @@ EDGE = _cell(
     near_proof="?",  # Whether any edge of its node is proven.
     plies="u2",  # If the edge is proven, so that q is exact: the steps to the episode's end. Otherwise 0.
 )
+EDGE = _with_overlay(EDGE, "inverse_sqrt_visits", "prior")
 
 OUTCOME = _cell(
     key="u8",
@@ -159,11 +172,11 @@ class Tree(Struct):
             cell = outcome.lower if key < outcome.key else outcome.upper
         return cell
 
-    def add_outcome(self, edge: Any, key: np.uint64, rng_position: int) -> None:
-        """Record a new successor as a singleton, unless the tree is full."""
+    def add_outcome(self, edge: Any, key: np.uint64, rng_position: int) -> int:
+        """Record a new successor as a singleton. Return its cell, or 0 if the tree is full."""
         cell = self.size
         if cell == len(self.outcomes):
-            return
+            return 0
         self.size = cell + 1
         new = self.outcomes[cell]
         new.key = key
@@ -180,6 +193,7 @@ class Tree(Struct):
                 above = outcome.lower = outcome.lower or cell
             else:
                 above = outcome.upper = outcome.upper or cell
+        return cell
 
     def note_repeat(self, edge: Any, cell: int) -> None:
         """Record that a singleton of the edge has been drawn again."""

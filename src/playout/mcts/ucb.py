@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from playout.mcts.proofs import is_closed
 from playout.mcts.searcher import AUTOMATIC, Searcher
 from playout.mcts.tree import ROOT
 from playout.runtime.jit import inlined
 
 # The automatic c is a multiple of a node's spread. In a game it falls after this many simulations.
-INITIAL_SCALE = 0.75
+SCALE = 0.75
+INITIAL_GAME_SCALE = 1.1
 FINAL_GAME_SCALE = 0.5
 SCALE_FALLS_AFTER = 1_000
 
@@ -50,10 +50,10 @@ def put_best_edge_first(searcher: Searcher, cell: int, scale: float) -> None:
     best = first
     highest = -np.inf
     rarest = 0.0  # The 1 / sqrt(n) of the least visited edge.
-    has_proofs = edges[np.uint64(first)].near_proof
+    skips_proofs = edges[np.uint64(first)].near_proof and cell != ROOT
     for i in range(first, first + node.edges):  # Conditional expressions keep this loop free of branches.
         edge = edges[np.uint64(i)]
-        if has_proofs and is_closed(edge, cell, searcher.win):
+        if skips_proofs and _is_closed(edge, searcher.win):
             continue
         bound = edge.q + weight * edge.inverse_sqrt_visits
         best = i if bound > highest else best
@@ -65,18 +65,32 @@ def put_best_edge_first(searcher: Searcher, cell: int, scale: float) -> None:
         takes_turns = c == 0 or (cell == ROOT and node.visits < searcher.round_robin_until)
         if takes_turns or is_below_visit_floor(np.rint(1 / rarest**2), node, cell == ROOT):
             best = first
-            while edges[best].inverse_sqrt_visits != rarest or is_closed(edges[best], cell, searcher.win):
+            while edges[best].inverse_sqrt_visits != rarest or (
+                skips_proofs and _is_closed(edges[best], searcher.win)
+            ):
                 best += 1
     searcher.tree.swap(np.uint64(first), np.uint64(best))
+
+
+@inlined
+def _is_closed(edge: Any, win: float) -> bool:
+    """Whether simulations pass over an edge beneath the root, since it is proven and has nothing more to teach.
+
+    A proven loss is still taken now and then. Rollouts blunder too, and a mean without blunders could not be compared
+    with its neighbours'.
+    """
+    return edge.plies != 0 and edge.q > -win
 
 
 @inlined
 def exploration_scale(searcher: Searcher) -> float:
     """The automatic c, as a multiple of a node's spread. In a game, a long search does better to go deep."""
     visits = searcher.tree.nodes[ROOT].visits
-    if searcher.sim.is_game and visits > SCALE_FALLS_AFTER:
-        return FINAL_GAME_SCALE + (INITIAL_SCALE - FINAL_GAME_SCALE) * SCALE_FALLS_AFTER / visits
-    return INITIAL_SCALE
+    if not searcher.sim.is_game:
+        return SCALE
+    if visits <= SCALE_FALLS_AFTER:
+        return INITIAL_GAME_SCALE
+    return FINAL_GAME_SCALE + (INITIAL_GAME_SCALE - FINAL_GAME_SCALE) * SCALE_FALLS_AFTER / visits
 
 
 @inlined

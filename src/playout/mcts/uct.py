@@ -214,7 +214,7 @@ def _step_to_child(searcher: Searcher, edge: Any, depth: int) -> int:
     """Take a tried edge in the simulator. Return the node of its successor, or 0 if the path stops there."""
     kind = take_step(searcher, edge, depth)
     if kind == RANDOM:
-        return follow_outcome(searcher, edge)
+        return follow_outcome(searcher, edge, False)
     if kind == LAST:
         return 0
     edge.child = searcher.add_node(edge.sign * searcher.path_rewards[np.uint64(depth)])

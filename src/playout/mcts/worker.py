@@ -161,7 +161,7 @@ def _shorten_win(worker: Worker) -> None:
     if action == NO_ACTION:
         return
     for cell in tree.edges_of(ROOT):
-        if tree.edges[cell].action == action and tree.edges[cell].visits:
+        if tree.edges[cell].action == action and (tree.edges[cell].visits or searcher.has_guide):
             prove_edge(tree, ROOT, tree.edges[cell], searcher.win, plies)
             worker.win_in = plies
 
@@ -178,6 +178,7 @@ def _begin_search(worker: Worker) -> None:
         tree.size = 0
         searcher.return_to_root()
         searcher.add_node(0.0)
+        searcher.is_root_new = True
     elif node != ROOT:
         keep_subtree(tree, node)
 
@@ -197,6 +198,7 @@ def _begin_search(worker: Worker) -> None:
     # A q rises as the tree under it grows, so an early favourite would stay one. Start them all level.
     even_start = worker.reused + worker.max_simulations // ROOT_FLOOR
     searcher.round_robin_until = 0 if worker.tolerance else even_start
+    searcher.root_tries = 2 * worker.max_simulations // 3
 
 
 @inlined
@@ -228,11 +230,11 @@ def _has_converged(worker: Worker) -> bool:
         edge = tree.edges[cell]
         margin = 2 * searcher.standard_error(cell)
         if math.isnan(margin):
-            margin = tree.nodes[ROOT].spread / math.sqrt(edge.visits)
+            margin = 0.0 if searcher.has_guide else tree.nodes[ROOT].spread / math.sqrt(edge.visits)
         drift = abs(edge.q - worker.checked_q[edge.action])
         worker.checked_q[edge.action] = edge.q
-        # Plain UCB all but stops visiting an action that is clearly worse, so its q would never settle.
-        is_dropped = searcher.exploration != AUTOMATIC and edge.q + margin < best.q
+        # Plain UCB and PUCT all but stop visiting an action that is clearly worse, so its q would never settle.
+        is_dropped = (searcher.has_guide or searcher.exploration != AUTOMATIC) and edge.q + margin < best.q
         has_converged &= is_dropped or (margin <= worker.tolerance and drift <= worker.tolerance)
     worker.next_check = 2 * worker.simulations
     return has_converged

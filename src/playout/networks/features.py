@@ -136,7 +136,7 @@ def features_of(task: Task) -> Features:
     """The input for this task: `features` if the model has them, or else the state itself."""
     horizon = task.objective.horizon or 0
     if function := feature_function(task):
-        return Features("function", _with_horizon(_shape_given(function, task), horizon), horizon=horizon)
+        return Features("function", _with_horizon(shape_given(function, task), horizon), horizon=horizon)
     layout, encoded = layout_and_rows(task.codec)
     if layout is None:
         raise PlayoutError(
@@ -190,7 +190,8 @@ def _is_bytes(layout: Layout | None) -> bool:
     return isinstance(layout, Array) and layout.dtype in (np.uint8, bool) and layout.shape != ()
 
 
-def _shape_given(function: Any, task: Task) -> tuple[int, ...]:
+def shape_given(function: Any, task: Task) -> tuple[int, ...]:
+    """The shape of the numbers that a model's `features` returns."""
     from playout.compiler.function import StateFunction, flatten
 
     def shape(value: Any) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from playout.runtime.jit import inlined, kernel
+from playout.runtime.jit import compiler, inlined, kernel
 from playout.runtime.numba_internals import cgutils, cpu_target
 from playout.runtime.struct import WORD, view
 
@@ -71,6 +71,33 @@ def multiply(
     while column < columns:
         _strip(job, rows, column, 1)
         column += _LANES
+
+
+@inlined
+def multiply_sparse(
+    out: np.ndarray, indices: np.ndarray, values: np.ndarray, count: int, right: np.ndarray
+) -> None:
+    """`out[0] = relu(left @ right)`, for a row `left` that is 0 but for `count` of `values`, at those `indices`."""
+    job = out, right, indices, values
+    columns = right.shape[1]
+    column = 0
+    while column + 8 * _LANES <= columns:
+        _sparse_strip(job, count, column, 8)
+        column += 8 * _LANES
+    if column + 4 * _LANES <= columns:
+        _sparse_strip(job, count, column, 4)
+        column += 4 * _LANES
+    while column < columns:
+        _sparse_strip(job, count, column, 1)
+        column += _LANES
+
+
+@compiler(_nrt=False, fastmath={"reassoc", "contract"})
+def dot(left: np.ndarray, right: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
 
 
 @inlined
@@ -166,6 +193,34 @@ def _epilogue(builder: Any, mode: int, value: Any, activation: Any) -> Any:
         return builder.fmul(builder.fadd(value, root), half)
     square = builder.fmul(activation, activation)
     return builder.fmul(value, builder.fdiv(square, builder.fadd(square, quarter)))
+
+
+@intrinsic(prefer_literal=True)
+def _sparse_strip(typing: Any, job: Any, count: Any, column: Any, vectors: Any) -> Any:
+    """A few vectors of the columns of `multiply_sparse`, whose sums stay in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        arrays = list(zip(job, cgutils.unpack_tuple(builder, args[0])))
+        out, right = (_Cells(context, builder, *array) for array in arrays[:2])
+        indices, values = (
+            context.make_array(kind)(context, builder, value).data for kind, value in arrays[2:]
+        )
+        fused = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_VECTOR, [_VECTOR] * 3), f"llvm.fmuladd.v{_LANES}f32"
+        )
+        sums = {j * _LANES: cgutils.alloca_once_value(builder, _ZEROS) for j in range(vectors.literal_value)}
+        with cgutils.for_range(builder, args[1]) as loop:
+            row = builder.load(builder.gep(indices, [loop.index]))
+            factor = builder.insert_element(_ZEROS, builder.load(builder.gep(values, [loop.index])), _INT(0))
+            factor = _shuffle(builder, factor, _ZEROS, [0] * _LANES)
+            for j, total in sums.items():
+                builder.store(
+                    builder.call(fused, [factor, right.load(row, args[2], 0, j), builder.load(total)]), total
+                )
+        for j, total in sums.items():
+            out.store(_epilogue(builder, RELU, builder.load(total), None), WORD(0), args[2], 0, j)
+
+    return types.none(job, types.int64, types.int64, vectors), emit
 
 
 @intrinsic

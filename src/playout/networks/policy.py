@@ -280,7 +280,7 @@ class NetworkPolicy(Policy):
 
     def __repr__(self) -> str:
         exploring = f", epsilon={self.epsilon:g}" if self.epsilon else ""
-        return f"NetworkPolicy({self.architecture}{exploring})"
+        return f"{type(self).__name__}({self.architecture}{exploring})"
 
 
 def _unpickle(

@@ -139,11 +139,11 @@ def _cell(views: tuple[np.ndarray, ...], kind: int, row: int, place: int) -> flo
         return i8[row, place] if kind == 2 else u1[row, place] if kind == 3 else i1[row, place]
     if kind <= 7:
         return i2[row, place] if kind == 5 else u2[row, place] if kind == 6 else i4[row, place]
-    return u4[row, place] if kind == 8 else _half(np.int64(f2[row, place]))
+    return u4[row, place] if kind == 8 else half_float(np.int64(f2[row, place]))
 
 
 @inlined
-def _half(bits: Any) -> float:
+def half_float(bits: Any) -> float:
     """The float16 with these bits, which Numba cannot read itself."""
     exponent = bits >> 10 & 31
     fraction = bits & 1023

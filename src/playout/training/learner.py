@@ -45,6 +45,9 @@ class Learner(ABC):
     first_slice = 16
     """The steps in the first slice, before any has been timed."""
 
+    opponent: str | None = None
+    """In a game, the policy against which the learned one is scored."""
+
     def __init__(self, method: Method, task: Task, clock: Clock, seed: int) -> None:
         self.method = method
         self.task = task
@@ -83,6 +86,13 @@ class Learner(ABC):
     def identity(self) -> dict[str, Any]:
         """The options as JSON that is the same in every process. A checkpoint with another identity is refused."""
         return self.method.settings()
+
+    def status(self) -> str:
+        """A few words on how it is doing, for the progress bar."""
+        objective = self.task.objective
+        recent = self.curve.recent(objective.average)
+        name = "cost" if objective.minimize else "return"
+        return "" if recent is None else f"{name} {objective.convert(recent):.4g}"
 
     def facts(self) -> dict[str, str]:
         """Lines for the run's summary."""
