@@ -232,8 +232,8 @@ class StateCache(Struct):
     keys: np.ndarray
     states: np.ndarray
 
-    def __init__(self, width: int) -> None:
-        affordable = max(STATE_CACHE_BYTES // (8 * (width + 1)), 1)
+    def __init__(self, width: int, size: int = STATE_CACHE_BYTES) -> None:
+        affordable = max(size // (8 * (width + 1)), 1)
         slots = 1 << (affordable.bit_length() - 1)
         super().__init__(keys=np.zeros(slots, np.uint64), states=np.empty((slots, width), np.int64))
 

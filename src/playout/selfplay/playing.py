@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.mcts.proofs import choice_in
 from playout.mcts.root_parallel import RootParallelSearch
-from playout.mcts.searcher import Searcher, sign_of
+from playout.mcts.searcher import Searcher, StateCache, sign_of
 from playout.mcts.settings import BoundSettings
 from playout.mcts.tree import ROOT, action_of
 from playout.mcts.worker import Worker, work
@@ -26,6 +26,7 @@ Q_WEIGHT = (1 - PRIOR_KEPT) * SHARPNESS
 SEARCH_SHARE = 0.4  # This is 1 - lambda in the value's target.
 POOR_MOVE = 0.1  # A move that gives up this many of the guide's units says nothing of its position's value.
 
+_CACHED_STATES = 512
 _MOVE = np.dtype(
     [
         ("value", "f8"),  # The search's, for player 0.
@@ -65,7 +66,8 @@ class Player(Struct):
 
     An episode opens with up to `opening` random moves. In long episodes `pace` is below 1: only that share of the
     moves explore, and values are learned from further ahead. Where games go round in circles, `fading` is below 1 and
-    draws values towards 0, since any value would be consistent with itself all round a circle.
+    draws values towards 0, since any value would be consistent with itself all round a circle. A few
+    moves are then random, so that the network also sees how games end.
     """
 
     worker: Worker
@@ -76,6 +78,9 @@ class Player(Struct):
         worker = search.workers[0]
         worker.stops_at_proof = True
         worker.seeks_quickest_win = False
+        width = len(worker.searcher.root)
+        # A small cache leaves the processor's own to the weights.
+        worker.searcher.state_cache = StateCache(width, 8 * (width + 1) * _CACHED_STATES)
         super().__init__(
             worker=worker,
             guide=worker.searcher.simulate.data,
@@ -116,6 +121,8 @@ def _play(player: Player, board: Board, count: int) -> None:
         best = edges[choice_in(searcher, ROOT)]
         drawn = edges[_improve_policy(player, board.positions.priors[row])]
         played = drawn if player.rng.flip(player.pace) else best
+        if player.rng.flip(1 - player.fading):
+            played = edges[ROOT + 1 + player.rng.below(np.int64(searcher.tree.nodes[ROOT].edges))]
 
         move = board.moves[row]
         move.sign = best.sign
