@@ -43,6 +43,8 @@ class Change(NamedTuple):
     @classmethod
     def combine(cls, slices: Sequence[tuple]) -> Change:
         """Combine what a sweep's kernel returned for each slice of the states."""
+        if len(slices) == 1:
+            return cls(*slices[0])
         lows, highs, *switches = zip(*slices)
         return cls(min(lows), max(highs), *map(sum, switches))
 
