@@ -237,6 +237,9 @@ def test_search(leaf):
         reward.visits,
         reward.principal_line,
     )
+    mirrors(
+        [cost.value, *cost.q.values(), cost.tree[0].q], [reward.value, *reward.q.values(), reward.tree[0].q]
+    )
 
 
 def test_search_under_a_mask_falls_back_on_the_next_least_cost():
@@ -316,7 +319,7 @@ def test_a_table_file_has_rewards_or_costs():
 def test_the_command_line(tmp_path):
     assert "0.300000" in run("solve", "gamble", "--minimize").out
     po.Table([[[1.0], [1.0]]], [[3, 2]], minimize=True).to_frame().to_csv(tmp_path / "table.csv", index=False)
-    assert ", cost 2" in run("plan", tmp_path / "table.csv", "--horizon", 1, "--play").out
+    assert "q 2, cost 2" in run("plan", tmp_path / "table.csv", "--horizon", 1, "--play").out
     log = pd.DataFrame({"bill": [0.0, 1.0] * 100, "probability": 0.5, "new": [1.0, 0.0] * 100})
     log.to_csv(tmp_path / "log.csv", index=False)
     assert "better" in run("log", tmp_path / "log.csv", "--target", "new", "--cost", "bill").out
