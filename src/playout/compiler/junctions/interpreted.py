@@ -39,7 +39,7 @@ def with_junctions(scan: Scan, marker: Marker) -> Any:
     for scope in scopes.values():
         scope |= {name: copies[id(value)] for name, value in scope.items() if id(value) in copies}
 
-    cls = type(scan.subject)
+    cls: Any = type(scan.subject)
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
     methods = {name: copies[id(member)] for name, member in members.items() if id(member) in copies}
     model = copy.copy(scan.subject)

@@ -41,7 +41,7 @@ def written(nodes: Iterable[Any]) -> set[str]:
         elif isinstance(node, _SCOPES):
             names |= {part.target.id for part in ast.walk(node) if isinstance(part, ast.NamedExpr)}
         else:
-            names |= {getattr(node, "name", None), getattr(node, "rest", None)} - {None}  # A pattern's.
+            names |= {getattr(node, "name", ""), getattr(node, "rest", "")} - {"", None}  # A pattern's.
             names |= written(ast.iter_child_nodes(node))
     return names
 

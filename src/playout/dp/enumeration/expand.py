@@ -122,7 +122,7 @@ class Expander(Struct):
                 return True
 
     @inlined
-    def put(self, count: int, pair: int, state: np.ndarray, p: float) -> None:
+    def put(self, count: int, pair: np.uint64, state: np.ndarray, p: float) -> None:
         """Put an outcome into the batch, which has `count` so far."""
         at = uint64(count)
         copy_words(self.next_states[at], state)
