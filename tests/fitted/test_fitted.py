@@ -130,3 +130,39 @@ def test_it_refuses_a_game_and_bad_options():
         po.learn("tic-tac-toe", FITTED)
     with pytest.raises(po.PlayoutError, match="candidates"):
         po.FittedPolicyIteration(candidates=1)
+
+
+@dataclass
+class Deadline(po.Model):
+    """Work gets dearer with every step, and what is left undone is fined."""
+
+    actions = range(4)
+    horizon = 6
+    minimize = True
+
+    def start(self, rng):
+        return 10
+
+    def legal_actions(self, left):
+        return range(min(left, 3) + 1)
+
+    def step(self, left, effort, rng, step):
+        return left - rng.binomial(effort, 0.7), (1 + 0.3 * step) * effort**2, False
+
+    def terminal_value(self, left):
+        return 9.0 * left
+
+
+def test_costs_the_step_and_a_terminal_value_count_in_the_policy_and_as_leaf_values():
+    run = po.learn(Deadline(), FITTED, steps=50_000, seed=0)
+    best = po.solve(Deadline())
+    assert gap(Deadline(), run.policy) < 0.005
+    assert run.policy.q_values(10).min() == pytest.approx(best.value, rel=0.02)
+    search = po.MCTS(Deadline(), simulations=300, leaf_value=run.q, seed=0).search(10)
+    assert search.value == pytest.approx(best.value, rel=0.1)
+
+
+def test_a_refusal_and_a_check_lead_here():
+    with pytest.raises(po.TooLargeError, match="fitted-policy-iteration"):
+        po.solve(LOST_SALES, max_states=100)
+    assert po.check(LOST_SALES).methods["FittedPolicyIteration"].works

@@ -7,7 +7,10 @@ from playout.errors import TooLargeError
 from playout.util.memory import fits
 
 MAKE_IT_FINITE = "Give the problem a discount below 1, a horizon, or average=True; or make its episodes end."
-OR_SAMPLE = "or use a method that samples: playout learn, playout plan."
+OR_SAMPLE = (
+    "or use a method that samples: playout learn --method fitted-policy-iteration (po.FittedPolicyIteration) "
+    "for a near-optimal policy, or playout plan."
+)
 MAKE_ROOM = f"Free some memory, give the problem fewer states, actions or outcomes, {OR_SAMPLE}"
 
 

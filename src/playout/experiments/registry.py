@@ -58,7 +58,8 @@ def _tabular_fit(survey: Survey) -> Fit:
     if survey.task.is_game:
         return _ONE_PLAYER
     if survey.is_continuous:
-        return Fit(False, "the states are continuous; use DQN")
+        instead = "FittedPolicyIteration or DQN" if survey.task.can_set_state else "DQN"
+        return Fit(False, f"the states are continuous; use {instead}")
     return Fit(True)
 
 

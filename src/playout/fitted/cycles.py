@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,12 @@ from playout.problems.task import Task
 from playout.training.clock import ENDLESS, Clock
 from playout.training.evaluation import Evaluation, evaluation_episode, play
 
-_FIRST_STEPS = 1 << 19
+_FIRST_STEPS = 1 << 18
 _FIRST_PYTHON_STEPS = 1 << 13
 _MAX_CYCLES = 4
-_TOLERANCE = 5e-4  # A cycle that improves the score by less than this fraction is the last.
+_TOLERANCE = 1e-3  # A cycle is the last if it changes the score by less than this fraction, error included.
 _GROUPS = 16  # A score is the mean of so many, whose spread shows its error.
-_SCORED_STEPS = 2  # For each step of the first cycle.
+_SCORED_STEPS = 4  # For each step of the first cycle.
 
 
 class Cycles:
@@ -84,7 +85,9 @@ class Cycles:
         if improvement >= -2 * error:
             self.best = policy.parameters, policy.units
             self.kept = len(self.scores) - 1
-        has_settled = len(self.scores) > 1 and abs(improvement) <= _TOLERANCE * abs(self.scores[-1].mean())
+        has_settled = len(self.scores) > 1 and abs(improvement) + error <= _TOLERANCE * abs(
+            self.scores[-1].mean()
+        )
         if has_settled or len(self.scores) == _MAX_CYCLES:
             self.clock.max_steps = self.clock.steps
 
@@ -98,7 +101,7 @@ class Cycles:
         budget = _SCORED_STEPS * self.first_steps // _GROUPS
         scores = np.empty(_GROUPS)
 
-        def score_group(group: int, between_slices: Any) -> None:
+        def score_group(group: int, between_slices: Callable[[], None]) -> None:
             actor = policy.actor(self.task.simulator())
             evaluation = Evaluation(
                 actor, evaluation_episode(objective, budget), self.seed, -2 - (group << 32), budget

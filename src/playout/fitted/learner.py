@@ -60,7 +60,6 @@ _LAST_WEIGHT = 0.01  # A discounted episode ends when its weight has fallen to t
 _SPREAD_STEPS = 200, 5000  # For `spread_out`, where an episode's length is not known, and at most.
 _MARGIN = 3.0  # In the advantage network's units.
 _GAP_QUANTILE = 0.3
-_TRACE = 0.0
 
 _STORED_FIELDS: Fields = {
     **{f"paths.{name}": f"paths.{name}" for name in ("states", "steps", "totals", "weights", "under_way")},
@@ -143,7 +142,6 @@ class FittedLearner(Learner):
                 max(_RESTARTS[0] * (1 - progress / _SETTLED), _RESTARTS[1]) / _PATH_STEPS
             )
         paths.margin = _MARGIN * self.units.advantage or math.inf
-        paths.exploring_trace = _TRACE
         batch.size = min(batch.values.size, clock.max_steps - clock.steps)
         batch.lengths[:] = 0
         shares = len(self.explorers)

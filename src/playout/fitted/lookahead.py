@@ -39,11 +39,18 @@ class Lookahead(Struct):
         self.step = step
 
     @inlined
-    def go_back(self) -> None:
-        """Put the simulator in the remembered state again."""
+    def go_back(self, position: int) -> None:
+        """Put the simulator in the remembered state again, with its random stream at this position."""
         sim = self.agent.reading.sim
         sim.set_state(self.state)
         sim.step_number = self.step
+        sim.rng.position = position
+
+    @inlined
+    def replay(self, action: int, position: int) -> tuple[float, bool]:
+        """Go back, and take an action."""
+        self.go_back(position)
+        return self.agent.reading.sim.step(action)
 
     @kernel
     def fill_q(self, q: np.ndarray, actions: np.ndarray, draws: Draws) -> None:
@@ -55,9 +62,7 @@ class Lookahead(Struct):
         for i in range(len(actions)):
             q[i] = 0.0
             for k in range(len(draws.positions)):
-                self.go_back()
-                sim.rng.position = draws.positions[k]
-                reward, done = sim.step(actions[i])
+                reward, done = self.replay(actions[i], draws.positions[k])
                 if done and self.average:
                     sim.start()
                     done = False

@@ -7,7 +7,7 @@ from playout.fitted.strata import Draws
 from playout.networks.action_tree import MAX_OPTIONS, ROOT
 from playout.networks.actor_critic import ActorCritic
 from playout.problems.episode import Episode
-from playout.runtime.index import copy_words
+from playout.runtime.index import copy_words, same_words
 from playout.runtime.jit import inlined, kernel
 from playout.runtime.random import Random
 from playout.runtime.struct import Struct
@@ -35,7 +35,6 @@ class Paths(Struct):
             has_ended=np.zeros(count, bool),  # Whether its look-ahead has ever met a `done`.
             restart_probability=0.0,
             epsilons=np.geomspace(*_EPSILONS, count),  # How often it explores in each choice.
-            exploring_trace=0.0,
             margin=np.inf,  # The lead in one look-ahead at which an action overrules the greedy one.
             round=0,
             seed=seed,
@@ -177,16 +176,13 @@ def follow(explorer: Explorer, paths: Paths, batch: Batch, first: int, last: int
             batch.values[path, t] = value - agent.baseline(episode.step)
             batch.residuals[path, t] = explorer.greedy_q[0] - value
 
-            if action != greedy and _ends(lookahead, action, luck):
-                action = greedy  # Nothing lies beyond it to explore.
-            lookahead.go_back()
-            sim.rng.position = luck
+            if action != greedy and not _leads_elsewhere(lookahead, action, greedy, luck):
+                action = greedy
+            lookahead.go_back(luck)
             reward = episode.take(sim, action)
             restarts = explorer.rng.flip(paths.restart_probability)
             goes_on = not restarts and (episode.under_way or lookahead.average)
-            batch.traces[path, t] = (
-                episode.discount * goes_on * (1.0 if action == greedy else paths.exploring_trace)
-            )
+            batch.traces[path, t] = episode.discount * (goes_on and action == greedy)
             _record_return(explorer, batch, path, t, reward, restarts)
             episode.under_way &= not restarts
         explorer.put_down(paths, path)
@@ -205,12 +201,13 @@ def _clear_winner(q: np.ndarray, margin: float) -> int:
 
 
 @inlined
-def _ends(lookahead: Lookahead, action: int, luck: int) -> bool:
-    """Whether the action would be `done`, with the model's random stream at this position."""
+def _leads_elsewhere(lookahead: Lookahead, action: int, greedy: int, luck: int) -> bool:
+    """Whether there is a state to explore beyond an action that the greedy one would not reach with the same luck."""
     sim = lookahead.agent.reading.sim
-    lookahead.go_back()
-    sim.rng.position = luck
-    return sim.step(action)[1]
+    if lookahead.replay(action, luck)[1]:
+        return False
+    copy_words(lookahead.last_state, sim.state)
+    return lookahead.replay(greedy, luck)[1] or not same_words(lookahead.last_state, sim.state)
 
 
 @inlined

@@ -8,6 +8,8 @@ import numpy as np
 
 from playout.compiler.function import NumericFunction, StateFunction
 from playout.errors import PlayoutError
+from playout.networks.advantage_policy import AdvantagePolicy
+from playout.networks.policy import NetworkQ
 from playout.policies.values import QValues, Values
 from playout.problems.task import Task
 from playout.runtime.cache import digest
@@ -15,7 +17,7 @@ from playout.runtime.codec import Listed
 from playout.runtime.fingerprint import fingerprint
 from playout.runtime.index import StateIndex
 from playout.runtime.jit import compiler
-from playout.runtime.pointer import FunctionPointer, call
+from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.simulator import Reading, Simulator
 from playout.runtime.struct import Struct
 from playout.util.options import real
@@ -27,9 +29,11 @@ class Leaf(NamedTuple):
     entry: FunctionPointer
     fingerprint: str
     is_python: bool = False
+    network: AdvantagePolicy | None = None
+    """In place of `entry`: a policy whose value network each simulator gets a copy of."""
 
     def reading(self, sim: Simulator) -> Reading:
-        return Reading(sim, self.entry, 1)
+        return Reading(sim, self.network.value_entry(sim) if self.network else self.entry, 1)
 
 
 def as_leaf(leaf_value: Any, task: Task) -> Leaf:
@@ -38,6 +42,10 @@ def as_leaf(leaf_value: Any, task: Task) -> Leaf:
     Plain numbers are in the problem's own terms. A result knows whether it holds costs.
     """
     convert = task.objective.convert
+    network = leaf_value.policy if isinstance(leaf_value, NetworkQ) else leaf_value
+    if isinstance(network, AdvantagePolicy):
+        bound = network.bind(task)
+        return Leaf(NOTHING, bound.fingerprint, bound.is_python, bound)
     if isinstance(leaf_value, Mapping):
         numbers = np.array([[real("A leaf value", value) for value in leaf_value.values()]])
         leaf_value = Values(Listed(task.codec, task.codec.encode_all(leaf_value)), convert(numbers))

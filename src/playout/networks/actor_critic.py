@@ -189,6 +189,12 @@ class ActorCritic(Struct):
 
 
 @kernel
+def read_value(agent: ActorCritic, reading: Reading, step: int) -> int:
+    reading.numbers[0] = agent.state_value(step)
+    return 0
+
+
+@kernel
 def _act(data: Struct, actor: Actor, step: int) -> int:
     if data.epsilon and actor.rng.flip(data.epsilon):
         return actor.sim.random_action(actor.rng)

@@ -11,7 +11,7 @@ import numpy as np
 from playout.errors import PlayoutError
 from playout.io import storage
 from playout.networks.action_tree import MAX_OPTIONS
-from playout.networks.actor_critic import ActorCritic, Design, Units
+from playout.networks.actor_critic import ActorCritic, Design, Units, read_value
 from playout.networks.architecture import Architecture
 from playout.networks.features import Features
 from playout.networks.matrices import padded
@@ -20,6 +20,7 @@ from playout.networks.policy import NetworkPolicy, check_layers, restore_bound
 from playout.policies.labels import restore_actions
 from playout.problems.task import Task
 from playout.runtime.interpreter import brief
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Actor, Simulator
 
 KIND = "advantage policy"
@@ -59,6 +60,10 @@ class AdvantagePolicy(NetworkPolicy):
         agent.value.load(named_under("value.", self.parameters))
         agent.advantage.load(named_under("advantage.", self.parameters))
         return agent
+
+    def value_entry(self, sim: Simulator) -> FunctionPointer:
+        """The entry of a `Reading` on `sim` that gives its state's value, as a reward, at the given step."""
+        return FunctionPointer(read_value, self.network_actor(sim))
 
     def _unmasked_values(self, state: Any, step: int) -> np.ndarray:
         agent, tree = self._actor_in(state), self.design.tree

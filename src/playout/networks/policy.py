@@ -150,7 +150,7 @@ class NetworkPolicy(Policy):
         probabilities[np.where(allowed, values, -np.inf).argmax()] += 1 - self.epsilon
         return probabilities
 
-    def bind(self, task: Task) -> NetworkPolicy:
+    def bind(self, task: Task) -> Self:
         if task is self.task:
             return self
         if len(task.actions) != len(self.actions) or not all(map(_same_label, task.actions, self.actions)):

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from playout.tabular.environment_loop import EnvironmentLoop
     from playout.tabular.q_table import QTable
 
-_USE_A_NETWORK = "Use po.DQN() (--method dqn), or make the states coarser."
+_USE_A_NETWORK = (
+    "Use po.FittedPolicyIteration() (--method fitted-policy-iteration) on a model, or po.DQN() (--method dqn), "
+    "or make the states coarser."
+)
 
 _LONG_WEIGHT = 1e-6
 """A long episode is truncated where the discount has fallen to this weight, but not before `_LEAST_LONG_LIMIT`."""
