@@ -205,6 +205,24 @@ class NStep(Q):
 
 
 @dataclass
+class Replay(Q):
+    """It keeps old steps in one list, and the states that it has met in another."""
+
+    memory: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.met = []
+
+    def update(self, state, action, reward, next_state, done, rng):
+        if state not in self.met:
+            self.met += [state]
+        self.memory.append((state, action, reward, next_state, done))
+        if len(self.memory) > 200:
+            self.memory = self.memory[100:]
+        super().update(*self.memory[rng.integers(len(self.memory))])
+
+
+@dataclass
 class Sweeping(Q):
     """Prioritized sweeping, on a heap, dicts and a deque."""
 
@@ -238,10 +256,12 @@ class Overflowing(Q):
 
     calls = 0
     trace = po.ByAction(0.5)
+    log: list = field(default_factory=list)
 
     def count(self, rng):
         self.calls += 1
         self.trace *= 0.999
+        self.log.append(self.calls)
         self.visits[rng.integers(len(self.visits))] += 1
         if rng.random() < 0.001:
             self.calls += (self.calls * 2**62) % 7

@@ -48,7 +48,7 @@ def test_q_learning_finds_the_optimal_q():
 
 @pytest.mark.parametrize("name", ["DoubleQ", "ExpectedSarsa", "UCB", "Reinforce", "Target", "NStep"])
 def test_other_agents_come_near_the_optimum(name):
-    run = po.learn(Stock(), getattr(learners, name)(), steps=40_000 if name == "NStep" else 200_000, seed=0)
+    run = po.learn(Stock(), getattr(learners, name)(), steps=200_000, seed=0)
     found, best = (po.evaluate(Stock(), p, exact=True).mean for p in (run.policy, po.solve(Stock()).policy))
     assert found > 0.85 * best > 0
 

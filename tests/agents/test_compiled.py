@@ -29,7 +29,9 @@ def assert_alike(run, other, tolerance=0.0):
     assert run.curve.equals(other.curve)
 
 
-@pytest.mark.parametrize("name", ["Q", "DoubleQ", "ExpectedSarsa", "UCB", "Reinforce", "RLearning", "Target"])
+@pytest.mark.parametrize(
+    "name", ["Q", "DoubleQ", "ExpectedSarsa", "UCB", "Reinforce", "RLearning", "Target", "NStep", "Replay"]
+)
 def test_agents_compile_and_give_the_interpreters_numbers(name):
     agent = getattr(learners, name)()
     with warnings.catch_warnings(action="error"):
@@ -112,6 +114,20 @@ class Swapping(Q):
 def test_replacing_a_table_leaves_the_old_one_to_whoever_holds_it():
     agent = po.learn(po.tabulate(Stock()), Swapping(), steps=100, seed=0).agent
     assert (agent.odd[0], agent.even[0]) == (50, 51)
+
+
+def test_a_list_that_gets_wider_items_loses_none():
+    class Mixed(Q):
+        def __init__(self):
+            self.items = []
+
+        def update(self, state, action, reward, next_state, done):
+            items = self.items
+            items.append(0.5 if len(items) > 100 else 1)
+
+    with pytest.warns(po.InterpretedWarning):
+        run = po.learn(Stock(), Mixed(), steps=1000, seed=0)
+    assert run.agent.items == [1] * 101 + [0.5] * 899
 
 
 def test_foreign_randomness_is_refused():

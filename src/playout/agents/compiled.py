@@ -39,7 +39,7 @@ class _Fallback(InterpreterFallback):
 class CompiledAgent:
     """The agent from the moment at which this is made until `hand_back`. Making it raises `Uncompilable` if it must.
 
-    Meanwhile the agent's numbers are in `scan.data`. Its tables and arrays stay where they are.
+    Meanwhile the agent's numbers and lists are in `scan.data`. Its tables and arrays stay where they are.
 
     Attributes
     ----------
@@ -55,7 +55,7 @@ class CompiledAgent:
         interpreted.show_tables()
         agent = interpreted.agent
         rng_names = interpreted.rng_names
-        self.scan = AgentScan(agent, rng_names, interpreted.classes)
+        self.scan = AgentScan(agent, rng_names, interpreted.classes, interpreted.item_codes)
         self.scan.require_compilable()
         entries = {name: self._recovering(name, entry) for name, entry in interpreted.entries().items()}
         self.data = _Fallback(self.scan, entries, place_of(agent.update), agent.name)
@@ -94,6 +94,7 @@ class CompiledAgent:
             self._copies = [np.empty_like(part) for part in self._parts]
         for kept, part in zip(self._copies, self._parts):
             kept[...] = part
+        self._lists = [(kept, kept.items().copy()) for kept in self.scan.kept_lists().values()]
         self._rows = rows
         self._position = calls.rng.position
         calls.count = 0
@@ -104,6 +105,8 @@ class CompiledAgent:
             part[...] = kept
         for name, table in self.interpreted.tables.items():
             table[self._rows : calls.n_rows] = self.interpreted.declared[name].initial
+        for kept_list, items in self._lists:
+            kept_list.replace(items)
         calls.is_open[self._rows : calls.n_rows] = False
         calls.n_rows = self._rows
         calls.rng.position = self._position

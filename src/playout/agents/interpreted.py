@@ -14,6 +14,7 @@ import numpy as np
 
 from playout.agents.agent import Agent, ByAction, TableDeclaration
 from playout.agents.calls import Calls, as_arguments
+from playout.compiler.language.kept_lists import item_code
 from playout.errors import ModelError, PlayoutError
 from playout.problems.scripts import suggestion
 from playout.runtime.faults import explain, place_of
@@ -40,6 +41,8 @@ class InterpretedAgent:
         For each method that the agent has, the name of its parameter for `rng`, or None.
     classes
         For each attribute, the classes of the values that it has had between calls.
+    item_codes
+        For each list, what its last item was like when it last had one.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class InterpretedAgent:
         }
         self.has_q = isinstance(self.declared.get("q"), ByAction)
         self.classes: dict[str, set[type]] = {}
+        self.item_codes: dict[str, str] = {}
         self._views: dict[str, np.ndarray] = {}
         self._rows_shown = 0
         self.note_attributes()
@@ -87,11 +91,13 @@ class InterpretedAgent:
         self.attributes.update(self._views)
 
     def note_attributes(self) -> None:
-        """Make Python's numbers of NumPy's, which compiled code holds alike, and add to `classes`."""
+        """Make Python's numbers of NumPy's, which compiled code holds alike, and note what the attributes hold."""
         for name, value in self.attributes.items():
             if type(value) not in _NUMBERS and isinstance(value, np.number | np.bool_):
                 value = self.attributes[name] = value.item()
             self.classes.setdefault(name, set()).add(type(value))
+            if type(value) is list and value:
+                self.item_codes[name] = item_code(value[-1]) or ""
 
     # The calls
 

@@ -118,7 +118,7 @@ class AgentLearner(Learner):
             limits.refuse_endless(self.task, self.loop, predicts=False)
         if clock.finished:
             if clock.steps <= _FIRST_STEPS:  # The scan refuses foreign randomness, and none has been made.
-                AgentScan(self.interpreted.agent, self.interpreted.rng_names, {})
+                AgentScan(self.interpreted.agent, self.interpreted.rng_names, {}, {})
             limits.refuse_continuous(self.task, self.loop)
 
     def _play(self, stop: int) -> None:

@@ -38,6 +38,7 @@ def agent_state(run: InterpretedAgent) -> dict[str, Any]:
     """The tables and the other attributes. One that has no stored form must be as it was at the start."""
     state: dict[str, Any] = {f"table.{name}": run.attributes[name] for name in run.tables}
     state["classes"] = {name: sorted(cls.__name__ for cls in seen) for name, seen in run.classes.items()}
+    state["item_codes"] = run.item_codes
     state["attributes"] = attributes = {}
     for name, value in run.attributes.items():
         if name in run.tables:
@@ -65,6 +66,7 @@ def restore_agent(run: InterpretedAgent, state: dict[str, Any]) -> None:
     run.classes = {
         name: {_NUMBERS.get(cls, object) for cls in seen} for name, seen in state["classes"].items()
     }
+    run.item_codes = state["item_codes"]
     run.show_tables()
 
 

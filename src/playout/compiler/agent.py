@@ -10,6 +10,7 @@ import numpy as np
 
 from playout.compiler.build import Uncompilable
 from playout.compiler.freeze import Freezer, Unsupported
+from playout.compiler.language.kept_lists import KeptList, item_code
 from playout.compiler.language.kinds import stand_in
 from playout.compiler.passes.attributes import MISSING, NONE, PRESENT, OwnMembers, flag_field, value_field
 from playout.compiler.scan import Scan
@@ -29,10 +30,19 @@ class AgentScan(Scan):
     """All that an agent's `methods` reach. `classes` are those of the values that each attribute has been seen to hold.
 
     In `data`, the agent's `arrays` are the very ones that it has, and writable. The numbers that it assigns are fields
-    of the widest of their `number_classes`. Its properties are called, not read once.
+    of the widest of their `number_classes`. Its `lists` are copies, for those whose items have the code that
+    `item_codes` gives. Its properties are called, not read once.
     """
 
-    def __init__(self, subject: Any, methods: Iterable[str], classes: Mapping[str, Collection[type]]) -> None:
+    def __init__(
+        self,
+        subject: Any,
+        methods: Iterable[str],
+        classes: Mapping[str, Collection[type]],
+        item_codes: Mapping[str, str],
+    ) -> None:
+        self.item_codes = item_codes
+        self.lists = _kept_lists(subject, item_codes)
         self.classes = classes
         self.arrays = {name: x for name, x in vars(subject).items() if _is_writable_array(x)}
         self.properties = _properties(subject, methods)
@@ -49,17 +59,17 @@ class AgentScan(Scan):
         widths = {
             name: x.shape[1] for name, x in self.arrays.items() if x.ndim == 2 and x.shape[1] <= FEW_ACTIONS
         }
-        self.own = OwnMembers(self.number_classes, self.arrays.keys(), widths, self.properties)
+        self.own = OwnMembers(self.number_classes, self.arrays.keys(), widths, self.lists, self.properties)
 
     def again(self) -> Scan:
-        return AgentScan(self.subject, self.methods, self.classes)
+        return AgentScan(self.subject, self.methods, self.classes, self.item_codes)
 
     def _read_attribute(self, owner: Any, constant: bool, name: str) -> None:
         """An array may be too large to digest, and only its type matters. Reading a property may change the agent."""
         is_computed = isinstance(
             inspect.getattr_static(owner, name, None), property | functools.cached_property
         )
-        if owner is not self.subject or not (name in self.arrays or is_computed):
+        if owner is not self.subject or not (name in self.arrays or name in self.lists or is_computed):
             super()._read_attribute(owner, constant, name)
 
     def _number_class(self, name: str) -> tuple[type, bool] | None:
@@ -110,13 +120,18 @@ class AgentScan(Scan):
             if is_optional:
                 is_missing = not hasattr(self.subject, name)
                 fields[flag_field(name)] = MISSING if is_missing else NONE if value is None else PRESENT
+        for name, code in self.lists.items():
+            fields[value_field(name)] = KeptList(code, getattr(self.subject, name))
         original: Any = type(self.subject)
-        shapes = [*freezer.shapes, list(self.properties), self.own.widths]
+        shapes = [*freezer.shapes, list(self.properties), self.own.widths, self.lists]
         return stand_in(Struct, original, ())(**fields, **self.arrays), shapes
 
+    def kept_lists(self) -> dict[str, KeptList]:
+        return {name: getattr(self.data, value_field(name)) for name in self.lists}
+
     def read_numbers(self) -> dict[str, Any]:
-        """The agent's numbers, as compiled code has left them."""
-        numbers = {}
+        """The agent's numbers and lists of them, as compiled code has left them."""
+        numbers = {name: kept.items().tolist() for name, kept in self.kept_lists().items()}
         for name in self.number_classes:
             flag = getattr(self.data, flag_field(name), PRESENT)
             if flag != MISSING:
@@ -137,7 +152,10 @@ class _AgentFreezer(Freezer):
 
     def freeze(self, value: Any) -> Any:
         arrays = self.scan.arrays.values() if isinstance(value, np.ndarray) else ()
-        if value is self.scan.subject or any(np.may_share_memory(value, array) for array in arrays):
+        changing = [self.scan.subject, *(getattr(self.scan.subject, name) for name in self.scan.lists)]
+        if any(value is part for part in changing) or any(
+            np.may_share_memory(value, array) for array in arrays
+        ):
             raise Unsupported
         return super().freeze(value)
 
@@ -147,6 +165,18 @@ def _is_writable_array(value: Any) -> bool:
         type(value) is np.ndarray and value.ndim and value.dtype.kind in "biuf" and value.dtype.isnative
     )
     return bool(is_numeric and value.flags.c_contiguous and value.flags.writeable)
+
+
+def _kept_lists(agent: Any, item_codes: Mapping[str, str]) -> dict[str, str]:
+    """The code of each list whose items all have it, and that no other attribute shares."""
+    lists = {name: value for name, value in vars(agent).items() if type(value) is list}
+    return {
+        name: code
+        for name, items in lists.items()
+        if (code := item_codes.get(name))
+        and all(item_code(item) == code for item in items)
+        and sum(items is other for other in lists.values()) == 1
+    }
 
 
 def _properties(agent: Any, methods: Iterable[str]) -> dict[str, Any]:

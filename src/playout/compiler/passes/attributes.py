@@ -1,4 +1,4 @@
-"""The attributes that an agent changes: assigning its numbers and arrays, reading the numbers, and its properties.
+"""The attributes that an agent changes: its numbers, arrays and lists. Also its properties.
 
 A number is held in a field of one class. Assigning one of a wider class raises, so the interpreter takes over, and the
 agent is then compiled again for what it has been seen to hold.
@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from playout.compiler.language.containers import second, unwrap
 from playout.compiler.language.forms import is_ndarray
 from playout.compiler.language.inlining import inline_jit
+from playout.compiler.language.kept_lists import list_assignment, list_reader
 from playout.compiler.language.kinds import class_of, is_number
 from playout.compiler.language.operations import (
     FLOAT,
@@ -41,11 +42,13 @@ class OwnMembers(NamedTuple):
     """What an agent may assign, and its properties' functions.
 
     A number has a class, and may be optional. The `widths` of narrow matrices are constants of the machine code.
+    Each of the `lists` has the code of its items.
     """
 
     numbers: Mapping[str, tuple[type, bool]]
     arrays: Collection[str]
     widths: Mapping[str, int]
+    lists: Mapping[str, str]
     properties: Mapping[str, Any]
 
 
@@ -68,13 +71,31 @@ class OwnAttributes(Editor):
         kind = self.state.args[given.index] if isinstance(given, ir.Arg) else None
         return isinstance(kind, StructType) and class_of(kind) is type(self.copies.scan.subject)
 
+    def assign_list(self, statement: Any, assign: Operation) -> None:
+        """Only a new list, or the same one: two attributes that shared a list would part when it is copied."""
+        made = self.definition(statement.value)
+        if operation(made) == "build_list" and not made.items and statement.value.is_temp:
+            display = next((each for each in self.body if getattr(each, "value", None) is made), None)
+            if display is not None:
+                display.value = ir.Const(None, self.loc)
+                self.new(self.call(assign, statement.target))
+                return
+        is_new = operation(made) in ("build_list", "binop", "inplace_binop", "getitem")
+        if not (is_new and statement.value.is_temp):
+            raise TypingError(f"{statement.attr} is given a list that may be shared; write [:]", loc=self.loc)
+        self.new(self.call(assign, statement.target, statement.value))
+
     def edit(self, statement: Any) -> None:
         own = self.copies.scan.own
         if isinstance(statement, ir.SetAttr) and self.is_agent(statement.target):
             name = statement.attr
+            if name in own.lists:
+                self.assign_list(statement, list_assignment(value_field(name), own.lists[name]))
+                return
             if name not in own.numbers and name not in own.arrays:
                 raise TypingError(
-                    f"compiled code assigns only numbers and arrays, unlike {name}", loc=self.loc
+                    f"compiled code keeps only numbers, arrays, and lists of like numbers or tuples, unlike {name}",
+                    loc=self.loc,
                 )
             if name in own.arrays and operation(self.definition(statement.value)) != "inplace_binop":
                 self.function.replaces_arrays = True
@@ -93,6 +114,8 @@ class OwnAttributes(Editor):
                     statement.value = self.call(_optional_number(read), agent)
                 else:
                     statement.value = ir.Expr.getattr(agent, value_field(read), self.loc)
+            elif read in own.lists and self.is_agent(agent):
+                statement.value = self.call(list_reader(value_field(read), own.lists[read]), agent)
             elif read in own.widths and self.is_agent(agent):
                 statement.value = self.call(_with_width(own.widths[read]), self.new(statement.value))
             elif read in own.properties and self.is_agent(agent):

@@ -4,9 +4,10 @@ import functools
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba import types
+from numba import TypingError, types
 
 from playout.compiler.language.conversions import WRAPS
+from playout.compiler.language.kept_lists import list_type
 from playout.compiler.language.lists import ListLower, ListLowering
 from playout.compiler.language.operations import INEXACT, fall_back_if, keep_exact
 from playout.compiler.numba_internals import ir, register_pass
@@ -42,6 +43,8 @@ class _Lower(ListLower):
 
     def lower_assign(self, kind: Any, inst: Any) -> Any:
         value = super().lower_assign(kind, inst)
+        if isinstance(kind, types.List) and self.func_ir.func_id.func.copies.scan.own:
+            self.refuse_converted_list(kind, inst)
         if inst.target.name in self.metadata["may_be_ints"] and kind == types.float64:
             self.check_whole_result(value, inst.value.args)
         elif limits := kind == types.int64 and self.metadata["may_be_small"].get(inst.target.name):
@@ -49,6 +52,19 @@ class _Lower(ListLower):
             is_outside = self.builder.icmp_unsigned(">", offset, value.type(limits[1] - limits[0]))
             fall_back_if(self.context, self.builder, is_outside, WRAPS)
         return value
+
+    def refuse_converted_list(self, kind: Any, inst: Any) -> None:
+        """A list that becomes one of wider items is a copy, whose changes an agent that keeps the list would miss."""
+        source = inst.value
+        if isinstance(source, ir.Var):
+            given = self.typeof(source.name)
+        elif isinstance(source, ir.Arg):
+            given = self.fndesc.argtypes[source.index]
+        else:
+            given = self.fndesc.calltypes[source].return_type if operation(source) == "call" else kind
+        kept = map(list_type, self.func_ir.func_id.func.copies.scan.own.lists.values())
+        if given != kind and given in kept:
+            raise TypingError(f"a {given} is given items of another kind", loc=inst.loc)
 
     def check_whole_result(self, result: Any, operands: list[Any]) -> None:
         """Floats that may stand for ints give the ints' result only up to 2**53."""
