@@ -7,7 +7,7 @@ import time
 from mdpax.problems import DeMoorSingleProductPerishable
 from mdpax.solvers import ValueIteration
 
-SWEEPS = 3
+SWEEPS = 2
 
 life, lead_time = map(int, sys.argv[1:])
 problem = DeMoorSingleProductPerishable(max_useful_life=life, lead_time=lead_time)
