@@ -623,7 +623,7 @@ def copied_shares(i, j, x):
         (lambda i, j, x: (1 << 30 * i) % 7, "beyond 64 bits"),
         (lambda i, j, x: ~(GRID[i, 0] > 2), "~ on a bool"),
         (lambda i, j, x: (SMALL[i] * 2, np.uint8(i) - 1), "small ints"),
-        (lambda i, j, x: next(v for v in {8 * i, j, 16}), "order of a set"),
+        (lambda i, j, x: next(v for v in {8 * i, j, 16}), "goes through a set"),
         (lambda i, j, x: countdown(i), "calls itself"),
         (lambda i, j, x: sum([Vector(i), Vector(j)], Vector(0))[0], "no add here"),
         (handled, "no try statement"),
@@ -640,8 +640,6 @@ def copied_shares(i, j, x):
         (lambda i, j, x: round(DOUBLES[i], 2), "round this tie"),
         (lambda i, j, x: SINGLES[i] == 0.1, "rounding of a float32"),
         (lambda i, j, x: SMALL * 2, "small ints"),
-        (lambda i, j, x: WALLS[:2] == ((0, 2), (1, -1)), "cannot compare"),
-        (lambda i, j, x: ".." in MAP[i], "single letters"),
         (copied_twice, "stands twice"),
         (grown, "beyond 2**53"),
         (lambda i, j, x: 2**53 + 1 + i > 2.0**53 + i, "beyond 2**53"),
@@ -661,7 +659,7 @@ def copied_shares(i, j, x):
         (lambda i, j, x: GRID.view(np.uint64)[i], "no .view()"),
         (lambda i, j, x: hash(j), "no hash()"),
         (copied_shares, "begin the list with floats"),
-        (lambda i, j, x: ("#...", "..#.")[i % 2][:i] == "#", "make new strings"),
+        (lambda i, j, x: MAP[i].upper() == "#", ".upper"),
     ],
 )
 def test_what_would_differ_gets_pythons_answer_and_one_warning(case, reason):

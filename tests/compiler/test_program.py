@@ -471,18 +471,6 @@ def test_a_model_that_came_by_cloudpickle_compiles():
     assert po.solve(model).value == 6
 
 
-def collects(self, held, item, rng):
-    return held | {item}, float(item not in held), False
-
-
-def spells(self, word, letter, rng):
-    return word + "ab"[letter], word.count("a"), False
-
-
-def grows(self, path, turn, rng):
-    return (*path, turn), sum(path), False
-
-
 @dataclass(frozen=True)
 class Node:
     depth: int = 0
@@ -492,9 +480,8 @@ class Node:
 @pytest.mark.parametrize(
     ("step", "start", "value", "reason"),
     [
-        (collects, frozenset(), 2, "a frozenset is not a number"),
-        (spells, "", 3, "make new strings"),
-        (grows, (), 3, "a tuple of 1 stands where there was a tuple of 0"),
+        (lambda self, word, a, rng: (word + b"a" * a, len(word), False), b"", 3, "a bytes is not a number"),
+        (lambda self, rows, a, rng: ([*rows, [a]], len(rows), False), [], 3, "make each item a tuple"),
         (lambda self, node, a, rng: (Node(node.depth + a), node.depth, False), Node(), 3, "a Node is not"),
     ],
 )

@@ -15,15 +15,14 @@ from playout.compiler.junctions.marking import Marker
 from playout.compiler.language import catalogue, containers, dicts, equality, operators, records
 from playout.compiler.language.inlining import OPTIONS
 from playout.compiler.language.kinds import (
+    Alternatives,
     ListedType,
     LookupType,
     class_of,
     is_dataclass,
-    is_number,
     is_tuple,
     opened,
 )
-from playout.compiler.language.maths import INT_METHODS
 from playout.compiler.language.operations import Operation, compiled_lambda, present
 from playout.compiler.language.reductions import sort
 from playout.compiler.numba_internals import import_array_functions
@@ -36,7 +35,6 @@ from playout.compiler.scan import Scan
 from playout.compiler.user_code import source_of, unwrapped
 from playout.runtime.layout import field_names, is_written
 from playout.runtime.struct import StructType
-from playout.runtime.symbols import SymbolType
 
 _OWN_METHODS = {
     "_replace",
@@ -45,7 +43,6 @@ _OWN_METHODS = {
     "copy",
     "tolist",
     "sort",
-    *INT_METHODS,
     *dicts.METHODS,
     *catalogue.METHODS,
 }
@@ -70,6 +67,7 @@ class Copies:
         self.freezer = Freezer(scan.members.get, self.records)
         self.place_numbers = {place: number for number, place in enumerate(scan.places)}
         self.findings = Findings()
+        self.has_mixed_actions = Alternatives in scan.others
         self._functions: dict[tuple[FunctionType, bool], Any] = {}
         self._count = 0
         self._operations: list[Operation] = []
@@ -179,7 +177,7 @@ class Copies:
         value = unwrapped(value)
         if self.is_followed(value):
             return self.function(value)
-        if isinstance(value, enum.EnumType | frozenset):
+        if isinstance(value, enum.EnumType):
             value = tuple(value)
         if isinstance(value, range) or (isinstance(value, MethodType) and isinstance(value.__self__, type)):
             return value
@@ -225,6 +223,8 @@ class Copies:
         """An arithmetic operator, which one of the user's classes may define."""
         name = f"__{op.__name__}__"
         plain = operators.binary(op, in_place, self.scan.uses_numpy)
+        if op is operator.lshift and self.scan.has_long_ints and not (in_place and self.scan.uses_numpy):
+            return operators.long_shift
         if name not in self.members:
             return plain
         return Operation(
@@ -279,6 +279,8 @@ class Copies:
         @functools.cache
         def choose(*kinds: Any) -> Any:
             kinds = present(kinds[0]), *kinds[1:]
+            if Alternatives in map(class_of, kinds):
+                return _for_each_kind(self.caller(name, keywords), kinds)
             names = [f"a{i}" for i in range(len(kinds) - 1)]
             args = names[: len(names) - len(keywords)]
             named = dict(zip(keywords, names[len(names) - len(keywords) :]))
@@ -331,21 +333,29 @@ class Copies:
                 [x],
                 named,
             )
-        if is_number(kind) and name in INT_METHODS:
-            return INT_METHODS[name], [x, *args], named
         if isinstance(kind, LookupType) and name in dicts.METHODS:
             return dicts.METHODS[name], [x, *args], named
         dimensions = kind.ndim if isinstance(kind, types.Array) else None
         is_parameter = isinstance(kind, ListedType) or is_tuple(kind)  # A list that is one is held so.
         if (name == "tolist" and dimensions == 1) or (name == "copy" and is_parameter):
             return containers.new_list, [x, *args], named
-        if name in ("count", "index") and (
-            is_tuple(kind) or isinstance(kind, ListedType | types.List | SymbolType)
-        ):
+        if name in ("count", "index") and (is_tuple(kind) or isinstance(kind, ListedType | types.List)):
             return getattr(equality, name), [x, *args], named
         if name == "__call__" or isinstance(kind, StructType):
             return x if name == "__call__" else f"{x}.{name}", args, named
         return catalogue.listed(f".{name}()", tuple(named)), [x, *args, *named.values()], {}
+
+
+def _for_each_kind(function: Any, kinds: tuple[Any, ...]) -> Any:
+    """What calls `function` with the action that stands among its arguments, whichever kind that is of."""
+    names = [f"a{i}" for i in range(len(kinds))]
+    at = [*map(class_of, kinds)].index(Alternatives)
+    *calls, last = (
+        _call("function", [*names[:at], f"a{at}[{field}]", *names[at + 1 :]], {})
+        for field in range(1, len(kinds[at]))
+    )
+    branches = "".join(f"{call} if a{at}[0] == {number} else " for number, call in enumerate(calls))
+    return compiled_lambda(", ".join(names), branches + last, function=function)
 
 
 def copies_of(scan: Scan, key: str) -> Copies:

@@ -4,35 +4,58 @@ import functools
 import operator
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import TypingError, from_dtype, typeof, types
 from numba.extending import intrinsic
 
-from playout.compiler.language.containers import new_tuple
+from playout.compiler.inference import growing
+from playout.compiler.language.containers import unordered
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
+    EMPTY_LIST,
+    LONG,
+    STRING,
     ListedType,
     LookupType,
     LooseTuple,
+    SetType,
+    as_loose_tuple,
     class_of,
     common,
     is_dataclass,
+    is_empty,
     is_list_as_tuple,
+    is_set,
     record_class,
+    same,
 )
-from playout.compiler.language.operations import fall_back_if, is_exact
+from playout.compiler.language.operations import compiled_lambda, emit_call, fall_back_if, is_exact
+from playout.compiler.language.sets import as_frozenset, new_set
+from playout.compiler.language.texts import as_string
 from playout.compiler.numba_internals import as_dtype, build_list, get_array_memory_extents
-from playout.runtime.actions import Actions
-from playout.runtime.codec import TAG, Packed
+from playout.runtime.codec import TAG
 from playout.runtime.exactness import Shows, can_widen, can_widen_array
 from playout.runtime.fingerprint import fingerprint
-from playout.runtime.layout import Array, Group, Layout, Maybe, Members, Number, Text, classes_in, joined
+from playout.runtime.layout import (
+    Array,
+    Group,
+    Growing,
+    Layout,
+    LongInt,
+    Maybe,
+    Members,
+    Number,
+    Text,
+    classes_in,
+    joined,
+)
 from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import WORD, slot, view
 from playout.runtime.symbols import SymbolType, symbol_code
 
+_WORDS = types.Array(types.int64, 1, "C")
 _NUMBERS = {bool: types.boolean, int: types.int64, float: types.float64}
 
 
@@ -40,6 +63,10 @@ def numba_type(layout: Layout) -> Any:
     match layout:
         case Number():
             return _NUMBERS[layout.kind]
+        case LongInt():
+            return LONG
+        case Growing():
+            return _growing_type(layout)
         case Text():
             return SymbolType(None)
         case Members():
@@ -52,15 +79,30 @@ def numba_type(layout: Layout) -> Any:
             return types.Optional(numba_type(layout.inner)) if layout.inner else types.none
     assert isinstance(layout, Group)
     fields = [numba_type(field) for field in layout.fields]
+    if layout.cls is list and not fields:
+        return EMPTY_LIST
     if layout.cls is list:
         if (item := common(fields)) is None:
-            raise TypingError("a list in the state is empty or holds unlike things; use a tuple")
+            raise TypingError("a list in the state holds unlike things; use a tuple")
         return types.List(item)
     if layout.cls is dict:
         keys = types.UniTuple(SymbolType(None), len(fields))
         return LookupType(types.Tuple([keys, types.Tuple(fields)]), layout.names)
     return types.BaseTuple.from_types(
         fields, record_class(layout.cls, layout.names) if layout.is_dataclass else layout.cls
+    )
+
+
+def _growing_type(layout: Growing) -> Any:
+    if not layout.item:
+        return SetType(types.Tuple([]), layout.cls is frozenset)
+    item = numba_type(layout.item)
+    if layout.cls is frozenset:
+        return SetType(LooseTuple(item), True)
+    return (
+        STRING
+        if layout.cls is str
+        else {tuple: LooseTuple, list: types.List, set: types.Set}[layout.cls](item)
     )
 
 
@@ -80,11 +122,13 @@ def needs(kind: Any, of_arrays: bool = True) -> Any:
     if isinstance(kind, LookupType):
         values = needs(kind.stored_as[1], of_arrays)
         return dict(zip(kind.texts, values)) if kind.texts else values
-    if isinstance(kind, types.List | ListedType):
+    if kind in (STRING, LONG):
+        return kind.name
+    if isinstance(kind, types.List | ListedType) or (is_set(kind) and kind.dtype):
         return [needs(kind.dtype, of_arrays)]  # Of every item.
     if isinstance(kind, types.Array):
         return "floats" if of_arrays and isinstance(kind.dtype, types.Float) else None
-    if kind in (SymbolType(None), types.boolean):
+    if kind == types.boolean or (isinstance(kind, SymbolType) and class_of(kind) is None):
         return bool if kind == types.boolean else str
     return float if isinstance(kind, types.Float) else int if isinstance(kind, types.Integer) else None
 
@@ -94,13 +138,30 @@ def widen(layout: Layout, needed: Any) -> Layout:
     if isinstance(needed, dict) and None in needed:
         return widen(joined(layout, Maybe()), needed[None])
     if isinstance(layout, Maybe):
-        found = Text() if needed is str else Number(needed) if needed in Number.KINDS else None
-        return Maybe(widen(layout.inner, needed) if layout.inner else found)
+        return Maybe(widen(layout.inner, needed) if layout.inner else _layout_for(needed))
+    if (
+        isinstance(layout, Growing | Group)
+        and isinstance(needed, tuple | list)
+        and needed
+        and not layout.fields
+    ):
+        item = _layout_for(needed[0])  # The first steps left it empty.
+        return growing(item, 0, layout.cls) if item and layout.cls in Growing.CLASSES.values() else layout
+    if isinstance(layout, Growing) and layout.item and isinstance(needed, tuple | list):
+        return Growing(functools.reduce(widen, needed, layout.item), layout.room, layout.cls)
+    if isinstance(layout, Text) and needed == STRING.name:
+        return growing(Text(), 0, str)
+    if isinstance(layout, Number) and layout.kind is not float and needed == LONG.name:
+        return LongInt()
     if isinstance(layout, Group) and isinstance(needed, dict):
         needed = tuple(map(needed.get, layout.names))
     if isinstance(layout, Group) and isinstance(needed, list):
         is_uniform = len({repr(field.signature()) for field in layout.fields}) == 1
-        needed = tuple(needed * len(layout.fields)) if is_uniform or layout.cls is list else None
+        needed = (
+            tuple(needed * len(layout.fields))
+            if is_uniform or layout.cls is list or Growing in map(type, layout.fields)
+            else None
+        )
     if isinstance(layout, Group) and isinstance(needed, tuple) and len(needed) == len(layout.fields):
         return Group(map(widen, layout.fields, needed), layout.cls, layout.names)
     if isinstance(layout, Array) and needed == "floats" and layout.dtype.kind != "f":
@@ -108,6 +169,14 @@ def widen(layout: Layout, needed: Any) -> Layout:
     if needed in (int, float) and (isinstance(layout, Number) or getattr(layout, "is_numeric", False)):
         return layout.join(Number(needed))
     return layout
+
+
+def _layout_for(needed: Any) -> Layout | None:
+    """That of a part which the first steps never showed, if it is a number, a string or a tuple of those."""
+    if isinstance(needed, tuple):
+        fields: list[Any] = [*map(_layout_for, needed)]
+        return Group(fields) if all(fields) else None
+    return Text() if needed is str else Number(needed) if needed in Number.KINDS else None
 
 
 def has_arrays(layout: Layout) -> bool:
@@ -138,6 +207,15 @@ state_reader = functools.partial(reader, may_be_odd=True)
 
 def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends: bool = False) -> Any:
     kind = numba_type(layout)
+    if is_empty(getattr(kind, "stored_as", kind)):
+        return context.get_constant_undef(kind)
+    if isinstance(layout, LongInt):
+        return cgutils.pack_array(
+            builder, [builder.load(slot(context, builder, base, at + i)) for i in (0, 1)]
+        )
+    if isinstance(layout, Growing):
+        words = view(context, builder, _WORDS, slot(context, builder, base, at), [WORD(layout.width)])
+        return emit_call(context, builder, _items_reader(layout), [_WORDS], [words])
     if isinstance(layout, Group):
         fields = [
             _read(context, builder, base, f, at + s, lends) for f, s in zip(layout.fields, layout.starts)
@@ -170,6 +248,54 @@ def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends:
             cgutils.raw_memcpy(builder, cells, own, WORD(layout.width), 8)
         return view(context, builder, kind, cells, [WORD(length) for length in layout.shape])
     return context.unpack_value(builder, kind, slot(context, builder, base, at, kind))
+
+
+@functools.lru_cache(64)
+def _items_reader(layout: Growing) -> Any:
+    """`read(words)`, for a value of any length."""
+    assert layout.item
+    if layout.cls is str:
+        return _read_string
+    make = {tuple: as_loose_tuple, list: same, set: new_set, frozenset: as_frozenset}[layout.cls]
+    items = f"[read(words[1 + i * {layout.item.width} :]) for i in range(words[0])]"
+    return compiled_lambda("words", f"make({items})", make=make, read=reader(layout.item))
+
+
+_read_string = inline_jit(lambda words: as_string(words[1 : 1 + words[0]].copy()))
+
+
+@functools.lru_cache(64)
+def _items_writer(layout: Growing, shows: Shows | None) -> Any:
+    """`write(words, items) -> bool`, for a value of any length. It may change the words of one that does not fit."""
+    assert layout.item
+    scope = {"write": writer(layout.item, shows), "unordered": unordered, "finish": _finish_items}
+    return compiled_lambda(
+        "words, items",
+        f"len(items) <= {layout.room} and finish(words, len(items), blank, {layout.is_set}, "
+        f"[write(words[1 + i * {layout.item.width} :], x) for i, x in enumerate(unordered(items))])",
+        blank=tuple(memoryview(layout.blank).cast("q")),
+        **scope,
+    )
+
+
+@inline_jit
+def _finish_items(words: np.ndarray, count: int, blank: Any, is_set: bool, written: list[bool]) -> bool:
+    """Write the length and the blanks, and put a set's items in the order of their words."""
+    size = len(blank)
+    words[0] = count
+    for at in range(1 + count * size, len(words), size):
+        for i in range(size):
+            words[at + i] = blank[i]
+    for end in range(1, count if is_set else 0):
+        for at in range(1 + end * size, size, -size):
+            i = 0
+            while i < size - 1 and words[at + i] == words[at + i - size]:
+                i += 1
+            if words[at + i] >= words[at + i - size]:
+                break
+            for i in range(at, at + size):
+                words[i], words[i - size] = words[i - size], words[i]
+    return False not in written
 
 
 def writer(layout: Layout, shows: Shows | None = None) -> Any:
@@ -235,6 +361,13 @@ class _WritePlan:
                 self.items(value, kind, layout), layout.fields, layout.starts
             ):
                 self.add(item, held, field, at + start)
+        elif isinstance(layout, Growing):
+            self.note_extent(value, kind)
+            self.add_growing(value, kind, layout, at)
+        elif isinstance(layout, LongInt):
+            words = self.context.cast(self.builder, value, kind, LONG)
+            for i, word in enumerate(cgutils.unpack_tuple(self.builder, words, 2)):
+                self.store(word, at + i)
         elif isinstance(layout, Array):
             self.add_array(value, kind, layout, at)
             self.note_extent(value, kind)
@@ -243,6 +376,30 @@ class _WritePlan:
 
     def store(self, word: Any, at: int) -> None:
         self.stores.append(lambda base: self.builder.store(word, slot(self.context, self.builder, base, at)))
+
+    def add_growing(self, value: Any, kind: Any, layout: Growing, at: int) -> None:
+        """The items are written to the stack first, since the last of them may not fit."""
+        context = self.context
+        builder = self.builder
+        if is_empty(getattr(kind, "stored_as", kind)):
+            stage = cgutils.alloca_once_value(
+                builder,
+                cgutils.pack_array(builder, [*map(WORD, memoryview(layout.pack(layout.cls())).cast("q"))]),
+            )
+        elif not layout.item:
+            raise TypingError(f"{kind} stands where the first steps had only an empty {layout.cls.__name__}")
+        else:
+            stage = cgutils.alloca_once(builder, WORD, layout.width)
+            fits = cgutils.alloca_once_value(builder, cgutils.false_bit)
+            with builder.if_then(self.fits, likely=True):  # Else the value may be missing.
+                words = view(context, builder, _WORDS, stage, [WORD(layout.width)])
+                write = _items_writer(layout, self.shows)
+                builder.store(emit_call(context, builder, write, [_WORDS, kind], [words, value]), fits)
+            self.fits = builder.load(fits)
+        size = WORD(layout.width)
+        self.stores.append(
+            lambda base: cgutils.raw_memcpy(builder, slot(context, builder, base, at), stage, size, 8)
+        )
 
     def add_maybe(self, value: Any, kind: Any, layout: Maybe, at: int) -> None:
         builder = self.builder
@@ -277,7 +434,7 @@ class _WritePlan:
             array = context.make_array(kind)(context, builder, value)
             shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
             extent = get_array_memory_extents(context, builder, kind, array, shape, strides, array.data)
-        elif isinstance(kind, types.List) and not isinstance(kind, LooseTuple):
+        elif isinstance(kind, types.List | types.Set) and not isinstance(kind, LooseTuple):
             start = builder.ptrtoint(context.make_helper(builder, kind, value).meminfo, WORD)
             extent = start, builder.add(start, WORD(1))
         else:
@@ -366,8 +523,10 @@ class _WritePlan:
         context = self.context
         builder = self.builder
         wanted = numba_type(layout)
+        if kind == LONG:
+            return self.word(context.cast(builder, value, kind, types.int64), types.int64, layout)
         if isinstance(kind, SymbolType) and isinstance(wanted, SymbolType):
-            if kind == wanted or (kind.is_text and wanted.is_text):
+            if class_of(kind) is class_of(wanted) or (kind.is_text and wanted.is_text):
                 return value
         elif isinstance(kind, types.Number | types.Boolean | types.IntEnumMember) and not isinstance(
             wanted, SymbolType
@@ -450,11 +609,19 @@ def _comes_back(kind: Any, layout: Layout, shows: Shows) -> bool:
         return is_array and can_widen_array(as_dtype(kind.dtype), layout.dtype, shows)
     if isinstance(layout, Number):
         return can_widen(_python_class(kind), layout.kind, shows)
-    return kind == numba_type(layout)
+    if isinstance(layout, LongInt):
+        return can_widen(_python_class(kind), int, shows)
+    return _python_class(kind) is getattr(layout, "cls", str)
 
 
 def _python_class(kind: Any) -> Any:
     """The class that values of this Numba type have in Python. Numbers count as Python's own."""
+    if kind == LONG:
+        return int
+    if kind == STRING or isinstance(kind, SymbolType):
+        return class_of(kind) or str
+    if is_set(kind):
+        return frozenset if getattr(kind, "is_frozen", False) else set
     if isinstance(kind, LookupType):
         return Counter if kind.counts else dict
     if isinstance(kind, LooseTuple | types.BaseAnonymousTuple):
@@ -475,42 +642,3 @@ def _cells_fit(source: np.ndarray, narrow: Any) -> bool:
 def _copy_cells(target: np.ndarray, source: np.ndarray) -> None:
     for cell in np.ndindex(target.shape):
         target[cell] = source[cell] + 0
-
-
-class EncodedActions(NamedTuple):
-    """A model's actions as its compiled code receives them.
-
-    The `form` is for actions that count from 0; that are packed in `keys`; or that are tuples of ints, each after its
-    length.
-    """
-
-    form: Literal["counted", "packed", "ragged"]
-    layout: Layout
-    keys: np.ndarray
-
-    @property
-    def kind(self) -> Any:
-        return LooseTuple(types.int64) if self.form == "ragged" else numba_type(self.layout)
-
-    def reader(self) -> Any:
-        """The compiled `label(keys, action)`."""
-        if self.form == "counted":
-            return inline_jit(lambda keys, action: action)
-        if self.form == "ragged":
-            return inline_jit(lambda keys, action: new_tuple(keys[action, 1 : 1 + keys[action, 0]]))
-        read = reader(self.layout)
-        return inline_jit(lambda keys, action: read(keys[np.uint64(action)]))
-
-
-def encode_actions(actions: Actions) -> EncodedActions | None:
-    """None if the actions are not of one kind."""
-    if isinstance(actions.codec, Packed):
-        layout = actions.codec.layout
-        counts = layout.signature() == "int" and actions.labels == tuple(range(len(actions)))
-        return EncodedActions("counted" if counts else "packed", layout, actions.keys)
-    if not all(type(row) is tuple and all(type(n) is int and abs(n) < 2**63 for n in row) for row in actions):
-        return None
-    longest = max(map(len, actions))
-    return EncodedActions(
-        "ragged", Number(int), np.array([(len(row), *row, *[0] * (longest - len(row))) for row in actions])
-    )

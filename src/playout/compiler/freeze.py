@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from playout.compiler.encoding import numba_type
-from playout.compiler.language.kinds import ListAsTuple, Listed, Lookup, Symbol, record_class, stand_in
+from playout.compiler.language.kinds import (
+    FixedSet,
+    ListAsTuple,
+    Listed,
+    Long,
+    Lookup,
+    Symbol,
+    record_class,
+    stand_in,
+)
 from playout.runtime.alias import AliasTable
 from playout.runtime.distribution import Distribution
 from playout.runtime.layout import Group, Layout, Members, Misfit, Number, Text, common_layout, field_names
@@ -58,6 +67,8 @@ class Freezer:
             or (isinstance(value, int) and -(2**63) <= value < 2**63)
         ):
             return int(value) if isinstance(value, enum.IntFlag) else value
+        if type(value) is int and value.bit_length() < 128:
+            return Long(value)
         if id(value) in self._rows:
             return self._rows[id(value)]
         if id(value) in self._within:
@@ -87,7 +98,12 @@ class Freezer:
             return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, map(self.freeze, value))
         if isinstance(value, tuple | list) or (isinstance(value, range) and len(value) <= _LONGEST_RANGE):
             return self._list(value)
-        if isinstance(value, Mapping | set | frozenset):
+        if isinstance(value, set | frozenset):
+            items = self._list(list(value)) if value else ()
+            frozen = FixedSet([tuple(items) if isinstance(items, ListAsTuple) else items])
+            frozen.is_frozen = isinstance(value, frozenset)
+            return frozen
+        if isinstance(value, Mapping):
             return self._table(value)
         if type(value) in self.records:
             names = field_names(type(value))
@@ -107,8 +123,8 @@ class Freezer:
         return self._record(value if hasattr(value, "__code__") else type(value), self._fields(members))
 
     def _table(self, table: Any) -> Lookup:
-        """A set is a dict with only keys. Under a few names, or if they are unlike, values keep their own types."""
-        values = list(table.values()) if isinstance(table, Mapping) else []
+        """Under a few names, or if they are unlike, values keep their own types."""
+        values = list(table.values())
         kinds = {*map(type, values)}
         is_named = all(type(key) is str for key in table) and (
             len(kinds) > 1 or (0 < len(values) <= _MOST_FIELDS and kinds != {list})
@@ -121,7 +137,8 @@ class Freezer:
 
     def _list(self, items: Any) -> Any:
         kinds = {*map(type, items)}
-        if all(
+        has_long_ints = kinds == {int} and not -(2**63) <= min(items) <= max(items) < 2**63
+        if not has_long_ints and all(
             issubclass(kind, int | float | np.number) and not issubclass(kind, enum.Enum) for kind in kinds
         ):
             return self._numbers(np.array(items, None if len(items) else np.int64))

@@ -12,7 +12,6 @@ from numba import TypingError, typeof, types
 from playout.compiler.build import UNDONE, InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
 from playout.compiler.encoding import (
-    encode_actions,
     has_arrays,
     needs,
     numba_type,
@@ -23,10 +22,12 @@ from playout.compiler.encoding import (
 )
 from playout.compiler.junctions.interpreted import with_junctions
 from playout.compiler.junctions.marking import Marker, junction_kinds
+from playout.compiler.labels import encode_actions
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.maths import SUBSTITUTES
 from playout.compiler.language.operations import compiled_lambda, helper, present
 from playout.compiler.language.strings import spell
+from playout.compiler.language.texts import NUMERALS
 from playout.compiler.legal_actions import label_lookup, legal_action_entries
 from playout.compiler.metrics import metric_functions
 from playout.compiler.purity import MutationWatch, refuse_assignments, refuse_changes, refuse_samplers
@@ -116,14 +117,18 @@ class Program:
                 self.trial.misfit_place(self.interpreter),
             )
         if not self._labels:
-            raise Uncompilable("its actions are not all of one kind, such as all numbers or all strings.")
+            raise Uncompilable(
+                "its actions are of too many kinds, or are not numbers, strings, tuples or dataclasses."
+            )
         if layout.width > MAX_STATE_WORDS:
             raise Uncompilable(f"its states take more than {8 * MAX_STATE_WORDS:,} bytes each.")
         if Shows.NUMBER in self.trial.shows and any(_is_float(leaf) for leaf, _ in layout.leaves()):
             raise Uncompilable("it tells ints from floats, which compiled code holds alike.")
         if Exactness(layout, self.trial.shows).can_share and self._reaches_shared_parts(layout):
             raise Uncompilable("a parameter or a global has one list or array twice, as in [[0] * 3] * 3.")
-        if any(is_record(cls) and cls not in self._scan.records for cls in classes_in(layout)):
+        if any(
+            cls is int or (is_record(cls) and cls not in self._scan.records) for cls in classes_in(layout)
+        ):
             self._scan = Scan(self.model, self._scan.methods, [*self._scan.others, *classes_in(layout)])
         entries = self._compile(layout, "rng")
         assert isinstance(self.codec, Packed)
@@ -151,12 +156,13 @@ class Program:
 
     def _share_strings(self, states: Layout, labels: Layout) -> None:
         """Compiled code may take apart, or put in a state, any string that the model has or a letter of one."""
-        leaves = [
+        leaves = {
             leaf for layout in (states, labels) for leaf, _ in layout.leaves() if isinstance(leaf, Text)
-        ]
+        }
         texts = [*self._scan.strings, *(text for leaf in leaves for text in leaf.known.values())]
+        texts += NUMERALS if Shows.NUMBER in self.trial.shows else ""
         spell(texts)
-        for leaf, _ in states.leaves():
+        for leaf in {leaf for leaf, _ in states.leaves()}:
             if isinstance(leaf, Text):
                 leaf.join(Text([*texts, *"".join(texts)]))
 
@@ -223,7 +229,7 @@ class Program:
 
         members = names, sorted(interpreter.taking_step), interpreter.metric_names, labels_key
         built = build(
-            (type_key(layout), type_key(labels.layout), labels.form, members, shows.value, marks_junctions),
+            (type_key(layout), type_key(labels.layout), labels.form, str(labels.kind), members, shows.value, marks_junctions),
             data,
             sim,
             source,

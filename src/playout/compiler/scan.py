@@ -1,6 +1,7 @@
 """Finding all the code and data that a user's function can reach, so that no compiled copy is ever stale."""
 
 import dataclasses
+import dis
 import enum
 import functools
 import inspect
@@ -34,6 +35,7 @@ _NOT_FOLLOWED = (
 )
 _ANNOTATING = ("__annotate__", "__annotate_func__")  # From Python 3.14, a class's annotations are a function.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple"}
+_MASK_BITS = 55
 _CONTAINERS = (tuple, list, set, frozenset, Mapping)
 
 
@@ -62,6 +64,7 @@ class Scan:
         self.records: list[type] = []  # The dataclasses that the code makes, or that are states or actions.
         self.uses_numpy = np.ndarray in self.others
         self.has_numpy_numbers = False
+        self._most_bits = 0  # Of any int that the code has or reaches.
         self._is_users = users_test(subject)
         self._visit(subject)
         for other in self.others:
@@ -74,6 +77,15 @@ class Scan:
                 self._read_owner(owner, constant, names)
         self.uses_numpy |= bool({"permutation", "multinomial"} & self.names.keys()) or "size" in self.strings
         self.fingerprint = digest(self._code, self._data)
+
+    @functools.cached_property
+    def has_long_ints(self) -> bool:
+        """Whether `<<` is to give 128 bits: an int has more than 63, or the code shifts and has a mask near that."""
+        shifts = (step.argrepr.startswith("<<") for code in self.codes for step in dis.get_instructions(code))
+        return int in self.others or self._most_bits > 63 or (self._most_bits > _MASK_BITS and any(shifts))
+
+    def _note_ints(self, values: Iterable[Any]) -> None:
+        self._most_bits = max([self._most_bits, *(n.bit_length() for n in values if type(n) is int)])
 
     def again(self) -> "Scan":
         """A new scan of the same subject, which shows whether anything has changed."""
@@ -103,6 +115,7 @@ class Scan:
             str(typeof(self.data)),
             self.uses_numpy,
             self.has_numpy_numbers,
+            self.has_long_ints,
         )
 
     @functools.cached_property
@@ -118,6 +131,8 @@ class Scan:
         self.uses_numpy |= module_of(type(value)) == "numpy" or value is np
         if isinstance(value, PLAIN):
             notes.append(fingerprint(value))
+            if type(value) is int:
+                self._note_ints([value])
             if isinstance(value, str):
                 self.strings[str.__str__(value)] = None
             if isinstance(value, enum.Enum):
@@ -143,6 +158,7 @@ class Scan:
             parts = sorted(value, key=fingerprint) if isinstance(value, set | frozenset) else parts
             if {*map(type, parts)} <= {int, float, bool}:
                 notes.append(repr(list(parts)))
+                self._note_ints([max(parts, default=0)])
                 parts = ()
             if self._is_users(type(value)):
                 self._visit(type(value))
@@ -272,8 +288,9 @@ class Scan:
     def _read_code(self, code: CodeType, scope: dict[str, Any]) -> Iterable[tuple[str, Place]]:
         """The names that `code` uses. It also notes strings, and refuses randomness from elsewhere."""
         self.codes.append(code)
+        self._note_ints(n for given in code.co_consts for n in (given if type(given) is tuple else [given]))
         for constant in code.co_consts:
-            self.strings.update(dict.fromkeys(_strings_in(constant)))
+            self.strings.update(dict.fromkeys(strings_in(constant)))
             if isinstance(constant, CodeType):
                 yield from self._read_code(constant, scope)
         value = None
@@ -297,7 +314,7 @@ class Scan:
             yield name, place
 
 
-def _strings_in(constant: Any) -> list[str]:
+def strings_in(constant: Any) -> list[str]:
     if isinstance(constant, tuple | frozenset):
-        return sorted(text for part in constant for text in _strings_in(part))
+        return sorted(text for part in constant for text in strings_in(part))
     return [constant] if isinstance(constant, str) else []

@@ -3,14 +3,15 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from playout.compiler.distinctions import shown_by
 from playout.compiler.encoding import has_arrays
-from playout.compiler.scan import Scan
+from playout.compiler.inference import merged, state_layout
+from playout.compiler.scan import Scan, strings_in
 from playout.errors import ModelError, NotEnumerableError, PlayoutError
 from playout.runtime.codec import Packed
 from playout.runtime.exactness import Exactness, Shows
@@ -22,8 +23,6 @@ from playout.runtime.layout import (
     Misfit,
     field_names,
     is_record,
-    joined,
-    layout_of,
     own_copy,
     with_dtypes_of,
 )
@@ -59,8 +58,16 @@ class Call(NamedTuple):
 class TrialRun:
     """The walk ends at a fault, which is kept: a run may never reach that state. It restarts at the horizon."""
 
-    def __init__(self, interpreter: Interpreter, horizon: int | None, shows: Shows, seed: int = 0) -> None:
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        horizon: int | None,
+        shows: Shows,
+        labels: Container[str],
+        seed: int = 0,
+    ) -> None:
         self.shows = shows
+        self.labels = labels
         self.calls: list[Call] = []
         self.refused: list[tuple[Any, int, int]] = []  # States and steps, with an action not allowed there.
         self.fault: PlayoutError | None = None
@@ -111,7 +118,7 @@ class TrialRun:
         stepped = [call.after for call in self.calls if call.action is not None and call.after is not None]
         if not stepped or not has_arrays(layout):
             return layout
-        latest = with_dtypes_of(layout_of(stepped[-1]), layout)
+        latest = with_dtypes_of(state_layout(stepped[-1], self.labels), layout)
         return max(layout, latest, key=lambda each: sum(map(Exactness(each, self.shows).holds, stepped)))
 
     def _note(self, state: Any) -> Any:
@@ -133,8 +140,8 @@ class TrialRun:
 
     def _make_room(self, state: Any) -> None:
         """Widen the layout to hold this state, or raise `Misfit`."""
-        own = layout_of(state)
-        layout = joined(self.layout, own) if self.layout else own
+        own = state_layout(state, self.labels)
+        layout = merged(self.layout, own) if self.layout else own
         if not self.layout or layout.signature() != self.layout.signature():
             Exactness(own, Shows.NOTHING).check(state)  # No layout holds a Counter, say.
             self._exactness = Exactness(layout, self.shows)
@@ -246,10 +253,11 @@ def trial_of(interpreter: Interpreter, scan: Scan, horizon: int | None) -> Trial
         if key in _trials:
             return _trials[key]
     shows = shown_by(scan.codes, classes)
-    trial = TrialRun(interpreter, horizon, shows)
+    labels = {*scan.strings, *strings_in(interpreter.actions.labels)}
+    trial = TrialRun(interpreter, horizon, shows, labels)
     if scan.again().fingerprint != scan.fingerprint:
         place = changing_line(
-            lambda: scan.again().fingerprint, lambda: TrialRun(interpreter, horizon, shows, seed=1)
+            lambda: scan.again().fingerprint, lambda: TrialRun(interpreter, horizon, shows, labels, seed=1)
         )
         raise ModelError((place or place_of(interpreter.model.step)).say(HIDDEN_STATE))
     with _lock:
@@ -269,6 +277,10 @@ def shape_of(state: Any) -> Any:
         return type(state), *map(shape_of, state)
     if isinstance(state, np.ndarray):
         return state.shape, state.dtype
+    if type(state) is int:
+        return int, -(2**63) <= state < 2**63
+    if type(state) is str:
+        return state
     return type(state) if isinstance(state, PLAIN) else object()
 
 

@@ -18,7 +18,9 @@ from playout.runtime.fingerprint import PLAIN
 from playout.runtime.layout import (
     Array,
     Group,
+    Growing,
     Layout,
+    LongInt,
     Maybe,
     Members,
     Misfit,
@@ -105,6 +107,8 @@ def _checker(layout: Layout, shows: Shows) -> Check:
     """A check of the classes in a value. `Layout.pack` sees to lengths, shapes and ranges."""
     if isinstance(layout, Group):
         return _group_checker(layout, shows)
+    if isinstance(layout, Growing) and layout.cls is not str:
+        return _growing_checker(layout, shows)
     inner = _checker(layout.inner, shows) if isinstance(layout, Maybe) and layout.inner else None
 
     def check(value: Any) -> None:
@@ -120,7 +124,9 @@ def _is_leaf(layout: Layout, value: Any, shows: Shows) -> bool:
     cls = type(value)
     if isinstance(layout, Number):
         return can_widen(cls, layout.kind, shows)
-    if isinstance(layout, Text):
+    if isinstance(layout, LongInt):
+        return can_widen(cls, int, shows)
+    if isinstance(layout, Text | Growing):
         return cls is str or cls is np.str_
     if isinstance(layout, Members):
         return cls is layout.cls
@@ -147,6 +153,19 @@ def _group_checker(layout: Group, shows: Shows) -> Check:
             check_part(part)
         if is_flat and len(accepted) < 64:
             accepted.add(kinds)
+
+    return check
+
+
+def _growing_checker(layout: Growing, shows: Shows) -> Check:
+    checks = [_checker(item, shows) for item in layout.fields]
+
+    def check(value: Any) -> None:
+        if type(value) is not layout.cls:
+            raise _misfit(value, layout)
+        for check_item in checks:
+            for item in value:
+                check_item(item)
 
     return check
 
@@ -182,8 +201,9 @@ def are_named_alike(a: Any, b: Any) -> bool:
 
 
 def _count_changeable(layout: Layout) -> int:
-    is_changeable = isinstance(layout, Array) or (isinstance(layout, Group) and _can_change(layout.cls))
-    return is_changeable + sum(map(_count_changeable, getattr(layout, "fields", ())))
+    is_changeable = isinstance(layout, Array | Group | Growing) and _can_change(layout.cls)
+    inner = sum(map(_count_changeable, getattr(layout, "fields", ())))
+    return is_changeable + inner * getattr(layout, "room", 1)
 
 
 def _can_change(cls: Any) -> bool:

@@ -1,7 +1,7 @@
 """How a state or an action is encoded as a row of 64-bit words.
 
-`Number`, `Text`, `Members` and `Array` are the layouts of single values, and `Group` and `Maybe` put those together.
-`layout_of` finds the layout of a value, and `from_description` reads a stored one.
+`Number`, `LongInt`, `Text`, `Members` and `Array` are the layouts of single values. `Group`, `Maybe` and `Growing` put
+those together. `layout_of` finds the layout of a value, and `from_description` reads a stored one.
 """
 
 import collections
@@ -130,6 +130,44 @@ class Number(Layout):
 
     def __str__(self) -> str:
         return {bool: "a bool", int: "a 64-bit int", float: "a float"}[self.kind]
+
+
+class LongInt(Layout):
+    """An int of up to 128 bits, such as a bitboard that uses bit 63. Its low word comes first."""
+
+    cls = int
+    width = 2
+
+    def pack(self, value: Any) -> bytes:
+        try:
+            return struct.pack("Qq", operator.index(value) % 2**64, operator.index(value) >> 64)
+        except (TypeError, struct.error):
+            raise Misfit(f"{value!r} stands where there is {self}") from None
+
+    def unpack(self, words: bytes, at: int = 0) -> Any:
+        low, high = struct.unpack_from("Qq", words, 8 * at)
+        return high << 64 | low
+
+    def join(self, other: Layout) -> Layout:
+        if not (isinstance(other, LongInt) or (isinstance(other, Number) and other.kind is not float)):
+            raise Misfit(f"{other} stands where there was {self}")
+        return self
+
+    def describe(self) -> dict[str, Any]:
+        return {"kind": "long"}
+
+    def signature(self) -> Any:
+        return "long"
+
+    def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        return {name: np.fromiter(self.unpack_all(keys), object)}
+
+    def leaves(self, at: int = 0) -> Iterator[tuple[Layout, int]]:
+        yield _WORD, at
+        yield _WORD, at + 1
+
+    def __str__(self) -> str:
+        return "a 128-bit int"
 
 
 class Text(Layout):
@@ -264,6 +302,7 @@ def class_name(cls: type) -> list[str]:
 
 _remembered: Any = functools.lru_cache(256)
 _FLAG = Number(bool)
+_WORD = Number(int)
 
 
 class Group(Layout):
@@ -368,12 +407,7 @@ class Maybe(Layout):
         self.inner = inner
         self.fields = (inner,) if inner else ()
         self.width = 1 + (inner.width if inner else 0)
-        absent = bytearray(8 * self.width)
-        for leaf, at in self.leaves():  # Each leaf's words stand for a value even here.
-            if isinstance(leaf, Text | Members):
-                label = "" if isinstance(leaf, Text) else next(iter(leaf.words))
-                absent[8 * at : 8 * at + 8] = leaf.pack(label)
-        self.absent = bytes(absent)
+        self.absent = _blank(self)
 
     def pack(self, value: Any) -> bytes:
         if value is None:
@@ -387,7 +421,7 @@ class Maybe(Layout):
 
     def join(self, other: Layout) -> Layout:
         theirs = other.inner if isinstance(other, Maybe) else other
-        return Maybe(self.inner.join(theirs) if self.inner and theirs else self.inner or theirs)
+        return Maybe(joined(self.inner, theirs) if self.inner and theirs else self.inner or theirs)
 
     def describe(self) -> dict[str, Any]:
         return {"kind": "maybe", "inner": self.inner and self.inner.describe()}
@@ -415,9 +449,82 @@ class Maybe(Layout):
         return f"{self.inner} or None" if self.inner else "None"
 
 
+class Growing(Layout):
+    """A tuple, list, set, frozenset or string of up to `room` items, after a word with its length.
+
+    A set's items stand in the order of their words, and spare places are blank. Without `item` it is always empty.
+    """
+
+    CLASSES = {cls.__name__: cls for cls in (tuple, list, set, frozenset, str)}
+
+    def __init__(self, item: Layout | None, room: int, cls: Any, longest: int = 0) -> None:
+        self.item = item
+        self.longest = longest  # Of the values from which `room` was chosen.
+        self.room = room if item else 0
+        self.cls = cls
+        self.is_set = cls in (set, frozenset)
+        self.fields = (item,) if item else ()
+        self.blank = _blank(item) if item else b""
+        self.width = 1 + self.room * len(self.blank) // 8
+
+    def pack(self, value: Any) -> bytes:
+        spellings: Any = str if self.cls is str else (tuple, list, self.cls, *[set, frozenset] * self.is_set)
+        if not isinstance(value, spellings):
+            raise Misfit(f"{value!r} stands where there is {self}")
+        if len(value) > self.room:
+            raise Misfit(f"it has {len(value)} items where there is room for {self.room}")
+        rows = [self.item.pack(item) for item in value] if self.item else []
+        if self.is_set:
+            rows = sorted(set(rows), key=lambda row: memoryview(row).cast("q").tolist())
+        return _INT.pack(len(rows)) + b"".join(rows) + self.blank * (self.room - len(rows))
+
+    def unpack(self, words: bytes, at: int = 0) -> Any:
+        count = _WORD.unpack(words, at)
+        if not 0 <= count <= self.room:
+            raise ValueError(f"a state has {count} items where there is room for {self.room}")
+        items = [item.unpack(words, at + 1 + i * item.width) for item in self.fields for i in range(count)]
+        return "".join(items) if self.cls is str else self.cls(items)
+
+    def join(self, other: Layout) -> Layout:
+        if not (isinstance(other, Growing) and other.cls is self.cls):
+            raise Misfit(f"{other} stands where there was {self}")
+        item = joined(self.item, other.item) if self.item and other.item else self.item or other.item
+        return Growing(item, max(self.room, other.room), self.cls)
+
+    def describe(self) -> dict[str, Any]:
+        item = self.item and self.item.describe()
+        return {"kind": "growing", "class": self.cls.__name__, "room": self.room, "item": item}
+
+    def signature(self) -> Any:
+        return self.cls.__name__, self.room, self.item and self.item.signature()
+
+    def columns(self, keys: np.ndarray, name: str) -> dict[str, np.ndarray]:
+        return {name: np.fromiter(self.unpack_all(keys), object)}
+
+    def leaves(self, at: int = 0) -> Iterator[tuple[Layout, int]]:
+        yield _WORD, at
+        for item in self.fields:
+            for i in range(self.room):
+                yield from item.leaves(at + 1 + i * item.width)
+
+    def __str__(self) -> str:
+        return "a string" if self.cls is str else f"a {self.cls.__name__} of any length"
+
+
+def _blank(layout: Layout) -> bytes:
+    """Words for a place that holds nothing. Each leaf's words stand for a value even here."""
+    words = bytearray(8 * layout.width)
+    for leaf, at in layout.leaves():
+        if isinstance(leaf, Text | Members):
+            label = "" if isinstance(leaf, Text) else next(iter(leaf.words))
+            words[8 * at : 8 * at + 8] = leaf.pack(label)
+    return bytes(words)
+
+
 def joined(a: Layout, b: Layout) -> Layout:
     """The narrowest layout that holds the values of both, or `Misfit`."""
-    return b.join(a) if isinstance(b, Maybe) else a.join(b)
+    is_wider = isinstance(b, Maybe) or (isinstance(b, LongInt) and isinstance(a, Number))
+    return b.join(a) if is_wider else a.join(b)
 
 
 def with_dtypes_of(other: Layout, layout: Layout) -> Layout:
@@ -536,6 +643,11 @@ def from_description(description: Mapping[str, Any]) -> Layout:
         return Array(description["shape"], description["dtype"])
     if kind == "maybe":
         return Maybe(description["inner"] and from_description(description["inner"]))
+    if kind == "long":
+        return LongInt()
+    if kind == "growing":
+        item = description["item"] and from_description(description["item"])
+        return Growing(item, description["room"], Growing.CLASSES[description["class"]])
     if kind not in ("enum", "group"):
         return Number({"bool": bool, "int": int, "float": float}[kind])
     module, path = description["class"]

@@ -9,10 +9,12 @@ import numpy as np
 from numba import TypingError, from_dtype, types
 from numba.extending import intrinsic
 
+from playout.compiler.language import long_ints
 from playout.compiler.language.conversions import WRAPS
 from playout.compiler.language.elementwise import elementwise
 from playout.compiler.language.inlining import inline_jit
-from playout.compiler.language.kinds import same
+from playout.compiler.language.kinds import LONG, same
+from playout.compiler.language.long_ints import TOO_LONG
 from playout.compiler.language.operations import (
     FLOAT,
     INEXACT,
@@ -25,14 +27,12 @@ from playout.compiler.language.operations import (
 from playout.compiler.numba_internals import as_dtype
 from playout.runtime.faults import Differs
 
-_TOO_LONG = "an int grows beyond 64 bits"
-
 
 @functools.cache
 def _checked(name: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pair = getattr(builder, f"s{name}_with_overflow")(*args)
-        fall_back_if(context, builder, builder.extract_value(pair, 1), _TOO_LONG)
+        fall_back_if(context, builder, builder.extract_value(pair, 1), TOO_LONG)
         return builder.extract_value(pair, 0)
 
     return intrinsic(lambda typing, a, b: (INT(INT, INT), emit))
@@ -58,7 +58,7 @@ def _power(base: int, exponent: int) -> int:
 @helper
 def _shift_left(a: int, b: int) -> int:
     if not 0 <= b < 64 or (a << b) >> b != a:
-        raise Differs(_TOO_LONG)
+        raise Differs(TOO_LONG)
     return a << b
 
 
@@ -139,12 +139,14 @@ _BITWISE = operator.and_, operator.or_, operator.xor
 
 def on_numbers(op: Any, a: Any, b: Any, uses_numpy: bool) -> Any:
     """The choice of an `Operation` for a binary operator."""
+    if LONG in (a, b) and op in long_ints.OPERATORS and FLOAT not in (wide(a), wide(b)):
+        return long_ints.on_long_ints(op), LONG, LONG
     if a == b == types.boolean:
         if op in _BITWISE or (op is operator.mul and uses_numpy):
             return op if op in _BITWISE else operator.and_, a, b
         if op is operator.add:
             return _add_bools(uses_numpy), a, b
-    if op is operator.truediv and a == b == INT:
+    if op is operator.truediv and {a, b} <= {INT, LONG}:
         return _divide, INT, INT
     if FLOAT in (wide(a), wide(b)) or op is operator.truediv:
         kind = types.float32 if types.float32 in (a, b) else FLOAT
@@ -194,6 +196,8 @@ def _magnitude(n: int) -> int:
 
 def on_number(op: Any, x: Any, uses_numpy: bool) -> Any:
     """The choice of an `Operation` for `-x`, `+x`, `~x` or `abs(x)`. The least int has no opposite."""
+    if x == LONG:
+        return long_ints.UNARY[op], x
     if x == types.boolean and op is operator.invert:
         raise TypingError("~ on a bool means one thing in Python and another in NumPy; write not")
     if x == types.boolean and op is abs and uses_numpy:

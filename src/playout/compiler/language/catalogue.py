@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from playout.compiler.language import numerics
+from playout.compiler.language import maths, numerics, records, sets, texts
 from playout.compiler.language.conversions import as_array, narrowed, new_array
 from playout.compiler.language.elementwise import elementwise, stored_in
 from playout.compiler.language.forms import ARRAY_LIKE, Entry, is_ndarray
@@ -44,6 +44,7 @@ _add("number {} number", each="+ - * / // % ** & | ^ << >> < <= > >=")
 _add("ndarray {} number|array", "number|array {} ndarray", each="+ - * / // % ** & | ^ << >> < <= > >=")
 _add("vector|matrix @ vector|matrix")
 _add("sequence + items", "sequence * int|bool", "int * list")
+_add("text + text", "text * int")
 _add("record {} any", each="+ - *")  # Where the class defines it.
 _add("set {} set", each="& | ^ - < <= > >=")
 _add("tuple|record {} tuple|record", "list {} list", each="< <= > >=")
@@ -52,13 +53,22 @@ _add("any == any", "any != any", "any is any", "any is not any", "any in items|s
 _add("{}number|ndarray", each="- + ~")
 _add("not any")
 
-_add("sequence|record[int|slice]", "text[int]", "dict[any]", "ndarray[index]", "flat[int]")
+_add("sequence|record[int|slice]", "text[int|slice]", "dict[any]", "ndarray[index]", "flat[int]")
 _add("list[int] = any", "writable[index] = number|array", "flat[int] = number", "del list[int]")
 
-_add("len(items|set)", "bool(any)", "int(number)", "float(number)", "abs(number|ndarray)")
+_add(
+    "len(items|set)", "bool(any)", "int(number|text)", "str(int|text)", "float(number)", "abs(number|ndarray)"
+)
 _add("round(number, int?)", "pow(number, number)", "divmod(number, number)")
 _add("range(int|bool, int|bool?, int|bool?)", "slice(int|none, int|none?, int|none?)")
-_add("list(items?)", "tuple(items)", "set(items|set?)", "dict(dict?)", "Counter(items?)")
+_add(
+    "list(items?)",
+    "tuple(items)",
+    "set(items|set?)",
+    "frozenset(items|set?)",
+    "dict(dict?)",
+    "Counter(items?)",
+)
 _add("enumerate(items, int?)", "zip(*items)", "reversed(items)", "iter(sequence|range)", "next(iterator)")
 _add("itertools.product(*items)", "sorted(items|set, key=function|none?, reverse=bool?)")
 _add("sum(items|set, start=any?)", "any(items|set)", "all(items|set)", "math.prod(items|set)")
@@ -74,14 +84,26 @@ _add("math.{}(number, number)", each="pow hypot atan2 copysign fmod")
 _add("math.log(number, number?)", "math.isclose(number, number, rel_tol=number?, abs_tol=number?)")
 _add("math.comb(int, int)", "math.factorial(int)", "math.gcd(int, int)")
 
-# Methods that Numba gives. Those of strings, dicts and the user's classes are playout's own, in `programs.copies`.
+# Methods that Numba gives. Those of dicts and of the user's classes are found by `compiler.copies`.
 
 _add("list.append(any)", "list.extend(sequence|range|ndarray|iterator)", "list.insert(int, any)")
 _add("list.pop(int?)", "list.remove(any)", "list.reverse()", "list.clear()", "list.copy()")
-_add("set.{}(any)", each="add discard remove")
-_add("set.{}(set)", each="union intersection difference symmetric_difference issubset issuperset isdisjoint")
-_add("set.update(set|sequence|range)", "set.copy()", "set.clear()")
+_add("own_set.{}(any)", each="add discard remove")
+_add("own_set.update(own_set|sequence|range)", "own_set.clear()")
 _add("range.{}", each="start stop step")
+
+# Methods of playout's own.
+for _name, _function in sets.METHODS.items():
+    _add(f"set.{_name}(set|items)", function=_function)
+_add("set.copy()", function=records.shallow_copy)
+for _name in "count", "find", "index":
+    _add(f"text.{_name}(text)", function=texts.METHODS[_name])
+for _name in "startswith", "endswith":
+    _add(f"text.{_name}(text|texts)", function=texts.METHODS[_name])
+_add("text.join(texts|text)", function=texts.METHODS["join"])
+_add("text.replace(text, text, int?)", function=texts.METHODS["replace"])
+_add("whole.bit_count()", function=maths.INT_METHODS["bit_count"])
+_add("whole.bit_length()", function=maths.INT_METHODS["bit_length"])
 
 # NumPy: making arrays.
 

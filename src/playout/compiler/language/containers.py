@@ -5,35 +5,51 @@ import operator
 from typing import Any
 
 from numba import TypingError, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_cast
 
 from playout.compiler.language.conversions import as_array, narrowed
 from playout.compiler.language.forms import array_type
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
-    ListedType,
+    EMPTY_LIST,
+    LONG,
     LookupType,
     LooseTuple,
+    SetType,
     as_list,
     as_loose_tuple,
     common,
+    held,
     is_list,
     is_list_as_tuple,
     is_number,
+    is_set,
+    is_text,
     is_tuple,
     list_of_fields,
     opened,
+    retyped,
     same,
     uniform,
 )
-from playout.compiler.language.operations import INT, Operation, compiled_lambda, present, wide
+from playout.compiler.language.lists import temporary
+from playout.compiler.language.operations import (
+    INT,
+    Operation,
+    cast_to,
+    compiled_lambda,
+    emit_call,
+    present,
+    wide,
+)
 from playout.compiler.language.strings import letters_of
 from playout.compiler.numba_internals import as_dtype, impl_ret_borrowed
 from playout.runtime.numba_internals import cgutils
-from playout.runtime.struct import WORD, view
-from playout.runtime.symbols import SymbolType
+from playout.runtime.struct import WORD, StructType, view
 
-MAKING_STRINGS = "compiled code cannot make new strings; use a tuple or an array"
+SET_ORDER = (
+    "this goes through a set, whose order compiled code does not know; write sorted(...) around the set"
+)
 ORDERS = operator.lt, operator.le, operator.gt, operator.ge
 
 
@@ -41,10 +57,10 @@ ORDERS = operator.lt, operator.le, operator.gt, operator.ge
 def iterable(x: Any) -> Any:
     """What a loop goes through."""
     x = present(x)
-    if isinstance(x, SymbolType) and x.is_text:
+    if is_text(x):
         return letters_of, x
-    if isinstance(x, types.Set):
-        raise TypingError("the order of a set is not Python's here; use sorted()")
+    if is_set(x):
+        raise TypingError(SET_ORDER)
     return keys_of if isinstance(x, LookupType) else uniform if is_tuple(x) else same, x
 
 
@@ -53,8 +69,8 @@ def truth(x: Any) -> Any:
     """What has the truth of `x` in Numba, which would take a list for an array."""
     if isinstance(x, types.Optional):
         return _is_true
-    is_sized = isinstance(x, ListedType | LookupType | types.List | types.Set)
-    return len if is_sized or (isinstance(x, SymbolType) and x.is_text) else same
+    is_sized = isinstance(x, LookupType | types.List) or is_list(x) or is_set(x) or is_text(x)
+    return len if is_sized else bool if x == LONG else same
 
 
 unwrap = Operation(lambda x: (same, present(x)))
@@ -67,7 +83,39 @@ def _is_true(x: Any) -> bool:
 
 @Operation
 def unordered(x: Any) -> Any:
-    return same if isinstance(x, types.Set) else iterable
+    """What a loop goes through, where the order does not matter."""
+    x = present(x)
+    return same if isinstance(x, types.Set) else _items_of_set if isinstance(x, SetType) else iterable, x
+
+
+_items_of_set = inline_jit(lambda items: iterable(held(items)))
+
+
+@Operation
+def order_free(items: Any, *variables: Any) -> Any:
+    """As `unordered`, for a loop that uses these variables. If one is `rng`, the order of its draws matters."""
+    draws = any(
+        isinstance(kind, StructType) and "stands_for" not in vars(kind.instance_class) for kind in variables
+    )
+    return _first_in_order if draws else _first_unordered
+
+
+_first_in_order = inline_jit(lambda items, *variables: iterable(items))
+_first_unordered = inline_jit(lambda items, *variables: unordered(items))
+_as_empty_list = retyped(lambda kind: EMPTY_LIST)
+empty_list = inline_jit(lambda: _as_empty_list(()))
+
+
+@functools.cache
+def relisting(item: Any) -> Any:
+    """What makes a tuple of any length, with items of this type, of a sequence or a set."""
+    source = "as_tuple([cast(x) for x in unordered(items)])"
+    return compiled_lambda("items", source, as_tuple=as_loose_tuple, cast=cast_to(item), unordered=unordered)
+
+
+@lower_cast(LooseTuple, LooseTuple)
+def _widen_items(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return temporary(builder, target, emit_call(context, builder, relisting(target.dtype), [source], [value]))
 
 
 _is_empty = inline_jit(lambda items: len(items) == 0)
@@ -141,6 +189,8 @@ def subscript(items: Any, key: Any) -> Any:
     """The key of `items[key]`. A sequence takes a bool for an int, and refuses None."""
     if isinstance(items, LookupType):
         return second
+    if key == LONG:
+        return second, items, INT
     if isinstance(key, types.Boolean) and (is_list(items) or not isinstance(items, types.Array)):
         return second, items, INT
     if isinstance(present(items), types.NumpyFlatType):
@@ -192,8 +242,6 @@ def require_unchanging(items: Any) -> Any:
 
 @Operation
 def sliceable(items: Any) -> Any:
-    if isinstance(items, SymbolType):
-        raise TypingError(MAKING_STRINGS)
     return new_list if is_list_as_tuple(items) else same, present(items)
 
 
@@ -236,10 +284,13 @@ def storable(target: Any, x: Any) -> Any:
         )
     if isinstance(target, types.NumpyFlatType) and not target.array_type.mutable:
         raise TypingError("this changes a parameter or a global")  # Numba would let it.
+    if isinstance(x, types.Optional) and isinstance(target, types.List) and item == x.type:
+        return second, target, item
+    if x == LONG and item != LONG and item is not None and item.is_precise():
+        return storable, target, INT
     if isinstance(target, types.List) and item.is_precise() and common([item, x]) != item:
-        raise TypingError(
-            f"a {x} is stored in a list of {item}; begin the list with floats, such as [0.0] * n"
-        )
+        advice = "; begin the list with floats, such as [0.0] * n" if isinstance(x, types.Float) else ""
+        raise TypingError(f"{x} is stored in a list of {item}{advice}")
     item = getattr(target, "array_type", target).dtype if isinstance(target, types.NumpyFlatType) else item
     if not isinstance(target, types.Array | types.NumpyFlatType) or not item.is_precise():
         return second

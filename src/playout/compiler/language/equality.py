@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 from numba import TypingError, types
-from numba.extending import overload
 
 from playout.compiler.language.containers import (
     iterable,
-    second,
     unordered,
     unwrap,
 )
@@ -18,7 +16,8 @@ from playout.compiler.language.elementwise import UFUNCS, elementwise
 from playout.compiler.language.forms import is_ndarray
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
-    INLINE,
+    LONG,
+    STRING,
     class_of,
     common,
     is_any_tuple,
@@ -26,6 +25,8 @@ from playout.compiler.language.kinds import (
     is_list,
     is_list_as_tuple,
     is_number,
+    is_set,
+    is_text,
     is_tuple,
     word_of,
 )
@@ -39,7 +40,7 @@ from playout.compiler.language.operations import (
     present,
     wide,
 )
-from playout.compiler.language.strings import letters_of
+from playout.compiler.language.texts import equal_texts, has_part
 from playout.runtime.faults import Differs
 from playout.runtime.symbols import SymbolType
 
@@ -50,13 +51,17 @@ def _equality(a: Any, b: Any) -> Any:
     if isinstance(a, types.Optional) or isinstance(b, types.Optional):
         return _equal_optionals, a, b
     if is_number(a) and is_number(b):
+        if LONG in (a, b):
+            return operator.eq, a, b
         if types.uint64 in (a, b) and a != b and FLOAT not in (wide(a), wide(b)):
             return _equal_ints, a, b
         if {a, b} == {types.int64, types.float64}:
             return _equal_numbers, a, b
         return _in_both_precisions(operator.eq, a, b) or (operator.eq, *[common([wide(a), wide(b)])] * 2)
     if isinstance(a, SymbolType) and isinstance(b, SymbolType):
-        return _equal_words if a == b or (a.is_text and b.is_text) else _never, a, b
+        return _equal_words if class_of(a) is class_of(b) or (a.is_text and b.is_text) else _never, a, b
+    if STRING in (a, b) and is_text(a) and is_text(b):
+        return equal_texts, a, b
     if is_dataclass(a) and is_dataclass(b) and class_of(a).__dataclass_params__.eq:
         return _equal_fields(len(a)) if class_of(a) is class_of(b) else _never, a, b
     if is_tuple(a) and is_tuple(b) and is_list_as_tuple(a) == is_list_as_tuple(b):
@@ -67,11 +72,26 @@ def _equality(a: Any, b: Any) -> Any:
         return elementwise(np.equal), a, b
     if a == b == types.none:
         return operator.eq, a, b
-    if isinstance(a, types.Set) and a == b:
-        return operator.eq, a, b
-    if types.none in (a, b) or all(is_number(x) or isinstance(x, SymbolType) for x in (a, b)):
+    if is_set(a) and is_set(b):
+        return _equal_sets, a, b
+    if types.none in (a, b) or are_unlike(a, b):
         return _never, a, b
     raise TypingError(f"cannot compare {a} with {b}")
+
+
+def are_unlike(a: Any, b: Any) -> bool:
+    """Whether the types show that two values differ, as those of a string and a number do."""
+    families = _family(a), _family(b)
+    return None not in families and families[0] != families[1]
+
+
+def _family(kind: Any) -> Any:
+    for test in is_number, is_text, is_any_tuple, is_list, is_set:
+        if test(kind):
+            return test
+    if isinstance(kind, SymbolType) or is_dataclass(kind):
+        return class_of(kind)
+    return kind if kind == types.none else None
 
 
 equal = Operation(_equality)
@@ -127,7 +147,8 @@ def identity(comparison: Operation) -> Operation:
 
     def choose(a: Any, b: Any) -> Any:
         kind = present(a)
-        if kind != present(b) or not (kind == types.boolean or hasattr(class_of(kind), "__members__")):
+        is_member = hasattr(class_of(kind), "__members__") and class_of(kind) is class_of(present(b))
+        if not (is_member or kind == present(b) == types.boolean or are_unlike(kind, present(b))):
             raise TypingError(f"compiled code has no `is` for {a} and {b}; write ==")
         return comparison
 
@@ -180,23 +201,9 @@ def _equal_items(a: Any, b: Any) -> bool:
     return len(a) == len(b) == matches
 
 
-@Operation
-def _sought(items: Any, x: Any) -> Any:
-    """In a string, Python also finds longer strings."""
-    return _one_letter if isinstance(items, SymbolType) else second
-
-
-@inline_jit
-def _one_letter(items: Any, x: Any) -> Any:
-    if len(letters_of(unwrap(x))) != 1:
-        raise Differs("compiled code finds only single letters in a string")
-    return x
-
-
 @inline_jit
 def position_of(items: Any, x: Any) -> int:
     """The first position of `x`, or -1."""
-    x = _sought(items, x)
     for i, item in enumerate(unordered(items)):
         if equal(item, x):
             return i
@@ -214,7 +221,6 @@ def index(items: Any, x: Any) -> int:
 @inline_jit
 def count(items: Any, x: Any) -> int:
     total = 0
-    x = _sought(items, x)
     for item in iterable(items):
         total += equal(item, x)
     return total
@@ -227,6 +233,10 @@ def _holds(items: Any, x: Any) -> bool:
 
 @Operation
 def contains(items: Any, x: Any) -> Any:
+    if is_text(present(items)):
+        return has_part, present(items), present(x)
+    if isinstance(items, types.Set) and items.dtype == types.unliteral(x):
+        return operator.contains, items, items.dtype
     is_numbas = is_number(x) and (
         isinstance(items, types.RangeType | types.Array | types.DictType)
         or (isinstance(items, types.Set) and items.dtype == wide(x))  # Numba would cut a float short.
@@ -234,19 +244,14 @@ def contains(items: Any, x: Any) -> Any:
     return (operator.contains, items, wide(x)) if is_numbas else (_holds, present(items), types.unliteral(x))
 
 
-@overload(operator.getitem, **INLINE)
-def _letter(text: Any, key: Any) -> Any:
-    def letter(text: Any, key: Any) -> Any:
-        letters = letters_of(text)
-        if not -len(letters) <= key < len(letters):
-            raise IndexError
-        return letters[key]
-
-    return (
-        letter if isinstance(text, SymbolType) and text.is_text and isinstance(key, types.Integer) else None
-    )
+@inline_jit
+def is_subset(a: Any, b: Any) -> bool:
+    for x in unordered(a):  # noqa: SIM110
+        if not contains(b, x):
+            return False
+    return True
 
 
-@overload(len, **INLINE)
-def _length(text: Any) -> Any:
-    return (lambda text: len(letters_of(text))) if isinstance(text, SymbolType) and text.is_text else None
+@inline_jit
+def _equal_sets(a: Any, b: Any) -> bool:
+    return len(a) == len(b) and is_subset(a, b)

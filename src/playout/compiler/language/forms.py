@@ -11,12 +11,16 @@ from typing import Any, NamedTuple
 from numba import types
 
 from playout.compiler.language.kinds import (
+    LONG,
+    STRING,
     ListedType,
     LookupType,
     common,
     is_any_tuple,
     is_list,
     is_number,
+    is_set,
+    is_text,
     is_tuple,
 )
 from playout.compiler.language.operations import present
@@ -34,6 +38,8 @@ def array_type(kind: Any) -> Any:
     if not (isinstance(kind, types.List | types.RangeType) or (is_tuple(kind) and len(kind))):
         return None
     items = list(kind) if is_tuple(kind) else [getattr(kind, "dtype", types.int64)]
+    if LONG in items:
+        return None
     if all(map(is_number, items)):
         return types.Array(common([getattr(item, "dtype", item) for item in items]), 1, "C")
     rows = [array_type(item) for item in items]
@@ -89,7 +95,9 @@ KINDS: dict[str, Callable[[Any], bool]] = {
     "int": _is_int,
     "number": is_number,
     "number64": lambda kind: kind in (types.int64, types.float64),
-    "text": _of(SymbolType),
+    "text": lambda kind: isinstance(kind, SymbolType) or kind == STRING,
+    "texts": lambda kind: _is_sequence(kind) and all(map(is_text, kind if is_tuple(kind) else [kind.dtype])),
+    "whole": lambda kind: is_number(kind) and not isinstance(kind, types.Float),
     "slice": _of(types.SliceType),
     "range": _of(types.RangeType),
     "tuple": is_any_tuple,
@@ -97,10 +105,12 @@ KINDS: dict[str, Callable[[Any], bool]] = {
     "list": lambda kind: type(kind) is types.List,  # One that may be changed, unlike a parameter.
     "sequence": _is_sequence,
     "dict": _of(LookupType),
-    "set": _of(types.Set),
+    "set": is_set,
+    "own_set": _of(types.Set),  # One that may be changed.
     "iterator": _of(types.IteratorType),
     "items": lambda kind: (
         _is_sequence(kind)
+        or kind == STRING
         or isinstance(kind, types.Array | types.RangeType | types.IteratorType | LookupType | SymbolType)
     ),
     "function": _of(types.Callable),

@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 from numba import TypingError, from_dtype, typeof, types
-from numba.extending import intrinsic, lower_cast, models, overload, register_model, typeof_impl
+from numba.extending import (
+    intrinsic,
+    lower_cast,
+    models,
+    overload,
+    overload_method,
+    register_model,
+    typeof_impl,
+)
 
 from playout.compiler.language.inlining import InlinedPipeline
 from playout.compiler.language.lists import new_list, release_temporaries, temporary_list
-from playout.compiler.numba_internals import impl_ret_borrowed, infer_global, lower_constant
+from playout.compiler.numba_internals import Conversion, impl_ret_borrowed, infer_global, lower_constant
 from playout.runtime.numba_internals import AbstractTemplate, cgutils, cpu_target
 from playout.runtime.symbols import SymbolType, symbol_code
 
@@ -33,6 +41,129 @@ def _constant_symbol(context: Any, builder: Any, kind: SymbolType, symbol: Symbo
 @intrinsic
 def word_of(typing: Any, symbol: Any) -> Any:
     return types.int64(symbol), lambda context, builder, signature, args: args[0]
+
+
+class KnownSymbol(SymbolType):
+    """The type of one string or Enum member, which tells a kind of action from the others."""
+
+    def __init__(self, cls: type | None, code: int) -> None:
+        super().__init__(cls)
+        self.code = code
+        self.name = f"{self.name}={code}"
+
+    @property
+    def key(self) -> Any:
+        return self.instance_class, self.code
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if other == SymbolType(self.instance_class) else None
+
+    def unify(self, context: Any, other: Any) -> Any:
+        is_alike = isinstance(other, SymbolType) and other.instance_class is self.instance_class
+        return SymbolType(self.instance_class) if is_alike else None
+
+
+lower_cast(SymbolType, SymbolType)(lambda context, builder, source, target, value: value)
+types.Hashable.register(SymbolType)
+
+
+@overload_method(SymbolType, "__hash__")
+def _hash_symbol(x: Any) -> Any:
+    """With `==`, this lets Numba's sets hold symbols."""
+    return lambda x: word_of(x)
+
+
+@overload(operator.eq, **INLINE)
+def _equal_symbols(a: Any, b: Any) -> Any:
+    return (lambda a, b: word_of(a) == word_of(b)) if isinstance(a, SymbolType) and a == b else None
+
+
+@overload(operator.ne, **INLINE)
+def _unequal_symbols(a: Any, b: Any) -> Any:
+    return (lambda a, b: word_of(a) != word_of(b)) if isinstance(a, SymbolType) and a == b else None
+
+
+class HeldAs(types.Type):
+    """A type with operations of its own, whose values are held like those of `stored_as`."""
+
+    stored_as: Any
+
+
+def _held_as(manager: Any, kind: HeldAs) -> Any:
+    return manager.lookup(kind.stored_as)
+
+
+class StringType(HeldAs):
+    """A string that compiled code made, held as the words of its letters."""
+
+    stored_as = types.Array(types.int64, 1, "C", readonly=True)
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return self if is_text(other) and class_of(other) is None else None
+
+
+class LongType(HeldAs):
+    """An int of up to 128 bits, held as its low and its high word."""
+
+    stored_as = types.UniTuple(types.int64, 2)
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return common([self, other]) if is_number(other) else None
+
+
+STRING = StringType("string")
+LONG = LongType("long int")
+
+
+class Long(tuple[int, int]):
+    """An int of more than 64 bits on its way into compiled code."""
+
+    _numba_type_ = LONG
+
+    def __new__(cls, n: int) -> "Long":
+        return super().__new__(cls, ((n + 2**63) % 2**64 - 2**63, n >> 64))
+
+
+class SetType(HeldAs):
+    """A set that cannot change, held as a sequence of its items: a frozenset, a parameter or a global."""
+
+    def __init__(self, stored_as: Any, is_frozen: bool) -> None:
+        self.stored_as = stored_as
+        self.is_frozen = is_frozen
+        self.is_empty = is_empty(stored_as)
+        self.dtype = common(stored_as) if is_tuple(stored_as) else stored_as.dtype
+        super().__init__(f"{'frozenset' if is_frozen else 'set'} of {stored_as}")
+
+    @property
+    def key(self) -> Any:
+        return self.stored_as, self.is_frozen
+
+    def unify(self, context: Any, other: Any) -> Any:
+        if self == EMPTY_SET and isinstance(other, types.Set):
+            return other
+        if not (isinstance(other, SetType) and self.is_frozen == other.is_frozen):
+            return None
+        item = common(kind.dtype for kind in (self, other) if kind.dtype)
+        return item and SetType(LooseTuple(item), self.is_frozen)
+
+
+class FixedSet(tuple[Any]):
+    """A set on its way into compiled code. Its one field has the items."""
+
+    is_frozen = False
+
+
+typeof_impl.register(FixedSet)(lambda value, context: SetType(typeof(value[0]), value.is_frozen))
+typeof_impl.register(Long)(lambda value, context: LONG)
+for _kind in StringType, LongType, SetType:
+    register_model(_kind)(_held_as)
+register_model(KnownSymbol)(lambda manager, kind: manager.lookup(SymbolType(kind.instance_class)))
+
+
+@lower_constant(LongType)
+@lower_constant(SetType)
+def _constant_held(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    return context.get_constant_generic(builder, kind.stored_as, tuple(value) if kind == LONG else value[0])
 
 
 class Listed(np.ndarray):
@@ -73,6 +204,24 @@ class ListAsTuple(tuple[Any, ...]):
     _asdict = None
 
 
+class Alternatives(tuple[Any, ...]):
+    """An action of one of several kinds: the number of its kind, and then a field for each kind."""
+
+    _fields = ()
+    _asdict = None
+
+
+EMPTY_LIST = types.NamedTuple([], ListAsTuple)
+"""The type of a `[]` that is never filled. Where it meets another list, it becomes a list like that."""
+
+
+@lower_cast(types.NamedTuple, types.List)
+def _cast_empty_list(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    if source != EMPTY_LIST:
+        raise NotImplementedError(f"Numba does not cast {source} to {target}")
+    return temporary_list(context, builder, target, [])
+
+
 @functools.lru_cache(256)
 def stand_in(base: type, original: Any, fields: tuple[str, ...], is_whole: bool = False) -> Any:
     """A class that Numba takes for a struct or a NamedTuple, and that `stands_for` a class or function.
@@ -109,10 +258,8 @@ register_model(LooseTuple)(models.ListModel)
 
 
 @lower_cast(types.BaseTuple, LooseTuple)
-@lower_cast(LooseTuple, LooseTuple)
+@lower_cast(types.NamedTuple, LooseTuple)
 def _loosen(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    if isinstance(source, LooseTuple):
-        raise TypeError(f"a {source} stands where there is a {target}")
     return temporary_list(
         context, builder, target, _cast_items(context, builder, value, source, target.dtype)
     )
@@ -132,7 +279,7 @@ NO_ITEMS = types.Tuple([types.Tuple([])] * 2)
 """How `{}` is held until its first item shows the types of its lists."""
 
 
-class LookupType(types.Type):
+class LookupType(HeldAs):
     """A dict, held as the pair `stored_as`. In one that `counts`, a missing key has the value 0."""
 
     def __init__(self, stored_as: Any, texts: tuple[str, ...] = (), counts: bool = False) -> None:
@@ -164,11 +311,7 @@ def _cast_lookup(context: Any, builder: Any, source: Any, target: Any, value: An
     return context.cast(builder, value, source.stored_as, target.stored_as)
 
 
-@register_model(LookupType)
-def _lookup_model(manager: Any, kind: LookupType) -> Any:
-    return manager.lookup(kind.stored_as)
-
-
+register_model(LookupType)(_held_as)
 typeof_impl.register(Lookup)(lambda value, context: LookupType(typeof(tuple(value)), value.texts))
 
 
@@ -198,6 +341,7 @@ def opened(kind: LookupType) -> Any:
 
 
 same = retyped(lambda kind: kind)
+held = retyped(lambda kind: kind.stored_as)
 as_loose_tuple = retyped(lambda kind: LooseTuple(kind.dtype))
 as_list = retyped(lambda kind: types.List(kind.dtype))
 as_plain_array = retyped(lambda kind: types.Array(kind.dtype, 1, kind.layout, readonly=True))
@@ -234,18 +378,36 @@ def is_any_tuple(kind: Any) -> bool:
 
 
 def is_number(kind: Any) -> bool:
-    return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember)
+    return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember | LongType)
+
+
+def is_text(kind: Any) -> bool:
+    return kind == STRING or (isinstance(kind, SymbolType) and kind.is_text)
+
+
+def is_set(kind: Any) -> bool:
+    return isinstance(kind, types.Set | SetType)
+
+
+def is_empty(kind: Any) -> bool:
+    """Whether the type says that a tuple or a list has no items."""
+    return is_tuple(kind) and not len(kind)
 
 
 def common(kinds: Any) -> Any:
     """The type that holds values of all these types, or None."""
     kinds = list(dict.fromkeys(map(types.unliteral, kinds)))
     if len(kinds) > 1 and all(map(is_number, kinds)):
-        return types.float64 if any(isinstance(kind, types.Float) for kind in kinds) else types.int64
+        has_float = any(isinstance(kind, types.Float) for kind in kinds)
+        return types.float64 if has_float else LONG if LONG in kinds else types.int64
     if all(isinstance(kind, types.BaseAnonymousTuple) for kind in kinds) and len({*map(len, kinds)}) > 1:
         item = common([item for kind in kinds for item in kind])
         return item and LooseTuple(item)
     return cpu_target.typing_context.unify_types(*kinds) if kinds else None
+
+
+EMPTY_SET = SetType(types.Tuple([]), False)
+"""As `EMPTY_LIST`, for `set()`."""
 
 
 @intrinsic
@@ -315,12 +477,12 @@ def _loosened(typing: Any, rows: Any, key: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         cell = cgutils.alloca_once(builder, context.get_value_type(kind))
         found = cgutils.false_bit
-        for i, (row, held) in enumerate(zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0])):
+        for i, (row, own) in enumerate(zip(cgutils.unpack_tuple(builder, args[0]), signature.args[0])):
             ends = (builder.icmp_signed("==", args[1], args[1].type(at)) for at in (i, i - len(rows)))
             is_chosen = builder.or_(*ends)
             found = builder.or_(found, is_chosen)
             with builder.if_then(is_chosen):
-                row = context.cast(builder, row, held, kind)
+                row = context.cast(builder, row, own, kind)
                 builder.store(impl_ret_borrowed(context, builder, kind, row), cell)
                 release_temporaries(context, builder)
         with cgutils.if_unlikely(builder, builder.not_(found)):
@@ -333,6 +495,8 @@ def _loosened(typing: Any, rows: Any, key: Any) -> Any:
 def _unify_named(self: Any, context: Any, other: Any) -> Any:
     if not InlinedPipeline.depth:
         return None
+    if self == EMPTY_LIST and type(other) is types.List:
+        return other
     cls = getattr(
         other,
         "instance_class",
@@ -346,6 +510,18 @@ def _unify_named(self: Any, context: Any, other: Any) -> Any:
 
 # Numba alone cannot merge State(0, 1) with State(0.5, 1) or (0, 1).
 types.BaseNamedTuple.unify = _unify_named
+
+
+def _also_across_lengths(unify: Any) -> Any:
+    def unify_tuples(self: Any, context: Any, other: Any) -> Any:
+        is_ragged = isinstance(other, types.BaseAnonymousTuple) and len(other) != len(self)
+        return common([self, other]) if is_ragged and InlinedPipeline.depth else unify(self, context, other)
+
+    return unify_tuples
+
+
+for _kind in types.Tuple, types.UniTuple:
+    _kind.unify = _also_across_lengths(_kind.unify)
 
 
 @lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)

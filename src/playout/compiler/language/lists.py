@@ -18,8 +18,11 @@ def new_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> Any:
 
 
 def temporary_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> Any:
-    """A list for a cast to return. Numba takes that for a borrowed value, so the statement's end releases it."""
-    made = new_list(context, builder, kind, items)
+    return temporary(builder, kind, new_list(context, builder, kind, items))
+
+
+def temporary(builder: Any, kind: Any, made: Any) -> Any:
+    """A new value for a cast to return. Numba takes it for a borrowed one, so the statement's end releases it."""
     cell = cgutils.alloca_once(builder, made.type)
     builder.store(made, cell)
     vars(builder).setdefault("temporaries", []).append((kind, cell))

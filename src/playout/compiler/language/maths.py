@@ -9,9 +9,10 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import intrinsic
 
+from playout.compiler.language import long_ints
 from playout.compiler.language.arithmetic import checked_product, exact, finite, real_power
 from playout.compiler.language.inlining import inline_jit
-from playout.compiler.language.kinds import common, same
+from playout.compiler.language.kinds import LONG, common, is_text, same
 from playout.compiler.language.operations import (
     FLOAT,
     INT,
@@ -21,6 +22,7 @@ from playout.compiler.language.operations import (
     present,
     wide,
 )
+from playout.compiler.language.texts import int_of
 from playout.compiler.numba_internals import impl_ret_borrowed
 from playout.runtime.faults import Differs
 from playout.runtime.numba_internals import cgutils
@@ -192,11 +194,6 @@ def _factorial(n: int) -> int:
     return product
 
 
-@intrinsic
-def _ones(typing: Any, n: Any) -> Any:
-    return INT(INT), lambda context, builder, signature, args: builder.ctpop(args[0])
-
-
 def _on_floats(function: Any) -> Operation:
     return Operation(lambda *args: (function, *(wide(arg) and FLOAT for arg in args)))
 
@@ -210,11 +207,19 @@ def _on_ints(function: Any) -> Operation:
     return Operation(choose)
 
 
-INT_METHODS = {"bit_count": _on_ints(inline_jit(lambda n: _ones(abs(n))))}
+def _on_long_int(function: Any) -> Operation:
+    return Operation(lambda n: wide(n) == INT and (function, LONG))
+
+
+_whole_part = _to_int(_truncate)
+INT_METHODS = {
+    "bit_count": _on_long_int(long_ints.bit_count),
+    "bit_length": _on_long_int(long_ints.bit_length),
+}
 
 SUBSTITUTES: dict[Any, Any] = {
     float: Operation(lambda x: (same, wide(x) and FLOAT)),
-    int: _to_int(_truncate),
+    int: Operation(lambda x: int_of if is_text(x) else same if x == LONG else _whole_part),
     round: _rounding(_round_to),
     math.trunc: _to_int(_truncate),
     math.floor: _to_int(_floor),

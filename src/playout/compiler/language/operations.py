@@ -1,5 +1,6 @@
 """The tools with which Python's operators and built-ins are given their meaning in compiled code."""
 
+import functools
 import itertools
 import secrets
 import weakref
@@ -10,7 +11,7 @@ from numba import TypingError, types
 from numba.extending import intrinsic, lower_builtin
 
 from playout.compiler.language.inlining import inline_jit
-from playout.compiler.language.kinds import is_number
+from playout.compiler.language.kinds import is_number, same
 from playout.compiler.numba_internals import _Intrinsic
 from playout.runtime.faults import Differs
 from playout.runtime.jit import compiler
@@ -129,6 +130,20 @@ def as_float(typing: Any, number: Any) -> Any:
         return context.cast(builder, args[0], number, FLOAT)
 
     return FLOAT(number), emit
+
+
+def emit_call(context: Any, builder: Any, function: Any, kinds: Any, values: Any) -> Any:
+    """Emit a call of a compiled function on values of these types. The caller owns the result."""
+    callee = context.typing_context.resolve_value_type(function)
+    signature = context.typing_context.resolve_function_type(callee, tuple(kinds), {})
+    operands = [context.cast(builder, *cast) for cast in zip(values, kinds, signature.args)]
+    return context.get_function(callee, signature)(builder, operands)
+
+
+@functools.cache
+def cast_to(kind: Any) -> Operation:
+    """Its argument, as a value of this type."""
+    return Operation(lambda x: (same, kind))
 
 
 def compiled_lambda(parameters: str, expression: str, **scope: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
+from playout.compiler.language import long_ints, texts
 from playout.compiler.language.arithmetic import on_number, on_numbers
 from playout.compiler.language.containers import (
-    MAKING_STRINGS,
+    SET_ORDER,
     iterable,
     new_list,
     second,
@@ -19,6 +20,8 @@ from playout.compiler.language.elementwise import UFUNCS, elementwise, updating
 from playout.compiler.language.forms import is_ndarray
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
+    EMPTY_LIST,
+    LONG,
     ListedType,
     LooseTuple,
     as_loose_tuple,
@@ -26,17 +29,22 @@ from playout.compiler.language.kinds import (
     common,
     is_any_tuple,
     is_dataclass,
+    is_empty,
     is_list,
     is_list_as_tuple,
     is_number,
+    is_set,
+    is_text,
     is_tuple,
     uniform,
 )
 from playout.compiler.language.numerics import dot
 from playout.compiler.language.operations import (
+    INT,
     Operation,
     present,
 )
+from playout.compiler.language.sets import on_sets
 from playout.runtime.layout import is_written
 from playout.runtime.symbols import SymbolType
 
@@ -53,8 +61,14 @@ def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation
             raise TypingError(f"compiled code has no {op.__name__} here for {a} and {b}")
         if is_number(a) and is_number(b) and op is not operator.matmul:
             return on_numbers(op, a, b, uses_numpy)
-        if isinstance(a, SymbolType) or isinstance(b, SymbolType):
-            raise TypingError(MAKING_STRINGS)
+        if is_set(a):
+            return on_sets(op, in_place, a, b), a, b
+        if is_text(a) and is_text(b) and op is operator.add:
+            return texts.concatenated, a, b
+        if is_text(a) and isinstance(b, types.Integer) and op is operator.mul:
+            return texts.repeated, a, INT
+        if any(is_text(x) or isinstance(x, SymbolType) for x in (a, b)):
+            raise TypingError(f"compiled code has no {op.__name__} for {a} and {b}")
         if op is operator.matmul:
             return not in_place and dot, a, b
         if not (is_ndarray(a) or is_ndarray(b)) or (in_place and is_list(a)):
@@ -65,20 +79,35 @@ def binary(op: Any, in_place: Any = None, uses_numpy: bool = False) -> Operation
     return Operation(choose)
 
 
+_shift_left = binary(operator.lshift)
+long_shift = Operation(
+    lambda a, b: (
+        (long_ints.on_long_ints(operator.lshift), LONG, LONG)
+        if present(a) == present(b) == INT
+        else _shift_left
+    )
+)
+"""`a << b`, in a model whose ints may need more than 64 bits."""
+
+
 def _on_sequences(op: Any, in_place: Any, a: Any, b: Any) -> Any:
     is_repeat = op is operator.mul and isinstance(b, types.Integer)
     if op is operator.add and is_any_tuple(a) and is_any_tuple(b):
-        return op if is_tuple(a) and is_tuple(b) else second if is_tuple(a) and not len(a) else _join_tuples
+        if is_tuple(a) and is_tuple(b):
+            return op
+        return second if is_empty(a) else _first if is_empty(b) else _join_tuples
+    if op is operator.add and a == EMPTY_LIST and is_list(b):
+        return _copy_of_second
     if is_repeat and is_any_tuple(a):
         return _repeat_tuple
     if in_place and is_list(a):
-        if isinstance(b, types.Set):
-            raise TypingError("the order of a set is not Python's here; use sorted()")
+        if is_set(b):
+            raise TypingError(SET_ORDER)
         items = getattr(b, "types", [getattr(b, "dtype", None)])
         if not isinstance(a, types.List) or not (is_repeat or common([a.dtype, *items]) == a.dtype):
             raise TypingError("this changes a list in a way that compiled code cannot")
     elif op is operator.add and is_list(a) and is_list(b):
-        return _join
+        return _copy_of_first if is_empty(b) else _join
     elif is_repeat and is_list(a) and not isinstance(a, types.List):
         return _repeat_list
     if any(isinstance(x, ListedType | LooseTuple) or is_list_as_tuple(x) for x in (a, b)):
@@ -98,6 +127,11 @@ def unary(op: Any, uses_numpy: bool) -> Operation:
     return Operation(
         lambda x: elementwise(ufunc) if is_ndarray(present(x)) else on_number(op, present(x), uses_numpy)
     )
+
+
+_first = inline_jit(lambda a, b: a)
+_copy_of_first = inline_jit(lambda a, b: new_list(a))
+_copy_of_second = inline_jit(lambda a, b: new_list(b))
 
 
 @inline_jit

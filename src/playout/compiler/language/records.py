@@ -14,18 +14,23 @@ from playout.compiler.language.containers import new_list, unwrap
 from playout.compiler.language.dicts import as_dict, counter, dict_copy
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
+    LONG,
+    STRING,
     LookupType,
+    SetType,
     class_of,
     is_any_tuple,
     is_dataclass,
     is_list,
     is_number,
+    is_set,
     is_tuple,
     opened,
     record_class,
     same,
 )
 from playout.compiler.language.operations import Operation, compiled_lambda, present
+from playout.compiler.language.sets import new_set
 from playout.compiler.numba_internals import impl_ret_borrowed
 from playout.runtime.faults import Differs
 from playout.runtime.layout import field_names
@@ -69,12 +74,14 @@ def _own_copy(x: Any) -> Any:
 
 
 @Operation
-def _shallow_copy(x: Any) -> Any:
+def shallow_copy(x: Any) -> Any:
     x = present(x)
     if is_list(x):
         return new_list, x
     if isinstance(x, LookupType):
         return dict_copy
+    if isinstance(x, SetType) and not x.is_frozen:
+        return new_set, x
     return _own_copy if isinstance(x, types.Array | types.Set) else same, x
 
 
@@ -96,8 +103,8 @@ def deep_copy(x: Any) -> Any:
         fields = "".join(f"copy(x[{i}]), " for i in range(len(x)))
         make = maker(class_of(x)) if class_of(x) else same
         return compiled_lambda("x", f"make(({fields}))", make=make, copy=deep_copy), x
-    if isinstance(x, types.Array | types.Set):
-        return _own_copy, x
+    if isinstance(x, types.Array) or is_set(x):
+        return shallow_copy, x
     raise TypingError(f"compiled code cannot copy a {x}")
 
 
@@ -158,14 +165,19 @@ def _note_rows(rows: Any, addresses: list[int]) -> None:
 
 def _can_change(kind: Any) -> bool:
     """Whether a value has a part that is shared when the value is assigned."""
-    return any(is_list(part) or isinstance(part, types.Array | types.Set) for part in parts(kind))
+    return any(is_list(part) or isinstance(part, types.Array) or _is_plain_set(part) for part in parts(kind))
+
+
+def _is_plain_set(kind: Any) -> bool:
+    return is_set(kind) and not getattr(kind, "is_frozen", False)
 
 
 def parts(kind: Any) -> list[Any]:
     """A type, and those of all that its values hold."""
     inner = [getattr(kind, name, None) for name in ("type", "stored_as", "yield_type", "this", "dtype")]
     inner += [getattr(kind, name, None) for name in ("first_type", "second_type")]
-    inner = kind if isinstance(kind, types.BaseTuple) else inner
+    inner = kind if isinstance(kind, types.BaseTuple) else [] if kind in (LONG, STRING) else inner
+    inner = [kind.dtype] if isinstance(kind, SetType) else inner
     return [kind, *(part for other in inner if isinstance(other, types.Type) for part in parts(other))]
 
 
@@ -188,22 +200,33 @@ def matched(x: Any) -> Any:
     ), x
 
 
+def is_instance(kind: Any, classes: Any) -> bool | None:
+    """Whether values of this type are instances of the classes, if the type settles that."""
+    answers = {issubclass(cls, classes) for cls in _classes_held(kind)}
+    return answers.pop() if len(answers) == 1 else None
+
+
 def instance_test(classes: Any) -> Operation:
     """`isinstance(x, classes)`, where the type of `x` settles that."""
 
     def choose(x: Any) -> Any:
-        answers = {issubclass(cls, classes) for cls in _classes_held(present(x))}
-        if len(answers) != 1:
+        if (answer := is_instance(present(x), classes)) is None:
             raise TypingError(f"compiled code cannot tell the class of a {x}")
-        return compiled_lambda("x", f"{isinstance(None, classes)} if x is None else {answers.pop()}")
+        return compiled_lambda("x", f"{isinstance(None, classes)} if x is None else {answer}")
 
-    return Operation(functools.cache(choose))
+    test: Any = Operation(functools.cache(choose))
+    test.classes = classes
+    return test
 
 
 def _classes_held(kind: Any) -> list[type]:
     """The classes that a value of this type may have in Python; none if that is unknown."""
-    if is_dataclass(kind) or isinstance(kind, SymbolType):
+    if is_dataclass(kind) or isinstance(kind, SymbolType) or kind == STRING:
         return [class_of(kind) or str]
+    if is_set(kind):
+        return [frozenset if getattr(kind, "is_frozen", False) else set]
+    if kind in (types.int64, LONG):
+        return [bool, int]  # `NumberClasses` refuses the test if the number may be NumPy's.
     if is_number(kind):
         return [bool, int, float, np.int64, np.float32, np.bool_, class_of(kind) or int]
     if is_list(kind) or isinstance(kind, types.Array):
@@ -217,7 +240,7 @@ def _classes_held(kind: Any) -> list[type]:
 
 SUBSTITUTES = {
     collections.Counter: counter,
-    copy.copy: _shallow_copy,
+    copy.copy: shallow_copy,
     copy.deepcopy: _checked_deep_copy,
     dataclasses.astuple: _fields_as_tuple,
     dataclasses.replace: None,  # The calls of these two are rewritten.

@@ -7,25 +7,30 @@ import operator
 import sys
 from typing import Any
 
-from numba import TypingError, types
+from numba import types
 
 from playout.compiler.language.containers import (
+    SET_ORDER,
     all_fields,
     iterable,
     new_list,
     new_tuple,
+    truth,
     unordered,
 )
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     LooseTuple,
     is_number,
+    is_set,
     is_tuple,
     same,
 )
 from playout.compiler.language.maths import extreme_of_two
 from playout.compiler.language.operations import FLOAT, Operation, compiled_lambda, present
 from playout.compiler.language.operators import binary, unary
+from playout.compiler.language.sets import new_frozenset, new_set
+from playout.compiler.language.texts import string_of
 from playout.runtime.faults import Differs
 
 _add = binary(operator.add)
@@ -97,11 +102,19 @@ def in_any_order(items: Any) -> Any:
 
 
 @Operation
-def whole_total(total: Any) -> Any:
-    """A sum over a set, which was taken in another order than Python's."""
-    if isinstance(total, types.Float):
-        raise TypingError("the order of a set is not Python's here; use sorted()")
-    return same
+def summand(x: Any, *sources: Any) -> Any:
+    """A term of a sum over these. That over a set is taken in another order than Python's, so it must not round."""
+    return _unrounded if isinstance(x, types.Float) and any(map(is_set, map(present, sources))) else _term
+
+
+_term = inline_jit(lambda x, *sources: x)
+
+
+@inline_jit
+def _unrounded(x: float, *sources: Any) -> float:
+    if not (abs(x) < 2.0**24 and x * 256 == math.floor(x * 256)):
+        raise Differs(SET_ORDER)
+    return x
 
 
 @inline_jit
@@ -115,7 +128,7 @@ def _product(items: Any) -> Any:
 @inline_jit
 def _any(items: Any) -> bool:
     for x in unordered(items):  # noqa: SIM110
-        if x:
+        if truth(x):
             return True
     return False
 
@@ -123,7 +136,7 @@ def _any(items: Any) -> bool:
 @inline_jit
 def _all(items: Any) -> bool:
     for x in unordered(items):  # noqa: SIM110
-        if not x:
+        if not truth(x):
             return False
     return True
 
@@ -149,10 +162,18 @@ def _extreme(function: Any) -> Operation:
 
 @inline_jit
 def _sorted(items: Any, key: Any = None, reverse: bool = False) -> Any:
-    return sort(_listed(items), key, reverse)
+    return sort(_listed(items, key), key, reverse)
 
 
-_listed = Operation(lambda items: list if isinstance(items, types.Set) else new_list)
+@Operation
+def _listed(items: Any, key: Any) -> Any:
+    """Under a key, items that tie would keep the order of their set."""
+    is_free = is_set(present(items)) and isinstance(key, types.NoneType | types.Omitted)
+    return _list_of_set if is_free else _list_in_order
+
+
+_list_of_set = inline_jit(lambda items, key: [x for x in unordered(items)])  # noqa: C416
+_list_in_order = inline_jit(lambda items, key: new_list(items))
 
 
 _itself = inline_jit(lambda x, key: x)
@@ -198,7 +219,10 @@ BUILTINS = {
             x,
         )
     ),
-    list: Operation(lambda *args: new_list if args else list),
+    list: new_list,
+    set: new_set,
+    frozenset: new_frozenset,
+    str: string_of,
     sum: _sum,
     math.prod: _product,
     any: _any,

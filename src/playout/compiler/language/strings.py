@@ -14,7 +14,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from playout.compiler.language.inlining import inline_jit
-from playout.compiler.language.kinds import word_of
+from playout.compiler.language.kinds import STRING, retyped, word_of
+from playout.compiler.language.operations import Operation, present
 from playout.runtime.numba_internals import cgutils
 from playout.runtime.struct import WORD, slot, view
 from playout.runtime.symbols import SymbolType, symbol_code
@@ -23,6 +24,7 @@ _SLOTS = 1 << 16
 _PROBES = 16
 _LONGEST = 10_000
 _NAME = "playout_letters"
+_LETTERS = types.Array(SymbolType(None), 1, "C", readonly=True)
 # A string's word, and the address and number of its letters.
 _table = np.zeros((_SLOTS + _PROBES, 3), np.int64)
 _spelled: dict[str, np.ndarray] = {}
@@ -47,23 +49,29 @@ def spell(texts: Iterable[str]) -> None:
 @intrinsic
 def _row(typing: Any, number: Any) -> Any:
     """A row of the table: the string's word, and its letters."""
-    letters = types.Array(SymbolType(None), 1, "C", readonly=True)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table = builder.module.globals.get(_NAME) or cgutils.add_global_variable(builder.module, WORD, _NAME)
         row = builder.gep(table, [builder.mul(args[0], WORD(3))])
         word, address, count = (builder.load(slot(context, builder, row, i)) for i in range(3))
-        found = view(context, builder, letters, builder.inttoptr(address, cgutils.voidptr_t), [count])
+        found = view(context, builder, _LETTERS, builder.inttoptr(address, cgutils.voidptr_t), [count])
         return context.make_tuple(builder, signature.return_type, [word, found])
 
-    return types.Tuple([types.int64, letters])(types.int64), emit
+    return types.Tuple([types.int64, _LETTERS])(types.int64), emit
 
 
 @inline_jit
-def letters_of(text: Any) -> Any:
+def _look_up_letters(text: Any) -> Any:
     first = word_of(text) & (_SLOTS - 1)
     for number in range(first, first + _PROBES):
         word, letters = _row(number)
         if word == word_of(text):
             return letters
     raise KeyError
+
+
+_as_letters = retyped(lambda kind: _LETTERS)
+letters_of = Operation(
+    lambda text: (_as_letters if present(text) == STRING else _look_up_letters, present(text))
+)
+"""The letters of a label, or of a string that compiled code made."""

@@ -13,7 +13,8 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.imputils import impl_ret_borrowed, lower_constant
 from numba.core.interpreter import Interpreter
 from numba.core.ir_utils import build_definitions
-from numba.core.typed_passes import NativeLowering, NopythonTypeInference
+from numba.core.typeconv import Conversion
+from numba.core.typed_passes import NativeLowering, NopythonTypeInference, type_inference_stage
 from numba.core.typing.templates import infer_global
 from numba.core.untyped_passes import InlineClosureLikes, TranslateByteCode
 from numba.core.utils import OPERATORS_TO_BUILTINS
@@ -24,6 +25,7 @@ from numba.np.numpy_support import as_dtype
 
 __all__ = [
     "OPERATORS_TO_BUILTINS",
+    "Conversion",
     "FunctionPass",
     "InlineClosureLikes",
     "Interpreter",
@@ -46,6 +48,7 @@ __all__ = [
     "lower_constant",
     "lowering",
     "register_pass",
+    "type_inference_stage",
 ]
 
 

@@ -10,17 +10,18 @@ from numba import TypingError, types
 
 from playout.compiler.language.catalogue import FORMS, find
 from playout.compiler.language.forms import KINDS
-from playout.compiler.language.kinds import class_of, is_dataclass
+from playout.compiler.language.kinds import EMPTY_LIST, EMPTY_SET, class_of, is_dataclass
 from playout.compiler.language.operations import OperationKey, present
 from playout.compiler.language.records import parts
 from playout.compiler.numba_internals import (
     OPERATORS_TO_BUILTINS,
     FunctionPass,
     _Intrinsic,
+    compute_cfg_from_blocks,
     ir,
     register_pass,
 )
-from playout.compiler.passes.editing import TypedCode, global_name, operation
+from playout.compiler.passes.editing import TypedCode, global_name, operation, read_by
 from playout.runtime.struct import StructType
 
 _PLAIN_STATEMENTS = ir.Return, ir.Jump, ir.Branch, ir.Del, ir.StaticRaise
@@ -54,6 +55,25 @@ class _Checker(TypedCode):
                 self.check_statement(statement)
             except TypingError as error:
                 raise TypingError(error.msg, loc=statement.loc) from None
+        self.check_empty_containers()
+
+    def check_empty_containers(self) -> None:
+        """A `[]` becomes a new list wherever it meets another, so a variable that holds one may be read only once."""
+        loops = compute_cfg_from_blocks(self.blocks).loops().values()
+        read = set()
+        for label, block in self.blocks.items():
+            is_repeated = any(label in loop.body for loop in loops)
+            for statement in block.body:
+                for var in read_by(statement):
+                    if var.is_temp or not {EMPTY_LIST, EMPTY_SET} & {*parts(self.types[var.name])}:
+                        continue
+                    if var.name in read or (
+                        is_repeated and operation(getattr(statement, "value", None)) != "phi"
+                    ):
+                        raise TypingError(
+                            "compiled code cannot tell what this empty list is to hold", loc=statement.loc
+                        )
+                    read.add(var.name)
 
     def require(self, name: str, *operands: Any, keywords: Any = ()) -> None:
         kinds = [self.types[x.name] if isinstance(x, ir.Var) else x for x in operands]

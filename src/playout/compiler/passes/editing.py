@@ -10,6 +10,8 @@ from playout.compiler.passes.syntax import SUPER
 UNKNOWN = object()
 METHOD = "method "
 """What the name of the global that calls a method begins with."""
+INSTANCE_TEST = "instance test"
+"""The name of the global that stands for `isinstance` with its classes."""
 
 
 class Editor:

@@ -11,11 +11,18 @@ from numba import TypingError, types
 
 from playout.compiler.language import reductions
 from playout.compiler.language.forms import is_ndarray
-from playout.compiler.language.kinds import is_number
+from playout.compiler.language.kinds import LONG, is_any_tuple, is_list, is_number
 from playout.compiler.language.operations import FLOAT, INT, present
 from playout.compiler.language.records import parts
 from playout.compiler.numba_internals import FunctionPass, as_dtype, ir, register_pass
-from playout.compiler.passes.editing import METHOD, TypedCode, attribute_name, global_name, operation
+from playout.compiler.passes.editing import (
+    INSTANCE_TEST,
+    METHOD,
+    TypedCode,
+    attribute_name,
+    global_name,
+    operation,
+)
 from playout.runtime.struct import StructType
 
 Classes = set[Any]
@@ -186,6 +193,7 @@ class _Analysis(TypedCode):
             return
         source = self.source(value.func)
         self.check_arguments(value)
+        self.check_pythons_only(statement, source, value.args)
         if isinstance(source, ir.Global) and any(source.value is function for function in _SUMS):
             self.source(value.args[-1]).value = self.whose(self.classes[value.args[0].name])
         elif global_name(source) in _ARITHMETIC:
@@ -202,6 +210,24 @@ class _Analysis(TypedCode):
             if any((FLOAT if cls is np.float32 else INT) in made for cls in _small(given)):
                 raise TypingError(_MIXED, loc=statement.loc)
             self.findings.calculations[self.function.__name__] |= made if ARGUMENT in given else set()
+
+    def check_pythons_only(self, statement: Any, source: Any, operands: list[Any]) -> None:
+        """Doubt the operations that compiled code does only as they are done on Python's own numbers."""
+        name = global_name(source) or ""
+        kinds = [*map(self.kind, operands)]
+        if name == INSTANCE_TEST and kinds == [INT]:
+            if issubclass(int, source.value.classes) == issubclass(np.int64, source.value.classes):
+                return
+            reason = "isinstance() is given an int that may be NumPy's; write int(x)"
+        elif name.startswith("_ ") and self.kind(statement.target) == LONG:
+            reason = "an int of more than 64 bits meets one that may be NumPy's; write int(x)"
+        elif name in ("_ == _", "_ != _") and any(is_any_tuple(kind) or is_list(kind) for kind in kinds):
+            reason = "a sequence is compared with a number that may be NumPy's; write int(x)"
+        else:
+            return
+        numbers = [var for var in operands if is_number(self.kind(var)) and self.kind(var) != LONG]
+        classes = self.union(numbers, INT)
+        self.doubt({NUMPYS} if _small(classes) else classes, TypingError(reason, loc=statement.loc))
 
     def check_arguments(self, call: Any) -> None:
         """Settle the doubts of the function that is called; of all functions, if it is not known which."""

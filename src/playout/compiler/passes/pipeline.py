@@ -25,6 +25,7 @@ from playout.compiler.passes.checking import CatalogueCheck
 from playout.compiler.passes.editing import PlainSubscripts, global_name
 from playout.compiler.passes.lowering import UserLowering
 from playout.compiler.passes.number_classes import NumberClasses
+from playout.compiler.passes.pruning import PruneByKind
 from playout.compiler.passes.substitution import CAPTURED, Rewriter
 from playout.compiler.passes.variables import AssignedChecks, FieldAssignments
 
@@ -117,6 +118,8 @@ class UserPipeline(InlinedPipeline):
         [passes] = super().define_pipelines()
         passes.add_pass_after(_Prepare, TranslateByteCode)
         passes.add_pass_after(_Rewrite, InlineClosureLikes)
+        inference = [step for step, _ in passes.passes].index(NopythonTypeInference)
+        passes.add_pass_after(PruneByKind, passes.passes[inference - 1][0])
         passes.add_pass_after(CatalogueCheck, NopythonTypeInference)
         passes.add_pass_after(NumberClasses, CatalogueCheck)
         replacements = {ListLowering: UserLowering, InlineClosureLikes: _InlineClosures}

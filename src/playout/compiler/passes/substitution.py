@@ -24,10 +24,13 @@ from playout.compiler.language import (
     reductions,
 )
 from playout.compiler.language.conversions import narrowed
+from playout.compiler.language.kinds import LONG, Long, same
+from playout.compiler.language.operations import INT, Operation
 from playout.compiler.language.reductions import BUILTINS
 from playout.compiler.numba_internals import ir
 from playout.compiler.passes.checking import operator_name
 from playout.compiler.passes.editing import (
+    INSTANCE_TEST,
     METHOD,
     UNKNOWN,
     Editor,
@@ -51,8 +54,9 @@ _COMPARISONS = {
     operator.is_not: equality.identity(equality.unequal),
     operator.contains: equality.contains,
 }
+_short = Operation(lambda n: (same, INT if n == LONG else n))
 _ITERATORS = reversed, itertools.product, zip
-_CONSUMERS = list, tuple, set, dict, sorted, sum, min, max, any, all, zip, enumerate
+_CONSUMERS = list, tuple, set, frozenset, dict, sorted, sum, min, max, any, all, zip, enumerate
 
 
 class Rewriter(Editor):
@@ -70,8 +74,10 @@ class Rewriter(Editor):
 
     def constant(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, float):
+            if type(value) is int and value.bit_length() >= 128:
+                raise TypingError("an int needs more than 128 bits", loc=self.loc)
             if type(value) is int and not -(2**63) <= value < 2**63:
-                raise TypingError("an int needs more than 64 bits", loc=self.loc)
+                return ir.Global("int", Long(value), self.loc)
             return ir.Const(value, self.loc)
         if inspect.ismodule(value) and not value.__name__.startswith(("numpy", "math", "operator")):
             return ir.Const(None, self.loc)  # Its attributes are constants of their own.
@@ -144,7 +150,8 @@ class Rewriter(Editor):
     def truth(self, value: Any) -> Any:
         """A condition. Comparisons and constants stay, so that Numba drops the branches which they rule out."""
         source = self.definition(value)
-        is_plain = operation(source) == "binop" or self.is_none(source)
+        is_comparison = operation(source) == "binop" and source.fn in (*_COMPARISONS, *containers.ORDERS)
+        is_plain = is_comparison or self.is_none(source)
         return (
             value
             if is_plain or isinstance(self.known(value), int | None)
@@ -306,10 +313,14 @@ class Rewriter(Editor):
             return self.call(reductions.add_up, args[0], *start, self.whose())
         if function is reductions.settle:
             return self.call(function, *args, self.whose())
+        if function is list and not args:
+            return ir.Expr.build_list([], self.loc)
+        if function is set and not args:  # Numba infers the type of its own from what is added.
+            return self.call_listed("set()", set)
         if function is dict:
             return self.dict_call(args, named)
         if function is isinstance:
-            return self.call(records.instance_test(self.classes(args[1])), args[0])
+            return self.call_listed(INSTANCE_TEST, records.instance_test(self.classes(args[1])), args[0])
         if is_foreign(function):
             raise TypingError(f"compiled code has no {function.__name__}()", loc=self.loc)
         if function is itertools.product and "repeat" in named and type(self.known(named["repeat"])) is int:
@@ -321,6 +332,8 @@ class Rewriter(Editor):
         if function is zip and (strict := named.pop("strict", None)) and self.known(strict) is not False:
             for pair in itertools.pairwise(args):
                 self.new(self.call(containers.require_same_length, *pair))
+        if function is range and self.copies.scan.has_long_ints:
+            args[:] = [self.new(self.call(_short, arg)) for arg in args]
         if function is bool:
             args[:] = map(self.truth, args)
         return None
@@ -417,4 +430,6 @@ def is_foreign(value: Any) -> bool:
 
 
 def _holds_only_numbers(value: Any) -> bool:
-    return type(value) is tuple and all(type(item) in (bool, int, float) for item in value)
+    return type(value) is tuple and all(
+        type(x) is float or (type(x) in (bool, int) and abs(x) < 2**63) for x in value
+    )

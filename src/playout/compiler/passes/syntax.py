@@ -8,7 +8,17 @@ from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
-from playout.compiler.language import containers, dicts, kinds, operators, records, reductions
+from playout.compiler.language import (
+    containers,
+    dicts,
+    kinds,
+    maths,
+    operators,
+    records,
+    reductions,
+    sets,
+    texts,
+)
 from playout.compiler.language.operations import Operation
 from playout.compiler.language.reductions import IS_COMPENSATED
 from playout.compiler.passes.streaming import streaming
@@ -117,7 +127,9 @@ _SORTED = (
     "[po_p[1] for po_p in sorted([(KEY(po_x), po_x) for po_x in list(ITEMS)], "
     "key=lambda po_q: po_q[0], reverse=REVERSE)]"
 )
-_LISTING = {"set", "enumerate", "zip", "dict"}
+_ORDERED = "range", "enumerate", "zip", "sorted", "reversed", "product", "items", "values", "keys"
+_FILLING = "append", "extend", "insert", "add", "update"
+_LISTING = {"set", "frozenset", "enumerate", "zip", "dict"}
 _ON_NEW_LIST = {"tuple": "po_as_tuple", "list": "po_own_list", "sorted": "po_sort"}  # They spare a copy.
 
 
@@ -170,7 +182,12 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Attribute(ast.Call(ast.Name("super"), []), name):
                 node.func = expression(f"{SUPER}.{name}", node)
                 node.args.insert(0, expression(self.code.co_varnames[0], node))
+            case ast.Attribute(ast.Call(ast.Name("bin"), [n]), "count") if self.are_builtins("bin"):
+                if [*map(ast.unparse, node.args)] == ["'1'"]:
+                    return expression("po_bit_count(N)", node, N=self.visit(n))
         name = self.builtin(node)
+        if name == "set" and not node.args and not hasattr(node, "is_filled"):
+            return expression("po_empty_set()", node)
         options = {keyword.arg: keyword.value for keyword in node.keywords}
         first: Any = next(iter(node.args), None)
         key = options.get("key")
@@ -194,11 +211,32 @@ class _Rewriter(ast.NodeTransformer):
             has_walrus = any(isinstance(part, ast.NamedExpr) for part in ast.walk(node))
             if name in _CONSUMERS and (len(node.args) == 1 or name == "next") and not has_walrus:
                 return self._lift(node, name, {keyword.arg: keyword.value for keyword in node.keywords})
-            if name in (*_LISTING, *_ON_NEW_LIST) or _last_name(node.func) in ("prod", "extend", "Counter"):
+            if name in (*_LISTING, *_ON_NEW_LIST) or _last_name(node.func) in (
+                "prod",
+                "extend",
+                "Counter",
+                "join",
+            ):
                 node.args[0] = as_list(loops)
+        if (
+            name in ("set", "frozenset", "sorted")
+            and not key
+            and isinstance(next(iter(node.args), None), ast.ListComp)
+        ):
+            free = _free(node.args[0])
+            for loop in node.args[0].generators:
+                loop.iter = self.order_free(loop.iter, free)
         if name in _ON_NEW_LIST and node.args and (is_new_list or isinstance(node.args[0], ast.ListComp)):
             node.func = expression(_ON_NEW_LIST[name], node)
         return node
+
+    def order_free(self, items: Any, free: set[str]) -> Any:
+        """What a loop goes through whose order does not matter, unless it draws with one of the `free` variables."""
+        if not _may_be_set(items):
+            return items
+        return expression(
+            f"po_order_free(ITEMS, {', '.join(sorted(self.visible & free))})", items, ITEMS=items
+        )
 
     def builtin(self, call: Any) -> str:
         """The name of the builtin that this calls, if it does."""
@@ -219,14 +257,26 @@ class _Rewriter(ast.NodeTransformer):
         if _free(rank) & _targets(loops):
             return node
         free = _free(loops)
-        body = filled(each, node, ITEM=loops.elt, RANK=rank)
-        for loop in reversed(loops.generators):
-            if self.builtin(loop.iter) == "set" and name != "next" and "key" not in options:
-                loop.iter = expression("sorted(ITEMS)", node, ITEMS=loop.iter)  # Any order will do.
-                after = "return po_whole_total(po_total)" if name == "sum" else after
+        item = loops.elt
+        if name == "sum":  # Each loop's items are kept, to tell whether they are a set's.
+            sources = ", ".join(
+                f"po_source_{i}" for i, loop in enumerate(loops.generators) if _may_be_set(loop.iter)
+            )
+            item = expression(f"po_summand(ITEM, {sources})", node, ITEM=item) if sources else item
+        body = filled(each, node, ITEM=item, RANK=rank)
+        for i, loop in reversed([*enumerate(loops.generators)]):
+            keeping = (
+                filled(f"po_source_{i} = ITEMS", node, ITEMS=loop.iter)
+                if name == "sum" and _may_be_set(loop.iter)
+                else []
+            )
+            if keeping:
+                loop.iter = expression(f"po_source_{i}", node)
+            if name != "next" and "key" not in options:
+                loop.iter = self.order_free(loop.iter, free)
             for test in reversed(loop.ifs):
                 body = [ast.copy_location(ast.If(test, body, []), node)]
-            body = [ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
+            body = [*keeping, ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
         if default:
             after = "return po_default" if name == "next" else "return po_best if po_found else po_default"
         given = sorted(self.visible & (free | _free(rank)))
@@ -235,6 +285,16 @@ class _Rewriter(ast.NodeTransformer):
         function = defined(f"po_{name}_{len(self.lifted)}", parameters, body)
         self.lifted.append(ast.copy_location(function, node))
         return expression(f"{function.name}({', '.join(parameters)})", node, po_default=default)
+
+    def visit_JoinedStr(self, node: Any) -> Any:
+        """An f-string with no formats, as a sum of strings."""
+        self.generic_visit(node)
+        if not node.values or any(
+            getattr(x, "format_spec", None) or getattr(x, "conversion", -1) >= 0 for x in node.values
+        ):
+            return node
+        parts = {f"X{i}": x if isinstance(x, ast.Constant) else x.value for i, x in enumerate(node.values)}
+        return expression(" + ".join(f"po_str({name})" for name in parts), node, **parts)
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         return ast.copy_location(ast.Assert(self.visit(node.test), None), node)
@@ -328,7 +388,9 @@ class _Rewriter(ast.NodeTransformer):
     visit_SetComp = visit_Set
 
     def visit_List(self, node: ast.List) -> Any:
-        """`[*a, b]`."""
+        """`[*a, b]`; and a `[]` that nothing fills, of which Numba could not infer the type."""
+        if isinstance(node.ctx, ast.Load) and not node.elts and not hasattr(node, "is_filled"):
+            return expression("po_empty_list()", node)
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load) or not any(isinstance(item, ast.Starred) for item in node.elts):
             return node
@@ -357,6 +419,29 @@ class _Rewriter(ast.NodeTransformer):
                 ):
                     return expression("po_replaced(ITEMS, AT, X)", node, ITEMS=items, AT=i, X=x)
         return node
+
+
+def _may_be_set(items: Any) -> bool:
+    is_ordered = isinstance(items, ast.Call) and _last_name(items.func) in _ORDERED
+    return not (is_ordered or isinstance(items, ast.Tuple | ast.List | ast.Constant))
+
+
+def _mark_filled(function: Any) -> None:
+    """Mark each value that is assigned to a variable on which a method later adds items."""
+    filled_names = {
+        node.value.id
+        for node in ast.walk(function)
+        if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.attr in _FILLING
+    }
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            for target in getattr(node, "targets", None) or [node.target]:  # type: ignore[union-attr]
+                pairs = zip(
+                    getattr(target, "elts", [target]), getattr(node.value, "elts", None) or [node.value]
+                )
+                for variable, value in pairs:
+                    if value and getattr(variable, "id", None) in filled_names:
+                        vars(value)["is_filled"] = True
 
 
 def _last_name(node: Any) -> str:
@@ -394,7 +479,12 @@ HELPERS = {
     "po_dict_of": dicts.dict_of,
     "po_lost_in": reductions.lost_in,
     "po_settle": reductions.settle,
-    "po_whole_total": reductions.whole_total,
+    "po_summand": reductions.summand,
+    "po_order_free": containers.order_free,
+    "po_empty_list": containers.empty_list,
+    "po_empty_set": sets.empty_set,
+    "po_str": texts.string_of,
+    "po_bit_count": maths.INT_METHODS["bit_count"],
     "po_sort": reductions.sort,
     "po_iterable": containers.iterable,
     "po_matched": records.matched,
@@ -431,6 +521,7 @@ def rewrite(
     function.args.defaults = []
     function.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     before = ast.dump(function)
+    _mark_filled(function)
     function = ast.copy_location(rewriter.visit(function), node)
     if mark:
         mark(function, code)
