@@ -67,7 +67,7 @@ lower_cast(SymbolType, SymbolType)(lambda context, builder, source, target, valu
 types.Hashable.register(SymbolType)
 
 
-@overload_method(SymbolType, "__hash__")
+@overload_method(SymbolType, "__hash__", **INLINE)
 def _hash_symbol(x: Any) -> Any:
     """With `==`, this lets Numba's sets hold symbols."""
     return lambda x: word_of(x)
