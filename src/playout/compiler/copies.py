@@ -25,6 +25,7 @@ from playout.compiler.language.kinds import (
 )
 from playout.compiler.language.operations import Operation, compiled_lambda, present
 from playout.compiler.language.reductions import sort
+from playout.compiler.lookups import TableLookup
 from playout.compiler.numba_internals import import_array_functions
 from playout.compiler.passes.number_classes import Findings
 from playout.compiler.passes.pipeline import UserPipeline
@@ -67,6 +68,7 @@ class Copies:
         self.freezer = Freezer(scan.members.get, self.records)
         self.place_numbers = {place: number for number, place in enumerate(scan.places)}
         self.findings = Findings()
+        self.finish: Any = None  # What a subject that is a function passes each of its results through.
         self.has_mixed_actions = Alternatives in scan.others
         self._functions: dict[tuple[FunctionType, bool], Any] = {}
         self._count = 0
@@ -126,15 +128,17 @@ class Copies:
         captured = self.scan.members[id(original)] if is_data else {}
         scope = {**original.__globals__, **HELPERS, **COMPILED_MARKS, **sink_helpers}
         variables = {name.removeprefix("free_") for name in captured if name.startswith("free_")}
+        finish = self.finish if is_data and original is self.scan.subject else None
         methods = {code.co_name for code in self.scan.codes}
         code, lifted = rewrite(
-            original.__code__, original.__globals__, variables, methods, bool(sink_helpers), self.marker
+            original.__code__, original.__globals__, variables, methods, bool(sink_helpers), self.marker, bool(finish)
         )
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
         scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}
         copy: Any = FunctionType(
             code, scope, original.__name__, None, tuple(cells[name] for name in code.co_freevars)
         )
+        copy.finish = finish
         parameters = []
         if is_data:
             parameters.append(inspect.Parameter(CAPTURED, inspect.Parameter.POSITIONAL_OR_KEYWORD))
@@ -311,6 +315,8 @@ class Copies:
                 field.removeprefix("named_"): f"{x}.{field}" for field in fields if field.startswith("named_")
             }
             return self._resolve(fields["function"], f"{x}.function", name, first + args, given | named)
+        if isinstance(cls, TableLookup) and name == "__call__":
+            return cls.function, [x, *args], named
         if isinstance(cls, FunctionType):
             rest = list(inspect.signature(cls, follow_wrapped=False).parameters)[len(args) :]
             defaults = {other: f"{x}.default_{other}" for other in rest if f"default_{other}" in fields}

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +12,13 @@ from numba.extending import intrinsic
 
 from playout.compiler.inference import growing
 from playout.compiler.language.containers import unordered
+from playout.compiler.language.deques import as_deque
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     EMPTY_LIST,
     LONG,
     STRING,
+    DequeType,
     ListedType,
     LookupType,
     LooseTuple,
@@ -102,7 +104,7 @@ def _growing_type(layout: Growing) -> Any:
     return (
         STRING
         if layout.cls is str
-        else {tuple: LooseTuple, list: types.List, set: types.Set}[layout.cls](item)
+        else {tuple: LooseTuple, list: types.List, set: types.Set, deque: DequeType}[layout.cls](item)
     )
 
 
@@ -256,7 +258,9 @@ def _items_reader(layout: Growing) -> Any:
     assert layout.item
     if layout.cls is str:
         return _read_string
-    make = {tuple: as_loose_tuple, list: same, set: new_set, frozenset: as_frozenset}[layout.cls]
+    make = {tuple: as_loose_tuple, list: same, set: new_set, deque: as_deque, frozenset: as_frozenset}[
+        layout.cls
+    ]
     items = f"[read(words[1 + i * {layout.item.width} :]) for i in range(words[0])]"
     return compiled_lambda("words", f"make({items})", make=make, read=reader(layout.item))
 
@@ -622,6 +626,8 @@ def _python_class(kind: Any) -> Any:
         return class_of(kind) or str
     if is_set(kind):
         return frozenset if getattr(kind, "is_frozen", False) else set
+    if isinstance(kind, DequeType):
+        return deque
     if isinstance(kind, LookupType):
         return Counter if kind.counts else dict
     if isinstance(kind, LooseTuple | types.BaseAnonymousTuple):

@@ -20,6 +20,7 @@ from playout.compiler.language.kinds import (
     record_class,
     stand_in,
 )
+from playout.compiler.lookups import TableLookup, table_of
 from playout.runtime.alias import AliasTable
 from playout.runtime.distribution import Distribution
 from playout.runtime.layout import Group, Layout, Members, Misfit, Number, Text, common_layout, field_names
@@ -112,6 +113,9 @@ class Freezer:
             values = self._list(value.values)
             outcomes = values if value.outcomes is value.values else self._list(value.outcomes)
             return FrozenDistribution(values, value.probabilities, outcomes, value.table)
+        if table := table_of(value):
+            fields = {"states": table.index, "choices": table.choices, "actions": table.actions.keys}
+            return self._record(TableLookup(table.layout, table.actions.codec.layout), fields)
         if isinstance(value, MethodType):
             value = functools.partial(value.__func__, value.__self__)
         if isinstance(value, functools.partial):

@@ -88,13 +88,14 @@ class StateFunction:
         define: Callable[[Any], Any],
         key: Any,
         source: str | None = None,
+        finish: Callable[[Copies], Any] | None = None,
         **fields: Any,
     ) -> FunctionPointer:
         """The compiled entry `define(invoke)`, or `Uncompilable`. Its data is an `InterpreterFallback` with `fields`.
 
         In it `invoke(data, sim, rng, step)` calls the function on the simulator's state. If that raises, or the
         entry returns -1, `python` takes over, with the draws of `owner.{source}` put back. `key` holds whatever else
-        the definition depends on.
+        the definition depends on. With `finish`, each of the function's results goes through `finish(copies)`.
         """
         if not isinstance(self._inner, Packed):
             raise Uncompilable("the states have no fixed layout.")
@@ -109,6 +110,7 @@ class StateFunction:
         text = f"lambda data, sim, rng, step: call(data.subject, read({words}), {', '.join(supplied)})"
 
         def definition(copies: Copies) -> tuple[dict[str, Any], None]:
+            copies.finish = finish and finish(copies)
             scope = {
                 "call": copies.caller("__call__", supplied),
                 "read": state_reader(layout),

@@ -1,6 +1,7 @@
 """Finding the layout of a model's states from examples, in which tuples, lists, sets and strings may grow."""
 
 import functools
+from collections import deque
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import Any
@@ -28,7 +29,7 @@ _USUAL_WORDS = 128
 
 def growing(item: Layout | None, longest: int, cls: Any) -> Growing:
     """A layout with room to spare, since a good policy may reach far longer states than a random walk did."""
-    if item and {list, set, dict, np.ndarray} & {*classes_in(item)}:
+    if item and {list, set, deque, dict, np.ndarray} & {*classes_in(item)}:
         raise Misfit(f"a {cls.__name__} that changes its length holds {item}; make each item a tuple")
     usual = min(_USUAL_ROOM, _USUAL_WORDS // max(item.width if item else 1, 1))
     return Growing(item, 1 << (max(usual, 2 * longest, 2) - 1).bit_length(), cls, longest)
@@ -42,7 +43,9 @@ def state_layout(value: Any, labels: Container[str]) -> Layout:
         return LongInt()
     if cls is str and len(value) > 1 and value not in labels:
         return growing(Text(value), len(value), str)
-    if cls in (set, frozenset):
+    if cls is deque and value.maxlen is not None:
+        raise Misfit("a deque has a maxlen; keep a tuple, and write (*items, new)[-n:]")
+    if cls in (set, frozenset, deque):
         return growing(_merged_all(map(inner, value)), len(value), cls)
     if cls is list and value:
         with suppress(Misfit):  # A compiled list holds items of one kind.

@@ -4,14 +4,15 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numba import types
+from numba import typeof, types
 
 from playout.compiler.encoding import numba_type, reader
 from playout.compiler.inference import state_layout
 from playout.compiler.language.containers import new_tuple
+from playout.compiler.language.equality import position_of
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import Alternatives, KnownSymbol, LooseTuple, class_of
-from playout.compiler.language.operations import cast_to
+from playout.compiler.language.operations import cast_to, compiled_lambda
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Packed
 from playout.runtime.layout import Group, Layout, Maybe, Misfit, Number, joined
@@ -112,3 +113,16 @@ def _encode_mixed(labels: tuple[Any, ...], by_tags: bool) -> EncodedActions:
     ]
     fields = [types.int64, *(kind.numba_type() for kind in kinds)]
     return EncodedActions("packed", whole, whole.pack_all(rows), types.NamedTuple(fields, Alternatives))
+
+
+def index_finder(labels: tuple[Any, ...], copies: Any) -> Any:
+    """The compiled `find(label)`, which gives the index of one of these actions of mixed kinds, or -1."""
+    alike: dict[Any, list[int]] = {}
+    for index, label in enumerate(labels):
+        alike.setdefault(typeof(copies.constant(label)), []).append(index)
+    scope: dict[str, Any] = {"position_of": position_of}
+    for i, indices in enumerate(alike.values()):
+        scope[f"labels_{i}"] = copies.constant(tuple(labels[index] for index in indices))
+        scope[f"indices_{i}"] = np.array([*indices, -1])
+    found = "".join(f", indices_{i}[position_of(labels_{i}, x)]" for i in range(len(alike)))
+    return compiled_lambda("x", f"max(-1{found})", **scope)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,17 @@ import numpy as np
 from playout.compiler.build import Uncompilable
 from playout.compiler.encoding import type_key, writer
 from playout.compiler.function import StateFunction
+from playout.compiler.labels import index_finder
 from playout.compiler.language.inlining import inline_jit
 from playout.errors import ModelError, TooLargeError, UnknownStateError
 from playout.parallel import run
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Packed
+from playout.runtime.fingerprint import fingerprint
 from playout.runtime.index import StateIndex
 from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler
-from playout.runtime.layout import Misfit
+from playout.runtime.layout import Misfit, Number
 from playout.runtime.pointer import NOTHING, FunctionPointer, call
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
@@ -96,9 +99,14 @@ class PolicyFunction:
 
     def _compile(self, python: Callable[[Actor, int], int], source: str) -> FunctionPointer:
         codec = self.actions.codec
-        if not isinstance(codec, Packed):
-            raise Uncompilable("the actions are not all of one kind.")
         keys = self.actions.keys
+        finish = None
+        if not isinstance(codec, Packed):  # The function is then made to return the action's index.
+            if not isinstance(self.function.function, FunctionType):
+                raise Uncompilable("the actions are of mixed kinds, and it is not a plain function.")
+            codec = Packed(Number(int))
+            keys = np.arange(len(self.actions)).reshape(-1, 1)
+            finish = functools.partial(index_finder, self.actions.labels)
         write = writer(codec.layout)
         one_word = codec.width == 1
         draws = (
@@ -119,9 +127,8 @@ class PolicyFunction:
         is_range = np.array_equal(keys[:, 0] - keys[0, 0], np.arange(len(keys)))
         counted = len(keys) if is_range else 0
         fields = {"actions": StateIndex.of(keys), "first": int(keys[0, 0]), "counted": counted}
-        entry = self.function.entry(
-            Actor(self._sim, NOTHING), python, define, type_key(codec.layout), source, **fields
-        )
+        key = type_key(codec.layout), finish and fingerprint(self.actions.labels)
+        entry = self.function.entry(Actor(self._sim, NOTHING), python, define, key, source, finish, **fields)
         if source == "rng":
             entry.data.failures = 0  # The check may lean on the interpreter without a warning.
             if self._choose_in_examples(FunctionPointer.python(python), source) != run(

@@ -15,6 +15,7 @@ import numpy as np
 from numba import typeof
 
 from playout.compiler.freeze import Freezer, Unsupported
+from playout.compiler.lookups import table_of
 from playout.compiler.purity import RANDOM_MODULES, is_random
 from playout.compiler.user_code import closure_of, located_instructions, module_of, unwrapped, users_test
 from playout.errors import ModelError
@@ -142,7 +143,7 @@ class Scan:
             raise ModelError(place.say(FOREIGN_RANDOMNESS))
         if inspect.ismodule(value) or inspect.isclass(value):
             constant = True
-        notes = self._code if constant or callable(value) else self._data
+        notes = self._code if constant or (callable(value) and not table_of(value)) else self._data
         if not isinstance(value, tuple):  # Python may or may not share equal tuples.
             if (id(value), constant) in self.seen:
                 notes.append(self.seen[id(value), constant][0])
@@ -164,6 +165,12 @@ class Scan:
                 self._visit(type(value))
         elif isinstance(value, Distribution):
             parts = value.values, value.probabilities
+        elif table := table_of(value):
+            notes.append(table.digest)
+            parts = table.actions.labels
+        elif _has_table_policy(value):
+            self.members[id(value)] = {"policy": value.policy}
+            parts = [value.policy]
         elif isinstance(value, functools.partial):
             parts = value.func, value.args, tuple(value.keywords.items())
         elif isinstance(value, MethodType):
@@ -257,7 +264,7 @@ class Scan:
             self._visit(tuple(vars(member).get(name) for member in cls), True)
 
     def _read_function(self, function: FunctionType, constant: bool) -> None:
-        """What a function that is data closes over is data too; and so are a policy's own global numbers."""
+        """What a function that is data closes over is data too; and so are a policy's own global numbers and tables."""
         code = function.__code__
         scope = function.__globals__
         place = Place(code.co_filename, code.co_firstlineno)
@@ -270,7 +277,7 @@ class Scan:
         given = {f"default_{name}": value for name, value in defaults.items()}
         given |= {f"free_{name}": value for name, value in closure_of(function).items()}
         for name, at in used.items():
-            if name in scope and function is self.subject and type(scope[name]) in (int, float):
+            if name in scope and function is self.subject and _is_data(scope[name]):
                 given[f"free_{name}"] = scope[name]
             elif name in scope and name in self._loaded:
                 self._code.append(name)
@@ -312,6 +319,18 @@ class Scan:
             if is_random(value) or name == "rvs" or (operation == "IMPORT_NAME" and name in RANDOM_MODULES):
                 raise ModelError(place.say(FOREIGN_RANDOMNESS))
             yield name, place
+
+
+def _has_table_policy(value: Any) -> bool:
+    """Whether this is a result, such as a `Solution`, whose `policy` compiled code can call."""
+    is_playouts = type(value).__module__.startswith("playout.") and not module_of(type(value)).startswith(
+        "playout.zoo"
+    )
+    return is_playouts and bool(table_of(getattr(value, "policy", None)))
+
+
+def _is_data(value: Any) -> bool:
+    return type(value) in (int, float) or bool(table_of(value)) or _has_table_policy(value)
 
 
 def strings_in(constant: Any) -> list[str]:

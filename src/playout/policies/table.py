@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from playout.runtime.actions import Actions
 from playout.runtime.cache import digest
 from playout.runtime.codec import Codec, Listed, Packed
 from playout.runtime.fingerprint import fingerprint
+from playout.runtime.index import StateIndex
 from playout.runtime.interpreter import brief
 from playout.runtime.jit import compiler, inlined
+from playout.runtime.layout import Layout
 from playout.runtime.pointer import FunctionPointer, call
 from playout.runtime.simulator import Actor, Simulator
 from playout.runtime.struct import Struct
@@ -43,6 +45,16 @@ if TYPE_CHECKING:
 KIND = "table policy"
 UNKNOWN = -1
 _REMEMBERED = 1 << 18
+
+
+class ActionTable(NamedTuple):
+    """A table policy as the user's compiled code reads it. `index` has the states in the words of `layout`."""
+
+    layout: Layout
+    index: StateIndex
+    choices: np.ndarray
+    actions: Actions
+    digest: str
 
 
 class TablePolicy(Policy, Summarised):
@@ -94,7 +106,18 @@ class TablePolicy(Policy, Summarised):
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"task": None, "masked": self.masked, "_rows": {}}
+        kept = {name: value for name, value in vars(self).items() if name != "action_table"}
+        return kept | {"task": None, "masked": self.masked, "_rows": {}}
+
+    @functools.cached_property
+    def action_table(self) -> ActionTable | None:
+        """None if the policy is stochastic, or if its states or its actions share no layout."""
+        codec, keys = self.states.inner.plain(self.states.keys)
+        if self.is_random or not (isinstance(codec, Packed) and isinstance(self.actions.codec, Packed)):
+            return None
+        index = self.states.index if keys is self.states.keys else StateIndex.of(keys)
+        contents = digest(fingerprint((keys, self.choices)))
+        return ActionTable(codec.layout, index, self.choices, self.actions, contents)
 
     @functools.cached_property
     def masked(self) -> bool:

@@ -161,7 +161,7 @@ def _growing_checker(layout: Growing, shows: Shows) -> Check:
     checks = [_checker(item, shows) for item in layout.fields]
 
     def check(value: Any) -> None:
-        if type(value) is not layout.cls:
+        if type(value) is not layout.cls or getattr(value, "maxlen", None) is not None:
             raise _misfit(value, layout)
         for check_item in checks:
             for item in value:

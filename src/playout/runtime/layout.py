@@ -450,12 +450,12 @@ class Maybe(Layout):
 
 
 class Growing(Layout):
-    """A tuple, list, set, frozenset or string of up to `room` items, after a word with its length.
+    """A tuple, list, deque, set, frozenset or string of up to `room` items, after a word with its length.
 
     A set's items stand in the order of their words, and spare places are blank. Without `item` it is always empty.
     """
 
-    CLASSES = {cls.__name__: cls for cls in (tuple, list, set, frozenset, str)}
+    CLASSES = {cls.__name__: cls for cls in (tuple, list, set, frozenset, str, collections.deque)}
 
     def __init__(self, item: Layout | None, room: int, cls: Any, longest: int = 0) -> None:
         self.item = item

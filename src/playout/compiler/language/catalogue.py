@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, types
 
-from playout.compiler.language import maths, numerics, records, sets, texts
+from playout.compiler.language import array_functions, deques, joining, maths, numerics, records, sets, texts
 from playout.compiler.language.conversions import as_array, narrowed, new_array
 from playout.compiler.language.elementwise import elementwise, stored_in
 from playout.compiler.language.forms import ARRAY_LIKE, Entry, is_ndarray
@@ -90,6 +90,10 @@ _add("list.append(any)", "list.extend(sequence|range|ndarray|iterator)", "list.i
 _add("list.pop(int?)", "list.remove(any)", "list.reverse()", "list.clear()", "list.copy()")
 _add("own_set.{}(any)", each="add discard remove")
 _add("own_set.update(own_set|sequence|range)", "own_set.clear()")
+_add("deque(items?)", "queue[int]", "queue[int] = any", "queue.append(any)", "queue.extend(sequence|range)")
+_add("queue.pop()", "queue.clear()")
+_add("queue.popleft()", function=deques.pop_left)
+_add("queue.appendleft(any)", function=deques.append_left)
 _add("range.{}", each="start stop step")
 
 # Methods of playout's own.
@@ -214,11 +218,31 @@ _add("np.diag(vector|matrix, k=int?)", "np.tril(matrix, k=int?)", "np.triu(matri
 _add("np.roll(array, shift=int)", "np.delete(vector, int)", "np.repeat(number, repeats=int)")
 _add("np.shape(array)", "np.size(array)")
 _add("np.tile(vector, reps=int)", function=numerics.tile)
-_add("np.append(array, number|array)", function=numerics.append)
+_add("np.append(array, number|array)", function=joining.append)
 for _name in "concatenate", "stack":
-    _add(f"np.{_name}(arrays, axis=int?)", function=numerics.joining(getattr(np, _name)))
+    _add(f"np.{_name}(arrays, axis=int?)", function=joining.joining(getattr(np, _name)))
 for _name in "hstack", "vstack", "column_stack":
-    _add(f"np.{_name}(arrays)", function=numerics.joining(getattr(np, _name)))
+    _add(f"np.{_name}(arrays)", function=joining.joining(getattr(np, _name)))
+
+# NumPy: the less basic functions.
+for _name in "percentile", "quantile":
+    _add(f"np.{_name}(array64, q=number64|vector64)", function=getattr(array_functions, _name))
+for _name in "setdiff1d", "intersect1d", "union1d", "cross", "convolve":
+    _add(f"np.{_name}(vector64, vector64)", function=getattr(array_functions, _name))
+_add("np.convolve(vector64, vector64, mode=text)", function=array_functions.convolve_in)
+for _name in "nansum", "nanmean", "nanmin", "nanmax":
+    _add(f"np.{_name}(vector64)", function=getattr(array_functions, _name))
+for _name in "maximum", "minimum", "add", "multiply":
+    _add(f"np.{_name}.accumulate(vector64)", function=array_functions.running(getattr(np, _name)))
+_add_with_method("cumsum", "matrix64, axis=int", array_functions.cumsum_along)
+_add("np.roll(matrix, shift=int, axis=int)", function=array_functions.roll_along)
+_add("np.flip(matrix, axis=int)", function=array_functions.flip_along)
+_add("np.expand_dims(vector, axis=int)", function=array_functions.expand_dims)
+_add("np.insert(vector, int, number)", function=array_functions.insert)
+_add("np.pad(vector|matrix, pad_width=int)", function=array_functions.pad)
+_add("np.pad(vector|matrix, pad_width=int_vector)", function=array_functions.pad_ends)
+_add("np.polyval(vector64, number64)", function=array_functions.polyval)
+_add("np.linalg.det(matrix64)", function=array_functions.determinant)
 
 FORMS: dict[str, list[Entry]] = {}
 for _entry in ENTRIES:
@@ -231,6 +255,7 @@ SCOPE = {
     "copy": copy,
     "dataclasses": dataclasses,
     "Counter": collections.Counter,
+    "deque": collections.deque,
 }
 """The globals in which the entries are written."""
 
@@ -244,6 +269,8 @@ METHODS = {
 
 def name_of(value: Any) -> str | None:
     """That of a function in the catalogue, or of any other function of NumPy's or one that is built into Python."""
+    if isinstance(owner := getattr(value, "__self__", None), np.ufunc):
+        return f"np.{owner.__name__}.{value.__name__}()"
     if not (inspect.isroutine(value) or isinstance(value, type | np.ufunc)):
         return None
     if value in _NAMES:

@@ -92,16 +92,24 @@ _items_of_set = inline_jit(lambda items: iterable(held(items)))
 
 
 @Operation
-def order_free(items: Any, *variables: Any) -> Any:
-    """As `unordered`, for a loop that uses these variables. If one is `rng`, the order of its draws matters."""
-    draws = any(
-        isinstance(kind, StructType) and "stands_for" not in vars(kind.instance_class) for kind in variables
-    )
-    return _first_in_order if draws else _first_unordered
+def unless_drawing(items: Any, *variables: Any) -> Any:
+    """The items of a loop that uses these variables. If one is `rng`, a set's order would decide that of the draws."""
+    structs = (kind for kind in variables if isinstance(kind, StructType))
+    if is_set(present(items)) and any("stands_for" not in vars(kind.instance_class) for kind in structs):
+        raise TypingError(SET_ORDER)
+    return first_of
 
 
-_first_in_order = inline_jit(lambda items, *variables: iterable(items))
-_first_unordered = inline_jit(lambda items, *variables: unordered(items))
+@intrinsic
+def first_of(typing: Any, *operands: Any) -> Any:
+    """Unlike a compiled function, it may hand on an iterator."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, operands[0], builder.extract_value(args[0], 0))
+
+    return operands[0](types.StarArgTuple.from_types(operands)), emit
+
+
 _as_empty_list = retyped(lambda kind: EMPTY_LIST)
 empty_list = inline_jit(lambda: _as_empty_list(()))
 

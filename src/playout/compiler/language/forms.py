@@ -13,6 +13,7 @@ from numba import types
 from playout.compiler.language.kinds import (
     LONG,
     STRING,
+    DequeType,
     ListedType,
     LookupType,
     common,
@@ -72,6 +73,12 @@ def _is_index(kind: Any) -> bool:
     )
 
 
+def _are_arrays(kind: Any) -> bool:
+    if is_tuple(kind):
+        return len(kind) > 0 and all(is_number(part) or array_type(part) for part in kind)
+    return isinstance(kind, types.List) and bool(array_type(kind.dtype))
+
+
 def _is_sequence(kind: Any) -> bool:
     return is_list(kind) or is_any_tuple(kind)
 
@@ -84,6 +91,7 @@ ARRAY_LIKE: dict[str, Callable[[Any], bool]] = {
     "int_vector": _array(lambda array: array.ndim == 1 and _is_int(array.dtype)),
     "array64": _array(lambda array: array.dtype in (types.int64, types.float64)),
     "vector64": _array(lambda array: array.ndim == 1 and array.dtype in (types.int64, types.float64)),
+    "matrix64": _array(lambda array: array.ndim == 2 and array.dtype in (types.int64, types.float64)),
     "float_array": _array(lambda array: array.dtype == types.float64),
 }
 """The kinds for which NumPy also takes a list or a tuple. `64` stands for int64 or float64."""
@@ -111,7 +119,9 @@ KINDS: dict[str, Callable[[Any], bool]] = {
     "items": lambda kind: (
         _is_sequence(kind)
         or kind == STRING
-        or isinstance(kind, types.Array | types.RangeType | types.IteratorType | LookupType | SymbolType)
+        or isinstance(
+            kind, DequeType | types.Array | types.RangeType | types.IteratorType | LookupType | SymbolType
+        )
     ),
     "function": _of(types.Callable),
     "ndarray": lambda kind: is_ndarray(kind) and kind.ndim > 0,
@@ -122,7 +132,8 @@ KINDS: dict[str, Callable[[Any], bool]] = {
         _is_int(kind) or (is_any_tuple(kind) and is_tuple(kind) and all(map(_is_int, kind)))
     ),
     "dtype": _of(types.DTypeSpec),
-    "arrays": lambda kind: is_tuple(kind) and len(kind) > 0 and all(map(array_type, kind)),
+    "arrays": _are_arrays,
+    "queue": _of(DequeType),
     **ARRAY_LIKE,
 }
 """For each kind of operand, the test of a Numba type."""

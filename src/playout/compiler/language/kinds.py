@@ -265,6 +265,30 @@ def _loosen(context: Any, builder: Any, source: Any, target: Any, value: Any) ->
     )
 
 
+class DequeType(types.List):
+    """A deque without a `maxlen`. It is held as a list."""
+
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(dtype)
+        self.name = f"deque of {self.dtype}"
+
+    def __unliteral__(self) -> Any:
+        return self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def copy(self, dtype: Any = None, reflected: Any = None) -> Any:
+        return DequeType(dtype or self.dtype)
+
+    def unify(self, context: Any, other: Any) -> Any:
+        dtype = isinstance(other, DequeType) and context.unify_pairs(self.dtype, other.dtype)
+        return DequeType(dtype) if dtype else None
+
+
+register_model(DequeType)(models.ListModel)
+
+
 def _cast_items(context: Any, builder: Any, value: Any, source: Any, item: Any) -> list[Any]:
     return [context.cast(builder, *pair, item) for pair in zip(cgutils.unpack_tuple(builder, value), source)]
 
@@ -369,7 +393,7 @@ def is_list_as_tuple(kind: Any) -> bool:
 
 def is_list(kind: Any) -> bool:
     return is_list_as_tuple(kind) or (
-        isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple)
+        isinstance(kind, ListedType | types.List) and not isinstance(kind, LooseTuple | DequeType)
     )
 
 
@@ -522,6 +546,14 @@ def _also_across_lengths(unify: Any) -> Any:
 
 for _kind in types.Tuple, types.UniTuple:
     _kind.unify = _also_across_lengths(_kind.unify)
+
+
+def _only_with_lists(unify: Any) -> Any:
+    """Numba would merge a list with a tuple or a deque that is held as one."""
+    return lambda self, context, other: unify(self, context, other) if type(other) is types.List else None
+
+
+types.List.unify = _only_with_lists(types.List.unify)
 
 
 @lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)

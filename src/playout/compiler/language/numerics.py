@@ -184,23 +184,6 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     )
 
 
-def joining(function: Any) -> Operation:
-    """`np.concatenate` or its like, on a tuple of arrays and sequences."""
-
-    @functools.cache
-    def choose(arrays: Any, *axis: Any) -> Any:
-        parts = "".join(f"narrowed(as_array(x[{i}]), dtype), " for i in range(len(arrays)))
-        scope = {"narrowed": narrowed, "as_array": as_array, "dtype": promoted(*arrays).type}
-        rest = ", axis" if axis else ""
-        return compiled_lambda(f"x{rest}", f"function(({parts}){rest})", function=function, **scope)
-
-    return Operation(choose)
-
-
-_concatenate = joining(np.concatenate)
-append = inline_jit(lambda a, b: _concatenate((a.ravel(), np.asarray(b).ravel())))
-
-
 @inline_jit
 def tile(vector: np.ndarray, reps: int) -> np.ndarray:
     """NumPy works out the length in the dtype of `reps`, which may overflow."""
@@ -235,7 +218,7 @@ unique = inline_jit(lambda array: np.unique(_ordered(array)))
 @inline_jit
 def median(array: np.ndarray) -> float:
     cells = _ordered(array).flatten()
-    order = _stable_order(cells)
+    order = stable_order(cells)
     if len(order) == 0:
         raise ValueError
     high = 1.0 * cells[order[len(order) // 2]]
@@ -243,7 +226,7 @@ def median(array: np.ndarray) -> float:
 
 
 @inline_jit
-def _stable_order(vector: np.ndarray) -> np.ndarray:
+def stable_order(vector: np.ndarray) -> np.ndarray:
     """Merge sort, from the bottom up."""
     count = len(_ordered(vector))
     width = 1
@@ -268,7 +251,7 @@ def _stable_order(vector: np.ndarray) -> np.ndarray:
 
 @inline_jit
 def argsort(vector: np.ndarray) -> np.ndarray:
-    order = _stable_order(vector)
+    order = stable_order(vector)
     for i in range(1, len(order)):
         if vector[order[i - 1]] == vector[order[i]]:
             raise Differs('the order of ties in argsort depends on the processor; pass kind="stable"')
@@ -279,7 +262,7 @@ def argsort(vector: np.ndarray) -> np.ndarray:
 def argsort_by(vector: np.ndarray, kind: Any) -> np.ndarray:
     if word_of(kind) != _STABLE and word_of(kind) != _MERGESORT:
         raise Differs('compiled code has argsort only with kind="stable"')
-    return _stable_order(vector)
+    return stable_order(vector)
 
 
 @inline_jit

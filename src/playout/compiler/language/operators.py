@@ -22,6 +22,7 @@ from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     EMPTY_LIST,
     LONG,
+    DequeType,
     ListedType,
     LooseTuple,
     as_loose_tuple,
@@ -110,7 +111,7 @@ def _on_sequences(op: Any, in_place: Any, a: Any, b: Any) -> Any:
         return _copy_of_first if is_empty(b) else _join
     elif is_repeat and is_list(a) and not isinstance(a, types.List):
         return _repeat_list
-    if any(isinstance(x, ListedType | LooseTuple) or is_list_as_tuple(x) for x in (a, b)):
+    if any(isinstance(x, ListedType | LooseTuple | DequeType) or is_list_as_tuple(x) for x in (a, b)):
         raise TypingError(f"no {op.__name__} for {a} and {b}")
     return in_place or op
 

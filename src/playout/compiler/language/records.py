@@ -11,11 +11,13 @@ from numba import TypingError, types
 from numba.extending import intrinsic
 
 from playout.compiler.language.containers import new_list, unwrap
+from playout.compiler.language.deques import new_deque
 from playout.compiler.language.dicts import as_dict, counter, dict_copy
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     LONG,
     STRING,
+    DequeType,
     LookupType,
     SetType,
     class_of,
@@ -76,8 +78,8 @@ def _own_copy(x: Any) -> Any:
 @Operation
 def shallow_copy(x: Any) -> Any:
     x = present(x)
-    if is_list(x):
-        return new_list, x
+    if is_list(x) or isinstance(x, DequeType):
+        return new_list if is_list(x) else new_deque, x
     if isinstance(x, LookupType):
         return dict_copy
     if isinstance(x, SetType) and not x.is_frozen:
@@ -165,7 +167,10 @@ def _note_rows(rows: Any, addresses: list[int]) -> None:
 
 def _can_change(kind: Any) -> bool:
     """Whether a value has a part that is shared when the value is assigned."""
-    return any(is_list(part) or isinstance(part, types.Array) or _is_plain_set(part) for part in parts(kind))
+    return any(
+        is_list(part) or isinstance(part, types.Array | DequeType) or _is_plain_set(part)
+        for part in parts(kind)
+    )
 
 
 def _is_plain_set(kind: Any) -> bool:
@@ -240,6 +245,7 @@ def _classes_held(kind: Any) -> list[type]:
 
 SUBSTITUTES = {
     collections.Counter: counter,
+    collections.deque: new_deque,
     copy.copy: shallow_copy,
     copy.deepcopy: _checked_deep_copy,
     dataclasses.astuple: _fields_as_tuple,

@@ -12,6 +12,7 @@ from numba import types
 from playout.compiler.language.containers import (
     SET_ORDER,
     all_fields,
+    first_of,
     iterable,
     new_list,
     new_tuple,
@@ -104,10 +105,7 @@ def in_any_order(items: Any) -> Any:
 @Operation
 def summand(x: Any, *sources: Any) -> Any:
     """A term of a sum over these. That over a set is taken in another order than Python's, so it must not round."""
-    return _unrounded if isinstance(x, types.Float) and any(map(is_set, map(present, sources))) else _term
-
-
-_term = inline_jit(lambda x, *sources: x)
+    return _unrounded if isinstance(x, types.Float) and any(map(is_set, map(present, sources))) else first_of
 
 
 @inline_jit

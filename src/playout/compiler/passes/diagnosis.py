@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from playout.compiler.passes.wording import in_users_words
 from playout.runtime.faults import Differs, Place
 
 FIRST_PLACE = 2
@@ -22,11 +23,11 @@ _WORDINGS = {
     r"Cannot unify (.+?) and (.+?) for": r"a value is sometimes \1 and sometimes \2",
     r"Can't unify return type": "this returns unlike things in different cases",
     r"yield in a closure|a generator|generator\(": "compiled code cannot use a generator here",
-    r"Use of unsupported opcode \((\w+)": r"Numba lacks this syntax (\1)",
+    r"Use of unsupported opcode \((\w+)": r"compiled code lacks this syntax (\1)",
     r"imprecise type: list": "compiled code cannot tell what this empty list is to hold",
     r">>> uniform\((.+)\)": r"a loop or an index goes over unlike things, \1",
     r"(?s).*Error: (?:Failed in [^\n]+\n\s*)*(?!Failed in|No impl|Invalid use)(\w[^\n]+)": r"\1",
-    r"(?s).*found for signature:\s+>>> ([^\n]+)": r"Numba has no \1",
+    r"(?s).*found for signature:\s+>>> ([^\n]+)": r"compiled code has no \1",
 }
 
 
@@ -49,7 +50,7 @@ def diagnose(error: Exception, places: Sequence[Place]) -> Failure:
         if found := re.search(pattern, report):
             reason = found.expand(wording)
             break
-    reason = re.sub(r"(_\d+)?_[0-9a-f]{16,}", "", reason)[:200].rstrip(".") + "."
+    reason = in_users_words(re.sub(r"(_\d+)?_[0-9a-f]{16,}", "", reason))
     numbers = {(os.path.abspath(file), line): number for number, (file, line) in enumerate(places)}
     named = re.findall(r'File "(.+?)", line (\d+)|(?:at|from) (\S+) \((\d+)', report)
     own = (numbers.get((os.path.abspath(a or c), int(b or d))) for a, b, c, d in named)

@@ -3,6 +3,8 @@
 import inspect
 from typing import Any
 
+import numpy as np
+
 from playout.compiler.language.kinds import class_of
 from playout.compiler.numba_internals import build_definitions, ir
 from playout.compiler.passes.syntax import SUPER
@@ -70,7 +72,7 @@ class Editor:
                 later = bases[bases.index(self.function.home) + 1 :]
                 return next(vars(base)[value.attr] for base in later if value.attr in vars(base))
             owner = self.known(value.value)
-            if inspect.ismodule(owner) or inspect.isclass(owner):
+            if inspect.ismodule(owner) or isinstance(owner, type | np.ufunc):
                 return getattr(owner, value.attr, UNKNOWN)
         return UNKNOWN
 

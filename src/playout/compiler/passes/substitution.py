@@ -15,6 +15,7 @@ from numba import TypingError, types
 from playout.compiler.language import (
     catalogue,
     containers,
+    deques,
     dicts,
     equality,
     maths,
@@ -143,6 +144,11 @@ class Rewriter(Editor):
             return ir.Expr.unary(expr.fn, self.truth(expr.value), self.loc)
         function = operators.unary(expr.fn, self.copies.scan.uses_numpy)
         return self.call_listed(operator_name(expr.fn, 1), function, expr.value)
+
+    def on_cast(self, expr: Any) -> Any:
+        """What a function returns."""
+        finish = getattr(self.function, "finish", None)
+        return finish and ir.Expr.cast(self.new(self.call(finish, expr.value)), self.loc)
 
     def on_getiter(self, expr: Any) -> Any:
         return ir.Expr.getiter(self.new(self.call(containers.iterable, self.letters(expr.value))), self.loc)
@@ -317,6 +323,12 @@ class Rewriter(Editor):
             return ir.Expr.build_list([], self.loc)
         if function is set and not args:  # Numba infers the type of its own from what is added.
             return self.call_listed("set()", set)
+        if function is collections.deque and (named or len(args) > 1):
+            raise TypingError(
+                "compiled code has no deque with a maxlen; write (*items, new)[-n:]", loc=self.loc
+            )
+        if function is collections.deque and not args:
+            return self.call_listed("deque()", deques.empty_deque)
         if function is dict:
             return self.dict_call(args, named)
         if function is isinstance:

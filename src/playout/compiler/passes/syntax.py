@@ -142,6 +142,7 @@ class _Rewriter(ast.NodeTransformer):
         self.methods = methods
         self.visible = {*variables, *code.co_freevars}  # The names that are not constants, here.
         self.lifted: list[Any] = []
+        self.splits_returns = False
 
     def _within(self, node: Any, names: set[str]) -> Any:
         outside = self.visible
@@ -216,6 +217,9 @@ class _Rewriter(ast.NodeTransformer):
                 "extend",
                 "Counter",
                 "join",
+                "union",
+                "update",
+                "deque",
             ):
                 node.args[0] = as_list(loops)
         if (
@@ -223,20 +227,20 @@ class _Rewriter(ast.NodeTransformer):
             and not key
             and isinstance(next(iter(node.args), None), ast.ListComp)
         ):
-            free = _free(node.args[0])
             for loop in node.args[0].generators:
-                loop.iter = self.order_free(loop.iter, free)
+                loop.iter = self.order_free(loop.iter, loops)
         if name in _ON_NEW_LIST and node.args and (is_new_list or isinstance(node.args[0], ast.ListComp)):
             node.func = expression(_ON_NEW_LIST[name], node)
         return node
 
-    def order_free(self, items: Any, free: set[str]) -> Any:
-        """What a loop goes through whose order does not matter, unless it draws with one of the `free` variables."""
-        if not _may_be_set(items):
+    def order_free(self, items: Any, loops: Any) -> Any:
+        """What a loop of a comprehension goes through, whose order matters only if the comprehension draws."""
+        variables = self.visible & _free(loops)
+        called = {getattr(call.func, "id", "") for call in ast.walk(loops) if isinstance(call, ast.Call)}
+        if not _may_be_set(items) or variables & called:
             return items
-        return expression(
-            f"po_order_free(ITEMS, {', '.join(sorted(self.visible & free))})", items, ITEMS=items
-        )
+        source = f"po_unordered(po_unless_drawing(ITEMS, {', '.join(sorted(variables))}))"
+        return expression(source, items, ITEMS=items)
 
     def builtin(self, call: Any) -> str:
         """The name of the builtin that this calls, if it does."""
@@ -273,7 +277,7 @@ class _Rewriter(ast.NodeTransformer):
             if keeping:
                 loop.iter = expression(f"po_source_{i}", node)
             if name != "next" and "key" not in options:
-                loop.iter = self.order_free(loop.iter, free)
+                loop.iter = self.order_free(loop.iter, node.args[0])
             for test in reversed(loop.ifs):
                 body = [ast.copy_location(ast.If(test, body, []), node)]
             body = [*keeping, ast.copy_location(ast.For(loop.target, loop.iter, body, []), node)]
@@ -295,6 +299,13 @@ class _Rewriter(ast.NodeTransformer):
             return node
         parts = {f"X{i}": x if isinstance(x, ast.Constant) else x.value for i, x in enumerate(node.values)}
         return expression(" + ".join(f"po_str({name})" for name in parts), node, **parts)
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        """`return a if c else b`, as two returns, which need not be of one kind."""
+        if isinstance(choice := node.value, ast.IfExp) and self.splits_returns:
+            first, second = ([ast.copy_location(ast.Return(x), node)] for x in (choice.body, choice.orelse))
+            return self.visit(ast.copy_location(ast.If(choice.test, first, second), node))
+        return self.generic_visit(node)
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         return ast.copy_location(ast.Assert(self.visit(node.test), None), node)
@@ -480,7 +491,8 @@ HELPERS = {
     "po_lost_in": reductions.lost_in,
     "po_settle": reductions.settle,
     "po_summand": reductions.summand,
-    "po_order_free": containers.order_free,
+    "po_unless_drawing": containers.unless_drawing,
+    "po_unordered": containers.unordered,
     "po_empty_list": containers.empty_list,
     "po_empty_set": sets.empty_set,
     "po_str": texts.string_of,
@@ -502,6 +514,7 @@ def rewrite(
     methods: set[str],
     streams: bool = False,
     mark: Callable[[Any, CodeType | None], None] | None = None,
+    splits_returns: bool = False,
 ) -> tuple[CodeType, list[CodeType]]:
     """Code that does the same, and the code of the global functions that it then calls.
 
@@ -514,7 +527,8 @@ def rewrite(
     if streams:
         node = streaming(node, {*scope, *code.co_varnames, *code.co_cellvars, *code.co_freevars})
     rewriter = _Rewriter(code, scope, variables, methods)
-    body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    rewriter.splits_returns = splits_returns
+    body = [ast.copy_location(ast.Return(node.body), node)] if isinstance(node, ast.Lambda) else node.body
     function = defined("po_function", [], [])
     function.args = node.args
     function.body = body
