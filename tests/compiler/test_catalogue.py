@@ -15,6 +15,7 @@ from numba.core.errors import TypingError
 
 from playout.compiler.copies import copies_of
 from playout.compiler.language.catalogue import ENTRIES, SCOPE
+from playout.compiler.language.strings import spell
 from playout.compiler.scan import Scan
 
 # With 0, operands have their usual types. Any other seed picks among all types, some of which need not compile.
@@ -81,7 +82,7 @@ OPERANDS = {
     "int": given(INTS) + SMALL,
     "number": given(INTS, FLOATS, [True, False], [np.float32(x) for x in FLOATS[:6]]) + SMALL,
     "number64": given(FLOATS[:6], INTS),
-    "text": texts("'stable'", "'right'"),
+    "text": given(INTS, source="'stablestab'[{}:]") + texts("'stable'", "'right'"),
     "slice": SLICES,
     "range": given(INTS, source="range(1, 3 * {}, 2)"),
     "tuple": TUPLE,
@@ -89,7 +90,12 @@ OPERANDS = {
     "list": LIST,
     "sequence": LIST + TUPLE,
     "dict": given(INTS, source="{{2: 5, 1: {}}}"),
-    "set": given(LIST[0][1], source="set({}.tolist())"),
+    "set": given(LIST[0][1], source="set({}.tolist())") + given(LIST[0][1], source="frozenset({}.tolist())"),
+    "own_set": given(LIST[0][1], source="set({}.tolist())"),
+    "queue": given(LIST[0][1], source="deque({}.tolist())"),
+    "whole": given(INTS, [True, False]) + given(INTS, source="({} * 2**64 - 1)"),
+    "texts": texts("('s', 'ri')", "['stab', '', 'le']"),
+    "matrix64": of("float64 int64", [2]),
     "iterator": given(INTS, source="iter(range({}))"),
     "items": LIST + TUPLE + of(ALL, [1]),
     "function": texts("abs"),
@@ -119,6 +125,14 @@ READINGS = {
     "np.finfo": "({}).eps",
     "ndarray.dtype": "np.zeros(1, {})",
     "slice(": "[1, 2, 3][{}]",
+    **dict.fromkeys(
+        ["text + ", "text * ", "text[", "str(", "text.join", "text.replace"],
+        "['stable-0123456789'.find(c) for c in {}]",
+    ),
+    "deque(": "list({})",
+    "frozenset(": "sorted({})",
+    **dict.fromkeys([f"set {op} " for op in "&|^-"], "sorted({})"),
+    **dict.fromkeys([f"set.{name}" for name in ("union", "inter", "diff", "symm", "copy")], "sorted({})"),
     "record +": "({}).size",
     "record -": "({}).size",
     "record *": "({}).size",
@@ -140,13 +154,25 @@ SPECIAL = {
     "number.item()": [given(arrays(int, 1), source="{}.sum()")],
     "any is any": [given([True]), texts("None")],
     "any is not any": [given([True]), texts("None")],
+    "np.argsort(vector, kind=text)": [LIST, texts("'stable'")],
+    "vector.argsort(kind=text)": [of("int64", [1]), texts("'stable'")],
+    "np.convolve(vector64, vector64, mode=text)": [
+        of("float64", [1]),
+        of("int64", [1]),
+        given(INTS, source="('same', 'valid', 'full')[{} % 3]"),
+    ],
+    "np.pad(vector|matrix, pad_width=int_vector)": [of("int64", [1, 2]), given([(1, 2), (0, 0), (-1, 2)])],
+    "heapq.heappush(list, any)": [LIST, given(INTS)],
+    **{f"itertools.{name}(items, int)": [LIST, texts("2", "3")] for name in ("combinations", "permutations")},
     "sequence + items": [LIST, LIST],
 }
 
 
 def compiled(function):
     """The function as a model's helper is compiled, with no interpreter behind it."""
-    inner = copies_of(Scan(function, ["__call__"]), f"catalogue{next(_keys)}").function(function)
+    scan = Scan(function, ["__call__"])
+    spell(scan.strings)
+    inner = copies_of(scan, f"catalogue{next(_keys)}").function(function)
     return numba.njit(lambda arguments: inner(*arguments))
 
 
@@ -163,7 +189,8 @@ def written(entry, operands):
         if " = " in source or source.startswith("del ")
         else [f"result = {reading.format(source)}"]
     )
-    kept = [name for name, kind in zip(names, kinds) if kind in ("list", "set", "writable")]
+    kept = [name for name, kind in zip(names, kinds) if kind in ("list", "own_set", "writable")]
+    kept += [f"list({name})" for name, kind in zip(names, kinds) if kind == "queue"]
     kept += ["a0"] * (kinds[:1] == ["flat"])
     lines.append(f"return result, {', '.join(kept)}")
     text = "\n    ".join([f"def case({', '.join(names).replace('x', 'a')}):", *lines])
@@ -188,17 +215,13 @@ def assert_equal(found, wanted, is_rounded):
         np.testing.assert_allclose(np.asarray(found, float), np.asarray(wanted, float), tolerance, tolerance)
 
 
-ROUNDED = "exp log sin cos tan cbrt pow ** gamma erf hypot deg rad dot @ matmul inner linalg".split()  # noqa: SIM905
+ROUNDED = "exp log sin cos tan cbrt pow ** gamma erf hypot deg rad convolve dot @ matmul inner linalg".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize(
     "entry",
-    # A draw is what compares with a number, and a string is taken apart only in a model.
-    [
-        entry
-        for entry in ENTRIES
-        if not ("number" in entry.text and " record" in f" {entry}") and entry.text != "text[int]"
-    ],
+    # A draw is what compares with a number.
+    [entry for entry in ENTRIES if not ("number" in entry.text and " record" in f" {entry}")],
     ids=str,
 )
 def test_an_entry_gives_the_interpreters_answer_or_raises(entry):

@@ -88,11 +88,21 @@ def numba_type(layout: Layout) -> Any:
             raise TypingError("a list in the state holds unlike things; use a tuple")
         return types.List(item)
     if layout.cls is dict:
-        keys = types.UniTuple(SymbolType(None), len(fields))
-        return LookupType(types.Tuple([keys, types.Tuple(fields)]), layout.names)
+        keys = types.UniTuple(numba_type(_key_layout(layout)), len(fields))
+        texts = layout.names if isinstance(_key_layout(layout), Text) else ()
+        return LookupType(types.Tuple([keys, types.Tuple(fields)]), texts)
     return types.BaseTuple.from_types(
         fields, record_class(layout.cls, layout.names) if layout.is_dataclass else layout.cls
     )
+
+
+def _key_layout(table: Group) -> Layout:
+    """A dict's keys are all strings or all ints."""
+    return Number(int) if int in map(type, table.names) else Text()
+
+
+def _key_word(key: Any) -> Any:
+    return WORD(key if isinstance(key, int) else symbol_code(key))
 
 
 def _growing_type(layout: Growing) -> Any:
@@ -230,7 +240,7 @@ def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends:
                 context.nrt.decref(builder, kind.dtype, item)
             return made
         if layout.cls is dict:
-            parts = [WORD(symbol_code(name)) for name in layout.names], fields
+            parts = [*map(_key_word, layout.names)], fields
             kind = kind.stored_as
             fields = [context.make_tuple(builder, *pair) for pair in zip(kind, parts)]
         return context.make_tuple(builder, kind, fields)
@@ -497,7 +507,9 @@ class _WritePlan:
                 self.items(*part, row) for part in zip(cgutils.unpack_tuple(builder, value), kind.stored_as)
             )
             for (key, held), name in zip(keys, layout.names):
-                self.require(builder.icmp_signed("==", self.word(key, held, Text()), WORD(symbol_code(name))))
+                self.require(
+                    builder.icmp_signed("==", self.word(key, held, _key_layout(layout)), _key_word(name))
+                )
             return values
         if isinstance(kind, types.BaseTuple) and len(kind) == count:
             if not is_dataclass(kind) or class_of(kind) is layout.cls:

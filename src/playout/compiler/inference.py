@@ -52,7 +52,7 @@ def state_layout(value: Any, labels: Container[str]) -> Layout:
             return Group([functools.reduce(merged, map(inner, value))] * len(value), list)
     if isinstance(value, tuple) or cls is list:
         return Group(map(inner, value), cls)
-    if cls is dict and all(isinstance(name, str) for name in value):
+    if cls is dict and (all(isinstance(name, str) for name in value) or {*map(type, value)} == {int}):
         return Group(map(inner, value.values()), dict, list(value))
     return Group(map(inner, fields_of(value).values()), cls) if is_record(cls) else layout_of(value)
 

@@ -277,7 +277,7 @@ def _widenings(
     findings = [needs(present(returned("start", rng)), of_arrays=False)]
     while True:
         layout = widen(layout, findings[-1])
-        outcome = returned("step", numba_type(layout), action, rng)
+        outcome = present(returned("step", numba_type(layout), action, rng))
         if not (isinstance(outcome, types.BaseTuple) and len(outcome) in (3, 4)):
             raise TypingError("step does not always return (next_state, reward, done)")
         findings.append(None if outcome[0] == types.none else needs(present(outcome[0])))

@@ -396,7 +396,7 @@ class Group(Layout):
             yield from field.leaves(at + start)
 
     def __str__(self) -> str:
-        parts = f"({', '.join(self.names)})" if self.names else len(self.fields)
+        parts = f"({', '.join(map(str, self.names))})" if self.names else len(self.fields)
         return f"a {self.cls.__name__} of {parts}"
 
 

@@ -1,6 +1,7 @@
 """Uses of the entries in the engine's catalogue, which lists all that compiles."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,10 +13,10 @@ OPERANDS = {
     "any": ["$int", "$int", "$int", "$point"],
     "none": ["None"],
     "bool": ["$bool"],
-    "int": ["$index", "$count", "$int"],
+    "int": ["$index", "$count", "$int", "2"],
     "number": ["$int", "$float", "$ints[$index]", "$small[$index]"],
     "number64": ["$int", "$float"],
-    "text": ["$text", '"stable"', '"right"'],
+    "text": ["$text", "$word", '"12"', '"same"', '"stable"', '"right"'],
     "slice": ["$index:", ":$int", "::-1"],
     "range": ["range($index, 6, 2)"],
     "tuple": ["$tuple"],
@@ -23,7 +24,12 @@ OPERANDS = {
     "list": ["items"],
     "sequence": ["$list", "$tuple"],
     "dict": ["$dict"],
-    "set": ["seen", "$set"],
+    "set": ["seen", "$set", "$frozen"],
+    "own_set": ["seen"],
+    "queue": ["queue"],
+    "whole": ["$int", "$long"],
+    "texts": ["NAMES", "$word"],
+    "matrix64": ["$matrix"],
     "iterator": ["iter(list($list))"],  # A list that is extended by its own iterator grows for ever.
     "items": ["$items", "$ints"],
     "function": ["abs", "lambda v: v % 3"],
@@ -79,11 +85,11 @@ def _observed(name, value):
         case float() | np.floating():
             return f"y += float({name})"
         case str():
-            return f"a += len({name})"
+            return f"b += spelling({name})"
         case np.ndarray():
             total = "y += blend" if value.dtype.kind == "f" else "b += digest"
             return f"a += len({name})\n{total}({name}.ravel())"
-        case set() | dict():
+        case set() | frozenset() | dict():
             return f"b += digest(sorted({name}))"
         case np.iinfo() | np.finfo():
             return f"y += float({name}.max)"
@@ -93,7 +99,7 @@ def _observed(name, value):
             return f"b += digest([1, 2, 3, 4][{name}])"
         case tuple([*items]) if len({type(item) for item in items}) > 1:
             return "\n".join(_observed(f"{name}[{i}]", item) for i, item in enumerate(items))
-        case list() | tuple() | range() | Iterator() | np.flatiter():
+        case list() | tuple() | range() | Iterator() | deque() | np.flatiter():
             part = f"part_of_{name.partition('[')[0]}"
             lines = _observed(part, next(iter(value), 0)).splitlines()
             return "\n    ".join([f"for {part} in {name}:", "a, y = a % 1009 * 3, y / 2", *lines])

@@ -34,6 +34,9 @@ LEAVES = {
     "dict": pieces("table ; PRICES"),
     "set": pieces("{a, b, 2} ; HOLES ; seen"),
     "text": pieces('NAMES[a % 3] ; NAMES[b % 3] ; "sun"'),
+    "word": pieces('NAMES[a % 3] ; "sunsun" ; ""'),
+    "frozen": pieces("frozenset(state.row) ; frozenset([a, 2])"),
+    "long": pieces("(2**64 - 1) ; (2**63 + a)"),
     "point": pieces("Point(a, b) ; Point(j)"),
     "stock": pieces("Stock(a, x) ; Stock(b)"),
     "move": pieces("MOVES[a % 4] ; Move.UP"),
@@ -50,6 +53,7 @@ LOCALS = {
     "items": "[a, 4, b, -1]",
     "table": "{0: a, 1: b, 2: 7}",
     "seen": "{1, a % 5}",
+    "queue": "deque([b, 3, a])",
     "cells": "state.cells.copy()",
     "levels": "WEIGHTS * x",
     "grid": "GRID - b",
@@ -123,6 +127,8 @@ PYTHON = {
         *each("math.@($float * 1e308)", "isinf isfinite isnan"),
         *each("($int in $@)", "items set dict"),
         *pieces("""
+            ($word in $word) ; ($word == $text) ; $word.endswith($word) ; ($long < $long) ; (not $long & $int)
+            ($frozen <= $set) ; ($frozen == $set) ; ($int in $frozen)
             (not $bool) ; (not $int) ; bool($float) ; bool($list) ; (0 <= $int < self.size) ; ($int not in (1, 2, 5))
             ($list == $list) ; ($list != []) ; any($items) ; all($items) ; any(v > $int for v in $items)
             all(v != $int for v in $items) ; math.isclose($float, $float, abs_tol=0.2) ; ((a, b) in WALLS)
@@ -136,7 +142,7 @@ PYTHON = {
         sorted($items, key=lambda v: abs(v - a), reverse=True) ; sorted($set) ; list(reversed($items))
         ($list + $list) ; ([$int] * (1 + $count)) ; $list[$index:] ; $list[::-1] ; $list[$int:$int] ; $list.copy()
         [v + $int for v in $items] ; [v for v in $items if v != $int] ; [u * v for u in range($count) for v in $items]
-        [*$list, $int] ; copy.copy($list) ; copy.deepcopy($list) ; list(map(abs, $items))
+        ($list if $bool else []) ; [*$list, $int] ; copy.copy($list) ; copy.deepcopy($list) ; list(map(abs, $items))
         [sum(column) for column in zip(*SQUARE)]
     """),
     "tuple": pieces("""
@@ -149,6 +155,22 @@ PYTHON = {
         "{v: v + $int for v in range(4)} ; {0: $int, 1: $int, 3: 0} ; dict(zip(range(4), $items))"
     ),
     "set": pieces("set($items) ; {v % 3 for v in $items}"),
+    "word": pieces("""
+        ($word + $word) ; $word[$index:] ; $word[::-1] ; ($word * $count) ; $word.replace($word, $text) ; str($int)
+        "-".join([$word, $word]) ; f"{a}-{NAMES[b % 3]}" ; ($word if $bool else $text)
+    """),
+    "frozen": [
+        *each("($frozen @ $set)", "| & - ^"),
+        *pieces(
+            "frozenset($items) ; frozenset(v % 3 for v in $frozen) ; ($frozen if $bool else frozenset())"
+        ),
+    ],
+    "long": [
+        *each("($long @ $long)", "& | ^ + -"),
+        *pieces(
+            "($long << $count * 9) ; ($long >> $count) ; (~$long) ; ($long * $int) ; ($long if $bool else $int)"
+        ),
+    ],
     "text": pieces('("fog" if $bool else $text) ; rng.choice(NAMES)'),
     "point": pieces(
         "Point($int, column=$int) ; $point._replace(row=$int) ; $point.moved($move) ; ($point + $point)"
@@ -314,6 +336,9 @@ SHOWN = {
     "dict": "b += digest([u * 7 + v for u, v in @.items()])",
     "set": "b += digest(sorted(@))",
     "text": "b += FARES[@]",
+    "word": "b += spelling(@)",
+    "frozen": "b += digest(sorted(@))",
+    "long": "b += (@ >> 58 & 1023) + @.bit_count()",
     "point": "a, b = @",
     "stock": "x = @.worth()",
     "move": "a, b = @.value",
@@ -329,6 +354,7 @@ ENDINGS = {
     "items": "b += digest(items)",
     "table": "b += sum(table.values())",
     "seen": "b += sum(seen)",
+    "queue": "b += digest(queue)",
     "cells": "b += digest(cells)",
     "levels": "x += blend(levels)",
     "grid": "b += digest(grid.ravel())",

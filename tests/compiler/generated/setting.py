@@ -1,12 +1,14 @@
 """The classes, tables and helpers that generated programs use. Each generated module begins with this text."""
 
 # ruff: noqa: F401
+import bisect
 import copy
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import astuple, dataclass, replace
 from enum import Enum, IntEnum
 from typing import NamedTuple
@@ -81,6 +83,10 @@ def digest(numbers):
     for number in numbers:
         total = (total * 31 + int(number)) % 10_007
     return total
+
+
+def spelling(word):
+    return digest([len(word), *["sunraifog-0123456789".find(letter) for letter in word]])
 
 
 def blend(numbers):

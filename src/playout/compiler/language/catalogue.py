@@ -5,10 +5,12 @@ call to the interpreter. So before you add one, read Numba's code for it with th
 overflow, small dtypes, shapes that do not match, and whether the result is a view. The tests run every entry.
 """
 
+import bisect
 import collections
 import copy
 import dataclasses
 import functools
+import heapq
 import inspect
 import itertools
 import math
@@ -47,7 +49,7 @@ _add("sequence + items", "sequence * int|bool", "int * list")
 _add("text + text", "text * int")
 _add("record {} any", each="+ - *")  # Where the class defines it.
 _add("set {} set", each="& | ^ - < <= > >=")
-_add("tuple|record {} tuple|record", "list {} list", each="< <= > >=")
+_add("tuple|record {} tuple|record", "list {} list", "text {} text", each="< <= > >=")
 _add("record {} number", "number {} record", each="< <= > >=")  # What rng.random() gives in exact methods.
 _add("any == any", "any != any", "any is any", "any is not any", "any in items|set")
 _add("{}number|ndarray", each="- + ~")
@@ -71,6 +73,10 @@ _add(
 )
 _add("enumerate(items, int?)", "zip(*items)", "reversed(items)", "iter(sequence|range)", "next(iterator)")
 _add("itertools.product(*items)", "sorted(items|set, key=function|none?, reverse=bool?)")
+_add("itertools.{}(items, int)", each="combinations permutations")  # Where the int is written out.
+_add("itertools.pairwise(items)", "itertools.accumulate(items)")
+_add("bisect.{}(sequence, any)", each="bisect_left bisect_right")
+_add("bisect.insort(list, any)", "heapq.heapify(list)", "heapq.heappop(list)", "heapq.heappush(list, any)")
 _add("sum(items|set, start=any?)", "any(items|set)", "all(items|set)", "math.prod(items|set)")
 _add("{}(items|set)", "{}(number|tuple|record, number|tuple|record, *number|tuple|record)", each="min max")
 _add("copy.copy(any)", "copy.deepcopy(any)", "dataclasses.astuple(record)")
@@ -252,6 +258,8 @@ SCOPE = {
     "np": np,
     "math": math,
     "itertools": itertools,
+    "bisect": bisect,
+    "heapq": heapq,
     "copy": copy,
     "dataclasses": dataclasses,
     "Counter": collections.Counter,

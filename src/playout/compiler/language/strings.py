@@ -25,7 +25,7 @@ _PROBES = 16
 _LONGEST = 10_000
 _NAME = "playout_letters"
 _LETTERS = types.Array(SymbolType(None), 1, "C", readonly=True)
-# A string's word, and the address and number of its letters.
+# A string's word, and the address and number of its letters. After those stands the first one's code point.
 _table = np.zeros((_SLOTS + _PROBES, 3), np.int64)
 _spelled: dict[str, np.ndarray] = {}
 _lock = threading.Lock()
@@ -40,7 +40,7 @@ def spell(texts: Iterable[str]) -> None:
             word = symbol_code(text)
             for row in _table[word % _SLOTS :][:_PROBES]:
                 if row[0] == 0:
-                    _spelled[text] = np.array([*map(symbol_code, text)], np.int64)
+                    _spelled[text] = np.array([*map(symbol_code, text), *map(ord, text[:1])], np.int64)
                     row[1:] = _spelled[text].ctypes.data, len(text)
                     row[0] = word  # Last, because other threads are reading.
                     break
@@ -75,3 +75,8 @@ letters_of = Operation(
     lambda text: (_as_letters if present(text) == STRING else _look_up_letters, present(text))
 )
 """The letters of a label, or of a string that compiled code made."""
+
+
+@inline_jit
+def code_point(letter: Any) -> int:
+    return word_of(_look_up_letters(letter)[1])

@@ -7,7 +7,7 @@ import numpy as np
 from numba import TypingError, types
 from numba.extending import lower_cast, overload
 
-from playout.compiler.language.containers import iterable
+from playout.compiler.language.containers import ORDERS, iterable
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     INLINE,
@@ -20,7 +20,7 @@ from playout.compiler.language.kinds import (
     same,
 )
 from playout.compiler.language.operations import INT, Operation, emit_call
-from playout.compiler.language.strings import letters_of, spell
+from playout.compiler.language.strings import code_point, letters_of, spell
 from playout.runtime.faults import Differs
 from playout.runtime.symbols import SymbolType, symbol_code
 
@@ -63,6 +63,25 @@ def _find_from(words: np.ndarray, part: np.ndarray, start: int) -> int:
 @inline_jit
 def equal_texts(a: Any, b: Any) -> bool:
     return len(a) == len(b) and _stands_at(_words(a), _words(b), 0)
+
+
+@inline_jit
+def _compare(a: Any, b: Any) -> int:
+    """A number that is negative if `a` comes first, and positive if `b` does."""
+    for ours, theirs in zip(letters_of(a), letters_of(b)):
+        if ours != theirs:
+            return code_point(ours) - code_point(theirs)
+    return len(a) - len(b)
+
+
+def _order_by(op: Any) -> None:
+    @overload(op, **INLINE)
+    def choose(a: Any, b: Any) -> Any:
+        return (lambda a, b: op(_compare(a, b), 0)) if is_text(a) and is_text(b) else None
+
+
+for _op in ORDERS:
+    _order_by(_op)
 
 
 @inline_jit

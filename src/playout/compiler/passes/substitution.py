@@ -18,11 +18,13 @@ from playout.compiler.language import (
     deques,
     dicts,
     equality,
+    library,
     maths,
     numerics,
     operators,
     records,
     reductions,
+    sets,
 )
 from playout.compiler.language.conversions import narrowed
 from playout.compiler.language.kinds import LONG, Long, same
@@ -47,7 +49,7 @@ from playout.runtime.layout import field_names
 CAPTURED = "playout_captured"
 """The first parameter of a function that is data. It has a field `free_x` for each variable `x` that it captures."""
 
-SUBSTITUTES = maths.SUBSTITUTES | BUILTINS | records.SUBSTITUTES
+SUBSTITUTES = maths.SUBSTITUTES | BUILTINS | records.SUBSTITUTES | library.SUBSTITUTES
 _COMPARISONS = {
     operator.eq: equality.equal,
     operator.ne: equality.unequal,
@@ -56,7 +58,8 @@ _COMPARISONS = {
     operator.contains: equality.contains,
 }
 _short = Operation(lambda n: (same, INT if n == LONG else n))
-_ITERATORS = reversed, itertools.product, zip
+_SELECTIONS = itertools.combinations, itertools.permutations
+_ITERATORS = reversed, zip, itertools.product, itertools.pairwise, itertools.accumulate, *_SELECTIONS
 _CONSUMERS = list, tuple, set, frozenset, dict, sorted, sum, min, max, any, all, zip, enumerate
 
 
@@ -329,6 +332,11 @@ class Rewriter(Editor):
             )
         if function is collections.deque and not args:
             return self.call_listed("deque()", deques.empty_deque)
+        if any(function is other for other in _SELECTIONS):
+            name = f"itertools.{function.__name__}()"
+            if len(args) != 2 or named or self.known(args[1]) not in range(1, 7):
+                raise TypingError(f"compiled code has {name} only for a written count up to 6", loc=self.loc)
+            return self.call_listed(name, library.selections(function, self.known(args[1])), *args)
         if function is dict:
             return self.dict_call(args, named)
         if function is isinstance:
@@ -394,6 +402,8 @@ class Rewriter(Editor):
         field = cls.__dataclass_fields__[name]
         if field.default is not dataclasses.MISSING:
             return self.constant(field.default)
+        if field.default_factory in (list, set):
+            return self.call(containers.empty_list if field.default_factory is list else sets.empty_set)
         call = ir.Expr.call(self.new(self.constant(field.default_factory)), [], [], self.loc)
         return (
             self.record(field.default_factory, call) if field.default_factory in self.copies.records else call
