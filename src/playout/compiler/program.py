@@ -23,6 +23,7 @@ from playout.compiler.encoding import (
 from playout.compiler.junctions.interpreted import with_junctions
 from playout.compiler.junctions.marking import Marker, junction_kinds
 from playout.compiler.labels import encode_actions
+from playout.compiler.language.containers import unwrap
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.maths import SUBSTITUTES
 from playout.compiler.language.operations import compiled_lambda, helper, present
@@ -313,8 +314,10 @@ def _entries(
         return 0 if write(sim.state, model_start(data.subject, draws(sim))) else -1
 
     def step(data: Any, sim: Any, action: int) -> int:
-        outcome = model_step(
-            data.subject, borrow(sim.state), label(data.actions, action), draws(sim), sim.step_number
+        outcome = unwrap(
+            model_step(
+                data.subject, borrow(sim.state), label(data.actions, action), draws(sim), sim.step_number
+            )
         )
         after = outcome[0]
         sim.reward = number(outcome[1])
