@@ -1,6 +1,6 @@
 """States that grow and shrink, long ints, mixed actions and rules that call a policy, against the interpreter."""
 
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple
 
 import numpy as np
@@ -84,13 +84,27 @@ class Lanes(po.Model):
         return (waiting, gone, seen), sum(seen) - len(waiting), False
 
 
+class Bins(po.Model):
+    actions = ["bolt", "nut"]
+    horizon = 4
+
+    def start(self, rng):
+        return Counter()
+
+    def step(self, stock, part, rng):
+        stock[part] += int(rng.integers(2))
+        return stock, stock["bolt"] * stock["nut"], False
+
+
 def best_by_search(model, state, steps):
     """The optimal value by plain recursion, for a model that draws nothing."""
     outcomes = [model.step(state, action, None) for action in model.actions] if steps else []
     return max((reward + best_by_search(model, after, steps - 1) for after, reward, _ in outcomes), default=0)
 
 
-@pytest.mark.parametrize("model", [Helpdesk(), Tosses(), Ring(), Lanes()], ids=lambda m: type(m).__name__)
+@pytest.mark.parametrize(
+    "model", [Helpdesk(), Tosses(), Ring(), Lanes(), Bins()], ids=lambda m: type(m).__name__
+)
 def test_it_compiles_solves_as_the_interpreter_does_and_is_stored(model, monkeypatch, tmp_path):
     assert prepare(model).route == "compiled"
     ours, theirs = po.solve(model), po.solve(interpreted(model, monkeypatch))
@@ -98,14 +112,14 @@ def test_it_compiles_solves_as_the_interpreter_does_and_is_stored(model, monkeyp
     assert ours.value == pytest.approx(theirs.value)
     ours.policy.save(tmp_path / "best.policy")
     loaded = po.load(tmp_path / "best.policy")
-    assert po.evaluate(model, loaded, exact=True).value == pytest.approx(ours.value)
+    assert po.evaluate(model, loaded, exact=True).mean == pytest.approx(ours.value)
 
 
 @pytest.mark.parametrize("model", [Helpdesk(), Tosses(), Ring()], ids=lambda m: type(m).__name__)
 def test_a_policy_is_read_back_from_csv(model, tmp_path):
     best = po.solve(model)
     best.policy.save(tmp_path / "best.csv")
-    assert po.evaluate(model, tmp_path / "best.csv", exact=True).value == pytest.approx(best.value)
+    assert po.evaluate(model, tmp_path / "best.csv", exact=True).mean == pytest.approx(best.value)
 
 
 def test_bit_63_is_pythons():
@@ -131,18 +145,18 @@ def test_a_rule_may_choose_among_mixed_actions():
         return ("serve", 0) if desk.jobs else 2
 
     # Order two jobs, serve both, and order again. The second is of a new sort half the time.
-    assert po.evaluate(Helpdesk(), rule, exact=True).value == pytest.approx(2.5)
+    assert po.evaluate(Helpdesk(), rule, exact=True).mean == pytest.approx(2.5)
 
 
 def test_a_rule_may_call_a_solved_policy():
     best = po.solve(Tosses())
     same = po.evaluate(Tosses(), lambda history, step: best.policy(history, step), exact=True)
-    assert same.value == pytest.approx(best.value)
+    assert same.mean == pytest.approx(best.value)
 
     def opposite(history, step):
         return 0.3 if best.policy(history, step=step) == 0.6 else 0.6
 
-    assert po.evaluate(Tosses(), opposite, exact=True).value < best.value
+    assert po.evaluate(Tosses(), opposite, exact=True).mean < best.value
 
 
 def test_a_variable_that_holds_an_empty_list_is_never_taken_for_two_lists():

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from numba import TypingError, from_dtype, typeof, types
 from numba.extending import intrinsic
 
 from playout.compiler.inference import growing
+from playout.compiler.language import dicts
 from playout.compiler.language.containers import unordered
 from playout.compiler.language.deques import as_deque
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.kinds import (
     EMPTY_LIST,
     LONG,
+    NO_ITEMS,
     STRING,
     DequeType,
     ListedType,
@@ -96,6 +98,12 @@ def numba_type(layout: Layout) -> Any:
     )
 
 
+def _has_no_items(kind: Any) -> bool:
+    return is_empty(held := getattr(kind, "stored_as", kind)) or (
+        isinstance(kind, LookupType) and held == NO_ITEMS
+    )
+
+
 def _key_layout(table: Group) -> Layout:
     """A dict's keys are all strings or all ints."""
     return Number(int) if int in map(type, table.names) else Text()
@@ -106,6 +114,11 @@ def _key_word(key: Any) -> Any:
 
 
 def _growing_type(layout: Growing) -> Any:
+    if layout.is_dict:
+        lists = types.Tuple([*map(types.List, numba_type(layout.item))]) if layout.item else NO_ITEMS
+        return LookupType(lists, counts=layout.cls is Counter)
+    if layout.cls is deque and not layout.item:
+        raise TypingError("a deque in the state stayed empty in the first steps, so its items are unknown")
     if not layout.item:
         return SetType(types.Tuple([]), layout.cls is frozenset)
     item = numba_type(layout.item)
@@ -156,9 +169,13 @@ def widen(layout: Layout, needed: Any) -> Layout:
         and isinstance(needed, tuple | list)
         and needed
         and not layout.fields
+        and not issubclass(layout.cls, dict)
     ):
         item = _layout_for(needed[0])  # The first steps left it empty.
         return growing(item, 0, layout.cls) if item and layout.cls in Growing.CLASSES.values() else layout
+    if isinstance(layout, Growing) and layout.is_dict:
+        pairs = [(None, value) for value in (needed.values() if isinstance(needed, dict) else needed or ())]
+        return Growing(layout.item and functools.reduce(widen, pairs, layout.item), layout.room, layout.cls)
     if isinstance(layout, Growing) and layout.item and isinstance(needed, tuple | list):
         return Growing(functools.reduce(widen, needed, layout.item), layout.room, layout.cls)
     if isinstance(layout, Text) and needed == STRING.name:
@@ -219,7 +236,7 @@ state_reader = functools.partial(reader, may_be_odd=True)
 
 def _read(context: Any, builder: Any, base: Any, layout: Layout, at: int, lends: bool = False) -> Any:
     kind = numba_type(layout)
-    if is_empty(getattr(kind, "stored_as", kind)):
+    if _has_no_items(kind):
         return context.get_constant_undef(kind)
     if isinstance(layout, LongInt):
         return cgutils.pack_array(
@@ -268,32 +285,49 @@ def _items_reader(layout: Growing) -> Any:
     assert layout.item
     if layout.cls is str:
         return _read_string
-    make = {tuple: as_loose_tuple, list: same, set: new_set, deque: as_deque, frozenset: as_frozenset}[
-        layout.cls
-    ]
+    make = (
+        _dict_maker(layout.cls is Counter)
+        if layout.is_dict
+        else {tuple: as_loose_tuple, list: same, set: new_set, deque: as_deque, frozenset: as_frozenset}[
+            layout.cls
+        ]
+    )
     items = f"[read(words[1 + i * {layout.item.width} :]) for i in range(words[0])]"
     return compiled_lambda("words", f"make({items})", make=make, read=reader(layout.item))
+
+
+def _dict_maker(counts: bool) -> Any:
+    lists = "[pair[0] for pair in pairs], [pair[1] for pair in pairs]"
+    return compiled_lambda("pairs", f"make(({lists}))", make=dicts.as_dict((), counts))
 
 
 _read_string = inline_jit(lambda words: as_string(words[1 : 1 + words[0]].copy()))
 
 
 @functools.lru_cache(64)
-def _items_writer(layout: Growing, shows: Shows | None) -> Any:
+def _items_writer(layout: Growing, shows: Shows | None, has_no_items: bool) -> Any:
     """`write(words, items) -> bool`, for a value of any length. It may change the words of one that does not fit."""
-    assert layout.item
-    scope = {"write": writer(layout.item, shows), "unordered": unordered, "finish": _finish_items}
+    blank = tuple(memoryview(layout.blank or bytes(8)).cast("q"))
+    if has_no_items or not layout.item:
+        return compiled_lambda(
+            "words, items", "finish(words, 0, blank, False, (True,))", finish=_finish_items, blank=blank
+        )
+    scope = {
+        "write": writer(layout.item, shows),
+        "unordered": dicts.METHODS["items"] if layout.is_dict else unordered,
+        "finish": _finish_items,
+    }
     return compiled_lambda(
         "words, items",
         f"len(items) <= {layout.room} and finish(words, len(items), blank, {layout.is_set}, "
         f"[write(words[1 + i * {layout.item.width} :], x) for i, x in enumerate(unordered(items))])",
-        blank=tuple(memoryview(layout.blank).cast("q")),
+        blank=blank,
         **scope,
     )
 
 
 @inline_jit
-def _finish_items(words: np.ndarray, count: int, blank: Any, is_set: bool, written: list[bool]) -> bool:
+def _finish_items(words: np.ndarray, count: int, blank: Any, is_set: bool, written: Sequence[bool]) -> bool:
     """Write the length and the blanks, and put a set's items in the order of their words."""
     size = len(blank)
     words[0] = count
@@ -395,21 +429,15 @@ class _WritePlan:
         """The items are written to the stack first, since the last of them may not fit."""
         context = self.context
         builder = self.builder
-        if is_empty(getattr(kind, "stored_as", kind)):
-            stage = cgutils.alloca_once_value(
-                builder,
-                cgutils.pack_array(builder, [*map(WORD, memoryview(layout.pack(layout.cls())).cast("q"))]),
-            )
-        elif not layout.item:
+        if not (layout.item or _has_no_items(kind)):
             raise TypingError(f"{kind} stands where the first steps had only an empty {layout.cls.__name__}")
-        else:
-            stage = cgutils.alloca_once(builder, WORD, layout.width)
-            fits = cgutils.alloca_once_value(builder, cgutils.false_bit)
-            with builder.if_then(self.fits, likely=True):  # Else the value may be missing.
-                words = view(context, builder, _WORDS, stage, [WORD(layout.width)])
-                write = _items_writer(layout, self.shows)
-                builder.store(emit_call(context, builder, write, [_WORDS, kind], [words, value]), fits)
-            self.fits = builder.load(fits)
+        stage = cgutils.alloca_once(builder, WORD, layout.width)
+        fits = cgutils.alloca_once_value(builder, cgutils.false_bit)
+        with builder.if_then(self.fits, likely=True):  # Else the value may be missing.
+            words = view(context, builder, _WORDS, stage, [WORD(layout.width)])
+            write = _items_writer(layout, self.shows, _has_no_items(kind))
+            builder.store(emit_call(context, builder, write, [_WORDS, kind], [words, value]), fits)
+        self.fits = builder.load(fits)
         size = WORD(layout.width)
         self.stores.append(
             lambda base: cgutils.raw_memcpy(builder, slot(context, builder, base, at), stage, size, 8)

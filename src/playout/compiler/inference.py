@@ -1,7 +1,7 @@
 """Finding the layout of a model's states from examples, in which tuples, lists, sets and strings may grow."""
 
 import functools
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import Any
@@ -29,7 +29,7 @@ _USUAL_WORDS = 128
 
 def growing(item: Layout | None, longest: int, cls: Any) -> Growing:
     """A layout with room to spare, since a good policy may reach far longer states than a random walk did."""
-    if item and {list, set, deque, dict, np.ndarray} & {*classes_in(item)}:
+    if item and {list, set, deque, dict, Counter, np.ndarray} & {*classes_in(item)}:
         raise Misfit(f"a {cls.__name__} that changes its length holds {item}; make each item a tuple")
     usual = min(_USUAL_ROOM, _USUAL_WORDS // max(item.width if item else 1, 1))
     return Growing(item, 1 << (max(usual, 2 * longest, 2) - 1).bit_length(), cls, longest)
@@ -54,6 +54,8 @@ def state_layout(value: Any, labels: Container[str]) -> Layout:
         return Group(map(inner, value), cls)
     if cls is dict and (all(isinstance(name, str) for name in value) or {*map(type, value)} == {int}):
         return Group(map(inner, value.values()), dict, list(value))
+    if cls in (dict, Counter):
+        return growing(_merged_all(map(inner, value.items())), len(value), cls)
     return Group(map(inner, fields_of(value).values()), cls) if is_record(cls) else layout_of(value)
 
 
@@ -63,7 +65,12 @@ def merged(a: Layout, b: Layout) -> Layout:
         return Maybe(
             _merged_all(part for x in (a, b) for part in (x.fields if isinstance(x, Maybe) else [x]))
         )
-    if isinstance(a, Group) and isinstance(b, Group) and len(a.fields) == len(b.fields):
+    if (
+        isinstance(a, Group)
+        and isinstance(b, Group)
+        and len(a.fields) == len(b.fields)
+        and not _have_other_keys(a, b)
+    ):
         fields = [*map(merged, a.fields, b.fields)]
         outline: Any = joined(*(Group([Maybe()] * len(fields), x.cls, x.names) for x in (a, b)))
         return Group(fields, outline.cls, outline.names)
@@ -72,6 +79,10 @@ def merged(a: Layout, b: Layout) -> Layout:
         return joined(a, b)
     (ours, length), (theirs, other_length) = map(_items, (a, b))
     return growing(_merged_all([*ours, *theirs]), max(length, other_length), cls)
+
+
+def _have_other_keys(a: Group, b: Group) -> bool:
+    return a.cls is b.cls is dict and {*a.names} != {*b.names}
 
 
 def _merged_all(layouts: Iterable[Layout]) -> Layout | None:
@@ -88,6 +99,10 @@ def _items(layout: Any) -> tuple[Iterable[Layout], int]:
     """The layouts of a sequence's items, and the greatest length that was seen."""
     if isinstance(layout, Text):
         return [Text("".join(layout.known.values()))], max(map(len, layout.known.values()), default=0)
+    if isinstance(layout, Group) and layout.cls is dict:
+        return [Group([layout_of(key), value]) for key, value in zip(layout.names, layout.fields)], len(
+            layout.names
+        )
     if isinstance(layout, Group):
         return layout.fields, len(layout.fields)
     return layout.fields, layout.longest

@@ -164,7 +164,7 @@ def _growing_checker(layout: Growing, shows: Shows) -> Check:
         if type(value) is not layout.cls or getattr(value, "maxlen", None) is not None:
             raise _misfit(value, layout)
         for check_item in checks:
-            for item in value:
+            for item in layout.items(value):
                 check_item(item)
 
     return check

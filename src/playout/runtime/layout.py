@@ -450,12 +450,16 @@ class Maybe(Layout):
 
 
 class Growing(Layout):
-    """A tuple, list, deque, set, frozenset or string of up to `room` items, after a word with its length.
+    """A tuple, list, deque, set, dict or string of up to `room` items, after a word with its length.
 
-    A set's items stand in the order of their words, and spare places are blank. Without `item` it is always empty.
+    A set's items stand in the order of their words, and a dict's are pairs. Spare places are blank.
+    Without `item` it is always empty.
     """
 
-    CLASSES = {cls.__name__: cls for cls in (tuple, list, set, frozenset, str, collections.deque)}
+    CLASSES = {
+        cls.__name__: cls
+        for cls in (tuple, list, set, frozenset, str, dict, collections.deque, collections.Counter)
+    }
 
     def __init__(self, item: Layout | None, room: int, cls: Any, longest: int = 0) -> None:
         self.item = item
@@ -463,17 +467,18 @@ class Growing(Layout):
         self.room = room if item else 0
         self.cls = cls
         self.is_set = cls in (set, frozenset)
+        self.is_dict = issubclass(cls, dict)
         self.fields = (item,) if item else ()
         self.blank = _blank(item) if item else b""
         self.width = 1 + self.room * len(self.blank) // 8
 
     def pack(self, value: Any) -> bytes:
         spellings: Any = str if self.cls is str else (tuple, list, self.cls, *[set, frozenset] * self.is_set)
-        if not isinstance(value, spellings):
+        if not isinstance(value, dict if self.is_dict else spellings):
             raise Misfit(f"{value!r} stands where there is {self}")
         if len(value) > self.room:
             raise Misfit(f"it has {len(value)} items where there is room for {self.room}")
-        rows = [self.item.pack(item) for item in value] if self.item else []
+        rows = [self.item.pack(item) for item in self.items(value)] if self.item else []
         if self.is_set:
             rows = sorted(set(rows), key=lambda row: memoryview(row).cast("q").tolist())
         return _INT.pack(len(rows)) + b"".join(rows) + self.blank * (self.room - len(rows))
@@ -483,7 +488,10 @@ class Growing(Layout):
         if not 0 <= count <= self.room:
             raise ValueError(f"a state has {count} items where there is room for {self.room}")
         items = [item.unpack(words, at + 1 + i * item.width) for item in self.fields for i in range(count)]
-        return "".join(items) if self.cls is str else self.cls(items)
+        return "".join(items) if self.cls is str else self.cls(dict(items) if self.is_dict else items)
+
+    def items(self, value: Any) -> Any:
+        return value.items() if self.is_dict else value
 
     def join(self, other: Layout) -> Layout:
         if not (isinstance(other, Growing) and other.cls is self.cls):
