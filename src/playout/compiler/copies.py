@@ -131,7 +131,13 @@ class Copies:
         finish = self.finish if is_data and original is self.scan.subject else None
         methods = {code.co_name for code in self.scan.codes}
         code, lifted = rewrite(
-            original.__code__, original.__globals__, variables, methods, bool(sink_helpers), self.marker, bool(finish)
+            original.__code__,
+            original.__globals__,
+            variables,
+            methods,
+            bool(sink_helpers),
+            self.marker,
+            bool(finish),
         )
         cells = dict(zip(original.__code__.co_freevars, original.__closure__ or ()))
         scope |= {inner.co_name: self._compile(FunctionType(inner, scope), None, set()) for inner in lifted}

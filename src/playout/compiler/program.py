@@ -230,7 +230,15 @@ class Program:
 
         members = names, sorted(interpreter.taking_step), interpreter.metric_names, labels_key
         built = build(
-            (type_key(layout), type_key(labels.layout), labels.form, str(labels.kind), members, shows.value, marks_junctions),
+            (
+                type_key(layout),
+                type_key(labels.layout),
+                labels.form,
+                str(labels.kind),
+                members,
+                shows.value,
+                marks_junctions,
+            ),
             data,
             sim,
             source,

@@ -189,6 +189,10 @@ class _Rewriter(ast.NodeTransformer):
         name = self.builtin(node)
         if name == "set" and not node.args and not hasattr(node, "is_filled"):
             return expression("po_empty_set()", node)
+        if _last_name(node.func) == "deque" and not (
+            node.args or node.keywords or hasattr(node, "is_filled")
+        ):
+            node.args = [expression("()", node)]
         options = {keyword.arg: keyword.value for keyword in node.keywords}
         first: Any = next(iter(node.args), None)
         key = options.get("key")
