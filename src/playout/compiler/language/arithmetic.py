@@ -20,6 +20,7 @@ from playout.compiler.language.operations import (
     INEXACT,
     INT,
     as_float,
+    cast_to,
     fall_back_if,
     helper,
     wide,
@@ -124,6 +125,11 @@ def _divide(a: int, b: int) -> float:
     return as_float(a) / as_float(b)
 
 
+_short = cast_to(INT)
+_unsigned_remainder = long_ints.on_long_ints(operator.mod)
+_long_remainder = inline_jit(
+    lambda a, b: _short(a) % b if a < 0 or b < 0 else _short(_unsigned_remainder(a, b))
+)
 _ON_INTS = {
     operator.floordiv: _floor_divide,
     operator.add: _checked("add"),
@@ -139,6 +145,8 @@ _BITWISE = operator.and_, operator.or_, operator.xor
 
 def on_numbers(op: Any, a: Any, b: Any, uses_numpy: bool) -> Any:
     """The choice of an `Operation` for a binary operator."""
+    if (a, b) == (LONG, INT) and op is operator.mod:
+        return _long_remainder, a, b
     if LONG in (a, b) and op in long_ints.OPERATORS and FLOAT not in (wide(a), wide(b)):
         return long_ints.on_long_ints(op), LONG, LONG
     if a == b == types.boolean:

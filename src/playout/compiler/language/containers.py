@@ -207,8 +207,8 @@ def subscript(items: Any, key: Any) -> Any:
         return _masking(key)
     if isinstance(key, types.Optional):
         return second, items, key.type
-    if is_tuple(key) and any(isinstance(part, types.Optional) for part in key):
-        return second, items, types.Tuple([*map(present, key)])
+    if is_tuple(key) and any(isinstance(part, types.Optional) or part == LONG for part in key):
+        return second, items, types.Tuple([INT if part == LONG else present(part) for part in key])
     return second
 
 

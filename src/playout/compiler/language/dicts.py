@@ -79,6 +79,12 @@ def stored(table: Any, key: Any, value: Any) -> Any:
     return _with_another
 
 
+@inline_jit
+def with_entry(table: Any, key: Any, value: Any) -> Any:
+    """`{**table, key: value}`."""
+    return stored(new_dict(table), key, value)
+
+
 @Operation
 def require_plain(table: Any) -> Any:
     """A Counter's `update` adds."""

@@ -57,7 +57,7 @@ _COMPARISONS = {
     operator.is_not: equality.identity(equality.unequal),
     operator.contains: equality.contains,
 }
-_short = Operation(lambda n: (same, INT if n == LONG else n))
+_short = Operation(lambda n: (same, INT if n == LONG else n))  # For what takes only 64 bits.
 _SELECTIONS = itertools.combinations, itertools.permutations
 _ITERATORS = reversed, zip, itertools.product, itertools.pairwise, itertools.accumulate, *_SELECTIONS
 _CONSUMERS = list, tuple, set, frozenset, dict, sorted, sum, min, max, any, all, zip, enumerate
@@ -303,6 +303,16 @@ class Rewriter(Editor):
             if "p" in named:
                 named["p"] = self.new(self.call(containers.chances, self.fixed(named["p"])))
         is_numpys = (catalogue.name_of(function) or "").startswith("np.")
+        is_numbas_method = function is UNKNOWN and attribute_name(source) not in (
+            None,
+            "append",
+            "insert",
+            "remove",
+        )
+        if self.copies.scan.has_long_ints and (
+            is_numpys or is_numbas_method or function is range or function is slice
+        ):
+            args = [self.new(self.call(_short, arg)) if self.may_be_long(arg) else arg for arg in args]
         special = not expr.vararg and (self.numpy_call if is_numpys else self.python_call)(
             function, args, named
         )
@@ -352,11 +362,15 @@ class Rewriter(Editor):
         if function is zip and (strict := named.pop("strict", None)) and self.known(strict) is not False:
             for pair in itertools.pairwise(args):
                 self.new(self.call(containers.require_same_length, *pair))
-        if function is range and self.copies.scan.has_long_ints:
-            args[:] = [self.new(self.call(_short, arg)) for arg in args]
         if function is bool:
             args[:] = map(self.truth, args)
         return None
+
+    def may_be_long(self, value: Any) -> bool:
+        return self.known(value) is UNKNOWN and operation(self.definition(value)) not in (
+            "build_list",
+            "build_tuple",
+        )
 
     def whose(self) -> Any:
         """Whose floats a sum adds, which `NumberClasses` fills in."""

@@ -377,6 +377,10 @@ class _Rewriter(ast.NodeTransformer):
         """`{**state, "name": value}`."""
         self.generic_visit(node)
         pairs = _named([ast.Dict(node.keys[1:], node.values[1:])], [])
+        if pairs is None and len(node.keys) == 2 and node.keys[0] is None and node.keys[1]:
+            return expression(
+                "po_with_entry(TABLE, KEY, X)", node, TABLE=node.values[0], KEY=node.keys[1], X=node.values[1]
+            )
         if node.keys[:1] != [None] or pairs is None or not self.are_builtins("dict"):
             return node
         call = expression("dict(TABLE)", node, TABLE=node.values[0])
@@ -491,6 +495,7 @@ HELPERS = {
     "po_replaced": operators.replaced,
     "po_own_list": containers.own_list,
     "po_as_tuple": kinds.as_loose_tuple,
+    "po_with_entry": dicts.with_entry,
     "po_dict_of": dicts.dict_of,
     "po_lost_in": reductions.lost_in,
     "po_settle": reductions.settle,
