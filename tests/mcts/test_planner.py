@@ -299,6 +299,7 @@ class Collector(po.Model):
     actions = range(12)
 
     def start(self, rng):
+        threading.get_ident()  # This keeps it in the interpreter.
         return frozenset()
 
     def allowed(self, hand, card):
