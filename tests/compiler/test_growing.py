@@ -144,8 +144,8 @@ def test_a_rule_may_choose_among_mixed_actions():
     def rule(desk):
         return ("serve", 0) if desk.jobs else 2
 
-    # Order two jobs, serve both, and order again. The second is of a new sort half the time.
-    assert po.evaluate(Helpdesk(), rule, exact=True).mean == pytest.approx(2.5)
+    # It orders two jobs of one sort, serves each for 1, and orders again.
+    assert po.evaluate(Helpdesk(), rule, exact=True).mean == pytest.approx(2)
 
 
 def test_a_rule_may_call_a_solved_policy():
@@ -176,7 +176,11 @@ def test_a_variable_that_holds_an_empty_list_is_never_taken_for_two_lists():
 def test_parts_of_different_dimensions_are_stacked():
     def step(self, grid, action, rng):
         row = [action, 2]
-        return np.vstack([grid[1:], row]), np.vstack([np.array([row, row]), grid[0]]).sum(), False
+        return (
+            np.vstack([grid[1:], row]),
+            np.vstack([np.array([row, row]), grid[0]]).sum() + np.diff(grid[1], prepend=1)[0],
+            False,
+        )
 
     model = counter(step, np.zeros((2, 2), int))
     assert po.solve(model).value == best_by_search(model, np.zeros((2, 2), int), 3)

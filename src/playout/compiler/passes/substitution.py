@@ -384,6 +384,9 @@ class Rewriter(Editor):
         named.update({key: self.dtype(arg) for key, arg in named.items()})
         if isinstance(function, type):
             return None
+        if function is np.diff and len(args) == 1 and "prepend" in named:
+            parts = self.new(ir.Expr.build_tuple([named.pop("prepend"), args[0]], self.loc))
+            args[0] = self.new(self.numpy_call(np.hstack, [parts], {}))
         name = str(catalogue.name_of(function))
         if args and any(form.parameters[0].kinds == ("arrays",) for form in catalogue.FORMS.get(name, ())):
             args[0] = self.fixed(args[0])
