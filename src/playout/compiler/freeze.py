@@ -114,7 +114,7 @@ class Freezer:
             outcomes = values if value.outcomes is value.values else self._list(value.outcomes)
             return FrozenDistribution(values, value.probabilities, outcomes, value.table)
         if table := table_of(value):
-            fields = {"states": table.index, "choices": table.choices, "actions": table.actions.keys}
+            fields = {"states": table.states, "choices": table.choices, "actions": table.actions.keys}
             return self._record(TableLookup(table.layout, table.actions.codec.layout), fields)
         if isinstance(value, MethodType):
             value = functools.partial(value.__func__, value.__self__)

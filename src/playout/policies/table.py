@@ -48,10 +48,10 @@ _REMEMBERED = 1 << 18
 
 
 class ActionTable(NamedTuple):
-    """A table policy as the user's compiled code reads it. `index` has the states in the words of `layout`."""
+    """A table policy as the user's compiled code reads it. `states` are in the words of `layout`."""
 
     layout: Layout
-    index: StateIndex
+    states: StateIndex
     choices: np.ndarray
     actions: Actions
     digest: str

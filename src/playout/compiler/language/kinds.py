@@ -49,7 +49,7 @@ class KnownSymbol(SymbolType):
     def __init__(self, cls: type | None, code: int) -> None:
         super().__init__(cls)
         self.code = code
-        self.name = f"{self.name}={code}"
+        self.name = f"{SymbolType(cls)}={code}"
 
     @property
     def key(self) -> Any:

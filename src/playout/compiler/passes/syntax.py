@@ -307,7 +307,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Return(self, node: ast.Return) -> Any:
         """`return a if c else b`, as two returns, which need not be of one kind."""
         if isinstance(choice := node.value, ast.IfExp) and self.splits_returns:
-            first, second = ([ast.copy_location(ast.Return(x), node)] for x in (choice.body, choice.orelse))
+            first, second = (filled("return X", node, X=x) for x in (choice.body, choice.orelse))
             return self.visit(ast.copy_location(ast.If(choice.test, first, second), node))
         return self.generic_visit(node)
 
@@ -445,8 +445,9 @@ def _may_be_set(items: Any) -> bool:
     return not (is_ordered or isinstance(items, ast.Tuple | ast.List | ast.Constant))
 
 
-def _mark_filled(function: Any) -> None:
-    """Mark each value that is assigned to a variable on which a method later adds items."""
+def _mark_filled(function: Any, is_method: bool) -> None:
+    """Mark each value that is assigned to a variable to which items are added, or to an attribute of `self`."""
+    subject = [arg.arg for arg in function.args.args[:1]] if is_method else []
     filled_names = {
         node.value.id
         for node in ast.walk(function)
@@ -459,7 +460,8 @@ def _mark_filled(function: Any) -> None:
                     getattr(target, "elts", [target]), getattr(node.value, "elts", None) or [node.value]
                 )
                 for variable, value in pairs:
-                    if value and getattr(variable, "id", None) in filled_names:
+                    is_own = getattr(getattr(variable, "value", None), "id", None) in subject
+                    if value and (is_own or getattr(variable, "id", None) in filled_names):
                         vars(value)["is_filled"] = True
 
 
@@ -544,7 +546,7 @@ def rewrite(
     function.args.defaults = []
     function.args.kw_defaults = [None] * len(node.args.kwonlyargs)
     before = ast.dump(function)
-    _mark_filled(function)
+    _mark_filled(function, "." in code.co_qualname.rpartition("<locals>.")[2])
     function = ast.copy_location(rewriter.visit(function), node)
     if mark:
         mark(function, code)
