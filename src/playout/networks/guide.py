@@ -95,7 +95,7 @@ class Guide(Struct):
         """The logarithm of the action's prior, but for a constant."""
         mlp = self.mlp
         last = len(mlp.layers) - 1
-        return dot(mlp.matrix(mlp.online, last)[action], mlp.at_input(mlp.activations, last)[0])
+        return dot(mlp.matrix(mlp.online, last), action, mlp.at_input(mlp.activations, last))
 
 
 @inlined

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from playout.runtime.jit import compiler, inlined, kernel
+from playout.runtime.jit import inlined, kernel
 from playout.runtime.numba_internals import cgutils, cpu_target
 from playout.runtime.struct import WORD, view
 
@@ -90,14 +90,6 @@ def multiply_sparse(
     while column < columns:
         _sparse_strip(job, count, column, 1)
         column += _LANES
-
-
-@compiler(_nrt=False, fastmath={"reassoc", "contract"})
-def dot(left: np.ndarray, right: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for i in range(len(left)):
-        total += left[i] * right[i]
-    return total
 
 
 @inlined
@@ -221,6 +213,28 @@ def _sparse_strip(typing: Any, job: Any, count: Any, column: Any, vectors: Any) 
             out.store(_epilogue(builder, RELU, builder.load(total), None), WORD(0), args[2], 0, j)
 
     return types.none(job, types.int64, types.int64, vectors), emit
+
+
+@intrinsic
+def dot(typing: Any, matrix: Any, row: Any, other: Any) -> Any:
+    """`matrix[row] @ other[0]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left = _Cells(context, builder, matrix, args[0])
+        right = _Cells(context, builder, other, args[2])
+        total = cgutils.alloca_once_value(builder, _ZEROS)
+        with cgutils.for_range_slice(builder, WORD(0), left.stride, WORD(_LANES)) as (column, _):
+            product = builder.fmul(left.load(args[1], column, 0, 0), right.load(WORD(0), column, 0, 0))
+            builder.store(builder.fadd(builder.load(total), product), total)
+        sums = builder.load(total)
+        for shift in range(
+            1, _LANES.bit_length()
+        ):  # Each lane is added to the one half as far away as before.
+            swapped = _shuffle(builder, sums, sums, [lane ^ _LANES >> shift for lane in range(_LANES)])
+            sums = builder.fadd(sums, swapped)
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(matrix, types.int64, other), emit
 
 
 @intrinsic
