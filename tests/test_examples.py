@@ -1,6 +1,7 @@
 """The examples run, and find what is published or known. The textbook's use fewer runs than their defaults."""
 
 import importlib
+import itertools
 from pathlib import Path
 
 import matplotlib
@@ -42,6 +43,13 @@ def test_own_game(example):
     assert [perfect.values[*heaps, 0] for heaps in [(1, 2), (2, 2), (3, 0)]] == [-1, 1, 1]
     assert perfect.q[search.state, search.action] == perfect.values[search.state] == 1
     assert match["perfect"].low > match["random"].high
+
+
+def test_self_play(example, monkeypatch, capsys):
+    typed = itertools.cycle(["no", *map(str, range(24))])
+    monkeypatch.setattr("builtins.input", lambda _: next(typed))
+    match = example("self_play").main(seconds=None, steps=60_000)
+    assert match.low > 0 and capsys.readouterr().out.endswith("You lose.\n")
 
 
 def test_judge_from_log(example):

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 
 import playout as po
+from playout.cli.main import playout
 from playout.experiments import checkpoint
 from tests.mcts.problems import Heap, after, random_table
 
@@ -245,3 +247,16 @@ def test_what_cannot_guide_is_refused(run):
         po.MCTS(GAME, guide=run.policy, rollout="random")
     with pytest.raises(po.PlayoutError, match="chooses among"):
         po.MCTS("connect-four", guide=run.policy)
+
+
+def test_the_command_line_learns_a_guide_and_plays_with_it(tmp_path):
+    path = str(tmp_path / "guide.policy")
+    options = ["--method", "self-play", "-o", "hidden=(32,)", "--seconds", "0.2", "--save", path]
+    learned = CliRunner().invoke(
+        playout, ["learn", "tic-tac-toe", *options, "--report", str(tmp_path / "run.html")]
+    )
+    assert learned.exit_code == 0 and "Elo" in learned.output
+    assert "Strength" in (tmp_path / "run.html").read_text()
+    options = ["--guide", path, "--play", "--side", "second", "--after", "0,3,1,4"]
+    played = CliRunner().invoke(playout, ["plan", "tic-tac-toe", *options])
+    assert "playout takes 2" in played.output and "You lose." in played.output

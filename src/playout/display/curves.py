@@ -48,7 +48,27 @@ def curve_panels(
 
     has_seeds = any(len(runs) > 1 for runs in curves.values())
     spread = "95% bands across seeds" if has_seeds else "the middle 80% of its scatter shaded"
-    return [Panel("curve", "Learning", draw, f"while exploring, with {spread}")]
+    is_rated = all("rating" in runs[0] for runs in curves.values())
+    return [
+        Panel(
+            "curve",
+            "Learning",
+            draw,
+            f"{'against random play' if is_rated else 'while exploring'}, with {spread}",
+        )
+    ]
+
+
+def rating_panel(curve: Curve) -> Panel:
+    """The strength of a network that learned a game by self-play."""
+
+    def draw(ax: Axes) -> None:
+        ax.plot([0, *curve["step"]], [0, *curve["rating"]], "o-", color=BLUE, markersize=4)
+        ax.set(xlabel="steps of experience", ylabel="Elo points above random play", xlim=(0, None))
+        ax.xaxis.set_major_formatter(EngFormatter(sep="", usetex=False, useMathText=False))
+        ax.grid(axis="y", color=FAINT)
+
+    return Panel("curve", "Strength", draw, "without search; a lead of 200 points takes three games in four")
 
 
 def band(runs: Sequence[Curve], average: bool) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import singledispatch
 from typing import Any
 
-from playout.display.curves import curve_panels, tuning_panel
+from playout.display.curves import curve_panels, rating_panel, tuning_panel
 from playout.display.intervals import Line, interval_panel, weight_panel
 from playout.display.panel import BLUE, GREY, ORANGE, Panel, label, quantity
 from playout.display.slices import View
@@ -100,6 +100,8 @@ def _values(result: Values, view: View) -> list[Panel]:
 def _run(result: Run, view: View) -> list[Panel]:
     marks = {"the learned policy's score": result.score.mean}
     panels = curve_panels({result.method.name: [result.curve]}, result.options, marks)
+    if "rating" in result.curve:
+        panels = [rating_panel(result.curve)]
     if isinstance(result.policy, TablePolicy):
         return panels + state_panels(view, result.policy)
     if view.x or view.y or view.at:
