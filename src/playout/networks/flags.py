@@ -31,7 +31,11 @@ from playout.runtime.struct import Struct
 SIDE, STEPS_LEFT, FIRST_CELL = range(3)
 """The inputs: a flag for player 1, the fraction of a horizon that is left, and then those of each cell."""
 
-_MOST_VALUES = 128  # In a cell that gets a flag for each.
+_MOST_VALUES = (
+    32  # In a cell that gets a flag for each. A larger count is better learned from its quantity alone.
+)
+_LARGEST_COUNT = 254  # A cell that holds more may be a bitboard.
+_MOST_NAMES = 128
 _MOST_ROWS = 2048  # In a table whose states get a flag each.
 _KINDS_OF_PIECE = 3  # A cell with more values than this may be a count, and so also shows its quantity.
 _SPARE_VALUES = 8  # Good play reaches greater counts than random play.
@@ -157,7 +161,7 @@ def _is_laid_out(codec: Codec, layout: Layout | None, states: np.ndarray) -> boo
     """Whether the states are numbers, and names from a short list, in a fixed layout."""
     if layout is None:
         return False
-    if any(isinstance(leaf, Text) and len(leaf.known) > _MOST_VALUES for leaf, _ in layout.leaves()):
+    if any(isinstance(leaf, Text) and len(leaf.known) > _MOST_NAMES for leaf, _ in layout.leaves()):
         return False
     if isinstance(codec.plain(states)[0], Boxed):
         try:
@@ -211,6 +215,9 @@ def _flags_of(seen: np.ndarray, kind: int) -> Cell:
         return Cell(is_quantity=False, lowest=low, values=span)
     if span <= min(_MOST_VALUES, 3 * len(seen)):
         return Cell(lowest=low, values=span + _SPARE_VALUES)
+    is_all_ones = high & (high + 1) == 0
+    if span <= 3 * len(seen) and high <= _LARGEST_COUNT and not is_all_ones:
+        return Cell()
     if low >= 0:
         return Cell(bits=min(high.bit_length() + _SPARE_BITS, 64))
     return Cell(bits=64 if span > 2**56 else 0)  # A bitboard's top bit makes it negative.
@@ -365,7 +372,7 @@ def _parts(value: Any, place: str) -> Iterator[str]:
             yield from _parts(item, f"{place}/{i}")
     elif dataclasses.is_dataclass(value):
         yield from _parts([getattr(value, field.name) for field in dataclasses.fields(value)], place)
-    elif isinstance(value, int) and value >= _MOST_VALUES:
+    elif isinstance(value, int) and value > _LARGEST_COUNT:
         yield from (f"{place} bit {bit}" for bit in range(value.bit_length()) if value >> bit & 1)
     else:
         yield f"{place} is {value!r}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from playout.mcts.proofs import choice_in
 from playout.mcts.root_parallel import RootParallelSearch
-from playout.mcts.searcher import Searcher, StateCache, sign_of
+from playout.mcts.searcher import Searcher, StateCache, sign_of, step_in_tree
 from playout.mcts.settings import BoundSettings
 from playout.mcts.tree import ROOT, action_of
 from playout.mcts.worker import Worker, work
@@ -24,6 +24,7 @@ from playout.selfplay.replay import FORBIDDEN, Positions
 PRIOR_KEPT = 0.6  # The policy's target is softmax(PRIOR_KEPT * log prior + Q_WEIGHT * q / scale).
 Q_WEIGHT = (1 - PRIOR_KEPT) * SHARPNESS
 SEARCH_SHARE = 0.4  # This is 1 - lambda in the value's target.
+LUCK_SAMPLES = 6
 POOR_MOVE = 0.1  # A move that gives up this many of the guide's units says nothing of its position's value.
 
 _CACHED_STATES = 512
@@ -31,6 +32,7 @@ _MOVE = np.dtype(
     [
         ("value", "f8"),  # The search's, for player 0.
         ("reward", "f8"),  # For player 0.
+        ("luck", "f8"),
         ("sign", "i8"),
         ("is_cut", "?"),  # Whether the value's target is to ignore what followed.
         ("is_exact", "?"),  # Whether the value is proven.
@@ -128,7 +130,9 @@ def _play(player: Player, board: Board, count: int) -> None:
         move.sign = best.sign
         move.value = best.sign * best.q
         move.gap = _gap(searcher, action_of(best), best.q)
-        move.reward = _take(player, board, action_of(played))
+        draws = np.int64(player.world_rng.bits())
+        move.luck = _luck(player, action_of(played), draws) if played.outcomes else 0.0
+        move.reward = _take(player, board, action_of(played), draws)
         move.is_last = episode.terminated and not searcher.average
         move.is_exact = best.plies != 0
         move.is_given_up = episode.truncated() and searcher.sim.is_game and searcher.discount == 1
@@ -151,17 +155,38 @@ def _open(player: Player, board: Board) -> None:
     _keep_state(player, board)
     for _ in range(player.rng.below(player.opening + 1)):
         if board.episode.under_way:
-            _take(player, board, sim.random_action(player.rng))
+            _take(player, board, sim.random_action(player.rng), np.int64(player.world_rng.bits()))
 
 
 @compiler(_nrt=False)
-def _take(player: Player, board: Board, action: int) -> float:
-    """Take a real step, on random numbers that the search has not seen. Return player 0's reward."""
+def _take(player: Player, board: Board, action: int, draws: int) -> float:
+    """Take a real step, from this position in the random stream. Return player 0's reward."""
     sim = player.worker.searcher.sim
-    sim.rng.position = np.int64(player.world_rng.bits())
+    sim.rng.position = draws
     reward = board.episode.take_signed(sim, action, 1.0 * sign_of(sim))
     _keep_state(player, board)
     return reward
+
+
+@compiler(_nrt=False)
+def _luck(player: Player, action: int, draws: int) -> float:
+    """How much better for player 0 a step from the root goes on these draws than on others, by the guide's values.
+
+    Its mean is 0, so taking it from a return removes noise and adds no bias (a control variate).
+    """
+    searcher = player.worker.searcher
+    sim = searcher.sim
+    luck = 0.0
+    for sample in range(1 + LUCK_SAMPLES):
+        sim.rng.position = np.int64(player.rng.bits()) if sample else draws
+        sign = sign_of(sim)
+        reward, done = step_in_tree(searcher, action)
+        worth = searcher.reward_weight * sign * reward
+        if not done:
+            worth += searcher.discount * sign_of(sim) * player.guide.evaluate()
+        luck += -worth / LUCK_SAMPLES if sample else worth
+        searcher.return_to_root()
+    return luck
 
 
 @inlined
@@ -244,7 +269,9 @@ def _set_value_targets(player: Player, board: Board, count: int) -> None:
             target = move.value
         else:
             future = 0.0 if move.is_last else searcher.discount * target
-            target = share * move.value + (1 - share) * (searcher.reward_weight * move.reward + future)
+            target = share * move.value + (1 - share) * (
+                searcher.reward_weight * move.reward + future - move.luck
+            )
         if not (move.is_last or move.is_exact):
             target *= player.fading
         board.positions.values[row] = move.sign * target

@@ -21,6 +21,7 @@ AVERAGED_STEPS = 150  # The search plays with the mean of the weights over about
 LEAST_WINDOW = 5_000  # Batches come from the later half of all the positions, or from this many.
 
 _FIRST_LAYER_DEVIATION = 0.15  # Few inputs are set, so their weights start larger than usual.
+_LARGEST_TARGET = 2.0  # In wins. With its luck taken out, a return may be somewhat more than one.
 _TRAINING_STREAM = 5
 
 
@@ -131,5 +132,7 @@ def _value_gradient(trainer: Trainer, output: float, value: float) -> float:
     """That of the squared error or, for a value between a loss and a win, of the cross-entropy."""
     target = (value - trainer.offset) / trainer.unit
     if trainer.is_bounded:
-        return VALUE_WEIGHT * (math.tanh(output) - min(max(target, -1.0), 1.0)) / BATCH
+        return (
+            VALUE_WEIGHT * (math.tanh(output) - min(max(target, -_LARGEST_TARGET), _LARGEST_TARGET)) / BATCH
+        )
     return VALUE_WEIGHT * (output - target) / BATCH
