@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -16,7 +16,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
-    script = tmp_path / f"{page.stem}_page.py"
+    script = tmp_path / f"{page.stem.replace('-', '_')}_page.py"
     script.write_text("\n".join(BLOCK.findall(page.read_text())))
     if re.search(r"^(from|import) torch", script.read_text(), re.MULTILINE):
         pytest.importorskip("torch")

@@ -1,0 +1,71 @@
+site_name: playout
+site_description: Markov decision processes in Python, solved, learned and searched at compiled speed.
+use_directory_urls: false # The built site then opens from disk, with no server.
+exclude_docs: hooks.py
+hooks: [docs/hooks.py]
+watch: [README.md, src]
+
+validation:
+  anchors: warn
+  unrecognized_links: warn
+
+theme:
+  name: material
+  font: false
+  palette: {primary: blue grey, accent: teal}
+  features: [navigation.sections, navigation.footer, content.code.copy, search.highlight, toc.follow]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 3}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_", "^__call__$"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            overloads_only: false
+            separate_signature: true
+            show_overloads: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Start here:
+      - Overview: index.md
+      - choosing.md
+  - Describing a problem:
+      - models.md
+      - files.md
+      - gymnasium.md
+  - Methods:
+      - exact.md
+      - learning.md
+      - agents.md
+      - fitted.md
+      - dqn.md
+      - search.md
+      - logs.md
+  - Working with results:
+      - policies.md
+      - compare.md
+      - plots.md
+  - Reference:
+      - reference.md
+      - cli.md
+  - About:
+      - textbook.md
+      - benchmarks.md
+      - timings.md
+      - architecture.md
+      - Changelog: CHANGELOG.md
