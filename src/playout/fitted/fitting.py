@@ -27,12 +27,12 @@ class Tried(NamedTuple):
 
 
 @routine
-def lambda_errors(residuals: np.ndarray, traces: np.ndarray, lam: float) -> np.ndarray:
+def lambda_errors(residuals: np.ndarray, traces: np.ndarray, decay: float) -> np.ndarray:
     """How far each state's lambda-return is above its value: the fading sum of the residuals along its path."""
     errors = residuals.copy()
     for path in range(len(errors)):
         for t in range(errors.shape[1] - 2, -1, -1):
-            errors[path, t] += lam * traces[path, t] * errors[path, t + 1]
+            errors[path, t] += decay * traces[path, t] * errors[path, t + 1]
     return errors
 
 

@@ -53,9 +53,9 @@ _SHORT_PATHS = 16
 _SHORT_EPOCHS = 2  # Times the usual.
 
 _WARMUP_ROUNDS = 4  # The learning rate rises over these.
-_SETTLED = 0.7  # The progress after which the scales stay as they are, and paths seldom restart.
-# The chance that a path restarts in a round, at first and once settled. A poor policy may otherwise drift off for good.
-_RESTARTS = 0.2, 0.005
+_SETTLED = 0.7  # The progress after which the scales stay as they are.
+# The chance of a restart in a step as a run begins. It is less under the total reward, whose ends must be reached.
+_EARLY_RESTARTS, _EARLY_TOTAL_RESTARTS = 0.03, 0.005
 _LAST_WEIGHT = 0.01  # A discounted episode ends when its weight has fallen to this.
 _SPREAD_STEPS = 200, 5000  # For `spread_out`, where an episode's length is not known, and at most.
 _MARGIN = 3.0  # In the advantage network's units.
@@ -138,9 +138,9 @@ class FittedLearner(Learner):
             run(spread_out, self.explorers[0], paths, steps, here=self.is_python)
             paths.round = 1
         if not objective.horizon:
-            paths.restart_probability = (
-                max(_RESTARTS[0] * (1 - progress / _SETTLED), _RESTARTS[1]) / _PATH_STEPS
-            )
+            rate = self._early_restart_rate(progress)
+            paths.restart_probabilities[:] = np.maximum(rate, paths.epsilons**2 / _PATH_STEPS)
+            self.units.discount = objective.discount * (1 - rate)
         paths.margin = _MARGIN * self.units.advantage or math.inf
         batch.size = min(batch.values.size, clock.max_steps - clock.steps)
         batch.lengths[:] = 0
@@ -154,6 +154,17 @@ class FittedLearner(Learner):
         )
         clock.steps += batch.size
         _record_episodes(batch, clock, self.curve)
+
+    def _early_restart_rate(self, progress: float) -> float:
+        """The chance in each step that even a greedy path restarts, which fades to nothing.
+
+        A poor policy may drift off for good, and its values would then grow on their own extrapolation. Restarts
+        bring it back, and a discount of the same size makes the values converge.
+        """
+        objective = self.task.objective
+        is_total = objective.discount == 1 and not objective.average
+        first = (_EARLY_TOTAL_RESTARTS if is_total else _EARLY_RESTARTS) / 8 ** len(self.cycles.scores)
+        return first * max(1 - progress / _SETTLED, 0) ** 3
 
     def _fit(self, progress: float) -> None:
         """Evaluate and improve the policy, by fitting the two networks to the batch."""
@@ -198,14 +209,13 @@ class FittedLearner(Learner):
     def _value_targets(self) -> np.ndarray:
         """The lambda-returns, less the baseline."""
         batch, objective = self.batch, self.task.objective
-        residuals = batch.residuals
         has_baseline = (objective.horizon or objective.discount < 1) and not self.paths.has_ended.any()
-        if objective.average or has_baseline:
-            gain = residuals.mean()  # What all the residuals share is a reward per step.
-            residuals = residuals - gain
-            if has_baseline:
-                self.units.gain += gain
-        return batch.values + lambda_errors(residuals, batch.traces, self.method.lam)
+        is_centred = objective.average or has_baseline
+        gain = batch.residuals.mean() if is_centred else 0.0  # What all residuals share is a reward per step.
+        if has_baseline:
+            self.units.gain += gain
+        errors = lambda_errors(batch.residuals - gain, batch.traces, self.method.lam * self.units.discount)
+        return batch.values + errors - (errors.mean() if is_centred else 0.0)
 
     def _follow_scales(self, inputs: np.ndarray, targets: np.ndarray, gaps: np.ndarray) -> None:
         """Adapt the scales to a batch. `gaps` are between the q-values of the two options that seem best."""

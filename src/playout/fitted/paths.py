@@ -33,8 +33,8 @@ class Paths(Struct):
             under_way=np.zeros(count, bool),
             numbers=np.zeros(count, np.int64),  # The most random numbers that one of its steps has taken.
             has_ended=np.zeros(count, bool),  # Whether its look-ahead has ever met a `done`.
-            restart_probability=0.0,
-            epsilons=np.geomspace(*_EPSILONS, count),  # How often it explores in each choice.
+            restart_probabilities=np.zeros(count),  # In each step.
+            epsilons=np.geomspace(*_EPSILONS, count),  # How often it explores.
             margin=np.inf,  # The lead in one look-ahead at which an action overrules the greedy one.
             round=0,
             seed=seed,
@@ -51,7 +51,7 @@ class Batch(Struct):
     values, residuals
         The state's value, less its baseline; and the greedy action's q-value less the whole value.
     traces
-        How much the next step's residual counts towards this one's value: 0 where the path stopped or explored.
+        Whether the next step's residual counts towards this one's value: not where the path stopped or explored.
     counts, outputs, q
         How many options were tried; their places among the network's outputs, its favourite first; their q-values.
     lengths, returns
@@ -154,16 +154,14 @@ def follow(explorer: Explorer, paths: Paths, batch: Batch, first: int, last: int
             value = agent.state_value(episode.step)
             agent.look(episode.step)
             greedy = agent.greedy(ROOT)
+            action = greedy
+            if explorer.rng.flip(paths.epsilons[path]):
+                action = tree.action(_descend(explorer, tree.depth, explorer.rng.below(tree.depth)))
 
-            # Improvement: on the way down to an exploring action, one choice has its options compared.
-            examined = explorer.rng.below(tree.depth)
-            node = ROOT
-            for level in range(tree.depth):
-                if level == examined:
-                    _compare_options(explorer, node, batch, path, t)
-                explores = explorer.rng.flip(paths.epsilons[path])
-                node = _runner_up(explorer, node) if explores else agent.best_child(node)
-            action = tree.action(node)
+            # Improvement: one choice has its options compared. At times an earlier choice strays from the best.
+            level = explorer.rng.below(tree.depth)
+            node = _descend(explorer, level, explorer.rng.below(2 * level + 1))
+            _compare_options(explorer, node, batch, path, t)
             if explorer.actions[0] == greedy:
                 greedy = explorer.actions[
                     _clear_winner(batch.q[path, t, : batch.counts[path, t]], paths.margin)
@@ -180,9 +178,9 @@ def follow(explorer: Explorer, paths: Paths, batch: Batch, first: int, last: int
                 action = greedy
             lookahead.go_back(luck)
             reward = episode.take(sim, action)
-            restarts = explorer.rng.flip(paths.restart_probability)
+            restarts = explorer.rng.flip(paths.restart_probabilities[path])
             goes_on = not restarts and (episode.under_way or lookahead.average)
-            batch.traces[path, t] = episode.discount * (goes_on and action == greedy)
+            batch.traces[path, t] = goes_on and action == greedy
             _record_return(explorer, batch, path, t, reward, restarts)
             episode.under_way &= not restarts
         explorer.put_down(paths, path)
@@ -246,6 +244,15 @@ def _compare_options(explorer: Explorer, node: int, batch: Batch, path: int, t: 
     if count > 1:
         explorer.draws.renew(explorer.rng, lookahead.numbers)
         lookahead.fill_q(batch.q[path, t], explorer.actions[:count], explorer.draws)
+
+
+@kernel
+def _descend(explorer: Explorer, levels: int, strays_at: int) -> int:
+    """The node after so many choices, each the best but for the one on the level `strays_at`, if that is among them."""
+    node = ROOT
+    for level in range(levels):
+        node = _runner_up(explorer, node) if level == strays_at else explorer.agent.best_child(node)
+    return node
 
 
 @kernel
