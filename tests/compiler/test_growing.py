@@ -186,6 +186,18 @@ def test_parts_of_different_dimensions_are_stacked():
     assert po.solve(model).value == best_by_search(model, np.zeros((2, 2), int), 3)
 
 
+def test_a_loop_that_only_adds_may_go_through_a_set():
+    def step(self, held, action, rng):
+        total = 0
+        for n in held:
+            if n > 1:
+                total += n / 2
+        return held ^ {action + 2, 8 * len(held)}, total + (total != 1) * ((1 << 70) + 5) % 2**64, False
+
+    model = counter(step, frozenset([3]))
+    assert po.solve(model).value == best_by_search(model, frozenset([3]), 3)
+
+
 def test_a_reason_is_given_in_pythons_words():
     reason = "a value is sometimes list(UniTuple(int64 x 2))<iv=None> and sometimes Symbol(str)"
     assert in_users_words(reason) == (

@@ -7,7 +7,7 @@ import numpy as np
 from playout.compiler.build import Uncompilable
 from playout.compiler.copies import Copies
 from playout.compiler.encoding import type_key, writer
-from playout.compiler.language.containers import iterable
+from playout.compiler.language.containers import unordered
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.language.operations import Operation, compiled_lambda
 from playout.compiler.passes.streaming import SINK
@@ -51,7 +51,7 @@ def legal_action_entries(copies: Copies, interpreter: Interpreter, whole: Any, r
     @inline_jit
     def add_whole(model: Any, state: Any, step: int, sink: Any) -> bool:
         is_sound = True
-        for label in iterable(whole(model, state, step)):
+        for label in unordered(whole(model, state, step)):
             is_sound &= add(sink, label)
         return is_sound
 

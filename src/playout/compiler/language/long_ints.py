@@ -69,12 +69,19 @@ def _calculate(op: Any, context: Any, builder: Any, a: Any, b: Any) -> Any:
         shifted = builder.shl(a, b)
         fall_back_if(context, builder, builder.icmp_signed("!=", builder.ashr(shifted, b), a), _FAR_TOO_LONG)
         return shifted
-    # The processor divides only 64 bits.
+    # The processor divides only 64 bits, but a power of two, as in `% 2**64`, needs no division.
+    below = builder.sub(b, _BOTH(1))
+    is_power = cgutils.is_null(builder, builder.and_(b, below))
     is_long = cgutils.is_not_null(builder, builder.lshr(builder.or_(a, b), _BOTH(64)))
-    is_outside = builder.or_(is_long, cgutils.is_null(builder, b))
+    is_outside = builder.or_(
+        builder.and_(is_long, builder.not_(is_power)), builder.icmp_signed("<=", b, _BOTH(0))
+    )
     fall_back_if(context, builder, is_outside, "a negative int or one beyond 64 bits is divided; use >> or &")
-    divide = builder.udiv if op is operator.floordiv else builder.urem
-    return builder.zext(divide(builder.trunc(a, WORD), builder.trunc(b, WORD)), _BOTH)
+    words = builder.trunc(a, WORD), builder.select(is_power, WORD(1), builder.trunc(b, WORD))
+    if op is operator.mod:
+        return builder.select(is_power, builder.and_(a, below), builder.zext(builder.urem(*words), _BOTH))
+    shifted = builder.ashr(a, builder.ctpop(below))
+    return builder.select(is_power, shifted, builder.zext(builder.udiv(*words), _BOTH))
 
 
 _BITWISE = {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor"}

@@ -7,7 +7,7 @@ import operator
 import sys
 from typing import Any
 
-from numba import types
+from numba import TypingError, types
 
 from playout.compiler.language.containers import (
     SET_ORDER,
@@ -106,6 +106,23 @@ def in_any_order(items: Any) -> Any:
 def summand(x: Any, *sources: Any) -> Any:
     """A term of a sum over these. That over a set is taken in another order than Python's, so it must not round."""
     return _unrounded if isinstance(x, types.Float) and any(map(is_set, map(present, sources))) else first_of
+
+
+@Operation
+def addend(x: Any, total: Any, source: Any) -> Any:
+    """What a loop over `source` adds to a total. Over a set both must be numbers, and the sum must not round."""
+    if not is_set(present(source)):
+        return first_of
+    if not (is_number(present(x)) and is_number(present(total))):
+        raise TypingError(SET_ORDER)
+    return _exact_addend if any(isinstance(present(kind), types.Float) for kind in (x, total)) else first_of
+
+
+@inline_jit
+def _exact_addend(x: float, total: float, source: Any) -> float:
+    _unrounded(1.0 * total)
+    _unrounded(1.0 * x)
+    return x
 
 
 @inline_jit

@@ -163,6 +163,8 @@ class _Analysis(TypedCode):
             return {NUMPYS}
         if function and isinstance(self.kind(operands[0]), StructType):
             return self.untraced | self.union(operands) | {LISTED}
+        if name in ("addend", "summand", "unless_drawing"):  # They hand on their first operand.
+            return self.union(operands[:1])
         classes = self.union(operands[: 2 if name == "add_up" else None], kind if name in _PICKING else None)
         return classes | {int} if name == "enumerate()" or not classes else classes
 

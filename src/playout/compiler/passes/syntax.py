@@ -21,6 +21,7 @@ from playout.compiler.language import (
 )
 from playout.compiler.language.operations import Operation
 from playout.compiler.language.reductions import IS_COMPENSATED
+from playout.compiler.passes.commuting import sums_in
 from playout.compiler.passes.streaming import streaming
 from playout.compiler.user_code import inner_codes, source_of
 
@@ -143,6 +144,7 @@ class _Rewriter(ast.NodeTransformer):
         self.visible = {*variables, *code.co_freevars}  # The names that are not constants, here.
         self.lifted: list[Any] = []
         self.splits_returns = False
+        self.function: Any = None  # The whole of what is rewritten.
 
     def _within(self, node: Any, names: set[str]) -> Any:
         outside = self.visible
@@ -357,7 +359,17 @@ class _Rewriter(ast.NodeTransformer):
             loop.orelse = node.orelse
             loop.body += node.body
             return [first, self.generic_visit(loop)]
+        if isinstance(node.iter, ast.Name | ast.Attribute) and (sums := sums_in(node, self.function)):
+            return self._in_any_order(self.generic_visit(node), sums)
         return self.generic_visit(node)
+
+    def _in_any_order(self, loop: Any, sums: list[Any]) -> Any:
+        """A loop that only adds, which may then go through a set as long as nothing is rounded."""
+        for step in sums:
+            source = f"po_addend(X, {step.target.id}, ITEMS)"
+            step.value = expression(source, step, X=step.value, ITEMS=loop.iter)
+        loop.iter = expression("po_unordered(ITEMS)", loop, ITEMS=loop.iter)
+        return loop
 
     def visit_Expr(self, node: ast.Expr) -> Any:
         """`table.update(name=value)`, as assignments."""
@@ -501,6 +513,7 @@ HELPERS = {
     "po_dict_of": dicts.dict_of,
     "po_lost_in": reductions.lost_in,
     "po_settle": reductions.settle,
+    "po_addend": reductions.addend,
     "po_summand": reductions.summand,
     "po_unless_drawing": containers.unless_drawing,
     "po_unordered": containers.unordered,
@@ -545,6 +558,7 @@ def rewrite(
     function.body = body
     function.args.defaults = []
     function.args.kw_defaults = [None] * len(node.args.kwonlyargs)
+    rewriter.function = function
     before = ast.dump(function)
     _mark_filled(function, "." in code.co_qualname.rpartition("<locals>.")[2])
     function = ast.copy_location(rewriter.visit(function), node)
