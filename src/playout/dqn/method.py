@@ -69,7 +69,7 @@ class DQN(Method):
         The observations that the replay buffer keeps. With None, each step is learned from once, in order.
     learning_rate : float or Linear, optional
         Adam's step size. By default it falls evenly to 0 from 0.002, or from proportionally less for a PyTorch
-        network of more than 150,000 trainable weights.
+        network of more than 150,000 trainable weights: 0.00018 for the Atari network, which learns nothing at 0.002.
     warmup : int, optional
         The random steps before learning begins. The default is 1,000, or a tenth of a shorter run.
     train_every : int, default 4
@@ -93,7 +93,8 @@ class DQN(Method):
     n : int, default 4
         The most rewards in a target before it bootstraps. The sum stops before an exploring action.
     prioritized : bool, default False
-        Whether to sample transitions by the size of their last error (Schaul et al. 2016).
+        Whether to sample transitions in proportion to their last error to the power 0.6, with an importance
+        correction that rises from 0.4 to 1 (Schaul et al. 2016).
     regularization : float, default 0
         Kappa. Above 0, bootstrap from the online network, and add ``kappa * (q - target network's q) ** 2`` to the
         squared error (Piché et al. 2021).
@@ -102,7 +103,8 @@ class DQN(Method):
     max_gradient_norm : float, optional
         The norm to which the gradient is clipped.
     normalize : bool, default True
-        Whether to scale the inputs and the rewards, and clip a next state's value to what the rewards allow.
+        Whether to scale the inputs and the rewards, and clip a next state's value to the largest reward so far
+        over ``1 - discount``.
     evaluations : int, default 40
         How many times to score the greedy policy, up to 200. The best is kept, or with 0 the last.
     device : str, optional
