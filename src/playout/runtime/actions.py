@@ -1,6 +1,7 @@
 """A problem's actions: labels for users, indices for kernels."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -26,10 +27,10 @@ class Actions:
             raise TooLargeError(
                 f"There are more than {MAX_ACTIONS:,} actions. Split a choice over several steps."
             )
-        self.labels = tuple(map(_hashable, labels))
+        self.labels = tuple(map(_hashable, labels) if _need_converting(labels) else labels)
         if not self.labels:
             raise PlayoutError("actions is empty: a problem needs at least one action.")
-        self._indices = {label: i for i, label in enumerate(self.labels)}
+        self._indices = dict(zip(self.labels, itertools.count()))
         if len(self._indices) < len(self.labels):
             raise PlayoutError(f"actions lists {Counter(self.labels).most_common(1)[0][0]!r} more than once.")
 
@@ -76,6 +77,15 @@ class Actions:
         if len(self) > 9:
             shown[8:] = "...", repr(self.labels[-1])
         return f"[{', '.join(shown)}]"
+
+
+def _need_converting(labels: Iterable[Any]) -> bool:
+    """Whether `_hashable` would change any. Asking of all at once is ten times as fast as converting each."""
+    kinds = {*map(type, labels)}
+    if any(kind is list or issubclass(kind, np.ndarray | np.generic) for kind in kinds):
+        return True
+    rows = [label for label in labels if type(label) is tuple] if tuple in kinds else []
+    return bool(rows) and _need_converting([*itertools.chain.from_iterable(rows)])
 
 
 def _hashable(label: Any) -> Any:

@@ -341,10 +341,11 @@ class Group(Layout):
         return b"".join([field.pack(item) for field, item in zip(self.fields, parts)])
 
     def pack_all(self, values: Sequence[Any]) -> np.ndarray:
-        rows = list(map(self.parts, values))
+        are_rows = {*map(type, values)} == {tuple} and {*map(len, values)} == {len(self.fields)}
+        rows = values if are_rows else list(map(self.parts, values))
         keys = np.empty((len(values), self.width), np.int64)
-        for number, (field, start) in enumerate(zip(self.fields, self.starts)):
-            keys[:, start : start + field.width] = field.pack_all([row[number] for row in rows])
+        for field, start, column in zip(self.fields, self.starts, _columns(rows, len(self.fields))):
+            keys[:, start : start + field.width] = field.pack_all(column)
         return keys
 
     def unpack_all(self, keys: np.ndarray) -> list[Any]:
@@ -630,10 +631,27 @@ def layout_of(value: Any) -> Layout:
 
 def common_layout(values: Iterable[Any]) -> Layout:
     """The narrowest layout that holds all of `values`, or `Misfit`."""
+    values = list(values)
+    kinds = {*map(type, values)}
+    if len(kinds) == 1 and len(values) > 1:  # Values of one class, such as many actions, go column by column.
+        [kind] = kinds
+        if issubclass(kind, tuple) and len({*map(len, values)}) == 1:
+            return Group(map(common_layout, _columns(values, len(values[0]))), kind)
+        if is_record(kind):
+            rows = [tuple(fields_of(value).values()) for value in values]
+            return Group(map(common_layout, _columns(rows, len(rows[0]))), kind)
+        if issubclass(kind, str | enum.Enum):
+            values = list(dict.fromkeys(values))
+        elif issubclass(kind, int | float | np.number):
+            values = [min(values), max(values)]
     layouts = map(layout_of, values)
     if (first := next(layouts, None)) is None:
         raise Misfit("there are no values")
     return functools.reduce(joined, layouts, first)
+
+
+def _columns(rows: Sequence[Sequence[Any]], count: int) -> Iterator[list[Any]]:
+    return (list(map(operator.itemgetter(number), rows)) for number in range(count))
 
 
 def classes_in(layout: Layout) -> list[Any]:
