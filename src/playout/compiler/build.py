@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from numba import NumbaError, NumbaWarning, UnsupportedBytecodeError, typeof, types
 from numba.extending import intrinsic
 
+from playout.compiler.allocation.placement import with_stack_allocation
 from playout.compiler.copies import Copies, copies_of
 from playout.compiler.language.inlining import inline_jit
 from playout.compiler.passes.diagnosis import FIRST_PLACE, Failure, diagnose, reason_raised
@@ -152,6 +153,8 @@ def _compile(
                 result = compile_entry(inline_jit(entry), *kinds)
                 library = result.library
                 symbol = result.fndesc.llvm_func_name
+                if not scan.own:  # An agent's lists outlive its calls.
+                    library = with_stack_allocation(library, symbol)
                 machine_code = assemble(library, symbol, has_user_code=True)
                 code[name] = Assembled(machine_code, symbol, library.module().as_bitcode())
     except MemoryError:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numba import TypingError, typeof, types
 
+from playout.compiler.allocation.placement import keeps_nothing
 from playout.compiler.build import UNDONE, InterpreterFallback, Uncompilable, build
 from playout.compiler.copies import Copies
 from playout.compiler.encoding import (
@@ -316,6 +317,7 @@ def _entries(
     @inline_jit
     def is_allowed(model: Any, words: np.ndarray, action: Any, step: int) -> bool:
         promise_unchanged()
+        keeps_nothing()
         return number(model_allowed(model, read(words), action, step)) != 0
 
     def start(data: Any, sim: Any, _: int) -> int:

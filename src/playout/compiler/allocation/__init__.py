@@ -1,0 +1,1 @@
+"""Keeping the lists and arrays that the user's code makes on the stack."""
