@@ -19,6 +19,8 @@ from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
 from playout.runtime.members import MODEL_METHODS, OBJECTIVE, dynamics_of
 from playout.runtime.simulator import Simulator
 
+_LONGEST_SETTING = 200  # In characters.
+
 
 class ModelTask(Task):
     def __init__(self, model: Any) -> None:
@@ -87,5 +89,10 @@ class ModelTask(Task):
         fields = dataclasses.fields(self.problem) if dataclasses.is_dataclass(self.problem) else None
         names = vars(self.problem) if fields is None else [field.name for field in fields if field.init]
         values = {name: getattr(self.problem, name) for name in names if not name.startswith("_")}
-        parameters = {name: value for name, value in values.items() if len(repr(value)) <= 200}
+        parameters = {name: value for name, value in values.items() if _is_short(value)}
         return {**super().settings(), **parameters}
+
+
+def _is_short(value: Any) -> bool:
+    is_long_list = isinstance(value, list | tuple | dict) and len(value) > _LONGEST_SETTING
+    return not is_long_list and len(repr(value)) <= _LONGEST_SETTING

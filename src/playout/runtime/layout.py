@@ -106,7 +106,7 @@ class Number(Layout):
     def pack_all(self, values: Sequence[Any]) -> np.ndarray:
         if self.kind is int and set(map(type, values)) == {int}:
             with suppress(OverflowError):
-                return np.array(values, np.int64).reshape(-1, 1)
+                return np.fromiter(values, np.int64, len(values)).reshape(-1, 1)
         return super().pack_all(values)
 
     def unpack_all(self, keys: np.ndarray) -> list[Any]:
