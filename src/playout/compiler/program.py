@@ -99,10 +99,13 @@ class Program:
     def simulator(self) -> Simulator:
         return self._simulator(self._sampling)
 
-    def enumerator(self) -> Simulator:
-        """A simulator that draws from its tape."""
+    def enumerator(self, nodes: FunctionPointer | None = None) -> Simulator:
+        """A simulator that draws from its tape, on which `nodes` offers the outcomes of continuous draws."""
+        if nodes is None and isinstance(self.codec, Packed):
+            self.trial.refuse_continuous_draws(self.interpreter)
         sim = self._simulator(self._enumerating, Tape())
         sim.tape.junction_kinds = self._junction_kinds
+        sim.tape.node_pointer = nodes or NOTHING
         return sim
 
     def _simulator(self, entries: dict[str, Any], tape: Tape | None = None) -> Simulator:
@@ -172,7 +175,6 @@ class Program:
     def _enumerating(self) -> dict[str, FunctionPointer]:
         if not isinstance(self.codec, Packed):
             return self._interpret("tape")
-        self.trial.refuse_continuous_draws(self.interpreter)
         with suppress(Uncompilable):  # A junction may keep a variable that compiled code cannot.
             return self._sampling | self._compile(self.codec.layout, "tape", marks_junctions=True)
         try:

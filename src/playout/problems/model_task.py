@@ -17,6 +17,7 @@ from playout.problems.task import Identity, Task
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Boxed, Codec, Overflowing, Packed
 from playout.runtime.members import MODEL_METHODS, OBJECTIVE, dynamics_of
+from playout.runtime.pointer import FunctionPointer
 from playout.runtime.simulator import Simulator
 
 _LONGEST_SETTING = 200  # In characters.
@@ -73,8 +74,8 @@ class ModelTask(Task):
     def simulator(self) -> Simulator:
         return self._signed(self.program.simulator())
 
-    def enumerator(self) -> Simulator:
-        return self._signed(self.program.enumerator())
+    def enumerator(self, nodes: FunctionPointer | None = None) -> Simulator:
+        return self._signed(self.program.enumerator(nodes))
 
     def _signed(self, sim: Simulator) -> Simulator:
         sim.sign = self.objective.sign

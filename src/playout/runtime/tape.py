@@ -28,6 +28,8 @@ _SPARE_DRAWS = 100  # Places on the tape beyond `MAX_DRAWS`, for sampled draws.
 STATEMENT, FOR_LOOP, WHILE_LOOP, KINDS = range(4)
 SITES = 20 * KINDS  # Sites whose numbers differ by this share a bit of `watched_sites`.
 
+UNIFORM, NORMAL, GAMMA, BETA = range(4)  # The kinds of continuous draw.
+
 _WAY_OUT = (
     "\nUse a draw such as rng.poisson or rng.draw, or a method that samples: playout learn, playout plan."
 )
@@ -67,6 +69,8 @@ class Tape(Draws):
     A model's code may report the *junctions* that it passes: places at which a `key` of its variables settles the rest
     of the run. `junction_pointer` hears of those among `watched_sites` that an earlier run has not passed on the same
     draws. `compiler/junctions.py` marks them, and `dp/enumeration/merging.py` makes use of them.
+
+    A continuous draw is refused, unless `node_pointer` offers the bits of some floats for it and returns 1.
     """
 
     absorbed: float
@@ -91,6 +95,8 @@ class Tape(Draws):
             parameters=np.zeros((depth, 3)),
             values=np.empty(size, np.int64),
             masses=np.empty(size),
+            node_pointer=NOTHING,
+            shapes=np.zeros(2),  # Those of the continuous draw in hand.
             # Sampling.
             is_sampling=False,
             stream=0,
@@ -391,28 +397,32 @@ class Tape(Draws):
         self.intervals[draw, 1 if below else 0] = threshold
         return below
 
-    @inlined
-    def refuse(self, kind: int) -> float:
-        if kind == 0:
-            raise NotEnumerableError(_UNIFORM)
-        if kind == 1:
-            raise NotEnumerableError(_CONTINUOUS)
-        return np.nan  # Gives the continuous draws a type, so that a model which never reaches one compiles.
+    @_not_inlined
+    def node(self, kind: int, a: float, b: float) -> float:
+        """Take one of the nodes that stand for a continuous distribution with the shapes `a` and `b`."""
+        if self.is_new():
+            self.shapes[0] = a
+            self.shapes[1] = b
+            if not call(self.node_pointer, self, kind):
+                if kind == UNIFORM:
+                    raise NotEnumerableError(_UNIFORM)
+                raise NotEnumerableError(_CONTINUOUS)
+        return np.int64(self.take()).view(np.float64)  # type: ignore[return-value]
 
     def unit(self) -> float:
-        return self.refuse(0)
+        return self.node(UNIFORM, 1.0, 1.0)
 
     def _gaussian(self) -> float:
-        return self.refuse(1)
+        return self.node(NORMAL, 0.0, 0.0)
 
     def _waiting_time(self) -> float:
-        return self.refuse(1)
+        return self.node(GAMMA, 1.0, 0.0)
 
     def _standard_gamma(self, shape: float) -> float:
-        return self.refuse(1)
+        return self.node(GAMMA, np.float64(shape), 0.0)
 
     def _standard_beta(self, a: float, b: float) -> float:
-        return self.refuse(1)
+        return self.node(BETA, np.float64(a), np.float64(b))
 
 
 def _refuse(*args: Any) -> NoReturn:
