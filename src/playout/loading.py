@@ -17,6 +17,7 @@ from playout.errors import PlayoutError
 from playout.io import storage
 from playout.io.policy_file import open_policy
 from playout.io.sheet import Sheet
+from playout.policies import grid
 from playout.policies.function import FunctionPolicy
 from playout.policies.policy import Policy
 from playout.policies.table import KIND as TABLE_KIND
@@ -173,6 +174,9 @@ def _restore(stored: storage.Stored, task: Task | None, network: Any) -> Policy:
     if stored.kind == TABLE_KIND:
         with stored.checking():
             return restore_table(stored, task, network)
+    if stored.kind == grid.KIND:
+        with stored.checking():
+            return grid.restore(stored, task, network)
 
     import playout.networks.policy as network_policy  # Slow to import, and of no use to a table.
 

@@ -52,3 +52,6 @@ MethodLike: TypeAlias = Union["Method", "type[Method]", str]
 
 LogLike: TypeAlias = Frame | PathLike
 """A log of decisions, as a file or a data frame."""
+
+Points: TypeAlias = Mapping[Any, Sequence[float] | np.ndarray] | Sequence[float] | np.ndarray
+"""A grid: the rising points of each continuous field by its name, or those of a state that is one number."""

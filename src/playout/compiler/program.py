@@ -22,7 +22,7 @@ from playout.compiler.encoding import (
     writer,
 )
 from playout.compiler.junctions.interpreted import with_junctions
-from playout.compiler.junctions.marking import Marker, junction_kinds
+from playout.compiler.junctions.marking import Marker, survey
 from playout.compiler.labels import encode_actions
 from playout.compiler.language.containers import unwrap
 from playout.compiler.language.inlining import inline_jit
@@ -225,8 +225,9 @@ class Program:
             kinds = typeof(data.subject), labels.kind, typeof(sim.rng)
             findings = _widenings(copies, interpreter, layout, *kinds) if source == "rng" else []
             settled = functools.reduce(widen, findings, layout)
-            junctions = junction_kinds(self._scan) if marks_junctions else frozenset()
-            if junctions:
+            marked = survey(self._scan) if marks_junctions else Marker(self._scan)
+            junctions = frozenset(marked.kinds)
+            if marked.n_edits:
                 copies = Copies(self._scan, digest(copies.key, "marked"), Marker(self._scan))
             entries = _entries(copies, interpreter, settled, shows, labels.reader(), source)
             return {name: entries[name] for name in names}, findings if source == "rng" else junctions

@@ -71,4 +71,6 @@ def _action(policy: TablePolicy, row: int) -> str:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, float) and len(str(value)) > 12:
+        return str(float(f"{value:.6g}"))
     return value.name if isinstance(value, enum.Enum) else str(value)[:40]

@@ -18,11 +18,13 @@ from playout.policies.table import TablePolicy
 from playout.policies.values import QValues, Values
 from playout.problems.objective import Objective
 from playout.problems.tables.transitions import Transitions
-from playout.results import Result, Summary
+from playout.results import Result, Summary, plain
 from playout.runtime.codec import Listed
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from playout.dp.grid.accuracy import Accuracy
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +65,9 @@ class Solution(Result):
         The optimal value from the start. Under `average` it is the gain, the reward per step.
     error_bound : float
         A bound on the distance from `value` to the optimum, and to what `policy` earns. For totals it also holds
-        for each entry of `values` and `q`.
+        for each entry of `values` and `q`. On a grid it is about the grid's table: see `grid_error`.
     policy : TablePolicy
-        An optimal policy. Under a horizon it depends on the step.
+        An optimal policy. Under a horizon it depends on the step. On a grid it acts between the points too.
     values : Values
         The value of each state. Under `average` it is the bias, which is zero at the start.
     q : QValues
@@ -103,6 +105,7 @@ class Solution(Result):
     objective: Objective
     _table: Transitions
     _optimum: Optimum
+    _accuracy: Accuracy | None = None
 
     exported = "value", "error_bound", "value_under_limit", "truncated", "n_states", "iterations", "seconds"
 
@@ -110,6 +113,24 @@ class Solution(Result):
     def n_states(self) -> int:
         """The number of states that have a value."""
         return len(self.values)
+
+    @property
+    def grid_error(self) -> float | None:
+        """An estimate of the distance from `value` to the true optimum, or None without `points` and `nodes`.
+
+        It comes from coarser solutions, which are found when it is first read.
+        """
+        return None if self._accuracy is None else self._accuracy.grid_error + self.error_bound
+
+    @property
+    def outside(self) -> float | None:
+        """The share of the policy's steps in the true model that fall beyond the grid, or None without one."""
+        return None if self._accuracy is None else self._accuracy.outside
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain JSON values, by attribute name."""
+        on_grid = {"grid_error": plain(self.grid_error), "outside": self.outside} if self._accuracy else {}
+        return super().to_dict() | on_grid
 
     @property
     def value_under_limit(self) -> float:
@@ -148,6 +169,11 @@ class Solution(Result):
             "method": f"{method}: {self.iterations:,} {unit}, {self.seconds:.2f} s",
         }
         notes = []
+        if self._accuracy:
+            facts["value"] += ", for the grid's table"
+            facts["grid"] = self._accuracy.description
+            facts["grid error"] = f"about {self.grid_error:.2g}, from the true optimum"
+            facts["outside"] = f"{100 * self._accuracy.outside:.2g}% of the policy's steps"
         noise = max(2 * self.error_bound, 1e-6) + self._score_under_limit.error_bound
         if abs(self.value_under_limit - self.value) > noise:
             facts["under the limit"] = f"{self.value_under_limit:,.6f}"

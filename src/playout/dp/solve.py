@@ -1,10 +1,15 @@
 """`po.solve`: enumerate a problem, solve its table, and report in the problem's own terms."""
 
+import functools
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from playout.dp.enumeration.limits import MAX_STATES
 from playout.dp.enumeration.table import EnumeratedTable
+from playout.dp.grid.accuracy import Accuracy
+from playout.dp.grid.advice import suggesting_a_grid
+from playout.dp.grid.plan import GridPlan
 from playout.dp.labels import labelled_policy, labelled_values
 from playout.dp.score import TOLERANCE, Score, score_of_start, with_enough_tail
 from playout.dp.solution import Iteration, Solution
@@ -16,10 +21,11 @@ from playout.dp.solvers.trace import trace
 from playout.dp.terminal_values import terminal_values
 from playout.dp.unrolling import Unrolled, enumerate_every_step, unrolled
 from playout.errors import PlayoutError
+from playout.policies.grid import GridPolicy, GridQValues, GridValues
 from playout.problems.load import prepare
 from playout.problems.tables.transitions import signs
 from playout.problems.task import Task
-from playout.typing import ProblemLike
+from playout.typing import Points, ProblemLike
 from playout.util.options import one_of, real, whole
 from playout.util.progress import progress
 
@@ -33,6 +39,8 @@ def solve(
     method: str = "auto",
     tolerance: float = TOLERANCE,
     *,
+    points: Points | None = None,
+    nodes: int | None = None,
     max_states: int = MAX_STATES,
     max_iterations: int = SolverOptions.max_iterations,
     keep_iterates: bool = False,
@@ -51,6 +59,11 @@ def solve(
         a horizon is always solved by backward induction.
     tolerance : float, default 1e-6
         The largest error bound to accept.
+    points : dict of str to array_like, or array_like, optional
+        A grid for the state's continuous fields, by name; for a state that is one number, just the array. Other
+        fields stay exact. A next state is shared among its neighbouring points by multilinear weights.
+    nodes : int, optional
+        The number of outcomes that stand for each continuous draw. With `points` there is a default, from 3 to 41.
     max_states : int, default 20,000,000
         The most reachable states that a model may have.
     max_iterations : int, default 1,000,000
@@ -66,13 +79,15 @@ def solve(
     Raises
     ------
     NotEnumerableError
-        If the outcomes of a step cannot be listed, as with a continuous draw.
+        If the outcomes of a step cannot be listed, as with a continuous draw and no `points` or `nodes`.
     TooLargeError
         If there are more than `max_states` states, or the table does not fit in memory.
     UnboundedError
         If the total reward is infinite or undefined.
     NotConvergedError
         If no bound within `tolerance` can be proved.
+    PlayoutError
+        If an edge of the grid spoils the answer.
 
     See Also
     --------
@@ -93,9 +108,53 @@ def solve(
     one_of("method", method, METHODS)
     tolerance = real("tolerance", tolerance, 0, strict=True)
     max_iterations = whole("max_iterations", max_iterations)
-    listed = unrolled(task)
     if keep_iterates:
         _require_iterations(task, method)
+    solver = functools.partial(
+        _solve_discrete,
+        method=method,
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+        max_states=max_states,
+    )
+    if points is None and nodes is None:
+        with suggesting_a_grid(task):
+            solution = solver(task, keep_iterates=keep_iterates)
+    else:
+        solution = _solve_on_grid(GridPlan.of(task, points, nodes, max_states), solver, keep_iterates)
+    solution.seconds = time.perf_counter() - began
+    return solution
+
+
+def _solve_on_grid(plan: GridPlan, solver: Callable[..., Solution], keep_iterates: bool) -> Solution:
+    """Solve the grid's table, and give its answer for all states of the true model."""
+
+    def optimum(task: Task) -> float:
+        return solver(task, max_states=8 * plan.max_states).value
+
+    solution, listed = plan.run(functools.partial(solver, keep_iterates=keep_iterates))
+    table = solution.policy
+    table.task = plan.model
+    accuracy = Accuracy(plan, listed, solution.value, GridPolicy(table, plan.axes), optimum)
+    return replace(
+        solution,
+        policy=GridPolicy(table, plan.axes, solution.q),
+        values=GridValues.of(solution.values, plan.axes),
+        q=GridQValues.of(solution.q, plan.axes),
+        options={**solution.options, "grid": accuracy.description, "nodes": accuracy.nodes},
+        _accuracy=accuracy,
+    )
+
+
+def _solve_discrete(
+    task: Task,
+    method: str,
+    tolerance: float,
+    max_iterations: int,
+    max_states: int,
+    keep_iterates: bool = False,
+) -> Solution:
+    listed = unrolled(task)
 
     def attempt(tail: float) -> tuple[tuple[EnumeratedTable, Optimum, int], Score]:
         enumerated = enumerate_every_step(listed, max_states=max_states, tail=tail)
@@ -128,7 +187,7 @@ def solve(
         q=q,
         iterations=listed.horizon if isinstance(listed, Unrolled) else iterations,
         iterates=iterates,
-        seconds=time.perf_counter() - began,
+        seconds=0.0,
         options=task.settings() | {"method": method, "tolerance": tolerance},
         objective=task.objective,
         _table=enumerated.transitions,

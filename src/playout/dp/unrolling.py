@@ -88,6 +88,9 @@ class Unrolled(Task):
         sim.inner = inner
         return sim
 
+    def companions(self, keys: np.ndarray) -> np.ndarray:
+        return self.original.companions(keys)
+
     def place(self, state: Any) -> np.ndarray:
         return np.append(self.original.place(state), 0)
 

@@ -91,6 +91,10 @@ class Task(ABC):
             "Use a method that samples: playout learn, playout evaluate."
         )
 
+    def companions(self, keys: np.ndarray) -> np.ndarray:
+        """The encoded states that exact methods list along with these, whether or not an episode reaches them."""
+        return keys[:0]
+
     def bystander(self) -> Simulator:
         """A simulator for asking about states, never stepped. It knows masks only if its state can be set."""
         if self.can_set_state:

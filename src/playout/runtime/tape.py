@@ -407,7 +407,7 @@ class Tape(Draws):
                 if kind == UNIFORM:
                     raise NotEnumerableError(_UNIFORM)
                 raise NotEnumerableError(_CONTINUOUS)
-        return np.int64(self.take()).view(np.float64)  # type: ignore[return-value]
+        return np.int64(self.take()).view(np.float64)
 
     def unit(self) -> float:
         return self.node(UNIFORM, 1.0, 1.0)

@@ -26,7 +26,7 @@ def with_junctions(scan: Scan, marker: Marker) -> Any:
         for _, value in scan.seen.values()
         if isinstance(value, FunctionType) and any(value.__code__ is code for code in scan.codes)
     }
-    if not marker.count:
+    if not marker.n_edits:
         return scan.subject
     scopes = {id(function.__globals__): function.__globals__ | _MARKS for function in functions}
     copies = {}
@@ -52,10 +52,10 @@ def _marked_code(function: FunctionType, marker: Marker) -> Any:
     tree = source_of(code)
     if not isinstance(getattr(tree, "body", None), list):
         return code
-    before = marker.count
+    before = marker.n_edits
     marker(tree, code)
     tree.decorator_list = []
-    return recompiled(code, tree, [])[0] if marker.count > before else code
+    return recompiled(code, tree, [])[0] if marker.n_edits > before else code
 
 
 class _KeyPickler(pickle.Pickler):

@@ -22,6 +22,7 @@ from playout.compiler.junctions.liveness import (
     surely_assigned,
     written,
 )
+from playout.compiler.junctions.uniforms import respell_uniforms
 from playout.compiler.passes.syntax import filled, rewrite
 from playout.compiler.scan import Scan
 from playout.runtime.draws import Draws
@@ -44,17 +45,26 @@ _UNFOLLOWED = (
 
 
 class Marker:
-    """Marks the functions that one model reaches. `count` is the number of junctions so far, of these `kinds`."""
+    """Marks the functions that one model reaches. `count` is the number of junctions so far, of these `kinds`.
+
+    It also respells each `rng.random()` that is used as a number, of which there were `n_respelled`.
+    """
 
     def __init__(self, scan: Scan) -> None:
         is_only_ours = scan.names.get("step", True) is None  # Nothing but playout calls `step`.
         self.step = getattr(scan.subject.step, "__code__", None) if is_only_ours else None
         self.count = 0
+        self.n_respelled = 0
         self.kinds: set[int] = set()
 
     def __call__(self, function: Any, code: CodeType | None) -> None:
+        self.n_respelled += respell_uniforms(function, code is not None and code.co_name in ("start", "step"))
         if not any(_hides_variables(part) for statement in function.body for part in ast.walk(statement)):
             _Function(self, function, is_step=code is not None and code is self.step).mark()
+
+    @property
+    def n_edits(self) -> int:
+        return self.count + self.n_respelled
 
     def new_site(self, kind: int) -> int:
         self.count += 1
@@ -62,12 +72,12 @@ class Marker:
         return self.count * KINDS + kind
 
 
-def junction_kinds(scan: Scan) -> frozenset[int]:
-    """The kinds of junction that the scanned model has once it is rewritten for compiling."""
+def survey(scan: Scan) -> Marker:
+    """A marker that has been over the scanned model as it is rewritten for compiling."""
     marker = Marker(scan)
     for code in scan.codes:
         rewrite(code, {}, set(), set(), mark=marker)
-    return frozenset(marker.kinds)
+    return marker
 
 
 def _hides_variables(node: Any) -> bool:

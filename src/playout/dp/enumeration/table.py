@@ -67,7 +67,7 @@ def enumerate_table(
     enumeration = Enumeration(task, start, policy if follows_policy else None, max_states, tail)
     levels: list[int] = []
     if steps is None:
-        enumeration.extend()
+        _extend_fully(enumeration)
         if spare:
             enumeration.known.extend(spare(enumeration.known.keys[: enumeration.known.size]))
             enumeration.extend()
@@ -82,11 +82,26 @@ def enumerate_table(
     return enumerated._replace(cut=enumerated.cut._replace(beyond=beyond))
 
 
+def _add_companions(enumeration: Enumeration, first: int) -> None:
+    """Add the companions of the known states from row `first` on."""
+    known = enumeration.known
+    known.extend(enumeration.task.companions(known.keys[first : known.size]))
+
+
+def _extend_fully(enumeration: Enumeration) -> None:
+    _add_companions(enumeration, 0)
+    while enumeration.expanded < (size := enumeration.known.size):
+        enumeration.extend()
+        _add_companions(enumeration, size)
+
+
 def _extend_by_steps(enumeration: Enumeration, steps: int) -> list[int]:
     """Expand the states that episodes can leave. Return how many states are met by each step."""
+    _add_companions(enumeration, 0)
     levels = [enumeration.known.size]
     while len(levels) <= steps and enumeration.expanded < levels[-1]:
         enumeration.extend(levels[-1])
+        _add_companions(enumeration, levels[-1])
         levels.append(enumeration.known.size)
     return levels
 
