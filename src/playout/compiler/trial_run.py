@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Container
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -196,7 +197,9 @@ class TrialRun:
         for call in [] if self.is_discrete else self.calls[:_REPLAYED]:
             tape.rewind()
             try:
-                self._repeat(interpreter, call, tape)
+                after = self._repeat(interpreter, call, tape)[0]
+                with suppress(Misfit):  # This refuses a `rng.random()` that the state keeps.
+                    _ = self.layout and self.layout.pack(after)
             except NotEnumerableError:
                 raise
             except PlayoutError:
