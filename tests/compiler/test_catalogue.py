@@ -161,6 +161,8 @@ SPECIAL = {
         of("int64", [1]),
         given(INTS, source="('same', 'valid', 'full')[{} % 3]"),
     ],
+    # NumPy leaves the order of each sum to BLAS, so long sums that cancel differ by more than their last bit.
+    "np.convolve(vector64, vector64)": [of("float64", [1]), given(arrays(float, 1)[:7])],
     "np.pad(vector|matrix, pad_width=int_vector)": [of("int64", [1, 2]), given([(1, 2), (0, 0), (-1, 2)])],
     "heapq.heappush(list, any)": [LIST, given(INTS)],
     **{f"itertools.{name}(items, int)": [LIST, texts("2", "3")] for name in ("combinations", "permutations")},
