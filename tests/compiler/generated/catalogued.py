@@ -44,7 +44,7 @@ OPERANDS = {
     "vector": ["$ints", "$floats", "$small", "$list"],
     "matrix": ["$matrix", "state.board"],
     "int_array": ["$matrix", "state.board"],
-    "int_vector": ["($ints % 3)"],
+    "int_vector": ["($ints % 3)", "(1, $count)"],
     "array64": _SHAPED,
     "vector64": ["$ints", "$floats"],
     "float_array": ["$floats", "($matrix / 2 + np.eye(3) * 40)"],
