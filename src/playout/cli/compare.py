@@ -38,6 +38,7 @@ METHOD_HELP = f'{offered_to("compare")}, or an agent as FILE.py:CLASS; perhaps w
 @click.option("--train-steps", type=COUNT, help="Train each method for this many steps.")
 @click.option("--episodes", type=COUNT, help="Score on this many episodes.")
 @click.option("--steps", type=COUNT, help="Score on about this many steps.")
+@click.option("--exact", is_flag=True, help="Score from the table whatever can be.")
 @click.option("--opponent", metavar="POLICY", help="In a game, whom every entry plays.  [default: random]")
 @click.option("--return-range", type=(float, float), metavar="LOW HIGH", help="What an episode can earn.")
 @click.option("--confidence", type=float, help="The intervals' coverage.  [default: 0.95]")

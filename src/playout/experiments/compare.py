@@ -39,6 +39,7 @@ def compare(
     train_steps: int | None = None,
     episodes: int | None = None,
     steps: int | None = None,
+    exact: bool = False,
     grid: Mapping[str, Iterable[Any]] | None = None,
     opponent: PolicyLike | None = None,
     return_range: tuple[float, float] | None = None,
@@ -65,6 +66,8 @@ def compare(
         The steps in each training. By default each method chooses.
     episodes, steps : int, optional
         How much to simulate in each scoring, as for `po.evaluate`.
+    exact : bool, default False
+        Compute each policy's value from its table, as `po.evaluate` does. Those that have none are still simulated.
     grid : dict, optional
         `{option: values}`. Each rule, planner or method that has the option is tuned over the values, and its best
         setting is then scored afresh.
@@ -114,7 +117,7 @@ def compare(
     cache = None if checkpoint is None else ResultCache(checkpoint, task)
     seed = cache.settle_seed(seed) if cache else settle_seed(seed)
     training = _training_seeds(seeds, seed)
-    runner = TrialRunner(contest, budget, confidence, return_range, executor, cache)
+    runner = TrialRunner(contest, budget, confidence, return_range, executor, cache, bool(exact))
 
     given = {} if entries is None else named(entries)
     grid = checked_grid(grid or {})
@@ -136,6 +139,8 @@ def compare(
     rows = runner.rank(rows, optimum)
 
     options = task.settings() | {"entries": {entry.name: entry.settings for entry in finalists}}
+    if exact:
+        options["exact"] = True
     if grid:
         options["grid"] = grid
     if contest.opponent:
@@ -148,7 +153,10 @@ def compare(
         "max_states": max_states,
         "seed": seed,
     }
-    return Comparison(rows, optimum, _title(contest), [*_notes(rows, len(training)), *optimum_notes], options)
+    notes = [*_notes(rows, len(training)), *optimum_notes]
+    if exact and (simulated := [row.name for row in rows if any(score.steps for score in row.scores)]):
+        notes.append(f"These could not be scored exactly, and were simulated: {', '.join(simulated)}.")
+    return Comparison(rows, optimum, _title(contest), notes, options)
 
 
 def _title(contest: Contest) -> str:

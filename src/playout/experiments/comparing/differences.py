@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,10 +15,10 @@ from playout.stats.intervals import Moments, bounded_interval, student_interval,
 from playout.stats.metrics import Metrics
 
 
-def across_seeds(scores: Sequence[Estimate]) -> Estimate:
+def across_seeds(scores: Sequence[Estimate], confidence: float) -> Estimate:
     """A method's mean score. The seeds share their episodes, so averaging them does not lessen that error."""
     if failed := [score for score in scores if math.isnan(score.mean)]:
-        rest = across_seeds([score for score in scores if not math.isnan(score.mean)])
+        rest = across_seeds([score for score in scores if not math.isnan(score.mean)], confidence)
         note = (
             f"{len(failed)} of its {len(scores)} seeds gave a policy that could not be scored, so the method's value "
             f"is unknown. The others earned {rest.brief()}. {failed[0].notes[0]}"
@@ -29,7 +30,6 @@ def across_seeds(scores: Sequence[Estimate]) -> Estimate:
         [(score.mean, score.low, score.high, score.standard_error, score.truncated) for score in scores]
     )
     seeds = Moments.of(means)
-    confidence = scores[0].confidence
     half_width = _seed_half_width(means, confidence)
     return Estimate(
         seeds.mean,
@@ -42,16 +42,17 @@ def across_seeds(scores: Sequence[Estimate]) -> Estimate:
         truncated=float(truncated.mean()),
         facts={"seeds": f"{len(scores)}, which scored from {means.min():.6g} to {means.max():.6g}"},
         notes=list(dict.fromkeys(note for score in scores for note in score.notes)),
-        metrics=_MetricsAcrossSeeds([score.metrics for score in scores]),
+        metrics=_MetricsAcrossSeeds([score.metrics for score in scores], confidence),
     )
 
 
 class _MetricsAcrossSeeds(Metrics):
     """The mean of each metric, and of each ratio, over a method's seeds."""
 
-    def __init__(self, by_seed: Sequence[Metrics]) -> None:
+    def __init__(self, by_seed: Sequence[Metrics], confidence: float) -> None:
         super().__init__(by_seed[0].names)
         self._by_seed = by_seed
+        self._confidence = confidence
 
     def _estimate(self, name: str) -> Estimate:
         return self._mean([metrics[name] for metrics in self._by_seed])
@@ -59,10 +60,9 @@ class _MetricsAcrossSeeds(Metrics):
     def _ratio(self, numerator: str, denominator: str) -> Estimate:
         return self._mean([metrics.ratio(numerator, denominator) for metrics in self._by_seed])
 
-    @staticmethod
-    def _mean(estimates: Sequence[Estimate]) -> Estimate:
+    def _mean(self, estimates: Sequence[Estimate]) -> Estimate:
         undefined = [estimate for estimate in estimates if math.isnan(estimate.mean)]
-        return undefined[0] if undefined else across_seeds(estimates)
+        return undefined[0] if undefined else across_seeds(estimates, self._confidence)
 
 
 def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confidence: float) -> Estimate:
@@ -102,6 +102,22 @@ def paired_difference(ours: Sequence[Sample], theirs: Sequence[Sample], confiden
         standard_error=math.hypot(moments.standard_error, *errors),
         episodes=int(count),
         title="Paired difference",
+    )
+
+
+def unpaired_difference(ours: Estimate, theirs: Estimate, confidence: float) -> Estimate:
+    """One value less another, where they share no random numbers. Each interval holds with `confidence`."""
+    is_exact = ours.exact and theirs.exact
+    combine = operator.add if ours.exact or theirs.exact else math.hypot
+    mean = ours.mean - theirs.mean
+    return Estimate(
+        mean,
+        mean - combine(ours.mean - ours.low, theirs.high - theirs.mean),
+        mean + combine(ours.high - ours.mean, theirs.mean - theirs.low),
+        1.0 if is_exact else confidence,
+        standard_error=math.hypot(ours.standard_error, theirs.standard_error),
+        exact=is_exact,
+        title="Difference",
     )
 
 

@@ -248,7 +248,7 @@ class Comparison(Result):
             against = "best"
         elif row.tied:
             against += " (tied)"
-        cells = [mean, f"{low} to {high}", against]
+        cells = [mean, "exact" if row.estimate.exact else f"{low} to {high}", against]
         if self.optimum and row.gap:
             size = abs(self.optimum.mean)
             share = f" ({row.gap.mean / size:.1%})" if row.gap.low > 0 and row.gap.mean < 10 * size else ""
@@ -281,6 +281,8 @@ class Comparison(Result):
 def _give_or_take(estimate: Estimate) -> str:
     half_width = max(estimate.high - estimate.mean, estimate.mean - estimate.low)
     mean = estimate.figures()[0]
+    if estimate.exact:
+        return "0" if estimate.low <= 0 <= estimate.high else mean
     if half_width == 0:
         return mean
     if half_width == math.inf or "e" in mean:

@@ -3,7 +3,7 @@
 import inspect
 import json
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from playout.experiments.comparing.trials import Outcome, Trial
 from playout.experiments.learn import make_clock
 from playout.experiments.scoring.averages import Averages
 from playout.experiments.scoring.episodes import ALTERNATE, BOTH, GROUP, RUN, sheet_dtype
+from playout.experiments.scoring.metrics import ExactMetrics
 from playout.experiments.scoring.totals import Totals
 from playout.experiments.stored_settings import learner_settings, objective_settings
 from playout.io import storage
@@ -26,6 +27,7 @@ from playout.problems.task import Identity, Task
 from playout.results import plain
 from playout.runtime.cache import digest
 from playout.runtime.random import settle_seed
+from playout.stats.estimate import Estimate
 from playout.util.files import PathLike
 
 _RUN = "comparison run"
@@ -123,45 +125,69 @@ class ResultCache:
         else:
             identity = fingerprint(entry.contender)
         rules = contest.opponent and fingerprint(contest.opponent), _STORED_SIDES[contest.side], contest.start
-        scoring = budget.episodes, budget.steps, trial.scoring_seed
+        scoring = budget.episodes, budget.steps, trial.scoring_seed, *(["exact"] if trial.exact else [])
         text = json.dumps(
             plain([problem.digest, objective_settings(task.objective), rules, identity, scoring])
         )
         return self.folder / f"run-{digest(text)[:32]}.safetensors"
 
     def write(self, path: Path, outcome: Outcome) -> None:
-        assert outcome.sample is not None
-        groups = outcome.sample.groups
-        fields = _STORED_GROUP if isinstance(outcome.sample, Totals) else _STORED_RUN
-        arrays = {stored: groups[field] for stored, field in fields.items()}
-        for number, name in enumerate(self._task.metric_names):
-            metric = groups["metrics"][name]
-            arrays |= {f"metric/{number}/{stored}": metric[field] for stored, field in fields.items()}
+        arrays = self._sample_arrays(outcome.sample) if outcome.sample else _exact_arrays(outcome.exact)
         arrays |= {f"curve/{name}": column for name, column in outcome.curve.items()}
         arrays["policy"] = np.frombuffer(outcome.saved_policy or b"", np.uint8)
         facts = {
             "seconds": outcome.seconds,
-            "slack": outcome.sample.error_allowance,
+            "slack": outcome.sample.error_allowance if outcome.sample else 0.0,
             "curve": list(outcome.curve),
         }
         storage.write(path, _RUN, facts, arrays)
+
+    def _sample_arrays(self, sample: Totals | Averages) -> dict[str, np.ndarray]:
+        groups = sample.groups
+        fields = _STORED_GROUP if isinstance(sample, Totals) else _STORED_RUN
+        arrays = {stored: groups[field] for stored, field in fields.items()}
+        for number, name in enumerate(self._task.metric_names):
+            metric = groups["metrics"][name]
+            arrays |= {f"metric/{number}/{stored}": metric[field] for stored, field in fields.items()}
+        return arrays
 
     def read(self, path: Path) -> Outcome | None:
         """The run in the file. One that is missing or damaged is simply run again."""
         with suppress(PlayoutError), (stored := storage.read(path, _RUN)).checking():
             facts = stored.metadata
             arrays = stored.arrays
-            is_totals = "powers" in arrays
             metric_names = self._task.metric_names
+            curve = {name: arrays[f"curve/{name}"] for name in facts["curve"]}
+            outcome = Outcome(None, facts["seconds"], curve, arrays["policy"].tobytes() or None)
+            if "exact" in arrays:
+                outcome.exact = _exact_from(arrays["exact"], metric_names)
+                return outcome
+            is_totals = "powers" in arrays
             groups = np.zeros(len(arrays["size"]), sheet_dtype(GROUP if is_totals else RUN, metric_names))
             for name, field in (_STORED_GROUP if is_totals else _STORED_RUN).items():
                 groups[field] = arrays[name]
                 for number, metric in enumerate(metric_names):
                     groups["metrics"][metric][field] = arrays[f"metric/{number}/{name}"]
-            sample = Totals(groups, facts["slack"]) if is_totals else Averages(groups)
-            curve = {name: arrays[f"curve/{name}"] for name in facts["curve"]}
-            return Outcome(sample, facts["seconds"], curve, arrays["policy"].tobytes() or None)
+            outcome.sample = Totals(groups, facts["slack"]) if is_totals else Averages(groups)
+            return outcome
         return None
+
+
+def _exact_arrays(score: Estimate | None) -> dict[str, np.ndarray]:
+    """A row for an exact score, and one for each of its metrics."""
+    assert score is not None
+    rows = [(each.mean, each.low, each.high, each.truncated) for each in (score, *score.metrics.values())]
+    return {"exact": np.array(rows, float)}
+
+
+def _exact_from(rows: np.ndarray, metric_names: Sequence[str]) -> Estimate:
+    score, *metrics = (
+        Estimate(mean, low, high, 1.0, standard_error=0.0, truncated=truncated, exact=True)
+        for mean, low, high, truncated in rows.tolist()
+    )
+    if metrics:
+        score.metrics = ExactMetrics(metric_names, dict(zip(metric_names, metrics)).__getitem__)
+    return score
 
 
 def _former_fingerprint(policy: Policy) -> str:

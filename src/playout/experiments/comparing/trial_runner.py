@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from playout.errors import PlayoutError
-from playout.experiments.comparing.differences import across_seeds, paired_difference
+from playout.experiments.comparing.differences import across_seeds, paired_difference, unpaired_difference
 from playout.experiments.comparing.entries import Entry
 from playout.experiments.comparing.result import Row
 from playout.experiments.comparing.result_cache import ResultCache
 from playout.experiments.comparing.trials import Budget, Outcome, Trial, run_trials
-from playout.experiments.evaluate import Sample, estimate_from
+from playout.experiments.evaluate import estimate_from
 from playout.experiments.scoring.contest import Contest
 from playout.experiments.scoring.payload import Payload
 from playout.loading import as_policy, policy_from_bytes
@@ -37,6 +37,7 @@ class TrialRunner:
         return_range: tuple[float, float] | None,
         executor: Any,
         cache: ResultCache | None,
+        exact: bool,
     ) -> None:
         self.task = contest.task
         self.contest = Payload(contest)
@@ -45,7 +46,8 @@ class TrialRunner:
         self.return_range = return_range
         self.cache = cache
         self.executor = None if executor is None else as_executor(executor)
-        self.samples: dict[Row, list[Sample]] = {}
+        self.exact = exact
+        self.outcomes: dict[Row, list[Outcome]] = {}  # Those that were scored.
 
     def tune(
         self, candidates: Mapping[str, list[Entry]], seed: int, training: Sequence[int]
@@ -69,7 +71,7 @@ class TrialRunner:
             for entry, plan in zip(entries, plans)
         ]
         if not is_final:
-            self.samples.clear()
+            self.outcomes.clear()
             for row in rows:
                 row.curves = ()
         return rows
@@ -81,7 +83,7 @@ class TrialRunner:
         payload = Payload(entry)
         seeds: Sequence[int | None] = training if entry.learns else [None]
         return [
-            Trial(self.contest, payload, self.budget, seed, each, keeps_policy=is_final and number == 0)
+            Trial(self.contest, payload, self.budget, seed, each, is_final and number == 0, self.exact)
             for number, each in enumerate(seeds)
         ]
 
@@ -99,7 +101,7 @@ class TrialRunner:
 
             def finish(position: int, outcome: Outcome) -> None:
                 path = paths[missing[position]]
-                if cache and path and outcome.sample:
+                if cache and path and outcome.is_scored:
                     cache.write(path, outcome)
                 outcomes[missing[position]] = outcome
                 update(len(outcomes))
@@ -120,29 +122,41 @@ class TrialRunner:
         is_trained = 0 < len(curves) == len(outcomes)
         if is_trained:
             row.curves = curves
-        samples = [outcome.sample for outcome in outcomes if outcome.sample]
+        scored = [outcome for outcome in outcomes if outcome.is_scored]
         error = entry.error or next((outcome.error for outcome in outcomes if outcome.error), None)
         if is_trained or not error:
             row.find_policy = functools.partial(_policy, entry, outcomes[0].policy, self.task.problem)
-        if error and not (is_trained and samples):
+        if error and not (is_trained and scored):
             row.error = error
             return row
         row.unscored = {each: outcome.error for each, outcome in zip(training, outcomes) if outcome.error}
         try:
-            row.scores = [self._score(outcome) for outcome in outcomes]
+            row.scores = [self._score(outcome, self.confidence) for outcome in outcomes]
         except PlayoutError as fault:
             row.error = str(fault)
             return row
-        self.samples[row] = samples
-        row.estimate = across_seeds(row.scores)
+        self.outcomes[row] = scored
+        row.estimate = across_seeds(row.scores, self.confidence)
         row.estimate.title = f"{row.label} on {self.task.name}: {self.task.objective}"
         row.estimate.options = self.task.settings() | {"policy": row.label, "seed": seed}
         return row
 
-    def _score(self, outcome: Outcome) -> Estimate:
+    def _score(self, outcome: Outcome, confidence: float) -> Estimate:
+        if outcome.exact is not None:
+            return outcome.exact
         if outcome.sample is None:
-            return Estimate(math.nan, -math.inf, math.inf, self.confidence, notes=[str(outcome.error)])
-        return estimate_from(outcome.sample, self.confidence, self.return_range, self.task.objective)
+            return Estimate(math.nan, -math.inf, math.inf, confidence, notes=[str(outcome.error)])
+        return estimate_from(outcome.sample, confidence, self.return_range, self.task.objective)
+
+    def _difference(self, row: Row, best: Row, confidence: float) -> Estimate:
+        """How much more reward `row` earns. It is paired if both were simulated."""
+        sides = self.outcomes[row], self.outcomes[best]
+        if not any(outcome.exact for side in sides for outcome in side):
+            ours, theirs = ([outcome.sample for outcome in side if outcome.sample] for side in sides)
+            return paired_difference(ours, theirs, confidence)
+        scores = [[self._score(outcome, confidence) for outcome in side] for side in sides]
+        value, top = (across_seeds(side, confidence) for side in scores)
+        return unpaired_difference(value, top, confidence).signed(row.sign)
 
     def rank(self, rows: list[Row], optimum: Estimate | None) -> list[Row]:
         """The rows from the best down, each with its difference from the best and its gap to the optimum."""
@@ -156,7 +170,7 @@ class TrialRunner:
                     0.0, 0.0, 0.0, jointly, standard_error=0.0, title="Paired difference"
                 )
             else:
-                row.difference = paired_difference(self.samples[row], self.samples[rows[0]], jointly)
+                row.difference = self._difference(row, rows[0], jointly)
                 if row.unscored or rows[0].unscored:
                     row.difference.low, row.difference.high = -math.inf, math.inf
             row.tied = row.difference.high >= 0 and bool(row.unscored) == bool(rows[0].unscored)
@@ -164,7 +178,13 @@ class TrialRunner:
             if optimum:
                 best, own = optimum.signed(row.sign), value.signed(row.sign)
                 ends = best.mean - own.mean, best.low - own.high, best.high - own.low
-                row.gap = Estimate(*ends, self.confidence, value.standard_error, title="Gap to the optimum")
+                row.gap = Estimate(
+                    *ends,
+                    value.confidence,
+                    value.standard_error,
+                    exact=value.exact,
+                    title="Gap to the optimum",
+                )
         return rows
 
 

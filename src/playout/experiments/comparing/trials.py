@@ -16,8 +16,9 @@ import numpy as np
 
 from playout.errors import PlayoutError
 from playout.experiments.comparing.entries import describe
-from playout.experiments.evaluate import Sample, simulate
+from playout.experiments.evaluate import Sample, exact_estimate, simulate
 from playout.experiments.learn import drive, learning_curve, make_clock
+from playout.experiments.scoring.contest import Contest
 from playout.experiments.scoring.episodes import RUN
 from playout.experiments.scoring.payload import Payload, own_modules
 from playout.experiments.scoring.runner import EpisodeRunner, play_rows, replays
@@ -27,6 +28,7 @@ from playout.parallel.executors import run_on_executor
 from playout.parallel.processes import HelperProcesses
 from playout.parallel.turns import run_in_turns
 from playout.policies.policy import Policy
+from playout.stats.estimate import Estimate
 
 
 class Budget(NamedTuple):
@@ -46,6 +48,7 @@ class Trial(NamedTuple):
     scoring_seed: int
     training_seed: int | None = None
     keeps_policy: bool = False
+    exact: bool = False
 
 
 @dataclasses.dataclass
@@ -57,6 +60,12 @@ class Outcome:
     curve: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     policy: Policy | bytes | None = None
     error: str | None = None
+    exact: Estimate | None = None
+    """In place of a sample."""
+
+    @property
+    def is_scored(self) -> bool:
+        return self.sample is not None or self.exact is not None
 
     @property
     def saved_policy(self) -> bytes | None:
@@ -95,12 +104,23 @@ def attempt(
             outcome.curve = learning_curve(learner)
             outcome.policy = policy if trial.keeps_policy else None
         contest = dataclasses.replace(contest, policy=as_policy(policy, contest.task))
-        runner = EpisodeRunner(contest, trial.scoring_seed, executor, cores, between)
-        outcome.sample = simulate(runner, trial.budget.episodes, trial.budget.steps)
+        outcome.exact = _exactly(contest) if trial.exact else None
+        if outcome.exact is None:
+            runner = EpisodeRunner(contest, trial.scoring_seed, executor, cores, between)
+            outcome.sample = simulate(runner, trial.budget.episodes, trial.budget.steps)
     except Exception as error:
         outcome.error = describe(error)
     outcome.seconds = max(outcome.seconds + time.perf_counter() - began, 0.0)
     return outcome
+
+
+def _exactly(contest: Contest) -> Estimate | None:
+    """The exact score with all its metrics, or None if it cannot be had. A true fault shows again in simulation."""
+    with suppress(PlayoutError):
+        estimate = exact_estimate(contest)
+        list(estimate.metrics.values())  # They are found on first use, and that is work for this trial.
+        return estimate
+    return None
 
 
 def run_trials(
