@@ -31,6 +31,15 @@ def test_inventory(example, capsys):
     assert "Tuning base-stock" in Path("report.html").read_text("utf-8")
 
 
+def test_long_lead_time(example):
+    """With a lead time of 2 the least cost is 4.395 (Zipkin 2008), and the capped rule's is within 1% of it."""
+    comparison, fill_rates = example("long_lead_time").main(lead_time=2, seconds=1)
+    assert comparison["capped base stock"].mean == pytest.approx(4.41, abs=0.03)
+    assert all(comparison[name].mean > 4.37 for name in comparison)
+    assert 0.8 < fill_rates["capped base stock"].low < fill_rates["capped base stock"].high < 0.95
+    assert "Fill rates" in Path("report.html").read_text("utf-8")
+
+
 def test_sepsis(example):
     comparison, judged = example("sepsis").main(train_steps=100_000)
     assert comparison.optimum.mean == pytest.approx(0.87514170, abs=1e-6)

@@ -28,6 +28,8 @@ from .experiments.learn import Run as Run
 from .experiments.learn import learn as learn
 from .experiments.predict import predict as predict
 from .experiments.record import record as record
+from .experiments.tune import tune as tune
+from .experiments.tuning.result import Tuning as Tuning
 from .fitted.method import FittedPolicyIteration as FittedPolicyIteration
 from .loading import load as load
 from .mcts.planner import MCTS as MCTS

@@ -20,6 +20,7 @@ VERBS = {
     "learn": "Learn a policy from experience.",
     "plan": "Choose actions by Monte Carlo tree search.",
     "compare": "Compare policies and methods, against the optimum where it is known.",
+    "tune": "Find the best numbers for a rule.",
     "check": "Look for modelling mistakes, and say which methods apply.",
     "log": "Judge a new policy from a log of past decisions.",
     "list": "Show the ready-made problems.",

@@ -1,5 +1,7 @@
 """A user's function of the state, such as a policy or a value, ready to be called or compiled."""
 
+import copy
+import functools
 import inspect
 import math
 from collections.abc import Callable
@@ -81,6 +83,27 @@ class StateFunction:
 
         return guarded(self.function, lambda: self.function(state(), **extras), check, rng, where)
 
+    def replaced(self, function: Callable[..., Any]) -> "StateFunction":
+        """Another function of the same states. One that has only other numbers is not read again."""
+        if not _differ_only_in_numbers(self.function, function):
+            return StateFunction(function, self.codec)
+        other = copy.copy(self)
+        other.function = function
+        other._scan = self._scan.with_numbers_of(function)
+        other.fingerprint = ""
+        return other
+
+    def move_into(self, data: InterpreterFallback) -> bool:
+        """Put this function's values in the data of another's entry, if the same compiled code serves both."""
+        if self._scan.code != data.scan.code:
+            return False
+        try:
+            data.subject = self._scan.data
+        except TypeError:
+            return False
+        spell(self._scan.strings)
+        return True
+
     def entry(
         self,
         owner: Struct,
@@ -120,6 +143,21 @@ class StateFunction:
 
         key = key, type_key(layout), text, source_digest(define.__module__)
         return FunctionPointer(build(key, data, owner, source, definition).addresses["entry"], data)
+
+
+def _differ_only_in_numbers(first: Any, second: Any) -> bool:
+    """Whether these are partials of one function, with the same keywords but for numbers and arrays of like types."""
+
+    def outline(value: Any) -> Any:
+        if type(value) is np.ndarray and value.dtype.kind in "if":
+            return value.dtype, value.shape
+        return type(value) if type(value) in (int, float) else id(value)
+
+    def parts(partial: Any) -> Any:
+        keywords = [(name, outline(value)) for name, value in partial.keywords.items()]
+        return id(partial.func), [*map(id, partial.args)], keywords
+
+    return type(first) is type(second) is functools.partial and parts(first) == parts(second)
 
 
 class NumericFunction:

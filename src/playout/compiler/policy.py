@@ -55,6 +55,13 @@ class PolicyFunction:
         probabilities = FunctionPointer(_enumerate_probabilities, Struct(act=self._entry("tape")))
         return Actor(sim, act, probabilities, tape=Tape(), label_width=width)
 
+    def exchange(self, function: StateFunction) -> bool:
+        """Have the actors follow `function` from now on, if it differs only in its values. None may be at work."""
+        if not all(entry.is_python or function.move_into(entry.data) for entry in self._entries.values()):
+            return False
+        self.function = function
+        return True
+
     @functools.cached_property
     def _has_memory(self) -> bool:
         """Whether its choices depend on the order in which it is asked. Compiled code can change nothing."""
@@ -79,10 +86,11 @@ class PolicyFunction:
         return self._entries[source]
 
     def _interpret(self, source: str) -> Callable[[Actor, int], int]:
-        function = self.function
         actions = self.actions
 
         def act(actor: Actor, step: int) -> int:
+            function = self.function
+
             def check(label: Any) -> int:
                 try:
                     action = actions.index(label)

@@ -1,5 +1,6 @@
 """Finding all the code and data that a user's function can reach, so that no compiled copy is ever stale."""
 
+import copy
 import dataclasses
 import dis
 import enum
@@ -91,6 +92,13 @@ class Scan:
     def again(self) -> "Scan":
         """A new scan of the same subject, which shows whether anything has changed."""
         return Scan(self.subject, self.methods, self.others)
+
+    def with_numbers_of(self, subject: Any) -> "Scan":
+        """This scan, for a `functools.partial` that differs from its subject only in the values of numbers."""
+        scan = copy.copy(self)
+        vars(scan).update(subject=subject, code=self.code)
+        del scan._frozen
+        return scan
 
     @functools.cached_property
     def _frozen(self) -> tuple[Any, list[Any]]:

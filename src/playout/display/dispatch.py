@@ -11,10 +11,12 @@ from playout.display.panel import BLUE, GREY, ORANGE, Panel, label, quantity
 from playout.display.slices import View
 from playout.display.states import rule_panels, state_panels
 from playout.display.trees import tree_panel
+from playout.display.tuning import tuning_panels
 from playout.dp.solution import Iteration, Solution
 from playout.errors import PlayoutError
 from playout.experiments.comparing.result import Comparison
 from playout.experiments.learn import Run
+from playout.experiments.tuning.result import Tuning
 from playout.mcts.result import Search
 from playout.offline.result import LogEstimate
 from playout.policies.policy import Policy
@@ -156,6 +158,13 @@ def _comparison(result: Comparison, view: View) -> list[Panel]:
         panels.append(interval_panel("differences", title, lines, f"difference in {axis}", remark, {"": 0.0}))
     panels += curve_panels({row.label: row.curves for row in rows}, result.options, optimum)
     return panels + [tuning_panel(row, result.options) for row in rows if row.sweep and row.estimate]
+
+
+@panels_of.register
+def _tuning(result: Tuning, view: View) -> list[Panel]:
+    if view.x or view.y or view.at:
+        return rule_panels(result.policy, replace(view, problem=getattr(result.policy, "task", None)))
+    return tuning_panels(result)
 
 
 @panels_of.register

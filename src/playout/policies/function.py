@@ -40,6 +40,12 @@ class FunctionPolicy(Policy):
         actor.fill_probabilities(step)
         return actor.probabilities.copy()
 
+    def exchange(self, function: Callable[..., Any]) -> bool:
+        """Become `function`, if it differs only in its values. That is far quicker than making a new policy."""
+        is_done = self.rule.exchange(self.function.replaced(function))
+        self.function = self.rule.function
+        return is_done
+
     def bind(self, task: Task) -> Policy:
         return self if task is self.task else FunctionPolicy(self.function.function, task)
 

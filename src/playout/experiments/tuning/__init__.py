@@ -1,0 +1,1 @@
+"""Searching for the numbers that make a rule earn the most."""
