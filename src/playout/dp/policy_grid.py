@@ -1,26 +1,23 @@
 """A policy as a small table, in the user's own field names."""
 
-import enum
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from playout.policies.table import UNKNOWN, TablePolicy
+from playout.policies.text_map import cell_text, text_map
 from playout.policies.values import Values
 from playout.results import Grid
 from playout.runtime.interpreter import brief
 
 LIST_ROWS = 16
-MAP_ROWS = 32
-WIDTH = 100  # In characters.
 
 
 def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable[[], np.ndarray]) -> Grid:
     """Show a map if a state is two small numbers. Otherwise list all the states, or the most visited."""
     rows = np.flatnonzero(policy.choices[0] != UNKNOWN)
     when = " at step 0" if policy.uses_step else ""
-    if len(rows) <= WIDTH * MAP_ROWS and (grid := _map(policy, rows, when)):
+    if grid := text_map(policy.states, rows, lambda row: _action(policy, row), f"Policy{when}"):
         return grid
     caption = f"Policy{when}"
     if len(rows) > LIST_ROWS:
@@ -37,7 +34,7 @@ def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable
     order = np.lexsort(sort_keys[::-1])
     lines = [
         [
-            *(_text(field[i]) for field in fields.values()),
+            *(cell_text(field[i]) for field in fields.values()),
             _action(policy, rows[i]),
             f"{values.array[rows[i]]:.6g}",
         ]
@@ -46,31 +43,9 @@ def policy_grid(policy: TablePolicy, values: Values, name: str, visits: Callable
     return Grid(caption, [*fields, "action", name], lines)
 
 
-def _map(policy: TablePolicy, rows: np.ndarray, when: str) -> Grid | None:
-    fields = _fields(policy, rows)
-    if len(fields) != 2 or any(field.dtype.kind not in "iu" for field in fields.values()):
-        return None
-    (down, ys), (across, xs) = (np.unique(field, return_inverse=True) for field in fields.values())
-    if not 1 < len(down) <= MAP_ROWS or not 1 < len(across) <= WIDTH:
-        return None
-    lines = [[str(y), *["."] * len(across)] for y in down]
-    for row, y, x in zip(rows, ys, xs):
-        lines[y][1 + x] = _action(policy, row)
-    grid = Grid(
-        "Policy{}, by {} (down) and {} (across)".format(when, *fields), ["", *map(str, across)], lines
-    )
-    return grid if max(map(len, grid.text().splitlines())) <= WIDTH else None
-
-
 def _fields(policy: TablePolicy, rows: np.ndarray) -> dict[str, np.ndarray]:
     return policy.states.inner.columns(policy.states.keys[rows])
 
 
 def _action(policy: TablePolicy, row: int) -> str:
-    return _text(policy.actions[policy.choices[0, row]])
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, float) and len(str(value)) > 12:
-        return str(float(f"{value:.6g}"))
-    return value.name if isinstance(value, enum.Enum) else str(value)[:40]
+    return cell_text(policy.actions[policy.choices[0, row]])

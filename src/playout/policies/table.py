@@ -11,6 +11,7 @@ import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
 from playout.policies.policy import Policy
+from playout.policies.text_map import cell_text, text_map
 from playout.policies.uniform import fill_uniform
 from playout.policies.values import side_by_side
 from playout.results import Grid, Summarised, Summary
@@ -314,7 +315,9 @@ class TablePolicy(Policy, Summarised):
             title += f" and {len(self.choices):,} steps"
         notes = ["In a state that it never saw, it takes a random allowed action."] if self.guesses else []
         caption = f"The first {len(rows)} states" if len(known) > len(rows) else ""
-        return Summary(title, grids=[Grid(caption, ["state", "action"], rows)], notes=notes)
+        name = "Likeliest action" if self.is_random else "Action at step 0" if self.uses_step else "Action"
+        as_map = text_map(self.states, known, lambda row: cell_text(self.actions[self.choices[0, row]]), name)
+        return Summary(title, grids=[as_map or Grid(caption, ["state", "action"], rows)], notes=notes)
 
     def _describe(self, row: int) -> str:
         if not self.is_random:

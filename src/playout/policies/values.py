@@ -10,6 +10,7 @@ import numpy as np
 
 from playout.errors import PlayoutError, UnknownStateError
 from playout.io.cells import none_as_text
+from playout.policies.text_map import text_map
 from playout.results import Grid
 from playout.runtime.actions import Actions
 from playout.runtime.codec import Listed
@@ -201,7 +202,12 @@ class Values:
         )
 
     def grid(self) -> Grid:
-        return self._grid([self.name])
+        """A map if a state is two small whole numbers, and otherwise the first states."""
+        known = np.flatnonzero(~np.isnan(self.array))
+        cell = "{:.4g}" if self.array.dtype.kind == "f" else "{}"
+        title = self.name.capitalize()
+        as_map = text_map(self.listed, known, lambda row: cell.format(self.array[row] + 0), title)
+        return as_map or self._grid([self.name])
 
     def __repr__(self) -> str:
         return self.grid().text()
@@ -273,3 +279,25 @@ class QValues(Values):
 
     def grid(self) -> Grid:
         return self._grid([repr(action) for action in self.actions[:8]])
+
+
+class Visits(QValues):
+    """How often each estimate was updated: `visits[state, action]`, or `visits[state]` over all of its actions.
+
+    Examples
+    --------
+    >>> import playout as po
+    >>> visits = po.learn("gamble", episodes=100, seed=0).visits
+    >>> visits[0], visits[0, "safe"] + visits[0, "gamble"]
+    (100, 100)
+    """
+
+    def __getitem__(self, key: Any) -> int:
+        if type(key) is tuple and len(key) == 2:
+            try:
+                self.listed.row(key[0])
+            except UnknownStateError:  # The state itself is a pair.
+                pass
+            else:
+                return super().__getitem__(key)
+        return self._row(key).sum().item()
