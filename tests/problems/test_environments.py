@@ -308,7 +308,7 @@ def test_a_fault_names_the_environments_code(env, message):
 def test_what_cannot_be_a_problem_is_refused():
     with pytest.raises(po.PlayoutError, match="DiscretizeAction"):
         prepare("Pendulum-v1")
-    with pytest.raises(po.PlayoutError, match="not a vector"):
+    with pytest.raises(po.PlayoutError, match='not a vector of them: its id, "CartPole-v1"'):
         prepare(gym.make_vec("CartPole-v1", 2))
     with pytest.raises(po.PlayoutError, match="no fixed shape"):
         prepare(Scripted(spaces.Sequence(spaces.Discrete(2)), []))

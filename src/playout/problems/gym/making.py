@@ -60,7 +60,12 @@ def _made(source: Any, parameters: dict[str, Any]) -> Environment:
 
 def _checked(env: Any) -> Any:
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "num_envs"):
-        raise PlayoutError("Pass one environment, its id or a function that makes it, not a vector of them.")
+        name = getattr(getattr(env, "spec", None), "id", None)
+        example = f'its id, "{name}"' if name else "the function that you gave the vector"
+        raise PlayoutError(
+            f"Pass one environment, not a vector of them: {example}, or the environment itself. "
+            "playout makes as many copies as it needs. Put any wrappers on that one environment."
+        )
     if not isinstance(env, gymnasium.Env):
         raise PlayoutError(f"Expected a gymnasium.Env, not {type(env).__name__}.")
     for space in "observation_space", "action_space":
