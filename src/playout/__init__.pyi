@@ -26,6 +26,7 @@ from .experiments.evaluate import evaluate as evaluate
 from .experiments.improve import improve_log as improve_log
 from .experiments.learn import Run as Run
 from .experiments.learn import learn as learn
+from .experiments.learn_from import learn_from as learn_from
 from .experiments.predict import predict as predict
 from .experiments.record import record as record
 from .experiments.tune import tune as tune

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 import playout as po
@@ -26,3 +27,31 @@ def test_predict_exactly_and_from_another_policys_episodes():
 def test_a_wrong_option_is_named():
     ran = run("learn", "Taxi-v4", "-o", "alpha=0.1")
     assert ran.status == 1 and "step_size" in ran.err
+
+
+def test_updates_are_written(tmp_path):
+    updates = tmp_path / "updates.csv"
+    for command in ["learn"], ["predict", "--policy", "random", "--method", "td"]:
+        ran = run(
+            *command,
+            "gridworld",
+            "--steps",
+            100,
+            "-o",
+            "step_size=0.5",
+            "--updates",
+            updates,
+            "--keep-updates",
+            7,
+        )
+        written = pd.read_csv(updates)
+        assert ran.status == 0 and len(written) == 7 and written.after[0] == -0.5
+
+
+def test_learn_from_a_log(tmp_path):
+    log, values = tmp_path / "log.csv", tmp_path / "values.csv"
+    log.write_text("episode,state,action,reward\n0,A,go,0\n0,B,go,0\n1,B,go,1\n")
+    ran = run(
+        "learn-from", log, "--method", "td", "--batch", "--csv", values, "--report", tmp_path / "page.html"
+    )
+    assert ran.status == 0 and pd.read_csv(values).value.tolist() == pytest.approx([0.5, 0.5])

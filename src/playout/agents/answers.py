@@ -28,8 +28,8 @@ _MOST_CALLS_IN_A_STATE = 1000
 class AgentAnswers(Rows):
     """The rows of the index's states. The row that stands for every end is left out."""
 
-    def __init__(self, task: Task, index: StateIndex, run: InterpretedAgent) -> None:
-        super().__init__(task, index)
+    def __init__(self, task: Task, index: StateIndex, run: InterpretedAgent, frozen: bool = False) -> None:
+        super().__init__(task, index, frozen)
         self.run = run
         calls = run.calls
         self.rows = slice(calls.first_row, calls.first_row + index.size)

@@ -29,7 +29,7 @@ from playout.runtime.pointer import FunctionPointer
 from playout.tabular import limits
 from playout.tabular.environment_loop import LONGEST_EPISODE, SPARE_ROWS, EnvironmentLoop
 from playout.training.clock import ENDLESS, Clock
-from playout.training.learner import Learner
+from playout.training.learner import Learner, Stage
 from playout.training.snapshot import read_fields, restore_fields
 from playout.training.world import World
 from playout.util.options import real
@@ -226,6 +226,23 @@ class AgentLearner(Learner):
         if not self.clock.finished and not self.world.restore(state):
             self.loop.length = 0
 
+    def start_from(self, earlier: Any) -> None:
+        """Take up the tables and the other attributes, but keep this agent's options."""
+        if not isinstance(earlier, AgentLearner) or (
+            earlier.method.name != self.method.name
+            or earlier.interpreted.tables.keys() != self.interpreted.tables.keys()
+        ):
+            raise self._cannot_start_from(earlier)
+        if self.seed == earlier.seed:
+            self.world.go_on_from(earlier.world)
+        state = earlier.state() | self.world.state()
+        state.update({"compile_at": _FIRST_STEPS, "walk.age": 0})
+        if self.seed != earlier.seed:
+            state["calls.position"] = self.calls.rng.position
+        for option in self.method.settings():
+            state["attributes"].pop(option, None)
+        self.restore(state)
+
     def identity(self) -> dict[str, Any]:
         """The options that are plain values, and a digest of all the code and data that the agent reaches."""
         described = Description([self.method], self.interpreted.rng_names)
@@ -256,6 +273,14 @@ class AgentLearner(Learner):
 
     def q(self) -> QValues | None:
         return self.answers.q() if self.interpreted.has_q else None
+
+    def stage(self) -> Stage:
+        answers = AgentAnswers(self.task, self.loop.index, self._settled(), frozen=True)
+        if not self.interpreted.has_q:
+            return Stage(self.clock.steps, self.clock.episodes, answers.sampled_behavior, None)
+        q = answers.q()
+        q.layers = [q.layers[step] for step in range(len(q.layers))]
+        return Stage(self.clock.steps, self.clock.episodes, answers.greedy(), q)
 
     def facts(self) -> dict[str, str]:
         return {"states met": f"{np.count_nonzero(self.calls.is_open):,}"}

@@ -18,6 +18,18 @@ method_option = click.option(
     metavar="NAME=VALUE",
     help="Set one of the method's options, such as n=4, 'epsilon=Linear(1, 0.1)' or behavior=POLICY.",
 )
+keep_updates_option = click.option(
+    "--keep-updates", type=COUNT, help="How many updates --updates writes.  [default: 1000]"
+)
+
+
+def updates_to_keep(count: int | None) -> int | None:
+    """The `keep_updates` that --updates and --keep-updates ask for."""
+    if click.get_current_context().params["updates"]:
+        return count or 1000
+    if count:
+        raise po.PlayoutError("--keep-updates goes with --updates FILE, which writes them.")
+    return None
 
 
 def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
@@ -32,7 +44,7 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
 
 
 @click.command("learn")
-@result_options("save", "csv", "report")
+@result_options("save", "csv", "updates", "report")
 @problem_options
 @click.option(
     "--method",
@@ -49,9 +61,11 @@ def read_method(text: str, changes: tuple[str, ...], problem: Any) -> Any:
 @click.option(
     "--same-problem", is_flag=True, help="Vouch for what a checkpoint cannot compare in the problem."
 )
+@keep_updates_option
 @seed_option
 def command(
     problem: Any, method: str, changes: tuple[str, ...], checkpoint: Path | None, **options: Any
 ) -> Any:
     """Learn a policy for PROBLEM from experience, and score it. --csv writes the learning curve."""
+    options["keep_updates"] = updates_to_keep(options["keep_updates"])
     return po.learn(problem, read_method(method, changes, problem), checkpoint=checkpoint, **given(**options))

@@ -18,6 +18,26 @@ def _column(name: str, help: str, several: bool = False) -> Any:
     return click.option(f"--{name}", metavar="COLUMNS" if several else "COLUMN", help=help, **extras)
 
 
+def column_options(command: Any) -> Any:
+    """Add the options that name a log's columns."""
+    options = [
+        _column(
+            "episode", "Which episode a row is of. Without one, a done flag or the steps split the rows."
+        ),
+        _column("step", "A step number or a time, to order an episode's rows by."),
+        _column("state", "The state; several are separated by commas.", several=True),
+        _column("action", "The action taken.", several=True),
+        _column("reward", "The reward."),
+        _column("cost", "In place of --reward: the cost, of which less is better."),
+        _column("probability", "The logging policy's probability of the action taken."),
+        _column("next-state", "The state that followed.", several=True),
+        _column("done", "Whether the episode ended."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @click.command("log")
 @result_options("save", "csv", "report")
 @click.argument("log")
@@ -33,15 +53,7 @@ def _column(name: str, help: str, several: bool = False) -> Any:
 )
 @click.option("--confidence", type=float, help="The intervals' coverage.  [default: 0.95]")
 @click.option("--estimate-probabilities", is_flag=True, help="Count the logging probabilities from the log.")
-@_column("episode", "Which episode a row is of. Without one, a done flag or the steps split the rows.")
-@_column("step", "A step number or a time, to order an episode's rows by.")
-@_column("state", "The state; several are separated by commas.", several=True)
-@_column("action", "The action taken.", several=True)
-@_column("reward", "The reward.")
-@_column("cost", "In place of --reward: the cost, of which less is better.")
-@_column("probability", "The logging policy's probability of the action taken.")
-@_column("next-state", "The state that followed.", several=True)
-@_column("done", "Whether the episode ended.")
+@column_options
 @click.option(
     "--min-visits", type=COUNT, help="With --improve: visits before an action counts.  [default: 10]"
 )

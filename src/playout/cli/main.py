@@ -18,6 +18,7 @@ VERBS = {
     "evaluate": "Score a policy, by simulation or exactly.",
     "predict": "Find what a policy is worth in each state.",
     "learn": "Learn a policy from experience.",
+    "learn-from": "Apply a learning method's updates to logged episodes.",
     "plan": "Choose actions by Monte Carlo tree search.",
     "compare": "Compare policies and methods, against the optimum where it is known.",
     "tune": "Find the best numbers for a rule.",
@@ -33,7 +34,7 @@ class Verbs(click.Group):
         return list(VERBS)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return import_module(f"playout.cli.{name}").command if name in VERBS else None
+        return import_module(f"playout.cli.{name.replace('-', '_')}").command if name in VERBS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -43,9 +43,16 @@ def write_table(result: Result, path: Path) -> None:
     write_csv(path, frame.reset_index() if any(frame.index.names) else frame)
 
 
+def write_updates(result: Any, path: Path) -> None:
+    from playout.io.writing import write_csv
+
+    write_csv(path, result.updates)
+
+
 WRITERS: dict[str, tuple[str, Callable[[Any, Path], Any]]] = {
     "save": ("Save the policy, for po.load or --policy.", lambda result, path: result.policy.save(path)),
     "csv": ("Write the result as a table.", write_table),
+    "updates": ("Write the first updates as a table.", write_updates),
     "report": ("Write a self-contained HTML page.", lambda result, path: po.report(result, path)),
 }
 

@@ -15,13 +15,13 @@ from playout.cli.inputs import (
     seed_option,
     start_option,
 )
-from playout.cli.learn import method_option, read_method
+from playout.cli.learn import keep_updates_option, method_option, read_method, updates_to_keep
 from playout.cli.outputs import result_options
 from playout.experiments.registry import offered_to
 
 
 @click.command("predict")
-@result_options("csv", "report")
+@result_options("csv", "updates", "report")
 @problem_options
 @policy_option
 @click.option("--method", default="exact", show_default=True, help=f"One of exact, {offered_to('predict')}.")
@@ -30,6 +30,7 @@ from playout.experiments.registry import offered_to
 @click.option("--steps", type=COUNT, help="Learn from this many steps.")
 @start_option
 @click.option("--max-states", type=COUNT, help="If exact, give up when more states than this are reachable.")
+@keep_updates_option
 @seed_option
 def command(
     problem: Any, policy: str, method: str, changes: tuple[str, ...], start: str | None, **options: Any
@@ -41,4 +42,5 @@ def command(
         )
     chosen = None if method == "exact" else read_method(method, changes, problem)
     options["start"] = read_state(start)
+    options["keep_updates"] = updates_to_keep(options["keep_updates"])
     return po.predict(problem, read_policy(policy, problem), chosen, **given(**options))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import gc
 import math
@@ -30,7 +31,7 @@ from playout.problems.identity.description import function_digest
 from playout.problems.task import Task
 from playout.training.clock import Clock
 from playout.training.evaluation import effective_horizon
-from playout.training.learner import Learner, Method
+from playout.training.learner import Learner, Method, Stage
 from playout.training.schedules import Linear, check_schedule, ramp_at
 from playout.training.snapshot import Fields, read_fields, restore_fields
 from playout.training.world import World
@@ -288,6 +289,9 @@ _STORED_FIELDS: Fields = {
     "restarts.new_lows": "loop.restarts.new_lows",
 }
 
+_LEARNED = "scaling.", "shift", "scale", "trainer.unit", "trainer.offset", "delay."
+"""How the names begin of the stored fields that a run hands on, with its network, to one that starts from it."""
+
 
 class DQNLearner(Learner):
     """One run of DQN: slices of the compiled loop, and the reports that Python makes between them."""
@@ -536,6 +540,28 @@ class DQNLearner(Learner):
             self.loop.episode.under_way = False
             self.loop.point_steps = 0
             self.loop.point_return = 0.0
+
+    def start_from(self, earlier: Any) -> None:
+        """Take up the network as training left it, and its scales. The replay buffer begins empty."""
+        if not isinstance(earlier, DQNLearner):
+            raise self._cannot_start_from(earlier)
+        if (
+            self._weight_shapes() != earlier._weight_shapes()
+            or self.method.normalize != earlier.method.normalize
+        ):
+            raise self._cannot_start_from(earlier, ", whose network has another shape or other scales")
+        learned = {name: path for name, path in _STORED_FIELDS.items() if name.startswith(_LEARNED)}
+        restore_fields(self, learned, read_fields(earlier, learned))
+        self.normalizer.slots_seen = 0
+        self.network.backend.restore(copy.deepcopy(earlier.network.backend.state()))
+        if self._chooses_discount and earlier._chooses_discount:
+            self.trainer.discount = earlier.trainer.discount
+        if self.seed == earlier.seed:
+            self.world.go_on_from(earlier.world)
+
+    def stage(self) -> Stage:
+        policy = self._policy(copy.deepcopy(self.network.weights()), self._notes(), epsilon=0.0)
+        return Stage(self.clock.steps, self.clock.episodes, policy, policy.q)
 
     def _weight_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: array.shape for name, array in self.network.weights().items()}

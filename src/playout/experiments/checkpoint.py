@@ -192,7 +192,7 @@ class Checkpoint:
 
     def _refuse_other(self, saved: dict[str, Any], defaults: dict[str, Any]) -> None:
         """Refuse a file with other settings. `defaults` are those of the options that are stored only if changed."""
-        defaults = defaults | {"the problem's minimize": False}
+        defaults = defaults | {"the problem's minimize": False, "start_from": None}
         for name in self.identity | defaults:
             old = saved.get(name, defaults.get(name))
             new = self.identity.get(name, defaults.get(name))

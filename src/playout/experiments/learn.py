@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import time
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from numba.core.event import install_timer
 
+from playout.errors import PlayoutError
+from playout.experiments.history import keep_history, read_marks
 from playout.experiments.methods import as_method
 from playout.parallel import SLICE_SECONDS, Pace
 from playout.problems.load import prepare
@@ -16,19 +18,21 @@ from playout.problems.load import problem as changed_problem
 from playout.results import Result, Summary
 from playout.runtime.random import settle_seed
 from playout.training.clock import Clock
+from playout.training.learner import Learner
 from playout.util.options import real, whole
 from playout.util.progress import progress
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Iterable, Iterator
 
     import numpy as np
     import pandas as pd
 
     from playout.policies.policy import Policy
+    from playout.policies.values import Visits
     from playout.problems.task import Task
     from playout.stats.estimate import Estimate
-    from playout.training.learner import Learner, Method
+    from playout.training.learner import Method, Stage
     from playout.typing import MethodLike, ProblemLike
     from playout.util.files import PathLike
 
@@ -39,11 +43,14 @@ _LEAST_SLICES = 100  # In a budget of seconds, so that schedules move in small s
 
 def learn(
     problem: ProblemLike,
-    method: MethodLike = "q-learning",
+    method: MethodLike | None = None,
     *,
     episodes: int | None = None,
     steps: int | None = None,
     seconds: float | None = None,
+    after: Iterable[int] = (),
+    keep_updates: int = 0,
+    start_from: Run | None = None,
     seed: int | None = None,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = 30.0,
@@ -55,12 +62,20 @@ def learn(
     ----------
     problem : ProblemLike
         The problem to learn.
-    method : MethodLike, default "q-learning"
-        A method such as `po.Sarsa(n=4)`, its class, or text such as "sarsa(n=4)".
+    method : MethodLike, optional
+        A method such as `po.Sarsa(n=4)`, its class, or text such as "sarsa(n=4)". By default it is Q-learning, or
+        the method of `start_from`.
     episodes, steps : int, optional
         The budget, whichever runs out first. With no budget, the method chooses a number of steps.
     seconds : float, optional
         A budget of time, alone or beside those. Compiling does not count. A seed does not fix such a run's result.
+    after : iterable of int, optional
+        For each of these numbers of episodes, the result's `history` has the policy and q as they stood then.
+    keep_updates : int, default 0
+        How many of a tabular method's first updates to keep, in the result's `updates`.
+    start_from : Run, optional
+        A finished run on the same problem, from whose estimates to go on. It is left as it is. The budget, the
+        schedules and the curve are the new run's own.
     seed : int, optional
         Fixes the result. By default it is the checkpoint's, or else a new one.
     checkpoint : path, optional
@@ -93,10 +108,25 @@ def learn(
     >>> run.score.mean > -0.15
     True
     """
-    method = as_method(method)
     task = prepare(problem)
+    earlier = None if start_from is None else _learner_of(start_from, task)
+    if earlier:
+        task = earlier.task  # It knows the states by the words that the earlier run has stored.
+    if method is None:
+        method = start_from.options["method"] if start_from else "q-learning"
+    method = as_method(method)
+    marks = read_marks(after)
+    keep_updates = whole("keep_updates", keep_updates, 0)
+    if checkpoint is not None and (marks or keep_updates):
+        raise PlayoutError(
+            "A checkpoint holds no history or updates, so after and keep_updates cannot go with one."
+        )
+    if marks and episodes is None and steps is None and seconds is None:
+        episodes = marks[-1]
     clock, budget = make_clock(method, task, episodes, steps, seconds)
     budget["seconds"] = seconds
+    if start_from:
+        budget["start_from"] = _description(start_from)
     every = real("checkpoint_every", checkpoint_every, 0)
     store = None
     if checkpoint is not None:
@@ -107,10 +137,17 @@ def learn(
         seed = store.seed if seed is None else seed
     learner = method.learner(task, clock, settle_seed(seed))
     try:
+        if marks and type(learner).stage is Learner.stage:
+            raise PlayoutError(f"{method.name} does not learn episode by episode, so it takes no after.")
+        if keep_updates:
+            learner.keep_updates(keep_updates)
+        if earlier:
+            learner.start_from(earlier)
         if store:
             store.resume(learner, budget)
         resumed_at = clock.steps
         began = time.perf_counter()
+        history = keep_history(clock, marks, partial(drive, learner), learner.stage, here=True)
         if store:
             with store.keeping(learner, every) as between:
                 drive(learner, between)
@@ -119,12 +156,34 @@ def learn(
     finally:
         learner.close()
     options = task.settings() | {"method": method} | budget | {"seed": learner.seed}
-    return Run(learner, options, resumed_at, time.perf_counter() - began)
+    return Run(learner, options, resumed_at, time.perf_counter() - began, history)
+
+
+def _learner_of(run: Any, task: Task) -> Learner:
+    """The learner of a run from which one on `task` can start."""
+    if not isinstance(run, Run):
+        raise PlayoutError(f"start_from takes a Run that po.learn returned, not {type(run).__name__}.")
+    if not hasattr(run, "learner"):
+        raise PlayoutError("A Run that was pickled keeps only its results, so no run can start from it.")
+    old = run.learner.task
+    if old is not task and (old.fingerprint != task.fingerprint or old.objective != task.objective):
+        raise PlayoutError(
+            f"start_from is a run on another problem or objective: {old.name} ({old.objective}), "
+            f"and not this {task.name} ({task.objective})."
+        )
+    return run.learner
+
+
+def _description(run: Run) -> str:
+    """Words that tell one run from another, in a result's options and in a checkpoint."""
+    return (
+        f"{run.steps:,} steps of {run.method.name} with seed {run.seed}, policy {run.policy.fingerprint[:12]}"
+    )
 
 
 def make_clock(
     method: Method, task: Task, episodes: int | None, steps: int | None, seconds: float | None = None
-) -> tuple[Clock, dict[str, float | None]]:
+) -> tuple[Clock, dict[str, Any]]:
     """The clock for a user's budget, and its steps and episodes by name."""
     seconds = None if seconds is None else real("seconds", seconds, 0, strict=True)
     episodes = None if episodes is None else whole("episodes", episodes)
@@ -178,6 +237,12 @@ class Run(Result):
         The learned policy, and the exploring one as it was at the end.
     q
         The learned action values, as `q[state, action]`.
+    visits : Visits or None
+        For a tabular method, the number of updates, as `visits[state, action]` or `visits[state]`.
+    updates : pandas.DataFrame or None
+        With `keep_updates`: each one's `episode`, `step`, `state`, `action`, `target`, and q `before` and `after`.
+    history : dict
+        For each number of episodes in `after`: the `policy`, `q`, `visits`, `steps` and `episodes` at that point.
     agent : Agent or None
         If the method is an `Agent`: a copy as the run left it, with `table[state]` or `table[state, action]`.
     score : Estimate
@@ -209,7 +274,14 @@ class Run(Result):
 
     exported = "score", "steps", "episodes", "resumed_at", "seed", "seconds"
 
-    def __init__(self, learner: Learner, options: dict[str, Any], resumed_at: int, seconds: float) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        options: dict[str, Any],
+        resumed_at: int,
+        seconds: float,
+        history: dict[int, Stage],
+    ) -> None:
         self.learner = learner
         self.options = options
         self.method = learner.method
@@ -218,6 +290,7 @@ class Run(Result):
         self.episodes: int = learner.clock.episodes
         self.resumed_at = resumed_at
         self.seconds = seconds
+        self.history = history
 
     @cached_property
     def policy(self) -> Policy:
@@ -233,6 +306,16 @@ class Run(Result):
     def q(self) -> Any:
         """The learned action values, as `q[state, action]`."""
         return self.learner.q()
+
+    @cached_property
+    def visits(self) -> Visits | None:
+        """How often a tabular method updated each action value. None for another method."""
+        return self.learner.visits()
+
+    @cached_property
+    def updates(self) -> pd.DataFrame | None:
+        """The first updates, if `keep_updates` asked for them."""
+        return self.learner.updates()
 
     @cached_property
     def agent(self) -> Any:
@@ -278,7 +361,8 @@ class Run(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         results = {
-            name: getattr(self, name) for name in ("policy", "q", "agent", "curve", "score", "_summary")
+            name: getattr(self, name)
+            for name in ("policy", "q", "visits", "updates", "agent", "curve", "score", "_summary")
         }
         state = vars(self) | results | {"behavior": self.behavior}
         if state.pop("learner", None):

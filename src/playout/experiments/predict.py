@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from playout.errors import PlayoutError
+from playout.experiments.history import keep_history, read_marks
 from playout.experiments.learn import drive, make_clock
 from playout.experiments.methods import as_method
 from playout.loading import as_policy
-from playout.parallel import run, stop_if_interrupted
 from playout.problems.load import prepare
 from playout.runtime.random import settle_seed
 from playout.tabular.method import TabularMethod
@@ -18,7 +19,6 @@ from playout.util.options import whole
 
 if TYPE_CHECKING:
     from playout.policies.prediction import Prediction
-    from playout.tabular.prediction import Predictor
     from playout.typing import MethodLike, PolicyLike, ProblemLike
 
 
@@ -31,6 +31,7 @@ def predict(
     steps: int | None = None,
     start: Any = None,
     after: Iterable[int] = (),
+    keep_updates: int = 0,
     seed: int | None = None,
     **exact: Any,
 ) -> Prediction:
@@ -52,6 +53,8 @@ def predict(
         The state in which every episode begins.
     after : iterable of int, optional
         For each of these numbers of episodes, the result's `history` has the prediction as it stood then.
+    keep_updates : int, default 0
+        How many of the method's first updates to keep, in the result's `updates`.
     seed : int, optional
         Fixes the method's result.
     **exact
@@ -78,8 +81,13 @@ def predict(
     >>> round(float(prediction.values[50]), 3)
     0.4
     """
-    marks = sorted({whole("after", mark) for mark in (after if isinstance(after, Iterable) else [after])})
+    marks = read_marks(after)
+    keep_updates = whole("keep_updates", keep_updates, 0)
     if method is None:
+        if keep_updates:
+            raise PlayoutError(
+                "An exact prediction makes no updates to keep. Add po.MonteCarlo() or po.TD()."
+            )
         if episodes is not None or steps is not None or marks:
             raise PlayoutError(
                 "episodes and steps are for a method that samples: add po.MonteCarlo() or po.TD() (--method). "
@@ -100,30 +108,12 @@ def predict(
     if marks and episodes is None and steps is None:
         episodes = marks[-1]
     clock, budget = make_clock(method, task, episodes, steps)
-    if marks and marks[-1] > clock.max_episodes:
-        raise PlayoutError(f"after asks for episode {marks[-1]:,}, and there are only {episodes:,}.")
     encoded_start = None if start is None else task.place(start)
     learner = method.predictor(task, clock, settle_seed(seed), as_policy(policy, task), encoded_start)
     options = task.settings() | {"method": method, **budget, "start": start, "seed": learner.seed}
-    history = _history(learner, marks, options) if marks else {}
+    if keep_updates:
+        learner.keep_updates(keep_updates)
+    look = partial(learner.prediction, options, frozen=True)
+    history = keep_history(clock, marks, partial(drive, learner), look, learner.runs_here)
     drive(learner)
-    return replace(learner.prediction(options), history=history)
-
-
-def _history(learner: Predictor, marks: list[int], options: dict[str, Any]) -> dict[int, Prediction]:
-    """Stop at each number of episodes. One thread serves them all, since starting one can outlast a short slice."""
-
-    clock = learner.clock
-    history = {}
-
-    def work() -> None:
-        last = clock.max_episodes
-        for mark in marks:
-            clock.max_episodes = mark
-            drive(learner, stop_if_interrupted)
-            if clock.episodes == mark:
-                history[mark] = learner.prediction(options, frozen=True)
-        clock.max_episodes = last
-
-    run(work, here=learner.runs_here)
-    return history
+    return replace(learner.prediction(options), history=history, updates=learner.updates())

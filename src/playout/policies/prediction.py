@@ -35,6 +35,8 @@ class Prediction(Result):
         The standard errors of `values`, if the method gives them.
     history : dict
         The prediction as it stood after each number of episodes in `predict`'s `after`.
+    updates : pandas.DataFrame or None
+        The first updates of `values`, if `predict` was given `keep_updates`.
     options : dict
         The problem, its objective and the method's settings.
 
@@ -59,6 +61,7 @@ class Prediction(Result):
     notes: Sequence[str] = ()
     history: Mapping[int, Prediction] = field(default_factory=dict)
     """The prediction as it stood after each number of episodes in `po.predict`'s `after`."""
+    updates: pd.DataFrame | None = None
 
     exported = "value", "error_bound", "standard_error"
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from playout.errors import TooLargeError
 from playout.policies.table import UNKNOWN, TablePolicy
-from playout.policies.values import QValues, Values
+from playout.policies.values import QValues, Values, Visits
 from playout.runtime.codec import Listed
 from playout.tabular.epsilon_greedy import EpsilonGreedyPolicy
 from playout.tabular.q_table import FORBIDDEN
@@ -96,11 +96,15 @@ class Answers(Rows):
         self.epsilon = table.epsilon
         rows = (array[: index.size] for array in (table.states, table.q))
         self.states, self.entries = (array.copy() if frozen else array for array in rows)
-        self.tolls = table.ties.tolls[: index.size] if table.ties.found else 0.0
-        self.successors = table.ties.successors[: index.size] if table.ties.found else None
+        self.tolls = table.ties.tolls[: index.size].copy() if table.ties.found else 0.0
+        self.successors = table.ties.successors[: index.size].copy() if table.ties.found else None
 
     def values(self, make: Callable[[], np.ndarray], name: str, missing: float = np.nan) -> Values:
         return Values(self._sorted[0], self._layers(make, missing), name, missing)
+
+    def visits(self) -> Visits:
+        layers = self._layers(lambda: self.entries["visits"].astype(np.int64), 0)
+        return Visits(self._sorted[0], self.task.actions, layers, "visits", missing=0)
 
     def _q(self, tried_only: bool, shift: float = 0.0) -> np.ndarray:
         value = self.entries["value"]

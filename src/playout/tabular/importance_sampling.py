@@ -100,10 +100,39 @@ def average_return(
             entry.weight, entry.exponent = mean_weight
             step_size = share(new_part, mean_weight)
         else:
-            episode_return = max(min(episode_return * as_float(weight), 1e299), -1e299)
+            episode_return = scaled(episode_return, weight)
     error = episode_return - entry.value
     entry.value += step_size * error
     return step_size, error
+
+
+@inlined
+def record_return(
+    table: QTable,
+    step: Any,
+    delay: int,
+    before: float,
+    after: float,
+    episode_return: float,
+    weight: Weight,
+    weighted: bool,
+    behavior: Actor | None,
+) -> None:
+    """Keep the update that `average_return` made for a step, if it made one."""
+    if behavior is not None:
+        if weighted and weight[0] == 0:
+            return
+        if before == UNTRIED:
+            before = 0.0
+        if not weighted:
+            episode_return = scaled(episode_return, weight)
+    table.record(step.state, step.action, delay, episode_return, before, after)
+
+
+@inlined
+def scaled(episode_return: float, weight: Weight) -> float:
+    """The target of ordinary importance sampling."""
+    return max(min(episode_return * as_float(weight), 1e299), -1e299)
 
 
 @inlined

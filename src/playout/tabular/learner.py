@@ -5,9 +5,10 @@ docs/learning.md has the measurements behind the defaults, here and in each meth
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from playout.parallel import run
 from playout.policies.policy import Policy
 from playout.policies.table import TablePolicy
 from playout.policies.uniform import RandomPolicy
-from playout.policies.values import QValues
+from playout.policies.values import QValues, Visits
 from playout.problems.objective import steps_until
 from playout.problems.task import Task
 from playout.runtime.simulator import Actor
@@ -29,9 +30,12 @@ from playout.tabular.q_table import ADAPTIVE_ENTRY, ENTRY, FORBIDDEN, QTable
 from playout.tabular.rates import SAMPLE_AVERAGE, ZERO, Rate, as_rate
 from playout.tabular.ties import TieBreaker
 from playout.training.clock import ENDLESS, Clock
-from playout.training.learner import Learner
+from playout.training.learner import Learner, Stage
 from playout.training.snapshot import Fields, read_fields, restore_fields
 from playout.training.world import World
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SHORT_WEIGHT = 0.005
 """A short episode is truncated where the discount has fallen to this weight. Most episodes of control are short, so
@@ -232,6 +236,20 @@ class TabularLearner(Learner):
             index.grow(rows)
             self.table.grow(rows)
 
+    def keep_updates(self, count: int) -> None:
+        self.table.keep_updates(min(count, self.clock.max_steps), self.loop.episode)
+
+    def start_from(self, earlier: Any) -> None:
+        """Any tabular method's estimates and counts will do. The schedules begin again."""
+        if not isinstance(earlier, TabularLearner):
+            raise self._cannot_start_from(earlier)
+        self.loop.index = copy.deepcopy(earlier.loop.index)
+        self.table.copy_estimates(earlier.table)
+        if self.seed == earlier.seed:
+            self.world.go_on_from(earlier.world)
+            self.table.rng.position = earlier.table.rng.position
+            self.loop.seed = earlier.loop.seed // 2 + earlier.clock.steps
+
     # Checkpoints
 
     def _stored_fields(self) -> Fields:
@@ -267,6 +285,25 @@ class TabularLearner(Learner):
 
     def q(self) -> QValues:
         return self.answers.q(tried_only=self.method.initial is None)
+
+    def visits(self) -> Visits:
+        return self.answers.visits()
+
+    def updates(self) -> pd.DataFrame | None:
+        if not len(self.table.updates.rows):
+            return None
+        task = self.task
+        return self.table.updates.to_frame(
+            task.codec, self.loop.index.keys, task.actions, task.objective.sign
+        )
+
+    def stage(self) -> Stage:
+        answers = Answers(self.task, self.loop.index, self.table, frozen=True)
+        tried_only = self.method.initial is None
+        clock = self.clock
+        return Stage(
+            clock.steps, clock.episodes, answers.greedy(tried_only), answers.q(tried_only), answers.visits()
+        )
 
     def facts(self) -> dict[str, str]:
         entries = self.answers.entries[self.answers.states["n_allowed"] > 0]

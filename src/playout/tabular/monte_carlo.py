@@ -29,6 +29,7 @@ from playout.tabular.importance_sampling import (
     UncoveredError,
     average_return,
     average_with_moments,
+    record_return,
     standard_errors,
 )
 from playout.tabular.learner import TabularLearner
@@ -159,18 +160,18 @@ def prediction(
             behavior_probability = behavior.probabilities[action]
 
         if trajectory.take(loop, table, action, target_probability, behavior_probability):
-            update_prediction(table, trajectory, averaging, loop.state, behavior)
+            update_prediction(table, trajectory, averaging, table.value(loop.state), behavior)
             trajectory.clear()
 
 
 @inlined
 def update_prediction(
-    table: QTable, trajectory: Trajectory, averaging: Averaging, last_state: int, behavior: Actor | None
+    table: QTable, trajectory: Trajectory, averaging: Averaging, last_value: float, behavior: Actor | None
 ) -> None:
     """Go back through an episode, and average the return of each first (or every) visit into v and q."""
     short_loops()
     weighted = averaging.weighted
-    episode_return = table.value(last_state)
+    episode_return = last_value
     weight = ONE
     for t in range(trajectory.length - 1, -1, -1):
         step = trajectory.steps[np.uint64(t)]
@@ -182,7 +183,11 @@ def update_prediction(
             weight = times_ratio(weight, step.target_probability, step.behavior_probability)
         if step.counts_for_v:
             v = table.states[step.state]
+            before = v.value
             average_with_moments(table, v, episode_return, weight, weighted, behavior)
+            if table.keeps_updates:
+                delay = trajectory.length - 1 - t
+                record_return(table, step, delay, before, v.value, episode_return, weight, weighted, behavior)
     if not trajectory.is_exploring_start:
         average_with_moments(table, averaging.from_start[0], episode_return, weight, weighted, behavior)
         if behavior is not None:
@@ -257,8 +262,13 @@ def update_control(
 
         if step.counts_for_q:
             q = table.q[state, action]
-            step_size, error = average_return(table, q, episode_return, weight, averaging.weighted, behavior)
-            scale = 1.0 if averaging.weighted or behavior is None else min(as_float(weight), 1e150)
+            before = q.value
+            weighted = averaging.weighted
+            step_size, error = average_return(table, q, episode_return, weight, weighted, behavior)
+            if table.keeps_updates:
+                delay = trajectory.length - 1 - t
+                record_return(table, step, delay, before, q.value, episode_return, weight, weighted, behavior)
+            scale = 1.0 if weighted or behavior is None else min(as_float(weight), 1e150)
             table.learn_tolls(state, action, step_size, error, scale * tolls)
             improve(table, averaging, state, action)
             if averaging.shares_errors and q.visits > 1:  # A first error says only how far off `initial` was.

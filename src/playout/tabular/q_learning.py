@@ -89,8 +89,10 @@ def q_learning(loop: EnvironmentLoop, table: QTable, behavior: Actor | None) -> 
         state = table.observe(loop)
         action = np.uint64(table.explore(state) if behavior is None else loop.follow(behavior))
         reward, _ = table.take(loop, action)  # type: ignore[arg-type]
-        toll = table.ties.toll(reward, loop.state, table.value(loop.state))
-        update(table, state, action, reward - table.average_reward, table.discount, loop.state, toll)
+        max_q = table.value(loop.state)
+        toll = table.ties.toll(reward, loop.state, max_q)
+        target = reward - table.average_reward - toll + table.discount * max_q
+        update(table, state, action, target, loop.state, toll, 0)
 
 
 @inlined
@@ -98,16 +100,16 @@ def update(
     table: QTable,
     state: np.uint64,
     action: np.uint64,
-    reward: float,
-    discount: float,
+    target: float,
     next_state: int,
     toll: float,
+    delay: int,
 ) -> None:
-    """Move q towards the reward plus the discounted greatest q of the next state (equation 6.8)."""
+    """Move q towards its target: the reward plus the discounted greatest q of the next state (equation 6.8)."""
     q = table.q[state, action]
-    max_q = table.value(next_state)
-    error = reward - toll + discount * max_q - q.value
+    error = target - q.value
     step_size = table.step_size_for(q, error)
+    table.record(state, action, delay, target, q.value, q.value + step_size * error)
     q.value += step_size * error
     table.after_update(state, action, step_size, error, toll + table.greedy_tolls(next_state))
 
@@ -121,6 +123,7 @@ def double_update(
     discount: float,
     next_state: int,
     toll: float,
+    delay: int,
 ) -> None:
     """Update Q1 or Q2: that one picks the greedy action, and the other values it (equation 6.10)."""
     kept_apart()
@@ -131,8 +134,10 @@ def double_update(
         greedy = argmax(double_q[next_state, side], table.rng)[0]
         next_q = double_q[next_state, 1 - side, greedy].value
     q = double_q[state, side, action]
-    error = reward - toll + discount * next_q - q.value
+    target = reward - toll + discount * next_q
+    error = target - q.value
     step_size = table.step_size_for(q, error)
+    table.record(state, action, delay, target, q.value, q.value + step_size * error)
     q.value += step_size * error
 
     mean = table.q[state, action]  # The policy follows the mean of the two.
@@ -153,22 +158,25 @@ def tree_backup(loop: EnvironmentLoop, table: QTable, buffer: NStepBuffer, behav
         state = table.observe(loop)
         action = table.explore(state) if behavior is None else loop.follow(behavior)
         is_greedy = table.q[state, action].value >= table.states[state].value
-        update_due_steps(table, buffer, loop.state, not is_greedy)
+        update_due_steps(table, table, buffer, loop.state, not is_greedy)
         reward, is_over = table.take(loop, action)
         toll = table.ties.toll(reward, loop.state, table.value(loop.state))
         buffer.push(state, action, reward - table.average_reward, table.discount, toll)
-        update_due_steps(table, buffer, loop.state, is_over)
+        update_due_steps(table, table, buffer, loop.state, is_over)
 
 
 @inlined
-def update_due_steps(table: QTable, buffer: NStepBuffer, next_state: int, flush: bool) -> None:
-    """Update the steps whose returns are due, completing those in `next_state`."""
+def update_due_steps(
+    table: QTable, estimates: QTable, buffer: NStepBuffer, next_state: int, flush: bool
+) -> None:
+    """Update the steps whose returns are due, completing those with the `estimates` of `next_state`."""
     while buffer.is_due(flush):
         state, action, rewards, discount, tolls = buffer.pop()
         if table.double:
-            double_update(table, state, action, rewards, discount, next_state, tolls)
+            double_update(table, state, action, rewards, discount, next_state, tolls, buffer.size)
         else:
-            update(table, state, action, rewards, discount, next_state, tolls)
+            target = rewards - tolls + discount * estimates.value(next_state)
+            update(table, state, action, target, next_state, tolls, buffer.size)
 
 
 class QLearner(TabularLearner):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from playout.errors import ModelError
+from playout.problems.episode import Episode
 from playout.runtime.hints import kept_apart, prefetch, seldom_called, short_loops
 from playout.runtime.jit import compiler, inlined
 from playout.runtime.random import Random
@@ -20,6 +21,7 @@ from playout.tabular.directed_exploration import DirectedExploration
 from playout.tabular.environment_loop import TERMINAL, EnvironmentLoop
 from playout.tabular.rates import Rate, adaptive_step_size, head_start, rate_at
 from playout.tabular.ties import TieBreaker
+from playout.tabular.updates import UpdateLog
 from playout.training.schedules import ramp_at
 from playout.util.arrays import lengthen
 
@@ -38,6 +40,7 @@ FORBIDDEN = -math.inf
 _SCHEDULE_PERIOD = 64  # Schedules are read at each episode's start, and then after this many steps.
 _MOST_STATES = 1000  # The average reward follows the mean q as if over no more: most of many are seldom met.
 _RANDOM_STREAM = 2
+_NO_EPISODE = Episode(1.0, None)
 
 
 class QTable(Struct):
@@ -55,7 +58,14 @@ class QTable(Struct):
         In double Q-learning, `double_q[state, side, action]` holds Q1 and Q2, and `q` is their mean.
     average_reward
         The estimated reward per step, which stays 0 unless that is the objective.
+    updates
+        The record of updates, to which they are added while `keeps_updates`.
     """
+
+    updates: UpdateLog
+    keeps_updates: bool
+    states_met: int
+    average_reward: float
 
     def __init__(
         self,
@@ -95,7 +105,14 @@ class QTable(Struct):
             epsilon=epsilon,
             epsilon_level=0.0,
             checks_masks=checks_masks,
+            updates=UpdateLog(0, _NO_EPISODE),
+            keeps_updates=False,
         )
+
+    def keep_updates(self, count: int, episode: Episode) -> None:
+        """Record the next `count` updates. `episode` counts the steps."""
+        self.updates = UpdateLog(count, episode)
+        self.keeps_updates = count > 0
 
     def _arrays_by_state(self) -> list[tuple[Struct, str]]:
         return [
@@ -111,6 +128,32 @@ class QTable(Struct):
     def grow(self, n_states: int) -> None:
         for owner, name in self._arrays_by_state():
             lengthen(owner, n_states, name)
+
+    def copy_estimates(self, source: QTable) -> None:
+        """Fill this empty table from one of any method. An action that was never tried gets this one's `initial`."""
+        self.grow(len(source.states))
+        self.states_met = source.states_met
+        self.average_reward = source.average_reward if self.average else 0.0
+        for mine, theirs in (self.states, source.states), (self.q, source.q):
+            for name in set(mine.dtype.names) & set(theirs.dtype.names) - {"last_episode"}:
+                mine[name] = theirs[name]
+        if "weight" in self.q.dtype.names:  # Returns that were on-policy had the importance weight 1.
+            self.q["weight"][self.q["weight"] == 0] = 1.0
+
+        values = self.q["value"]
+        if source.ties.found and self.ties.enabled:
+            self.ties.copy_tolls(source.ties)
+        elif source.ties.found:
+            values += source.ties.tolls
+        values[(self.q["visits"] == 0) & (values != FORBIDDEN)] = self.initial
+        if self.double:
+            self.double_q[:] = source.double_q if source.double and not source.ties.found else self.q[:, None]
+
+        rows = np.arange(len(values))
+        best = values.max(axis=1)
+        held = self.states["greedy"]
+        self.states["greedy"] = np.where(values[rows, held] == best, held, values.argmax(axis=1))
+        self.states["value"] = self.states["runner_up"] = best
 
     # Following the environment loop
 
@@ -142,6 +185,8 @@ class QTable(Struct):
         if self.is_adaptive and not self.average:
             self.step_size_level += head_start(self.span(loop)) * (1 - progress)
         self.epsilon_level = ramp_at(self.epsilon.ramp, progress)
+        if self.keeps_updates:
+            self.updates.episode_number = loop.clock.episodes
         if self.ties.found:
             self.ties.schedule(loop.clock, self.states_met)
         if self.directed.enabled:
@@ -224,6 +269,14 @@ class QTable(Struct):
         if self.is_adaptive:
             return adaptive_step_size(entry, error, self.step_size_level)
         return self.visit(entry)
+
+    @inlined
+    def record(self, state: Any, action: Any, delay: int, target: float, before: float, after: float) -> None:
+        """Keep an update if that was asked for. Its step came `delay` before the latest."""
+        if self.keeps_updates:
+            self.keeps_updates = self.updates.add(
+                np.int64(state), np.int64(action), delay, target, before, after
+            )
 
     @inlined
     def after_update(

@@ -105,8 +105,10 @@ def update(table: QTable, buffer: NStepBuffer, next_state: int, next_action: int
     """Move the oldest step's q towards its rewards plus the discounted q after them (equations 6.7 and 7.5)."""
     state, action, rewards, discount, tolls = buffer.pop()
     q = table.q[state, action]
-    error = rewards - tolls + discount * next_q - q.value
+    target = rewards - tolls + discount * next_q
+    error = target - q.value
     step_size = table.step_size_for(q, error)
+    table.record(state, action, buffer.size, target, q.value, q.value + step_size * error)
     q.value += step_size * error
     table.after_update(state, action, step_size, error, tolls + table.tolls_of(next_state, next_action))
 

@@ -116,21 +116,23 @@ def n_step_td(
             table.average_reward += error / loop.clock.steps
         buffer.push(state, action, reward - table.average_reward, table.discount, 0.0)
         while buffer.is_due(is_over):
-            update(table, buffer, loop.state, rescaling / buffer.n * table.span(loop))
+            update(table, buffer, table.value(loop.state), rescaling / buffer.n * table.span(loop))
 
 
 @inlined
-def update(table: QTable, buffer: NStepBuffer, next_state: int, rescaled_span: float) -> None:
+def update(table: QTable, buffer: NStepBuffer, next_value: float, rescaled_span: float) -> None:
     """Move the oldest step's v, and its q, towards the n-step return (equations 7.1 and 7.2).
 
     `rescaled_span` is the cH of `_RESCALING`, or 0 for the scheduled step size alone.
     """
     state, action, rewards, discount, _ = buffer.pop()
-    n_step_return = rewards + discount * table.value(next_state)
+    n_step_return = rewards + discount * next_value
     v = table.states[state]
     q = table.q[state, action]
     least_step_size = table.step_size_level * rescaled_span / (rescaled_span + v.visits + 1)
-    v.value += max(table.visit(v), least_step_size) * (n_step_return - v.value)
+    change = max(table.visit(v), least_step_size) * (n_step_return - v.value)
+    table.record(state, action, buffer.size, n_step_return, v.value, v.value + change)
+    v.value += change
     q.value += max(table.visit(q), least_step_size) * (n_step_return - q.value)
 
 

@@ -62,6 +62,13 @@ class TieBreaker(Struct):
             recent_values=0.0,
         )
 
+    def copy_tolls(self, source: TieBreaker) -> None:
+        """Take up the cycles and the tolls that another run has found."""
+        self.found = True
+        self.tolls[:] = source.tolls
+        self.successors[:] = source.successors
+        self.states["on_cycle"] = source.states["on_cycle"]
+
     @inlined
     def watch(
         self, loop: EnvironmentLoop, state: np.uint64, action: np.uint64, reward: float, is_greedy: bool

@@ -1,5 +1,7 @@
 """The steps of the episode under way, which Monte Carlo methods keep until its returns are known."""
 
+from typing import Any
+
 import numpy as np
 
 from playout.runtime.jit import inlined
@@ -80,7 +82,24 @@ class Trajectory(Struct):
         behavior_probability: float,
     ) -> bool:
         """Take an action that has these probabilities, keep the step, and return whether the episode is over."""
-        state = np.uint64(loop.state)
+        step = self.add(table, np.uint64(loop.state), action, target_probability, behavior_probability)
+        if self.truncates_cycles:
+            loop.truncate_at(self.lead + _STEPS_PER_STATE * (self.n_states + 1))
+        if self.length == len(self.steps):
+            loop.stop = 0  # The learner makes room.
+        step.reward, is_over = table.take(loop, action)
+        return is_over
+
+    @inlined
+    def add(
+        self,
+        table: QTable,
+        state: np.uint64,
+        action: int,
+        target_probability: float,
+        behavior_probability: float,
+    ) -> Any:
+        """Keep a step, and return it for its reward to be filled in."""
         step = self.steps[np.uint64(self.length)]
         step.state = state
         step.action = action
@@ -98,14 +117,8 @@ class Trajectory(Struct):
             step.counts_for_v = v.last_episode != self.number or not self.first_visits
             self.n_states += v.last_episode != self.number
             v.last_episode = self.number
-
-        if self.truncates_cycles:
-            loop.truncate_at(self.lead + _STEPS_PER_STATE * (self.n_states + 1))
         self.length += 1
-        if self.length == len(self.steps):
-            loop.stop = 0  # The learner makes room.
-        step.reward, is_over = table.take(loop, action)
-        return is_over
+        return step
 
     @inlined
     def clear(self) -> None:

@@ -6,11 +6,15 @@ import dataclasses
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from playout.errors import PlayoutError
 from playout.training.curve import Curve
 from playout.training.subclasses import refuse_ignored_members
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from playout.policies.policy import Policy
+    from playout.policies.values import Visits
     from playout.problems.task import Task
     from playout.training.clock import Clock
 
@@ -37,6 +41,17 @@ class Method(ABC):
         """The method and its options, by name."""
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
         return {"method": self.name, **{field.name: getattr(self, field.name) for field in fields}}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stage:
+    """A run's results as they stood after so many `steps` and `episodes`: an entry of `Run.history`."""
+
+    steps: int
+    episodes: int
+    policy: Policy = dataclasses.field(repr=False)
+    q: Any = dataclasses.field(repr=False)
+    visits: Visits | None = dataclasses.field(default=None, repr=False)
 
 
 class Learner(ABC):
@@ -82,6 +97,33 @@ class Learner(ABC):
     def agent(self) -> Any:
         """The user's `Agent` as it is now, if the method is one."""
         return None
+
+    def visits(self) -> Visits | None:
+        """How often each action value was updated, if the method counts that."""
+        return None
+
+    def keep_updates(self, count: int) -> None:
+        """Record the first `count` updates. It comes before `advance`."""
+        raise PlayoutError(
+            f"{self.method.name} keeps no updates. po.QLearning(), po.Sarsa(), po.MonteCarlo() and po.TD() do."
+        )
+
+    def updates(self) -> pd.DataFrame | None:
+        """The updates that were kept, if any were asked for."""
+        return None
+
+    def stage(self) -> Stage:
+        """The results as they stand, which stay so while the run goes on. Only some methods have it."""
+        raise NotImplementedError
+
+    def start_from(self, earlier: Any) -> None:
+        """Take up what a finished learner of the same task has learned, and leave that one as it is."""
+        raise self._cannot_start_from(earlier)
+
+    def _cannot_start_from(self, earlier: Learner, reason: str = "") -> PlayoutError:
+        return PlayoutError(
+            f"{self.method.name} cannot go on from this run of {earlier.method.name}{reason}."
+        )
 
     def identity(self) -> dict[str, Any]:
         """The options as JSON that is the same in every process. A checkpoint with another identity is refused."""

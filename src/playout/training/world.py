@@ -36,6 +36,10 @@ class World:
             sim.start_pointer = FunctionPointer(_start, log)
             sim.step_pointer = FunctionPointer(_step, log)
 
+    def go_on_from(self, earlier: World) -> None:
+        """Go on with another run's random stream, so that the same seed does not play its episodes again."""
+        self.sim.rng.position = earlier.sim.rng.position
+
     def state(self) -> dict[str, Any]:
         state = {"world.state": self.sim.state, "world.position": self.sim.rng.position}
         state["world.step"] = self.sim.step_number
