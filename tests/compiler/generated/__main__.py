@@ -4,6 +4,7 @@ import argparse
 import faulthandler
 import multiprocessing
 import os
+import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
@@ -42,6 +43,7 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int)
     options = parser.parse_args()
+    sys.set_int_max_str_digits(0)  # States are compared as text, and a program may make a huge int.
     counts, compiled_calls = Counter(compiled=0, interpreted=0, differing=0), 0
     with tempfile.TemporaryDirectory() as folder:
         os.environ["PLAYOUT_CACHE"] = folder
