@@ -77,3 +77,29 @@ def test_hashed_parts_tell_states_apart():
     ]
     states = [*boards, *hands, (1 << 70, 0), (1 << 71, 0)]
     assert len({hashed_parts(state).tobytes() for state in states}) == len(states)
+
+
+class Stones(po.Model):
+    actions = [(row, column) for row in range(3) for column in range(3)]
+
+    def start(self, rng):
+        return frozenset(), 0
+
+    def step(self, state, place, rng):
+        return (state[0] | {place}, state[1] + 1), 0.0, state[1] == 7
+
+
+def test_a_member_of_a_set_has_one_flag_whatever_else_is_there():
+    task = po.prepare(Stones())
+    sample = survey(task)
+    encoder = FlagEncoder(flags_for(task, sample.states, sample.steps), task.codec)
+
+    def inputs(*places):
+        return set(
+            encoder.indices[: encoder.encode(task.codec.encode((frozenset(places), 3)), 0, 0)].tolist()
+        )
+
+    alone = {place: inputs(place) - inputs() for place in Stones.actions}
+    assert len(set.union(*alone.values())) == 9
+    for a, b in itertools.combinations(Stones.actions, 2):
+        assert inputs(a, b) == inputs() | alone[a] | alone[b]

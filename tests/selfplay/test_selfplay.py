@@ -214,13 +214,23 @@ class Cards(po.Model):
         return cards - {card}, 1.0 * (card == 3), card == 3
 
 
+class MixedCards(Cards):
+    """The same with two jokers, which give the state no layout."""
+
+    def start(self, rng):
+        return frozenset([*range(5), "joker", ("joker", 2)])
+
+
 @pytest.mark.filterwarnings("ignore::playout.InterpretedWarning")
-def test_states_with_no_fixed_shape(tmp_path):
-    run = po.learn(Cards(), SMALL, steps=1_500, seed=0, checkpoint=tmp_path / "run")
+@pytest.mark.parametrize(("game", "steps"), [(Cards(), 6_000), (MixedCards(), 1_500)])
+def test_states_that_are_sets(game, steps, tmp_path):
+    run = po.learn(game, SMALL, steps=steps, seed=0, checkpoint=tmp_path / "run")
     run.policy.save(tmp_path / "policy")
-    policy = po.load(tmp_path / "policy", Cards())
-    assert policy(frozenset({0, 1, 3, 4})) == po.MCTS(Cards(), 10, guide=policy)(frozenset({2, 3})) == 3
-    same_weights(po.learn(Cards(), SMALL, steps=1_500, checkpoint=tmp_path / "run").policy, policy)
+    policy = po.load(tmp_path / "policy", game)
+    cards = game.start(None)
+    assert policy(cards - {2}) == po.MCTS(game, 10, guide=policy)(cards - {0, 1, 4}) == 3
+    assert policy.architecture.features.is_hashed == isinstance(game, MixedCards)
+    same_weights(po.learn(game, SMALL, steps=steps, checkpoint=tmp_path / "run").policy, policy)
 
 
 def test_features_take_the_place_of_the_state():

@@ -299,7 +299,9 @@ class MCTS(Policy):
     def fingerprint(self) -> str:
         leaf = self._bound_settings.leaf or self._bound_settings.guide
         return self._digest(
-            self.task.fingerprint, self._bound_settings.rollout.fingerprint, leaf and leaf.fingerprint
+            self.task.fingerprint,
+            self._bound_settings.rollout.fingerprint,
+            leaf.fingerprint if leaf else None,
         )
 
     def _digest(self, problem: str, rollout: str, leaf_value: str | None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from playout.mcts.searcher import Searcher
-from playout.mcts.tree import MAX_PLIES, Tree
+from playout.mcts.tree import MAX_PLIES, Tree, as_int
 from playout.runtime.jit import compiler, inlined, kernel
 
 
@@ -34,8 +34,8 @@ def prove_upwards(searcher: Searcher, node: int, depth: int) -> None:
             return
         below = tree.edges[best]
         total = searcher.path_rewards[depth] + searcher.discount * (below.sign * below.q)
-        node = np.int64(searcher.path_nodes[depth])
-        prove_edge(tree, node, edge, edge.sign * total, np.int64(below.plies) + 1)
+        node = as_int(searcher.path_nodes[depth])
+        prove_edge(tree, node, edge, edge.sign * total, as_int(below.plies) + 1)
     searcher.has_news = True
 
 
@@ -64,12 +64,12 @@ def best_proven_edge(edges: np.ndarray, cells: range) -> int:
 
 @inlined
 def _by_proof(edge: Any) -> tuple[float, float, int, int]:
-    return edge.q, -np.sign(edge.q) * edge.plies, np.int64(edge.visits), -np.int64(edge.action)
+    return edge.q, -np.sign(edge.q) * edge.plies, as_int(edge.visits), -as_int(edge.action)
 
 
 @inlined
 def _by_visits(edge: Any) -> tuple[int, float, int]:
-    return np.int64(edge.visits), edge.q, -np.int64(edge.action)  # type: ignore[return-value]
+    return as_int(edge.visits), edge.q, -as_int(edge.action)
 
 
 @kernel
@@ -96,4 +96,4 @@ def chosen_edge(edges: np.ndarray, first: int, count: int, win: float) -> int:
 def choice_in(searcher: Searcher, node: int) -> int:
     """The edge to play in this node."""
     tree = searcher.tree
-    return chosen_edge(tree.edges, node + 1, np.int64(tree.nodes[node].edges), searcher.win)
+    return chosen_edge(tree.edges, node + 1, as_int(tree.nodes[node].edges), searcher.win)

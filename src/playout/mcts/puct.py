@@ -12,7 +12,7 @@ from playout.mcts.chance import follow_outcome
 from playout.mcts.proofs import best_proven_edge, proof_of, prove_edge, prove_upwards
 from playout.mcts.searcher import AUTOMATIC, Searcher, sign_of, step_in_tree
 from playout.mcts.steps import DETERMINISTIC, RANDOM, end_at_proven_edge, take_step
-from playout.mcts.tree import ROOT, Tree, action_of
+from playout.mcts.tree import ROOT, Tree, action_of, as_int
 from playout.networks.guide import Guide
 from playout.runtime.index import copy_words
 from playout.runtime.jit import compiler, inlined, kernel
@@ -30,7 +30,7 @@ def simulate(guide: Guide, searcher: Searcher, count: int) -> int:
     if searcher.is_root_new:
         searcher.is_root_new = False
         searcher.return_to_root()
-        evaluate(guide, searcher, np.int64(ROOT), np.int64(0))
+        evaluate(guide, searcher, as_int(ROOT), as_int(0))
     for done in range(count):
         searcher.begin_simulation()
         leaf_value = select_and_expand(guide, searcher)
@@ -57,7 +57,7 @@ def select_and_expand(guide: Guide, searcher: Searcher) -> float:
             end_at_proven_edge(searcher, edge, depth)
             return 0.0
         if edge.child and not edge.outcomes and depth + 1 < searcher.depth_limit:
-            node = np.int64(edge.child)
+            node = as_int(edge.child)
             searcher.path_rewards[np.uint64(depth)] = edge.sign * tree.nodes[node].reward
         else:
             kind = take_step(searcher, edge, depth)
@@ -67,7 +67,7 @@ def select_and_expand(guide: Guide, searcher: Searcher) -> float:
             if kind == DETERMINISTIC:
                 node = edge.child = searcher.add_node(edge.sign * searcher.path_rewards[np.uint64(depth)])
             elif kind == RANDOM:
-                node = np.int64(follow_outcome(searcher, edge, True))
+                node = as_int(follow_outcome(searcher, edge, True))
             if not node:  # The tree is full, or the path is at its limit.
                 return sign_of(searcher.sim) * guide.evaluate()
             if node >= searcher.size_before:
@@ -184,7 +184,7 @@ def back_up(searcher: Searcher, leaf_value: float) -> None:
         edge.visits += 1
         edge.q += error / edge.visits
         before = np.float64(node.value)
-        node.value = _value_of(searcher, np.int64(searcher.path_nodes[level]))
+        node.value = _value_of(searcher, as_int(searcher.path_nodes[level]))
         total = edge.sign * (before + (node.visits + 1) * (node.value - before))
         if depth == 0:
             searcher.record_root_sample(edge, sample, error)

@@ -8,10 +8,9 @@ survey from the start, and then every step of every simulation.
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from playout.errors import ModelError
 from playout.mcts.searcher import Searcher, step_in_tree
+from playout.mcts.tree import as_int
 from playout.parallel import run
 from playout.runtime.index import StateIndex
 from playout.runtime.jit import inlined, kernel
@@ -75,7 +74,7 @@ def _survey(searcher: Searcher, tally: Struct, nearest: StateIndex, steps: int) 
             sim.set_state(nearest.keys[row])
             sim.step_number = step
             if sim.allowed(action):
-                reward, done = step_in_tree(searcher, np.int64(action))
+                reward, done = step_in_tree(searcher, as_int(action))
                 _note(tally, reward, done)
                 steps -= 1
                 if not done and nearest.room() > 0:

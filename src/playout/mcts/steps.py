@@ -7,7 +7,7 @@ import numpy as np
 from playout.mcts.chance import is_too_wide
 from playout.mcts.proofs import prove_edge, prove_upwards
 from playout.mcts.searcher import Searcher, advance, step_in_tree
-from playout.mcts.tree import action_of
+from playout.mcts.tree import action_of, as_int
 from playout.runtime.index import copy_words
 from playout.runtime.jit import inlined
 from playout.runtime.random import MODEL, POLICY
@@ -43,7 +43,7 @@ def take_step(searcher: Searcher, edge: Any, depth: int) -> int:
     searcher.depth = searcher.simulator_depth = depth + 1
     if done:
         if is_deterministic:
-            node = np.int64(searcher.path_nodes[np.uint64(depth)])
+            node = as_int(searcher.path_nodes[np.uint64(depth)])
             prove_edge(searcher.tree, node, edge, reward, 1)
             prove_upwards(searcher, node, depth)
         searcher.has_terminated = True

@@ -28,6 +28,9 @@ MAX_VISITS = 4_000_000_000  # Counts have 32 bits.
 MAX_PLIES = 2**16 - 1
 _CACHE_LINE_BYTES = 64
 
+as_int: Any = np.int64
+"""Widens a cell's count or pointer to the int that every other is, so that each function is compiled only once."""
+
 
 def _cell(**fields: str) -> np.dtype:
     return np.dtype(

@@ -12,7 +12,7 @@ from playout.mcts.chance import follow_outcome
 from playout.mcts.proofs import best_proven_edge
 from playout.mcts.searcher import Searcher, advance, sign_of
 from playout.mcts.steps import LAST, RANDOM, end_at_proven_edge, take_step
-from playout.mcts.tree import NOWHERE, ROOT, key_of
+from playout.mcts.tree import NOWHERE, ROOT, as_int, key_of
 from playout.mcts.ucb import best_edge, rank_along_path
 from playout.runtime.bits import multiply_high
 from playout.runtime.jit import compiler, inlined, kernel
@@ -113,7 +113,7 @@ def back_up(searcher: Searcher, leaf_return: float) -> None:
         if edge.near_proof:
             sample = edge.q if edge.plies else sample
             if depth:
-                total = _return_of_node(searcher, np.int64(path_nodes[level]), edge, total)
+                total = _return_of_node(searcher, as_int(path_nodes[level]), edge, total)
         error = sample - edge.q
         if edge.visits or node.visits:
             gap = abs(error if edge.visits else sample - edges[path_nodes[level] + 1].q)

@@ -7,7 +7,7 @@ import numpy as np
 from playout.mcts.proofs import choice_in, proof_of, prove_edge
 from playout.mcts.quickest import NO_ACTION, WinFinder
 from playout.mcts.searcher import AUTOMATIC, NO_LIMIT, Searcher
-from playout.mcts.tree import ANY_DEPTH, MAX_VISITS, NOWHERE, ROOT, find_state, keep_subtree, key_of
+from playout.mcts.tree import ANY_DEPTH, MAX_VISITS, NOWHERE, ROOT, as_int, find_state, keep_subtree, key_of
 from playout.mcts.ucb import ROOT_FLOOR
 from playout.runtime.clock import now
 from playout.runtime.index import copy_words
@@ -149,7 +149,7 @@ def _shorten_win(worker: Worker) -> None:
     tree = searcher.tree
     best = tree.edges[choice_in(searcher, ROOT)]
     is_won = best.plies != 0 and best.q >= searcher.win
-    known = np.int64(best.plies) if is_won else worker.win_in
+    known = as_int(best.plies) if is_won else worker.win_in
     worker.win_in = known if is_won else 0
     if known <= 1 or searcher.discount < 1:  # Under a discount, the values themselves tell which is quicker.
         return

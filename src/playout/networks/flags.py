@@ -22,7 +22,7 @@ from playout.networks.features import Features, Reader, feature_function, layout
 from playout.problems.task import Task
 from playout.runtime.codec import Boxed, Codec
 from playout.runtime.jit import compiler, inlined
-from playout.runtime.layout import Array, Layout, Members, Number, Text
+from playout.runtime.layout import Array, Group, Growing, Layout, Maybe, Members, Number, Text
 from playout.runtime.pointer import FunctionPointer
 from playout.runtime.readings import half_float, minding_odd_states
 from playout.runtime.simulator import Reading, Simulator, private
@@ -42,10 +42,15 @@ _SPARE_VALUES = 8  # Good play reaches greater counts than random play.
 _SPARE_BITS = 6
 _LARGEST_INPUT = 10.0
 _HASHED_WORDS = 16
+_MOST_MEMBERS = 1024  # Of a set, that get a flag of their own.
+_MULTIPLIER = 6364136223846793005  # It folds a member's words into one code.
 
-_SIGNED, _UNSIGNED, _FLOAT, _SYMBOL = range(4)
+_SIGNED, _UNSIGNED, _FLOAT, _SYMBOL, _SET = range(5)
 _PLACE = np.dtype([(name, "i8") for name in ("kind", "word", "shift", "size", "group")])
-"""Where a cell lies in a row of words, and its `size` in bits. The cells of one array share a `group`."""
+"""Where a cell lies in a row of words, and its `size` in bits. The cells of one array share a `group`.
+
+A whole set or dict is one cell: a word with its length, then up to `shift` members of `size` words each.
+"""
 
 
 class Cell(NamedTuple):
@@ -62,7 +67,7 @@ class Cell(NamedTuple):
     bits: int = 0
     """How many of its lowest bits have a flag."""
     codes: tuple[int, ...] = ()
-    """The symbols that have a flag."""
+    """The symbols, or a set's members, that have a flag; in rising order."""
 
     @property
     def inputs(self) -> int:
@@ -110,6 +115,12 @@ class Flags(Features):
                 f"The network was made for other states: it takes {self}, and a state here is {layout}."
             )
         return places
+
+    def n_words(self, codec: Codec) -> int:
+        """How many words `reader` gives."""
+        if self.source == "fields":
+            return layout_and_rows(codec)[0].width
+        return len(self.cells)
 
     def reader(self, codec: Codec, function: Any = None, task: Task | None = None) -> Reader:
         if self.is_hashed:
@@ -174,7 +185,15 @@ def _is_laid_out(codec: Codec, layout: Layout | None, states: np.ndarray) -> boo
 
 def _places(layout: Layout) -> np.ndarray:
     places = []
+    sets = dict(_sets(layout, 0))
+    end_of_set = 0
     for group, (leaf, word) in enumerate(layout.leaves()):
+        if word in sets:
+            members = sets[word]
+            places.append((_SET, word, members.room, members.fields[0].width, group))
+            end_of_set = word + members.width
+        if word < end_of_set:
+            continue
         if isinstance(leaf, Text | Members):
             places.append((_SYMBOL, word, 0, 64, group))
             continue
@@ -187,10 +206,37 @@ def _places(layout: Layout) -> np.ndarray:
     return np.array(places, _PLACE)
 
 
+def _sets(layout: Layout, at: int) -> Iterator[tuple[int, Growing]]:
+    """The sets and dicts in a layout, whose members' places mean nothing, each with the word at which it begins."""
+    if isinstance(layout, Growing) and (layout.is_set or layout.is_dict) and layout.item:
+        yield at, layout
+    elif isinstance(layout, Group):
+        for field, start in zip(layout.fields, layout.starts):
+            yield from _sets(field, at + start)
+    elif isinstance(layout, Maybe) and layout.inner:
+        yield from _sets(layout.inner, at + 1)
+
+
+def _set_cell(place: Any, words: np.ndarray) -> Cell:
+    """A flag for each of the commonest members."""
+    _, word, room, width, _ = place.tolist()
+    members = words[:, word + 1 : word + 1 + room * width].reshape(len(words), room, width)
+    members = members[np.arange(room) < words[:, word].reshape(-1, 1)]
+    codes = np.zeros(len(members), np.int64)
+    for column in members.T:
+        codes = codes * _MULTIPLIER + column
+    seen, counts = np.unique(codes, return_counts=True)
+    commonest = seen[np.argsort(-counts, kind="stable")[:_MOST_MEMBERS]]
+    return Cell(is_quantity=False, codes=tuple(np.sort(commonest).tolist()) or (0,))
+
+
 def _cells(places: np.ndarray, words: np.ndarray) -> Iterator[Cell]:
     """A way to show each cell. Those of one array get the same flags, as any may hold what another was seen to."""
     for group in np.unique(places["group"]):
         members = places[places["group"] == group]
+        if members["kind"][0] == _SET:
+            yield _set_cell(members[0], words)
+            continue
         numbers = np.empty((len(members), len(words)))
         wholes = np.empty(numbers.shape, np.int64)
         _read_sample(members, words, numbers, wholes)
@@ -231,7 +277,7 @@ def _read_sample(places: np.ndarray, words: np.ndarray, numbers: np.ndarray, who
 
 
 @inlined
-def _read_cell(place: Any, words: np.ndarray) -> tuple[float, int]:
+def _read_cell(place: Any, words: np.ndarray) -> tuple[Any, Any]:
     """A cell as a float, and as an int, which is 0 for a float too large to be one."""
     top = words[np.uint64(place.word)] << (64 - place.size - place.shift)
     if place.kind == _UNSIGNED:
@@ -240,6 +286,7 @@ def _read_cell(place: Any, words: np.ndarray) -> tuple[float, int]:
         whole = top >> (64 - place.size)
     if place.kind != _FLOAT:
         return np.float64(whole), whole
+    number: Any
     if place.size == 64:
         number = np.int64(whole).view(np.float64)
     elif place.size == 32:
@@ -271,13 +318,16 @@ class FlagEncoder(Struct):
             plan.append((*shown, len(codes), len(cell.codes), cell.centre, 1 / cell.spread))
             first += cell.inputs
             codes += cell.codes
+        places = flags.places(codec)
+        # The members of a set may share a flag, and the constant that a bias multiplies needs a place too.
+        room = flags.size + int(places["shift"][places["kind"] == _SET].sum()) + 1
         super().__init__(
-            places=flags.places(codec),
+            places=places,
             plan=np.array(plan, _PLAN),
             codes=np.array(codes, np.int64),
             horizon=flags.horizon,
-            indices=private(flags.size + 1),  # With room for the constant that a bias multiplies.
-            values=private(flags.size + 1, np.float32),
+            indices=private(room),
+            values=private(room, np.float32),
         )
 
     @compiler(_nrt=False)
@@ -287,6 +337,9 @@ class FlagEncoder(Struct):
         if self.horizon:
             count = self.put(count, STEPS_LEFT, 4 * max(1 - step / self.horizon, 0.0) - 2, True)
         for place, cell in zip(self.places, self.plan):
+            if place.kind == _SET:
+                count = self.put_members(count, place, cell, words)
+                continue
             number, whole = _read_cell(place, words)
             first_flag = cell.first + 1
             has_flag = (np.uint64(whole - cell.lowest) < np.uint64(cell.values)) & (number == whole)
@@ -302,6 +355,20 @@ class FlagEncoder(Struct):
             if cell.is_quantity or cell.values:
                 quantity = min(max((number - cell.centre) * cell.scale, -_LARGEST_INPUT), _LARGEST_INPUT)
                 count = self.put(count, cell.first, quantity, not math.isnan(number))
+        return count
+
+    @inlined
+    def put_members(self, count: int, place: Any, cell: Any, words: np.ndarray) -> int:
+        """Append the flag of each of a set's members. One that was not in the sample borrows a neighbour's."""
+        codes = self.codes[cell.first_code : cell.first_code + cell.codes]
+        for member in range(min(words[place.word], place.shift) if cell.codes else 0):
+            start = place.word + 1 + member * place.size
+            code = 0
+            for word in words[start : start + place.size]:
+                code = code * _MULTIPLIER + word
+            count = self.put(
+                count, cell.first + 1 + min(np.searchsorted(codes, code), cell.codes - 1), 1.0, True
+            )
         return count
 
     @inlined

@@ -99,7 +99,7 @@ class Guide(Struct):
 
 
 @inlined
-def _list_positive(units: np.ndarray, size: int, indices: np.ndarray, values: np.ndarray) -> int:
+def _list_positive(units: np.ndarray, size: int, indices: np.ndarray, values: np.ndarray) -> Any:
     count = np.uint64(0)
     for i in range(size):
         activity = units[np.uint64(i)]

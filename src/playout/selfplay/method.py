@@ -158,7 +158,7 @@ class SelfPlayLearner(Learner):
         flags = flags_for(task, sample.states, sample.steps)
         self.architecture = Architecture(flags, len(task.actions), value_head=True, hidden=method.hidden)
         self.architecture.check_memory(BATCH, "number of features")
-        width = int(flags.places(task.codec)["word"].max(initial=-1)) + 1
+        width = flags.n_words(task.codec)
 
         self.rounds = 0
         self.evaluations = 0
@@ -234,7 +234,7 @@ class SelfPlayLearner(Learner):
             player.fading = 1 - _FADING * min(1.0, 10 * self.given_up)
 
         stretches = [functools.partial(self._play_stretch, *job) for job in enumerate(counts)]
-        jobs = iter([lambda _: self._train(), *stretches])
+        jobs: Iterator[Any] = iter([lambda _: self._train(), *stretches])
         if self.is_python:
             _work_through(jobs, self.players[0])
         else:

@@ -9,7 +9,7 @@ from playout.mcts.proofs import choice_in
 from playout.mcts.root_parallel import RootParallelSearch
 from playout.mcts.searcher import Searcher, StateCache, sign_of, step_in_tree
 from playout.mcts.settings import BoundSettings
-from playout.mcts.tree import ROOT, action_of
+from playout.mcts.tree import ROOT, action_of, as_int
 from playout.mcts.worker import Worker, work
 from playout.networks.guide import SHARPNESS, Guide
 from playout.problems.episode import Episode
@@ -124,13 +124,13 @@ def _play(player: Player, board: Board, count: int) -> None:
         drawn = edges[_improve_policy(player, board.positions.priors[row])]
         played = drawn if player.rng.flip(player.pace) else best
         if player.rng.flip(1 - player.fading):
-            played = edges[ROOT + 1 + player.rng.below(np.int64(searcher.tree.nodes[ROOT].edges))]
+            played = edges[ROOT + 1 + player.rng.below(as_int(searcher.tree.nodes[ROOT].edges))]
 
         move = board.moves[row]
         move.sign = best.sign
         move.value = best.sign * best.q
         move.gap = _gap(searcher, action_of(best), best.q)
-        draws = np.int64(player.world_rng.bits())
+        draws = as_int(player.world_rng.bits())
         move.luck = _luck(player, action_of(played), draws) if played.outcomes else 0.0
         move.reward = _take(player, board, action_of(played), draws)
         move.is_last = episode.terminated and not searcher.average
@@ -150,12 +150,12 @@ def _play(player: Player, board: Board, count: int) -> None:
 def _open(player: Player, board: Board) -> None:
     """Begin an episode, with some random moves so that games vary."""
     sim = player.worker.searcher.sim
-    sim.rng.position = np.int64(player.world_rng.bits())
+    sim.rng.position = as_int(player.world_rng.bits())
     board.episode.start(sim)
     _keep_state(player, board)
     for _ in range(player.rng.below(player.opening + 1)):
         if board.episode.under_way:
-            _take(player, board, sim.random_action(player.rng), np.int64(player.world_rng.bits()))
+            _take(player, board, sim.random_action(player.rng), as_int(player.world_rng.bits()))
 
 
 @compiler(_nrt=False)
@@ -178,7 +178,7 @@ def _luck(player: Player, action: int, draws: int) -> float:
     sim = searcher.sim
     luck = 0.0
     for sample in range(1 + LUCK_SAMPLES):
-        sim.rng.position = np.int64(player.rng.bits()) if sample else draws
+        sim.rng.position = as_int(player.rng.bits()) if sample else draws
         sign = sign_of(sim)
         reward, done = step_in_tree(searcher, action)
         worth = searcher.reward_weight * sign * reward
@@ -201,8 +201,7 @@ def _keep_state(player: Player, board: Board) -> None:
 def _record_position(player: Player, positions: Positions, row: int) -> None:
     reading = player.guide.reading
     reading.read()
-    for i in range(positions.words.shape[1]):
-        positions.words[row, i] = player.guide.words[i]
+    copy_words(positions.words[row], player.guide.words)
     positions.players[row] = reading.sim.player()
     positions.steps[row] = reading.sim.step_number
 

@@ -107,7 +107,7 @@ def _sample(trainer: Trainer) -> None:
         for j in range(inputs.shape[1]):
             inputs[i, j] = 0
         for j in range(encoder.encode(replay.words[row], np.int64(replay.players[row]), replay.steps[row])):
-            inputs[i, encoder.indices[j]] = encoder.values[j]
+            inputs[i, encoder.indices[j]] += encoder.values[j]
 
 
 @inlined
