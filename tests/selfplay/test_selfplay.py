@@ -140,14 +140,14 @@ class Chase(po.Model):
     actions = (-1, 1, 2)
 
     def start(self, rng):
-        return 0, 5, 0
+        return 5, 0  # How far ahead the other player is, and who is to move.
 
     def player(self, state):
-        return state[2]
+        return state[1]
 
     def step(self, state, stride, rng):
-        place = (state[0] + stride) % 9
-        return (state[1], place, 1 - state[2]), 1.0 * (place == state[1]), place == state[1]
+        ahead = (stride - state[0]) % 9
+        return (ahead, 1 - state[1]), 1.0 * (ahead == 0), ahead == 0
 
 
 def test_positions_may_repeat():

@@ -190,7 +190,7 @@ def _places(layout: Layout) -> np.ndarray:
     for group, (leaf, word) in enumerate(layout.leaves()):
         if word in sets:
             members = sets[word]
-            places.append((_SET, word, members.room, members.fields[0].width, group))
+            places.append((_SET, word, members.room, (members.width - 1) // members.room, group))
             end_of_set = word + members.width
         if word < end_of_set:
             continue
@@ -208,7 +208,7 @@ def _places(layout: Layout) -> np.ndarray:
 
 def _sets(layout: Layout, at: int) -> Iterator[tuple[int, Growing]]:
     """The sets and dicts in a layout, whose members' places mean nothing, each with the word at which it begins."""
-    if isinstance(layout, Growing) and (layout.is_set or layout.is_dict) and layout.item:
+    if isinstance(layout, Growing) and (layout.is_set or layout.is_dict) and layout.room:
         yield at, layout
     elif isinstance(layout, Group):
         for field, start in zip(layout.fields, layout.starts):
