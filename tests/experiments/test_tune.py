@@ -109,6 +109,16 @@ def test_each_form_finds_the_least_cost(rule, given):
     assert po.evaluate(costs, tuning.policy, exact=True).mean == pytest.approx(least)
 
 
+def test_a_rule_that_is_interpreted_is_tuned_too():
+    def by_text(wear, level):
+        return "mend" if wear >= int(json.dumps(level)) else "run"
+
+    costs, _ = pair()
+    with pytest.warns(po.InterpretedWarning):
+        tuning = po.tune(costs, by_text, {"level": (0, 4)}, steps=20_000, seed=0)
+    assert tuning.parameters["level"] == min(range(5), key=lambda n: exact(costs, mend_when_worn, level=n))
+
+
 def test_costs_mirror_rewards():
     cost, reward = (po.tune(twin, mend_when_worn, {"level": (0, 4)}, seed=0) for twin in pair(Ageing))
     assert cost.parameters == reward.parameters and cost.score.mean == -reward.score.mean

@@ -97,7 +97,7 @@ class Scan:
         """This scan, for a `functools.partial` that differs from its subject only in the values of numbers."""
         scan = copy.copy(self)
         vars(scan).update(subject=subject, code=self.code)
-        del scan._frozen
+        vars(scan).pop("_frozen", None)
         return scan
 
     @functools.cached_property
