@@ -51,7 +51,7 @@ class DualSourcing(po.Model):
         regular, express = order
         net = state[0] + express - rng.integers(9)
         cost = 10 * express + 5 * max(net, 0) + 495 * max(-net, 0)
-        return (min(max(net + state[1], -16), 48), state[2], state[3], regular), cost, False
+        return (net + state[1], state[2], state[3], regular), cost, False
 
 
 class CrissCross(po.Model):

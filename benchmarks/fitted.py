@@ -42,9 +42,16 @@ def show(name, problem, best=None, exact=True, **budget):
     )
 
 
-def lost_sales():
-    show("lost sales, p=9, L=4", po.zoo.LostSales(9.0, 4), OPTIMUM, steps=250_000)
-    show("lost sales, p=4, L=10", po.zoo.LostSales(4.0, 10), 5.019, exact=False, steps=600_000)
+def short_runs():
+    """The table in the manual."""
+    show("lost sales, p=9, L=4", po.zoo.LostSales(9.0, 4), OPTIMUM, steps=200_000)
+    show("lost sales, p=4, L=10", po.zoo.LostSales(4.0, 10), 5.019, exact=False, steps=500_000)
+    show("dual sourcing", models.DualSourcing(), 39.344827, exact=False, steps=600_000)
+    show("joint replenishment", models.JointReplenishment(), 38.66, exact=False, steps=500_000)
+    show("pricing", models.Pricing(), steps=700_000)
+    show("reservoir", models.Reservoir(), steps=700_000)
+    show("knapsack", models.Knapsack(), steps=500_000)
+    show("solitaire pig", models.SolitairePig())
 
 
 def published():
@@ -87,7 +94,7 @@ def cores():
 
 
 def main():
-    lost_sales()
+    short_runs()
     cores()
     against_dcl()
     families()

@@ -171,7 +171,8 @@ def _try_exact(task: Task, max_states: int) -> tuple[Table | None, Fit]:
     except ModelError:
         raise
     except TooManyStatesError:
-        return None, Fit(None, f"more than {max_states:,} states, where the check stopped counting")
+        instead = "" if task.is_game else "; if there are too many, use FittedPolicyIteration"
+        return None, Fit(None, f"more than {max_states:,} states, where the check stopped counting{instead}")
     except PlayoutError as error:
         return table, Fit(False, str(error).partition("\n")[0])
     return table, Fit(True)
