@@ -43,9 +43,20 @@ plugins:
 nav:
   - Start here:
       - Overview: index.md
+      - tutorial.md
       - choosing.md
+  - How to:
+      - how-to/costs.md
+      - how-to/time-varying.md
+      - how-to/continuous-states.md
+      - how-to/continuous-time.md
+      - how-to/hidden-state.md
+      - how-to/from-other-libraries.md
+      - how-to/write-a-learner.md
+      - how-to/train-a-game.md
   - Describing a problem:
       - models.md
+      - compiling.md
       - files.md
       - gymnasium.md
   - Methods:
@@ -53,8 +64,10 @@ nav:
       - learning.md
       - agents.md
       - fitted.md
+      - tuning.md
       - dqn.md
       - search.md
+      - selfplay.md
       - logs.md
   - Working with results:
       - policies.md
