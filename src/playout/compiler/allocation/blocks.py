@@ -1,19 +1,23 @@
 """LLVM functions that stand in for Numba's allocator and its reference counts.
 
-No list or array leaves the call that made it, so its count need not be atomic, and its memory can be the stack's.
-Each has a *header*, in the place of Numba's `MemInfo`, and an *area* for its data. Data that outgrow the area move to
-the heap. A *slot* is a header and an area that belong to one place in the code; a *block* is the two side by side, from
-a *pool* or from the heap. No function here lets a header's address escape, so LLVM can keep a slot's in registers.
+No list or array leaves the call that made it, so its memory can be the stack's. Each has a *header*, in the place of
+Numba's `MemInfo`, and an *area* for its data. Data that outgrow the area move to the heap.
+
+A *slot* is a header and an area that belong to one place in the code. It is cleared when it is used again and when its
+function returns, so its count does not matter. No function here lets its header's address escape, which lets LLVM keep
+the header in registers. A *block* is a header and an area side by side, from a *pool* or from the heap. It is given
+back when its count, which need not be atomic, falls to 0.
 """
 
 HEADER_TYPE = "{ i64, ptr, ptr, ptr, i64, ptr, ptr, ptr }"
-"""The count, the items' destructor, the area, the data (where Numba has it), the room for data in bytes, the block or
-null, the block's pool or null, and the next free block."""
+"""The count, the items' destructor, the area, the data (where Numba has it), and the room for data in bytes.
+A block's also has its own address, its pool or null, and the next free block."""
 
 _HEADER = 64
 _BLOCK_AREA = 256
 _BLOCK = _HEADER + _BLOCK_AREA
 _BLOCKS = 64
+_ENDLESS = 2**62  # A count that never falls to 0.
 
 POOL_TYPE = f"{{ ptr, i64, [{_BLOCKS} x [{_BLOCK} x i8]] }}"
 """The first free block, how many have ever been taken, and the blocks."""
@@ -28,23 +32,47 @@ declare noalias ptr @NRT_Allocate(i64) nounwind
 declare void @NRT_Free(ptr captures(none)) nounwind
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 
-define ptr @stack.in_slot(ptr %header, ptr %area, i64 %room, i64 %size, ptr %destructor) alwaysinline {{
+define void @stack.open(ptr %header, ptr %area) alwaysinline {{
 {_FIELDS}
-  store i64 1, ptr %count.at
-  store ptr %destructor, ptr %destructor.at
+  store ptr null, ptr %destructor.at
   store ptr %area, ptr %area.at
   store ptr %area, ptr %data.at
+  ret void
+}}
+
+define void @stack.clear(ptr %header) alwaysinline {{
+{_FIELDS}
+  %destructor = load ptr, ptr %destructor.at
+  %area = load ptr, ptr %area.at
+  %data = load ptr, ptr %data.at
+  %has_items = icmp ne ptr %destructor, null
+  br i1 %has_items, label %items, label %own
+items:
+  call void %destructor(ptr %data)
+  br label %own
+own:
+  %is_in_area = icmp eq ptr %data, %area
+  br i1 %is_in_area, label %done, label %free, !prof !0
+free:
+  call void @NRT_Free(ptr %data)
+  br label %done
+done:
+  ret void
+}}
+
+define ptr @stack.in_slot(ptr %header, ptr %area, i64 %room, i64 %size, ptr %destructor) alwaysinline {{
+{_FIELDS}
+  call void @stack.open(ptr %header, ptr %area)
+  store i64 {_ENDLESS}, ptr %count.at
   store i64 %room, ptr %room.at
-  store ptr null, ptr %block.at
   %fits = icmp ule i64 %size, %room
   br i1 %fits, label %made, label %large, !prof !0
 large:
-  %data = call ptr @NRT_Allocate(i64 %size)
-  store ptr %data, ptr %data.at
-  store i64 %size, ptr %room.at
+  %data = call ptr @stack.MemInfo_varsize_alloc(ptr %header, i64 %size)
   %has_memory = icmp ne ptr %data, null
   br i1 %has_memory, label %made, label %failed, !prof !0
 made:
+  store ptr %destructor, ptr %destructor.at
   ret ptr %header
 failed:
   ret ptr null
@@ -54,6 +82,7 @@ define ptr @stack.in_block(ptr %header, ptr %pool, i64 %size, ptr %destructor) a
 {_FIELDS}
   %area = getelementptr inbounds i8, ptr %header, i64 {_HEADER}
   %made = call ptr @stack.in_slot(ptr %header, ptr %area, i64 {_BLOCK_AREA}, i64 %size, ptr %destructor)
+  store i64 1, ptr %count.at
   store ptr %header, ptr %block.at
   store ptr %pool, ptr %pool.at
   ret ptr %made
@@ -128,41 +157,16 @@ owned:
   %is_last = icmp eq i64 %fewer, 0
   br i1 %is_last, label %last, label %done
 last:
-  %destructor = load ptr, ptr %destructor.at
-  %area = load ptr, ptr %area.at
-  %data = load ptr, ptr %data.at
   %block = load ptr, ptr %block.at
-  %has_items = icmp ne ptr %destructor, null
-  %is_moved = icmp ne ptr %data, %area
-  %is_block = icmp ne ptr %block, null
-  %has_parts = or i1 %has_items, %is_moved
-  %has_work = or i1 %has_parts, %is_block
-  br i1 %has_work, label %release, label %done
-release:
-  %moved = select i1 %is_moved, ptr %data, ptr null
-  call void @stack.release(ptr %destructor, ptr %data, ptr %moved, ptr %block)
+  call void @stack.release(ptr %block)
   br label %done
 done:
   ret void
 }}
 
-define void @stack.release(ptr %destructor, ptr %data, ptr %moved, ptr %header) {{
-  %has_items = icmp ne ptr %destructor, null
-  br i1 %has_items, label %items, label %own
-items:
-  call void %destructor(ptr %data)
-  br label %own
-own:
-  %is_in_area = icmp eq ptr %moved, null
-  br i1 %is_in_area, label %rest, label %free_data, !prof !0
-free_data:
-  call void @NRT_Free(ptr %moved)
-  br label %rest
-rest:
-  %is_block = icmp ne ptr %header, null
-  br i1 %is_block, label %block, label %done
-block:
+define void @stack.release(ptr %header) {{
 {_FIELDS}
+  call void @stack.clear(ptr %header)
   %pool = load ptr, ptr %pool.at
   %is_pooled = icmp ne ptr %pool, null
   br i1 %is_pooled, label %give_back, label %free_block, !prof !0
@@ -190,9 +194,21 @@ move:
   %area = load ptr, ptr %area.at
   %is_in_area = icmp eq ptr %data, %area
   %moved = call ptr @stack.move(ptr %data, i64 %room, i64 %size, i1 %is_in_area)
-  store ptr %moved, ptr %data.at
-  store i64 %size, ptr %room.at
+  call void @stack.adopt(ptr %header, ptr %moved, i64 %size)
   ret ptr %moved
+}}
+
+; Unless the heap had no memory to give, the data now lie there.
+define void @stack.adopt(ptr %header, ptr %data, i64 %size) alwaysinline {{
+{_FIELDS}
+  %has_memory = icmp ne ptr %data, null
+  br i1 %has_memory, label %adopt, label %done, !prof !0
+adopt:
+  store ptr %data, ptr %data.at
+  store i64 %size, ptr %room.at
+  br label %done
+done:
+  ret void
 }}
 
 define noalias ptr @stack.move(ptr captures(none) %data, i64 %room, i64 %size, i1 %is_in_area) noinline cold {{
@@ -211,10 +227,8 @@ done:
 
 ; A set that grows takes new memory, moves its items, and then frees the old.
 define ptr @stack.MemInfo_varsize_alloc(ptr %header, i64 %size) alwaysinline {{
-{_FIELDS}
   %data = call ptr @NRT_Allocate(i64 %size)
-  store ptr %data, ptr %data.at
-  store i64 %size, ptr %room.at
+  call void @stack.adopt(ptr %header, ptr %data, i64 %size)
   ret ptr %data
 }}
 

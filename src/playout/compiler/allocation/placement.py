@@ -2,7 +2,7 @@
 
 A *frame* is a function that nothing made within it outlives: the entry, and any that says it `keeps_nothing`. All else
 is first inlined into the frames. An allocation then gets a slot of its own if it never has two objects alive at once.
-Otherwise it draws on its frame's pool.
+Otherwise it draws on its frame's pool. Where all have slots, no references are counted.
 """
 
 import collections
@@ -31,7 +31,10 @@ _ALLOCATION = re.compile(
     rf"\(i64 (?:\w+ )*(?P<size>%\"[^\"]*\"|[-%\w.$]+)(?:, ptr [^@]*{_GLOBAL}|, i32 [^)]*)?\)"
 )
 _REPLACED_CALL = re.compile(rf"(?:tail )?(call [^@\n]*)@NRT_({'|'.join(_REPLACED)})\(")
+_COUNTING = re.compile(r"^  (?:tail )?call void @NRT_(?:in|de)cref\(.*\n", re.MULTILINE)
 _DECLARATIONS = """
+declare void @stack.open(ptr, ptr)
+declare void @stack.clear(ptr)
 declare ptr @stack.in_slot(ptr, ptr, i64, i64, ptr)
 declare ptr @stack.in_pool(ptr, i64, ptr)
 declare ptr @stack.on_heap(i64, ptr)
@@ -66,10 +69,19 @@ def with_stack_allocation(library: Library, entry: str) -> Library:
     if not (used <= _KNOWN and any(f"NRT_{name}" in used for name in _ALLOCATORS)):
         return library
     text, frames, inlined_later = _inlined_into_frames(library.module(), entry)
-    releasing = {found[2] for found in _DEFINITION.finditer(text) if "@NRT_decref(" in found[3]}
+    bodies = {
+        found[2]: _Body(found[3], found[2].strip('"') in frames) for found in _DEFINITION.finditer(text)
+    }
+    is_counted = any(body.has_blocks for body in bodies.values())
+    releasing = {
+        found[2] for found in _DEFINITION.finditer(text) if is_counted and "@NRT_decref(" in found[3]
+    }
 
     def rewrite(found: re.Match[str]) -> str:
-        body = _placed(found[3].splitlines(), found[2].strip('"') in frames, releasing)
+        body = bodies[found[2]].placed(releasing)
+        if any(f"@NRT_{name}(" in body for name in _ALLOCATORS):
+            raise NotImplementedError("an allocation has a form that is not known")
+        body = body if is_counted else _COUNTING.sub("", body)
         return "\n".join([found[1], _REPLACED_CALL.sub(r"\1@stack.\2(", body), "}"])
 
     module = llvm.parse_assembly(_DEFINITION.sub(rewrite, text) + _DECLARATIONS)
@@ -140,29 +152,48 @@ def _allocating_functions(text: str) -> set[str]:
     return allocating
 
 
-def _placed(lines: list[str], is_frame: bool, releasing: set[str]) -> str:
-    """A function's body with a place for each allocation. The destructors in `releasing` have something to do."""
-    allocations = {
-        i: found for i, line in enumerate(lines) if "@NRT_" in line and (found := _ALLOCATION.match(line))
-    }
-    if not allocations:
-        return "\n".join(lines)
-    lifetimes = Lifetimes(lines)
-    slots = [i for i in allocations if lifetimes.is_brief(i) or (is_frame and not lifetimes.is_repeated(i))]
-    room = min(_LARGEST_AREA, _AREAS_IN_A_FUNCTION // len(allocations))
-    prologue = []
-    for i in slots:
-        prologue.append(f"  %stack.header.{i} = alloca {HEADER_TYPE}")
-        prologue.append(f"  %stack.area.{i} = alloca [{room} x i8], align 16")
-    if is_frame and len(slots) < len(allocations):
-        prologue.append(f"  %stack.pool = alloca {POOL_TYPE}, align 16")
-        prologue.append("  store { ptr, i64 } zeroinitializer, ptr %stack.pool")
-    for i, found in allocations.items():
-        if i in slots:
-            call = f"in_slot(ptr %stack.header.{i}, ptr %stack.area.{i}, i64 {room}, "
-        else:
-            call = "in_pool(ptr %stack.pool, " if is_frame else "on_heap("
-        destructor = f"@{found[3]}" if found[3] in releasing else "null"
-        lines[i] = f"{found['result']}call ptr @stack.{call}i64 {found['size']}, ptr {destructor})"
-    start = 0 if lines[0].startswith(" ") else 1  # After the first block's label.
-    return "\n".join([*lines[:start], *prologue, *lines[start:]])
+class _Body:
+    """A function's lines. Its allocations go by the positions of theirs."""
+
+    def __init__(self, text: str, is_frame: bool) -> None:
+        self.lines = text.splitlines()
+        self.is_frame = is_frame
+        matches = ((i, _ALLOCATION.match(line)) for i, line in enumerate(self.lines) if "@NRT_" in line)
+        self.allocations = {i: found for i, found in matches if found}
+        lifetimes = Lifetimes(self.lines if self.allocations else [""])
+        self.repeated = {i for i in self.allocations if lifetimes.is_repeated(i)}
+        self.slots = [
+            i for i in self.allocations if (is_frame and i not in self.repeated) or lifetimes.is_brief(i)
+        ]
+        self.has_blocks = len(self.slots) < len(self.allocations)
+
+    def placed(self, releasing: set[str]) -> str:
+        """The text with a place for each allocation. The destructors in `releasing` have something to do."""
+        room = min(_LARGEST_AREA, _AREAS_IN_A_FUNCTION // max(len(self.slots), 1))
+        clearing = {i: f"  call void @stack.clear(ptr %stack.header.{i})\n" for i in self.slots}
+        lines = [
+            "".join([*clearing.values(), line]) if line.startswith("  ret ") else line for line in self.lines
+        ]
+        for i, found in self.allocations.items():
+            if i in self.slots:
+                place = f"in_slot(ptr %stack.header.{i}, ptr %stack.area.{i}, i64 {room}, "
+            else:
+                place = "in_pool(ptr %stack.pool, " if self.is_frame else "on_heap("
+            destructor = f"@{found[3]}" if found[3] in releasing else "null"
+            call = f"{found['result']}call ptr @stack.{place}i64 {found['size']}, ptr {destructor})"
+            lines[i] = clearing.get(i, "") + call if i in self.repeated else call
+        start = 0 if lines[0].startswith(" ") else 1  # After the first block's label.
+        return "\n".join([*lines[:start], *self._prologue(room), *lines[start:]])
+
+    def _prologue(self, room: int) -> list[str]:
+        """It stays within the first block, where the function's own variables are declared after it."""
+        memory = []
+        opening = []
+        for i in self.slots:
+            memory.append(f"  %stack.header.{i} = alloca {HEADER_TYPE}")
+            memory.append(f"  %stack.area.{i} = alloca [{room} x i8], align 16")
+            opening.append(f"  call void @stack.open(ptr %stack.header.{i}, ptr %stack.area.{i})")
+        if self.is_frame and self.has_blocks:
+            memory.append(f"  %stack.pool = alloca {POOL_TYPE}, align 16")
+            opening.append("  store { ptr, i64 } zeroinitializer, ptr %stack.pool")
+        return memory + opening
