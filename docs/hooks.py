@@ -35,7 +35,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     linked = {path for page in files.documentation_pages() for path in _linked_paths(page)}
     for path in sorted(linked):
         if path.exists() and files.get_file_from_path(_uri(path)) is None:
-            listing = _listing(path)
+            listing = path.read_text() if path.suffix == ".ipynb" else _listing(path)  # Notebooks download.
             files.append(
                 File.generated(config, _uri(path), content=listing, inclusion=InclusionLevel.NOT_IN_NAV)
             )
@@ -66,7 +66,7 @@ def _uri(path: Path) -> str:
     if path.is_relative_to(DOCS):
         return path.relative_to(DOCS).as_posix()
     name = path.relative_to(ROOT).as_posix()
-    return FROM_ROOT.get(name, f"source/{name}.md")
+    return FROM_ROOT.get(name, f"source/{name}" if path.suffix == ".ipynb" else f"source/{name}.md")
 
 
 def _listing(path: Path) -> str:
