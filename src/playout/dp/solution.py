@@ -171,6 +171,7 @@ class Solution(Result):
         notes = []
         if self._accuracy:
             facts["value"] += ", for the grid's table"
+            notes += self._accuracy.notes
             facts["grid"] = self._accuracy.description
             facts["grid error"] = f"about {self.grid_error:.2g}, from the true optimum"
             facts["outside"] = f"{100 * self._accuracy.outside:.2g}% of the policy's steps"

@@ -187,6 +187,15 @@ def test_bad_options_are_named(options, message):
         po.solve(Growth(), **options)
 
 
+def test_a_discrete_field_on_the_wrong_points_is_pointed_out():
+    class Quarters(Creep):
+        def step(self, x, action, rng):
+            return (x + 0.25) % 1, x, False
+
+    assert "If it is discrete" in repr(po.solve(Quarters(), points=[0, 0.3, 0.6, 0.9]))
+    assert "If it is discrete" not in repr(po.solve(Quarters(), points=np.linspace(0, 1, 5)))
+
+
 def test_points_that_no_episode_reaches_may_be_impossible():
     class Root(Creep):
         def step(self, x, action, rng):

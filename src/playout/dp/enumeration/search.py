@@ -113,12 +113,13 @@ class Enumeration:
         largest_block = -(-_BLOCK_PAIRS // len(self.task.actions))
         with progress("Finding states") as update:
             while self.expanded < min(stop, self.known.size):
+                before = self.known.size
                 try:
                     with self.pace.slice() as size:
                         self._expand_blocks(self._blocks(min(size, largest_block), stop))
                 except MemoryError:
                     self.limits.refuse_memory(self.known.keys[: self.known.size])
-                self._check_size()
+                self._check_size(is_growing=self.known.size > before)
                 update(self.expanded, f"{self.known.size:,} found")
 
     def _blocks(self, size: int, stop: int) -> list[tuple[int, int]]:
@@ -253,10 +254,10 @@ class Enumeration:
             if name not in ("player", "ending") or entries.any():  # Zeros left unwritten take no memory.
                 self.columns[name].view()[places[name] :][: len(entries)] = entries
 
-    def _check_size(self) -> None:
+    def _check_size(self, is_growing: bool) -> None:
         keys = self.known.keys[: self.known.size]
         successors = self.columns["successor"].size
-        if successors > _LARGE and not self._looked_ahead:
+        if successors > _LARGE and is_growing and not self._looked_ahead:
             self._looked_ahead = True
             self.limits.look_ahead(self.policy, keys, successors / self.expanded)
         # Solving needs about as much again.

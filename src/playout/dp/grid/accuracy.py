@@ -6,6 +6,7 @@ A wider grid shows what the edges do. Coarser grids and other numbers of nodes s
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,8 @@ from playout.policies.policy import Policy
 from playout.problems.task import Task
 
 _STEPS = 20_000
+_LARGE = 20_000  # Points times actions.
+_FEWEST_THIN = 15
 _SPOILED = 0.005  # An edge may move the value by this fraction of an episode's rewards, in absolute size.
 _OFTEN_OUTSIDE = 0.01  # If no wider grid can be solved, this share of the steps may lie beyond an edge.
 
@@ -39,9 +42,9 @@ class Accuracy:
         self.value = value
         self.optimum = optimum
         self.nodes = plan.nodes if listed.has_continuous_draws else None
-        self.description = ", ".join(
-            filter(None, [str(plan.axes), f"{self.nodes} nodes" if self.nodes else ""])
-        )
+        parts = str(plan.axes), f"{self.nodes} nodes" if self.nodes else ""
+        self.description = ", ".join(filter(None, parts))
+        self.notes = plan.notes
         self.outside = 0.0
         self.edge_error = 0.0
         if plan.axes.points:
@@ -83,21 +86,34 @@ class Accuracy:
         seen = {name: place.column(keys).astype(np.float64) for name, place in axes.places.items()}
         beyond = {name: _is_beyond(seen[name], row) for name, row in axes.points.items()}
         self.outside = float(np.logical_or.reduce([*beyond.values()]).mean())
-        widened = {name: _widened(row, seen[name], reach[name]) for name, row in axes.points.items()}
-        widened = {name: row for name, row in widened.items() if len(row) > len(axes.points[name])}
         allowed = _SPOILED * max(abs(self.value), self._size_of_rewards(taken))
-        for name, row in widened.items():
+        for name, row in axes.points.items():
+            wider = _widened(row, seen[name], reach[name])
+            if len(wider) == len(row):
+                continue
             try:
-                value = self._value_with({name: row})
+                shift = self._shift(name, wider, allowed)
             except PlayoutError:
                 if beyond[name].mean() > _OFTEN_OUTSIDE:
                     raise self._spoiled(name, seen[name], "no wider grid could be solved") from None
                 continue
-            self.edge_error += abs(value - self.value)
-            if abs(value - self.value) > allowed:
-                wider = f"points from {row[0]:.4g} to {row[-1]:.4g}"
-                effect = f"{wider} move the value from {self.value:.6g} to {value:.6g}"
+            self.edge_error += abs(shift)
+            if abs(shift) > allowed:
+                change = f"from {self.value:.6g} to {self.value + shift:.6g}"
+                effect = f"points from {wider[0]:.4g} to {wider[-1]:.4g} move the value {change}"
                 raise self._spoiled(name, seen[name], effect)
+
+    def _shift(self, name: str, wider: np.ndarray, allowed: float) -> float:
+        """How much `wider` points for one field move the value. A large problem is first tried on a thin grid."""
+        axes = self.plan.axes
+        thin = {field: _thinned(row) for field, row in axes.points.items()}
+        is_large = axes.size * len(self.plan.model.actions) > _LARGE
+        if is_large and 4 * math.prod(map(len, thin.values())) < axes.size:
+            added = np.setdiff1d(wider, axes.points[name])
+            shift = self._value_with(thin | {name: np.union1d(thin[name], added)}) - self._value_with(thin)
+            if abs(shift) < allowed / 4:
+                return shift
+        return self._value_with({name: wider}) - self.value
 
     def _size_of_rewards(self, taken: Walk) -> float:
         """What the value would be if no rewards cancelled."""
@@ -124,6 +140,14 @@ def _is_beyond(values: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _every_other(points: np.ndarray) -> np.ndarray:
     return np.append(points[:-1:2], points[-1])
+
+
+def _thinned(points: np.ndarray) -> np.ndarray:
+    """Half or a quarter of the points, if that leaves enough."""
+    for _ in range(2):
+        if len(points) > 2 * _FEWEST_THIN:
+            points = _every_other(points)
+    return points
 
 
 def _staggered(points: np.ndarray) -> np.ndarray:

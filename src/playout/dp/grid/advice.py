@@ -49,6 +49,22 @@ def continuous_fields(task: Task, axes: Axes, taken: Walk) -> dict[str, np.ndarr
     return fields
 
 
+def lattice_notes(axes: Axes, taken: Walk) -> list[str]:
+    """Point out each field with points that seems to take only a few values, of which the points miss some."""
+    keys = axes.laid_out(taken.keys)
+    notes = []
+    for name, place in axes.places.items():
+        values = place.column(keys).astype(np.float32)
+        distinct = np.unique(values)
+        is_settled = 1 < len(distinct) <= min(len(values) / 20, 1.1 * len(np.unique(values[: len(values) // 2])))
+        if is_settled and not np.isin(distinct, axes.points[name].astype(np.float32)).all():
+            notes.append(
+                f"Under random actions {name} took only {len(distinct)} values, not all of them among its points. "
+                "If it is discrete, leave it out of points, and it stays exact."
+            )
+    return notes
+
+
 def grid_advice(task: Task, axes: Axes) -> str:
     """The points to write for the continuous fields that `axes` lacks, or nothing if there are none."""
     fields = continuous_fields(task, axes, walk(task, RandomPolicy(task), _STEPS, TRIES))

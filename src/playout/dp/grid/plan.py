@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from playout.dp.grid.advice import TRIES, continuous_fields, grid_advice
+from playout.dp.grid.advice import TRIES, continuous_fields, grid_advice, lattice_notes
 from playout.dp.grid.nodes import MAX_NODES, Nodes
 from playout.dp.grid.task import Gridded
 from playout.dp.grid.walks import Walk, walk
@@ -37,6 +37,8 @@ class GridPlan:
     axes: Axes
     nodes: int
     max_states: int
+    notes: list[str]
+    """What the user should know about their choice."""
 
     @classmethod
     def of(cls, task: Task, points: Any, nodes: int | None, max_states: int) -> GridPlan:
@@ -50,7 +52,7 @@ class GridPlan:
         count = _default_nodes(task, axes, taken) if nodes is None else whole("nodes", nodes)
         if count > MAX_NODES:
             raise PlayoutError(f"nodes must be at most {MAX_NODES:,}, not {count:,}.")
-        return cls(task, axes, count, whole("max_states", max_states))
+        return cls(task, axes, count, whole("max_states", max_states), lattice_notes(axes, taken))
 
     def run(self, method: Callable[[Task], T]) -> tuple[T, Gridded]:
         """Apply an exact method to the whole grid or, if that has impossible states, to those that can be reached."""
