@@ -61,6 +61,7 @@ nav:
       - gymnasium.md
   - Methods:
       - exact.md
+      - continuous.md
       - learning.md
       - agents.md
       - fitted.md

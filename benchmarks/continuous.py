@@ -148,4 +148,6 @@ def accuracy():
             error = abs(solution.value - model.optimum())
             ratios.append(solution.grid_error / error)
             print(f"{name:16}{count:4}  error {error:.2g}, grid_error {solution.grid_error:.2g}")
-    print(f"Covered {np.count_nonzero(np.array(ratios) >= 1)} of {len(ratios)}; median ratio {np.median(ratios):.1f}")
+    print(
+        f"Covered {np.count_nonzero(np.array(ratios) >= 1)} of {len(ratios)}; median ratio {np.median(ratios):.1f}"
+    )

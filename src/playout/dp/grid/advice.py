@@ -56,7 +56,9 @@ def lattice_notes(axes: Axes, taken: Walk) -> list[str]:
     for name, place in axes.places.items():
         values = place.column(keys).astype(np.float32)
         distinct = np.unique(values)
-        is_settled = 1 < len(distinct) <= min(len(values) / 20, 1.1 * len(np.unique(values[: len(values) // 2])))
+        is_settled = (
+            1 < len(distinct) <= min(len(values) / 20, 1.1 * len(np.unique(values[: len(values) // 2])))
+        )
         if is_settled and not np.isin(distinct, axes.points[name].astype(np.float32)).all():
             notes.append(
                 f"Under random actions {name} took only {len(distinct)} values, not all of them among its points. "
