@@ -54,7 +54,7 @@ def proof_of(tree: Tree, node: int, win: float) -> int:
 
 @inlined
 def best_proven_edge(edges: np.ndarray, cells: range) -> int:
-    """The proven edge with the highest q, or -1. Among equals it is the quickest gain, or the slowest loss."""
+    """The proven edge with the highest q, or -1. Among equals it is the quickest gain, the slowest loss, or the first action."""
     best = -1
     for cell in cells:
         if edges[cell].plies and (best < 0 or _by_proof(edges[cell]) > _by_proof(edges[best])):
@@ -63,8 +63,8 @@ def best_proven_edge(edges: np.ndarray, cells: range) -> int:
 
 
 @inlined
-def _by_proof(edge: Any) -> tuple[float, float, int, int]:
-    return edge.q, -np.sign(edge.q) * edge.plies, as_int(edge.visits), -as_int(edge.action)
+def _by_proof(edge: Any) -> tuple[float, float, int]:
+    return edge.q, -np.sign(edge.q) * edge.plies, -as_int(edge.action)
 
 
 @inlined
