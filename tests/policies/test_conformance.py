@@ -41,7 +41,7 @@ KINDS = {
     "learned": lambda folder: po.learn(Solo(), po.QLearning(), steps=2000, seed=1).policy,
     "exploring": lambda folder: po.learn(Solo(), po.Sarsa(epsilon=0.3), steps=2000, seed=1).behavior,
     "network": lambda folder: po.learn(Solo(), po.DQN(), steps=300, seed=1).policy,
-    "planner": lambda folder: po.MCTS(Solo(), 200, seed=1),
+    "planner": lambda folder: po.MCTS(Solo(), 1000, seed=1),  # Enough to prove both of two equal actions.
     "frame": lambda folder: po.solve(Solo()).policy.to_frame(),
     "saved": lambda folder: reloaded(po.solve(Solo()).policy, folder / "best.policy"),
     "csv": lambda folder: reloaded(po.solve(Solo()).policy, folder / "best.csv"),

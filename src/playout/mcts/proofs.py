@@ -54,7 +54,7 @@ def proof_of(tree: Tree, node: int, win: float) -> int:
 
 @inlined
 def best_proven_edge(edges: np.ndarray, cells: range) -> int:
-    """The proven edge with the highest q, or -1. Among equals it is the quickest gain, the slowest loss, or the first action."""
+    """The proven edge with the highest q, or -1. Ties go to a quick gain or a slow loss, then to the first action."""
     best = -1
     for cell in cells:
         if edges[cell].plies and (best < 0 or _by_proof(edges[cell]) > _by_proof(edges[best])):
