@@ -53,7 +53,9 @@ def test_what_we_override_is_still_numbas(cls, hooks):
             CODEGEN,
             "_module_pass_manager _function_pass_manager _data_layout _tm _loopvect _opt_level magic_tuple",
         ),
+        (CODEGEN, "_pass_builder"),
         (CODEGEN._engine, "_ee"),
+        (for_compiler.ListInstance, "_payload resize"),
         (
             CODEGEN.create_library("empty"),
             "_final_module _linking_libraries _finalized _finalize_dynamic_globals",

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import njit
 
-from playout.compiler.language.lists import ListLowering
+from playout.compiler.language.lists import ListLowering, resizing_cheaply
 from playout.compiler.numba_internals import NativeLowering
 from playout.runtime.linking import LibraryPipeline
 
@@ -18,7 +18,8 @@ class InlinedPipeline(LibraryPipeline):
     def compile_extra(self, function: Any) -> Any:
         InlinedPipeline.depth += 1
         try:
-            result = super().compile_extra(function)
+            with resizing_cheaply():
+                result = super().compile_extra(function)
         finally:
             InlinedPipeline.depth -= 1
         # Numba holds the result until the function is freed, which these would prevent by leading back to it.

@@ -1,5 +1,7 @@
 """Allocating and freeing lists, where Numba's own way is slow or would leak."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from numba import types
@@ -8,13 +10,45 @@ from playout.compiler.language.unrolling import UnrollingLower, UnrollingLowerin
 from playout.compiler.numba_internals import ListInstance, build_list, ir, register_pass
 from playout.runtime.numba_internals import cgutils
 
-_ROOM = 7  # The items that an empty list has room for. With more, Numba would shrink it at the first.
+_ROOM = 7  # The items that an empty list has room for. With more, Numba would shrink a list of lists at the first.
+_HEADER = 32  # The most bytes before a list's items.
 
 
 def new_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> Any:
     if items:
         return build_list(context, builder, kind, items)
     return ListInstance.allocate(context, builder, kind, _ROOM).value
+
+
+_numbas_resize = ListInstance.resize
+
+
+def _resize(items: Any, length: Any) -> None:
+    """A list of plain values keeps its room when it shrinks, and its new room is not filled with zeros."""
+    context, builder = items._context, items._builder
+    if items._datamodel.contains_nrt_meminfo():
+        return _numbas_resize(items, length)
+    with cgutils.if_unlikely(builder, builder.icmp_signed(">", length, items._payload.allocated)):
+        room = builder.add(builder.add(length, builder.lshr(length, length.type(1))), length.type(8))
+        size, overflows = cgutils.muladd_with_overflow(
+            builder, room, length.type(items._itemsize), length.type(_HEADER)
+        )
+        with cgutils.if_unlikely(builder, overflows):
+            context.call_conv.return_user_exc(builder, MemoryError, ("cannot resize list",))
+        context.nrt.meminfo_varsize_realloc(builder, items.meminfo, size)
+        items._payload.allocated = room
+    items.size = length
+
+
+@contextmanager
+def resizing_cheaply() -> Iterator[None]:
+    """Numba's compiler lock is held meanwhile, so nobody else's compilation sees the change."""
+    before = ListInstance.resize
+    ListInstance.resize = _resize
+    try:
+        yield
+    finally:
+        ListInstance.resize = before
 
 
 def temporary_list(context: Any, builder: Any, kind: Any, items: list[Any]) -> Any:
