@@ -1,11 +1,13 @@
 """Tree search from a game's first position, beside OpenSpiel's C++ bot with the same exploration constant.
 
-Each game runs as the zoo has it, and as `tests/zoo/plain_games.py` has it: with arrays and plain loops.
+Each game runs as the zoo has it, and as `tests/zoo/plain_games.py` has it: with arrays and plain loops. Two more
+run only as first drafts, with lists.
 """
 
 import psutil
 
 import playout as po
+from benchmarks._first_drafts import Mancala, Reversi
 from benchmarks.harness import agree, best_of, one_core, peer, row
 from tests.zoo.plain_games import PlainConnectFour, PlainPig, PlainTicTacToe
 
@@ -15,6 +17,7 @@ GAMES = {
     "tic-tac-toe": ("tic_tac_toe", PlainTicTacToe, 3),
     "pig": ("pig", PlainPig, 5),
 }
+DRAFTS = {"mancala": (Mancala, 50_000), "othello": (Reversi, 2_000)}
 
 
 def timed(problem, simulations=SIMULATIONS, **options):
@@ -54,6 +57,15 @@ def race(name):
         row(f"MCTS on {name}, memory a simulation", ours, "OpenSpiel", theirs["bytes"] / SIMULATIONS, "B", 1)
 
 
+def race_draft(name):
+    draft, simulations = DRAFTS[name]
+    with one_core():
+        theirs = peer("open_spiel_search.py", name, simulations, 3).answer
+        rate, found = timed(draft, simulations, exploration=EXPLORATION)
+    agree(name, 0.15, playout=found.value, peer=theirs["value"])
+    row(f"MCTS on {name}, first draft", rate, "OpenSpiel", simulations / theirs["seconds"], "sims/s", 2)
+
+
 def tenfold(name, simulations=1_000_000):
     """A longer search also goes deeper, so its job is counted in steps through the tree too."""
     searches = []
@@ -72,6 +84,8 @@ def tenfold(name, simulations=1_000_000):
 def main():
     for name in GAMES:
         race(name)
+    for name in DRAFTS:
+        race_draft(name)
     one, two = (timed("connect-four", 5 * SIMULATIONS, threads=threads)[0] for threads in (1, 2))
     row("MCTS on connect-four, two threads", two, "one thread", one, "sims/s", 1.7)
     for name in "connect-four", "tic-tac-toe", "pig", "gambler":
