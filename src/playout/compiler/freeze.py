@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from playout.compiler import running_sums
 from playout.compiler.encoding import numba_type
 from playout.compiler.language.kinds import (
     FixedSet,
@@ -53,6 +54,7 @@ class Freezer:
         self.members = members
         self.records = records
         self.shapes: list[Any] = []  # What the names of the types leave out.
+        self._arrays: list[np.ndarray] = []
         self._within: set[int] = set()
         self._rows: dict[int, Any] = {}  # Those of the ragged table that is being frozen.
 
@@ -83,17 +85,21 @@ class Freezer:
             self._rows = outer
             self._within.remove(id(value))
 
-    def subject(self, value: Any) -> Any:
+    def subject(self, value: Any, draws_choices: bool = False) -> Any:
         """As `freeze`, but an object's attributes lie behind a pointer."""
         if (members := self.members(id(value))) is None or hasattr(value, "__code__"):
             return self.freeze(value)
         cls: Any = type(value)
-        return stand_in(Struct, cls, ())(**self._fields(members))
+        fields = self._fields(members)
+        if draws_choices:
+            fields[running_sums.FIELD] = running_sums.RunningSums(self._arrays)
+        return stand_in(Struct, cls, ())(**fields)
 
     def _compound(self, value: Any) -> Any:
         if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.dtype.isnative:
             array = value.copy(order="C")
             array.flags.writeable = False
+            self._arrays.append(array)
             return array
         if isinstance(value, tuple) and len(value) <= LONGEST_TUPLE:
             return tuple.__new__(type(value) if hasattr(value, "_fields") else tuple, map(self.freeze, value))

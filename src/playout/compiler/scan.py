@@ -104,7 +104,7 @@ class Scan:
     def _frozen(self) -> tuple[Any, list[Any]]:
         freezer = Freezer(self.members.get, self.records)
         try:
-            return freezer.subject(self.subject), freezer.shapes
+            return freezer.subject(self.subject, "choice" in self.names), freezer.shapes
         except Unsupported:
             return None, []
 

@@ -31,7 +31,7 @@ def _word(typing: Any, value: Any) -> Any:
 
 
 @intrinsic
-def _address(typing: Any, array: Any) -> Any:
+def address_of(typing: Any, array: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ptrtoint(context.make_array(array)(context, builder, args[0]).data, WORD)
 
@@ -40,7 +40,7 @@ def _address(typing: Any, array: Any) -> Any:
 
 @helper
 def _note_array(tape: Tape, array: np.ndarray) -> None:
-    begin = end = _address(array)
+    begin = end = address_of(array)
     for axis in range(array.ndim):
         tape.note(array.shape[axis])
         tape.note(array.strides[axis])

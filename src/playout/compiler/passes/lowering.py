@@ -12,8 +12,9 @@ from playout.compiler.language.lists import ListLower, ListLowering
 from playout.compiler.language.operations import INEXACT, fall_back_if, keep_exact
 from playout.compiler.numba_internals import ir, register_pass
 from playout.compiler.passes.diagnosis import FIRST_PLACE
-from playout.compiler.passes.editing import operation
+from playout.compiler.passes.editing import attribute_name, operation
 from playout.compiler.passes.short_vectors import ShortVectors
+from playout.compiler.running_sums import lower_choice
 from playout.runtime.faults import Place
 from playout.runtime.numba_internals import cgutils
 
@@ -34,6 +35,9 @@ class _Lower(ListLower):
     def lower_expr(self, kind: Any, expr: Any) -> Any:
         if expr.op == "call" and isinstance(callee := self.typeof(expr.func.name), types.BoundFunction):
             self.check_items(expr.args[-1:], callee.this)
+            is_choice = attribute_name(self.func_ir._definitions.get(expr.func.name, [None])[0]) == "choice"
+            if is_choice and (drawn := lower_choice(self, kind, expr)) is not None:
+                return drawn
         value = self.short_vectors and self.short_vectors.emit(kind, expr)
         return super().lower_expr(kind, expr) if value is None else value
 
