@@ -196,6 +196,20 @@ def test_a_discrete_field_on_the_wrong_points_is_pointed_out():
     assert "If it is discrete" not in repr(po.solve(Quarters(), points=np.linspace(0, 1, 5)))
 
 
+@pytest.mark.parametrize("count", [21, 50, 101])
+def test_the_grid_error_covers_a_value_that_jumps(count):
+    @dataclass
+    class Race(Creep):
+        speed: float
+
+        def step(self, x, action, rng):
+            return x + self.speed, 1.0 * (x + self.speed >= 1), x + self.speed >= 1
+
+    for speed in 0.169, 0.197, 0.203:
+        solution = po.solve(Race(speed), points=np.linspace(0, 1, count))
+        assert abs(solution.value - 0.5 ** (math.ceil(1 / speed) - 1)) <= solution.grid_error
+
+
 def test_points_that_no_episode_reaches_may_be_impossible():
     class Root(Creep):
         def step(self, x, action, rng):

@@ -47,8 +47,11 @@ class Accuracy:
         self.notes = plan.notes
         self.outside = 0.0
         self.edge_error = 0.0
+        self.shortfall = 0.0
         if plan.axes.points:
-            self._check_edges(walk(plan.model, policy, _STEPS), listed.reach())
+            taken = walk(plan.model, policy, _STEPS)
+            self._check_edges(taken, listed.reach())
+            self.shortfall = self._shortfall(taken)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"grid_error": self.grid_error, "plan": None, "optimum": None}
@@ -70,7 +73,22 @@ class Accuracy:
             return np.inf
         from_spacing = max(abs(value - self.value) for value in coarse)
         from_nodes = max((abs(value - coarse[0]) for value in others), default=0.0)
-        return from_spacing + 2 * from_nodes + 2 * self.edge_error
+        return from_spacing + 2 * from_nodes + 2 * self.edge_error + self.shortfall
+
+    def _shortfall(self, taken: Walk) -> float:
+        """How far the policy's true score is from the value, if its episodes end and are all alike.
+
+        With no noise to smooth it, the value may jump, which all grids blur alike.
+        """
+        model = self.plan.model
+        starts = np.flatnonzero(taken.steps == 0)
+        if len(starts) < 3 or model.is_game or model.objective.average:
+            return 0.0
+        weights = model.objective.discount**taken.steps
+        totals = np.add.reduceat(weights * taken.rewards, starts)[:-1]  # The last episode may be unfinished.
+        if np.ptp(totals) or not taken.terminated[starts[1:] - 1].all():
+            return 0.0
+        return abs(model.objective.convert(float(totals[0])) - self.value)
 
     def _value_with(self, points: dict[str, np.ndarray], nodes: int | None = None) -> float:
         axes = Axes(self.plan.model.codec, self.plan.axes.points | points)

@@ -20,12 +20,13 @@ _INTERPRETED_SHARE = 10  # The interpreter takes this many times fewer steps.
 
 
 class Walk(NamedTuple):
-    """For each step: the encoded state, its number within the episode, the action and the reward."""
+    """For each step: the encoded state, its number within the episode, the action, the reward, and whether it ended."""
 
     keys: np.ndarray
     steps: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
+    terminated: np.ndarray
 
 
 def walk(task: Task, policy: Policy, n_steps: int, tries: int = 1) -> Walk:
@@ -42,7 +43,8 @@ def walk(task: Task, policy: Policy, n_steps: int, tries: int = 1) -> Walk:
     actor = policy.actor(sim)
     episode = Episode(objective.discount, objective.horizon, limit)
     keys = np.zeros((n_steps, task.codec.width), np.int64)
-    taken = Walk(keys, np.full(n_steps, -1), np.zeros(n_steps, np.int64), np.zeros(n_steps))
+    steps = np.full(n_steps, -1)
+    taken = Walk(keys, steps, np.zeros_like(steps), np.zeros(n_steps), np.zeros(n_steps, np.bool_))
     pace = Pace(4096)
     done = 0
     with suppress(ModelError):
@@ -67,5 +69,6 @@ def _play(
             sim.set_state(taken.keys[i])
             taken.actions[i] = actor.act(episode.step)
             taken.rewards[i] = episode.take(sim, taken.actions[i])
+            taken.terminated[i] = episode.terminated
             if not episode.terminated:
                 break
