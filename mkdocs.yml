@@ -3,6 +3,7 @@ site_description: Markov decision processes in Python, solved, learned and searc
 use_directory_urls: false # The built site then opens from disk, with no server.
 exclude_docs: hooks.py
 hooks: [docs/hooks.py]
+extra_css: [style.css]
 watch: [README.md, src]
 
 validation:
@@ -29,7 +30,13 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            filters: ["!^_", "^__call__$"]
+            filters: # Leave out the members that only playout's own modules call.
+              - "!^_(?!_call__$)"
+              - "!^(default_steps|learner|predictor|settings|search_in)$"
+              - "!^(brief|facts|figures|label|sign|signed|standing|summary)$"
+              - "!^(actor|bind|cost|fingerprint|has_memory|is_python|is_simple|portable|uses_gpu|weights|weights_within)$"
+              - "!^(below|bits|flip|pick|pick_from|restart|unit)$"
+              - "!^(depth|derived|idle|starting|valued)$"
             heading_level: 3
             members_order: source
             merge_init_into_class: true

@@ -27,6 +27,9 @@ RETURNED = [
     "playout.experiments.improve.Improvement",
 ]
 
+# A generator's draws come from its base classes.
+OPTIONS = {"playout.Random": "\n    options: {inherited_members: true}"}
+
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     """Add the README and the changelog, and a page for each file outside `docs` that a page links to."""
@@ -95,5 +98,5 @@ def _reference() -> str:
     sections["Types of arguments"] = ["playout.typing"]
     lines = []
     for title, names in sections.items():
-        lines += [f"## {title}", *(f"::: {name}" for name in names)]
+        lines += [f"## {title}", *(f"::: {name}{OPTIONS.get(name, '')}" for name in names)]
     return "\n\n" + "\n\n".join(lines) + "\n"
