@@ -1,5 +1,6 @@
 """A short random walk through a model in the interpreter: it shows the states' layout, and checks compiled code."""
 
+import marshal
 import math
 import threading
 import time
@@ -242,6 +243,14 @@ _trials: dict[Any, TrialRun] = {}
 _lock = threading.Lock()
 
 
+def _spelled(labels: tuple[Any, ...]) -> bytes | str:
+    """What tells actions apart, even 1 from 1.0. `marshal` is far quicker, but knows only Python's own types."""
+    try:
+        return marshal.dumps(labels, 2)
+    except ValueError:
+        return repr(labels)
+
+
 def trial_of(interpreter: Interpreter, scan: Scan, horizon: int | None) -> TrialRun:
     """The model's trial, which is kept for as long as nothing that the model reaches has changed."""
     classes = [value for _, value in scan.seen.values() if isinstance(value, type)]
@@ -249,7 +258,7 @@ def trial_of(interpreter: Interpreter, scan: Scan, horizon: int | None) -> Trial
         scan.fingerprint,
         horizon,
         shape_of(interpreter.actions.labels[0]),
-        repr(interpreter.actions.labels),
+        _spelled(interpreter.actions.labels),
         *classes,
     )
     with _lock:

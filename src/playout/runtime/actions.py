@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from playout.errors import PlayoutError, TooLargeError, UnknownStateError
-from playout.runtime.codec import Codec, Packed, codec_for
-from playout.runtime.layout import Number
+from playout.runtime.codec import Boxed, Codec, Packed
+from playout.runtime.layout import Misfit, common_layout
 
 MAX_ACTIONS = 1_000_000
 
@@ -57,20 +57,21 @@ class Actions:
 
     @functools.cached_property
     def codec(self) -> Codec:
-        return Packed(Number(int)) if self._are_small_ints else codec_for(self.labels)
+        return self._packed[0] if self._packed else Boxed()
 
     @functools.cached_property
     def keys(self) -> np.ndarray:
         """The labels in the words of `codec`."""
-        return (
-            np.array(self.labels).reshape(-1, 1)
-            if self._are_small_ints
-            else self.codec.encode_all(self.labels)
-        )
+        return self._packed[1] if self._packed else self.codec.encode_all(self.labels)
 
     @functools.cached_property
-    def _are_small_ints(self) -> bool:
-        return all(type(label) is int and abs(label) < 2**63 for label in self.labels)
+    def _packed(self) -> tuple[Packed, np.ndarray] | None:
+        """The codec and the keys, if the labels share a layout. Only packing them all shows that they do."""
+        try:
+            codec = Packed(common_layout(self.labels))
+            return codec, codec.encode_all(self.labels)
+        except (Misfit, UnknownStateError):
+            return None
 
     def __repr__(self) -> str:
         shown = [repr(label) for label in self.labels[:9]]
@@ -84,8 +85,8 @@ def _need_converting(labels: Iterable[Any]) -> bool:
     kinds = {*map(type, labels)}
     if any(kind is list or issubclass(kind, np.ndarray | np.generic) for kind in kinds):
         return True
-    rows = [label for label in labels if type(label) is tuple] if tuple in kinds else []
-    return bool(rows) and _need_converting([*itertools.chain.from_iterable(rows)])
+    rows = labels if kinds == {tuple} else (label for label in labels if type(label) is tuple)
+    return tuple in kinds and _need_converting([*itertools.chain.from_iterable(rows)])
 
 
 def _hashable(label: Any) -> Any:
