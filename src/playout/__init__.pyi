@@ -1,8 +1,8 @@
 from . import typing as typing
 from . import zoo as zoo
 from .agents.agent import Agent as Agent
-from .agents.agent import ByAction as ByAction
-from .agents.agent import ByState as ByState
+from .agents.declarations import ByAction as ByAction
+from .agents.declarations import ByState as ByState
 from .display.plot import plot as plot
 from .display.report import report as report
 from .dp.solution import Solution as Solution

@@ -8,18 +8,21 @@ import math
 import operator
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from playout.agents.agent import Agent, ByAction, TableDeclaration
 from playout.agents.calls import Calls, as_arguments
+from playout.agents.declarations import ByAction, TableDeclaration
 from playout.compiler.language.kept_lists import item_code
 from playout.errors import ModelError, PlayoutError
 from playout.problems.scripts import suggestion
 from playout.runtime.faults import explain, place_of
 from playout.runtime.interpreter import brief
 from playout.util.arrays import lengthened
+
+if TYPE_CHECKING:
+    from playout.agents.agent import Agent
 
 PARAMETERS = {
     "begin": (),
