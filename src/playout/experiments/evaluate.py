@@ -15,9 +15,8 @@ from playout.experiments.scoring.runner import EpisodeRunner
 from playout.experiments.scoring.totals import Totals, play_totals
 from playout.problems.objective import Objective
 from playout.runtime.random import settle_seed
-from playout.stats.estimate import Estimate
+from playout.stats.estimate import Estimate, Metrics
 from playout.stats.intervals import bounded_interval, student_interval
-from playout.stats.metrics import Metrics
 from playout.util.options import real, span, whole
 
 if TYPE_CHECKING:

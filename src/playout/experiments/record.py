@@ -18,7 +18,7 @@ from playout.runtime.index import StateIndex
 from playout.runtime.jit import kernel
 from playout.runtime.random import settle_seed
 from playout.runtime.simulator import Simulator
-from playout.stats.metrics import column_name
+from playout.stats.estimate import column_name
 from playout.util.memory import available_bytes
 from playout.util.options import whole
 from playout.util.progress import progress

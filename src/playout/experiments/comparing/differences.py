@@ -10,9 +10,8 @@ import numpy as np
 from playout.experiments.evaluate import Sample
 from playout.experiments.scoring.averages import Averages
 from playout.experiments.scoring.episodes import SEGMENTS
-from playout.stats.estimate import Estimate
+from playout.stats.estimate import Estimate, Metrics
 from playout.stats.intervals import Moments, bounded_interval, student_interval, t_quantile
-from playout.stats.metrics import Metrics
 
 
 def across_seeds(scores: Sequence[Estimate], confidence: float) -> Estimate:

@@ -13,9 +13,8 @@ from playout.errors import UnboundedError
 from playout.experiments.scoring.averages import Averages
 from playout.experiments.scoring.episodes import SEGMENTS, metric_names_of, metric_sheet
 from playout.experiments.scoring.totals import Totals
-from playout.stats.estimate import Estimate
+from playout.stats.estimate import Estimate, Metrics
 from playout.stats.intervals import Moments, bounded_interval, student_interval
-from playout.stats.metrics import Metrics
 
 
 class SampledMetrics(Metrics):
