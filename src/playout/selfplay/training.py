@@ -7,7 +7,7 @@ import numpy as np
 from playout.networks.architecture import Architecture
 from playout.networks.flags import FlagEncoder
 from playout.networks.network import TRAINING, Network
-from playout.networks.perceptron import Perceptron
+from playout.networks.perceptron import perceptron_of
 from playout.runtime.jit import inlined, kernel
 from playout.runtime.random import Random
 from playout.runtime.struct import Struct
@@ -51,8 +51,7 @@ class Trainer(Struct):
             is_bounded=False,
             updates=0,
         )
-        assert isinstance(network.backend, Perceptron)
-        self.mlp = network.backend
+        self.mlp = perceptron_of(network)
         first, *_, last, last_bias = (part for _, part in self.mlp.parts(self.mlp.online))
         first[...] = np.random.default_rng(seed).normal(0, _FIRST_LAYER_DEVIATION, first.shape)
         last[...] = last_bias[...] = 0  # Every prior starts equal, and every value at `offset`.
