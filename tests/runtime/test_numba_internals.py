@@ -15,6 +15,7 @@ from playout.runtime.linking import Library, LibraryPipeline
 
 CODEGEN = for_runtime.cpu_target.target_context.codegen()
 PRIVATE_PACKAGES = "numba.core", "numba.np", "numba.cpython", "llvmlite.binding.newpassmanagers"
+DOCUMENTED = "numba.core.event."
 
 
 def private_imports(path):
@@ -22,6 +23,8 @@ def private_imports(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for name in (prefix + alias.name for alias in node.names):
+                if name.startswith(DOCUMENTED):
+                    continue
                 if name.startswith(PRIVATE_PACKAGES) or (name.startswith("numba.") and "._" in name):
                     yield name
 
