@@ -113,7 +113,10 @@ def test_tic_tac_toe_is_never_lost():
 
 def test_only_a_corner_saves_noughts():
     game = po.zoo.TicTacToe()
-    assert {po.MCTS(game, seed=seed)(after(game, 4, 0, 8)) for seed in range(10)} == {2, 6}
+    for seed in range(10):
+        found = po.MCTS(game, seed=seed).search(after(game, 4, 0, 8))
+        assert found.action in (2, 6)
+        assert {cell for cell, q in found.q.items() if q > -0.5} == {2, 6}
 
 
 @pytest.mark.parametrize("state", [(4, 1), (5, 0), (6, 1), (7, 0)])

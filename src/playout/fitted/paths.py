@@ -149,7 +149,7 @@ def follow(explorer: Explorer, paths: Paths, batch: Batch, first: int, last: int
         for t in range(min(length, batch.size - path * length)):
             if not episode.under_way:
                 episode.start(sim)
-            luck = sim.rng.position
+            rng_position = sim.rng.position
             lookahead.remember(episode.step)
             value = agent.state_value(episode.step)
             agent.look(episode.step)
@@ -174,9 +174,9 @@ def follow(explorer: Explorer, paths: Paths, batch: Batch, first: int, last: int
             batch.values[path, t] = value - agent.baseline(episode.step)
             batch.residuals[path, t] = explorer.greedy_q[0] - value
 
-            if action != greedy and not _leads_elsewhere(lookahead, action, greedy, luck):
+            if action != greedy and not _leads_elsewhere(lookahead, action, greedy, rng_position):
                 action = greedy
-            lookahead.go_back(luck)
+            lookahead.go_back(rng_position)
             reward = episode.take(sim, action)
             restarts = explorer.rng.flip(paths.restart_probabilities[path])
             goes_on = not restarts and (episode.under_way or lookahead.average)
@@ -199,13 +199,13 @@ def _clear_winner(q: np.ndarray, margin: float) -> int:
 
 
 @inlined
-def _leads_elsewhere(lookahead: Lookahead, action: int, greedy: int, luck: int) -> bool:
-    """Whether there is a state to explore beyond an action that the greedy one would not reach with the same luck."""
+def _leads_elsewhere(lookahead: Lookahead, action: int, greedy: int, rng_position: int) -> bool:
+    """Whether there is a state to explore beyond an action that the greedy one would not reach on the same draws."""
     sim = lookahead.agent.reading.sim
-    if lookahead.replay(action, luck)[1]:
+    if lookahead.replay(action, rng_position)[1]:
         return False
     copy_words(lookahead.last_state, sim.state)
-    return lookahead.replay(greedy, luck)[1] or not same_words(lookahead.last_state, sim.state)
+    return lookahead.replay(greedy, rng_position)[1] or not same_words(lookahead.last_state, sim.state)
 
 
 @inlined
