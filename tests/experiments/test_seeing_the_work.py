@@ -1,7 +1,7 @@
 """Kept updates, history, visits and runs that start from others."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -96,6 +96,32 @@ def test_an_agent_has_a_history_and_goes_on():
     first = po.learn(Corridor(), Counter(), after=[2, 50])
     second = po.learn(Corridor(), Counter(0.5), episodes=40, start_from=first)
     assert [result.q[1, "on"] for result in (first.history[2], first, second)] == [2, 50, 70]
+
+
+@dataclass
+class Tally(Counter):
+    """It adds a bonus and the root of the step size, and counts in a field and in an attribute."""
+
+    bonus: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    rewards: list = field(default_factory=list)
+
+    def __post_init__(self):
+        self.root = np.sqrt(self.step_size)
+        self.total = self.step_size
+
+    def update(self, state, action, reward, next_state, done):
+        self.q[state, action] += self.root + self.bonus[action]
+        self.rewards.append(reward)
+        self.total += 1.0
+
+
+def test_an_agent_goes_on_with_its_new_options_and_all_that_it_learned():
+    first = po.learn(Corridor(), Tally(), episodes=20)
+    second = po.learn(Corridor(), Tally(4.0, np.array([10.0])), episodes=20, start_from=first)
+    third = po.learn(Corridor(), episodes=20, start_from=second)
+    assert [run.q[1, "on"] for run in (first, second, third)] == [20, 260, 500]
+    assert [len(run.agent.rewards) for run in (first, second, third)] == [60, 120, 180]
+    assert third.agent.total == 181
 
 
 def test_dqn_has_a_history_and_goes_on():

@@ -227,7 +227,7 @@ class AgentLearner(Learner):
             self.loop.length = 0
 
     def start_from(self, earlier: Any) -> None:
-        """Take up the tables and the other attributes, but keep this agent's options."""
+        """Take up the tables and the other attributes, but keep whatever this agent's options set otherwise."""
         if not isinstance(earlier, AgentLearner) or (
             earlier.method.name != self.method.name
             or earlier.interpreted.tables.keys() != self.interpreted.tables.keys()
@@ -239,8 +239,7 @@ class AgentLearner(Learner):
         state.update({"compile_at": _FIRST_STEPS, "walk.age": 0})
         if self.seed != earlier.seed:
             state["calls.position"] = self.calls.rng.position
-        for option in self.method.settings():
-            state["attributes"].pop(option, None)
+        stored.drop_replaced_settings(state, earlier.interpreted, self.interpreted)
         self.restore(state)
 
     def identity(self) -> dict[str, Any]:

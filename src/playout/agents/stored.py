@@ -49,7 +49,7 @@ def agent_state(run: InterpretedAgent) -> dict[str, Any]:
         try:
             attributes[name] = _encode(value, set())
         except _Unstorable as reason:
-            if describe_value(value) != describe_value(getattr(run.original, name, None)):
+            if _differ(value, getattr(run.original, name, None)):
                 raise PlayoutError(
                     f"A checkpoint cannot hold {run.agent.name}.{name}, which has {reason} that the run has changed. "
                     "It can hold tables, numbers, text, arrays, and lists, tuples, deques, sets and dicts of those."
@@ -68,6 +68,26 @@ def restore_agent(run: InterpretedAgent, state: dict[str, Any]) -> None:
     }
     run.item_codes = state["item_codes"]
     run.show_tables()
+
+
+def drop_replaced_settings(state: dict[str, Any], earlier: InterpretedAgent, run: InterpretedAgent) -> None:
+    """Take out of the earlier run's `state` the settings to which the agent of `run` gives another value.
+
+    A setting is an option, or an attribute that the run left as it was, such as one computed from an option.
+    """
+    options = run.original.settings()
+    for name in earlier.attributes.keys() - earlier.tables.keys():
+        at_start = getattr(earlier.original, name, None)
+        is_setting = name in options or not _differ(earlier.attributes[name], at_start)
+        if is_setting and _differ(getattr(run.original, name, None), at_start):
+            state["attributes"].pop(name, None)
+            state.pop(f"array.{name}", None)
+
+
+def _differ(*pair: Any) -> bool:
+    """Whether two values differ. A run makes Python's numbers of NumPy's, so those count as the same."""
+    first, second = (describe_value(x.item() if isinstance(x, np.generic) else x) for x in pair)
+    return first != second
 
 
 def _encode(value: Any, seen: set[int]) -> Any:
