@@ -128,3 +128,8 @@ def test_a_log_of_costs():
 def test_refusals(episodes, method, options, message):
     with pytest.raises(po.PlayoutError, match=message):
         po.learn_from(episodes, method, **options)
+
+
+def test_episodes_may_come_from_a_generator():
+    episodes = ([("A", "go", reward)] for reward in (1, 2, 6))
+    assert po.learn_from(episodes, po.MonteCarlo()).values["A"] == pytest.approx(3)

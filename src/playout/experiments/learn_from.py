@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -154,6 +154,8 @@ class Learned(Prediction):
 
 
 def _read(episodes: Any, columns: dict[str, Any]) -> Log:
+    if isinstance(episodes, Iterator):
+        episodes = list(episodes)
     if not isinstance(episodes, list | tuple):
         return read_log(episodes, ["reward", "state", "action"], **columns)
     for name in columns:
