@@ -279,22 +279,30 @@ def _bisect(vector: np.ndarray, x: Any, is_right: bool) -> int:
 
 
 @inline_jit
-def _ascending(vector: np.ndarray) -> np.ndarray:
+def _require_ascending(vector: np.ndarray) -> None:
+    """What NumPy finds in numbers that are out of order depends on its version."""
+    ascends = True
     for i in range(1, len(vector)):
-        if not vector[i - 1] <= vector[i]:
-            raise Differs("the numbers that are searched do not ascend")
-    return vector
+        ascends &= vector[i - 1] <= vector[i]
+    if not ascends:
+        raise Differs("the numbers that are searched do not ascend")
+
+
+@inline_jit
+def _bisect_one(vector: np.ndarray, key: Any, is_right: bool) -> int:
+    _require_ascending(vector)
+    return _bisect(vector, key, is_right)
 
 
 @inline_jit
 def _bisect_each(vector: np.ndarray, keys: np.ndarray, is_right: bool) -> np.ndarray:
-    _ascending(vector)
+    _require_ascending(vector)
     return np.array([_bisect(vector, key, is_right) for key in keys])
 
 
-_search = Operation(lambda vector, x, is_right: _bisect if is_number(x) else _bisect_each)
+_search = Operation(lambda vector, x, is_right: _bisect_one if is_number(x) else _bisect_each)
 searchsorted = inline_jit(lambda vector, x: _search(vector, x, False))
-digitize = inline_jit(lambda x, bins: _search(_ascending(bins), x, True))
+digitize = inline_jit(lambda x, bins: _search(bins, x, True))
 
 
 @inline_jit
