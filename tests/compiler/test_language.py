@@ -752,7 +752,7 @@ def test_numpys_bools_are_not_subtracted(case):
 
 
 @pytest.mark.parametrize(
-    "function", [lambda flag: (Point(0, 1) if flag else Point(0.5, 1)).row, lambda flag: (1, 0.5)[int(flag)]]
+    "function", [lambda flag: [Point(0, 1), Point(0.5, 1)][int(flag)].row, lambda flag: (1, 0.5)[int(flag)]]
 )
 def test_the_users_own_njit_accepts_no_more_than_numba_does(function):
     assert_same(lambda i, j, x: ((Point(0, 1) if i else Point(0.5, 1)).row, (j, x)[i % 2]))

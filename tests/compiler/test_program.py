@@ -525,7 +525,7 @@ def test_an_interpreted_model_is_not_tried_beyond_its_horizon():
             return len(state[1]) + buy in (0, 1)
 
         def step(self, state, buy, rng):
-            day, held = state
+            day, held = eval("state")  # This keeps it in the interpreter.
             return (day + 1, frozenset(range(len(held) + buy))), -buy * self.prices[day], False
 
     with pytest.warns(InterpretedWarning):

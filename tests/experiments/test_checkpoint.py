@@ -28,7 +28,7 @@ class Words(po.Model):
         return frozenset()
 
     def step(self, letters, letter, rng):
-        return letters ^ {letter}, len(letters) + rng.random(), rng.random() < 0.1
+        return eval("letters") ^ {letter}, len(letters) + rng.random(), rng.random() < 0.1
 
 
 def assert_same(run, other):
@@ -48,7 +48,7 @@ def broken_run(monkeypatch, *arguments, slices=(1, 37, 400, 1111), **options):
     for size in slices:
         with monkeypatch.context() as patch, pytest.raises(Crash):
             patch.setattr(Checkpoint, "save", save_and_crash)
-            patch.setattr("playout.experiments.learn.Pace", lambda first, size=size: Pace(size))
+            patch.setattr("playout.experiments.learn.Pace", lambda *_, size=size: Pace(size))
             po.learn(*arguments, checkpoint_every=0, **options)
     run = po.learn(*arguments, **options)
     assert run.resumed_at == sum(slices)

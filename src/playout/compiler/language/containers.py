@@ -85,9 +85,12 @@ def _is_true(x: Any) -> bool:
 def unordered(x: Any) -> Any:
     """What a loop goes through, where the order does not matter."""
     x = present(x)
-    return same if isinstance(x, types.Set) else _items_of_set if isinstance(x, SetType) else iterable, x
+    if isinstance(x, types.Set):
+        return _items_of_native_set, x
+    return _items_of_set if isinstance(x, SetType) else iterable, x
 
 
+_items_of_native_set = inline_jit(lambda items: list(items))
 _items_of_set = inline_jit(lambda items: iterable(held(items)))
 
 

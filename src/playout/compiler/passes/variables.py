@@ -16,7 +16,7 @@ from playout.compiler.language.kinds import LookupType, class_of
 from playout.compiler.language.operations import Operation, helper, present
 from playout.compiler.language.records import field_assignment, parts
 from playout.compiler.numba_internals import compute_cfg_from_blocks, compute_use_defs, ir
-from playout.compiler.passes.editing import Editor, attribute_name, operation, read_by
+from playout.compiler.passes.editing import Editor, attribute_name, global_name, operation, read_by
 from playout.runtime.faults import Differs
 
 _SHARED = "this changes an object that is shared; assign to a field of the state or of a new copy"
@@ -80,6 +80,12 @@ class FieldAssignments(Editor):
         statements = [statement for block in self.blocks.values() for statement in block.body]
         self.uses = Counter(var.name for statement in statements for var in read_by(statement))
         self.flags: dict[str, Any] = {}
+        self.junction_keys = {  # A junction reads its tuple of variables, and keeps no reference to them.
+            call.args[-1].name
+            for block in self.blocks.values()
+            for call in block.find_exprs("call")
+            if global_name(self.definition(call.func)) == "po_junction"
+        }
         self.dicts: set[str] = set()  # The variables that are known to hold one.
         for _ in range(2):  # The second round finds copies.
             self.dicts |= {name for name, found in self.definitions.items() if any(map(self.is_dict, found))}
@@ -166,6 +172,8 @@ class FieldAssignments(Editor):
             self.body.append(statement)
         is_assign = isinstance(statement, ir.Assign)
         if statement.is_terminator or (is_assign and self.owner(statement.target) is not statement.target):
+            return
+        if is_assign and statement.target.name in self.junction_keys:
             return
         if is_assign and (source := self.copied(statement.value)):
             read.remove(source)
